@@ -1,0 +1,24 @@
+"""PolicyQL compiles typed, testable security checks to nuclei and xray YAML."""
+
+from policyql.diagnostics import CompileError, Diagnostic
+
+__version__ = "0.1.0"
+__all__ = ["CompileError", "Diagnostic", "__version__", "check", "compile"]
+
+
+def compile(source: str | bytes, target: str = "nuclei", *, filename: str = "<string>") -> str:
+    """Compiles rules to the target's YAML, with `---` between several.
+
+    `source` is PolicyQL, or nuclei or xray YAML to convert. Raises `CompileError` for a fault in a rule
+    and `ValueError` for an unknown target.
+    """
+    from policyql.pipeline import compile_text
+
+    return compile_text(source, filename, target)
+
+
+def check(source: str | bytes, target: str | None = None, *, filename: str = "<string>") -> list[Diagnostic]:
+    """Returns errors and lints, and with `target` what that scanner cannot do. A bad rule never raises."""
+    from policyql.pipeline import analyse
+
+    return analyse(source, filename, targets=[target] if target else [], lint=True).diagnostics

@@ -1,0 +1,73 @@
+"""Writes a document as YAML in which every string reads back as the same string."""
+
+import re
+from collections.abc import Callable
+from typing import Any
+
+# Plain only when no YAML 1.1 or 1.2 reader could take it for a number, date, boolean or structure.
+_PLAIN = re.compile(
+    r"(?!(?i:y|n|yes|no|on|off|true|false|null)\Z)[A-Za-z_/(^$](?:[!-9;-~]|:(?=[!-~])| (?![ #]))*+(?<! )\Z"
+)
+
+
+def to_yaml(document: dict[str, Any]) -> str:
+    """Keys keep their order. Values are dicts, lists, strings, ints and booleans."""
+    lines: list[str] = []
+    _write_mapping(document, "", "", lines.append)
+    return "".join(lines)
+
+
+def _write_mapping(mapping: dict[str, Any], first: str, indent: str, write: Callable[[str], None]) -> None:
+    for key, value in mapping.items():
+        _write_value(value, f"{first}{_one_line(key)}:", indent + "  ", write)
+        first = indent
+
+
+def _write_value(value: object, lead: str, indent: str, write: Callable[[str], None]) -> None:
+    if isinstance(value, dict) and value:
+        write(f"{lead}\n")
+        _write_mapping(value, indent, indent, write)
+    elif isinstance(value, list) and value:
+        write(f"{lead}\n")
+        for item in value:
+            if isinstance(item, dict) and item:
+                _write_mapping(item, f"{indent}- ", indent + "  ", write)
+            else:
+                _write_value(item, f"{indent}-", indent + "  ", write)
+    elif isinstance(value, str):
+        write(f"{lead} {_block(value, indent) if _fits_block(value) else _one_line(value)}\n")
+    elif isinstance(value, int | dict | list):
+        write(f"{lead} {str(value).lower()}\n")
+    else:
+        raise TypeError(f"cannot write {type(value).__name__} as YAML")
+
+
+def _fits_block(text: str) -> bool:
+    return (
+        "\n" in text
+        and text[0] not in " \n"
+        and not text.endswith(("\n\n", " "))
+        and " \n" not in text
+        and text.replace("\n", "").isprintable()
+    )
+
+
+def _block(text: str, indent: str) -> str:
+    lines = [indent + line if line else "" for line in text.removesuffix("\n").split("\n")]
+    return "\n".join(["|" if text.endswith("\n") else "|-", *lines])
+
+
+def _one_line(text: str) -> str:
+    if _PLAIN.match(text):
+        return text
+    if not text.isprintable():
+        return '"' + "".join(map(_escape, text)) + '"'
+    if '"' in text or "\\" in text:
+        return "'" + text.replace("'", "''") + "'"
+    return f'"{text}"'
+
+
+def _escape(character: str) -> str:
+    if character == '"':
+        return '\\"'
+    return character if character.isprintable() and character != "\\" else ascii(character)[1:-1]

@@ -1,0 +1,69 @@
+"""Draws a diagnostic with its source line underlined."""
+
+import unicodedata
+from collections.abc import Iterable
+
+from policyql.diagnostics.model import Diagnostic
+
+_COLOURS = {"error": "1;31", "warning": "1;33", "note": "1;36"}
+_GUTTER_COLOUR = "1;34"
+
+
+def render(diagnostic: Diagnostic, colour: bool = False) -> str:
+    """Several lines, with no final line break."""
+
+    def paint(text: str, style: str) -> str:
+        return f"\x1b[{style}m{text}\x1b[0m" if colour else text
+
+    accent = _COLOURS[diagnostic.severity]
+    margin = " " * len(str(diagnostic.line))
+    bar = paint(f"{margin} |", _GUTTER_COLOUR)
+    lines = [
+        paint(f"{diagnostic.severity}[{diagnostic.code}]", accent)
+        + paint(f": {printable(diagnostic.message)}", "1"),
+        paint(f"{margin}-->", _GUTTER_COLOUR)
+        + f" {printable(diagnostic.file)}:{diagnostic.line}:{diagnostic.column}",
+    ]
+    if diagnostic.excerpt.strip():
+        before, marked, after = _split_excerpt(diagnostic)
+        lines += [
+            bar,
+            paint(f"{diagnostic.line} |", _GUTTER_COLOUR) + f" {before}{marked}{after}".rstrip(),
+            f"{bar} {' ' * _width(before)}{paint('^' * max(_width(marked), 1), accent)}",
+        ]
+    if diagnostic.help:
+        first, *rest = map(printable, diagnostic.help.split("\n"))
+        lines.append(paint(f"{margin} = ", _GUTTER_COLOUR) + f"{paint('help', '1')}: {first}")
+        lines += [f"{margin}         {line}" for line in rest]
+    return "\n".join(lines)
+
+
+def summary(diagnostics: Iterable[Diagnostic]) -> str:
+    """Such as "2 errors, 1 warning"; empty when there is nothing to count."""
+    severities = [diagnostic.severity for diagnostic in diagnostics]
+    return ", ".join(count(severities.count(name), name) for name in _COLOURS if name in severities)
+
+
+def count(number: int, noun: str) -> str:
+    return f"{number:,} {noun}{'' if number == 1 else 's'}"
+
+
+def printable(text: str) -> str:
+    """Keeps a file's control characters away from the terminal."""
+    return "".join(c if c.isprintable() else "    " if c == "\t" else ascii(c)[1:-1] for c in text)
+
+
+def _split_excerpt(diagnostic: Diagnostic) -> tuple[str, str, str]:
+    text = diagnostic.excerpt
+    start = diagnostic.column - diagnostic.excerpt_column
+    end = diagnostic.end_column - diagnostic.excerpt_column
+    if diagnostic.end_line > diagnostic.line:
+        end = len(text)
+    cut = "…" if diagnostic.excerpt_column > 1 else ""
+    return cut + printable(text[:start]), printable(text[start:end]), printable(text[end:])
+
+
+def _width(text: str) -> int:
+    return sum(
+        0 if unicodedata.combining(c) else 2 if unicodedata.east_asian_width(c) in "WF" else 1 for c in text
+    )

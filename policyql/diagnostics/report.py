@@ -1,0 +1,82 @@
+"""Collects the diagnostics of one source, and helps to word them.
+
+A message is one lower-case line with the user's text in backticks. Advice belongs in the help.
+"""
+
+from collections.abc import Iterable
+
+from policyql.diagnostics.model import Diagnostic, Edit, Severity
+from policyql.source import Source, Span
+
+_EXCERPT_WIDTH = 160
+_QUOTED_WIDTH = 60
+
+
+class Report:
+    def __init__(self, source: Source) -> None:
+        self.source = source
+        self.error_count = 0
+        self._found: dict[tuple[str, Span, str], Diagnostic] = {}
+
+    @property
+    def diagnostics(self) -> list[Diagnostic]:
+        """In source order. The same message at the same place appears once."""
+        return sorted(self._found.values(), key=lambda found: (found.line, found.column))
+
+    def error(self, code: str, span: Span, message: str, help: str, fix: Edit | None = None) -> None:
+        self.add("error", code, span, message, help, fix)
+
+    def warning(self, code: str, span: Span, message: str, help: str, fix: Edit | None = None) -> None:
+        self.add("warning", code, span, message, help, fix)
+
+    def note(self, code: str, span: Span, message: str, help: str, fix: Edit | None = None) -> None:
+        self.add("note", code, span, message, help, fix)
+
+    def add(
+        self, severity: Severity, code: str, span: Span, message: str, help: str, fix: Edit | None = None
+    ) -> None:
+        self.error_count += severity == "error"
+        source = self.source
+        line, column = source.position(span.start)
+        line_start, line_end = source.line_span(line)
+        start = line_start
+        if line_end - line_start > _EXCERPT_WIDTH:
+            start = max(line_start, span.start - _EXCERPT_WIDTH // 4)
+        self._found[code, span, message] = Diagnostic(
+            code,
+            severity,
+            message,
+            help,
+            source.name,
+            line,
+            column,
+            *source.position(span.end),
+            fix=fix,
+            excerpt=source.text[start : min(line_end, start + _EXCERPT_WIDTH)],
+            excerpt_column=start - line_start + 1,
+        )
+
+
+def quoted(text: str | bytes) -> str:
+    """The user's text for a message: in backticks, on one line, short and free of control characters."""
+    shown = text[: _QUOTED_WIDTH * 4]
+    if isinstance(shown, bytes):
+        shown = shown.decode("utf-8", "backslashreplace")
+    if len(shown) > _QUOTED_WIDTH:
+        shown = shown[: _QUOTED_WIDTH - 1] + "…"
+    return "`" + "".join(c if c.isprintable() else ascii(c)[1:-1] for c in shown) + "`"
+
+
+def either(names: Iterable[str], conjunction: str = "or") -> str:
+    """Lists names as `a`, `b` or `c`."""
+    *others, last = map(quoted, names)
+    return f"{', '.join(others)} {conjunction} {last}" if others else last
+
+
+def closest(word: str, candidates: Iterable[str]) -> str | None:
+    """The candidate that `word` is probably a misspelling of."""
+    from difflib import get_close_matches
+
+    by_lower_case = {candidate.lower(): candidate for candidate in candidates}
+    matches = get_close_matches(word[:100].lower(), by_lower_case, n=1, cutoff=0.7)
+    return by_lower_case[matches[0]] if matches else None

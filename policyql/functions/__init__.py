@@ -1,0 +1,1 @@
+"""Built-in names and functions: `table` declares them, and the other modules define their values."""

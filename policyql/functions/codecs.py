@@ -1,0 +1,77 @@
+"""Encodings and hashes. A failed decoding is the empty string."""
+
+import binascii
+import re
+import struct
+
+_BASE64 = rb"(?:[A-Za-z0-9+/]{4})*+(?:[A-Za-z0-9+/]{2}==|[A-Za-z0-9+/]{3}=)?"
+_MASK = 0xFFFFFFFF
+
+
+def base64(data: bytes) -> bytes:
+    return binascii.b2a_base64(data, newline=False)
+
+
+def base64_decode(data: bytes) -> bytes:
+    data = data.translate(None, b"\r\n")
+    return binascii.a2b_base64(data) if re.fullmatch(_BASE64, data) else b""
+
+
+def hex_encode(data: bytes) -> bytes:
+    return binascii.hexlify(data)
+
+
+def hex_decode(data: bytes) -> bytes:
+    try:
+        return binascii.unhexlify(data)
+    except binascii.Error:
+        return b""
+
+
+def percent_encode(data: bytes, unsafe: bytes) -> bytes:
+    """Encodes each byte that the pattern `unsafe` matches."""
+    return re.sub(unsafe, lambda match: b"%%%02X" % match[0][0], data)
+
+
+def url_encode(data: bytes) -> bytes:
+    return percent_encode(data, rb"[^A-Za-z0-9\-_.!~*'()]")
+
+
+def url_decode(data: bytes) -> bytes:
+    if re.search(rb"%(?![0-9A-Fa-f]{2})", data):
+        return b""
+    return re.sub(rb"%(..)", lambda match: binascii.unhexlify(match[1]), data)
+
+
+def digest(algorithm: str, data: bytes) -> bytes:
+    import hashlib
+
+    return hashlib.new(algorithm, data, usedforsecurity=False).hexdigest().encode()
+
+
+def favicon_hash(data: bytes) -> int:
+    """The hash that search engines index icons by: MurmurHash3 of base64 in lines of 76."""
+    encoded = base64(data)
+    lines = [encoded[start : start + 76] for start in range(0, len(encoded), 76)]
+    return _murmur3(b"\n".join(lines) + b"\n")
+
+
+def _murmur3(data: bytes) -> int:
+    """The 32-bit variant with seed 0, as a signed number."""
+
+    def scramble(block: int) -> int:
+        return _rotate(block * 0xCC9E2D51 & _MASK, 15) * 0x1B873593 & _MASK
+
+    whole = len(data) // 4 * 4
+    state = 0
+    for (block,) in struct.iter_unpack("<I", data[:whole]):
+        state = (_rotate(state ^ scramble(block), 13) * 5 + 0xE6546B64) & _MASK
+    state ^= scramble(int.from_bytes(data[whole:], "little")) ^ len(data)
+    state = (state ^ state >> 16) * 0x85EBCA6B & _MASK
+    state = (state ^ state >> 13) * 0xC2B2AE35 & _MASK
+    state ^= state >> 16
+    return state - (state >> 31 << 32)
+
+
+def _rotate(word: int, bits: int) -> int:
+    return (word << bits | word >> (32 - bits)) & _MASK

@@ -1,0 +1,35 @@
+"""Reading ints and versions out of text."""
+
+import re
+
+# `int` saturates here, so that a few of its results can be added without passing 2^53.
+INT_CEILING = 10**15
+# Both scanners hold a version's part in 64 bits.
+VERSION_PART_DIGITS = 18
+
+
+def to_int(data: bytes) -> int:
+    if not data.removeprefix(b"-").isdigit():
+        return 0
+    digits = data.removeprefix(b"-").lstrip(b"0")
+    magnitude = INT_CEILING if len(digits) > 15 else int(digits or b"0")
+    return -magnitude if data.startswith(b"-") else magnitude
+
+
+def to_string(number: int) -> bytes:
+    return b"%d" % number
+
+
+def to_version(data: bytes) -> bytes:
+    match = re.search(rb"[0-9]+(?:\.[0-9]+)*", data)
+    if match is None or any(len(part) > VERSION_PART_DIGITS for part in match[0].split(b".")):
+        return b""
+    return match[0]
+
+
+def version_key(version: bytes) -> tuple[int, ...]:
+    """Orders versions, with missing parts as 0. The version must not be empty."""
+    parts = [int(part) for part in version.split(b".")]
+    while parts and parts[-1] == 0:
+        parts.pop()
+    return tuple(parts)

@@ -1,0 +1,123 @@
+"""Typed expressions. Build them with `policyql.ir.build`, which folds constants.
+
+After folding, only a `Constant` is constant: no other node has nothing but constants below it.
+"""
+
+from __future__ import annotations
+
+from typing import ClassVar, Literal, TypeAlias
+
+from policyql.functions.types import Type, Value
+from policyql.node import Node, node
+from policyql.source import Span
+
+
+@node
+class Constant(Node):
+    """A value known when compiling. A constant `let` is replaced by its value wherever it is used."""
+
+    value: Value
+    type: Type
+    span: Span
+
+
+@node
+class Variable(Node):
+    """A name that the rule defines. Steps may reuse the names of loop variables."""
+
+    name: str
+    kind: Literal["let", "input", "loop", "capture"]
+    type: Type
+    span: Span
+
+
+@node
+class Call(Node):
+    """An entry of `policyql.functions.table`; a name such as `status` is a call with no arguments.
+
+    An argument for a `constant` parameter is a `Constant`, and has been validated.
+    """
+
+    function: str
+    arguments: tuple[Expression, ...]
+    type: Type
+    span: Span
+
+
+@node
+class Concat(Node):
+    """Two or more strings joined. No part is a `Concat`, and constants are never empty or adjacent."""
+
+    parts: tuple[Expression, ...]
+    span: Span
+    type: ClassVar[Type] = Type.STRING
+
+
+@node
+class Arithmetic(Node):
+    """`+`, `-` or `*` on ints or durations; a product has at most one duration."""
+
+    operator: str
+    left: Expression
+    right: Expression
+    type: Type
+    span: Span
+
+
+@node
+class Compare(Node):
+    """`== != < <= > >=` on two values of one type."""
+
+    operator: str
+    left: Expression
+    right: Expression
+    span: Span
+    type: ClassVar[Type] = Type.BOOL
+
+
+@node
+class Member(Node):
+    """Whether the subject equals one of two or more options."""
+
+    subject: Expression
+    options: tuple[Expression, ...]
+    span: Span
+    type: ClassVar[Type] = Type.BOOL
+
+
+@node
+class Search(Node):
+    """`contains icontains startswith endswith matches` with one needle; `any` and `all` become `Logic`.
+
+    The needle of `matches` is a `Constant` that is valid RE2.
+    """
+
+    operator: str
+    subject: Expression
+    needle: Expression
+    span: Span
+    type: ClassVar[Type] = Type.BOOL
+
+
+@node
+class Not(Node):
+    """The operand is never a `Not`."""
+
+    operand: Expression
+    span: Span
+    type: ClassVar[Type] = Type.BOOL
+
+
+@node
+class Logic(Node):
+    """Two or more operands, none of them a constant or a `Logic` with the same operator."""
+
+    operator: Literal["and", "or"]
+    operands: tuple[Expression, ...]
+    span: Span
+    type: ClassVar[Type] = Type.BOOL
+
+
+Expression: TypeAlias = (
+    Constant | Variable | Call | Concat | Arithmetic | Compare | Member | Search | Not | Logic
+)

@@ -1,0 +1,91 @@
+"""Bounds on ints and durations, so that arithmetic can be refused before it overflows or rounds."""
+
+from collections.abc import Iterator
+from typing import NamedTuple
+
+from policyql.functions.numbers import INT_CEILING
+from policyql.functions.operators import ARITHMETIC
+from policyql.functions.types import Type
+from policyql.ir.expressions import Arithmetic, Call, Constant, Expression, Variable
+from policyql.ir.rule import Capture, Rule
+from policyql.ir.walk import constant_number, subexpressions
+
+_NUMERIC = (Type.INT, Type.DURATION)
+
+
+class Range(NamedTuple):
+    """Both ends are included."""
+
+    low: int
+    high: int
+
+    def union(self, other: "Range") -> "Range":
+        return Range(min(self.low, other.low), max(self.high, other.high))
+
+
+_RESULTS = {
+    "status": Range(0, 999),
+    "elapsed": Range(0, 24 * 3600 * 1000),
+    "target_port": Range(0, 65535),
+    "length": Range(0, 2**31),
+    "int": Range(-INT_CEILING, INT_CEILING),
+    "favicon_hash": Range(-(2**31), 2**31 - 1),
+}
+# Once far past 64 bits the exact bound no longer matters, and repeated squaring would not end.
+_BEYOND = 2**128
+
+
+def range_of(expression: Expression, variables: dict[str, Range]) -> Range:
+    """The values that an int or a duration can take."""
+    match expression:
+        case Constant(int(value)):
+            return Range(value, value)
+        case Variable():
+            return variables[expression.name]
+        case Call("random_int", (low, high)):
+            return Range(constant_number(low) or 0, (constant_number(high) or 0) - 1)
+        case Arithmetic():
+            left, right = range_of(expression.left, variables), range_of(expression.right, variables)
+            corners = [ARITHMETIC[expression.operator](a, b) for a in left for b in right]
+            return Range(*(max(-_BEYOND, min(end, _BEYOND)) for end in (min(corners), max(corners))))
+        case Call():
+            return _RESULTS[expression.function]
+    raise TypeError(f"{expression!r} is not a number")
+
+
+def variable_ranges(rule: Rule) -> dict[str, Range]:
+    """Bounds for each numeric let, loop variable and capture; a reused name gets the union."""
+    ranges: dict[str, Range] = {}
+    for name, value in _definitions(rule):
+        if value.type in _NUMERIC:
+            found = range_of(value, ranges)
+            ranges[name] = found.union(ranges.get(name, found))
+    return ranges
+
+
+def beyond(allowed: Range, roots: list[Expression], rule: Rule) -> list[Expression]:
+    """The innermost constants, random ints and arithmetic below `roots` that may leave `allowed`."""
+    numbers = [e for e in subexpressions(*roots) if e.type in _NUMERIC and not isinstance(e, Variable)]
+    variables = variable_ranges(rule) if any(isinstance(e, Arithmetic) for e in numbers) else {}
+
+    def fits(number: Expression) -> bool:
+        return allowed.union(range_of(number, variables)) == allowed
+
+    return [
+        number
+        for number in numbers
+        if not fits(number)
+        and (not isinstance(number, Arithmetic) or (fits(number.left) and fits(number.right)))
+    ]
+
+
+def _definitions(rule: Rule) -> Iterator[tuple[str, Expression]]:
+    for let in rule.lets:
+        yield let.name, let.value
+    for step in rule.steps:
+        if step.loop:
+            for row in step.loop.rows:
+                yield from zip((variable.name for variable in step.loop.variables), row, strict=True)
+        for clause in step.clauses:
+            if isinstance(clause, Capture):
+                yield clause.name, clause.value

@@ -1,0 +1,92 @@
+"""Making changed copies of expressions and steps, with constants folded again."""
+
+from collections.abc import Callable, Mapping
+
+from policyql.ir import build
+from policyql.ir.expressions import (
+    Arithmetic,
+    Call,
+    Compare,
+    Concat,
+    Constant,
+    Expression,
+    Logic,
+    Member,
+    Not,
+    Search,
+    Variable,
+)
+from policyql.ir.rule import HttpRequest, Match, Step, TcpRequest
+from policyql.ir.walk import operands_of
+
+Change = Callable[[Expression], Expression]
+
+
+def rewrite(expression: Expression, change: Change) -> Expression:
+    """Applies `change` to every node, operands first."""
+    old = operands_of(expression)
+    new = [rewrite(operand, change) for operand in old]
+    if any(before is not after for before, after in zip(old, new, strict=True)):
+        expression = _rebuild(expression, new)
+    return change(expression)
+
+
+def substitute(expression: Expression, values: Mapping[str, Expression]) -> Expression:
+    """Replaces variables by name."""
+    return rewrite(expression, lambda e: values.get(e.name, e) if isinstance(e, Variable) else e)
+
+
+def map_step(step: Step, change: Change) -> Step:
+    """Applies `change` to each root expression of the request and of the clauses."""
+    clauses = tuple(
+        clause.replace(condition=change(clause.condition))
+        if isinstance(clause, Match)
+        else clause.replace(value=change(clause.value))
+        for clause in step.clauses
+    )
+    return step.replace(request=_map_request(step.request, change), clauses=clauses)
+
+
+def attempts(step: Step) -> list[Step]:
+    """One step with no loop for each row of `for`; a step without `for` is its own only attempt."""
+    if step.loop is None:
+        return [step]
+    names = [variable.name for variable in step.loop.variables]
+
+    def attempt(values: Mapping[str, Expression]) -> Step:
+        return map_step(step, lambda expression: substitute(expression, values)).replace(loop=None)
+
+    return [attempt(dict(zip(names, row, strict=True))) for row in step.loop.rows]
+
+
+def _map_request(request: HttpRequest | TcpRequest, change: Change) -> HttpRequest | TcpRequest:
+    if isinstance(request, TcpRequest):
+        return request.replace(sends=tuple(map(change, request.sends)))
+    return request.replace(
+        path=change(request.path),
+        headers=tuple(header.replace(value=change(header.value)) for header in request.headers),
+        body=None if request.body is None else change(request.body),
+    )
+
+
+def _rebuild(expression: Expression, operands: list[Expression]) -> Expression:
+    span = expression.span
+    match expression:
+        case Constant() | Variable():
+            return expression
+        case Call():
+            return build.call(expression.function, operands, span)
+        case Concat():
+            return build.concat(operands, span)
+        case Arithmetic():
+            return build.arithmetic(expression.operator, operands[0], operands[1], span)
+        case Compare():
+            return build.compare(expression.operator, operands[0], operands[1], span)
+        case Member():
+            return build.member(operands[0], operands[1:], span)
+        case Search():
+            return build.search(expression.operator, operands[0], operands[1], span)
+        case Not():
+            return build.negation(operands[0], span)
+        case Logic():
+            return build.logic(expression.operator, operands, span)

@@ -1,0 +1,142 @@
+"""Runs the stages in order, from a file's content to typed rules and each target's output."""
+
+from collections.abc import Callable, Mapping, Sequence
+from typing import NamedTuple
+
+from policyql import ir, limits
+from policyql.backends import Document, Target, load_target
+from policyql.diagnostics import CompileError, Diagnostic, Report, Severity, has_errors
+from policyql.ir.build import TooLargeError
+from policyql.semantics import check_file, report_too_large
+from policyql.source import NOWHERE, EncodingError, Source, Span, decode
+from policyql.syntax import looks_like_yaml, nodes, parse
+
+# Reads a word list that a template names, or raises OSError. Only the command line supplies one.
+ReadWordList = Callable[[str], bytes]
+# Overrides for warnings and notes by code; None turns one off.
+Levels = Mapping[str, Severity | None]
+
+
+class Output(NamedTuple):
+    target: str
+    rule_id: str
+    file_name: str
+    text: str
+
+
+class Analysis(NamedTuple):
+    source: Source
+    # Holds only the rules that are free of syntax errors.
+    tree: nodes.File
+    # Holds only the rules that are free of all errors, except those of a target.
+    rules: list[ir.Rule]
+    outputs: list[Output]
+    diagnostics: list[Diagnostic]
+
+
+def analyse(
+    content: str | bytes,
+    name: str = "<string>",
+    *,
+    targets: Sequence[str] = (),
+    lint: bool = False,
+    validate: bool = False,
+    author: str | None = None,
+    levels: Levels | None = None,
+    read_word_list: ReadWordList | None = None,
+) -> Analysis:
+    """Never raises for bad content. Without `lint`, the only warnings are about what a target does."""
+    backends = [load_target(target) for target in targets]
+    report = open_source(content, name)
+    tree = nodes.File(()) if report.error_count else read_tree(report, read_word_list, lint)
+    rules = check_file(tree, report, lint=lint, author=author)
+    outputs = []
+    for rule in rules:
+        if lint:
+            from policyql.lints import lint_rule
+
+            lint_rule(rule, report)
+        outputs += [output for target in backends if (output := _emit(rule, target, report, validate))]
+    return Analysis(report.source, tree, rules, outputs, _after_allow(report, tree, levels or {}))
+
+
+def compile_text(content: str | bytes, name: str, target: str) -> str:
+    analysis = analyse(content, name, targets=[target])
+    if has_errors(analysis.diagnostics):
+        raise CompileError(analysis.diagnostics)
+    return "---\n".join(output.text for output in analysis.outputs)
+
+
+def open_source(content: str | bytes, name: str) -> Report:
+    """A report on the decoded text. If it holds an error, there is nothing to parse."""
+    if len(content) > limits.FILE_BYTES:
+        report = Report(Source("", name))
+        message = f"the file is larger than {limits.FILE_BYTES // limits.MIB} MiB"
+        report.error("file-too-large", NOWHERE, message, "split it into several files")
+        return report
+    try:
+        if isinstance(content, bytes):
+            return Report(decode(content, name))
+        content.encode()
+        return Report(Source(content, name))
+    except EncodingError as error:
+        before, message = error.before, str(error)
+    except UnicodeEncodeError as error:
+        before, message = error.object[: error.start], "the text holds a lone surrogate, which is not Unicode"
+    report = Report(Source(before, name))
+    end = len(report.source.text)
+    help = "save the file as UTF-8; encodings such as Windows-1252 or GBK cannot be told apart"
+    report.error("bad-encoding", Span(end, end), message, help)
+    return report
+
+
+def read_tree(report: Report, read_word_list: ReadWordList | None = None, lint: bool = False) -> nodes.File:
+    """Parses PolicyQL, or imports nuclei or xray YAML."""
+    if not looks_like_yaml(report.source):
+        return parse(report.source, report)
+    from policyql.importers import import_yaml
+
+    return import_yaml(report.source, report, read_word_list=read_word_list, lint=lint)
+
+
+def _emit(rule: ir.Rule, target: Target, report: Report, validate: bool) -> Output | None:
+    errors_before = report.error_count
+    try:
+        document = target.lower(rule, report)
+    except TooLargeError as error:
+        report_too_large(error.span, report)
+        return None
+    if validate and report.error_count == errors_before:
+        _validate(document, rule, target, report)
+    if report.error_count > errors_before:
+        return None
+    return Output(target.name, rule.id, target.file_name(rule), target.render(document))
+
+
+def _validate(document: Document, rule: ir.Rule, target: Target, report: Report) -> None:
+    from policyql.backends.validation import schema_faults
+
+    for fault in schema_faults(document, target):
+        message = f"the output for {target.name} does not fit its schema: {fault}"
+        report.error("invalid-output", rule.span, message, "this is a fault in the backend; please report it")
+
+
+def _after_allow(report: Report, tree: nodes.File, levels: Levels) -> list[Diagnostic]:
+    """Applies each rule's `allow:` and the project's levels. Errors are never touched."""
+    diagnostics = report.diagnostics
+    if not diagnostics:
+        return diagnostics
+    from dataclasses import replace
+
+    from policyql.semantics.allowing import Allowances
+
+    allowances = Allowances(tree)
+    kept = []
+    for found in diagnostics:
+        if found.severity == "error":
+            kept.append(found)
+        elif not allowances.cover(found.code, report.source.offset(found.line, found.column)) and (
+            severity := levels.get(found.code, found.severity)
+        ):
+            kept.append(replace(found, severity=severity))
+    return kept

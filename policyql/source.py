@@ -1,0 +1,107 @@
+"""Source text, positions in it, and decoding of files as people save them."""
+
+import codecs
+import re
+from bisect import bisect_right
+from functools import cached_property
+from typing import NamedTuple
+
+
+class Span(NamedTuple):
+    """Character offsets into `Source.text`; `end` is excluded."""
+
+    start: int
+    end: int
+
+    def to(self, last: "Span") -> "Span":
+        return Span(self.start, last.end)
+
+
+NOWHERE = Span(0, 0)
+
+
+class Source:
+    """A named text with no byte-order mark and only LF line breaks."""
+
+    def __init__(self, text: str, name: str = "<string>") -> None:
+        text = text.removeprefix("\ufeff")
+        self.text = text.replace("\r\n", "\n").replace("\r", "\n") if "\r" in text else text
+        self.name = name
+
+    @cached_property
+    def _line_starts(self) -> list[int]:
+        return [0, *(match.end() for match in re.finditer("\n", self.text))]
+
+    def position(self, offset: int) -> tuple[int, int]:
+        """Line and column, both counted from 1."""
+        line = bisect_right(self._line_starts, offset)
+        return line, offset - self._line_starts[line - 1] + 1
+
+    def offset(self, line: int, column: int) -> int:
+        """The inverse of `position`, clamped to the line and to the text."""
+        if line > len(self._line_starts):
+            return len(self.text)
+        start, end = self.line_span(max(line, 1))
+        return min(start + max(column, 1) - 1, end)
+
+    def line_span(self, line: int) -> Span:
+        """A line without its line break."""
+        starts = self._line_starts
+        return Span(starts[line - 1], starts[line] - 1 if line < len(starts) else len(self.text))
+
+    def __getitem__(self, span: Span) -> str:
+        return self.text[span.start : span.end]
+
+
+class EncodingError(ValueError):
+    """The bytes are not Unicode text. `before` is the text up to the fault."""
+
+    def __init__(self, message: str, before: str = "") -> None:
+        super().__init__(message)
+        self.before = before
+
+
+# UTF-32 comes first because its little-endian mark starts with UTF-16's.
+_MARKS = (
+    (codecs.BOM_UTF32_LE, "utf-32-le"),
+    (codecs.BOM_UTF32_BE, "utf-32-be"),
+    (codecs.BOM_UTF16_LE, "utf-16-le"),
+    (codecs.BOM_UTF16_BE, "utf-16-be"),
+)
+
+
+def detect_encoding(data: bytes) -> str:
+    """The Unicode encoding of a file. Decoding with it keeps a byte-order mark as U+FEFF."""
+    for mark, encoding in _MARKS:
+        if data.startswith(mark):
+            return encoding
+    # Rules start with ASCII, so unmarked UTF-16 shows as a zero in every other byte.
+    if len(data) >= 4 and len(data) % 2 == 0:
+        zeros = [byte == 0 for byte in data[:4]]
+        if zeros[:2] == [False, True] and not all(zeros[2:]):
+            return "utf-16-le"
+        if zeros[:2] == [True, False]:
+            return "utf-16-be"
+    return "utf-8"
+
+
+def decode(data: bytes, name: str) -> Source:
+    encoding = detect_encoding(data)
+    try:
+        return Source(data.decode(encoding), name)
+    except UnicodeDecodeError as error:
+        before = data[: error.start].decode(encoding)
+        if b"\0" in data and encoding == "utf-8":
+            raise EncodingError("the file holds binary data, not text", before) from None
+        label = encoding.upper().removesuffix("-LE").removesuffix("-BE")
+        message = f"the file's encoding is not {label}: byte 0x{data[error.start]:02x} is not valid here"
+        raise EncodingError(message, before) from None
+
+
+def encode_like(original: bytes, text: str) -> bytes:
+    """Encodes an edited text as the original file was: same encoding, mark and line breaks."""
+    encoding = detect_encoding(original)
+    before = original.decode(encoding)
+    if before.count("\r\n") * 2 > before.count("\n"):
+        text = text.replace("\n", "\r\n")
+    return (("\ufeff" if before.startswith("\ufeff") else "") + text).encode(encoding)

@@ -1,0 +1,313 @@
+"""The syntax tree: what the author wrote, before any check. Importers build it too.
+
+Blocks hold their items in source order, whatever their kind, so that the checker can explain a
+misplaced one. Parentheses leave no node; they widen the span of the expression inside.
+"""
+
+from __future__ import annotations
+
+from typing import Literal, TypeAlias
+
+from policyql.node import Node, node
+from policyql.source import NOWHERE, Span
+
+
+@node
+class Name(Node):
+    """A word: a variable, step, field, method or rule id."""
+
+    text: str
+    span: Span = NOWHERE
+
+
+@node
+class Boolean(Node):
+    """`true` or `false`."""
+
+    value: bool
+    span: Span = NOWHERE
+
+
+@node
+class Integer(Node):
+    """Never negative: a minus sign is a `Negate`."""
+
+    value: int
+    span: Span = NOWHERE
+
+
+@node
+class Duration(Node):
+    """`500ms`, `5s` or `2m`."""
+
+    milliseconds: int
+    span: Span = NOWHERE
+
+
+@node
+class Text(Node):
+    """A string literal: decoded bytes and inserted expressions. Bytes are never empty or adjacent."""
+
+    parts: tuple[bytes | Expression, ...]
+    style: Literal["quoted", "raw", "block"] = "quoted"
+    span: Span = NOWHERE
+
+
+@node
+class ListOf(Node):
+    """`[a, b]`."""
+
+    items: tuple[Expression, ...]
+    span: Span = NOWHERE
+
+
+@node
+class Mapping(Node):
+    """`{ "key": value }`, legal only as the value of a field."""
+
+    entries: tuple[tuple[Expression, Expression], ...]
+    span: Span = NOWHERE
+
+
+@node
+class Call(Node):
+    """`function(arguments)`."""
+
+    function: Name
+    arguments: tuple[Expression, ...]
+    span: Span = NOWHERE
+
+
+@node
+class Not(Node):
+    """`not operand`."""
+
+    operand: Expression
+    span: Span = NOWHERE
+
+
+@node
+class Negate(Node):
+    """`-operand`."""
+
+    operand: Expression
+    span: Span = NOWHERE
+
+
+@node
+class Logic(Node):
+    """Two or more operands joined by one operator."""
+
+    operator: Literal["and", "or"]
+    operands: tuple[Expression, ...]
+    span: Span = NOWHERE
+
+
+@node
+class Compare(Node):
+    """`== != < <= > >=`."""
+
+    operator: str
+    left: Expression
+    right: Expression
+    span: Span = NOWHERE
+
+
+@node
+class Membership(Node):
+    """`subject in options`, or `not in`."""
+
+    subject: Expression
+    options: Expression
+    negated: bool = False
+    span: Span = NOWHERE
+
+
+@node
+class Search(Node):
+    """`subject [not] contains|icontains|startswith|endswith|matches [any|all] needle`."""
+
+    operator: str
+    subject: Expression
+    needle: Expression
+    quantifier: Literal["any", "all"] | None = None
+    negated: bool = False
+    span: Span = NOWHERE
+
+
+@node
+class Arithmetic(Node):
+    """A chain at one level of precedence: all `*`, or `+` and `-`. One operator fewer than operands."""
+
+    operators: tuple[str, ...]
+    operands: tuple[Expression, ...]
+    span: Span = NOWHERE
+
+
+Expression: TypeAlias = (
+    Name
+    | Boolean
+    | Integer
+    | Duration
+    | Text
+    | ListOf
+    | Mapping
+    | Call
+    | Not
+    | Negate
+    | Logic
+    | Compare
+    | Membership
+    | Search
+    | Arithmetic
+)
+
+
+@node
+class Field(Node):
+    """`name: value`, which covers `condition:`, `body:` and `send:` too."""
+
+    name: Name
+    value: Expression
+    span: Span = NOWHERE
+
+
+@node
+class Let(Node):
+    """`let name = value`."""
+
+    name: Name
+    value: Expression
+    span: Span = NOWHERE
+
+
+@node
+class Input(Node):
+    """`input name` or `input name = default`."""
+
+    name: Name
+    default: Expression | None = None
+    span: Span = NOWHERE
+
+
+@node
+class Reported(Node):
+    """`report a, b`."""
+
+    names: tuple[Name, ...]
+    span: Span = NOWHERE
+
+
+@node
+class Request(Node):
+    """`GET path`."""
+
+    method: Name
+    path: Expression
+    span: Span = NOWHERE
+
+
+@node
+class Header(Node):
+    """`header "Name": value`."""
+
+    name: Expression
+    value: Expression
+    span: Span = NOWHERE
+
+
+@node
+class Match(Node):
+    """`match condition`."""
+
+    condition: Expression
+    span: Span = NOWHERE
+
+
+@node
+class Capture(Node):
+    """`capture name = value`, or `name?` when it may be empty."""
+
+    name: Name
+    value: Expression
+    optional: bool = False
+    span: Span = NOWHERE
+
+
+@node
+class Loop(Node):
+    """`for a, b in values`."""
+
+    names: tuple[Name, ...]
+    values: Expression
+    span: Span = NOWHERE
+
+
+@node
+class Step(Node):
+    """`http name [loop] { items }`, or `tcp`."""
+
+    protocol: Literal["http", "tcp"]
+    name: Name
+    loop: Loop | None
+    items: tuple[Item, ...]
+    span: Span = NOWHERE
+
+
+@node
+class Reply(Node):
+    """`on GET path`, `on tcp` or `otherwise`. Only the first has a `request`."""
+
+    kind: Literal["http", "tcp", "otherwise"]
+    request: Request | None
+    when: Expression | None
+    items: tuple[Item, ...]
+    span: Span = NOWHERE
+
+
+@node
+class Expect(Node):
+    """`expect condition`."""
+
+    condition: Expression
+    span: Span = NOWHERE
+
+
+@node
+class Test(Node):
+    """`test "name" fires|silent { items }`."""
+
+    name: Text
+    fires: bool
+    items: tuple[Item, ...]
+    span: Span = NOWHERE
+
+
+Item: TypeAlias = (
+    Field | Let | Input | Reported | Request | Header | Match | Capture | Step | Reply | Expect | Test
+)
+
+
+@node
+class Rule(Node):
+    """`rule id { items }`."""
+
+    id: Name
+    items: tuple[Item, ...]
+    span: Span = NOWHERE
+
+
+@node
+class Comment(Node):
+    """From `#` to the end of the line, `#` included."""
+
+    text: str
+    span: Span = NOWHERE
+
+
+@node
+class File(Node):
+    """The rules that parsed, and all comments in source order."""
+
+    rules: tuple[Rule, ...]
+    comments: tuple[Comment, ...] = ()
