@@ -1,0 +1,130 @@
+"""Layout of rules and of the items in their blocks."""
+
+import sys
+from typing import TypeAlias, assert_never
+
+from policyql.formatter.expressions import ExpressionWriter, NeedsLinesError
+from policyql.formatter.precedence import Piece
+from policyql.syntax import nodes
+
+_Block: TypeAlias = nodes.Rule | nodes.Step | nodes.Test | nodes.Reply
+
+
+def write_file(writer: ExpressionWriter, tree: nodes.File) -> str:
+    """The text of all rules, and of the comments that the writer's page holds."""
+    page = writer.page
+    for index, rule in enumerate(tree.rules):
+        _write_item(writer, rule, 0, set_apart=index > 0)
+    page.end_line(sys.maxsize)
+    if tree.rules and page.has_comment_before(sys.maxsize):
+        page.blank_line()
+    page.comment_lines(sys.maxsize, 0)
+    return page.text()
+
+
+def _write_item(writer: ExpressionWriter, item: nodes.Item | nodes.Rule, depth: int, set_apart: bool) -> None:
+    page = writer.page
+    head = _head(item)
+    page.end_line(item.span.start)
+    if set_apart:
+        page.blank_line()
+    # A comment between a keyword and its expression moves above the item.
+    first = next((piece for piece in head if not isinstance(piece, str)), item)
+    page.comment_lines(first.span.start, depth)
+    page.new_line(depth)
+    if not isinstance(item, _Block):
+        writer.write(head, depth)
+    elif (line := _short_form(writer, item)) and (page.fits(len(line)) or not item.items):
+        page.write(line)
+    else:
+        writer.write([*head, " {"], depth + 1 if _has_chain(head) else depth)
+        _write_block(writer, item, depth)
+
+
+def _write_block(writer: ExpressionWriter, block: _Block, depth: int) -> None:
+    for index, item in enumerate(block.items):
+        set_apart = (
+            isinstance(block, nodes.Rule) and index > 0 and _section(item) != _section(block.items[index - 1])
+        )
+        _write_item(writer, item, depth + 1, set_apart)
+    writer.page.close("}", block.span.end, depth)
+
+
+def _has_chain(head: list[Piece]) -> bool:
+    """A chain in a block's first line is indented further, to stand clear of the block's items."""
+    return any(isinstance(piece, nodes.Logic) for piece in head)
+
+
+def _short_form(writer: ExpressionWriter, block: _Block) -> str | None:
+    """A reply with at most one item, or a test with only such a reply, as one line."""
+    if writer.page.has_comment_before(block.span.end):
+        return None
+    parts = _short_pieces(block)
+    try:
+        return writer.one_line(parts) if parts else None
+    except NeedsLinesError:
+        return None
+
+
+def _short_pieces(block: _Block) -> list[Piece] | None:
+    match block:
+        case nodes.Reply(items=()) | nodes.Test(items=()):
+            return [*_head(block), " {}"]
+        case nodes.Reply(items=(only,)) if not isinstance(only, _Block):
+            return [*_head(block), " { ", *_head(only), " }"]
+        case nodes.Test(items=(nodes.Reply() as reply,)) if inside := _short_pieces(reply):
+            return [*_head(block), " { ", *inside, " }"]
+    return None
+
+
+def _section(item: nodes.Item) -> str:
+    """A blank line stands between neighbours of different sections."""
+    match item:
+        case nodes.Let() | nodes.Input():
+            return "values"
+        case nodes.Step():
+            return "steps"
+        case nodes.Reported() | nodes.Field(name=nodes.Name(text="condition")):
+            return "verdict"
+        case nodes.Test():
+            return "tests"
+    return "fields"
+
+
+def _head(item: nodes.Item | nodes.Rule) -> list[Piece]:
+    """The whole of a simple item, or what stands before a block's brace."""
+    match item:
+        case nodes.Field(name, value):
+            return [f"{name.text}: ", value]
+        case nodes.Match(condition):
+            return ["match ", condition]
+        case nodes.Request(method, path):
+            return [f"{method.text} ", path]
+        case nodes.Header(header, value):
+            return ["header ", header, ": ", value]
+        case nodes.Capture(name, value, optional):
+            return [f"capture {name.text}{'?' if optional else ''} = ", value]
+        case nodes.Let(name, value):
+            return [f"let {name.text} = ", value]
+        case nodes.Input(name, default):
+            return [f"input {name.text}"] if default is None else [f"input {name.text} = ", default]
+        case nodes.Reported(names):
+            return [f"report {_listed(names)}"]
+        case nodes.Expect(condition):
+            return ["expect ", condition]
+        case nodes.Step(protocol, name, loop):
+            title = f"{protocol} {name.text}"
+            return [title] if loop is None else [f"{title} for {_listed(loop.names)} in ", loop.values]
+        case nodes.Reply(kind, request, when):
+            fit: list[Piece] = ["on ", *_head(request)] if request else ["on tcp" if kind == "tcp" else kind]
+            return fit if when is None else [*fit, " when ", when]
+        case nodes.Test(label, fires):
+            return ["test ", label, " fires" if fires else " silent"]
+        case nodes.Rule(name):
+            return [f"rule {name.text}"]
+        case _:
+            assert_never(item)
+
+
+def _listed(names: tuple[nodes.Name, ...]) -> str:
+    return ", ".join(name.text for name in names)
