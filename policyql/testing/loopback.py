@@ -1,0 +1,201 @@
+"""Serves simulated servers on real sockets: one free port of 127.0.0.1 for each, over http, tcp or tls."""
+
+import selectors
+import socket
+import struct
+import threading
+import time
+from collections.abc import Callable, Sequence
+from contextlib import suppress
+from typing import Literal, Self, TypeAlias
+
+from policyql.evaluator.messages import Answer, HttpMessage, Message, Server, TcpMessage
+from policyql.testing.loopback_tls import is_client_hello, server_context
+from policyql.testing.loopback_wire import Reader, read_request, spell_response, starts_like_http
+
+HOST = "127.0.0.1"
+# Plays one entry of `Answer.callbacks` for a request. It must contact only a listener of our own.
+CallBack: TypeAlias = Callable[[Message, str], None]
+Protocol: TypeAlias = Literal["http", "tcp", "any"]
+
+# Seconds of silence after which a tcp client is taken to have finished, and any client to have stalled.
+_QUIET = 0.5
+_STALLED = 4.0
+
+
+class Endpoint:
+    """One port. It recognises TLS by itself, and drops every connection until `play` gives it a server."""
+
+    def __init__(self, port: int) -> None:
+        self.port = port
+        self.play(lambda message: None)
+
+    def play(
+        self,
+        server: Server,
+        *,
+        protocol: Protocol = "http",
+        expected: Sequence[Message] = (),
+        call_back: CallBack | None = None,
+    ) -> Self:
+        """Answers as `server` from now on, and forgets what was received.
+
+        Nothing on the wire says that a tcp client has finished sending. `expected`, the messages that
+        will probably come, spares the wait for silence; it has no part in what is recorded.
+        """
+        self.server, self.protocol, self.expected, self.call_back = server, protocol, expected, call_back
+        self.received: list[Message] = []
+        # When each was received, by `time.monotonic`.
+        self.times: list[float] = []
+        return self
+
+    def url(self, base: str = "", scheme: str = "http") -> str:
+        return f"{scheme}://{HOST}:{self.port}{base}"
+
+
+class Loopback:
+    """A context manager. Servers are called one at a time; the first error in one is raised on leaving."""
+
+    def __init__(self) -> None:
+        self._selector = selectors.DefaultSelector()
+        self._sockets: list[socket.socket] = []
+        self._conversations: list[threading.Thread] = []
+        self._acceptor = threading.Thread(target=self._accept, daemon=True)
+        self._lock = threading.Lock()
+        self._closing = threading.Event()
+        self._faults: list[Exception] = []
+
+    def __enter__(self) -> Self:
+        self._alarm, woken = socket.socketpair()
+        self._sockets += [self._alarm, woken]
+        self._selector.register(woken, selectors.EVENT_READ)
+        self._acceptor.start()
+        return self
+
+    def __exit__(self, error_type: object, *details: object) -> None:
+        self._closing.set()
+        self._alarm.send(b".")
+        self._acceptor.join()
+        self._selector.close()
+        for held in self._sockets:
+            held.close()
+        if error_type is None:
+            for conversation in self._conversations:
+                conversation.join()
+            if self._faults:
+                raise self._faults[0]
+
+    def open(self) -> Endpoint:
+        listener = self._bind()
+        listener.listen(64)
+        listener.setblocking(False)
+        endpoint = Endpoint(listener.getsockname()[1])
+        self._selector.register(listener, selectors.EVENT_READ, (listener, endpoint))
+        # Some selectors notice a new socket only when they start to wait.
+        self._alarm.send(b".")
+        return endpoint
+
+    def refusing(self) -> Endpoint:
+        """A dead host: the port is ours, and nothing listens on it."""
+        return Endpoint(self._bind().getsockname()[1])
+
+    def _bind(self) -> socket.socket:
+        bound = socket.socket()
+        self._sockets.append(bound)
+        bound.bind((HOST, 0))
+        return bound
+
+    def _accept(self) -> None:
+        while not self._closing.is_set():
+            for key, _ in self._selector.select():
+                if key.data is None:
+                    self._sockets[1].recv(4096)
+                    continue
+                listener, endpoint = key.data
+                with suppress(BlockingIOError, ConnectionError):
+                    arguments = (listener.accept()[0], endpoint)
+                    conversation = threading.Thread(target=self._converse, args=arguments, daemon=True)
+                    self._conversations.append(conversation)
+                    conversation.start()
+
+    def _converse(self, connection: socket.socket, endpoint: Endpoint) -> None:
+        hint = next(iter(endpoint.expected[len(endpoint.received) :]), None)
+        reader = Reader(connection, _STALLED if hint or endpoint.protocol == "http" else _QUIET)
+        try:
+            tls = self._secure(reader, hint)
+            if message := _read_message(reader, endpoint, hint, tls):
+                self._reply(reader, endpoint, message)
+        except _ClientLeftError:
+            pass
+        except Exception as fault:
+            self._faults.append(fault)
+        finally:
+            reader.connection.close()
+
+    def _secure(self, reader: Reader, hint: Message | None) -> bool:
+        """Shakes hands if the client begins with TLS."""
+        if isinstance(hint, TcpMessage) and not hint.data and not hint.tls:
+            return False
+        reader.connection.settimeout(reader.patience)
+        try:
+            if not is_client_hello(reader.connection.recv(6, socket.MSG_PEEK)):
+                return False
+        except OSError:
+            return False
+        with self._lock:
+            context = server_context()
+        try:
+            reader.connection.settimeout(_STALLED)
+            reader.connection = context.wrap_socket(reader.connection, server_side=True)
+        except OSError:
+            raise _ClientLeftError from None
+        return True
+
+    def _reply(self, reader: Reader, endpoint: Endpoint, message: Message) -> None:
+        with self._lock:
+            received, position = endpoint.received, len(endpoint.received)
+            received.append(message)
+            endpoint.times.append(time.monotonic())
+            answer = endpoint.server(message)
+        if answer is None:
+            reader.connection.setsockopt(socket.SOL_SOCKET, socket.SO_LINGER, struct.pack("ii", 1, 0))
+            return
+        for protocol in answer.callbacks:
+            if endpoint.call_back:
+                endpoint.call_back(message, protocol)
+        self._closing.wait(answer.delay / 1000)
+        _send_and_finish(reader, message, answer)
+        if isinstance(message, TcpMessage):
+            received[position] = message._replace(data=bytes(reader.data))
+
+
+class _ClientLeftError(Exception):
+    pass
+
+
+def _read_message(reader: Reader, endpoint: Endpoint, hint: Message | None, tls: bool) -> Message | None:
+    """None for a connection that a client opened and did not use."""
+    if isinstance(hint, TcpMessage):
+        reader.fill(len(hint.data))
+    elif endpoint.protocol != "tcp" and starts_like_http(reader):
+        reader.patience = _STALLED
+        return read_request(reader, endpoint.url(scheme="https" if tls else "http"))
+    else:
+        reader.patience = _QUIET
+        reader.drain()
+    unused = not reader.data and (reader.closed or (hint is None and endpoint.protocol == "http"))
+    return None if unused else TcpMessage(bytes(reader.data), endpoint.port, tls)
+
+
+def _send_and_finish(reader: Reader, message: Message, answer: Answer) -> None:
+    """Closing with bytes unread would reset the connection, so the client gets to close first."""
+    connection = reader.connection
+    with suppress(OSError):
+        connection.settimeout(_STALLED)
+        connection.sendall(
+            spell_response(message, answer) if isinstance(message, HttpMessage) else answer.body
+        )
+        # The plain method leaves TLS in place for what is still to be read.
+        socket.socket.shutdown(connection, socket.SHUT_WR)
+    reader.patience = _QUIET
+    reader.drain()

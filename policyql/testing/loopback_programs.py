@@ -1,0 +1,53 @@
+"""Runs a server program on loopback for as long as it is needed."""
+
+import socket
+import subprocess
+import tempfile
+import time
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
+
+from policyql.testing.loopback import HOST
+
+_START_SECONDS = 30
+
+
+class ProgramError(Exception):
+    """A server program did not start."""
+
+
+def free_ports(count: int) -> list[int]:
+    with ExitStack() as stack:
+        held = [stack.enter_context(socket.create_server((HOST, 0))) for _ in range(count)]
+        return [listener.getsockname()[1] for listener in held]
+
+
+@contextmanager
+def running(command: list[str], port: int) -> Iterator[None]:
+    """Starts a server program in an empty home, waits until it listens, and ends it afterwards."""
+    with tempfile.TemporaryDirectory(prefix="policyql-server-") as home, tempfile.TemporaryFile() as log:
+        try:
+            process = subprocess.Popen(
+                command, cwd=home, env={"HOME": home}, stdin=subprocess.DEVNULL, stdout=log, stderr=log
+            )
+        except OSError as error:
+            raise ProgramError(f"cannot run {command[0]}: {error.strerror}") from None
+        try:
+            if not _comes_up(process, port):
+                log.seek(0)
+                said = log.read()[-500:].decode(errors="replace").strip()
+                raise ProgramError(f"{command[0]} did not start: {said}")
+            yield
+        finally:
+            process.terminate()
+            process.wait()
+
+
+def _comes_up(process: subprocess.Popen[bytes], port: int) -> bool:
+    deadline = time.monotonic() + _START_SECONDS
+    while process.poll() is None and time.monotonic() < deadline:
+        with socket.socket() as probe:
+            if probe.connect_ex((HOST, port)) == 0:
+                return True
+        time.sleep(0.02)
+    return False

@@ -1,0 +1,98 @@
+"""Reads requests from a socket and spells answers, changing no byte of either."""
+
+import re
+import socket
+
+from policyql.evaluator.messages import Answer, HttpMessage, first_header
+from policyql.evaluator.responses import reason_phrase
+
+_REQUEST_LINE = re.compile(rb"([!-~]+) ([^\n]*) HTTP/[0-9.]+\r?\n")
+_END_OF_HEAD = re.compile(rb"\n\r?\n")
+_LINE_END = re.compile(rb"\n")
+
+
+class Reader:
+    """What a peer has sent. A wait ends when the peer closes, or is silent for `patience` seconds."""
+
+    def __init__(self, connection: socket.socket, patience: float) -> None:
+        self.connection = connection
+        self.patience = patience
+        self.data = bytearray()
+        self.closed = False
+
+    def more(self) -> bool:
+        self.connection.settimeout(self.patience)
+        try:
+            chunk = self.connection.recv(65536)
+        except TimeoutError:
+            return False
+        except OSError:
+            chunk = b""
+        self.data += chunk
+        self.closed = not chunk
+        return bool(chunk)
+
+    def fill(self, size: int) -> None:
+        while len(self.data) < size and self.more():
+            pass
+
+    def drain(self) -> None:
+        while self.more():
+            pass
+
+    def past(self, pattern: re.Pattern[bytes], start: int = 0) -> int:
+        """The offset after the next match, or after all the data if none arrives."""
+        while not (found := pattern.search(self.data, start)):
+            if not self.more():
+                return len(self.data)
+        return found.end()
+
+
+def starts_like_http(reader: Reader) -> bool:
+    reader.past(_LINE_END)
+    return _REQUEST_LINE.match(reader.data) is not None
+
+
+def read_request(reader: Reader, origin: str) -> HttpMessage:
+    """Call only after `starts_like_http`. A request that stops short is returned as far as it came."""
+    body_start = reader.past(_END_OF_HEAD)
+    head = bytes(reader.data[:body_start])
+    request_line = _REQUEST_LINE.match(head)
+    assert request_line is not None
+    lines = (line.removesuffix(b"\r") for line in head[request_line.end() :].split(b"\n"))
+    fields = (line.partition(b":") for line in lines if line)
+    headers = tuple((name.decode("latin-1"), value.strip(b" \t")) for name, _, value in fields)
+    declared = first_header(headers, "Content-Length")
+    if first_header(headers, "Transfer-Encoding").lower() == b"chunked":
+        body = _read_chunks(reader, body_start)
+    else:
+        # Bytes beyond the declared length stay in the body, so that a wrong length shows.
+        reader.fill(body_start + (int(declared[:18]) if declared.isdigit() else 0))
+        body = bytes(reader.data[body_start:])
+    return HttpMessage(request_line[1].decode(), request_line[2], headers, body, origin)
+
+
+def _read_chunks(reader: Reader, offset: int) -> bytes:
+    body = bytearray()
+    while True:
+        start = reader.past(_LINE_END, offset)
+        digits = re.match(rb"[0-9A-Fa-f]+", reader.data[offset:start])
+        size = int(digits[0], 16) if digits else 0
+        offset = start + size + len(b"\r\n")
+        reader.fill(offset)
+        if not size:
+            return bytes(body)
+        body += reader.data[start : start + size]
+
+
+def spell_response(request: HttpMessage, answer: Answer) -> bytes:
+    """The end of the connection ends the body, so the client sees no header that the answer lacks."""
+    headers = list(answer.headers)
+    has_body = request.method != "HEAD" and answer.status >= 200 and answer.status not in (204, 304)
+    ends_early = not has_body or first_header(answer.headers, "Content-Length")
+    if ends_early and first_header(request.headers, "Connection").lower() != b"close":
+        # Otherwise the client might put its next request on a connection that is about to close.
+        headers.append(("Connection", b"close"))
+    lines = [f"HTTP/1.1 {answer.status:03} {reason_phrase(answer.status)}".encode()]
+    lines += [name.encode("latin-1") + b": " + value for name, value in headers]
+    return b"\r\n".join([*lines, b"", answer.body if has_body else b""])
