@@ -1,0 +1,44 @@
+"""Lints: faults in the meaning of a rule that compiles. docs/lints.md explains how they reason."""
+
+from collections.abc import Callable, Mapping
+
+from policyql import ir
+from policyql.diagnostics import Report
+from policyql.lints import claims, dead_logic, evidence, literals, requests, techniques
+from policyql.lints.study import Study
+
+__all__ = ["lint_rule"]
+
+# Each lint, with the codes that it reports.
+LINTS: Mapping[Callable[[Study, Report], None], tuple[str, ...]] = {
+    evidence.status_only: ("status-only",),
+    evidence.reflected_evidence: ("reflected-evidence",),
+    evidence.common_words: ("common-words",),
+    evidence.wide_regex: ("wide-regex",),
+    evidence.version_without_product: ("version-without-product",),
+    evidence.absence_only: ("absence-only",),
+    techniques.timing_without_baseline: ("timing-without-baseline",),
+    techniques.xss_without_context: ("xss-without-context",),
+    techniques.xss_without_product: ("xss-without-product",),
+    techniques.unanchored_redirect: ("unanchored-redirect",),
+    techniques.redirect_host_prefix: ("redirect-host-prefix",),
+    dead_logic.dead_logic: ("dead-logic", "version-range"),
+    literals.stand_in_text: ("stand-in-text",),
+    literals.nuclei_placeholder: ("nuclei-placeholder",),
+    literals.regex_in_literal: ("regex-in-literal",),
+    literals.accidental_class: ("accidental-class",),
+    literals.wrong_part: ("wrong-part",),
+    literals.exact_json_spacing: ("exact-json-spacing",),
+    requests.undeclared_state_change: ("undeclared-state-change",),
+    requests.url_not_from_target: ("url-not-from-target",),
+    claims.severity_from_fingerprint: ("severity-from-fingerprint",),
+    claims.version_from_banner: ("version-from-banner",),
+    claims.needless_content_type: ("needless-content-type",),
+}
+
+
+def lint_rule(rule: ir.Rule, report: Report) -> None:
+    """Adds warnings and notes. `allow:` is applied afterwards, by the pipeline."""
+    study = Study(rule)
+    for lint in LINTS:
+        lint(study, report)

@@ -1,0 +1,114 @@
+"""A step as it runs for one row of its `for`: what it sends, and what an echo of that looks like."""
+
+from collections.abc import Iterator
+from functools import cached_property
+from typing import NamedTuple
+
+from policyql import ir
+from policyql.functions.paths import encode_request_target
+from policyql.ir.build import TooLargeError
+from policyql.ir.rewrite import attempts
+from policyql.ir.walk import (
+    clause_expressions,
+    constant_text,
+    request_expressions,
+    subexpressions,
+    variables_in,
+)
+from policyql.lints.locations import Redirects
+from policyql.lints.samples import HOST, Response, World, only_header, url_decoded
+
+# Rows of a longer loop share one attempt if they differ only in what they send.
+_FEW_ROWS = 8
+# Work on a loop stays within this multiple of its size as written.
+_UNROLLING = 48
+# How many bytes of echo all the tests of one step may search.
+_ECHO_SEARCH = 2**26
+
+
+class Sent(NamedTuple):
+    """A request with sample values. A tcp request has only a body."""
+
+    target: bytes
+    headers: tuple[bytes, ...]
+    body: bytes
+
+
+class Attempt:
+    """`step` has the row's values in place of the loop's variables."""
+
+    def __init__(self, step: ir.Step, run: ir.Run, rows: list[tuple[ir.Expression, ...]], samples: World):
+        self.step = step
+        self.run = run
+        self.http = step.request if isinstance(step.request, ir.HttpRequest) else None
+        self.samples = samples
+        self.sent = [_send(run.step, row, samples) for row in rows]
+
+    def answered(self, response: Response) -> World:
+        """The samples, with this response and what the step captures from it."""
+        world = World(self.samples, response)
+        for capture in self.step.captures:
+            world.define(capture.name, capture.value)
+        return world
+
+    @cached_property
+    def redirects(self) -> Redirects:
+        first = self.sent[0]
+        return Redirects(first.target + b" " + first.body, b" ".join(first.headers), self.answered)
+
+    @cached_property
+    def echo(self) -> World:
+        """A harmless server that repeats the request, both as it came and decoded."""
+        room = max(4096, _ECHO_SEARCH // _size(clause_expressions(self.step)))
+        if self.http is None:
+            data = b"".join(sent.body for sent in self.sent)[:room]
+            return self.answered(lambda _: data)
+        targets = [sent.target for sent in self.sent]
+        if not self.http.verbatim:
+            targets += [wire for target in targets if (wire := encode_request_target(target)) != target]
+        rest = [text for sent in self.sent for text in (*sent.headers, sent.body)]
+        page = b"<%s>" % _with_decodings(b" ".join([HOST + b":8443", *targets, *rest])[:room])
+        address = _with_decodings(b" ".join(targets)[:room])
+        redirect = only_header("Location", b"/?from=%s&" % address.translate(None, b"\r\n"))
+        parameters = b" ".join(sent.target.partition(b"?")[2] for sent in self.sent)[:room]
+        parts = {"body": page, "title": b"Results for %s." % _with_decodings(parameters)}
+        return self.answered(lambda call: parts.get(call.function) or redirect(call))
+
+
+def attempts_of(run: ir.Run, samples: World) -> Iterator[Attempt]:
+    step, loop = run.step, run.step.loop
+    if loop is None:
+        yield Attempt(step, run, [()], samples)
+        return
+    size = _size([*request_expressions(step.request), *clause_expressions(step)])
+    rows = loop.rows[: _UNROLLING * (len(loop.rows) + size) // size]
+    tested = {variable.name for variable in variables_in(*clause_expressions(step))}
+    columns = [n for n, variable in enumerate(loop.variables) if variable.name in tested]
+    groups: dict[object, list[tuple[ir.Expression, ...]]] = {}
+    for row in rows:
+        groups.setdefault(row if len(rows) <= _FEW_ROWS else tuple(row[n] for n in columns), []).append(row)
+    for group in groups.values():
+        try:
+            [unrolled] = attempts(step.replace(loop=loop.replace(rows=(group[0],))))
+        except TooLargeError:
+            continue
+        yield Attempt(unrolled, run, group, samples)
+
+
+def _send(step: ir.Step, row: tuple[ir.Expression, ...], samples: World) -> Sent:
+    world, request = World(samples), step.request
+    for variable, value in zip(step.loop.variables if step.loop else (), row, strict=True):
+        world.define(variable.name, value)
+    if isinstance(request, ir.TcpRequest):
+        return Sent(b"", (), b"".join(map(world.text, request.sends)))
+    headers = tuple(world.text(header.value) for header in request.headers)
+    return Sent(world.text(request.path), headers, world.text(request.body) if request.body else b"")
+
+
+def _with_decodings(text: bytes) -> bytes:
+    once = url_decoded(text)
+    return b" ".join(dict.fromkeys([text, once, url_decoded(text.replace(b"+", b" ")), url_decoded(once)]))
+
+
+def _size(roots: list[ir.Expression]) -> int:
+    return 1 + sum(1 + len(constant_text(part) or b"") // 256 for part in subexpressions(*roots))

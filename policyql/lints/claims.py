@@ -1,0 +1,82 @@
+"""Lints for a rule that claims more than its evidence shows, or asks for more than it needs."""
+
+import re
+
+from policyql.diagnostics import Report, quoted
+from policyql.lints.facts import Fact, Kind
+from policyql.lints.specificity import ENOUGH
+from policyql.lints.study import Study
+
+_BANNER_PARTS = frozenset(["server", "x-powered-by"])
+# Files that servers have no agreed content type for.
+_UNTYPED_FILE = (
+    rb"(?i)(?:\.(?:log|env|bak|old|orig|swp|sql|conf|cfg|ini|ya?ml|properties|key|pem)|/\.[\w.-]+)$"
+)
+
+
+def severity_from_fingerprint(study: Study, report: Report) -> None:
+    severity = study.rule.info.severity
+    if severity not in ("high", "critical"):
+        return
+    facts = study.routes.facts_without(lambda fact: _names_a_release(fact) or _is_behaviour(fact))
+    if banner := next((fact for fact in facts if fact.weight >= ENOUGH), None):
+        message = f"a `{severity}` finding can rest on a banner that only names the product"
+        help = "test the faulty behaviour or compare the version; for a fingerprint, write `severity: info`"
+        report.warning("severity-from-fingerprint", banner.test.span, message, help)
+
+
+def version_from_banner(study: Study, report: Report) -> None:
+    if study.rule.info.severity not in ("high", "critical") or not any(map(_names_a_release, study.facts)):
+        return
+
+    def excuses(fact: Fact) -> bool:
+        return _is_behaviour(fact) or (fact.kind is Kind.ABSENCE and _is_banner(fact))
+
+    if release := next(filter(_names_a_release, study.routes.facts_without(excuses)), None):
+        message = "distributions patch a server without changing the version in its banner"
+        help = (
+            "test the faulty behaviour, rule out banners with a distribution's suffix, or lower the severity"
+        )
+        report.note("version-from-banner", release.test.span, message, help)
+
+
+def needless_content_type(study: Study, report: Report) -> None:
+    def is_file_type(fact: Fact) -> bool:
+        if fact.kind is not Kind.SHAPE or not fact.holds or not fact.sought:
+            return False
+        is_type = fact.reading.parts <= {"content-type", "headers"}
+        return is_type and bool(re.search(_UNTYPED_FILE, fact.attempt.sent[0].target[-100:]))
+
+    types = list(filter(is_file_type, study.facts))
+    if len({fact.sought for fact in types}) != 1 or study.has_weak_route or Kind.MARKUP in study.kinds:
+        return
+    if b"?" not in types[0].attempt.sent[0].target and not study.routes.facts_without(is_file_type):
+        message = (
+            f"the content proves the finding, yet a file not served as {quoted(types[0].sought)} is missed"
+        )
+        help = 'remove this test; to rule out web pages, write `not content_type icontains "html"`'
+        report.note("needless-content-type", types[0].test.span, message, help)
+
+
+def _is_banner(fact: Fact) -> bool:
+    """What a server says of itself to anyone: a product header, or a greeting that nothing asked for."""
+    attempt, parts = fact.attempt, fact.reading.parts
+    if attempt.http is None:
+        sent = attempt.sent[0].body
+        is_greeting = not sent.strip() or sent.startswith(b"SSH-")
+        return is_greeting and bool(
+            re.search(rb"(?i)ssh|ftp|smtp|exim|220", fact.sought + fact.reading.selector)
+        )
+    if parts == {"headers"}:
+        return bool(re.match(rb"(?i)(?:server|x-powered-by):", fact.sought))
+    return bool(parts) and parts <= _BANNER_PARTS
+
+
+def _is_behaviour(fact: Fact) -> bool:
+    return fact.weight > 0 and not _is_banner(fact)
+
+
+def _names_a_release(fact: Fact) -> bool:
+    return fact.kind is Kind.VERSION or bool(
+        fact.weight and re.search(rb"[0-9]\\?\.[0-9\[(]", fact.sought[:200])
+    )

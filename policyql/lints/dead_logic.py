@@ -1,0 +1,222 @@
+"""Tests that are never true, or always true.
+
+The fold keeps, for each thing that is tested, the values it may have when the test is true and when it is
+false. An empty set on either side is dead logic.
+"""
+
+import re
+from collections.abc import Hashable, Sequence
+from itertools import islice
+from typing import NamedTuple
+
+from policyql import ir
+from policyql.diagnostics import Report, quoted
+from policyql.functions.text import lower, upper
+from policyql.ir.rule import DEFAULT_TIMEOUT
+from policyql.ir.walk import constant_text
+from policyql.lints.attempts import Attempt
+from policyql.lints.study import Study
+from policyql.lints.value_sets import TOP, Domain, Intervals, union
+from policyql.source import Span
+
+_MIRRORED = {"<": ">", "<=": ">=", ">": "<", ">=": "<="}
+_DIGEST_LENGTHS = {"md5": 32, "sha1": 40, "sha256": 64}
+_TRUTH = Domain((0,), (2,))
+# A chain of bool captures could otherwise carry every earlier test into each later one.
+_SUBJECTS_CARRIED = 16
+
+
+class Subject(NamedTuple):
+    identity: Hashable
+    domain: Domain
+    is_version: bool = False
+
+
+Limits = dict[Subject, Intervals]
+
+
+class Outcomes(NamedTuple):
+    when_true: Limits
+    when_false: Limits
+
+    def negated(self) -> "Outcomes":
+        return Outcomes(self.when_false, self.when_true)
+
+
+_UNKNOWN = Outcomes({}, {})
+
+
+def dead_logic(study: Study, report: Report) -> None:
+    for step in study.rule.steps:
+        for match in step.matches:
+            if isinstance(match.condition, ir.Constant):
+                help = "it reads nothing from the response; test `status`, `body` or a header, or remove it"
+                _report(report, match.condition.span, bool(match.condition.value), help)
+    _Fold(study, report).condition(study.rule.condition)
+
+
+class _Fold:
+    def __init__(self, study: Study, report: Report) -> None:
+        self._study = study
+        self._report = report
+        self._flags: dict[str, Outcomes] = {}
+        self._captured: dict[str, int] = {}
+
+    def condition(self, condition: ir.Condition) -> Outcomes:
+        """A step may go unanswered, so nothing follows from its being false."""
+        if isinstance(condition, ir.Branch):
+            operands = [self.condition(operand) for operand in condition.operands]
+            return self._join(condition.operator, operands, condition.span)
+        attempts = self._study.attempts[condition.step.name]
+        for capture in condition.step.captures:
+            self._captured[capture.name] = self._captured.get(capture.name, 0) + len(attempts)
+        outcomes = [self._attempt(attempt) for attempt in attempts]
+        if len(outcomes) != 1:
+            return _UNKNOWN
+        return Outcomes(outcomes[0].when_false if condition.negated else outcomes[0].when_true, {})
+
+    def _attempt(self, attempt: Attempt) -> Outcomes:
+        lines = []
+        for clause in attempt.step.clauses:
+            if isinstance(clause, ir.Match):
+                lines.append(self._test(clause.condition, attempt))
+            elif clause.value.type is ir.Type.BOOL:
+                found = self._test(clause.value, attempt)
+                kept = (dict(islice(limits.items(), _SUBJECTS_CARRIED)) for limits in found)
+                self._flags[clause.name] = Outcomes(*kept)
+        matches = attempt.step.matches
+        outcomes = self._join("and", lines, matches[-1].span) if matches else _UNKNOWN
+        # The step also fails when a capture is empty.
+        return Outcomes(outcomes.when_true, {}) if attempt.step.captures else outcomes
+
+    def _test(self, test: ir.Expression, attempt: Attempt) -> Outcomes:
+        match test:
+            case ir.Constant():
+                return _UNKNOWN
+            case ir.Not():
+                return self._test(test.operand, attempt).negated()
+            case ir.Logic():
+                return self._join(test.operator, [self._test(e, attempt) for e in test.operands], test.span)
+            case ir.Member():
+                options = [ir.Compare("==", test.subject, option, option.span) for option in test.options]
+                return self._join("or", [self._test(option, attempt) for option in options], test.span)
+            case ir.Variable() if self._captured.get(test.name) == 1 and self._flags.get(test.name):
+                return self._flags[test.name]
+            case ir.Compare(operator, subject, ir.Constant() as constant):
+                return self._comparison(subject, operator, constant, test.span, attempt)
+            case ir.Compare(operator, ir.Constant() as constant, subject):
+                return self._comparison(
+                    subject, _MIRRORED.get(operator, operator), constant, test.span, attempt
+                )
+            case ir.Compare(operator, left, right) if left == right and left.type is not ir.Type.VERSION:
+                _report(self._report, test.span, operator in ("==", "<=", ">="), "both sides are the same")
+                return _UNKNOWN
+            case ir.Search(operator, subject, ir.Constant(bytes(text))) if operator != "matches":
+                if not text:
+                    _report(
+                        self._report, test.span, True, "every text holds the empty string; write the text"
+                    )
+                elif operator != "icontains" and (help := _impossible_text(subject, text, whole=False)):
+                    _report(self._report, test.span, False, help)
+        truth = Subject((attempt, test), _TRUTH)
+        return Outcomes({truth: [((1,), (2,))]}, {truth: [((0,), (1,))]})
+
+    def _comparison(
+        self, tested: ir.Expression, operator: str, constant: ir.Constant, span: Span, attempt: Attempt
+    ) -> Outcomes:
+        is_version, text = tested.type is ir.Type.VERSION, constant_text(constant)
+        if is_version and not text:
+            _report(
+                self._report, span, False, 'a version with no digits equals nothing; write `version("1.2")`'
+            )
+            return _UNKNOWN
+        if text is not None and (help := _impossible_text(tested, text, whole=True)):
+            _report(self._report, span, operator == "!=", help)
+            return _UNKNOWN
+        domain, help = _domain(tested, attempt)
+        subject = Subject(self._identity(tested, attempt), domain, is_version)
+        true = domain.where(operator, constant)
+        false = domain.complement(true)
+        if true and false:
+            return Outcomes({subject: true}, {subject: false})
+        # `>= version("0")` asks whether there is a version at all.
+        if not (is_version and true):
+            _report(self._report, span, bool(true), help)
+        return _UNKNOWN
+
+    def _identity(self, tested: ir.Expression, attempt: Attempt) -> Hashable:
+        """A capture with one definition is the same value in every step."""
+        inner = tested.arguments[0] if isinstance(tested, ir.Call) and len(tested.arguments) == 1 else tested
+        is_shared = isinstance(inner, ir.Variable) and self._captured.get(inner.name, 1) == 1
+        return tested if is_shared else (attempt, tested)
+
+    def _join(self, operator: str, operands: Sequence[Outcomes], span: Span) -> Outcomes:
+        if len(operands) == 1:
+            return operands[0]
+        if operator == "or":
+            operands = [operand.negated() for operand in operands]
+        all_hold = _all_of([operand.when_true for operand in operands])
+        if dead := next((subject for subject, values in all_hold.items() if not values), None):
+            _report_clash(self._report, span, dead, always=operator == "or")
+            return _UNKNOWN
+        joined = Outcomes(all_hold, _one_of([operand.when_false for operand in operands]))
+        return joined.negated() if operator == "or" else joined
+
+
+def _all_of(operands: Sequence[Limits]) -> Limits:
+    found: dict[Subject, list[Intervals]] = {}
+    for limits in operands:
+        for subject, values in limits.items():
+            found.setdefault(subject, []).append(values)
+    return {s: sets[0] if len(sets) == 1 else s.domain.intersection(sets) for s, sets in found.items()}
+
+
+def _one_of(operands: Sequence[Limits]) -> Limits:
+    shared = [subject for subject in operands[0] if all(subject in limits for limits in operands[1:])]
+    return {subject: union(limits[subject] for limits in operands) for subject in shared}
+
+
+def _domain(tested: ir.Expression, attempt: Attempt) -> tuple[Domain, str]:
+    """The values that it can have, and help for a comparison that lies outside them."""
+    match tested:
+        case ir.Call("status"):
+            return Domain((100,), (1000,)), "a status code is between 100 and 999"
+        case ir.Call("length"):
+            return Domain((0,), TOP), "a length is never negative; write `> 0` to ask for some text"
+        case ir.Call("favicon_hash"):
+            return Domain((-(2**31),), (2**31,)), "the hash is a signed 32-bit number"
+        case ir.Call("elapsed"):
+            timeout = attempt.step.request.timeout or DEFAULT_TIMEOUT
+            help = f"an answer comes within the step's `timeout:`, which is {timeout / 1000:g}s"
+            return Domain((0,), (timeout,)), help
+    return _TRUTH if tested.type is ir.Type.BOOL else Domain(), "no version is below 0"
+
+
+def _impossible_text(subject: ir.Expression, text: bytes, whole: bool) -> str | None:
+    """Help, if the subject can never hold this text."""
+    function = subject.function if isinstance(subject, ir.Call) else ""
+    if function in ("lower", "upper") and text.isascii():
+        folded = lower(text) if function == "lower" else upper(text)
+        return None if folded == text else f"`{function}` leaves no such letters; write {quoted(folded)}"
+    if length := _DIGEST_LENGTHS.get(function):
+        fits = re.fullmatch(rb"[0-9a-f]*", text) and (len(text) == length or not whole)
+        return None if fits else f"`{function}` gives {length} lower-case hex digits"
+    return None
+
+
+def _report(report: Report, span: Span, always: bool, help: str) -> None:
+    report.warning("dead-logic", span, f"this test is {'always' if always else 'never'} true", help)
+
+
+def _report_clash(report: Report, span: Span, subject: Subject, always: bool) -> None:
+    if subject.is_version:
+        message = f"{'every' if always else 'no'} version is in this range"
+        help = 'write a range as `v >= version("1.2") and v < version("1.4")`, and join ranges with `or`'
+        report.warning("version-range", span, message, help)
+    elif always:
+        _report(report, span, True, "its alternatives cover every case; perhaps `and` was meant")
+    else:
+        message = "the tests that are required here contradict each other"
+        report.warning(
+            "dead-logic", span, message, "if either is enough, join them with `or`, or use `in [...]`"
+        )

@@ -1,0 +1,90 @@
+"""Lints for a route to a finding that holds too little evidence. Each names what the route rests on."""
+
+from math import inf
+
+from policyql import ir
+from policyql.diagnostics import Report, quoted
+from policyql.ir.walk import constant_text
+from policyql.lints.facts import Fact, Kind, accepts_anything
+from policyql.lints.specificity import ENOUGH
+from policyql.lints.study import Study, one_per_step
+
+_ADD_MARKER = 'also require text that only the affected product sends, with `and body contains "…"`'
+
+
+def status_only(study: Study, report: Report) -> None:
+    if facts := _resting_on(study, Kind.STATUS):
+        message = "a status code is enough for this rule to fire"
+    elif facts := _resting_on(study, Kind.SHAPE):
+        message = "a response's type or size is enough for this rule to fire"
+    else:
+        facts = _resting_on(study, Kind.NOTHING)[:1]
+        message = "any answer is enough for this rule to fire"
+    for fact in facts:
+        help = f"many servers answer every request alike; {_ADD_MARKER}"
+        report.warning("status-only", fact.test.span, message, help)
+
+
+def absence_only(study: Study, report: Report) -> None:
+    for fact in _resting_on(study, Kind.ABSENCE):
+        message = "the rule can fire on what a response lacks, with no evidence of what it holds"
+        report.warning("absence-only", fact.test.span, message, f"an empty answer passes too; {_ADD_MARKER}")
+
+
+def common_words(study: Study, report: Report) -> None:
+    for fact in _resting_on(study, Kind.TEXT):
+        message = f"the rule can fire on text as short or common as {_shown(fact)}"
+        help = (
+            "match a longer phrase, a field or a name that only the affected product sends;\n"
+            "a computed number should have at least six digits"
+        )
+        report.warning("common-words", fact.test.span, message, help)
+
+
+def wide_regex(study: Study, report: Report) -> None:
+    for test in study.expressions:
+        if isinstance(test, ir.Search) and test.operator == "matches":
+            pattern = constant_text(test.needle) or b""
+            if accepts_anything(pattern):
+                help = "make some part of it required: look for an empty alternative, or write `+` for `*`"
+                report.warning("wide-regex", test.needle.span, f"{quoted(pattern)} matches any text", help)
+    for fact in _resting_on(study, Kind.WILDCARD):
+        if not accepts_anything(fact.sought) or not isinstance(fact.test, ir.Search):
+            message = f"apart from its wildcards, {quoted(fact.sought)} asks only for short or common text"
+            help = "spell out more of the text, and keep each wildcard within its field, as in `[^:\\n]*`"
+            report.warning("wide-regex", fact.test.span, message, help)
+
+
+def version_without_product(study: Study, report: Report) -> None:
+    for fact in _resting_on(study, Kind.VERSION):
+        message = "this version is compared with nothing to show which product it belongs to"
+        help = "put the product's name in the pattern, as in `Acme/([0-9.]+)`, or match it as well"
+        report.warning("version-without-product", fact.test.span, message, help)
+
+
+def reflected_evidence(study: Study, report: Report) -> None:
+    for fact in _resting_on(study, Kind.ECHO):
+        message = f"{_shown(fact)} is in the request, so a server that repeats the request fires the rule"
+        help = (
+            "match something that the server must work out, such as `md5(nonce)` or the product of two\n"
+            "random numbers, or also require text that the request does not hold"
+        )
+        report.warning("reflected-evidence", fact.test.span, message, help)
+
+
+def _resting_on(study: Study, kind: Kind) -> list[Fact]:
+    """Facts of this kind on a route that is too light, and that has no higher kind to blame."""
+    if kind not in study.kinds or not study.has_weak_route:
+        return []
+    facts = study.routes.facts_on_routes(lambda fact: inf if fact.kind > kind else fact.weight, ENOUGH)
+    return one_per_step(facts, kind)
+
+
+def _shown(fact: Fact) -> str:
+    """A sample of a random value would mean nothing to the author."""
+    test = fact.test
+    if isinstance(test, ir.Search | ir.Compare):
+        sides = (test.needle,) if isinstance(test, ir.Search) else (test.left, test.right)
+        if not any(isinstance(side, ir.Constant) for side in sides):
+            return "this value"
+    return quoted(fact.sought)

@@ -1,0 +1,197 @@
+"""What one test, being true or false, shows about the server."""
+
+import re
+from enum import IntEnum
+from typing import NamedTuple
+
+from policyql import ir
+from policyql.functions.patterns import matches
+from policyql.functions.table import BUILTINS, Group
+from policyql.ir.walk import subexpressions
+from policyql.lints.attempts import Attempt
+from policyql.lints.readings import Reading, pattern_weight, text_weight
+from policyql.lints.regex_outline import outline
+from policyql.lints.samples import World
+from policyql.lints.specificity import ENOUGH, is_media_type
+from policyql.lints.vocabulary import FRAMING_HEADERS, USUAL_HEADERS
+
+LOCATION_PARTS = frozenset(["location", "headers"])
+_SCRIPT = rb"(?i)<script|\bon[a-z]{3,20} ?=|\b(?:alert|confirm|prompt)[(`]|javascript:"
+
+
+class Kind(IntEnum):
+    """A route with too little evidence is blamed on the highest of its kinds up to `ECHO`."""
+
+    # The step was answered, or the test reads no response.
+    NOTHING = 0
+    # Content type, size, or a quick answer.
+    SHAPE = 1
+    STATUS = 2
+    # True of an empty response.
+    ABSENCE = 3
+    TEXT = 4
+    WILDCARD = 5
+    VERSION = 6
+    ECHO = 7
+    # These are the point of a check, and have lints of their own.
+    MARKUP = 8
+    REDIRECT = 9
+    DELAY = 10
+    # A callback, or a comparison of two responses.
+    PROOF = 11
+
+
+class Fact(NamedTuple):
+    test: ir.Expression
+    holds: bool
+    reading: Reading
+    # The attempt whose response is tested.
+    attempt: Attempt
+    kind: Kind = Kind.NOTHING
+    weight: float = 0
+    # The text or pattern that is sought, with sample values.
+    sought: bytes = b""
+
+
+def judge(fact: Fact, info: ir.Info, empty: World) -> Fact:
+    """Fills in the kind and the weight. `empty` holds what each capture is when responses are empty."""
+    test, reading = fact.test, fact.reading
+    if not reading.parts:
+        return fact
+    if reading.parts == {"status"}:
+        return fact._replace(kind=Kind.STATUS)
+    if "called_back" in reading.parts:
+        return fact._replace(kind=Kind.PROOF, weight=ENOUGH)
+    if len(reading.attempts) > 1:
+        return _judge_comparison(fact)
+    is_true_when_empty = empty.value(test) == fact.holds
+    if "elapsed" in reading.parts:
+        is_delay = not is_true_when_empty and _grows_true(fact)
+        return fact._replace(kind=Kind.DELAY, weight=ENOUGH) if is_delay else fact._replace(kind=Kind.SHAPE)
+    fact = fact._replace(sought=_sought(fact))
+    if is_true_when_empty:
+        return _judge_absence(fact, info)
+    if reading.parts & LOCATION_PARTS and fact.attempt.redirects.is_sought(test, fact.holds, reading.parts):
+        return fact._replace(kind=Kind.REDIRECT, weight=ENOUGH)
+    fact = _judge_presence(fact, info)
+    return _judge_echo(fact, info) if _is_echoed(fact) else fact
+
+
+def accepts_anything(pattern: bytes) -> bool:
+    return not outline(pattern).text.strip() and all(matches(text, pattern) for text in (b"", b"\1 q\n<7"))
+
+
+def _grows_true(fact: Fact) -> bool:
+    """`elapsed > 0s` and the like ask for no delay."""
+    test = fact.test
+    limits = (test.left, test.right) if isinstance(test, ir.Compare) else ()
+    return not any(isinstance(limit, ir.Constant) and limit.value in (0, 1) for limit in limits)
+
+
+def _judge_comparison(fact: Fact) -> Fact:
+    if isinstance(fact.test, ir.Search):
+        if not fact.holds:
+            return fact._replace(kind=Kind.ABSENCE)
+        if fact.attempt.echo.value(fact.test):
+            return fact._replace(kind=Kind.ECHO, sought=_sought(fact))
+    return fact._replace(kind=Kind.PROOF, weight=ENOUGH)
+
+
+def _judge_absence(fact: Fact, info: ir.Info) -> Fact:
+    test, parts = fact.test, fact.reading.parts
+    if fact.holds and _is_pattern(test) and accepts_anything(fact.sought):
+        return fact._replace(kind=Kind.WILDCARD)
+    if parts <= FRAMING_HEADERS and info.severity != "info":
+        return fact._replace(kind=Kind.SHAPE)
+    # A missing header or cookie attribute is itself the finding of a modest rule.
+    if parts <= USUAL_HEADERS | {"header", "headers"} and info.severity in ("info", "low"):
+        return fact._replace(kind=Kind.ABSENCE, weight=ENOUGH)
+    return fact._replace(kind=Kind.ABSENCE)
+
+
+def _judge_presence(fact: Fact, info: ir.Info) -> Fact:
+    test, reading, sought = fact.test, fact.reading, fact.sought
+    is_text = isinstance(test, ir.Search) or (isinstance(test, ir.Compare) and _is_equality(fact))
+    if isinstance(test, ir.Compare) and test.left.type is ir.Type.VERSION:
+        # Only a weight that is enough by itself counts, or two bounds would count one pattern twice.
+        return fact._replace(kind=Kind.VERSION, weight=ENOUGH * (reading.weight >= ENOUGH))
+    if not is_text or not sought:
+        if info.severity == "info" and reading.parts <= USUAL_HEADERS - FRAMING_HEADERS:
+            return fact._replace(kind=Kind.TEXT, weight=ENOUGH)
+        if not reading.selector or reading.selector.decode("latin-1") in USUAL_HEADERS:
+            return fact._replace(kind=Kind.SHAPE)
+        kind = Kind.WILDCARD if reading.has_wildcard else Kind.TEXT
+        return fact._replace(kind=kind, weight=reading.weight, sought=reading.selector)
+    least = outline(sought) if _is_pattern(test) else None
+    if reading.parts <= {"content-type", "headers"} and is_media_type(least.text if least else sought):
+        return fact._replace(kind=Kind.SHAPE)
+    if least:
+        weight = pattern_weight(sought, reading)
+    else:
+        anchored = not isinstance(test, ir.Search) or test.operator in ("startswith", "endswith")
+        weight = text_weight(sought, reading, anchored)
+    if _is_size(test) or reading.parts == {"content-length"}:
+        return fact._replace(kind=Kind.SHAPE, weight=reading.weight)
+    kind = Kind.WILDCARD if least and least.has_wildcard else Kind.TEXT
+    return fact._replace(kind=kind, weight=weight + reading.weight)
+
+
+def _is_echoed(fact: Fact) -> bool:
+    """A pattern that is too weak anyway is not blamed on the echo that happens to satisfy it."""
+    http = fact.attempt.http
+    if fact.kind is Kind.SHAPE or (http and http.method in ("TRACE", "TRACK")):
+        return False
+    is_literal = isinstance(fact.test, ir.Search) and not _is_pattern(fact.test)
+    return (is_literal or fact.weight >= ENOUGH) and fact.attempt.echo.value(fact.test) == fact.holds
+
+
+def _judge_echo(fact: Fact, info: ir.Info) -> Fact:
+    """Markup that comes back unescaped is the very proof of an injection."""
+    text = outline(fact.sought).text if _is_pattern(fact.test) else fact.sought[:4096]
+    if fact.attempt.http and fact.reading.parts == {"body"}:
+        is_in_url = not any(sent.body for sent in fact.attempt.sent[:1])
+        if re.search(_SCRIPT, text) or (
+            re.search(rb"""[<>"']""", text) if _claims_injection(info) else is_in_url and _has_tag(text)
+        ):
+            return fact._replace(kind=Kind.MARKUP, weight=ENOUGH)
+    return fact._replace(kind=Kind.ECHO, weight=0)
+
+
+def _has_tag(text: bytes) -> bool:
+    return bool(re.search(rb"</?[A-Za-z]", text))
+
+
+def _claims_injection(info: ir.Info) -> bool:
+    described = " ".join((info.name, *info.tags, *info.cwe))
+    return bool(re.search(r"(?i)xss|cross.site.scripting|html.injection|\bcwe-(?:79|80)\b", described))
+
+
+def _sought(fact: Fact) -> bytes:
+    test, samples = fact.test, fact.attempt.samples
+    if isinstance(test, ir.Search):
+        return samples.text(test.needle)
+    if isinstance(test, ir.Compare) and test.left.type is not ir.Type.BOOL:
+        return samples.text(test.left if _reads_response(test.right) else test.right)
+    return b""
+
+
+def _reads_response(expression: ir.Expression) -> bool:
+    return any(
+        part.kind == "capture"
+        if isinstance(part, ir.Variable)
+        else isinstance(part, ir.Call) and BUILTINS[part.function].group is Group.RESPONSE
+        for part in subexpressions(expression)
+    )
+
+
+def _is_pattern(test: ir.Expression) -> bool:
+    return isinstance(test, ir.Search) and test.operator == "matches"
+
+
+def _is_equality(fact: Fact) -> bool:
+    return isinstance(fact.test, ir.Compare) and fact.test.operator == ("==" if fact.holds else "!=")
+
+
+def _is_size(test: ir.Expression) -> bool:
+    sides = (test.left, test.right) if isinstance(test, ir.Compare) else ()
+    return any(isinstance(side, ir.Call) and side.function == "length" for side in sides)

@@ -1,0 +1,73 @@
+"""Which parts of which responses an expression reads, through captures too."""
+
+from collections.abc import Iterable, Mapping
+from typing import NamedTuple
+
+from policyql import ir
+from policyql.functions.table import BUILTINS, Group
+from policyql.ir.walk import constant_text, operands_of
+from policyql.lints.attempts import Attempt
+from policyql.lints.regex_outline import outline
+from policyql.lints.samples import header_name
+from policyql.lints.specificity import ENOUGH, weight_of
+from policyql.lints.vocabulary import USUAL_HEADERS
+
+
+class Reading(NamedTuple):
+    # Response names such as "body", "called_back", a usual header's name, or "header" for any other.
+    parts: frozenset[str] = frozenset()
+    # Whose responses they are; at most two are kept.
+    attempts: tuple[Attempt, ...] = ()
+    # What it proves that the value is not empty, and the pattern, header or field that proves it.
+    weight: float = 0
+    selector: bytes = b""
+    has_wildcard: bool = False
+
+
+NOTHING = Reading()
+
+
+def read(expression: ir.Expression, attempt: Attempt, captures: Mapping[str, Reading]) -> Reading:
+    if isinstance(expression, ir.Constant):
+        return NOTHING
+    if isinstance(expression, ir.Variable):
+        return captures.get(expression.name, NOTHING) if expression.kind == "capture" else NOTHING
+    if isinstance(expression, ir.Call) and (
+        BUILTINS[expression.function].group is Group.RESPONSE or expression.function == "called_back"
+    ):
+        return _response(expression, attempt)
+    inner = _combined(read(operand, attempt, captures) for operand in operands_of(expression))
+    if isinstance(expression, ir.Call) and expression.function == "extract" and inner.parts:
+        pattern = constant_text(expression.arguments[1]) or b""
+        weight = max(inner.weight, pattern_weight(pattern, inner))
+        return Reading(inner.parts, inner.attempts, weight, pattern, outline(pattern).has_wildcard)
+    return inner
+
+
+def text_weight(text: bytes, subject: Reading, anchored: bool) -> float:
+    """A text proves more in a fixed place, or in a part as short as a title or one header."""
+    is_narrow = anchored or not subject.parts & {"body", "headers"}
+    return weight_of(text) * (2 if is_narrow else 1)
+
+
+def pattern_weight(pattern: bytes, subject: Reading) -> float:
+    least = outline(pattern)
+    return text_weight(least.text, subject, least.anchored)
+
+
+def _response(call: ir.Call, attempt: Attempt) -> Reading:
+    if (name := header_name(call)) is not None:
+        part, weight = (name, 0.0) if name in USUAL_HEADERS else ("header", ENOUGH)
+        return Reading(frozenset([part]), (attempt,), weight, name.encode("latin-1"))
+    path = (constant_text(call.arguments[0]) or b"") if call.function == "json" else b""
+    return Reading(frozenset([call.function]), (attempt,), weight_of(path), path)
+
+
+def _combined(readings: Iterable[Reading]) -> Reading:
+    found = [reading for reading in readings if reading.parts]
+    if len(found) < 2:
+        return found[0] if found else NOTHING
+    attempts = dict.fromkeys(attempt for reading in found for attempt in reading.attempts)
+    return max(found, key=lambda reading: reading.weight)._replace(
+        parts=frozenset().union(*(reading.parts for reading in found)), attempts=tuple(attempts)[:2]
+    )

@@ -1,0 +1,136 @@
+"""Trying expressions on made-up values.
+
+Every random value, input and target name gets a fixed sample. A lint can then put a response of its own
+choice into a test and fold it to true or false, however the test is spelt.
+"""
+
+import re
+from collections.abc import Callable, Mapping
+from zlib import crc32
+
+from policyql import ir
+from policyql.functions.table import BUILTINS, LOWER_CASE_LETTERS, Group
+from policyql.ir.build import TooLargeError
+from policyql.ir.rewrite import rewrite
+from policyql.ir.walk import constant_number, constant_text
+
+# Gives a response name, such as `body` or `header("Location")`, its value; None leaves it empty.
+Response = Callable[[ir.Call], ir.Value | None]
+
+HOST = b"scanned-host.internal"
+_FIXED: Mapping[str, ir.Value] = {
+    "target_url": b"https://%s:8443" % HOST,
+    "target_scheme": b"https",
+    "target_host": HOST + b":8443",
+    "target_hostname": HOST,
+    "target_port": 8443,
+    "callback_host": b"qzjxkvwcbn.callback.invalid",
+    "callback_url": b"http://qzjxkvwcbn.callback.invalid",
+}
+_EMPTY: Mapping[ir.Type, ir.Value] = {ir.Type.STRING: b"", ir.Type.VERSION: b"", ir.Type.BOOL: False}
+# Longer values of variables are replaced by a token, so that doubling one in a chain costs nothing.
+_LONGEST_VALUE = 2**21
+
+
+class World:
+    """Values for the variables and for one response. Names that it lacks are looked up in `outer`."""
+
+    def __init__(self, outer: "World | None" = None, response: Response = lambda _: None) -> None:
+        self._outer = outer
+        self._response = response
+        self._values: dict[str, ir.Value] = {}
+        self._room = _LONGEST_VALUE
+
+    @classmethod
+    def of(cls, rule: ir.Rule) -> "World":
+        """Samples for the inputs and lets, and an empty response."""
+        world = cls()
+        world._values = {given.name: given.default for given in rule.inputs if given.default}
+        for let in rule.lets:
+            world.define(let.name, let.value)
+        return world
+
+    def define(self, name: str, expression: ir.Expression) -> None:
+        value = self.value(expression, seed=name)
+        if isinstance(value, bytes) and len(value) > 4096:
+            self._room -= len(value)
+            if self._room < 0:
+                value = _random_text(name, 12)
+        self._values[name] = value
+
+    def value(self, expression: ir.Expression, seed: str = "") -> ir.Value:
+        if isinstance(expression, ir.Constant):
+            return expression.value
+        try:
+            folded = rewrite(expression, lambda part: self._sample(part, seed))
+        except TooLargeError:
+            return _EMPTY.get(expression.type, 0)
+        assert isinstance(folded, ir.Constant)
+        return folded.value
+
+    def text(self, expression: ir.Expression) -> bytes:
+        value = self.value(expression)
+        return value if isinstance(value, bytes) else b"%d" % value
+
+    def _sample(self, expression: ir.Expression, seed: str) -> ir.Expression:
+        if isinstance(expression, ir.Variable):
+            return ir.Constant(self._variable(expression), expression.type, expression.span)
+        if isinstance(expression, ir.Call):
+            return ir.Constant(self._call(expression, seed), expression.type, expression.span)
+        return expression
+
+    def _variable(self, variable: ir.Variable) -> ir.Value:
+        if variable.name in self._values:
+            return self._values[variable.name]
+        if self._outer:
+            return self._outer._variable(variable)
+        if variable.type is ir.Type.STRING:
+            return _random_text(variable.name, 12)
+        return _EMPTY.get(variable.type, 0)
+
+    def _call(self, call: ir.Call, seed: str) -> ir.Value:
+        group = BUILTINS[call.function].group
+        if group is Group.RANDOM:
+            return _random_value(call, f"{seed} {call.span.start}")
+        if group is Group.RESPONSE and (value := self._response(call)) is not None:
+            return True if call.type is ir.Type.BOOL else value
+        return _FIXED.get(call.function, _EMPTY.get(call.type, 0))
+
+
+def only_header(name: str, value: bytes) -> Response:
+    """A response that is empty but for one header."""
+    block = b"HTTP/1.1\r\n%s: %s\r\n" % (name.encode(), value)
+    return lambda call: (
+        block if call.function == "headers" else value if header_name(call) == name.lower() else None
+    )
+
+
+def header_name(call: ir.Call) -> str | None:
+    """In lower case, if the call reads one header."""
+    if call.function in ("header", "header_values", "has_header"):
+        return (constant_text(call.arguments[0]) or b"").decode("latin-1").lower()
+    return "content-type" if call.function == "content_type" else None
+
+
+def url_decoded(text: bytes) -> bytes:
+    """Decodes as servers do: a malformed escape stays as it is."""
+    if b"%" not in text:
+        return text
+    return re.sub(rb"%([0-9A-Fa-f]{2})", lambda escape: bytes([int(escape[1], 16)]), text)
+
+
+def _random_value(call: ir.Call, seed: str) -> ir.Value:
+    first = constant_number(call.arguments[0]) or 0
+    if call.function == "random_string":
+        return _random_text(seed, first, constant_text(call.arguments[-1]) or LOWER_CASE_LETTERS)
+    # From the middle half of the range, so that it has the usual number of digits.
+    width = (constant_number(call.arguments[1]) or 0) - first
+    return first + width // 4 + crc32(seed.encode()) % max(width // 2, 1)
+
+
+def _random_text(seed: str, length: int, alphabet: bytes = LOWER_CASE_LETTERS) -> bytes:
+    state, picked = crc32(seed.encode()), bytearray()
+    for _ in range(length):
+        state = (state * 1103515245 + 12345) % 2**31
+        picked.append(alphabet[(state >> 12) % len(alphabet)])
+    return bytes(picked)

@@ -1,0 +1,48 @@
+"""How unlikely a text is to turn up on an unrelated server.
+
+Weights add up along a route, so several weak texts that are all required can be enough together.
+"""
+
+import re
+
+from policyql.lints.vocabulary import COMMON, FILLER, MEDIA_WORDS, STOCK_PHRASES
+
+ENOUGH = 5.0
+
+_TOKEN = rb"[a-z]+|[0-9]+(?:\.[0-9]+)*|[^\t\n\r -~]"
+_LONG = 200
+
+
+def weight_of(text: bytes) -> float:
+    """From 0 to `ENOUGH`."""
+    if len(text) > _LONG:
+        return ENOUGH
+    tokens = re.findall(_TOKEN, text.lower())
+    if b" ".join(tokens) in STOCK_PHRASES:
+        return 1
+    marks = len(re.sub(rb"[\w\s]|[^ -~]", b"", text)) + text.count(b"_")
+    if not tokens:
+        return min(marks / 2, ENOUGH)
+    weight = sum(_token_weight(token, in_phrase=len(tokens) > 1) for token in tokens)
+    if len(tokens) > 1 and all(token in FILLER for token in tokens):
+        weight /= 2
+    return min(weight + (marks > 0), ENOUGH)
+
+
+def is_media_type(text: bytes) -> bool:
+    """Whether the text is all or part of a content type that any server may send."""
+    tokens = re.findall(_TOKEN, text[:_LONG].lower())
+    return bool(tokens) and all(token in MEDIA_WORDS for token in tokens)
+
+
+def _token_weight(token: bytes, in_phrase: bool) -> float:
+    if token in COMMON:
+        return 2 if in_phrase and token not in FILLER else 1
+    if token.isalpha():
+        return ENOUGH if len(token) > 3 else len(token)
+    if token.isdigit():
+        return ENOUGH if len(token) > 5 else 2 if len(token) > 2 else 1
+    if token[:1].isdigit():
+        return ENOUGH if token.count(b".") > 2 else 1
+    # One byte that is not printable ASCII.
+    return 1.5
