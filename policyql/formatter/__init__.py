@@ -1,12 +1,15 @@
 """The one layout of PolicyQL text."""
 
+from policyql.diagnostics import Report
+from policyql.formatter.authored import AuthoredWriter
 from policyql.formatter.expressions import ExpressionWriter
 from policyql.formatter.items import write_file
 from policyql.formatter.literals import string_literal
 from policyql.formatter.page import Page
-from policyql.syntax import nodes
+from policyql.source import Source
+from policyql.syntax import nodes, parse
 
-__all__ = ["format_item", "format_tree", "string_literal"]
+__all__ = ["format_item", "format_source", "format_tree", "string_literal"]
 
 
 def format_tree(tree: nodes.File) -> str:
@@ -22,3 +25,27 @@ def format_item(item: nodes.Item) -> str:
     """One item of a rule, such as a test, indented as it stands in the rule."""
     lines = format_tree(nodes.File((nodes.Rule(nodes.Name("r"), (item,)),))).split("\n")
     return "\n".join([*lines[1:-2], ""])
+
+
+def format_source(source: Source, report: Report) -> str | None:
+    """Lays out PolicyQL text with its comments. After a syntax error or a refusal, the result is None."""
+    tree = parse(source, report)
+    if report.error_count:
+        return None
+    text = write_file(AuthoredWriter(source, tree), tree)
+    if text != source.text and (change := _change(tree, text)):
+        help = "the file is left as it is; simplify the rule, or report this if it is an ordinary one"
+        report.error("cannot-format", tree.rules[0].id.span, f"formatting this file would {change}", help)
+        return None
+    return text
+
+
+def _change(tree: nodes.File, text: str) -> str | None:
+    """How `text` fails to read back as `tree`."""
+    report = Report(Source(text))
+    again = parse(report.source, report)
+    if report.error_count:
+        return f"cause an error: {report.diagnostics[0].message}"
+    if again.rules != tree.rules:
+        return "change its meaning"
+    return "change its comments" if again.comments != tree.comments else None

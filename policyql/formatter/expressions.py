@@ -19,7 +19,7 @@ class ExpressionWriter:
         self.page = page
 
     def write(self, parts: Sequence[Piece], depth: int, tail: int = 0) -> None:
-        """Continues the current line. Chains go on at `depth + 1`; `tail` characters will follow."""
+        """Continues the current line. Further lines are indented past `depth`; `tail` characters will follow."""
         for index, part in enumerate(parts, 1):
             if isinstance(part, str):
                 self.page.write(part)
@@ -74,10 +74,10 @@ class ExpressionWriter:
             case nodes.Logic():
                 self._chain(expression, depth + 1, tail)
             case nodes.ListOf(items):
-                self._rows("[]", [(item.span.start, [item]) for item in items], expression.span.end)
+                self._rows("[]", [(item.span.start, [item]) for item in items], expression.span.end, depth)
             case nodes.Mapping(entries):
                 rows = [(key.span.start, [key, ": ", value]) for key, value in entries]
-                self._rows("{}", rows, expression.span.end)
+                self._rows("{}", rows, expression.span.end, depth)
             case _:
                 self.write(pieces(expression), depth, tail)
 
@@ -88,8 +88,7 @@ class ExpressionWriter:
                 self.page.write(f"{chain.operator} ")
             self.write(logic_operand(operand), depth, tail if index == len(chain.operands) - 1 else 0)
 
-    def _rows(self, brackets: str, rows: Sequence[tuple[int, Sequence[Piece]]], end: int) -> None:
-        depth = self.page.depth
+    def _rows(self, brackets: str, rows: Sequence[tuple[int, Sequence[Piece]]], end: int, depth: int) -> None:
         self.page.write(brackets[0])
         for start, row in rows:
             self.page.break_before(start, depth + 1)

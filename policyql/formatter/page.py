@@ -16,7 +16,6 @@ class Page:
         self._source = source
         self._waiting = deque(comments)
         self._lines: list[str] = []
-        self.depth = 0
 
     def write(self, text: str) -> None:
         self._lines[-1] += text
@@ -41,7 +40,6 @@ class Page:
             self.new_line(depth, self._waiting.popleft().text.rstrip())
 
     def new_line(self, depth: int, text: str = "") -> None:
-        self.depth = depth
         self._lines.append(INDENT * depth + text)
 
     def blank_line(self) -> None:
