@@ -47,5 +47,23 @@ Message: TypeAlias = HttpMessage | TcpMessage
 Server: TypeAlias = Callable[[Message], Answer | None]
 
 
+def header_values(headers: Headers, name: str) -> list[bytes]:
+    name = name.lower()
+    return [value for key, value in headers if key.lower() == name]
+
+
 def first_header(headers: Headers, name: str) -> bytes:
-    return next((value for key, value in headers if key.lower() == name.lower()), b"")
+    values = header_values(headers, name)
+    return values[0] if values else b""
+
+
+def without_headers(headers: Headers, *lower_case_names: str) -> Headers:
+    return tuple([header for header in headers if header[0].lower() not in lower_case_names])
+
+
+def payload_of(message: Message) -> bytes:
+    """The bytes of a request, but for the headers that a client adds by itself."""
+    if isinstance(message, TcpMessage):
+        return message.data
+    lines = b"".join(b"%b: %b\r\n" % (name.encode(), value) for name, value in message.headers)
+    return b"%b %b HTTP/1.1\r\n%b\r\n%b" % (message.method.encode(), message.target, lines, message.body)

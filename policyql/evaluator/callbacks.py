@@ -1,0 +1,21 @@
+"""A server can call back only a host that it was told of."""
+
+from policyql.evaluator.messages import Message, payload_of
+from policyql.functions.codecs import base64, hex_encode
+
+
+def carries_callback(message: Message, host: bytes) -> bool:
+    """Whether the host can be read from the request: as it is, or percent-, base64- or hex-encoded."""
+    from urllib.parse import unquote_to_bytes
+
+    sent = payload_of(message)
+    readable = (sent + b"\n" + unquote_to_bytes(unquote_to_bytes(sent))).lower()
+    once = _encodings(host)
+    twice = [form for encoded in once for form in _encodings(encoded)]
+    return any(form.lower() in readable for form in (host, *once, *twice))
+
+
+def _encodings(text: bytes) -> list[bytes]:
+    """Base64 depends on what comes before, so each alignment gives the groups that lie wholly in `text`."""
+    aligned = [text[skipped:] for skipped in range(3)]
+    return [hex_encode(text), *(base64(part[: len(part) // 3 * 3]) for part in aligned)]

@@ -1,0 +1,202 @@
+"""Sends a step's request as a scanner does: base path, encoding, cookies, redirects and the time limit."""
+
+import re
+from typing import NamedTuple
+
+from policyql import ir
+from policyql.evaluator.callbacks import carries_callback
+from policyql.evaluator.cookies import CookieJar, SetCookie, cookies_set_by
+from policyql.evaluator.messages import (
+    Answer,
+    Headers,
+    HttpMessage,
+    Server,
+    TcpMessage,
+    first_header,
+    without_headers,
+)
+from policyql.evaluator.responses import Response, as_received
+from policyql.evaluator.scan import Scan
+from policyql.evaluator.trace import Exchange
+from policyql.evaluator.urls import Url, parse_url, resolve
+from policyql.evaluator.values import Scope
+from policyql.functions.paths import encode_request_target
+from policyql.ir.rule import DEFAULT_MAX_REDIRECTS, DEFAULT_TIMEOUT
+
+# Even an instant answer takes some milliseconds, so `elapsed > 6s` holds after `delay: 6s`.
+LATENCY = 1
+REDIRECT_STATUSES = (301, 302, 303, 307, 308)
+_ABOUT_THE_BODY = (
+    "content-encoding",
+    "content-language",
+    "content-length",
+    "content-location",
+    "content-type",
+)
+_CREDENTIALS = (
+    "authorization",
+    "cookie",
+    "cookie2",
+    "proxy-authenticate",
+    "proxy-authorization",
+    "www-authenticate",
+)
+_NO_ANSWER = "no answer"
+
+
+class Fetched(NamedTuple):
+    exchanges: list[Exchange]
+    # The response to judge, or why there is none.
+    response: Response | str
+
+
+class Client:
+    """Lives for one scan, because cookies carry from step to step."""
+
+    def __init__(self, server: Server, scan: Scan) -> None:
+        self._server = server
+        self._target = parse_url(scan.url)
+        self._callback_host = scan.callback_host
+        self._jar = CookieJar()
+
+    def fetch(self, request: ir.HttpRequest | ir.TcpRequest, scope: Scope) -> Fetched:
+        if isinstance(request, ir.TcpRequest):
+            return self._converse(request, scope)
+        headers = tuple(
+            [(header.name, scope.value(header.value).strip(b" \t")) for header in request.headers]
+        )
+        for name, value in headers:
+            if re.search(rb"[\x00-\x08\x0a-\x1f\x7f]", value):
+                return Fetched([], f"not sent, because the header {name} holds a control character")
+        url = self._target._replace(
+            target=request_target(self._target.path, scope.value(request.path), request)
+        )
+        body = b"" if request.body is None else scope.value(request.body)
+        return self._follow(request, _Hop(request.method, url, headers, body))
+
+    def _converse(self, request: ir.TcpRequest, scope: Scope) -> Fetched:
+        port = self._target.named_port or request.port or self._target.port
+        timeout = request.timeout or DEFAULT_TIMEOUT
+        message = TcpMessage(
+            b"".join(map(scope.value, request.sends)), port, request.tls, timeout, request.wait
+        )
+        answer = self._server(message)
+        if answer is None:
+            return Fetched([Exchange(message, None)], _NO_ANSWER)
+        if answer.delay + LATENCY > timeout:
+            # The connection was accepted, so the step is answered: by a peer that stayed silent.
+            answer = answer._replace(body=b"")
+        exchanges = [Exchange(message, answer)]
+        return Fetched(exchanges, self._response(answer, answer.delay + LATENCY, exchanges))
+
+    def _follow(self, request: ir.HttpRequest, first: "_Hop") -> Fetched:
+        timeout = request.timeout or DEFAULT_TIMEOUT
+        hops_allowed = DEFAULT_MAX_REDIRECTS if request.max_redirects is None else request.max_redirects
+        if request.verbatim or request.redirects == "none":
+            hops_allowed = 0
+        exchanges: list[Exchange] = []
+        hop, elapsed = first, 0
+        while True:
+            cookies = [] if request.verbatim else self._jar.pairs_for(hop.addressee)
+            message = hop.message(cookies, timeout - elapsed, 0 if exchanges else request.wait)
+            answer = self._server(message)
+            if answer is None or (elapsed := elapsed + answer.delay + LATENCY) > timeout:
+                late = f"no answer within the timeout of {timeout / 1000:g}s"
+                return Fetched([*exchanges, Exchange(message, None)], _NO_ANSWER if answer is None else late)
+            answer = as_received(answer, hop.method)
+            exchanges.append(Exchange(message, answer))
+            received = [] if request.verbatim else cookies_set_by(answer.headers)
+            if received:
+                self._jar.store(hop.addressee, received)
+            if answer.status not in REDIRECT_STATUSES or len(exchanges) > hops_allowed:
+                break
+            if not (location := first_header(answer.headers, "Location")):
+                break
+            try:
+                destination = resolve(hop.url, location)
+            except ValueError:
+                return Fetched(exchanges, "the redirect's Location is not a URL")
+            if request.redirects == "same_host" and destination.site != first.addressee.site:
+                break
+            if not destination.is_http:
+                return Fetched(exchanges, "the redirect does not lead to an HTTP server")
+            hop = hop.redirected(answer.status, location, destination, received, first.url)
+        return Fetched(exchanges, self._response(answer, elapsed, exchanges))
+
+    def _response(self, answer: Answer, elapsed: int, exchanges: list[Exchange]) -> Response:
+        protocols = [
+            protocol
+            for message, each in exchanges
+            if each and each.callbacks and carries_callback(message, self._callback_host)
+            for protocol in each.callbacks
+        ]
+        return Response(answer, elapsed, frozenset(protocols))
+
+
+def request_target(base: bytes, path: bytes, request: ir.HttpRequest) -> bytes:
+    """The path and query on the wire. Whatever `path` holds, it cannot change the host."""
+    base = b"" if request.root else base
+    if path:
+        base = base.removesuffix(b"/")
+    target = base + (path if path[:1] in (b"", b"/", b"?") else b"/" + path)
+    if not target.startswith(b"/"):
+        target = b"/" + target
+    return target if request.verbatim else encode_request_target(target)
+
+
+class _Hop(NamedTuple):
+    """A request before the client adds Host, Referer and the jar's cookies."""
+
+    method: str
+    url: Url
+    headers: Headers
+    body: bytes
+    referer: bytes = b""
+
+    @property
+    def addressee(self) -> Url:
+        """The URL that cookies and `same_host` go by: a Host header overrides the host."""
+        if host := first_header(self.headers, "Host"):
+            try:
+                return parse_url(f"{self.url.scheme}://{host.decode()}")._replace(target=self.url.target)
+            except ValueError:
+                pass
+        return self.url
+
+    def message(self, cookies: list[bytes], timeout: int, wait: int) -> HttpMessage:
+        headers = self.headers
+        if not first_header(headers, "Host"):
+            headers = (("Host", self.url.host.encode()), *without_headers(headers, "host"))
+        if self.referer and not first_header(headers, "Referer"):
+            headers = (*without_headers(headers, "referer"), ("Referer", self.referer))
+        if cookies:
+            pairs = filter(None, [first_header(headers, "Cookie"), *cookies])
+            headers = (*without_headers(headers, "cookie"), ("Cookie", b"; ".join(pairs)))
+        return HttpMessage(self.method, self.url.target, headers, self.body, self.url.origin, timeout, wait)
+
+    def redirected(
+        self, status: int, location: bytes, to: Url, received: list[SetCookie], start: Url
+    ) -> "_Hop":
+        method, headers, body = self.method, _without_cookies(self.headers, received), self.body
+        if status < 307:
+            method = "HEAD" if method == "HEAD" else "GET"
+            headers, body = without_headers(headers, *_ABOUT_THE_BODY), b""
+        if re.match(rb"[A-Za-z][A-Za-z0-9+.-]*:", location):
+            headers = without_headers(headers, "host")
+        if not f".{to.hostname}".endswith(f".{start.hostname}"):
+            headers = without_headers(headers, *_CREDENTIALS)
+        downgraded = (self.url.scheme, to.scheme) == ("https", "http")
+        return _Hop(
+            method, to, headers, body, b"" if downgraded else self.url.origin.encode() + self.url.target
+        )
+
+
+def _without_cookies(headers: Headers, received: list[SetCookie]) -> Headers:
+    """A cookie that a redirect sets replaces the one of that name in the rule's own Cookie header."""
+    names = {cookie.name for cookie in received}
+    own = [pair.strip() for pair in first_header(headers, "Cookie").split(b";")]
+    kept = [pair for pair in own if pair.partition(b"=")[0] not in names]
+    if len(kept) == len(own):
+        return headers
+    rest = without_headers(headers, "cookie")
+    return (*rest, ("Cookie", b"; ".join(sorted(kept)))) if kept else rest

@@ -1,0 +1,126 @@
+"""The server, the scan and the expectations that a `test` block describes."""
+
+from collections import ChainMap
+from collections.abc import Callable, Mapping
+from typing import TypeAlias
+
+from policyql import ir
+from policyql.diagnostics import quoted
+from policyql.evaluator.messages import Answer, HttpMessage, Message, first_header
+from policyql.evaluator.scan import SIMULATED_ORIGIN, Scan, opening_scope
+from policyql.evaluator.urls import parse_url
+from policyql.evaluator.values import EvaluationError, Scope, Seen
+from policyql.functions.paths import encode_path, encode_request_target
+from policyql.ir.walk import constant_text
+
+# Gives the bytes for `file("name")`, or raises OSError.
+ReadFile: TypeAlias = Callable[[str], bytes]
+
+
+def scan_for_test(test: ir.Test, origin: str = SIMULATED_ORIGIN, seed: int = 0) -> Scan:
+    base = test.base if test.base[:1] in (b"", b"/") else b"/" + test.base
+    return Scan(origin + encode_path(base).decode(), dict(test.inputs), seed)
+
+
+class ScriptedServer:
+    """A `Server` that answers as a test says. Several threads may call it at once.
+
+    It stands for every host that a redirect may lead to. Making one reads the test's files, and raises
+    `EvaluationError` if one cannot be read.
+    """
+
+    def __init__(self, rule: ir.Rule, test: ir.Test, scan: Scan, read_file: ReadFile | None = None) -> None:
+        self._test = test
+        self._base = parse_url(scan.url).path
+        self._opening = opening_scope(rule, scan)
+        self._files = _read_files(test, read_file)
+        # The positions of the replies that have fitted a request.
+        self.used: set[int] = set()
+
+    def __call__(self, message: Message) -> Answer | None:
+        scope = Scope(self._opening.variables, lambda name, argument: self._read(message, name, argument))
+        for position, reply in enumerate(self._test.replies):
+            if self._fits(reply, message, scope):
+                self.used.add(position)
+                return _answer(reply, scope)
+        # For tcp this is a connection that is accepted and closed with nothing sent.
+        return Answer(404)
+
+    def lookup(self, name: str, argument: bytes) -> ir.Value:
+        """The built-ins that a test can read without a request."""
+        return self._files[argument] if name == "file" else self._opening.lookup(name, argument)
+
+    @property
+    def variables(self) -> Mapping[str, ir.Value]:
+        return self._opening.variables
+
+    def _fits(self, reply: ir.Reply, message: Message, scope: Scope) -> bool:
+        if reply.kind != "otherwise" and (reply.kind == "http") != isinstance(message, HttpMessage):
+            return False
+        if isinstance(message, HttpMessage) and reply.path is not None:
+            path = scope.value(reply.path) or self._base
+            if reply.method != message.method or not path_fits(path, message.target):
+                return False
+        return reply.when is None or bool(scope.value(reply.when))
+
+    def _read(self, message: Message, name: str, argument: bytes) -> ir.Value:
+        request = message if isinstance(message, HttpMessage) else HttpMessage("", b"", body=message.data)
+        match name:
+            case "request_path":
+                return request.target.partition(b"?")[0]
+            case "request_query":
+                return request.target.partition(b"?")[2]
+            case "request_body":
+                return request.body
+            case "request_header":
+                return first_header(request.headers, argument.decode("latin-1"))
+        return self.lookup(name, argument)
+
+
+def path_fits(written: bytes, received: bytes) -> bool:
+    """The path of an `on` is the whole path that the server sees, as sent or as a step would spell it."""
+    if not written.startswith(b"/"):
+        written = b"/" + written
+    if b"?" not in written:
+        received = received.partition(b"?")[0]
+    return received == written or received == encode_request_target(written)
+
+
+def unmet_expectations(
+    rule: ir.Rule, test: ir.Test, server: ScriptedServer, reported: Mapping[str, ir.Value]
+) -> list[tuple[ir.Expression, Seen]]:
+    """Each `expect` that is false of the reported captures, with the values that it saw."""
+    empty: Mapping[ir.Type, ir.Value] = {ir.Type.BOOL: False, ir.Type.INT: 0, ir.Type.DURATION: 0}
+    captures = {name.name: reported.get(name.name, empty.get(name.type, b"")) for name in rule.reported}
+    scope = Scope(ChainMap(captures, dict(server.variables)), server.lookup)
+    checked: list[tuple[ir.Expression, Seen]] = [(expect, []) for expect in test.expects]
+    return [(expect, seen) for expect, seen in checked if not scope.value(expect, seen)]
+
+
+def _answer(reply: ir.Reply, scope: Scope) -> Answer | None:
+    if reply.drop:
+        return None
+    return Answer(
+        200 if reply.status is None else scope.value(reply.status),
+        tuple([(header.name, scope.value(header.value)) for header in reply.headers]),
+        b"" if reply.body is None else scope.value(reply.body),
+        0 if reply.delay is None else max(scope.value(reply.delay), 0),
+        reply.callbacks,
+    )
+
+
+def _read_files(test: ir.Test, read_file: ReadFile | None) -> dict[bytes, bytes]:
+    files: dict[bytes, bytes] = {}
+    for call in test.walk():
+        if not isinstance(call, ir.Call) or call.function != "file":
+            continue
+        name = constant_text(call.arguments[0]) or b""
+        if read_file is None:
+            raise EvaluationError(f"cannot read {quoted(name)}: no files can be read here", call.span)
+        try:
+            if name not in files:
+                files[name] = read_file(name.decode(errors="surrogateescape"))
+        except OSError as error:
+            reason = (error.strerror or str(error)).lower()
+            raise EvaluationError(f"cannot read {quoted(name)}: {reason}", call.span) from None
+    return files

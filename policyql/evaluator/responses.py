@@ -1,0 +1,68 @@
+"""What `status`, `body`, `header` and the other response names read."""
+
+from typing import NamedTuple
+
+from policyql import ir
+from policyql.evaluator.messages import Answer, first_header, header_values
+from policyql.functions.json_field import json_field
+from policyql.functions.text import title_of
+
+
+class Response(NamedTuple):
+    answer: Answer
+    # Milliseconds from the step's first request to the last headers.
+    elapsed: int
+    # The protocols by which the callback host was contacted.
+    callbacks: frozenset[str]
+
+    def read(self, name: str, argument: bytes) -> ir.Value | None:
+        """None for a name that is not about the response."""
+        answer = self.answer
+        match name:
+            case "body":
+                return answer.body
+            case "status":
+                return answer.status
+            case "header":
+                return first_header(answer.headers, argument.decode("latin-1"))
+            case "content_type":
+                return first_header(answer.headers, "Content-Type")
+            case "header_values":
+                return b"\n".join(header_values(answer.headers, argument.decode("latin-1")))
+            case "has_header":
+                return bool(header_values(answer.headers, argument.decode("latin-1")))
+            case "headers":
+                return head_of(answer)
+            case "title":
+                return title_of(answer.body)
+            case "json":
+                return json_field(answer.body, argument)
+            case "elapsed":
+                return self.elapsed
+            case "called_back":
+                return argument.decode() in self.callbacks if argument else bool(self.callbacks)
+        return None
+
+
+def as_received(answer: Answer, method: str) -> Answer:
+    """What a client makes of an answer: header values are trimmed, and some responses have no body."""
+    headers = tuple([(name, value.strip(b" \t")) for name, value in answer.headers])
+    bodiless = method == "HEAD" or answer.status in (204, 304) or answer.status < 200
+    return Answer(answer.status, headers, b"" if bodiless else answer.body, answer.delay, answer.callbacks)
+
+
+def head_of(answer: Answer) -> bytes:
+    """The status line and the header lines, with names cased and sorted as Go prints them."""
+    named = [("-".join(map(str.capitalize, name.split("-"))), value) for name, value in answer.headers]
+    named.sort(key=lambda header: header[0])
+    lines = b"".join(b"%b: %b\r\n" % (name.encode(), value) for name, value in named)
+    return f"HTTP/1.1 {answer.status} {reason_phrase(answer.status)}\r\n".encode() + lines + b"\r\n"
+
+
+def reason_phrase(status: int) -> str:
+    from http import HTTPStatus
+
+    try:
+        return HTTPStatus(status).phrase
+    except ValueError:
+        return "Status"

@@ -1,0 +1,70 @@
+"""What a rule is given besides the server's answers, and the values that follow from it."""
+
+from collections.abc import Mapping
+from types import MappingProxyType
+from typing import NamedTuple
+
+from policyql import ir
+from policyql.evaluator.urls import parse_url
+from policyql.evaluator.values import Scope
+from policyql.functions.table import LOWER_CASE_LETTERS
+from policyql.ir.rewrite import rewrite
+from policyql.ir.walk import constant_number, constant_text
+
+# Loopback, so that a test means the same when it is served to a real scanner.
+SIMULATED_ORIGIN = "http://127.0.0.1"
+
+
+class Scan(NamedTuple):
+    """One run against one target. The same scan always draws the same random values."""
+
+    # Scheme, host and base path.
+    url: str = SIMULATED_ORIGIN
+    inputs: Mapping[str, bytes] = MappingProxyType({})
+    seed: int = 0
+    callback_host: bytes = b"c7k2q9x4m1v8z3b6.callback.test"
+
+
+def missing_inputs(rule: ir.Rule, scan: Scan) -> tuple[str, ...]:
+    return tuple(each.name for each in rule.inputs if each.default is None and each.name not in scan.inputs)
+
+
+def opening_scope(rule: ir.Rule, scan: Scan) -> Scope:
+    """The target, the inputs and the lets. A missing input reads as empty."""
+    url = parse_url(scan.url)
+    names: dict[str, ir.Value] = {
+        "target_url": url.origin.encode() + url.path.removesuffix(b"/"),
+        "target_scheme": url.scheme.encode(),
+        "target_host": url.host.encode(),
+        "target_hostname": url.hostname.encode(),
+        "target_port": url.port,
+        "callback_host": scan.callback_host,
+        "callback_url": b"http://" + scan.callback_host,
+    }
+    inputs = {each.name: scan.inputs.get(each.name, each.default or b"") for each in rule.inputs}
+    variables: dict[str, ir.Value] = dict(inputs)
+    scope = Scope(variables, lambda name, _: names[name])
+    for let in rule.lets:
+        variables[let.name] = scope.value(drawn(let, scan.seed))
+    return scope
+
+
+def drawn(let: ir.Let, seed: int) -> ir.Expression:
+    """The let's expression with its random values chosen. They depend on the seed and its name alone."""
+    from random import Random
+
+    source = Random(f"{seed} {let.name}")
+
+    def draw(expression: ir.Expression) -> ir.Expression:
+        value: ir.Value
+        match expression:
+            case ir.Call("random_int", (low, high)):
+                value = source.randrange(constant_number(low) or 0, constant_number(high) or 0)
+            case ir.Call("random_string", (length, *alphabet)):
+                letters = (alphabet and constant_text(alphabet[0])) or LOWER_CASE_LETTERS
+                value = bytes(source.choices(letters, k=constant_number(length) or 0))
+            case _:
+                return expression
+        return ir.Constant(value, expression.type, expression.span)
+
+    return rewrite(let.value, draw)
