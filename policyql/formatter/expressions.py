@@ -19,7 +19,7 @@ class ExpressionWriter:
         self.page = page
 
     def write(self, parts: Sequence[Piece], depth: int, tail: int = 0) -> None:
-        """Continues the current line. Further lines are indented past `depth`; `tail` characters will follow."""
+        """Continues the current line. Further lines go past `depth`; `tail` characters will follow."""
         for index, part in enumerate(parts, 1):
             if isinstance(part, str):
                 self.page.write(part)

@@ -46,7 +46,8 @@ def test_expressions(written, expected):
 
 def test_blank_lines_follow_the_kinds_of_items_and_order_is_kept():
     lays_out(
-        'severity: low,\n\n\nname: "n", input u let a = 1 tcp s { port: 1 } http t for a,b in [[1,2]] { GET "/" }'
+        'severity: low,\n\n\nname: "n", input u let a = 1 tcp s { port: 1 } http t for a,b in [[1,2]]'
+        ' { GET "/" }'
         ' condition: s and t report a,b test "x" fires { on tcp { body: "a" } } test "y" silent { }'
         ' test "z" silent { otherwise { status: 1 body: "a" } } metadata: {"a":1 "b":true}',
         """

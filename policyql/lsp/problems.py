@@ -1,0 +1,56 @@
+"""The compiler's diagnostics and fixes in the protocol's terms."""
+
+from collections.abc import Iterable
+
+from lsprotocol import types
+
+from policyql.diagnostics import Diagnostic, Edit, quoted
+from policyql.lsp.positions import Positions
+from policyql.source import Span
+
+_SEVERITIES = {
+    "error": types.DiagnosticSeverity.Error,
+    "warning": types.DiagnosticSeverity.Warning,
+    "note": types.DiagnosticSeverity.Information,
+}
+
+
+def to_protocol(found: Diagnostic, positions: Positions) -> types.Diagnostic:
+    return types.Diagnostic(
+        range=positions.range(_span(found, positions)),
+        message=f"{found.message}\nhelp: {found.help}" if found.help else found.message,
+        severity=_SEVERITIES[found.severity],
+        code=found.code,
+        source="policyql",
+    )
+
+
+def quick_fixes(
+    diagnostics: Iterable[Diagnostic], selection: Span, uri: str, positions: Positions
+) -> list[types.CodeAction]:
+    """The fixes of the diagnostics that touch the selection. Only a safe one is marked as preferred."""
+    return [
+        types.CodeAction(
+            title=_title(found.fix, positions),
+            kind=types.CodeActionKind.QuickFix,
+            diagnostics=[to_protocol(found, positions)],
+            is_preferred=found.fix.safe,
+            edit=types.WorkspaceEdit(changes={uri: [positions.edit(found.fix.span, found.fix.text)]}),
+        )
+        for found in diagnostics
+        if found.fix
+        and (span := _span(found, positions)).start <= selection.end
+        and selection.start <= span.end
+    ]
+
+
+def _span(found: Diagnostic, positions: Positions) -> Span:
+    offset = positions.source.offset
+    return Span(offset(found.line, found.column), offset(found.end_line, found.end_column))
+
+
+def _title(fix: Edit, positions: Positions) -> str:
+    old, new = (quoted(text.strip() or text) for text in (positions.source[fix.span], fix.text))
+    if not fix.text:
+        return f"Remove {old}"
+    return f"Insert {new}" if fix.span.start == fix.span.end else f"Replace {old} with {new}"

@@ -1,0 +1,54 @@
+"""Which names mean something at a place in a rule."""
+
+from policyql.functions.table import BUILTINS, Builtin, Group
+from policyql.lsp.outline import REPLIES, STEPS, Item, Place
+
+_PURE = {Group.TEXT, Group.CONVERSION, Group.CODEC}
+
+
+def declarations(place: Place) -> list[Item]:
+    """The rule's own names that can be used here. Only the checker knows if a capture is set."""
+    rule = place.block.enclosing("rule")
+    item = place.item
+    if rule is None or item is None:
+        return []
+    named = [other for other in rule.items if other.name and other is not item]
+    steps = [other for other in named if other.head in STEPS]
+    values = [other for other in named if other.head in ("let", "input")]
+    captures = [inner for step in steps for inner in step.items if inner.name and inner.head == "capture"]
+    if item.head == "condition":
+        return steps
+    if item.head == "report":
+        return captures
+    if item.head == "expect":
+        return captures + values
+    if item.head == "let":
+        return [value for value in values if value.head == "input" or value.span.start < item.span.start]
+    if item.head == "input":
+        return [value for value in values if value.head == "input"] if place.block.head == "test" else []
+    if step := item.enclosing(*STEPS):
+        own = [inner for inner in step.items if inner.name and inner.span.end <= item.span.start]
+        return own + values + [capture for capture in captures if capture.parent is not step]
+    return values if item.enclosing("test") else []
+
+
+def builtins(place: Place) -> list[Builtin]:
+    """The built-in names and functions that can be used here."""
+    found = [builtin for builtin in BUILTINS.values() if builtin.group in _groups(place.item)]
+    if place.block.head == "tcp":
+        return [builtin for builtin in found if builtin.group != Group.RESPONSE or builtin.name == "body"]
+    return found
+
+
+def _groups(item: Item | None) -> set[Group]:
+    if item is None:
+        return set()
+    if item.enclosing(*REPLIES):
+        return _PURE | {Group.TEST}
+    if item.head in ("match", "capture"):
+        return _PURE | {Group.TARGET, Group.CALLBACK, Group.RESPONSE}
+    if item.head == "let":
+        return _PURE | {Group.TARGET, Group.CALLBACK, Group.RANDOM}
+    if item.enclosing(*STEPS):
+        return _PURE | {Group.TARGET, Group.CALLBACK}
+    return _PURE if item.head == "expect" else set()
