@@ -1,0 +1,181 @@
+"""Harmless servers on which sloppy rules fire. Each is also declared in the catalogue."""
+
+from collections.abc import Callable, Sequence
+from typing import NamedTuple
+from urllib.parse import unquote_to_bytes
+
+from policyql import ir
+from policyql.evaluator import Answer, HttpMessage, Message, Scan, Server, TcpMessage
+from policyql.evaluator.client import LATENCY
+from policyql.evaluator.messages import Headers, payload_of
+from policyql.ir.rule import DEFAULT_TIMEOUT
+from policyql.ir.walk import calls_to, clause_expressions, constant_number, constant_text, subexpressions
+from policyql.testing import decoy_pages as pages
+
+_HTML, _PLAIN, _JSON = b"text/html; charset=utf-8", b"text/plain; charset=utf-8", b"application/json"
+# A page of any length holds most numbers of this many digits.
+_SHORT_NUMBER = 4
+# How far a slow server overshoots a rule's threshold, in milliseconds, and how many speeds are tried.
+_OVERSHOOT = 20
+_SPEEDS = 8
+
+
+class Decoy(NamedTuple):
+    name: str
+    # Completes "fired on …".
+    what: str
+    # The decoy's variants for a rule; none if it has no bearing on that rule.
+    servers: Callable[[ir.Rule], Sequence[Server]]
+
+
+def scan_for_decoys(rule: ir.Rule) -> Scan:
+    """A required input gets a stand-in, or the rule would send nothing and pass for free."""
+    inputs = {each.name: b"standin%d" % n for n, each in enumerate(rule.inputs) if each.default is None}
+    return Scan("http://www.shop.test", inputs)
+
+
+def _uses(rule: ir.Rule, kind: type) -> bool:
+    return any(isinstance(step.request, kind) for step in rule.steps)
+
+
+def _site(respond: Callable[[HttpMessage], Answer]) -> Server:
+    return lambda message: (
+        respond(message) if isinstance(message, HttpMessage) else Answer(body=pages.HTTP_400)
+    )
+
+
+def _web(*variants: Callable[[HttpMessage], Answer]) -> Callable[[ir.Rule], list[Server]]:
+    return lambda rule: [_site(respond) for respond in variants] if _uses(rule, ir.HttpRequest) else []
+
+
+def _tcp(*variants: Callable[[bytes], bytes]) -> Callable[[ir.Rule], list[Server]]:
+    def service(respond: Callable[[bytes], bytes]) -> Server:
+        def serve(message: Message) -> Answer | None:
+            return Answer(body=respond(message.data)) if isinstance(message, TcpMessage) else None
+
+        return serve
+
+    return lambda rule: [service(respond) for respond in variants] if _uses(rule, ir.TcpRequest) else []
+
+
+def _page(body: bytes, kind: bytes = _HTML, status: int = 200, extra: Headers = ()) -> Answer:
+    usual = (("Server", b"web"), ("Content-Type", kind), ("Content-Length", b"%d" % len(body)))
+    return Answer(status, usual + extra, body)
+
+
+def _always(body: bytes, kind: bytes = _HTML, status: int = 200) -> Callable[[HttpMessage], Answer]:
+    return lambda _: _page(body, kind, status)
+
+
+def _says(banner: bytes) -> Callable[[bytes], bytes]:
+    return lambda _: banner
+
+
+def _as_text(body: bytes, status: int = 200, extra: Headers = ()) -> Answer:
+    """An echo is harmless only if no browser can take it for HTML."""
+    return _page(body, _PLAIN, status, (("X-Content-Type-Options", b"nosniff"), *extra))
+
+
+def _as_html(text: bytes) -> bytes:
+    for character, entity in zip(b"&<>\"'", (b"&amp;", b"&lt;", b"&gt;", b"&quot;", b"&#039;"), strict=True):
+        text = text.replace(bytes([character]), entity)
+    return text
+
+
+def _form_decoded(text: bytes) -> bytes:
+    return unquote_to_bytes(text.replace(b"+", b" "))
+
+
+def _decoded_echo(request: HttpMessage) -> Answer:
+    return _as_text(
+        payload_of(request._replace(target=_form_decoded(request.target), body=_form_decoded(request.body)))
+    )
+
+
+def _soft_404(request: HttpMessage) -> Answer:
+    return _page(pages.SOFT_404 % _as_html(unquote_to_bytes(request.target)))
+
+
+def _login(_: HttpMessage) -> Answer:
+    return _page(pages.LOGIN, extra=(("Set-Cookie", b"session=9b2e61c4d07f; Path=/; HttpOnly"),))
+
+
+def _debug_page(request: HttpMessage) -> Answer:
+    fields = [(b"REQUEST_METHOD", request.method.encode()), (b"REQUEST_URI", request.target)]
+    fields += [(b"HTTP_" + name.upper().replace("-", "_").encode(), value) for name, value in request.headers]
+    rows = [(b"$_SERVER['%b']" % _as_html(name), value) for name, value in fields]
+    for pair in filter(None, [*request.target.partition(b"?")[2].split(b"&"), *request.body.split(b"&")]):
+        name, _, value = map(_form_decoded, pair.partition(b"="))
+        rows.append((b"$_REQUEST['%b']" % _as_html(name), value))
+    return _page(pages.DEBUG % b"".join(pages.DEBUG_ROW % (name, _as_html(value)) for name, value in rows))
+
+
+def _same_site_redirect(request: HttpMessage) -> Answer:
+    if request.target.startswith(b"/en-gb/"):
+        return _page(pages.HOME)
+    location = request.origin.encode() + b"/en-gb" + request.target
+    return _as_text(b"Redirecting to " + unquote_to_bytes(location), 307, (("Location", location),))
+
+
+def _login_redirect(request: HttpMessage) -> Answer:
+    if request.target.startswith(b"/sign-in?next="):
+        return _login(request)
+    return _page(b"", status=302, extra=(("Location", b"/sign-in?next=" + request.target),))
+
+
+def _stock_error(status: int, title: bytes, text: bytes) -> Callable[[HttpMessage], Answer]:
+    extra = (("WWW-Authenticate", b'Basic realm="Members"'),) if status == 401 else ()
+    return lambda _: _page(pages.STOCK_ERROR % (status, title, title, text), _HTML, status, extra)
+
+
+def _judged(rule: ir.Rule) -> list[ir.Expression]:
+    return [expression for step in rule.steps for expression in clause_expressions(step)]
+
+
+def _wordy(rule: ir.Rule) -> list[Server]:
+    """Rather than hold every short number, the page holds those that the rule looks for."""
+    texts = (constant_text(expression) or b"" for expression in subexpressions(*_judged(rule)))
+    numbers = dict.fromkeys(text for text in texts if text.isdigit() and len(text) <= _SHORT_NUMBER)
+    return _web(_always(pages.WORDY % b"".join(b", " + number for number in numbers)))(rule)
+
+
+def _slow(rule: ir.Rule) -> list[Server]:
+    """Each variant has one speed for all requests: just past a duration in the rule, or just in time."""
+    judged = _judged(rule)
+    if not calls_to(("elapsed",), *judged):
+        return []
+    named = {constant_number(e) or 0 for e in subexpressions(*judged) if e.type is ir.Type.DURATION}
+    timeouts = {step.request.timeout or DEFAULT_TIMEOUT for step in rule.steps}
+    delays = [duration + _OVERSHOOT for duration in sorted(named) if duration > 0][:_SPEEDS]
+    delays += [timeout - LATENCY for timeout in sorted(timeouts, reverse=True)][:_SPEEDS]
+
+    def slowly(delay: int) -> Server:
+        return _site(lambda _: _page(pages.HOME)._replace(delay=delay))
+
+    return [slowly(delay) for delay in delays]
+
+
+DECOYS = (
+    Decoy("echo", "a server that repeats the request", _web(lambda request: _as_text(payload_of(request)))),
+    Decoy("echo-decoded", "a server that repeats the request, URL-decoded", _web(_decoded_echo)),
+    Decoy("debug-page", "a PHP information page that lists the request", _web(_debug_page)),
+    Decoy("catch-all", "a site that serves its home page for every path", _web(_always(pages.HOME))),
+    Decoy("login-page", "a site that serves a login form for every path", _web(_login)),
+    Decoy("empty-page", "an empty 200", _web(_always(b""))),
+    Decoy("soft-404", 'a "not found" page that has status 200 and shows the path', _web(_soft_404)),
+    Decoy("same-site-redirect", "a redirect within the site that keeps the path", _web(_same_site_redirect)),
+    Decoy("login-redirect", "a redirect to the site's own login form", _web(_login_redirect)),
+    Decoy("slow-server", "a server that is equally slow for every request", _slow),
+    Decoy("wordy-page", "a help page of common words and numbers", _wordy),
+    Decoy("minified-script", "a minified script", _web(_always(pages.SCRIPT, b"application/javascript"))),
+    Decoy("json-success", "a generic JSON success", _web(_always(pages.JSON_SUCCESS, _JSON))),
+    Decoy("json-error", "a generic JSON error", _web(_always(pages.JSON_ERROR, _JSON, 400))),
+    Decoy("error-page", "a stock error page", _web(*(_stock_error(*error) for error in pages.STOCK_ERRORS))),
+    Decoy("waf-200", "a firewall's block page with status 200", _web(_always(pages.BLOCKED))),
+    Decoy("waf-403", "a firewall's block page with status 403", _web(_always(pages.BLOCKED, status=403))),
+    Decoy("xml-rpc-fault", "a generic XML-RPC fault", _web(_always(pages.XML_RPC_FAULT, b"text/xml"))),
+    Decoy("tcp-silent", "a port that accepts and says nothing", _tcp(_says(b""))),
+    Decoy("tcp-chatty", "an unrelated service's greeting", _tcp(*map(_says, pages.BANNERS))),
+    Decoy("tcp-echo", "a port that repeats what it is sent", _tcp(lambda sent: sent)),
+    Decoy("tcp-http-400", "a web server's answer to bytes that are not HTTP", _tcp(_says(pages.HTTP_400))),
+)

@@ -1,0 +1,90 @@
+"""Runs one rule's tests and decoys. Nothing here opens a file or a connection."""
+
+from collections.abc import Collection
+
+from policyql import ir
+from policyql.diagnostics import Report
+from policyql.evaluator import EvaluationError, ReadFile, evaluate
+from policyql.source import Source
+from policyql.testing.coverage import note_gaps
+from policyql.testing.decoys import DECOYS, Decoy, scan_for_decoys
+from policyql.testing.narration import evidence, narrate, narrate_values
+from policyql.testing.playing import Play, play
+from policyql.testing.results import Result
+from policyql.testing.spelling import spell
+
+
+def run_rule(
+    rule: ir.Rule,
+    source: Source,
+    read_file: ReadFile | None = None,
+    allow: Collection[str] = (),
+    report: Report | None = None,
+    decoys: bool = True,
+) -> list[Result]:
+    """The tests in order, then the decoys. Never raises for a fault in the rule.
+
+    `allow` adds to the rule's own `allow:`. `report` gets the notes on what the tests leave out.
+    """
+    allowed = {*rule.info.allow, *allow}
+    results, plays = [], []
+    for test in rule.tests:
+        try:
+            plays.append(play(rule, test, read_file))
+            results.append(_judge(rule, plays[-1], source))
+        except EvaluationError as error:
+            results.append(Result(rule.id, test.name, "test", False, test.span, error.message))
+    if report is not None:
+        note_gaps(rule, plays, all(result.passed for result in results), allowed, report)
+    if decoys:
+        tried = (_try_decoy(rule, decoy, source, decoy.name in allowed) for decoy in DECOYS)
+        results += [result for result in tried if result]
+    return results
+
+
+def _judge(rule: ir.Rule, played: Play, source: Source) -> Result:
+    test, outcome = played.test, played.outcome
+    if played.passed:
+        return Result(rule.id, test.name, "test", True, test.span)
+    trace = narrate(outcome, source)
+    if outcome.missing_inputs:
+        name = outcome.missing_inputs[0]
+        reason = f'the rule sent nothing, because `{name}` has no value; add `input {name} = "…"` to the test'
+    elif outcome.fired != test.fires:
+        reason = (
+            "the rule fired, and should be silent"
+            if outcome.fired
+            else "the rule was silent, and should fire"
+        )
+        trace += _unused_replies(played, source)
+    else:
+        reason = f"`expect {spell(played.unmet[0][0])}` is false"
+    for expectation, seen in played.unmet if outcome.fired == test.fires else ():
+        trace += [f"false  expect {spell(expectation)}", *narrate_values(expectation, seen, set(), "  ")]
+    return Result(rule.id, test.name, "test", False, test.span, reason, tuple(trace))
+
+
+def _unused_replies(played: Play, source: Source) -> list[str]:
+    lines = [f"the reply on line {source.position(r.span.start)[0]} fitted no request" for r in played.unused]
+    if lines and played.test.base.strip(b"/"):
+        lines.append("the path after `on` is the whole path that the server sees, `base:` included")
+    return lines
+
+
+def _try_decoy(rule: ir.Rule, decoy: Decoy, source: Source, allowed: bool) -> Result | None:
+    """None if the decoy has no bearing on the rule, as a tcp service has none on an http rule."""
+    servers = decoy.servers(rule)
+    if not servers:
+        return None
+    passed = Result(rule.id, decoy.name, "decoy", True, rule.span)
+    for server in servers:
+        try:
+            outcome = evaluate(rule, server, scan_for_decoys(rule))
+        except EvaluationError as error:
+            return passed._replace(passed=False, reason=error.message)
+        if outcome.fired and allowed:
+            return passed._replace(allowed=True)
+        if outcome.fired:
+            reason = f"fired on {decoy.what}: {evidence(outcome)}"
+            return passed._replace(passed=False, reason=reason, trace=tuple(narrate(outcome, source)))
+    return passed
