@@ -1,0 +1,40 @@
+"""The `info:` section."""
+
+from policyql import ir
+from policyql.backends.target import Document
+
+
+def lower_info(rule: ir.Rule) -> Document:
+    info = rule.info
+    metadata: Document = dict(info.metadata)
+    metadata.setdefault("max-request", sum(len(step.loop.rows) if step.loop else 1 for step in rule.steps))
+    classification = {
+        "cvss-metrics": info.cvss,
+        "cve-id": _joined(info.cve),
+        "cwe-id": _joined(info.cwe),
+        "cpe": metadata.pop("cpe") if metadata.get("cpe") and isinstance(metadata["cpe"], str) else "",
+    }
+    tags = (*info.tags, "intrusive") if info.intrusive and "intrusive" not in info.tags else info.tags
+    return _without_empty(
+        {
+            "name": info.name,
+            "author": info.author,
+            "severity": info.severity,
+            "description": info.description,
+            "impact": info.impact,
+            "remediation": info.remediation,
+            "reference": list(info.references),
+            "classification": _without_empty(classification),
+            "metadata": metadata,
+            "tags": _joined(tags),
+        }
+    )
+
+
+def _joined(values: tuple[str, ...]) -> str | list[str]:
+    """nuclei splits a string at commas, which is how templates customarily list these."""
+    return list(values) if any("," in value for value in values) else ",".join(values)
+
+
+def _without_empty(mapping: Document) -> Document:
+    return {key: value for key, value in mapping.items() if value}

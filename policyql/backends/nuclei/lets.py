@@ -1,0 +1,128 @@
+"""Prepares a rule: small lets are written out where they are used, and the rest get a variable."""
+
+from collections import Counter
+from collections.abc import Callable
+from typing import NamedTuple
+
+from policyql import ir
+from policyql.backends.nuclei.verdicts import awaits_callback
+from policyql.functions.table import BUILTINS, Group
+from policyql.ir import build
+from policyql.ir.rewrite import Change, map_step, rewrite
+from policyql.ir.walk import (
+    calls_to,
+    clause_expressions,
+    constant_text,
+    request_expressions,
+    rule_expressions,
+    subexpressions,
+    variables_in,
+)
+
+# The most nodes in a let that is written out; a hundred bytes of repeated text count as one.
+_INLINE_LIMIT = 32
+# No name in a rule has a capital, so those made here cannot clash.
+CALLBACK = "CALLBACK"
+
+
+class Prepared(NamedTuple):
+    # Its lets are those that must be computed before the first request. None holds a random call.
+    rule: ir.Rule
+    # Each random call, by the name that replaced it.
+    draws: dict[str, ir.Call]
+    # Whether `callback_host` became the variable CALLBACK. A marker gives a new host wherever it stands.
+    shares_callback: bool
+
+
+def prepare(rule: ir.Rule) -> Prepared:
+    uses = Counter(variable.name for variable in variables_in(*rule_expressions(rule)))
+    inlined: dict[str, ir.Expression] = {}
+    stored: dict[str, ir.Let] = {}
+    draws: dict[str, ir.Call] = {}
+
+    def expand(node: ir.Expression) -> ir.Expression:
+        if isinstance(node, ir.Variable) and node.kind == "let":
+            return inlined.get(node.name, node)
+        if isinstance(node, ir.Call) and node.function == "callback_url":
+            host = build.call("callback_host", (), node.span)
+            return build.concat([build.text(b"http://", node.span), host], node.span)
+        if _is_call(node, Group.RANDOM):
+            return draw(f"RANDOM{len(draws) + 1}", node)
+        return node
+
+    def draw(name: str, node: ir.Expression) -> ir.Expression:
+        assert isinstance(node, ir.Call)
+        draws[name] = node
+        return ir.Variable(name, "let", node.type, node.span)
+
+    def store_target(node: ir.Expression) -> ir.Expression:
+        """A tcp block sees only the address that it connects to."""
+        if not (isinstance(node, ir.Call) and _is_call(node, Group.TARGET)):
+            return node
+        name = node.function.upper()
+        stored[name] = ir.Let(name, node, node.span)
+        return ir.Variable(name, "let", node.type, node.span)
+
+    def prepare_step(step: ir.Step) -> ir.Step:
+        step = _rewrite_step(step, expand)
+        return _rewrite_step(step, store_target) if isinstance(step.request, ir.TcpRequest) else step
+
+    for let in rule.lets:
+        value = draw(let.name, let.value) if _is_call(let.value, Group.RANDOM) else rewrite(let.value, expand)
+        if _weight(value, repeated=uses[let.name] > 1) <= _INLINE_LIMIT:
+            inlined[let.name] = value
+        else:
+            stored[let.name] = let.replace(value=value)
+    condition = _map_steps(rule.condition, prepare_step)
+    rule = rule.replace(condition=condition, lets=tuple(stored.values()))
+    if _marker_suffices(rule):
+        return Prepared(rule, draws, False)
+    lets = tuple(let.replace(value=rewrite(let.value, _name_callback)) for let in rule.lets)
+    condition = _map_steps(condition, lambda step: _rewrite_step(step, _name_callback))
+    return Prepared(rule.replace(lets=lets, condition=condition), draws, True)
+
+
+def _is_call(node: ir.Expression, group: Group) -> bool:
+    return isinstance(node, ir.Call) and BUILTINS[node.function].group is group
+
+
+def _weight(value: ir.Expression, repeated: bool) -> int:
+    return sum(1 + repeated * len(constant_text(node) or b"") // 100 for node in subexpressions(value))
+
+
+def _marker_suffices(rule: ir.Rule) -> bool:
+    """nuclei ties a marker's host to the request that holds it, and gives matchers no access to it."""
+    count = len(calls_to(("callback_host",), *rule_expressions(rule)))
+    last = rule.steps[-1]
+    awaited = awaits_callback(*clause_expressions(last))
+    if isinstance(last.request, ir.TcpRequest):
+        # A tcp block with a marker is judged only when a callback comes, and no other way can await one.
+        sent = len(calls_to(("callback_host",), *request_expressions(last.request)))
+        return count == (sent if awaited else 0)
+    senders = [
+        step for step in rule.steps if calls_to(("callback_host",), *request_expressions(step.request))
+    ]
+    if count != 1 or not senders:
+        return count == 0
+    sender = senders[0]
+    return isinstance(sender.request, ir.HttpRequest) and not sender.loop and (sender is last or not awaited)
+
+
+def _name_callback(node: ir.Expression) -> ir.Expression:
+    if isinstance(node, ir.Call) and node.function == "callback_host":
+        return ir.Variable(CALLBACK, "let", node.type, node.span)
+    return node
+
+
+def _rewrite_step(step: ir.Step, change: Change) -> ir.Step:
+    step = map_step(step, lambda expression: rewrite(expression, change))
+    if step.loop is None:
+        return step
+    rows = tuple(tuple(rewrite(value, change) for value in row) for row in step.loop.rows)
+    return step.replace(loop=step.loop.replace(rows=rows))
+
+
+def _map_steps(condition: ir.Condition, change: Callable[[ir.Step], ir.Step]) -> ir.Condition:
+    if isinstance(condition, ir.Run):
+        return condition.replace(step=change(condition.step))
+    return condition.replace(operands=tuple(_map_steps(operand, change) for operand in condition.operands))

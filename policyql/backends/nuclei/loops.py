@@ -1,0 +1,65 @@
+"""`for` as a loop in the flow: one block, whose variables are set before each attempt."""
+
+from collections.abc import Container, Sequence
+from typing import NamedTuple
+
+from policyql import ir
+from policyql.backends.nuclei import dsl, literals, script, shapes
+from policyql.backends.nuclei.scope import REPEAT_LIMIT, Binding, Scope, unboxed, variable_name
+from policyql.functions.table import BUILTINS, Group
+from policyql.ir.walk import subexpressions
+
+_ROW = "ROW"
+
+
+class Table(NamedTuple):
+    # A JavaScript value for each row.
+    rows: list[str]
+    # Statements that set the variables from `row` and `index`.
+    assignments: list[str]
+    bindings: dict[str, Binding]
+
+
+def lower_loop(loop: ir.Loop, taken: Container[str], prelude: Scope) -> Table:
+    """`prelude` is the block that runs before each attempt; `taken` are the names of captures."""
+    columns: list[list[str]] = []
+    assignments: list[str] = []
+    bindings = {}
+    known = [all(isinstance(row[i], ir.Constant) for row in loop.rows) for i in range(len(loop.variables))]
+    for variable, values, is_known in zip(loop.variables, zip(*loop.rows, strict=True), known, strict=True):
+        shape = shapes.one_of([prelude.shape(value) for value in values])
+        if not is_known:
+            bindings[variable.name] = Binding(_selected(values, prelude), shape)
+            continue
+        name = variable_name(variable.name) + "Item" * (variable.name in taken)
+        cell = "row" if sum(known) == 1 else f"row[{len(columns)}]"
+        constants = [value.value for value in values]
+        texts = [value for value in constants if isinstance(value, bytes)]
+        code = name
+        if not shape.valid_utf8:
+            constants, code = [text.hex() for text in texts], literals.call("hex_decode", name)
+        elif any(map(literals.has_marker, texts)):
+            cell, code = f"[{cell}]", unboxed(name)
+        columns.append([script.literal(value) for value in constants])
+        assignments.append(script.assign(name, cell))
+        bindings[variable.name] = Binding(code, shape)
+    if not all(known):
+        assignments.append(script.assign(_ROW, "index"))
+    rows = [f"[{', '.join(row)}]" if len(row) > 1 else row[0] for row in zip(*columns, strict=True)]
+    return Table(rows or ["null"] * len(loop.rows), assignments, bindings)
+
+
+def _selected(values: Sequence[ir.Expression], prelude: Scope) -> str:
+    """Values known only at scan time are picked in the DSL, by the row's number."""
+
+    def pick(start: int, end: int) -> str:
+        if end - start == 1:
+            return dsl.operand(values[start], prelude)
+        middle = (start + end) // 2
+        return literals.choice(f"{_ROW} < {middle}", pick(start, middle), pick(middle, end))
+
+    code = pick(0, len(values))
+    calls = (node for node in subexpressions(*values) if isinstance(node, ir.Call))
+    if len(code) > REPEAT_LIMIT or any(BUILTINS[call.function].group is Group.TARGET for call in calls):
+        return prelude.extractors.store(code, values[0].type)
+    return code

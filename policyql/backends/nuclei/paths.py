@@ -1,0 +1,108 @@
+"""Joins a step's path to the target's base path, and encodes it as `policyql.functions.paths` does."""
+
+import re
+
+from policyql import ir
+from policyql.backends.nuclei import shapes
+from policyql.backends.nuclei.escaping import escape, escaped_by
+from policyql.backends.nuclei.fields import Inserted, Piece, as_one, merged, pieces_of, shape_of
+from policyql.backends.nuclei.literals import choice, substitution
+from policyql.backends.nuclei.scope import Scope
+from policyql.functions.paths import encode_path, encode_query, encode_request_target
+
+_BASE = shapes.made_of(b"/")
+_ENCODED = shapes.made_of(range(0x21, 0x7F))
+_ORIGIN = "^[^/]*//[^/]*"
+
+
+def url(request: ir.HttpRequest, scope: Scope) -> list[Piece]:
+    """An entry of `path:`."""
+    path = _rooted(pieces_of(request.path, scope))
+    if request.root:
+        base = "RootURL"
+    elif path and isinstance(path[0], bytes) and path[0].startswith(b"/"):
+        # nuclei drops the base's final slash by itself, but only before a literal slash.
+        base = "BaseURL"
+    else:
+        base = _base_before(path, "BaseURL", 'trim_suffix(BaseURL, "/")', scope)
+    return [Inserted(base, _BASE), *_encoded(path, scope)]
+
+
+def request_target(request: ir.HttpRequest, scope: Scope) -> list[Piece]:
+    """For a raw request line. nuclei's own merging with the base path is wrong, and is turned off."""
+    path = _rooted(pieces_of(request.path, scope))
+    whole, trimmed = (substitution("BaseURL", _ORIGIN + end, "") for end in ("", "|/$"))
+    base: list[Piece] = [] if request.root else [Inserted(_base_before(path, whole, trimmed, scope), _BASE)]
+    if not request.verbatim:
+        return base + (_encoded(path, scope) or ([] if base else [b"/"]))
+    if path and isinstance(path[0], bytes) and re.match(rb"/\S", path[0]):
+        return base + path
+    # In `unsafe` mode a lone slash is sent as nothing. It survives before a `?`, which nuclei then drops.
+    target = as_one(base + path)
+    return [Inserted(substitution(target.code, r"^/?$|^\?", "/?"), target.shape)]
+
+
+def _rooted(path: list[Piece]) -> list[Piece]:
+    """With a slash in front where one is missing, so that no value can change the host."""
+    shape = shape_of(path)
+    if shape.first <= frozenset(b"/?"):
+        return path
+    if not shape.may_be_empty and shape.first.isdisjoint(b"/?"):
+        return merged([b"/", *path])
+    rooted = shape._replace(alphabet=shape.alphabet | {ord("/")}, first=frozenset(b"/?"))
+    return [Inserted(substitution(as_one(path).code, "^[^/?]", "/$0"), rooted)]
+
+
+def _base_before(path: list[Piece], whole: str, trimmed: str, scope: Scope) -> str:
+    if not path:
+        return whole
+    if shape_of(path).may_be_empty:
+        return choice(f'{scope.share(as_one(path).code)} == ""', whole, trimmed)
+    return trimmed
+
+
+def _encoded(path: list[Piece], scope: Scope) -> list[Piece]:
+    if _needs_no_encoding(shape_of(path)):
+        return path
+    result: list[Piece] = []
+    for position, piece in enumerate(path):
+        rest = path[position + 1 :]
+        if isinstance(piece, bytes) and b"?" in piece:
+            return [*result, encode_request_target(piece), *map(_in_query, rest)]
+        if isinstance(piece, bytes) and not (rest and re.search(rb"%[0-9A-Fa-f]?\Z", piece)):
+            result.append(encode_path(piece))
+        elif isinstance(piece, Inserted) and not piece.shape.stray_percent and not piece.shape.may_hold(b"?"):
+            result.append(_in_path(piece))
+        else:
+            # Where the query starts, or whether a `%` is an escape, shows only in the joined text.
+            return result + _in_either(as_one([piece, *rest]), scope)
+    return result
+
+
+def _needs_no_encoding(shape: shapes.Shape) -> bool:
+    return not shape.stray_percent and not shape.may_hold(escaped_by(encode_path).translate(None, b"%?"))
+
+
+def _in_either(text: Inserted, scope: Scope) -> list[Piece]:
+    if not text.shape.may_hold(b"?"):
+        return [_in_path(text)]
+    code = scope.share(text.code)
+    before, after = substitution(code, r"(?s)\?.*", ""), substitution(code, "^[^?]*", "")
+    return [_in_path(text._replace(code=before)), _in_query(text._replace(code=after))]
+
+
+def _in_path(text: Inserted) -> Inserted:
+    if _needs_no_encoding(text.shape):
+        return text
+    code = escape(text.code, encode_path)
+    if text.shape.may_hold(b"%"):
+        code = substitution(code, "%25([0-9A-Fa-f]{2})", "%$1")
+    return Inserted(code, _ENCODED)
+
+
+def _in_query(piece: Piece) -> Piece:
+    if isinstance(piece, bytes):
+        return encode_query(piece)
+    if piece.shape.may_hold(escaped_by(encode_query)):
+        return Inserted(escape(piece.code, encode_query), _ENCODED)
+    return piece

@@ -1,0 +1,117 @@
+"""What nuclei cannot do."""
+
+from collections import Counter
+
+from policyql import ir
+from policyql.backends.nuclei.http import spelling_count
+from policyql.backends.nuclei.lets import Prepared
+from policyql.backends.nuclei.verdicts import may_hold
+from policyql.diagnostics import Report, quoted
+from policyql.ir.ranges import Range, beyond
+from policyql.ir.rule import DEFAULT_TIMEOUT
+from policyql.ir.walk import (
+    calls_to,
+    clause_expressions,
+    constant_text,
+    field_span,
+    rule_expressions,
+    subexpressions,
+)
+
+_EXACT = Range(-(2**53), 2**53)
+_LONGEST_TIMEOUT = 5 * 60 * 1000
+# `-var` overrides the variable of that name, and the template reads these or reports them.
+_RESERVED = ("body", "status_code", "all_headers", "response", "error", "interactsh_protocol")
+
+
+def refuse_unsupported(rule: ir.Rule, prepared: Prepared, report: Report) -> None:
+    for number in beyond(_EXACT, rule_expressions(rule), rule):
+        message = "this number may pass 2^53, beyond which nuclei rounds"
+        report.error(
+            "nuclei-number-range", number.span, message, "use smaller numbers, or compare them as text"
+        )
+    _refuse_inputs(rule, report)
+    for step in rule.steps:
+        _refuse_timeout(step.request, report)
+        if isinstance(step.request, ir.HttpRequest) and not step.request.verbatim:
+            _refuse_repeats(step.request, report)
+    _refuse_callbacks(rule.runs[-1], prepared.shares_callback, report)
+
+
+def _refuse_inputs(rule: ir.Rule, report: Report) -> None:
+    if not rule.inputs:
+        return
+    calls = {node.function for node in subexpressions(*rule_expressions(rule)) if isinstance(node, ir.Call)}
+    needed = {
+        "duration": "elapsed" in calls,
+        "host": any(name.startswith("target_") for name in calls),
+        "data": any(isinstance(step.request, ir.TcpRequest) for step in rule.steps),
+    }
+    for given in rule.inputs:
+        if given.name in _RESERVED or needed.get(given.name):
+            message = (
+                f"on nuclei, an input named {quoted(given.name)} would replace a variable of the response"
+            )
+            report.error(
+                "nuclei-input-name", given.span, message, f"rename it, such as to `{given.name}_value`"
+            )
+
+
+def _refuse_timeout(request: ir.HttpRequest | ir.TcpRequest, report: Report) -> None:
+    if request.timeout in (None, DEFAULT_TIMEOUT):
+        return
+    span = field_span(request, "timeout", request.span)
+    if isinstance(request, ir.TcpRequest) or request.verbatim:
+        kind = "tcp" if isinstance(request, ir.TcpRequest) else "verbatim"
+        help = "remove `timeout:`, and scan with nuclei's `-timeout` flag"
+        report.error("nuclei-timeout", span, f"nuclei cannot set the timeout of a {kind} step", help)
+    elif (request.timeout or 0) > _LONGEST_TIMEOUT:
+        report.error(
+            "nuclei-timeout", span, "nuclei waits at most 300s for an answer", "write `timeout: 300s`"
+        )
+
+
+def _refuse_repeats(request: ir.HttpRequest, report: Report) -> None:
+    seen: Counter[str] = Counter()
+    for header in request.headers:
+        name = header.name.lower()
+        seen[name] += 1
+        if seen[name] == spelling_count(name) + 1:
+            message = f"nuclei cannot send the header {quoted(header.name)} {seen[name]} times"
+            report.error(
+                "nuclei-repeated-header", header.span, message, "join the values, or add `verbatim: true`"
+            )
+
+
+def _refuse_callbacks(last: ir.Run, shares_host: bool, report: Report) -> None:
+    clauses = clause_expressions(last.step)
+    tests = calls_to(("called_back",), *clauses)
+    if not tests:
+        return
+    if isinstance(last.step.request, ir.TcpRequest) and (
+        shares_host or may_hold(last, {"called_back": False})
+    ):
+        message = "in a tcp step, nuclei can only require a callback to a host that this step alone sends"
+        help = (
+            "use `callback_host` only in this step's `send:` lines, and give `called_back()` its own `match`"
+        )
+        report.error("nuclei-callback", tests[0].span, message, help)
+    for capture in last.step.captures:
+        for test in calls_to(("called_back",), capture.value):
+            message = "nuclei takes captures before any callback has come"
+            report.error("nuclei-callback", test.span, message, "move `called_back()` to a `match` line")
+    conjunctions = [
+        node.operands
+        for node in subexpressions(*clauses)
+        if isinstance(node, ir.Logic) and node.operator == "and"
+    ]
+    for terms in (clauses, *conjunctions):
+        named = [found for term in terms if (found := _protocols(term))]
+        if len(named) > 1 and len(set().union(*named)) > 1:
+            message = "nuclei judges each callback alone, so it cannot require both dns and http"
+            help = 'keep only `called_back("http")`: the target looks the host up before it connects'
+            report.error("nuclei-callback", tests[-1].span, message, help)
+
+
+def _protocols(term: ir.Expression) -> set[bytes | None]:
+    return {constant_text(test.arguments[0]) for test in calls_to(("called_back",), term) if test.arguments}

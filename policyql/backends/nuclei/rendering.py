@@ -1,0 +1,35 @@
+"""Writes a template as YAML that nuclei's preprocessors, which act on the file's bytes, leave alone."""
+
+import re
+from itertools import count
+from typing import Any
+
+from policyql.backends.target import Document
+from policyql.backends.yaml_text import to_yaml
+
+# The first character of a random-string placeholder, an include directive or a signature line.
+_DIRECTIVE = r"\{(?=\{randstr)|#(?= !include:| digest:)"
+
+
+def render(document: Document) -> str:
+    text = to_yaml(document)
+    if not re.search(_DIRECTIVE, text):
+        return text
+    # An unprintable stand-in forces double quotes, in which an escape can then spell the character.
+    stand_in = next(mark for length in count(1) if _escaped(mark := "\ud800" * length) not in text)
+    text = to_yaml(_marked(document, stand_in))
+    for character in "{#":
+        text = text.replace(character + _escaped(stand_in), f"\\x{ord(character):02x}")
+    return text
+
+
+def _escaped(text: str) -> str:
+    return ascii(text)[1:-1]
+
+
+def _marked(value: Any, stand_in: str) -> Any:
+    if isinstance(value, dict):
+        return {_marked(key, stand_in): _marked(item, stand_in) for key, item in value.items()}
+    if isinstance(value, list):
+        return [_marked(item, stand_in) for item in value]
+    return re.sub(_DIRECTIVE, lambda match: match[0] + stand_in, value) if isinstance(value, str) else value

@@ -1,0 +1,50 @@
+"""The request half of a `tcp:` block."""
+
+from policyql import ir
+from policyql.backends.nuclei import fields, literals
+from policyql.backends.nuclei.fields import Piece
+from policyql.backends.nuclei.scope import Scope
+from policyql.backends.target import Document
+
+
+def lower_request(request: ir.TcpRequest, scope: Scope) -> Document:
+    sends = [pieces for send in request.sends if (pieces := fields.pieces_of(send, scope))]
+    block: Document = {"inputs": [_input(pieces) for pieces in sends]} if sends else {}
+    block["host"] = _address(request, "Hostname")
+    if request.port is not None:
+        block["port"] = str(request.port)
+    return block | {"read-all": True}
+
+
+def address_after_script(request: ir.TcpRequest) -> list[str]:
+    """A javascript block leaves in `Hostname` the target's address, which lacks the step's port."""
+    return _address(request, "Input")
+
+
+def _address(request: ir.TcpRequest, variable: str) -> list[str]:
+    return ["tls://" * request.tls + fields.placeholder(variable)]
+
+
+def _input(pieces: list[Piece]) -> Document:
+    """nuclei renders plain data twice and cannot be told to send text that looks unfinished."""
+    if (
+        not fields.may_hold_marker(pieces)
+        and len(pieces) <= fields.MOST_PLACEHOLDERS
+        and all(map(_is_plain, pieces))
+    ):
+        return {
+            "data": "".join(
+                p.decode() if isinstance(p, bytes) else fields.placeholder(p.code) for p in pieces
+            )
+        }
+    digits: list[Piece] = [
+        piece.hex().encode() if isinstance(piece, bytes) else piece._replace(code=f"hex_encode({piece.code})")
+        for piece in pieces
+    ]
+    return {"type": "hex", "data": fields.write(digits)}
+
+
+def _is_plain(piece: Piece) -> bool:
+    if not isinstance(piece, bytes):
+        return piece.shape.is_inert
+    return literals.is_printable(piece, b"\t\r\n") and not literals.has_marker(piece) and piece[-1:] != b"{"
