@@ -41,7 +41,7 @@ def _removable(rule: ir.Rule, plays: list[Play]) -> Iterator[tuple[ir.Run, ir.Ma
             if len(false) == 1:
                 decided[id(false[0])][position] = played
     trials = 0
-    for run, clause in ((run, clause) for run in rule.runs for clause in run.step.matches):
+    for run, clause in [(leaf, match) for leaf in rule.runs for match in leaf.step.matches]:
         affected = decided[id(clause)].values()
         trials += len(affected)
         if not affected or (trials <= _TRIALS and _pass_without(clause, rule, affected)):

@@ -76,8 +76,9 @@ Data is returned as JSON or XML, and a value is true, false or null. An example 
 
 SCRIPT = (
     rb'!function(e,t){"use strict";var n={docroot:"/",mode:t?1:2,sep:":::",path:"C:\\fonts\\site\\index",'
-    rb'temp:"D:\\temp\\extras\\notes",uid:e.id,gid:null,time:"12:30:45:",daemon:!1,bin:[],token:"",secret:null,'
-    rb'password:"",admin:!1,debug:!1,version:"3.1.4"};function r(e){if(!e)throw new Error("invalid argument");'
+    rb'temp:"D:\\temp\\extras\\notes",uid:e.id,gid:null,time:"12:30:45:",daemon:!1,bin:[],token:"",'
+    rb'secret:null,password:"",admin:!1,debug:!1,version:"3.1.4"};'
+    rb'function r(e){if(!e)throw new Error("invalid argument");'
     rb"return e.status===200?e.data:{error:e.message}}e.config=n;e.load=r}(window,document);"
 )
 

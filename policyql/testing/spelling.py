@@ -1,34 +1,26 @@
 """Values and typed expressions as short, printable text for a trace."""
 
 from policyql import ir
+from policyql.formatter.literals import duration_literal, escape_quoted, raw_literal
 from policyql.functions.table import BUILTINS
+from policyql.ir.walk import constant_text
 
 _VALUE_BYTES = 160
 _CONSTANT_BYTES = 60
 _CONTEXT_BYTES = 24
 _EXPRESSION_WIDTH = 200
-_ESCAPES = {"\n": r"\n", "\r": r"\r", "\t": r"\t", '"': r"\"", "\\": "\\\\"}
 
 
 def escaped(data: bytes, limit: int = _VALUE_BYTES) -> str:
     """The inside of a string literal, cut short. No control character survives."""
-    return "".join(map(_character, data[:limit].decode(errors="surrogateescape"))) + "…" * (len(data) > limit)
-
-
-def _character(character: str) -> str:
-    code = ord(character)
-    if character in _ESCAPES or character.isprintable():
-        return _ESCAPES.get(character, character)
-    return f"\\x{code & 0xFF:02x}" if code < 0x80 or 0xDC80 <= code <= 0xDCFF else f"\\u{{{code:x}}}"
+    return escape_quoted(data[:limit]) + "…" * (len(data) > limit)
 
 
 def show(value: ir.Value, kind: ir.Type, limit: int = _VALUE_BYTES) -> str:
     if isinstance(value, bool):
         return "true" if value else "false"
     if isinstance(value, int):
-        if kind is ir.Type.DURATION:
-            return f"{value}ms" if value % 1000 else f"{value // 1000}s"
-        return str(value)
+        return duration_literal(value) if kind is ir.Type.DURATION else str(value)
     text = f'"{escaped(value, limit)}"'
     return f"version({text})" if kind is ir.Type.VERSION else text
 
@@ -84,8 +76,4 @@ def _operand(expression: ir.Expression) -> str:
 
 
 def _pattern(pattern: ir.Expression) -> str:
-    if isinstance(pattern, ir.Constant) and isinstance(pattern.value, bytes):
-        text = pattern.value.decode(errors="surrogateescape")
-        if text.isprintable() and "`" not in text:
-            return f"`{text}`"
-    return _spell(pattern)
+    return raw_literal(constant_text(pattern) or b"") or _spell(pattern)
