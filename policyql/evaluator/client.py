@@ -3,13 +3,14 @@
 import re
 from typing import NamedTuple
 
-from policyql import ir
+from policyql import effort, ir
 from policyql.evaluator.callbacks import carries_callback
 from policyql.evaluator.cookies import CookieJar, SetCookie, cookies_set_by
 from policyql.evaluator.messages import (
     Answer,
     Headers,
     HttpMessage,
+    Message,
     Server,
     TcpMessage,
     first_header,
@@ -80,7 +81,7 @@ class Client:
         message = TcpMessage(
             b"".join(map(scope.value, request.sends)), port, request.tls, timeout, request.wait
         )
-        answer = self._server(message)
+        answer = self._ask(message)
         if answer is None:
             return Fetched([Exchange(message, None)], _NO_ANSWER)
         if answer.delay + LATENCY > timeout:
@@ -99,7 +100,7 @@ class Client:
         while True:
             cookies = [] if request.verbatim else self._jar.pairs_for(hop.addressee)
             message = hop.message(cookies, timeout - elapsed, 0 if exchanges else request.wait)
-            answer = self._server(message)
+            answer = self._ask(message)
             if answer is None or (elapsed := elapsed + answer.delay + LATENCY) > timeout:
                 late = f"no answer within the timeout of {timeout / 1000:g}s"
                 return Fetched([*exchanges, Exchange(message, None)], _NO_ANSWER if answer is None else late)
@@ -122,6 +123,11 @@ class Client:
                 return Fetched(exchanges, "the redirect does not lead to an HTTP server")
             hop = hop.redirected(answer.status, location, destination, received, first.url)
         return Fetched(exchanges, self._response(answer, elapsed, exchanges))
+
+    def _ask(self, message: Message) -> Answer | None:
+        answer = self._server(message)
+        effort.spend(len(answer.body) if answer else 0)
+        return answer
 
     def _response(self, answer: Answer, elapsed: int, exchanges: list[Exchange]) -> Response:
         protocols = [

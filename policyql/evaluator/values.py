@@ -3,7 +3,7 @@
 from collections.abc import Callable, Mapping
 from typing import Any, NamedTuple, TypeAlias
 
-from policyql import ir, limits
+from policyql import effort, ir, limits
 from policyql.functions import operators
 from policyql.functions.table import BUILTINS
 from policyql.source import Span
@@ -33,10 +33,12 @@ class Scope(NamedTuple):
     def value(self, expression: ir.Expression, seen: Seen | None = None) -> Any:
         """The value, of the Python type that stands for the expression's type."""
         if isinstance(expression, ir.Constant):
-            return expression.value
-        value = self._compute(expression, seen)
-        if seen is not None:
-            seen.append((expression, value))
+            value = expression.value
+        else:
+            value = self._compute(expression, seen)
+            if seen is not None:
+                seen.append((expression, value))
+        effort.spend(len(value) if type(value) is bytes else 0)
         return value
 
     def _compute(self, expression: ir.Expression, seen: Seen | None) -> Any:
@@ -75,5 +77,6 @@ class Scope(NamedTuple):
 
 
 def _require_room(size: int, span: Span) -> None:
+    effort.spend(size)
     if size > limits.RULE_CONSTANT_BYTES:
         raise EvaluationError(f"a value grows past {limits.RULE_CONSTANT_BYTES // limits.MIB} MiB", span)
