@@ -49,7 +49,7 @@ class Result(NamedTuple):
     def reported(self):
         """The captures that a compiled rule reports, without the empty ones."""
         shown = {
-            path.removeprefix("report."): v for path, v in self.detail.items() if path.startswith("report.")
+            path.removeprefix("report_"): v for path, v in self.detail.items() if path.startswith("report_")
         }
         return {name: value for name, value in shown.items() if value}
 
@@ -71,7 +71,7 @@ class XrayRunner:
         self._process.communicate()
 
     def run(self, jobs, patience=0):
-        """`patience` caps the milliseconds spent waiting for a callback; our servers call before they answer."""
+        """`patience` caps the milliseconds of waiting for a callback; our servers call first."""
         hosts = [next(self._hosts) for _ in jobs]
         self._listening = [host for host, job in zip(hosts, jobs, strict=True) if "newReverse" in job.poc]
         batch = [_as_json(job, host, patience) for job, host in zip(jobs, hosts, strict=True)]

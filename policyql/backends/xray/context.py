@@ -1,0 +1,62 @@
+"""What lowering one rule keeps track of, and the names that come from the target or the callback server."""
+
+from policyql import ir
+from policyql.backends.xray import cel
+from policyql.backends.xray.cel import Cel
+from policyql.backends.xray.facts import ALPHANUMERIC, made_of
+from policyql.backends.xray.refusal import UnsupportedError
+from policyql.backends.xray.regexp2 import GROUP
+from policyql.backends.xray.text import group_of
+from policyql.backends.xray.variables import Variables
+from policyql.diagnostics import Report, quoted
+
+CALLBACK_SECONDS = 5
+_HOST = made_of(ALPHANUMERIC + b".-_:", 1)
+_SCHEME = Cel("request.url.scheme", "string", made_of(b"https", 4))
+_AUTHORITY = Cel("request.url.host", "string", made_of(_HOST.alphabet.union(b"[]"), 1))
+
+
+class Context:
+    def __init__(self, variables: Variables, is_tcp: bool, report: Report) -> None:
+        self.variables = variables
+        self.is_tcp = is_tcp
+        self.report = report
+        # The variables for lets, inputs and earlier steps' captures, by the rule's own names.
+        self.named: dict[str, Cel] = {}
+
+    def target(self, call: ir.Call) -> Cel:
+        """Computed in `set`: within a rule, `request` is the request just sent."""
+        if self.is_tcp:
+            message = f"xray does not give a tcp rule {quoted(call.function)}"
+            raise UnsupportedError(call.span, message, "use an `input` for it")
+        return self.variables.holding(_target(call.function), call.function)
+
+    def callback_host(self) -> Cel:
+        domain = Cel(f"{self._reverse().text}.domain", "string", made_of(ALPHANUMERIC + b".-", 1))
+        return self.variables.holding(domain, "reverse_domain")
+
+    def called_back(self) -> Cel:
+        return cel.method(self._reverse(), "wait", cel.number(CALLBACK_SECONDS))
+
+    def _reverse(self) -> Cel:
+        return self.variables.holding(cel.call("newReverse", "object"), "reverse")
+
+
+def _target(name: str) -> Cel:
+    match name:
+        case "target_scheme":
+            return _SCHEME
+        case "target_host":
+            return _AUTHORITY
+        case "target_hostname":
+            return Cel("request.url.domain", "string", _HOST)
+        case "target_port":
+            port = Cel("request.url.port", "string")
+            usual = cel.choice(
+                cel.relation(_SCHEME, "==", cel.string("https")), cel.number(443), cel.number(80)
+            )
+            return cel.choice(cel.is_present(port), cel.call("int", "int", port), usual)
+    base = group_of(rf"^(?P<{GROUP}>.*?)/?\z", Cel("request.url.path", "string"))
+    return cel.concat(
+        [_SCHEME, cel.string("://"), _AUTHORITY, base.knowing(made_of(ALPHANUMERIC + b"/.-_~"))]
+    )

@@ -1,0 +1,207 @@
+"""Lowers typed expressions to CEL."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Mapping
+from functools import partial
+from itertools import pairwise
+from typing import NamedTuple
+
+from policyql import ir
+from policyql.backends.xray import cel, habits, predicates, regexp2, responses, text
+from policyql.backends.xray.cel import Cel
+from policyql.backends.xray.context import Context
+from policyql.backends.xray.facts import made_of
+from policyql.backends.xray.refusal import UnsupportedError, within_limits
+from policyql.diagnostics import quoted
+from policyql.functions.table import LOWER_CASE_LETTERS
+from policyql.functions.text import WHITE_SPACE
+from policyql.ir.walk import constant_number, constant_text
+
+_FIELDS = {
+    "status": responses.STATUS,
+    "elapsed": responses.LATENCY,
+    "headers": responses.HEAD,
+    "content_type": responses.CONTENT_TYPE,
+}
+# These give the same result whether a byte that is not UTF-8 is itself or U+FFFD.
+_ON_CHARACTERS: Mapping[str, Callable[..., Cel]] = {
+    "upper": text.upper,
+    "int": text.to_int,
+    "string": text.to_string,
+    "version": text.to_version,
+    "base64_decode": text.base64_decode,
+    "hex_decode": text.hex_decode,
+    "or_else": text.or_else,
+}
+_ON_BYTES: Mapping[str, Callable[..., Cel]] = {
+    "length": text.length,
+    "replace": text.replace,
+    "substr": text.substr,
+    "base64": text.base64,
+    "hex": text.hex_encode,
+    "url_encode": text.url_encode,
+    "url_decode": text.url_decode,
+    "md5": text.md5,
+    "sha1": partial(text.sha, "sha1", 40),
+    "sha256": partial(text.sha, "sha256", 64),
+    "favicon_hash": text.favicon_hash,
+}
+
+
+class Scope(NamedTuple):
+    context: Context
+    # The current step's captures. A rule cannot read its own outputs, so each is spelled out where used.
+    local: dict[str, ir.Expression]
+    spelled: dict[tuple[str, bool], Cel]
+    # Whether to pay for forms that keep bytes which are not UTF-8.
+    keeps_bytes: bool = False
+
+    def lower(self, expression: ir.Expression) -> Cel:
+        return within_limits(self._lower(expression), expression.span)
+
+    def exact(self, expression: ir.Expression) -> Cel:
+        """For a use in which every byte counts."""
+        return cel.concat(pieces) if len(pieces := self.pieces(expression)) > 1 else pieces[0]
+
+    def pieces(self, expression: ir.Expression) -> list[Cel]:
+        """The exact parts that a string is joined from. A constant among them may be of any length."""
+        match expression:
+            case ir.Constant(bytes(constant)):
+                return [cel.data(constant)]
+            case ir.Concat():
+                return [piece for part in expression.parts for piece in self.pieces(part)]
+            case ir.Call("callback_url"):
+                return [cel.string("http://"), self.context.callback_host()]
+            case ir.Call("crlf", (subject,)):
+                parts = self.pieces(subject)
+                splits = any(_may_end_in_return(left) for left, _ in pairwise(parts))
+                return [text.crlf(part) for part in ([cel.concat(parts)] if splits else parts)]
+        value = self._replace(keeps_bytes=True).lower(expression)
+        if value.facts.lossy:
+            habits.warn_of_invalid_utf8(value.facts.lossy, self.context.report)
+        return [value]
+
+    def resolve(self, expression: ir.Expression) -> ir.Expression:
+        while isinstance(expression, ir.Variable) and expression.name in self.local:
+            expression = self.local[expression.name]
+        return expression
+
+    def _lower(self, expression: ir.Expression) -> Cel:
+        match expression:
+            case ir.Constant(bool(value)):
+                return cel.TRUE if value else cel.FALSE
+            case ir.Constant(value):
+                return cel.data(value) if isinstance(value, bytes) else cel.number(value)
+            case ir.Variable():
+                return self._variable(expression)
+            case ir.Call():
+                return self._call(expression)
+            case ir.Concat():
+                return cel.concat([self.lower(part) for part in expression.parts])
+            case ir.Arithmetic():
+                return cel.arithmetic(
+                    self.lower(expression.left), expression.operator, self.lower(expression.right)
+                )
+            case ir.Not():
+                return cel.negation(self.lower(expression.operand))
+            case ir.Logic():
+                join = cel.all_of if expression.operator == "and" else cel.any_of
+                return join(*map(self.lower, expression.operands))
+        return predicates.lower_predicate(expression, self)
+
+    def _variable(self, variable: ir.Variable) -> Cel:
+        if variable.name not in self.local:
+            # It is absent only if its definition has been refused.
+            return self.context.named.get(variable.name, Cel(variable.name, "string"))
+        key = (variable.name, self.keeps_bytes)
+        if key not in self.spelled:
+            self.spelled[key] = self.lower(self.local[variable.name])
+        return self.spelled[key]
+
+    def _call(self, call: ir.Call) -> Cel:
+        name, arguments = call.function, call.arguments
+        if name in _FIELDS:
+            return _FIELDS[name]
+        if name in _ON_CHARACTERS:
+            return _ON_CHARACTERS[name](*map(self.lower, arguments))
+        if name in _ON_BYTES:
+            return _ON_BYTES[name](*map(self.exact, arguments))
+        match call:
+            case ir.Call("body"):
+                return responses.TCP_BODY if self.context.is_tcp else responses.BODY
+            case ir.Call("title"):
+                return responses.title(call.span)
+            case ir.Call("header", (ir.Constant(bytes(header)),)):
+                return responses.first_header(header.decode(), self.keeps_bytes, call.span)
+            case ir.Call("header_values", (ir.Constant(bytes(header)),)):
+                return responses.header_values(header.decode())
+            case ir.Call("has_header", (ir.Constant(bytes(header)),)):
+                return responses.has_header(header.decode())
+            case ir.Call("target_url" | "target_scheme" | "target_host" | "target_hostname" | "target_port"):
+                return self.context.target(call)
+            case ir.Call("callback_host"):
+                return self.context.callback_host()
+            case ir.Call("callback_url" | "crlf"):
+                return self.exact(call)
+            case ir.Call("called_back"):
+                habits.warn_of_callback(call, self.context.report)
+                return self.context.called_back()
+            case ir.Call("random_int"):
+                return cel.call("randomInt", "int", *map(self.lower, arguments))
+            case ir.Call("random_string"):
+                return text.random_string(*_random_string_arguments(call))
+            case ir.Call("extract", (subject, ir.Constant(bytes(pattern)))):
+                return _extract(self.lower(subject), pattern.decode(), call)
+            case ir.Call("trim", (subject,)):
+                return _trim(self.lower(subject), call)
+            case ir.Call("lower", (subject,)):
+                return self._lower_case(subject, call)
+        help = "search the body with `matches` or `extract`" if name == "json" else "compile for nuclei"
+        raise UnsupportedError(call.span, f"xray has nothing like {quoted(name)}", help)
+
+    def _lower_case(self, subject: ir.Expression, call: ir.Call) -> Cel:
+        if isinstance(subject, ir.Call) and subject.function == "random_string":
+            count, alphabet = _random_string_arguments(subject)
+            return text.random_string(count, alphabet.lower())
+        value = self.lower(subject)
+        if not value.facts.is_ascii:
+            message = "xray has no `lower` for text that may hold more than ASCII"
+            help = "compare or search the result directly, or extract with a class such as `[A-Za-z]` first"
+            raise UnsupportedError(call.span, message, help)
+        return text.lower_ascii(value)
+
+
+def _may_end_in_return(piece: Cel) -> bool:
+    return (
+        piece.constant.endswith(b"\r") if isinstance(piece.constant, bytes) else piece.facts.may_hold(b"\r")
+    )
+
+
+def _random_string_arguments(call: ir.Call) -> tuple[int, bytes]:
+    count, *alphabet = call.arguments
+    return constant_number(count) or 0, (alphabet and constant_text(alphabet[0])) or LOWER_CASE_LETTERS
+
+
+def _extract(subject: Cel, pattern: str, call: ir.Call) -> Cel:
+    extraction = regexp2.for_extraction(pattern)
+    if extraction is None:
+        message = "xray's regex engine extracts other text when a repeated group can match nothing"
+        help = "make the group match at least one character, as in `(a+)*` for `(a*)*`"
+        raise UnsupportedError(call.arguments[1].span, message, help)
+    lossy = subject.facts.lossy or (None if subject.facts.is_utf8 else call.span)
+    known = made_of(
+        extraction.alphabet & subject.facts.alphabet, 0, lossy if extraction.admits_invalid else None
+    )
+    presence = text.matches(regexp2.for_search(pattern), subject) if extraction.never_empty else None
+    return text.group_of(extraction.pattern, subject)._replace(
+        facts=known._replace(is_utf8=not known.lossy), presence=presence
+    )
+
+
+def _trim(subject: Cel, call: ir.Call) -> Cel:
+    if not subject.facts.may_hold(WHITE_SPACE):
+        return subject
+    lossy = subject.facts.lossy or (None if subject.facts.is_utf8 else call.span)
+    pattern = rf"(?s)^[{text.SPACE}]*(?P<{regexp2.GROUP}>.*[^{text.SPACE}]|)"
+    return text.group_of(pattern, subject).knowing(made_of(subject.facts.alphabet, 0, lossy))

@@ -1,0 +1,63 @@
+"""Warnings for the habits of xray that a compiler cannot undo. docs/xray.md publishes the list."""
+
+from policyql import ir
+from policyql.diagnostics import Report, quoted
+from policyql.ir.rule import DEFAULT_MAX_REDIRECTS
+from policyql.ir.walk import constant_text, field_span
+from policyql.source import Span
+
+XRAY_MAX_REDIRECTS = 5
+
+
+def warn_of_redirects(request: ir.HttpRequest, report: Report) -> None:
+    """For a request that follows redirects."""
+    span = field_span(request, "redirects", request.span)
+    if request.redirects == "same_host":
+        help = "if a page of another host could match, write `redirects: false` and request the final path"
+        report.warning("xray-redirect-host", span, "xray also follows a redirect to another host", help)
+    limit = DEFAULT_MAX_REDIRECTS if request.max_redirects is None else request.max_redirects
+    if limit != XRAY_MAX_REDIRECTS:
+        message = f"xray follows up to {XRAY_MAX_REDIRECTS} redirects, not {limit}"
+        help = f"write `max_redirects: {XRAY_MAX_REDIRECTS}`, or change the limit in xray's configuration"
+        report.warning("xray-redirect-limit", field_span(request, "max_redirects", span), message, help)
+
+
+def warn_of_root(rule: ir.Rule, report: Report) -> None:
+    requests = [step.request for step in rule.steps]
+    if all(isinstance(request, ir.HttpRequest) and request.root for request in requests):
+        message = "xray runs a rule once per directory, so it may report this one several times for a host"
+        help = "remove `root: true` if the page lies below the target's base path"
+        report.warning("xray-per-directory", field_span(requests[0], "root", rule.span), message, help)
+
+
+def warn_of_bare_query(span: Span, report: Report) -> None:
+    message = "xray appends to the target's directory, so a path that starts with `?` gets a `/` in front"
+    report.warning("xray-per-directory", span, message, "start the path with `/`")
+
+
+def warn_of_path_value(span: Span, report: Report) -> None:
+    message = "xray cannot encode a stray `%` in this value, or tell that a `?` in it starts the query"
+    help = "wrap it in `url_encode(...)`, or extract it with a pattern that admits neither"
+    report.warning("xray-path-value", span, message, help)
+
+
+def warn_of_callback(call: ir.Call, report: Report) -> None:
+    # A request by HTTP begins with a look-up, so any contact is one by DNS.
+    if call.arguments and constant_text(call.arguments[0]) == b"http":
+        message = "xray counts any contact with the callback host, even a DNS look-up alone"
+        help = "write `called_back()` if a look-up is proof enough; otherwise also match the response"
+        report.warning("xray-callback-protocol", call.span, message, help)
+
+
+def warn_of_invalid_utf8(span: Span, report: Report) -> None:
+    message = (
+        "on xray, a byte of this value that is not UTF-8 becomes U+FFFD, and the rule depends on its bytes"
+    )
+    help = "extract it with a class of ASCII characters, such as `[!-~]` or `\\w`"
+    report.warning("xray-invalid-utf8", span, message, help)
+
+
+def warn_of_input(given: ir.Input, variable: str, report: Report) -> None:
+    message = f"xray takes no inputs, so the PoC sends nothing until {quoted(variable)} is filled in"
+    help = f"edit {quoted(variable)} under `set` in the output, or give the input a default"
+    report.warning("xray-input", given.span, message, help)

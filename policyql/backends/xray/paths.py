@@ -1,0 +1,60 @@
+"""A request's path. xray encodes nothing that a placeholder inserts, so CEL does."""
+
+import re
+from functools import cache
+
+from policyql import ir
+from policyql.backends.xray import cel, habits, text
+from policyql.backends.xray.cel import Cel
+from policyql.backends.xray.expressions import Scope
+from policyql.backends.xray.placeholders import template
+from policyql.backends.xray.refusal import UnsupportedError
+from policyql.backends.xray.regexp2 import GROUP
+from policyql.functions.paths import encode_path, encode_query, encode_request_target
+from policyql.ir.walk import field_span
+
+
+def lower_path(request: ir.HttpRequest, scope: Scope) -> str:
+    pieces = scope.pieces(request.path)
+    encoded = _encoded(pieces, request, scope)
+    if request.verbatim and [piece.text for piece in encoded] != [piece.text for piece in pieces]:
+        message = "xray cannot be told to send a path without encoding it"
+        help = "percent-encode the path yourself, or compile for nuclei"
+        raise UnsupportedError(field_span(request, "verbatim", request.span), message, help)
+    if ord("?") in cel.concat(pieces).facts.first and not request.root:
+        habits.warn_of_bare_query(request.path.span, scope.context.report)
+    written = template(_after_slash(encoded), "path", request.path.span, scope.context.variables)
+    return "^/" + written if request.root else "/" + written
+
+
+def _encoded(pieces: list[Cel], request: ir.HttpRequest, scope: Scope) -> list[Cel]:
+    encoded, in_query = [], False
+    for position, piece in enumerate(pieces):
+        if isinstance(constant := piece.constant, bytes):
+            encoded.append(cel.data(encode_query(constant) if in_query else encode_request_target(constant)))
+            in_query |= b"?" in constant
+            # The value that follows may or may not complete the escape.
+            is_unsure = position + 1 < len(pieces) and bool(re.search(rb"%[0-9A-Fa-f]?\Z", constant))
+        else:
+            encoded.append(text.percent_encode(piece, _kept(in_query)))
+            is_unsure = not piece.facts.whole_escapes or piece.facts.may_hold(b"?")
+        if is_unsure and not in_query:
+            habits.warn_of_path_value(request.path.span, scope.context.report)
+    return encoded
+
+
+@cache
+def _kept(in_query: bool) -> frozenset[int]:
+    encode = encode_query if in_query else encode_path
+    return frozenset(byte for byte in range(256) if len(encode(bytes([byte]))) == 1).union(b"%?")
+
+
+def _after_slash(pieces: list[Cel]) -> list[Cel]:
+    """xray's path must be written with a literal slash, so one at the start of the value is taken off."""
+    first, *rest = pieces
+    if isinstance(first.constant, bytes):
+        return [cel.data(first.constant.removeprefix(b"/")), *rest]
+    if ord("/") not in cel.concat(pieces).facts.first:
+        return pieces
+    solid = next((index for index, piece in enumerate(pieces) if piece.facts.least_length), len(pieces))
+    return [text.group_of(f"^/?(?P<{GROUP}>.*)", cel.concat(pieces[: solid + 1])), *pieces[solid + 1 :]]

@@ -1,0 +1,64 @@
+"""Writes a request's text with `{{name}}` for each computed part. The author's own braces stay text."""
+
+import re
+from collections.abc import Iterable
+
+from policyql import ir
+from policyql.backends.xray import cel
+from policyql.backends.xray.cel import Cel
+from policyql.backends.xray.facts import as_text
+from policyql.backends.xray.refusal import within_limits
+from policyql.backends.xray.variables import Variables
+from policyql.source import Span
+
+# A byte takes up to four characters of a CEL literal.
+_BINARY_CHUNK = cel.MAX_LENGTH // 5
+
+
+def literal_placeholders(rule: ir.Rule) -> set[str]:
+    """The words that the rule's own text puts between braces, or could by joining strings."""
+    info = rule.info
+    described = (info.name, info.author, info.description, info.impact, info.remediation, *info.references)
+    texts = [text.encode() for text in (*described, *(f"{key} {value}" for key, value in info.metadata))]
+    texts += [given.default or b"" for given in rule.inputs]
+    nodes = (node for owner in (*rule.lets, rule.condition) for node in owner.walk())
+    texts += [node.value for node in nodes if isinstance(node, ir.Constant) and isinstance(node.value, bytes)]
+    pairs = (pair for text in texts for pair in re.findall(rb"\{\s*+(\w++)|\b(\w++)\s*+\}", text))
+    return {(opened or closed).decode() for opened, closed in pairs}
+
+
+def names_in(template: str) -> list[str]:
+    return re.findall(r"\{\{(\w+)\}\}", template)
+
+
+def template(pieces: Iterable[Cel], hint: str, span: Span, variables: Variables) -> str:
+    def placeholder(value: Cel, name: str) -> str:
+        return "{{" + variables.holding(within_limits(value, span), name).text + "}}"
+
+    written: list[str] = []
+    for piece in _merged(pieces):
+        if not isinstance(piece.constant, bytes):
+            # A placeholder writes an int in decimal by itself.
+            number = re.fullmatch(r"string\((\w+)\)", piece.text)
+            written.append(placeholder(Cel(number[1], "int") if number else piece, hint))
+        elif (text := as_text(piece.constant)) is None:
+            chunks = (
+                piece.constant[at : at + _BINARY_CHUNK] for at in range(0, len(piece.constant), _BINARY_CHUNK)
+            )
+            written += [placeholder(cel.data(chunk), f"{hint}_bytes") for chunk in chunks]
+        else:
+            written.append(
+                text.replace("{{", placeholder(cel.string("{{"), "braces")) if "{{" in text else text
+            )
+    return "".join(written)
+
+
+def _merged(pieces: Iterable[Cel]) -> list[Cel]:
+    """With neighbouring constants joined, since two of them may spell `{{` together."""
+    merged: list[Cel] = []
+    for piece in pieces:
+        if merged and isinstance(before := merged[-1].constant, bytes) and isinstance(piece.constant, bytes):
+            merged[-1] = cel.data(before + piece.constant)
+        else:
+            merged.append(piece)
+    return merged

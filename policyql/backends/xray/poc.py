@@ -1,0 +1,183 @@
+"""Assembles a PoC: `set`, one xray rule for each attempt of a step, and the expression that calls them."""
+
+from collections import Counter
+
+from policyql import ir
+from policyql.backends.target import Document
+from policyql.backends.xray import cel, habits, placeholders, responses
+from policyql.backends.xray.cel import Cel
+from policyql.backends.xray.context import Context
+from policyql.backends.xray.detail import file_stem, lower_detail
+from policyql.backends.xray.expressions import Scope
+from policyql.backends.xray.facts import ANYTHING
+from policyql.backends.xray.refusal import UnsupportedError, refuse, reporting, within_limits
+from policyql.backends.xray.requests import SECOND, lower_request, unsupported_requests
+from policyql.backends.xray.variables import Variables
+from policyql.diagnostics import Report
+from policyql.ir import build
+from policyql.ir.ranges import Range, beyond
+from policyql.ir.rewrite import attempts
+from policyql.ir.walk import rule_expressions, step_expressions, variables_in
+
+# Half of 64 bits, so that an offset can be doubled.
+_SAFE_INTS = Range(-(2**62), 2**62 - 1)
+
+
+def lower_poc(rule: ir.Rule, report: Report) -> Document:
+    for error in unsupported_requests(rule):
+        refuse(report, error)
+    for number in beyond(_SAFE_INTS, rule_expressions(rule), rule):
+        message = "this number may pass 2^62, near which xray's arithmetic fails"
+        refuse(report, UnsupportedError(number.span, message, "use smaller numbers, or compare them as text"))
+    habits.warn_of_root(rule, report)
+    return _Poc(rule, report).document()
+
+
+class _Poc:
+    def __init__(self, rule: ir.Rule, report: Report) -> None:
+        self._rule, self._report = rule, report
+        self._variables = Variables(placeholders.literal_placeholders(rule))
+        self._context = Context(self._variables, isinstance(rule.steps[0].request, ir.TcpRequest), report)
+        self._rules: dict[str, Document] = {}
+        self._needed = _names_needed(rule)
+        self._capturers = Counter(c.name for run in rule.runs if not run.negated for c in run.step.captures)
+        # The author's names are taken first, so that generated ones give way.
+        own = [*(given.name for given in rule.inputs), *(let.name for let in rule.lets), *self._capturers]
+        self._names = {name: self._variables.fresh(name) for name in own}
+        self._shown = {
+            each.name: self._names[each.name]
+            if _is_text(each.type)
+            else self._variables.fresh(f"{each.name}_text")
+            for each in rule.reported
+            if each.name in self._capturers
+        }
+
+    def document(self) -> Document:
+        required = [self._input(given) for given in self._rule.inputs]
+        for let in self._rule.lets:
+            if let.name in self._needed:
+                with reporting(self._report, let.span):
+                    value = Scope(self._context, {}, {}, keeps_bytes=True).lower(let.value)
+                    self._context.named[let.name] = self._variables.define(self._names[let.name], value)
+        expression = cel.all_of(*required, self._condition(self._rule.condition, is_certain=True))
+        with reporting(self._report, self._rule.span):
+            within_limits(expression, self._rule.span)
+        self._variables.drop_unused(
+            [*self._shown.values(), *cel.names_in(expression.text), *self._names_read()]
+        )
+        document = {
+            "name": f"poc-yaml-{file_stem(self._rule)}",
+            "manual": True,
+            "transport": "tcp" if self._context.is_tcp else "http",
+            "set": self._variables.set,
+            "rules": {name: _without_empty(fields) for name, fields in self._rules.items()},
+            "expression": expression.text,
+            "detail": lower_detail(self._rule.info, self._shown),
+        }
+        return _without_empty(document)
+
+    def _input(self, given: ir.Input) -> Cel:
+        """Defines it for the operator to edit, and returns what must hold for the PoC to run."""
+        name = self._names[given.name]
+        variable = self._context.named[given.name] = Cel(name, "string", ANYTHING)
+        with reporting(self._report, given.span):
+            self._variables.define(
+                name, within_limits(cel.as_string(cel.data(given.default or b"")), given.span)
+            )
+        if given.default is not None:
+            return cel.TRUE
+        habits.warn_of_input(given, name, self._report)
+        return cel.is_present(variable)
+
+    def _condition(self, condition: ir.Condition, is_certain: bool) -> Cel:
+        """`is_certain` if the condition must have held for there to be a finding."""
+        if isinstance(condition, ir.Branch):
+            needs_all = condition.operator == "and"
+            operands = [self._condition(operand, is_certain and needs_all) for operand in condition.operands]
+            return cel.all_of(*operands) if needs_all else cel.any_of(*operands)
+        calls = [
+            self._attempt(attempt, condition.negated, is_certain) for attempt in attempts(condition.step)
+        ]
+        for capture in condition.step.captures:
+            if variable := self._variables.captured.get(self._names.get(capture.name, "")):
+                self._context.named[capture.name] = variable
+        return cel.all_of(*calls) if condition.negated else cel.any_of(*calls)
+
+    def _attempt(self, step: ir.Step, negated: bool, is_certain: bool) -> Cel:
+        """Adds a rule and returns its call. Negation goes inside, so that no answer is false either way."""
+        scope = Scope(self._context, {}, {})
+        request = lower_request(step.request, scope)
+        matched = cel.all_of(*[self._clause(clause, scope) for clause in step.clauses])
+        holds = cel.all_of(_is_in_time(step.request), cel.negation(matched) if negated else matched)
+        output = self._variables.open_output()
+        for capture in [] if negated else step.captures:
+            with reporting(self._report, capture.span):
+                self._export(capture, scope, holds, is_certain)
+        with reporting(self._report, step.span):
+            within_limits(holds, step.span)
+        name = f"r{len(self._rules)}"
+        self._rules[name] = {"request": request, "expression": holds.text, "output": output}
+        run = cel.call(name, "bool")
+        if not step.request.wait:
+            return run
+        pause = cel.call("sleep", "bool", cel.number(step.request.wait // SECOND))
+        return cel.all_of(pause, run)
+
+    def _clause(self, clause: ir.Match | ir.Capture, scope: Scope) -> Cel:
+        with reporting(self._report, clause.span):
+            if isinstance(clause, ir.Match):
+                return scope.lower(clause.condition)
+            scope.local[clause.name] = clause.value
+            if not clause.optional and clause.value.type is ir.Type.STRING:
+                return scope.lower(
+                    build.compare("!=", clause.value, build.text(b"", clause.span), clause.span)
+                )
+        return cel.TRUE
+
+    def _export(self, capture: ir.Capture, scope: Scope, holds: Cel, is_certain: bool) -> None:
+        name, is_needed = capture.name, capture.name in self._needed
+        if not is_needed and name not in self._shown:
+            return
+        value = scope._replace(keeps_bytes=is_needed).lower(capture.value)
+        # An output may be evaluated for a false rule, and must not then show or replace a value.
+        is_guarded = self._capturers[name] > 1 or (name in self._shown and not is_certain)
+        only_if = holds if is_guarded else None
+        within_limits(cel.choice(only_if or cel.TRUE, value, value), capture.span)
+        self._variables.capture(self._names[name], value, only_if)
+        if name in self._shown and not _is_text(capture.value.type):
+            self._variables.capture(self._shown[name], cel.call("string", "string", value), only_if)
+
+    def _names_read(self) -> list[str]:
+        names: list[str] = []
+        for fields in self._rules.values():
+            names += cel.names_in(fields["expression"])
+            request = fields["request"]
+            for text in (*request.values(), *request.get("headers", {}).values()):
+                names += placeholders.names_in(text) if isinstance(text, str) else ()
+        return names
+
+
+def _names_needed(rule: ir.Rule) -> set[str]:
+    """The lets that some step depends on, and the captures that another step reads."""
+    needed: set[str] = set()
+    for step in rule.steps:
+        own = {capture.name for capture in step.captures}
+        needed |= {variable.name for variable in variables_in(*step_expressions(step))} - own
+    for let in reversed(rule.lets):
+        if let.name in needed:
+            needed |= {variable.name for variable in variables_in(let.value)}
+    return needed
+
+
+def _is_in_time(request: ir.HttpRequest | ir.TcpRequest) -> Cel:
+    """`read_timeout` is in whole seconds, so the rest of a timeout is checked afterwards."""
+    timeout = request.timeout or 0
+    return cel.relation(responses.LATENCY, "<=", cel.number(timeout)) if timeout % SECOND else cel.TRUE
+
+
+def _is_text(kind: ir.Type) -> bool:
+    return kind in (ir.Type.STRING, ir.Type.VERSION)
+
+
+def _without_empty(fields: Document) -> Document:
+    return {key: value for key, value in fields.items() if value}

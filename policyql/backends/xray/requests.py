@@ -1,0 +1,95 @@
+"""A rule's `request`, and the requests that xray cannot make."""
+
+from collections.abc import Iterator
+
+from policyql import ir
+from policyql.backends.target import Document
+from policyql.backends.xray import habits
+from policyql.backends.xray.expressions import Scope
+from policyql.backends.xray.paths import lower_path
+from policyql.backends.xray.placeholders import template
+from policyql.backends.xray.refusal import UnsupportedError, reporting
+from policyql.diagnostics import either, quoted
+from policyql.ir import build
+from policyql.ir.rule import DEFAULT_TIMEOUT
+from policyql.ir.walk import field_span
+
+SECOND = 1000
+METHODS = ("GET", "HEAD", "POST", "PUT", "PATCH", "DELETE", "OPTIONS", "CONNECT", "MOVE", "TRACE", "PROPFIND")
+
+
+def lower_request(request: ir.HttpRequest | ir.TcpRequest, scope: Scope) -> Document:
+    # A cached answer could be stale, would not set cookies, and has no latency of its own.
+    fields: Document = {"cache": False}
+    if isinstance(request, ir.TcpRequest):
+        fields["content"] = _text(build.concat(request.sends, request.span), "content", scope)
+    else:
+        fields |= _http_fields(request, scope)
+    if request.timeout not in (None, DEFAULT_TIMEOUT):
+        fields["read_timeout"] = str(-(-(request.timeout or 0) // SECOND))
+    return fields
+
+
+def _http_fields(request: ir.HttpRequest, scope: Scope) -> Document:
+    fields: Document = {"method": request.method}
+    with reporting(scope.context.report, request.path.span):
+        fields["path"] = lower_path(request, scope)
+    if request.headers:
+        fields["headers"] = {
+            each.name: _text(each.value, each.name.lower(), scope) for each in request.headers
+        }
+    if request.body is not None and (body := _text(request.body, "body", scope)):
+        fields["body"] = body
+    fields["follow_redirects"] = (
+        request.redirects != "none" and request.max_redirects != 0 and not request.verbatim
+    )
+    if fields["follow_redirects"]:
+        habits.warn_of_redirects(request, scope.context.report)
+    return fields
+
+
+def _text(value: ir.Expression, hint: str, scope: Scope) -> str:
+    with reporting(scope.context.report, value.span):
+        return template(scope.pieces(value), hint, value.span, scope.context.variables)
+    return ""
+
+
+def unsupported_requests(rule: ir.Rule) -> Iterator[UnsupportedError]:
+    steps = rule.steps
+    for step in steps:
+        request = step.request
+        if type(request) is not type(steps[0].request):
+            message = "an xray PoC cannot hold both http and tcp steps"
+            yield UnsupportedError(step.span, message, "write one rule for each protocol")
+        if request.wait % SECOND:
+            span = field_span(request, "wait", request.span)
+            yield UnsupportedError(span, "xray pauses only for whole seconds", "round `wait:` up")
+        if isinstance(request, ir.TcpRequest):
+            yield from _unsupported_in_tcp(request)
+        else:
+            yield from _unsupported_in_http(request, is_alone=len(steps) == 1 and step.loop is None)
+
+
+def _unsupported_in_tcp(request: ir.TcpRequest) -> Iterator[UnsupportedError]:
+    if request.tls:
+        span = field_span(request, "tls", request.span)
+        yield UnsupportedError(span, "xray has no TLS for tcp steps", "compile this rule for nuclei")
+    if (request.timeout or 0) % SECOND:
+        span = field_span(request, "timeout", request.span)
+        yield UnsupportedError(span, "xray times a tcp step only in whole seconds", "round `timeout:` up")
+
+
+def _unsupported_in_http(request: ir.HttpRequest, is_alone: bool) -> Iterator[UnsupportedError]:
+    if request.method not in METHODS:
+        message = f"xray cannot send the method {quoted(request.method)}"
+        yield UnsupportedError(request.span, message, f"use {either(METHODS)}")
+    if request.verbatim and not is_alone:
+        message = "xray cannot keep a `verbatim` request apart from the cookies of the rule's other requests"
+        help = "remove `verbatim: true`; `..`, `//` and `%2e` are sent as written anyway"
+        yield UnsupportedError(field_span(request, "verbatim", request.span), message, help)
+    seen: set[str] = set()
+    for header in request.headers:
+        if header.name.lower() in seen:
+            message = f"xray cannot send the header {quoted(header.name)} twice"
+            yield UnsupportedError(header.span, message, "join the values in one header")
+        seen.add(header.name.lower())
