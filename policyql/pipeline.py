@@ -26,7 +26,7 @@ class Output(NamedTuple):
 
 class Analysis(NamedTuple):
     source: Source
-    # Holds only the rules that are free of syntax errors.
+    # Holds only the rules that the grammar accepts.
     tree: nodes.File
     # Holds only the rules that are free of all errors, except those of a target.
     rules: list[ir.Rule]
@@ -49,7 +49,10 @@ def analyse(
     backends = [load_target(target) for target in targets]
     report = open_source(content, name)
     tree = nodes.File(()) if report.error_count else read_tree(report, read_word_list, lint)
-    rules = check_file(tree, report, lint=lint, author=author)
+    misspelt = report.error_count > 0 and not looks_like_yaml(report.source)
+    rules = check_file(tree, report, lint=lint and not misspelt, author=author)
+    # After a syntax error the tree is a guess: good enough to find more errors, but not to be used.
+    rules = [] if misspelt else rules
     outputs = []
     for rule in rules:
         if lint:

@@ -25,23 +25,43 @@ def parse_path(path: bytes) -> tuple[str | int, ...] | None:
 
 
 def json_field(body: bytes, path: bytes) -> bytes:
+    """A string is given as it is, and anything else but null as compact JSON with sorted keys."""
     try:
         value = json.loads(valid_text(body), parse_int=_number, parse_float=_number, parse_constant=_refuse)
         for segment in parse_path(path) or ():
             if not isinstance(value, list if isinstance(segment, int) else dict):
                 return b""
             value = value[segment]
-        if not isinstance(value, str | None):
-            value = json.dumps(value, ensure_ascii=False, separators=(",", ":"), sort_keys=True)
+        text = value if isinstance(value, str | None) else _compact(value)
     except (ValueError, LookupError, RecursionError):
         return b""
-    return re.sub("[\ud800-\udfff]", "\ufffd", value or "").encode()
+    return re.sub("[\ud800-\udfff]", "\ufffd", text or "").encode()
+
+
+def _compact(value: object) -> str:
+    if isinstance(value, float):
+        return _spelling(value)
+    if isinstance(value, list):
+        return f"[{','.join(map(_compact, value))}]"
+    if isinstance(value, dict):
+        return "{" + ",".join(f"{_compact(key)}:{_compact(value[key])}" for key in sorted(value)) + "}"
+    return json.dumps(value, ensure_ascii=False).replace("\x7f", "\\u007f")
 
 
 def _number(spelling: str) -> float:
-    """Scanners hold every JSON number as a double, and print a whole one without a fraction."""
+    """Every JSON number is held as a double, and one that does not fit spoils the document."""
     number = float(spelling)
-    return int(number) if number.is_integer() and abs(number) < 1e21 else number
+    if abs(number) == float("inf"):
+        _refuse(spelling)
+    return number
+
+
+def _spelling(number: float) -> str:
+    """The fewest digits that give the same double, with an exponent only when it is very large or small."""
+    from decimal import Decimal
+
+    digits = Decimal(repr(number)).normalize()
+    return format(digits, "f" if number == 0 or 1e-6 <= abs(number) < 1e21 else "e")
 
 
 def _refuse(spelling: str) -> None:

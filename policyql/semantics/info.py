@@ -1,0 +1,160 @@
+"""Checks the fields that describe a rule."""
+
+import re
+from collections.abc import Mapping
+from typing import NamedTuple
+
+from policyql import ir
+from policyql.diagnostics import Edit, closest, quoted
+from policyql.ir import Type
+from policyql.ir.rule import SEVERITIES
+from policyql.ir.walk import constant_text
+from policyql.semantics.blocks import Block
+from policyql.syntax import nodes
+
+
+class Form(NamedTuple):
+    pattern: str
+    phrase: str
+    example: str
+
+
+_CVSS_2 = r"(CVSS:2\.0/)?AV:[LAN]/AC:[HML]/Au:[MSN]/C:[NPC]/I:[NPC]/A:[NPC]"
+_CVSS_3 = r"CVSS:3\.[01]/AV:[NALP]/AC:[LH]/PR:[NLH]/UI:[NR]/S:[UC]/C:[HLN]/I:[HLN]/A:[HLN]"
+_CVSS_4 = r"CVSS:4\.0/AV:[NALP]/AC:[LH]/AT:[NP]/PR:[NLH]/UI:[NPA](/V[CIA]:[HLN]){3}(/S[CIA]:[HLN]){3}"
+_ONE_LINE = r"(?=.*\S)[^\x00-\x08\x0a-\x1f]+"
+
+FORMS: Mapping[str, Form] = {
+    "name": Form(_ONE_LINE, "one line of text", "Git configuration is published"),
+    "author": Form(rf"(?=.*[^\s,]){_ONE_LINE}", "one line of text", "security team"),
+    "cvss": Form(
+        f"({_CVSS_2}|{_CVSS_3}|{_CVSS_4})(/[A-Z]{{1,3}}:[A-Za-z]{{1,5}})*",
+        "a CVSS vector",
+        "CVSS:3.1/AV:N/AC:L/PR:N/UI:N/S:U/C:H/I:N/A:N",
+    ),
+    "tags": Form(r"[^\s,\x00-\x1f]+", "one word with no comma or space", "file-read"),
+    "references": Form(
+        r"(?i)https?://[^\s\x00-\x1f]+", "an http or https URL", "https://example.com/advisory"
+    ),
+    "cve": Form(r"CVE-[0-9]{4}-[0-9]{4,}", "a CVE id", "CVE-2024-23897"),
+    "cwe": Form(r"CWE-[0-9]+", "a CWE id", "CWE-538"),
+    # YAML limits the length of a key.
+    "metadata": Form(r"[^\x00-\x1f]{1,100}", "a key of 1 to 100 characters on one line", "vendor"),
+}
+
+
+def check_info(block: Block, rule: nodes.Rule, default_author: str | None, lint: bool) -> ir.Info:
+    for name, example in (("name", '"What was found"'), ("severity", "medium")):
+        if name not in block.fields:
+            message = f"rule {quoted(rule.id.text)} has no `{name}:`"
+            block.report.error("missing-field", rule.id.span, message, f"add `{name}: {example}`")
+
+    def text(name: str) -> str:
+        field = block.fields.get(name)
+        return _text(field.value, name, block) if field else ""
+
+    return ir.Info(
+        name=text("name"),
+        severity=block.word("severity", SEVERITIES) or "unknown",
+        author=text("author") or default_author or "policyql",
+        description=text("description"),
+        impact=text("impact"),
+        remediation=text("remediation"),
+        cvss=text("cvss"),
+        tags=_texts("tags", block),
+        references=_texts("references", block),
+        cve=_texts("cve", block),
+        cwe=_texts("cwe", block),
+        metadata=_metadata(block),
+        intrusive=block.flag("intrusive"),
+        allow=_allow(block, lint),
+        field_span=block.field_spans,
+    )
+
+
+def _text(expression: nodes.Expression, name: str, block: Block, form_name: str | None = None) -> str:
+    if isinstance(expression, nodes.ListOf):
+        message = f"`{name}:` takes a string here, not a list"
+        block.report.error(
+            "type-mismatch", expression.span, message, 'write one string, as in "first, second"'
+        )
+        return ""
+    value = constant_text(block.settings.constant(expression, Type.STRING, f"`{name}:`"))
+    if value is None:
+        return ""
+    try:
+        text = value.decode()
+    except UnicodeDecodeError:
+        help = "write a character as itself or as `\\u{…}`; `\\xNN` is one raw byte"
+        block.report.error("bad-metadata", expression.span, f"`{name}:` is not UTF-8 text", help)
+        return ""
+    form = FORMS.get(name if form_name is None else form_name)
+    if form and not re.fullmatch(form.pattern, text):
+        mended = text.strip().upper() if name in ("cve", "cwe") else ""
+        fix = Edit(expression.span, f'"{mended}"') if re.fullmatch(form.pattern, mended) else None
+        help = f"write {fix.text}" if fix else f'write it like "{form.example}"'
+        block.report.error("bad-metadata", expression.span, f"{quoted(text)} is not {form.phrase}", help, fix)
+    return text
+
+
+def _items(name: str, block: Block) -> tuple[nodes.Expression, ...]:
+    if (field := block.fields.get(name)) is None:
+        return ()
+    if isinstance(field.value, nodes.ListOf):
+        return field.value.items
+    span = field.value.span
+    fix = Edit(span, f"[{block.report.source[span]}]") if isinstance(field.value, nodes.Text) else None
+    block.report.error("type-mismatch", span, f"`{name}:` takes a list", f'write `{name}: ["…", "…"]`', fix)
+    return ()
+
+
+def _texts(name: str, block: Block) -> tuple[str, ...]:
+    return tuple(dict.fromkeys([_text(item, name, block) for item in _items(name, block)]))
+
+
+def _allow(block: Block, lint: bool) -> tuple[str, ...]:
+    written = [(_text(item, "allow", block), item.span) for item in _items("allow", block)]
+    if written and lint:
+        from policyql.diagnostics import catalog
+
+        known = catalog.silenceable()
+        for name, span in written:
+            if name in catalog.entries() and name not in known:
+                message = f"{quoted(name)} is an error, and errors cannot be silenced"
+                block.report.warning("unknown-allow", span, message, "remove it from the list")
+            elif name not in known:
+                meant = closest(name, known)
+                help = f"did you mean `{meant}`?" if meant else "`policyql explain` lists the names"
+                fix = Edit(span, f'"{meant}"', safe=False) if meant else None
+                block.report.warning(
+                    "unknown-allow", span, f"no lint or decoy is called {quoted(name)}", help, fix
+                )
+    return tuple(name for name, _ in written)
+
+
+def _metadata(block: Block) -> tuple[tuple[str, str | int | bool], ...]:
+    if (field := block.fields.get("metadata")) is None:
+        return ()
+    if not isinstance(field.value, nodes.Mapping):
+        help = 'write `metadata: { "key": "value" }`'
+        block.report.error("type-mismatch", field.value.span, "`metadata:` takes a map", help)
+        return ()
+    entries: dict[str, str | int | bool] = {}
+    for key, value in field.value.entries:
+        if isinstance(key, nodes.Name):
+            fix = Edit(key.span, f'"{key.text}"')
+            block.report.error("bad-metadata", key.span, "a key is a string", f"write {fix.text}", fix)
+            continue
+        name = _text(key, "metadata", block)
+        if name and name in entries:
+            block.report.error(
+                "duplicate-field", key.span, f"the key {quoted(name)} is given twice", "keep only one"
+            )
+        match value:
+            case nodes.Integer(scalar) | nodes.Boolean(scalar):
+                entries[name] = scalar
+            case nodes.Negate(nodes.Integer(magnitude)):
+                entries[name] = -magnitude
+            case _:
+                entries[name] = _text(value, "metadata", block, form_name="")
+    return tuple(entries.items())

@@ -1,0 +1,112 @@
+"""Checks what a step sends."""
+
+import re
+from typing import Literal
+
+from policyql import ir
+from policyql.diagnostics import Edit, Report, quoted
+from policyql.ir import Type
+from policyql.ir.walk import constant_text, parts_of
+from policyql.semantics.blocks import Block
+from policyql.semantics.expressions import Typer
+from policyql.source import Span
+from policyql.syntax import nodes
+
+_REDIRECTS: dict[str | None, Literal["any", "same_host"]] = {"true": "any", "same_host": "same_host"}
+
+
+def check_http_request(
+    step: nodes.Step, block: Block, typer: Typer, loop: ir.Loop | None
+) -> ir.HttpRequest | None:
+    report = block.report
+    lines = block.of_kind(nodes.Request)
+    if not lines:
+        message = f"step {quoted(step.name.text)} has no request line"
+        report.error("bad-request", step.name.span, message, 'start it with one such as `GET "/path"`')
+    for extra in lines[1:]:
+        help = "put this request in a step of its own, or try several paths with `for`"
+        report.error("bad-request", extra.span, "a step sends one request", help)
+    path = check_path(lines[0].path, typer, loop) if lines else None
+    headers = block.headers(typer)
+    body = block.expression("body", Type.STRING, typer)
+    written = block.word("redirects", ("true", "false", "same_host"))
+    redirects = _REDIRECTS.get(written, "none")
+    max_redirects = block.number("max_redirects", 1, 100)
+    root, verbatim = block.flag("root"), block.flag("verbatim")
+    timeout, wait = block.duration("timeout", 1), block.duration("wait", 0)
+    if max_redirects and (written == "false" or "redirects" not in block.fields):
+        message = "`max_redirects:` has no effect when redirects are not followed"
+        report.error(
+            "conflicting-fields", block.fields["max_redirects"].span, message, "add `redirects: true`"
+        )
+    if verbatim and redirects != "none":
+        message = "a `verbatim` step follows no redirect"
+        report.error(
+            "conflicting-fields", block.fields["redirects"].span, message, "remove one of the two fields"
+        )
+    if verbatim and path and typer.scope.has_control(path):
+        message = "a `verbatim` path cannot hold a line break or another control character"
+        report.error(
+            "bad-path", path.span, message, "write it as `%0d%0a`, or send raw bytes with a tcp step"
+        )
+    return path and ir.HttpRequest(
+        method=lines[0].method.text,
+        path=path,
+        headers=headers,
+        body=body,
+        redirects=redirects,
+        max_redirects=max_redirects,
+        root=root,
+        verbatim=verbatim,
+        timeout=timeout,
+        wait=wait or 0,
+        span=lines[0].span,
+        field_span=block.field_spans,
+    )
+
+
+def check_tcp_request(step: nodes.Step, block: Block, typer: Typer) -> ir.TcpRequest:
+    written = [field.value for field in block.of_kind(nodes.Field) if field.name.text == "send"]
+    sends = [typer.expect(value, Type.STRING, "`send:`") for value in written]
+    return ir.TcpRequest(
+        port=block.number("port", 1, 65535),
+        sends=tuple(send for send in sends if send is not None),
+        tls=block.flag("tls"),
+        timeout=block.duration("timeout", 1),
+        wait=block.duration("wait", 0) or 0,
+        span=step.name.span,
+        field_span=block.field_spans,
+    )
+
+
+def check_path(written: nodes.Expression, typer: Typer, loop: ir.Loop | None = None) -> ir.Expression | None:
+    path = typer.expect(written, Type.STRING, "a path")
+    if path is None:
+        return None
+    names = [variable.name for variable in loop.variables] if loop else []
+    for row in loop.rows if loop else [()]:
+        if not _check_start(path, dict(zip(names, row, strict=True)), typer.report):
+            break
+    return path
+
+
+def _check_start(path: ir.Expression, row: dict[str, ir.Expression], report: Report) -> bool:
+    """Judges the first piece that is not empty, with loop variables at one row's values."""
+    pieces = (
+        parts_of(row.get(part.name, part) if isinstance(part, ir.Variable) else part)
+        for part in parts_of(path)
+    )
+    first = next((piece for group in pieces for piece in group if constant_text(piece) != b""), None)
+    text = constant_text(first)
+    is_url = isinstance(first, ir.Call) and first.function in ("target_url", "target_scheme", "callback_url")
+    if first is None or (text is None and not is_url) or (text or b"").startswith((b"/", b"?")):
+        return True
+    fix = None
+    if text is None or re.match(rb"(?i)[a-z]+://|\{\{", text):
+        help = 'write only the path, as in "/admin": the scanner puts the target in front of it'
+    else:
+        help = "put `/` in front of it"
+        if re.match(r'["`][^"]', report.source[first.span]):
+            fix = Edit(Span(first.span.start + 1, first.span.start + 1), "/", safe=not row)
+    report.error("bad-path", first.span, "a path starts with `/`", help, fix)
+    return False

@@ -1,0 +1,103 @@
+"""Checks a rule's `test` blocks."""
+
+import re
+from collections.abc import Mapping
+
+from policyql import ir
+from policyql.diagnostics import closest, quoted
+from policyql.functions.patterns import valid_text
+from policyql.ir import Type
+from policyql.ir.walk import constant_text
+from policyql.semantics.blocks import Block
+from policyql.semantics.expressions import Typer
+from policyql.semantics.requests import check_path
+from policyql.semantics.scope import Binding, Place, Scope
+from policyql.syntax import nodes
+from policyql.syntax.vocabulary import REPLY_FIELDS, TEST_FIELDS
+
+_CALLBACKS: Mapping[str | None, tuple[str, ...]] = {"true": ("dns", "http"), "dns": ("dns",)}
+_TCP_REPLY_FIELDS = {name: help for name, help in REPLY_FIELDS.items() if name != "status"}
+
+
+def check_test(test: nodes.Test, reported: Mapping[str, Binding], scope: Scope) -> ir.Test:
+    block = Block(test.items, "a test", (nodes.Reply, nodes.Expect, nodes.Input), TEST_FIELDS, scope)
+    name = constant_text(block.settings.constant(test.name, Type.STRING, "a test's name")) or b""
+    return ir.Test(
+        name=valid_text(name),
+        fires=test.fires,
+        replies=tuple([_check_reply(reply, scope) for reply in block.of_kind(nodes.Reply)]),
+        expects=_check_expects(test, block, reported, scope),
+        base=_check_base(block),
+        inputs=_check_inputs(block, scope),
+        span=test.name.span,
+    )
+
+
+def _check_reply(reply: nodes.Reply, scope: Scope) -> ir.Reply:
+    typer = Typer(scope, Place.REPLY)
+    if reply.kind == "tcp":
+        block = Block(reply.items, "a tcp reply", (), _TCP_REPLY_FIELDS, scope)
+    else:
+        block = Block(reply.items, "a reply", (nodes.Header,), REPLY_FIELDS, scope)
+    status = block.expression("status", Type.INT, typer)
+    delay = block.expression("delay", Type.DURATION, typer)
+    block.within("status", status, 100, 999)
+    block.within("delay", delay, 0)
+    return ir.Reply(
+        kind=reply.kind,
+        method=reply.request.method.text if reply.request else None,
+        path=check_path(reply.request.path, typer) if reply.request else None,
+        when=reply.when and typer.expect(reply.when, Type.BOOL, "what follows `when`"),
+        status=status,
+        headers=block.headers(typer),
+        body=block.expression("body", Type.STRING, typer),
+        delay=delay,
+        drop=block.flag("drop"),
+        callbacks=_CALLBACKS.get(block.word("callback", ("true", "false", "dns")), ()),
+        span=reply.span,
+    )
+
+
+def _check_expects(
+    test: nodes.Test, block: Block, reported: Mapping[str, Binding], scope: Scope
+) -> tuple[ir.Expression, ...]:
+    written = block.of_kind(nodes.Expect)
+    if not written:
+        return ()
+    if not test.fires:
+        message = "a `silent` test has no finding to check"
+        scope.report.error("bad-test", written[0].span, message, "move `expect` to a test that `fires`")
+    scope.visible.update(reported)
+    typer = Typer(scope, Place.EXPECT)
+    expects = [typer.expect(expect.condition, Type.BOOL, "what follows `expect`") for expect in written]
+    for name in reported:
+        del scope.visible[name]
+    return tuple(filter(None, expects))
+
+
+def _check_base(block: Block) -> bytes:
+    base = block.constant("base", Type.STRING)
+    text = constant_text(base) or b""
+    if base and not re.fullmatch(rb"(/[^\x00-\x20?#\x7f]*)?", text):
+        help = 'write one such as "/app", with no query or space'
+        block.report.error("bad-path", base.span, f"{quoted(text)} is not a base path", help)
+    return text
+
+
+def _check_inputs(block: Block, scope: Scope) -> tuple[tuple[str, bytes], ...]:
+    given: dict[str, tuple[nodes.Name, bytes]] = {}
+    for item in block.of_kind(nodes.Input):
+        name = item.name
+        if scope.declared.get(name.text, ("", ""))[0] != "input":
+            meant = closest(name.text, [key for key, (kind, _) in scope.declared.items() if kind == "input"])
+            help = f"did you mean `{meant}`?" if meant else f"declare it in the rule with `input {name.text}`"
+            scope.report.error("unknown-name", name.span, f"the rule has no input {quoted(name.text)}", help)
+        elif item.default is None:
+            help = f'write `input {name.text} = "value"`'
+            scope.report.error("bad-test", item.span, "a test gives an input its value", help)
+        elif name.text in given:
+            scope.report_duplicate(name, given[name.text][0])
+        else:
+            value = block.settings.constant(item.default, Type.STRING, "an input's value")
+            given[name.text] = name, constant_text(value) or b""
+    return tuple([(name, value) for name, (_, value) in given.items()])

@@ -1,0 +1,135 @@
+"""Drives the tables that Lark built, calling a transformer's methods while it parses.
+
+A method is named after a rule or an alias of the grammar and receives the list of children, tokens
+included. A `?rule` alternative with several children needs an alias.
+"""
+
+import re
+from collections.abc import Callable
+from functools import cache
+from typing import Any
+
+from policyql.source import Span
+from policyql.syntax.tables import load_tables
+
+END = "$END"
+# Far deeper than any nesting that is accepted; it makes the refusal of a flood of brackets immediate.
+_STACK_LIMIT = 2000
+
+
+class Token:
+    """`kind` is the terminal's name, INVALID for a character that starts none, or END."""
+
+    __slots__ = ("kind", "start", "text")
+
+    def __init__(self, kind: str, text: str, start: int) -> None:
+        self.kind = kind
+        self.text = text
+        self.start = start
+
+    @property
+    def end(self) -> int:
+        return self.start + len(self.text)
+
+    @property
+    def span(self) -> Span:
+        return Span(self.start, self.start + len(self.text))
+
+
+class UnexpectedTokenError(Exception):
+    """`tokens[index]` does not fit. `states` has one entry more than `values`, at the bottom."""
+
+    def __init__(self, tokens: list[Token], index: int, states: list[int], values: list[Any]) -> None:
+        self.tokens = tokens
+        self.index = index
+        self.states = states
+        self.values = values
+        self.token = tokens[index]
+
+
+class TooDeepError(Exception):
+    def __init__(self, span: Span) -> None:
+        self.span = span
+
+
+class Parser:
+    def __init__(self, grammar: str) -> None:
+        self.tables = load_tables(grammar)
+        self._scanner = re.compile(self.tables.scanner)
+        self._ignored = frozenset(self.tables.ignored)
+
+    def tokenise(self, text: str, start: int = 0, end: int | None = None) -> tuple[list[Token], list[Token]]:
+        """The tokens, ending with END, and those that the grammar ignores, apart from SPACE."""
+        tokens: list[Token] = []
+        ignored: list[Token] = []
+        literal, skipped = self.tables.literals.get, self._ignored
+        for match in self._scanner.finditer(text, start, len(text) if end is None else end):
+            kind = match.lastgroup or ""
+            if kind == "END":
+                break
+            word = match[kind]
+            (ignored if kind in skipped else tokens).append(
+                Token(literal(word, kind), word, match.start(kind))
+            )
+        tokens.append(Token(END, "", tokens[-1].end if tokens else start))
+        return tokens, ignored
+
+    def parse(
+        self,
+        tokens: list[Token],
+        transformer: object,
+        start: str = "start",
+        recover: Callable[[UnexpectedTokenError], int] | None = None,
+    ) -> Any:
+        """`recover` may cut the error's stacks back and return the index to go on from, or raise."""
+        actions, productions = self.tables.actions, self.tables.productions
+        state, accepting = self.tables.starts[start]
+        states: list[int] = [state]
+        values: list[Any] = []
+        index = 0
+        token = tokens[0]
+        while state != accepting or token.kind != END:
+            action = actions[state].get(token.kind)
+            if action is None:
+                error = UnexpectedTokenError(tokens, index, states, values)
+                if recover is None:
+                    raise error
+                index = recover(error)
+                state, token = states[-1], tokens[index]
+            elif action >= 0:
+                if len(states) > _STACK_LIMIT:
+                    raise TooDeepError(token.span)
+                state = action
+                states.append(state)
+                values.append(token)
+                index += 1
+                token = tokens[index]
+            else:
+                symbol, length, method, spliced = productions[~action]
+                if method or symbol[0] == "_":
+                    cut = len(values) - length
+                    children = _splice(values[cut:], spliced) if spliced else values[cut:]
+                    values[cut:] = [getattr(transformer, method)(children) if method else children]
+                    del states[cut + 1 :]
+                    state = actions[states[-1]][symbol]
+                    states.append(state)
+                else:
+                    state = states[-1] = actions[states[-2]][symbol]
+        return values[-1]
+
+
+def _splice(children: list[Any], positions: list[int]) -> list[Any]:
+    # Growing the first list in place keeps a left-recursive rule linear.
+    flat: list[Any] = children[0] if positions[0] == 0 else [children[0]]
+    for position in range(1, len(children)):
+        if position in positions:
+            flat += children[position]
+        else:
+            flat.append(children[position])
+    return flat
+
+
+@cache
+def parser_for(grammar: str) -> Parser:
+    """The parser of `grammar/<grammar>.lark`."""
+    return Parser(grammar)

@@ -1,0 +1,113 @@
+"""Parses a file, and carries on after a syntax error so that later ones are reported too."""
+
+from bisect import bisect_left
+
+from policyql import limits
+from policyql.diagnostics import Edit, Report, quoted
+from policyql.source import NOWHERE, Source, Span
+from policyql.syntax import nodes
+from policyql.syntax.lalr import END, Token, TooDeepError, UnexpectedTokenError, parser_for
+from policyql.syntax.transformer import Transformer
+
+_ITEM_STARTS = frozenset(
+    ("LET", "INPUT", "REPORT", "HTTP", "TCP", "METHOD", "HEADER", "MATCH", "CAPTURE", "TEST", "ON", "EXPECT")
+)
+
+
+def parse(source: Source, report: Report) -> nodes.File:
+    """A rule that the grammar refuses is left out. One with a refused spelling, such as `&&`, is kept."""
+    parser = parser_for("policyql")
+    tokens, ignored = parser.tokenise(source.text)
+    for token in [token for token in ignored if token.kind != "COMMENT"][: limits.SYNTAX_ERRORS]:
+        _report_stray(token, source, report)
+    transformer = Transformer(source, report)
+    recovery = _Recovery(transformer)
+    try:
+        parser.parse(tokens, transformer, recover=recovery.resume)
+    except UnexpectedTokenError:
+        pass
+    except TooDeepError as error:
+        report_too_deep(error.span, report)
+    if len(tokens) == 1:
+        help = "start one with `rule my-check {`, or run `policyql new my-check`"
+        report.error("no-rules", NOWHERE, "the file holds no rule", help)
+    rules = tuple(rule for rule in transformer.rules if not recovery.damaged(rule.span))
+    comments = tuple(nodes.Comment(t.text.rstrip(), t.span) for t in ignored if t.kind == "COMMENT")
+    return nodes.File(rules, comments)
+
+
+def report_too_deep(span: Span, report: Report) -> None:
+    message = f"this is nested more than {limits.NESTING} levels deep"
+    report.error("too-deep", span, message, "name a part of it with `let` or `capture`")
+
+
+def _report_stray(token: Token, source: Source, report: Report) -> None:
+    span = token.span
+    if token.kind == "FENCE":
+        line = Span(span.start, min(span.end + 1, len(source.text)))
+        message = "a Markdown fence is not part of a rule"
+        report.error(
+            "markdown-fence", span, message, "remove this line and keep only the rule", Edit(line, "")
+        )
+    elif token.kind == "FOREIGN_COMMENT":
+        slashes = Span(span.start, span.start + 2)
+        # An unquoted path or URL looks the same, and must not be commented out.
+        fix = Edit(slashes, "#", safe=token.text[2:3] in ("", " "))
+        report.error("foreign-syntax", slashes, "`//` does not start a comment", "write `#`", fix)
+    elif token.kind == "SEMICOLON":
+        report.error("foreign-syntax", span, "items do not end with `;`", "remove it", Edit(span, ""))
+    else:
+        message = f"{quoted(token.text[0])} is an invisible character, not a space"
+        report.error("unexpected-character", span, message, "write a plain space", Edit(span, " "))
+
+
+class _Recovery:
+    """Explains an error, then skips to the next line that starts an item, or to the next rule."""
+
+    def __init__(self, transformer: Transformer) -> None:
+        self._transformer = transformer
+        self._offsets: list[int] = []
+        self._last_resumed = -1
+
+    def damaged(self, span: Span) -> bool:
+        first = bisect_left(self._offsets, span.start + 1)
+        return first < len(self._offsets) and self._offsets[first] < span.end
+
+    def resume(self, error: UnexpectedTokenError) -> int:
+        from policyql.syntax.mistakes import explain, open_brackets
+
+        source, report = self._transformer.source, self._transformer.report
+        line = source.position(error.token.start)[0]
+        # Text that was skipped may have held the brace that now seems to be missing or surplus.
+        follows_from_earlier = self._offsets and error.token.kind in (END, "RBRACE")
+        if not follows_from_earlier and line not in self._transformer.broken_lines:
+            explain(error, report)
+        self._offsets.append(error.token.start)
+        if len(self._offsets) >= limits.SYNTAX_ERRORS:
+            raise error
+        blocks = [token for token in open_brackets(error) if token.kind == "LBRACE"]
+        self._last_resumed, depth = self._resumption(error, source, len(blocks))
+        # All that was parsed inside the block is dropped; its rule is left out anyway.
+        keep = error.values.index(blocks[depth - 1]) + 1 if depth else 0
+        del error.values[keep:], error.states[keep + 1 :]
+        return self._last_resumed
+
+    def _resumption(self, error: UnexpectedTokenError, source: Source, depth: int) -> tuple[int, int]:
+        """The index of the token to go on from, and how many blocks are open there."""
+        tokens = error.tokens
+        lowest = depth
+        for index in range(error.index, len(tokens) - 1):
+            token = tokens[index]
+            first_on_line = index == 0 or "\n" in source.text[tokens[index - 1].end : token.start]
+            if index > self._last_resumed and first_on_line:
+                if token.kind == "RULE":
+                    return index, 0
+                starts_item = token.kind in _ITEM_STARTS or (token.kind, tokens[index + 1].text) == (
+                    "NAME",
+                    ":",
+                )
+                if starts_item and 0 < depth == lowest:
+                    return index, depth
+            depth += (token.kind == "LBRACE") - (token.kind == "RBRACE")
+            lowest = min(lowest, depth)
+        raise error
