@@ -9,6 +9,7 @@ from collections.abc import Callable, Sequence
 from contextlib import suppress
 from typing import Literal, Self, TypeAlias
 
+from policyql import ir
 from policyql.evaluator.messages import Answer, HttpMessage, Message, Server, TcpMessage
 from policyql.testing.loopback_tls import is_client_hello, server_context
 from policyql.testing.loopback_wire import Reader, read_request, spell_response, starts_like_http
@@ -21,6 +22,11 @@ Protocol: TypeAlias = Literal["http", "tcp", "any"]
 # Seconds of silence after which a tcp client is taken to have finished, and any client to have stalled.
 _QUIET = 0.5
 _STALLED = 4.0
+
+
+def protocol_for(rule: ir.Rule) -> Protocol:
+    kinds = {type(step.request) for step in rule.steps}
+    return "any" if len(kinds) > 1 else "tcp" if ir.TcpRequest in kinds else "http"
 
 
 class Endpoint:

@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import NamedTuple
 from urllib.parse import unquote_to_bytes
 
-from policyql.evaluator.messages import Message, payload_of
+from policyql.evaluator.messages import Message, Server, TcpMessage, payload_of
 from policyql.functions.codecs import base64_decode, hex_decode
 from policyql.testing.loopback import HOST
 from policyql.testing.loopback_programs import free_ports, running
@@ -39,6 +39,19 @@ class Interactsh(NamedTuple):
             else:
                 request = b"GET / HTTP/1.1\r\nHost: %b\r\nConnection: close\r\n\r\n" % name
                 _exchange(socket.SOCK_STREAM, self.http_port, request)
+
+    def known_as(self, host: bytes, server: Server) -> Server:
+        """For a server that takes the callback host to be `host`, since nuclei draws the real one late."""
+        return lambda message: server(self.renamed(message, host))
+
+    def renamed(self, message: Message, host: bytes) -> Message:
+        issued = re.compile(rb"[a-z0-9]{33}\.%b(?::|%%3[Aa])%d" % (re.escape(HOST).encode(), self.http_port))
+        if isinstance(message, TcpMessage):
+            return message._replace(data=issued.sub(host, message.data))
+        headers = tuple((name, issued.sub(host, value)) for name, value in message.headers)
+        return message._replace(
+            target=issued.sub(host, message.target), headers=headers, body=issued.sub(host, message.body)
+        )
 
 
 @contextmanager

@@ -4,7 +4,8 @@ import pytest
 
 from policyql.evaluator import Answer
 from policyql.testing.loopback import Loopback
-from policyql.testing.nuclei_batch import Job, NucleiError, run_nuclei
+from policyql.testing.nuclei_batch import Job, run_nuclei
+from policyql.testing.nuclei_process import NucleiError
 from tests.engines.programs import engine, interactsh
 
 HEAD = "id: same\ninfo: {name: Same, author: policyql, severity: info}\n"

@@ -1,0 +1,40 @@
+"""Keeps a real scanner from following a test's redirect to a host that is not ours."""
+
+import re
+
+from policyql import ir
+from policyql.evaluator import Answer, HttpMessage, Message, Outcome, Server
+from policyql.evaluator.messages import first_header
+from policyql.testing.loopback import HOST, Endpoint
+
+
+class Fence:
+    """A `Server` that withholds such a redirect, unless the rule is known to stop at it."""
+
+    def __init__(self, server: Server, rule: ir.Rule, predicted: Outcome, endpoint: Endpoint) -> None:
+        self._server = server
+        self._home = re.escape(f"//{HOST}:{endpoint.port}").encode()
+        self._follows = any(
+            isinstance(step.request, ir.HttpRequest) and step.request.redirects != "none"
+            for step in rule.steps
+        )
+        self._foreseen = {self._way_out(*exchange) for exchange in predicted.exchanges}
+        origins = {message.origin for message in predicted.requests if isinstance(message, HttpMessage)}
+        # Once this is true, the scan says nothing about the rule.
+        self.crossed = bool(origins - {endpoint.url(), endpoint.url(scheme="https")})
+
+    def __call__(self, message: Message) -> Answer | None:
+        answer = self._server(message)
+        way_out = self._way_out(message, answer)
+        if self._follows and way_out and (self.crossed or way_out not in self._foreseen):
+            self.crossed = True
+            return None
+        return answer
+
+    def _way_out(self, message: Message, answer: Answer | None) -> tuple[bytes, bytes] | None:
+        if answer is None or not isinstance(message, HttpMessage) or answer.status // 100 != 3:
+            return None
+        location = first_header(answer.headers, "Location").strip()
+        names_host = re.match(rb"//|[^/?#]*:", location)
+        stays = not names_host or re.match(rb"(?:https?:)?%b(?:[/?#]|\Z)" % self._home, location)
+        return None if stays else (message.target, location)
