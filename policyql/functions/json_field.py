@@ -50,7 +50,7 @@ def _compact(value: object) -> str:
 
 def _number(spelling: str) -> float:
     """Every JSON number is held as a double, and one that does not fit spoils the document."""
-    number = float(spelling)
+    number = 0.0 if spelling == "-0" else float(spelling)
     if abs(number) == float("inf"):
         _refuse(spelling)
     return number

@@ -2,25 +2,12 @@
 
 import json
 
-from policyql import ir
-from policyql.backends.nuclei.habits import warn_of_habits
-from policyql.backends.nuclei.lets import prepare
-from policyql.backends.nuclei.refusals import refuse_unsupported
 from policyql.backends.nuclei.rendering import render
-from policyql.backends.nuclei.template import lower_template
+from policyql.backends.nuclei.template import lower_rule
 from policyql.backends.target import Document, Target
-from policyql.diagnostics import Report
 from policyql.resources import read_resource
 
 __all__ = ["TARGET"]
-
-
-def _lower(rule: ir.Rule, report: Report) -> Document:
-    prepared = prepare(rule)
-    refuse_unsupported(rule, prepared, report)
-    document, seen_by = lower_template(prepared)
-    warn_of_habits(prepared.rule, seen_by, report)
-    return document
 
 
 def _schema() -> Document:
@@ -31,7 +18,7 @@ def _schema() -> Document:
 TARGET = Target(
     name="nuclei",
     summary="ProjectDiscovery nuclei templates, for v3.10.0",
-    lower=_lower,
+    lower=lower_rule,
     file_name=lambda rule: f"{rule.id}.yaml",
     render=render,
     schema=_schema,

@@ -1,36 +1,46 @@
 """Warns where a rule meets something that nuclei does and no template can undo."""
 
 import re
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 
 from policyql import ir
 from policyql.backends.nuclei import literals, verdicts
+from policyql.backends.nuclei.loops import paths_of
 from policyql.backends.nuclei.scope import Binding
 from policyql.backends.nuclei.shapes import ANYTHING, Shape, shape_of
 from policyql.diagnostics import Report, quoted
 from policyql.functions.paths import encode_query
-from policyql.ir.rewrite import substitute
-from policyql.ir.walk import calls_to, clause_expressions, constant_text, parts_of, subexpressions
+from policyql.ir.walk import (
+    calls_to,
+    clause_expressions,
+    constant_text,
+    operands_of,
+    parts_of,
+    subexpressions,
+)
 
 # Cyrillic and CJK: the scripts of the character sets that nuclei converts.
 _CONVERTED_SCRIPTS = "[\u0400-\u04ff\u3000-\u303f\u4e00-\u9fff\uff00-\uffef]"
+_CHARSETS = ("gbk", "cp1251")
 _GBK_TEXT = rb"(?:[\t\r\n -~]*[\xa1-\xf7][\xa1-\xfe]){2,}[\t\r\n -~]*"
 _VALID_HOST = rb"[A-Za-z0-9!$%&'()*+,\-.:;=\[\]_~]*"
 
 
-def warn_of_habits(rule: ir.Rule, seen_by: Mapping[str, Mapping[str, Binding]], report: Report) -> None:
-    # An operator is taken to give a value, so only an empty default counts as empty.
-    filled = {given.name: ANYTHING._replace(may_be_empty=given.default == b"") for given in rule.inputs}
-    for run in rule.runs:
-        step, request = run.step, run.step.request
-        if isinstance(request, ir.TcpRequest):
-            _warn_of_reset(run, report)
-            continue
-        shapes = {name: binding.shape for name, binding in seen_by[step.name].items()}
-        _warn_of_query(step, request, shapes | filled, report)
-        if not request.verbatim:
-            _warn_of_request_headers(request, report)
-        _warn_of_decoding(step, report)
+def warn_of_habits(run: ir.Run, rule: ir.Rule, bindings: Mapping[str, Binding], report: Report) -> None:
+    step, request = run.step, run.step.request
+    if isinstance(request, ir.TcpRequest):
+        _warn_of_reset(run, report)
+        return
+
+    def shape(name: str) -> Shape:
+        # An operator is taken to give a value, so only an empty default counts as empty.
+        given = next((given for given in rule.inputs if given.name == name), None)
+        return ANYTHING._replace(may_be_empty=given.default == b"") if given else bindings[name].shape
+
+    _warn_of_query(step, request, shape, report)
+    if not request.verbatim:
+        _warn_of_request_headers(request, report)
+    _warn_of_decoding(step, report)
 
 
 def _warn_of_reset(run: ir.Run, report: Report) -> None:
@@ -42,9 +52,9 @@ def _warn_of_reset(run: ir.Run, report: Report) -> None:
 
 
 def _warn_of_query(
-    step: ir.Step, request: ir.HttpRequest, shapes: Mapping[str, Shape], report: Report
+    step: ir.Step, request: ir.HttpRequest, shapes: Callable[[str], Shape], report: Report
 ) -> None:
-    for path in _paths(step, request):
+    for path in paths_of(step, request):
         _, mark, query = _sample(path, shapes).partition(b"?")
         # nuclei rebuilds a verbatim query only up to a `#` or a space.
         query = re.split(rb"[#\s]", query)[0] if request.verbatim else encode_query(query)
@@ -55,21 +65,12 @@ def _warn_of_query(
             return
 
 
-def _paths(step: ir.Step, request: ir.HttpRequest) -> Iterator[ir.Expression]:
-    if step.loop is None:
-        yield request.path
-        return
-    names = [variable.name for variable in step.loop.variables]
-    for row in step.loop.rows:
-        yield substitute(request.path, dict(zip(names, row, strict=True)))
-
-
-def _sample(path: ir.Expression, shapes: Mapping[str, Shape]) -> bytes:
+def _sample(path: ir.Expression, shapes: Callable[[str], Shape]) -> bytes:
     """The path with each inserted value empty if it may be, and otherwise a word unlike any other."""
     sample = []
     for position, part in enumerate(parts_of(path)):
         known = constant_text(part)
-        if known is None and not shape_of(part, shapes.__getitem__).may_be_empty:
+        if known is None and not shape_of(part, shapes).may_be_empty:
             known = b"VALUE%d" % position
         sample.append(known or b"")
     return b"".join(sample)
@@ -122,21 +123,24 @@ def _warn_of_decoding(step: ir.Step, report: Report) -> None:
             help = "test `body` or `length(body)`, or send your own `Accept-Encoding` header to keep it"
             if not _sets_encoding(step.request):
                 report.warning("nuclei-decompression", call.span, message, help)
+    needles = list(_body_needles(clauses))
+    texts = {constant_text(needle) or b"" for needle in needles}
+    for needle in needles:
+        if _depends_on_charset(constant_text(needle) or b"", texts):
+            message = "nuclei converts a body labelled GBK or windows-1251 to UTF-8 before it is searched"
+            help = "search for both encodings of the text with `contains any`, or for ASCII text"
+            report.warning("nuclei-charset", needle.span, message, help)
+
+
+def _body_needles(clauses: list[ir.Expression]) -> Iterator[ir.Expression]:
     for node in subexpressions(*clauses):
-        match node:
-            case (
-                ir.Search(_, subject, needle)
-                | ir.Compare(_, subject, needle)
-                | ir.Call("extract", (subject, needle))
-            ):
-                if _depends_on_charset(constant_text(needle) or b"") and calls_to(
-                    ("body", "title", "json"), subject
-                ):
-                    message = (
-                        "nuclei converts a body labelled GBK or windows-1251 to UTF-8 before it is searched"
-                    )
-                    help = "search for both encodings of the text with `contains any`, or for ASCII text"
-                    report.warning("nuclei-charset", needle.span, message, help)
+        if isinstance(node, ir.Search | ir.Compare | ir.Member) or (
+            isinstance(node, ir.Call) and node.function == "extract"
+        ):
+            subject, *others = operands_of(node)
+            needles = [other for other in others if not (constant_text(other) or b"").isascii()]
+            if needles and calls_to(("body", "title", "json"), subject):
+                yield from needles
 
 
 def _sets_encoding(request: ir.HttpRequest | ir.TcpRequest) -> bool:
@@ -146,8 +150,11 @@ def _sets_encoding(request: ir.HttpRequest | ir.TcpRequest) -> bool:
     )
 
 
-def _depends_on_charset(needle: bytes) -> bool:
-    if needle.isascii():
-        return False
+def _depends_on_charset(needle: bytes, others: set[bytes]) -> bool:
+    """False for text that the step also looks for in the other encoding."""
     text = literals.as_text(needle)
-    return bool(re.fullmatch(_GBK_TEXT, needle) if text is None else re.search(_CONVERTED_SCRIPTS, text))
+    if text is None:
+        twins = {needle.decode(charset, "replace").encode() for charset in _CHARSETS}
+        return bool(re.fullmatch(_GBK_TEXT, needle)) and others.isdisjoint(twins)
+    twins = {text.encode(charset, "replace") for charset in _CHARSETS}
+    return bool(re.search(_CONVERTED_SCRIPTS, text)) and others.isdisjoint(twins)

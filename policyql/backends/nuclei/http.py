@@ -67,6 +67,8 @@ def lower_request(request: ir.HttpRequest, alternatives: Sequence[ir.Expression]
         block["redirects" if request.redirects == "any" else "host-redirects"] = True
         if request.max_redirects not in (None, DEFAULT_MAX_REDIRECTS):
             block["max-redirects"] = request.max_redirects
+    if len(alternatives) > 1 or follows_redirects(request):
+        block["stop-at-first-match"] = True
     return block
 
 

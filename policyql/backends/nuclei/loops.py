@@ -1,15 +1,24 @@
-"""`for` as a loop in the flow: one block, whose variables are set before each attempt."""
+"""`for`: a list of paths where that is enough, and otherwise a loop in the flow over one block."""
 
 from collections.abc import Container, Sequence
 from typing import NamedTuple
 
 from policyql import ir
-from policyql.backends.nuclei import dsl, literals, script, shapes
+from policyql.backends.nuclei import dsl, http, literals, script, shapes
 from policyql.backends.nuclei.scope import REPEAT_LIMIT, Binding, Scope, unboxed, variable_name
 from policyql.functions.table import BUILTINS, Group
-from policyql.ir.walk import subexpressions
+from policyql.ir.rewrite import substitute
+from policyql.ir.walk import (
+    clause_expressions,
+    constant_text,
+    request_expressions,
+    subexpressions,
+    variables_in,
+)
 
 _ROW = "ROW"
+# A path is not written out for each row when both its bytes and the rows number more than this.
+_MOST_LISTED = 64
 
 
 class Table(NamedTuple):
@@ -63,3 +72,30 @@ def _selected(values: Sequence[ir.Expression], prelude: Scope) -> str:
     if len(code) > REPEAT_LIMIT or any(BUILTINS[call.function].group is Group.TARGET for call in calls):
         return prelude.extractors.store(code, values[0].type)
     return code
+
+
+def listed_paths(run: ir.Run) -> list[ir.Expression] | None:
+    """The path of each attempt, if they differ in nothing else and nuclei can try them by itself."""
+    request, loop = run.step.request, run.step.loop
+    if not loop or run.negated or not isinstance(request, ir.HttpRequest):
+        return None
+    names = [variable.name for variable in loop.variables]
+    elsewhere = variables_in(*request_expressions(request)[1:], *clause_expressions(run.step))
+    if (
+        request.wait
+        or not http.fits_path_mode(request)
+        or any(variable.name in names for variable in elsewhere)
+    ):
+        return None
+    size = sum(len(constant_text(node) or b"12345678") for node in subexpressions(request.path))
+    if size > _MOST_LISTED and len(loop.rows) > _MOST_LISTED:
+        return None
+    return paths_of(run.step, request)
+
+
+def paths_of(step: ir.Step, request: ir.HttpRequest) -> list[ir.Expression]:
+    """The path of each attempt."""
+    if step.loop is None:
+        return [request.path]
+    names = [variable.name for variable in step.loop.variables]
+    return [substitute(request.path, dict(zip(names, row, strict=True))) for row in step.loop.rows]

@@ -1,0 +1,58 @@
+"""Callbacks, on the real scanner and a real interactsh server."""
+
+import pytest
+
+from tests.backends.nuclei.support import Case, assert_verdict, moved, reply, run_cases
+from tests.engines.programs import interactsh
+
+BOTH = ("dns", "http")
+CALLS = reply('{"v": "1"}', callbacks=BOTH)
+SEND = 'GET "/?u=\\(callback_url)"'
+
+
+def step(lines, server, fires=True, after=""):
+    return Case(f"http page {{ {SEND} {lines} }} {after}", server, fires)
+
+
+def redirecting(last):
+    return lambda message: last if message.target == b"/end" else moved("/end")._replace(callbacks=BOTH)
+
+
+CASES = {
+    "any": step("match called_back()", CALLS),
+    "none": step("match called_back()", reply(), False),
+    "other-protocol": step('match called_back("http")', reply(callbacks=("dns",)), False),
+    "forged-by-header": step('match called_back("dns")', reply("", "Interactsh-Protocol: dns"), False),
+    "in-band-and-callback": step("match status == 200 or called_back()", CALLS),
+    "in-band-alone": step("match status == 200 or called_back()", reply()),
+    "callback-alone": step("match status == 500 or called_back()", CALLS),
+    "captures": step('capture v = json(".v") capture w = extract(body, `v`) match called_back("http")', CALLS, after="report v, w"),
+    "redirect": step('redirects: true match called_back("http") and body == "end"', redirecting(reply("end"))),
+    "redirect-hop": step("redirects: true match called_back() and status == 302", redirecting(reply()), False),
+    "same-host-twice": step('header "X": callback_host match called_back() and body == callback_host', lambda message: reply(dict(message.headers)["X"], callbacks=BOTH)),
+    "earlier-step": Case(f'http a {{ {SEND} }} http b {{ {SEND} match called_back("http") }}', CALLS),
+    "earlier-step-silent": Case(f"http a {{ {SEND} }} http b {{ {SEND} match called_back() }}", reply(), False),
+    "encoded": Case('http page { POST "/" body: base64("x \\(callback_host)") match called_back() }', CALLS),
+    "tcp": Case('tcp t { send: "\\xff\\(callback_host)" match called_back("http") and body contains "v" }', CALLS),
+    "tcp-silent": Case("tcp t { send: callback_host match called_back() }", reply("v"), False),
+}  # fmt: skip
+
+
+@pytest.fixture(scope="module")
+def runs():
+    with interactsh() as listener:
+        return run_cases(CASES, listener)
+
+
+@pytest.mark.parametrize("name", CASES)
+def test_there_is_one_finding_or_none(runs, name):
+    assert_verdict(runs[name], CASES[name].fires)
+
+
+def test_captures_are_reported_with_a_callback(runs):
+    assert runs["captures"].result.extracted == ["v=1", "w=v"]
+
+
+def test_every_step_sends_the_same_host(runs):
+    first, second = runs["earlier-step"].received
+    assert first.target == second.target
