@@ -8,6 +8,7 @@ from policyql.lints.specificity import ENOUGH
 from policyql.lints.study import Study
 
 _BANNER_PARTS = frozenset(["server", "x-powered-by"])
+_DISTRIBUTION = rb"(?i)ubuntu|deb|red ?hat|rhel|centos|suse|fedora"
 # Files that servers have no agreed content type for.
 _UNTYPED_FILE = (
     rb"(?i)(?:\.(?:log|env|bak|old|orig|swp|sql|conf|cfg|ini|ya?ml|properties|key|pem)|/\.[\w.-]+)$"
@@ -30,7 +31,9 @@ def version_from_banner(study: Study, report: Report) -> None:
         return
 
     def excuses(fact: Fact) -> bool:
-        return _is_behaviour(fact) or (fact.kind is Kind.ABSENCE and _is_banner(fact))
+        return _is_behaviour(fact) or (
+            fact.kind is Kind.ABSENCE and bool(re.search(_DISTRIBUTION, fact.sought))
+        )
 
     if release := next(filter(_names_a_release, study.routes.facts_without(excuses)), None):
         message = "distributions patch a server without changing the version in its banner"

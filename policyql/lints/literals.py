@@ -18,7 +18,7 @@ _REGEX_SYNTAX = rb"""(?x)
   | \[(?:0-9|a-z|A-Z|a-f)[\w.-]{0,20}\][*+{]
 """
 # Searched in lower-case text whose word separators have all been turned into `_`.
-_STAND_INS = rb"""(?x)
+_STAND_INS = rb"""(?x)(?<![a-z])(?:
     path_to_(?:the|your|vuln|target|endpoint|file|resource|admin|api|app|upload|script|plugin)[a-z]*
   | (?:vulnerable|affected)_(?:endpoint|path|page|param|url|script|component|file|function|resource)[a-z]*
   | (?:your|insert|replace)_(?:[a-z]{1,12}_){1,3}here\b(?!\.)
@@ -28,7 +28,7 @@ _STAND_INS = rb"""(?x)
   | (?:text|string|message)_indicating | (?:malicious|exploit|crafted)_(?:payload|input)
   | <(?:your|insert|valid|target|victim)_[a-z_]{2,30}>
   | ^(?:todo|tbd|fixme|_?replace_me)$
-"""
+)"""
 _SEPARATORS = bytes.maketrans(b" -/", b"___")
 _NUCLEI_NAMES = {
     "BaseURL": "target_url",

@@ -9,7 +9,12 @@ from policyql.lints.samples import HOST, Response, World, only_header, url_decod
 
 # Each has the host, and what follows it in the request, put in.
 OFF_SITE = (b"https://%s%s", b"http://%s%s", b"//%s%s")
-ON_SITE = (b"/login?next=https://%s%s", b"/login?next=http://%s%s", b"%s%s")
+ON_SITE = (
+    b"/login?next=https://%s%s",
+    b"/login?next=http://%s%s",
+    b"https://shop.internal/login?next=https://%s%s",
+    b"%s%s",
+)
 LONGER_HOST = (b"https://%s.shop.internal/%s", b"http://%s.shop.internal/%s")
 
 _DOMAINS = rb"com|net|org|io|me|sh|co|cn|pro|live|site|online|fun|example|test|invalid|tld"

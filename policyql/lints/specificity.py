@@ -25,8 +25,11 @@ def weight_of(text: bytes) -> float:
         return min(marks / 2, ENOUGH)
     weight = sum(_token_weight(token, in_phrase=len(tokens) > 1) for token in tokens)
     if len(tokens) > 1 and all(token in FILLER for token in tokens):
-        weight /= 2
-    return min(weight + (marks > 0), ENOUGH)
+        return min(weight / 2 + (marks > 0), ENOUGH)
+    is_sentence = len(text.split()) > 2
+    is_keyword = text.isupper() and len(text) > 3
+    is_section = bool(re.fullmatch(rb"\[[A-Za-z]{4,}\]", text))
+    return min(weight + (marks > 0) + is_sentence + is_keyword + 3 * is_section, ENOUGH)
 
 
 def is_media_type(text: bytes) -> bool:

@@ -1,0 +1,32 @@
+"""Rules that would never finish if a lint listed routes or expanded definitions."""
+
+from tests.lints.helpers import codes, step
+
+
+def test_many_routes():
+    lines = " ".join(f'match body contains "acme{n}" or status != {300 + n}' for n in range(200))
+    assert codes(step(lines)) == "status-only"
+
+
+def test_bool_captures_that_double():
+    chain = " ".join(f"capture c{n + 1} = (c{n} and status != {300 + n}) or c{n}" for n in range(600))
+    assert codes(step(f'capture c0 = body contains "admin" {chain} match c600')) == "common-words"
+
+
+def test_strings_that_double():
+    lets = " ".join(f"let s{n + 1} = s{n} + s{n}" for n in range(100))
+    main = step("match body contains s100", 'POST "/" body: s100')
+    assert codes(f"let s0 = random_string(8) {lets} {main}") == "reflected-evidence"
+
+
+def test_the_last_of_ten_thousand_rows():
+    rows = "".join(f'"/{n}", ' for n in range(9_999)) + '"/acme_role"'
+    assert (
+        codes(f'http a for p in [{rows}] {{ GET p match body contains "acme_role" }}') == "reflected-evidence"
+    )
+
+
+def test_a_large_body_in_a_long_loop():
+    rows = ", ".join(f'"{n}"' for n in range(2_000))
+    lines = f'POST "/" body: "{"x" * 2**20}" header "X-Row": p match body contains "acme_role"'
+    assert codes(f"http a for p in [{rows}] {{ {lines} }}") == ""
