@@ -6,8 +6,8 @@ from policyql.formatter.expressions import ExpressionWriter
 from policyql.formatter.items import write_file
 from policyql.formatter.literals import string_literal
 from policyql.formatter.page import Page
-from policyql.source import Source
-from policyql.syntax import nodes, parse
+from policyql.source import NOWHERE, Source
+from policyql.syntax import looks_like_yaml, nodes, parse
 
 __all__ = ["format_item", "format_source", "format_tree", "string_literal"]
 
@@ -29,6 +29,10 @@ def format_item(item: nodes.Item) -> str:
 
 def format_source(source: Source, report: Report) -> str | None:
     """Lays out PolicyQL text with its comments. After a syntax error or a refusal, the result is None."""
+    if looks_like_yaml(source):
+        help = "`policyql import` turns a template into a formatted rule"
+        report.error("cannot-format", NOWHERE, "this is YAML, and only PolicyQL can be formatted", help)
+        return None
     tree = parse(source, report)
     if report.error_count:
         return None

@@ -1,0 +1,159 @@
+"""The protocol's requests and notifications, on pygls."""
+
+import asyncio
+from pathlib import Path
+from urllib.parse import unquote
+
+from lsprotocol import types
+from pygls.lsp.server import LanguageServer
+from pygls.uris import to_fs_path
+
+from policyql import __version__
+from policyql.diagnostics import Diagnostic
+from policyql.lsp import navigation
+from policyql.lsp.completion import complete
+from policyql.lsp.documents import Document
+from policyql.lsp.problems import quick_fixes, to_protocol
+from policyql.settings import Settings, SettingsError, find_settings
+from policyql.source import Span
+
+# Changes that come faster than this many seconds apart are checked once.
+_TYPING_PAUSE = 0.05
+
+
+class Server(LanguageServer):
+    def __init__(self) -> None:
+        # Whole texts are synchronised, because pygls would apply a partial change by its own idea of lines.
+        super().__init__("policyql", __version__, types.TextDocumentSyncKind.Full)
+        self.documents: dict[str, Document] = {}
+        self._settings_faults: set[str] = set()
+
+    def document(self, uri: str) -> Document:
+        """The same object for as long as the text is unchanged. A file that is not open counts as empty."""
+        opened = self.workspace.text_documents.get(unquote(uri))
+        encoding = types.PositionEncodingKind(self.workspace.position_encoding or "utf-16").value
+        if opened is None:
+            return Document("", encoding)
+        if uri not in self.documents or self.documents[uri].text != opened.source:
+            self.documents[uri] = Document(opened.source, encoding)
+        return self.documents[uri]
+
+    def diagnostics(self, uri: str) -> list[Diagnostic]:
+        return self.document(uri).diagnostics(self._settings(uri))
+
+    def publish(self, uri: str) -> None:
+        positions = self.document(uri).positions
+        found = [to_protocol(diagnostic, positions) for diagnostic in self.diagnostics(uri)]
+        version = self.workspace.get_text_document(uri).version
+        self.text_document_publish_diagnostics(types.PublishDiagnosticsParams(uri, found, version))
+
+    def _settings(self, uri: str) -> Settings:
+        """Read afresh each time, since not every client reports a change to the file."""
+        path = to_fs_path(uri)
+        folder = Path(path).parent if path else Path(self.workspace.root_path or ".")
+        try:
+            return find_settings(folder)
+        except SettingsError as error:
+            if str(error) not in self._settings_faults:
+                self._settings_faults.add(str(error))
+                message = f"PolicyQL is using its default settings: {error}"
+                self.window_show_message(types.ShowMessageParams(types.MessageType.Warning, message))
+            return Settings()
+
+
+def create_server() -> Server:
+    server = Server()
+    server.feature(types.TEXT_DOCUMENT_DID_OPEN)(_opened)
+    server.feature(types.TEXT_DOCUMENT_DID_CHANGE)(_changed)
+    server.feature(types.TEXT_DOCUMENT_DID_SAVE)(_saved)
+    server.feature(types.TEXT_DOCUMENT_DID_CLOSE)(_closed)
+    server.feature(types.WORKSPACE_DID_CHANGE_WATCHED_FILES)(_settings_changed)
+    fixes = types.CodeActionOptions([types.CodeActionKind.QuickFix])
+    server.feature(types.TEXT_DOCUMENT_CODE_ACTION, fixes)(_code_actions)
+    triggers = types.CompletionOptions(trigger_characters=['"', "("])
+    server.feature(types.TEXT_DOCUMENT_COMPLETION, triggers)(_completion)
+    server.feature(types.TEXT_DOCUMENT_HOVER)(_hover)
+    server.feature(types.TEXT_DOCUMENT_DEFINITION)(_definition)
+    server.feature(types.TEXT_DOCUMENT_DOCUMENT_SYMBOL)(_symbols)
+    server.feature(types.TEXT_DOCUMENT_FORMATTING)(_formatting)
+    return server
+
+
+def _opened(ls: Server, params: types.DidOpenTextDocumentParams) -> None:
+    ls.publish(params.text_document.uri)
+
+
+async def _changed(ls: Server, params: types.DidChangeTextDocumentParams) -> None:
+    uri = params.text_document.uri
+    await asyncio.sleep(_TYPING_PAUSE)
+    if ls.workspace.get_text_document(uri).version == params.text_document.version:
+        ls.publish(uri)
+
+
+def _saved(ls: Server, params: types.DidSaveTextDocumentParams) -> None:
+    ls.publish(params.text_document.uri)
+
+
+def _closed(ls: Server, params: types.DidCloseTextDocumentParams) -> None:
+    ls.documents.pop(params.text_document.uri, None)
+    ls.text_document_publish_diagnostics(types.PublishDiagnosticsParams(params.text_document.uri, []))
+
+
+def _settings_changed(ls: Server, params: types.DidChangeWatchedFilesParams) -> None:
+    for uri in list(ls.documents):
+        ls.publish(uri)
+
+
+def _code_actions(ls: Server, params: types.CodeActionParams) -> list[types.CodeAction]:
+    uri, wanted = params.text_document.uri, params.context.only
+    if wanted and types.CodeActionKind.QuickFix not in wanted:
+        return []
+    positions = ls.document(uri).positions
+    selection = Span(positions.offset(params.range.start), positions.offset(params.range.end))
+    return quick_fixes(ls.diagnostics(uri), selection, uri, positions)
+
+
+def _completion(ls: Server, params: types.CompletionParams) -> list[types.CompletionItem]:
+    document = ls.document(params.text_document.uri)
+    span, proposals = complete(document.outline, document.positions.offset(params.position))
+    replaced = document.positions.range(span)
+    return [
+        types.CompletionItem(
+            proposal.label,
+            kind=proposal.kind,
+            detail=proposal.detail or None,
+            documentation=_markdown(proposal.help) if proposal.help else None,
+            sort_text=f"{rank:05}",
+            text_edit=types.TextEdit(replaced, proposal.text),
+        )
+        for rank, proposal in enumerate(proposals)
+    ]
+
+
+def _hover(ls: Server, params: types.HoverParams) -> types.Hover | None:
+    document = ls.document(params.text_document.uri)
+    found = navigation.hover(document.outline, document.positions.offset(params.position))
+    return types.Hover(_markdown(found[1]), document.positions.range(found[0])) if found else None
+
+
+def _definition(ls: Server, params: types.DefinitionParams) -> list[types.Location]:
+    document = ls.document(params.text_document.uri)
+    spans = navigation.definitions(document.outline, document.positions.offset(params.position))
+    return [types.Location(params.text_document.uri, document.positions.range(span)) for span in spans]
+
+
+def _symbols(ls: Server, params: types.DocumentSymbolParams) -> list[types.DocumentSymbol]:
+    document = ls.document(params.text_document.uri)
+    return navigation.symbols(document.outline.file, document.positions)
+
+
+def _formatting(ls: Server, params: types.DocumentFormattingParams) -> list[types.TextEdit]:
+    document = ls.document(params.text_document.uri)
+    text = document.positions.source.text
+    if document.formatted is None or document.formatted == text:
+        return []
+    return [document.positions.edit(Span(0, len(text)), document.formatted)]
+
+
+def _markdown(text: str) -> types.MarkupContent:
+    return types.MarkupContent(types.MarkupKind.Markdown, text)
