@@ -1,7 +1,6 @@
 """The runner is a judge, so it has to be able to say no."""
 
 import json
-import os
 import shutil
 import subprocess
 from pathlib import Path
@@ -153,7 +152,7 @@ def install(home, *names):
     """Runs the installer with no Go on its PATH."""
     tools = home / "tools"
     tools.mkdir(exist_ok=True)
-    for name in {"dirname", "cat", "cksum", "rm"} - set(os.listdir(tools)):
+    for name in {"dirname", "cat", "cksum", "rm"} - {tool.name for tool in tools.iterdir()}:
         (tools / name).symlink_to(shutil.which(name))
     environment = {"HOME": str(home), "PATH": str(tools)}
     return subprocess.run([HERE / "install", *names], env=environment, capture_output=True, text=True)

@@ -12,6 +12,10 @@ from http.client import HTTPConnection
 from itertools import count
 from typing import NamedTuple
 
+import yaml
+
+from policyql.backends.xray.placeholders import literal_placeholders
+from policyql.backends.xray.variables import Variables
 from policyql.evaluator.callbacks import carries_callback
 from tests.engines.programs import engine
 
@@ -52,6 +56,14 @@ class Result(NamedTuple):
             path.removeprefix("report_"): v for path, v in self.detail.items() if path.startswith("report_")
         }
         return {name: value for name, value in shown.items() if value}
+
+
+def input_pins(rule, poc, inputs):
+    """The edits to `set` by which an operator gives a compiled rule its inputs. Unused ones have none."""
+    variables = Variables(literal_placeholders(rule))
+    entries = {given.name: variables.fresh(given.name) for given in rule.inputs}
+    present = yaml.load(poc, yaml.CSafeLoader).get("set", {}) if inputs else {}
+    return tuple((entries[name], value) for name, value in inputs.items() if entries[name] in present)
 
 
 class XrayRunner:

@@ -34,7 +34,7 @@ TARGET = Target(
         "verbatim": "only in a rule of one request, whose path needs no encoding",
         "wait": "whole seconds",
         "timeout": "whole seconds in a tcp step",
-        "tcp": "not in one rule with http steps",
+        "tcp": "not in one rule with http steps; the target must name its port",
         "input": "becomes an entry of `set`, which the operator edits",
         "int": "numbers and arithmetic that may pass 2^62 are refused",
         "lower": "on text that may hold more than ASCII, only when compared or searched directly",

@@ -5,13 +5,14 @@ from policyql.backends.xray import cel
 from policyql.backends.xray.cel import Cel
 from policyql.backends.xray.facts import ALPHANUMERIC, made_of
 from policyql.backends.xray.refusal import UnsupportedError
-from policyql.backends.xray.regexp2 import GROUP
+from policyql.backends.xray.regexp2 import GROUP, or_empty
 from policyql.backends.xray.text import group_of
 from policyql.backends.xray.variables import Variables
 from policyql.diagnostics import Report, quoted
 
 CALLBACK_SECONDS = 5
 _HOST = made_of(ALPHANUMERIC + b".-_:", 1)
+_ENCODED_PATH = made_of(ALPHANUMERIC + b"%!$&'()*+,-./:;=@[]_~")._replace(whole_escapes=True)
 _SCHEME = Cel("request.url.scheme", "string", made_of(b"https", 4))
 _AUTHORITY = Cel("request.url.host", "string", made_of(_HOST.alphabet.union(b"[]"), 1))
 
@@ -56,7 +57,6 @@ def _target(name: str) -> Cel:
                 cel.relation(_SCHEME, "==", cel.string("https")), cel.number(443), cel.number(80)
             )
             return cel.choice(cel.is_present(port), cel.call("int", "int", port), usual)
-    base = group_of(rf"^(?P<{GROUP}>.*?)/?\z", Cel("request.url.path", "string"))
-    return cel.concat(
-        [_SCHEME, cel.string("://"), _AUTHORITY, base.knowing(made_of(ALPHANUMERIC + b"/.-_~"))]
-    )
+    # From the request line, since `request.url.path` may have been decoded.
+    base = group_of(or_empty(rf"^[A-Z]+ (?P<{GROUP}>[^ ?]*?)/?[ ?]"), Cel("request.raw", "bytes"))
+    return cel.concat([_SCHEME, cel.string("://"), _AUTHORITY, base.knowing(_ENCODED_PATH)])

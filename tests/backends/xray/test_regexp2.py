@@ -11,10 +11,10 @@ from policyql.functions.text import lower
 from tests.engines.xray import Job
 
 ATOMS = r"""
-    a b k s i K S I é É ß σ Σ 中 😀 1 _ - , < # . \. \\ \n \r \t \v \x20 \x41 \x{17f} \x{212a} \x{fffd} \xff \101 \0
-    \d \D \w \W \s \S \b \B ^ $ \A \z [a-c] [^a] [^\n] []a] [^]] [a-] [\--1] [+-\-] [a\-z] [a-z-[b]] [\w-.] [\W\d]
-    [^\s\S] [\s\S] [[:alpha:]] [[:^upper:]] [[:space:]x] [[:word:]] [[a] [^k] [à-ÿ] [😀-😎] \p{Greek} \PL \p{^Lu}
-    \Qa.\E \Q*\E { } ] a{,2} a{01} (?i) (?-i) (?m) (?s) (?U)
+    a b k s i K S I é É ß σ Σ 中 😀 1 _ - , < # . \. \\ \n \r \t \v \x20 \x41 \x{17f} \x{212a} \x{fffd}
+    \xff \101 \0 \d \D \w \W \s \S \b \B ^ $ \A \z [a-c] [^a] [^\n] []a] [^]] [a-] [\--1] [+-\-] [a\-z]
+    [a-z-[b]] [\w-.] [\W\d] [^\s\S] [\s\S] [[:alpha:]] [[:^upper:]] [[:space:]x] [[:word:]] [[a] [^k]
+    [à-ÿ] [😀-😎] \p{Greek} \PL \p{^Lu} \Qa.\E \Q*\E { } ] a{,2} a{01} (?i) (?-i) (?m) (?s) (?U)
 """.split()  # noqa: SIM905
 REPEATS = ["", "", "", "", "*", "+", "?", "*?", "+?", "??", "{2}", "{0}", "{1,2}", "{2,}", "{0,2}?"]
 OPENINGS = ["(", "(", "(?:", "(?i:", "(?P<name>", "(?ms:"]
@@ -94,9 +94,10 @@ def test_random_patterns_agree(xray, loopback, readings):
 @pytest.mark.parametrize("readings", [(), ("dotnet_patterns",)])
 def test_known_differences_between_the_engines_are_undone(xray, loopback, readings):
     pairs = [
-        ("a$", "a\n"), (r"\d", "٣"), (r"\w", "é"), (r"\s", "\v\u00a0"), (r"\ba", "éa"), (r"a\b", "aé"),
-        ("(?i)s", "ſ"), ("(?i)i", "İ"), ("(?i)σ", "ς"), ("(?i)[^k]", "K"), ("[a-z-[b]]", "b]"), ("(?U)(a+)", "aa"),
-        ("(?P<first>a)(b)", "ab"), ("(a)|b", "b"), (r"\Qa|b", "a"), ("[[:upper:]]+", "aÉB"), ("a#b c", "a#b c"),
+        ("a$", "a\n"), (r"\d", "٣"), (r"\w", "é"), (r"\s", "\v\u00a0"), (r"\ba", "éa"),
+        (r"a\b", "aé"), ("(?U)(a+)", "aa"), ("a#b c", "a#b c"),
+        ("(?i)s", "ſ"), ("(?i)i", "İ"), ("(?i)σ", "ς"), ("(?i)[^k]", "K"), ("[a-z-[b]]", "b]"),
+        ("(?P<first>a)(b)", "ab"), ("(a)|b", "b"), (r"\Qa|b", "a"), ("[[:upper:]]+", "aÉB"),
     ]  # fmt: skip
     encoded = [(pattern, subject.encode()) for pattern, subject in pairs]
     assert disagreements(xray, loopback, encoded, readings) == []

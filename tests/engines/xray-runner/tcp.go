@@ -4,6 +4,7 @@ import (
 	"context"
 	"io"
 	"net"
+	"net/url"
 	"time"
 )
 
@@ -15,7 +16,13 @@ type tcpTransport struct {
 	shared map[text]net.Conn
 }
 
-func newTCP(target string) *tcpTransport { return &tcpTransport{target, map[text]net.Conn{}} }
+// The target is host:port, or a URL that names both.
+func newTCP(target string) *tcpTransport {
+	if parsed, err := url.Parse(target); err == nil && parsed.Host != "" {
+		target = parsed.Host
+	}
+	return &tcpTransport{target, map[text]net.Conn{}}
+}
 
 func (t *tcpTransport) input() *object {
 	return &object{kind: tTCPRequest, fields: fields{"raw": []byte{}}}
