@@ -98,6 +98,8 @@ _TABLE = (
             text.substr),
     Builtin("extract", _TEXT, (_S, Parameter("pattern", constant=True)), STRING,
             "Group 1 of the first match, or the whole match if there is no group.", patterns.extract),
+    Builtin("or_else", _TEXT, (_S, Parameter("fallback")), STRING, "`s`, or `fallback` if `s` is empty.",
+            lambda s, fallback: s or fallback),
     Builtin("crlf", _TEXT, (_S,), STRING, "With each bare LF turned into CRLF.", text.crlf),
 
     Builtin("int", _CONVERSION, (_S,), INT,

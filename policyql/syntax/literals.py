@@ -67,7 +67,7 @@ def text(token: Token, report: Report, parse_insertion: ParseInsertion) -> nodes
     parts: list[bytes | nodes.Expression] = []
     pending = bytearray()
     for position, line in enumerate(
-        _block_lines(token) if is_block else [Span(token.start + 1, token.end - 1)]
+        block_lines(token) if is_block else [Span(token.start + 1, token.end - 1)]
     ):
         pending += b"\n" * (position > 0)
         for piece in _pieces(line, token, report, parse_insertion):
@@ -81,7 +81,7 @@ def text(token: Token, report: Report, parse_insertion: ParseInsertion) -> nodes
     return nodes.Text(tuple(parts), "block" if is_block else "quoted", token.span)
 
 
-def _block_lines(token: Token) -> list[Span]:
+def block_lines(token: Token) -> list[Span]:
     """The lines of a `\"\"\"` string, less a blank first and last line and the common indent."""
     lines = token.text[3:-3].split("\n")
     indents = [line[: len(line) - len(line.lstrip(" \t"))] for line in lines[1:] if line.strip(" \t")]

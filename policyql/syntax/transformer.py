@@ -168,7 +168,7 @@ class Transformer:
         return nodes.Mapping(tuple(child for child in children if type(child) is tuple), _span(children))
 
     def entry(self, children: Children) -> tuple[nodes.Expression, nodes.Expression]:
-        return children[0], children[2]
+        return self.name(children) if isinstance(children[0], Token) else children[0], children[2]
 
     def name(self, children: Children) -> nodes.Name:
         return nodes.Name(children[0].text, children[0].span)

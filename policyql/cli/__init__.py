@@ -1,0 +1,1 @@
+"""The `policyql` command: the only layer that reads files, prints and exits."""

@@ -1,0 +1,79 @@
+"""Runs the pipeline over files, and checks what no single file can show."""
+
+from collections.abc import Iterator, Sequence
+from functools import partial
+from typing import NamedTuple
+
+from policyql.cli.console import with_progress
+from policyql.cli.files import InputFile, unreadable
+from policyql.cli.workers import ordered_map
+from policyql.diagnostics import Diagnostic, Report, Severity, quoted
+from policyql.pipeline import Analysis, Output, analyse
+from policyql.source import Source, Span
+
+
+class Options(NamedTuple):
+    targets: tuple[str, ...] = ()
+    lint: bool = False
+    validate: bool = False
+    author: str | None = None
+    levels: dict[str, Severity | None] | None = None
+
+
+class Checked(NamedTuple):
+    """What is kept of a file: small enough to send between processes."""
+
+    file: InputFile
+    diagnostics: list[Diagnostic]
+    outputs: list[Output]
+    ids: list[tuple[str, Span]]
+
+
+def analyse_file(file: InputFile, content: str | bytes, options: Options) -> Analysis:
+    return analyse(content, file.name, read_word_list=file.read_word_list, **options._asdict())
+
+
+def check_files(files: Sequence[InputFile], options: Options, jobs: int | None, label: str) -> list[Checked]:
+    """Rules that share an id or an output file get an error, and none of them keeps its output."""
+    results = list(with_progress(ordered_map(partial(_check, options), files, jobs), files, label))
+    owners: dict[tuple[str, str], tuple[int, str]] = {}
+    for index, result in enumerate(results):
+        for key, rule_id, span in _claims(result):
+            first, first_id = owners.setdefault(key, (index, rule_id))
+            if (first, first_id) != (index, rule_id) and (first_id == rule_id) == (key[0] == ""):
+                result.diagnostics.append(_clash(result.file, span, rule_id, results[first].file, first_id))
+                for loser, lost_id in ((result, rule_id), (results[first], first_id)):
+                    loser.outputs[:] = [output for output in loser.outputs if output.rule_id != lost_id]
+    return [result._replace(diagnostics=list(dict.fromkeys(result.diagnostics))) for result in results]
+
+
+def _check(options: Options, file: InputFile) -> Checked:
+    try:
+        analysis = analyse_file(file, file.read(), options)
+    except OSError as error:
+        return Checked(file, [unreadable(file.name, error)], [], [])
+    ids = [(rule.id.text, rule.id.span) for rule in analysis.tree.rules]
+    return Checked(file, analysis.diagnostics, analysis.outputs, ids)
+
+
+def _claims(result: Checked) -> Iterator[tuple[tuple[str, str], str, Span]]:
+    """A rule's id, and its file for each target; some file systems ignore letter case."""
+    spans = dict(result.ids)
+    for rule_id, span in spans.items():
+        yield ("", rule_id), rule_id, span
+    for output in list(result.outputs):
+        yield (output.target, output.file_name.lower()), output.rule_id, spans[output.rule_id]
+
+
+def _clash(file: InputFile, span: Span, rule_id: str, other: InputFile, other_id: str) -> Diagnostic:
+    from policyql.pipeline import open_source
+
+    try:
+        report = open_source(file.read(), file.name)
+    except OSError:
+        report = Report(Source("", file.name))
+    message = f"the id {quoted(rule_id)} is already used in {other.name}"
+    if rule_id != other_id:
+        message = f"{quoted(rule_id)} would get the same output file as {quoted(other_id)} in {other.name}"
+    report.error("duplicate-id", span, message, "rename one: a scanner would run only one of the two")
+    return report.diagnostics[-1]

@@ -1,0 +1,62 @@
+"""`policyql check`."""
+
+import sys
+
+import click
+
+from policyql.cli.analysis import Options, check_files
+from policyql.cli.console import exit_status, print_json, say, show_diagnostics
+from policyql.cli.files import find_inputs
+from policyql.cli.settings import (
+    chosen_targets,
+    complete_target,
+    jobs_option,
+    paths_argument,
+    project_settings,
+)
+from policyql.cli.summary import show_summary
+from policyql.diagnostics.render import count
+
+
+@click.command()
+@paths_argument
+@click.option(
+    "--target", "-t", "named", multiple=True, metavar="NAME", shell_complete=complete_target,
+    help="Also report what this scanner cannot do. May repeat.",
+)  # fmt: skip
+@click.option("--strict", is_flag=True, help="Fail on warnings too.")
+@click.option("--fix", is_flag=True, help="Apply the safe fixes to .pql files, then report what is left.")
+@click.option(
+    "--format", "form", type=click.Choice(["text", "json", "sarif", "github"]), default="text",
+    help="Text goes to standard error; JSON, SARIF 2.1.0 and GitHub annotations to standard output.",
+)  # fmt: skip
+@jobs_option
+def command(
+    paths: tuple[str, ...], named: tuple[str, ...], strict: bool, fix: bool, form: str, jobs: int | None
+) -> None:
+    """Report errors and lints in rules, or in nuclei and xray YAML."""
+    if fix and "-" in paths:
+        raise click.UsageError("--fix rewrites files, so it cannot take standard input.")
+    settings = project_settings()
+    targets = chosen_targets(named, settings)
+    options = Options(targets, lint=True, author=settings.author, levels=dict(settings.levels))
+    files, diagnostics = find_inputs(paths)
+    results = check_files(files, options, jobs, "checking")
+    if fix:
+        from policyql.cli.fixing import fix_files
+
+        diagnostics += fix_files(results, options)
+        results = check_files(files, options, jobs, "checking")
+    diagnostics += [found for result in results for found in result.diagnostics]
+    if form == "json":
+        print_json(diagnostics)
+    elif form == "text":
+        show_diagnostics(diagnostics)
+        show_summary(diagnostics, len(files))
+        if not diagnostics:
+            say(f"{count(sum(len(result.ids) for result in results), 'rule')} checked, nothing to report")
+    else:
+        from policyql.diagnostics.ci_formats import github_annotations, sarif
+
+        sys.stdout.write(sarif(diagnostics) if form == "sarif" else github_annotations(diagnostics))
+    sys.exit(exit_status(diagnostics, strict=strict))

@@ -1,0 +1,89 @@
+"""`policyql compile`."""
+
+import sys
+from pathlib import Path
+
+import click
+
+from policyql.cli.analysis import Options, check_files
+from policyql.cli.console import exit_status, say, show_diagnostics
+from policyql.cli.files import find_inputs, unwritable, write_atomically
+from policyql.cli.settings import (
+    chosen_targets,
+    complete_target,
+    jobs_option,
+    paths_argument,
+    project_settings,
+)
+from policyql.cli.summary import show_summary
+from policyql.diagnostics import Diagnostic
+from policyql.diagnostics.render import count
+from policyql.pipeline import Output
+
+
+@click.command()
+@paths_argument
+@click.option(
+    "--target", "-t", "named", multiple=True, metavar="NAME", shell_complete=complete_target,
+    help="nuclei or xray. May repeat with -o, giving DIR/<target>/.",
+)  # fmt: skip
+@click.option(
+    "--output", "-o", "folder", type=click.Path(file_okay=False, path_type=Path), metavar="DIR",
+    help="Write one file per rule, in place of standard output.",
+)  # fmt: skip
+@click.option("--validate", is_flag=True, help="Also check the output against the target's JSON Schema.")
+@jobs_option
+def command(
+    paths: tuple[str, ...], named: tuple[str, ...], folder: Path | None, validate: bool, jobs: int | None
+) -> None:
+    """Compile rules to a scanner's YAML, or convert YAML between scanners."""
+    settings = project_settings()
+    targets = chosen_targets(named, settings)
+    if not targets:
+        raise click.UsageError("Choose a scanner with --target nuclei or --target xray.")
+    if len(targets) > 1 and folder is None:
+        raise click.UsageError("Several targets need -o DIR; or choose one with --target.")
+    files, diagnostics = find_inputs(paths)
+    if folder:
+        # Earlier output is not input, unless it was named.
+        inside = f"{folder.resolve()}/"
+        files = [
+            f for f in files if not (f.root and f.name.endswith("ml") and _is_below(f.name, inside, f.root))
+        ]
+    options = Options(targets, validate=validate, author=settings.author, levels=dict(settings.levels))
+    results = check_files(files, options, jobs, "compiling")
+    diagnostics += [found for result in results for found in result.diagnostics]
+    outputs = [output for result in results for output in result.outputs]
+    if folder is None:
+        sys.stdout.write("---\n".join(output.text for output in outputs))
+        faults = []
+    else:
+        faults = _write(
+            outputs, folder, len(targets) > 1, {file.name for file in files if file.name.endswith("ml")}
+        )
+    diagnostics += faults
+    show_diagnostics(diagnostics)
+    show_summary(diagnostics, len(files))
+    if folder:
+        say(f"wrote {count(len(outputs) - len(faults), 'file')} to {folder}")
+    sys.exit(exit_status(diagnostics))
+
+
+def _is_below(name: str, output: str, root: str) -> bool:
+    return str(Path(name).resolve()).startswith(output) and not f"{Path(root).resolve()}/".startswith(output)
+
+
+def _write(outputs: list[Output], folder: Path, by_target: bool, sources: set[str]) -> list[Diagnostic]:
+    originals = {Path(name).resolve() for name in sources}
+    faults = []
+    for output in outputs:
+        path = folder / output.target / output.file_name if by_target else folder / output.file_name
+        try:
+            if Path(output.file_name).name != output.file_name:
+                raise OSError("the target named a file outside the output folder")
+            if originals and path.resolve() in originals:
+                raise OSError("it is one of the inputs")
+            write_atomically(path, output.text.encode())
+        except OSError as error:
+            faults.append(unwritable(str(path), error))
+    return faults

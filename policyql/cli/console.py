@@ -1,0 +1,71 @@
+"""Diagnostics and progress on standard error, JSON on standard output, and the exit status."""
+
+import os
+import sys
+import time
+from collections.abc import Iterable, Iterator, Sequence
+from typing import TextIO, TypeVar
+
+import click
+
+from policyql.cli.files import PATH_FAULTS
+from policyql.diagnostics import Diagnostic
+from policyql.diagnostics.render import render
+
+T = TypeVar("T")
+
+# A run that ends sooner shows no bar, and so does not pay for importing rich.
+_PROGRESS_DELAY = 0.5
+
+
+def uses_colour(stream: TextIO) -> bool:
+    return stream.isatty() and not os.environ.get("NO_COLOR") and os.environ.get("TERM") != "dumb"
+
+
+def say(text: str) -> None:
+    """A line on standard error; it appears above a progress bar."""
+    print(text, file=sys.stderr)
+
+
+def show_diagnostics(diagnostics: Iterable[Diagnostic]) -> None:
+    colour = uses_colour(sys.__stderr__ or sys.stderr) and sys.stderr.isatty()
+    for diagnostic in diagnostics:
+        say(render(diagnostic, colour) + "\n")
+
+
+def print_json(diagnostics: Iterable[Diagnostic], **more: object) -> None:
+    """The one JSON object of `--format json`."""
+    import json
+
+    click.echo(json.dumps({"diagnostics": [found.to_json() for found in diagnostics], **more}, indent=2))
+
+
+def exit_status(diagnostics: Iterable[Diagnostic], *, strict: bool = False, failed: bool = False) -> int:
+    failing = ("error", "warning") if strict else ("error",)
+    codes = {found.code for found in diagnostics if found.severity in failing}
+    return 2 if codes.intersection(PATH_FAULTS) else int(bool(codes) or failed)
+
+
+def with_progress(results: Iterable[T], of: Sequence[object], label: str) -> Iterator[T]:
+    """Passes `results` through, with a bar on a terminal once the run proves long."""
+    remaining = iter(results)
+    deadline = time.monotonic() + _PROGRESS_DELAY
+    watched = sys.stderr.isatty()
+    for done, result in enumerate(remaining, 1):
+        yield result
+        if watched and done < len(of) and time.monotonic() > deadline:
+            yield from _with_bar(remaining, done, len(of), label)
+
+
+def _with_bar(results: Iterator[T], done: int, total: int, label: str) -> Iterator[T]:
+    from rich.console import Console
+    from rich.progress import MofNCompleteColumn, Progress
+
+    columns = (*Progress.get_default_columns(), MofNCompleteColumn())
+    console = Console(stderr=True, soft_wrap=True)
+    # Results that go to a file or a pipe must not be drawn above the bar.
+    with Progress(*columns, console=console, transient=True, redirect_stdout=sys.stdout.isatty()) as progress:
+        task = progress.add_task(label, total=total, completed=done)
+        for result in results:
+            yield result
+            progress.advance(task)

@@ -1,0 +1,93 @@
+"""The command group. A command's module is imported only when that command is used."""
+
+import gc
+import io
+import os
+import sys
+from importlib import import_module
+from typing import Any, NoReturn
+
+import click
+
+from policyql import __version__
+
+# Name to module, in the order of `--help`.
+COMMANDS = {
+    "compile": "compile",
+    "check": "check",
+    "test": "test",
+    "try": "try_",
+    "fmt": "fmt",
+    "new": "new",
+    "import": "import_",
+    "author": "author",
+    "tool": "tool",
+    "mcp": "mcp",
+    "lsp": "lsp",
+    "explain": "explain",
+    "targets": "targets",
+    "completion": "completion",
+}
+_INTERRUPTED = 130
+_CLOSED_PIPE = 141
+
+
+class _Commands(click.Group):
+    def list_commands(self, ctx: click.Context) -> list[str]:
+        return list(COMMANDS)
+
+    def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
+        if cmd_name in COMMANDS:
+            command: click.Command = import_module(f"policyql.cli.{COMMANDS[cmd_name]}").command
+            command.name = cmd_name
+            return command
+        from policyql.diagnostics import closest
+
+        if not ctx.resilient_parsing and (meant := closest(cmd_name, COMMANDS)):
+            ctx.fail(f"No such command '{cmd_name}'. Did you mean '{meant}'?")
+        return None
+
+    def invoke(self, ctx: click.Context) -> Any:
+        """Ends quietly, with the status that a shell gives for the signal; click would exit with 1."""
+        try:
+            try:
+                return super().invoke(ctx)
+            finally:
+                sys.stdout.flush()
+        except KeyboardInterrupt:
+            ctx.exit(_INTERRUPTED)
+        except BrokenPipeError:
+            _discard_output()
+            ctx.exit(_CLOSED_PIPE)
+        except OSError as error:
+            place = f"{error.filename}: " if error.filename else ""
+            click.echo(f"error: {place}{error.strerror or error}", err=True)
+            _discard_output()
+            ctx.exit(2)
+
+
+def _discard_output() -> None:
+    """Keeps Python from complaining when it flushes the streams again at exit."""
+    for stream in (sys.__stdout__, sys.__stderr__):
+        if stream is not None and stream in (sys.stdout, sys.stderr):
+            os.dup2(os.open(os.devnull, os.O_WRONLY), stream.fileno())
+
+
+@click.group(cls=_Commands, context_settings={"help_option_names": ["-h", "--help"]})
+@click.version_option(__version__, "--version", "-V", message="policyql %(version)s")
+def main() -> None:
+    """Write a security check once, test it offline, and compile it for nuclei or xray.
+
+    PATH is a file, a folder (searched recursively) or - for standard input. The exit status is 0 on
+    success, 1 for a fault in a rule or a failed test, and 2 for wrong usage or an unreadable path.
+    """
+
+
+def run() -> NoReturn:
+    # YAML and rules are UTF-8 with LF, whatever the locale.
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(encoding="utf-8", errors="backslashreplace", newline="\n")
+    # Trees hold no cycles, and the default threshold makes the collector rescan them again and again.
+    gc.set_threshold(100_000, 50, 50)
+    main(prog_name="policyql")
+    raise SystemExit(0)

@@ -1,0 +1,43 @@
+"""Spreads work on many files over processes, and keeps the results in order."""
+
+import os
+import signal
+from collections.abc import Callable, Iterator, Sequence
+from typing import TypeVar
+
+T = TypeVar("T")
+R = TypeVar("R")
+
+# Starting a process costs about as much as this many small files.
+_FILES_PER_PROCESS = 40
+_LARGEST_BATCH = 25
+
+
+def ordered_map(work: Callable[[T], R], items: Sequence[T], jobs: int | None = None) -> Iterator[R]:
+    """`work` and its results must be picklable: a module's function, or a `partial` of one."""
+    processes = min(jobs or _usable_cores(), len(items) // _FILES_PER_PROCESS)
+    if processes < 2:
+        yield from map(work, items)
+        return
+    # Done here so that forked workers inherit the imported stages and the parser's tables.
+    yield work(items[0])
+    from concurrent.futures import ProcessPoolExecutor
+
+    try:
+        pool = ProcessPoolExecutor(processes, initializer=_leave_interrupts_to_parent)
+    except (OSError, NotImplementedError):
+        # Some sandboxes have no semaphores.
+        yield from map(work, items[1:])
+        return
+    try:
+        yield from pool.map(work, items[1:], chunksize=min(_LARGEST_BATCH, len(items) // processes // 4))
+    finally:
+        pool.shutdown(cancel_futures=True)
+
+
+def _leave_interrupts_to_parent() -> None:
+    signal.signal(signal.SIGINT, signal.SIG_IGN)
+
+
+def _usable_cores() -> int:
+    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
