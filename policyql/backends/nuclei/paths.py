@@ -12,7 +12,10 @@ from policyql.functions.paths import encode_path, encode_query, encode_request_t
 
 _BASE = shapes.made_of(b"/")
 _ENCODED = shapes.made_of(range(0x21, 0x7F))
-_ORIGIN = "^[^/]*//[^/]*"
+# The base path without and with its final slash. `BaseURL` has its escapes decoded; these two keep them.
+_SLASHED = 'ends_with(BaseURL, "/")'
+_TRIMMED = substitution('Path + "/" + ' + choice(_SLASHED, '""', "File"), "/+$|^/(/)", "$1")
+_WHOLE = "(" + _TRIMMED + " + " + choice(_SLASHED, '"/"', '""') + ")"
 
 
 def url(request: ir.HttpRequest, scope: Scope) -> list[Piece]:
@@ -31,8 +34,7 @@ def url(request: ir.HttpRequest, scope: Scope) -> list[Piece]:
 def request_target(request: ir.HttpRequest, scope: Scope) -> list[Piece]:
     """For a raw request line. nuclei's own merging with the base path is wrong, and is turned off."""
     path = _rooted(pieces_of(request.path, scope))
-    whole, trimmed = (substitution("BaseURL", _ORIGIN + end, "") for end in ("", "|/$"))
-    base: list[Piece] = [] if request.root else [Inserted(_base_before(path, whole, trimmed, scope), _BASE)]
+    base: list[Piece] = [] if request.root else [Inserted(_base_before(path, _WHOLE, _TRIMMED, scope), _BASE)]
     if not request.verbatim:
         return base + (_encoded(path, scope) or ([] if base else [b"/"]))
     if path and isinstance(path[0], bytes) and re.match(rb"/\S", path[0]):

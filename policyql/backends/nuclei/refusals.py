@@ -63,7 +63,7 @@ def _refuse_timeout(request: ir.HttpRequest | ir.TcpRequest, report: Report) -> 
     span = field_span(request, "timeout", request.span)
     if isinstance(request, ir.TcpRequest) or request.verbatim:
         kind = "tcp" if isinstance(request, ir.TcpRequest) else "verbatim"
-        help = "remove `timeout:`, and scan with nuclei's `-timeout` flag"
+        help = "remove `timeout:`; nuclei reads tcp for 5s, and times verbatim steps by its `-timeout` flag"
         report.error("nuclei-timeout", span, f"nuclei cannot set the timeout of a {kind} step", help)
     elif (request.timeout or 0) > _LONGEST_TIMEOUT:
         report.error(

@@ -11,7 +11,6 @@ from policyql.backends.nuclei.refusals import refuse_unsupported
 from policyql.backends.nuclei.steps import lower_step
 from policyql.backends.target import Document
 from policyql.diagnostics import Report
-from policyql.ir.walk import clause_expressions, constant_text, subexpressions
 
 
 def lower_rule(written: ir.Rule, report: Report) -> Document:
@@ -24,10 +23,12 @@ def lower_rule(written: ir.Rule, report: Report) -> Document:
         warn_of_habits(leaf.run, rule, draft.bindings, report)
         calls[leaf.run.step.name] = lower_step(leaf, usage, draft)
     document: Document = {"id": rule.id, "info": lower_info(rule)}
-    if len(calls) > 1 or draft.flow.functions or draft.flow.setup or _expects_error_header(rule):
+    # Beside evidence, only a flow can keep a header named `error` from hiding the finding.
+    has_evidence = rule.reported and draft.blocks["http"]
+    if len(calls) > 1 or draft.flow.functions or draft.flow.setup or has_evidence:
         document["flow"] = draft.flow.text(_condition(rule.condition, calls))
     else:
-        _stand_alone(draft.blocks["http"] or draft.blocks["tcp"], rule.steps[0])
+        _stand_alone(draft, rule.steps[0])
     return document | {protocol: blocks for protocol, blocks in draft.blocks.items() if blocks}
 
 
@@ -39,17 +40,14 @@ def _condition(condition: ir.Condition, calls: dict[str, str], nested: bool = Fa
     return f"({text})" if nested else text
 
 
-def _expects_error_header(rule: ir.Rule) -> bool:
-    """Whether the rule looks for a header or cookie named `error`, which only a flow can report."""
-    nodes = list(subexpressions(*clause_expressions(rule.steps[0])))
-    return any(isinstance(node, ir.Call) and "header" in node.function for node in nodes) and any(
-        b"error" in (constant_text(node) or b"").lower() for node in nodes
-    )
-
-
-def _stand_alone(blocks: list[Document], step: ir.Step) -> None:
-    """nuclei merges the equal requests of unnamed blocks, and then ignores their other settings."""
+def _stand_alone(draft: Draft, step: ir.Step) -> None:
+    [blocks] = filter(None, draft.blocks.values())
     block = blocks[0]
     del block["id"]
     if "path" in block and {"stop-at-first-match", "skip-variables-check", "extractors"} & block.keys():
-        blocks[0] = {"name": step.name} | block
+        # nuclei merges the equal requests of unnamed blocks, and then ignores their other settings.
+        block = blocks[0] = {"name": step.name} | block
+    if isinstance(step.request, ir.HttpRequest):
+        # nuclei drops a finding whose response has a header or cookie named `error`. This empties it.
+        emptied = {"type": "regex", "name": "error", "part": "error", "internal": True, "regex": ["^"]}
+        block.setdefault("extractors", []).append(emptied)

@@ -56,6 +56,13 @@ http:
           - "<html"
         case-insensitive: true
         negative: true
+    extractors:
+      - type: regex
+        name: error
+        part: error
+        internal: true
+        regex:
+          - ^
 """  # fmt: skip
 
 

@@ -101,7 +101,11 @@ CASES = {
     "json-index-of-string": shows('json(".a[0]")', '{"a": "text"}'),
     "open-quote-in-pattern": shows("extract(body, `a\\Q.)`) + extract(body, `(?i)(B)|c`)", "a.) b"),
     "header-values": shows('header_values("x-a")', reply("", "X-A: ", "X-B: 0", "x-a: 1", "X-A: 2", "X-Ab: 3")),
-    "error-header": Case('http page { GET "/" match has_header("Error") }', reply("", "Error: 1")),
+    "error-header": Case('http page { GET "/" }', reply("", "Error: 1")),
+    "error-cookie": Case('http page for p in ["/a", "/b"] { GET p }', reply("", "Set-Cookie: error=1")),
+    "error-header-with-evidence": shows("body", reply("a", "Error: 1")),
+    "escaped-base": sends('PROPFIND "/%2e*"', base="/a%2Fb/c%20d/"),
+    "escaped-base-verbatim": sends('GET "" verbatim: true', base="/a/c%20d"),
     "header-posing-as-status": Case(
         'http status { GET "/" } http all { GET "/" match status == 200 and not has_header("X") }',
         reply("", "Code: 500", "Headers: x", "Error: 1"),
