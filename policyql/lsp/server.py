@@ -9,6 +9,7 @@ from pygls.lsp.server import LanguageServer
 from pygls.uris import to_fs_path
 
 from policyql import __version__
+from policyql.backends import TargetError, load_target
 from policyql.diagnostics import Diagnostic
 from policyql.lsp import navigation
 from policyql.lsp.completion import complete
@@ -52,13 +53,16 @@ class Server(LanguageServer):
         path = to_fs_path(uri)
         folder = Path(path).parent if path else Path(self.workspace.root_path or ".")
         try:
-            return find_settings(folder)
-        except SettingsError as error:
+            settings = find_settings(folder)
+            for target in settings.targets:
+                load_target(target)
+        except (SettingsError, TargetError) as error:
             if str(error) not in self._settings_faults:
                 self._settings_faults.add(str(error))
                 message = f"PolicyQL is using its default settings: {error}"
                 self.window_show_message(types.ShowMessageParams(types.MessageType.Warning, message))
             return Settings()
+        return settings
 
 
 def create_server() -> Server:

@@ -132,6 +132,8 @@ async def test_project_settings_set_levels_and_targets(buffer, tmp_path):
     assert any("xray" in each.message for each in await with_settings('targets = ["xray"]'))
     assert await with_settings("targets = [") == found
     assert "policyql.toml" in buffer.client.messages[-1].message
+    assert await with_settings('targets = ["nessus"]') == found
+    assert "nessus" in buffer.client.messages[-1].message
 
 
 @in_session
