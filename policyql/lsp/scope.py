@@ -2,8 +2,7 @@
 
 from policyql.functions.table import BUILTINS, Builtin, Group
 from policyql.lsp.outline import REPLIES, STEPS, Item, Place
-
-_PURE = {Group.TEXT, Group.CONVERSION, Group.CODEC}
+from policyql.semantics.scope import Place as Position
 
 
 def declarations(place: Place) -> list[Item]:
@@ -34,21 +33,19 @@ def declarations(place: Place) -> list[Item]:
 
 def builtins(place: Place) -> list[Builtin]:
     """The built-in names and functions that can be used here."""
-    found = [builtin for builtin in BUILTINS.values() if builtin.group in _groups(place.item)]
+    position = _position(place.item) if place.item else None
+    found = [builtin for builtin in BUILTINS.values() if position and builtin.group in position.groups]
     if place.block.head == "tcp":
         return [builtin for builtin in found if builtin.group != Group.RESPONSE or builtin.name == "body"]
     return found
 
 
-def _groups(item: Item | None) -> set[Group]:
-    if item is None:
-        return set()
+def _position(item: Item) -> Position | None:
+    """Where the checker takes the item's expression to stand. None for names, lists and descriptions."""
     if item.enclosing(*REPLIES):
-        return _PURE | {Group.TEST}
+        return Position.REPLY
     if item.head in ("match", "capture"):
-        return _PURE | {Group.TARGET, Group.CALLBACK, Group.RESPONSE}
-    if item.head == "let":
-        return _PURE | {Group.TARGET, Group.CALLBACK, Group.RANDOM}
+        return Position.HTTP_CLAUSE
     if item.enclosing(*STEPS):
-        return _PURE | {Group.TARGET, Group.CALLBACK}
-    return _PURE if item.head == "expect" else set()
+        return Position.REQUEST
+    return {"let": Position.LET, "expect": Position.EXPECT}.get(item.head)

@@ -4,6 +4,7 @@ import pytest
 
 from policyql import formatter
 from policyql.diagnostics import Report
+from policyql.diagnostics.catalog import entries
 from policyql.formatter import format_item, format_source, format_tree, string_literal
 from policyql.source import Source
 from policyql.syntax import nodes
@@ -191,3 +192,8 @@ def test_a_string_in_an_insertion_has_no_spelling():
     call = nodes.Call(nodes.Name("header"), (nodes.Text((b"x",)),))
     with pytest.raises(ValueError, match="insertion"):
         format_item(nodes.Match(nodes.Text((call,))))
+
+
+def test_parentheses_that_would_pass_the_nesting_limit_are_refused():
+    result, [diagnostic] = run(entries()["cannot-format"].wrong)
+    assert (result, diagnostic.code) == (None, "cannot-format")
