@@ -19,9 +19,15 @@ def severity_from_fingerprint(study: Study, report: Report) -> None:
     severity = study.rule.info.severity
     if severity not in ("high", "critical"):
         return
-    facts = study.routes.facts_without(lambda fact: _names_a_release(fact) or _is_behaviour(fact))
+
+    def excuses(fact: Fact) -> bool:
+        # An open dashboard can be the finding, but the title of a home page does not show a CVE.
+        is_home_title = bool(study.rule.info.cve) and _is_home_title(fact)
+        return _names_a_release(fact) or (_is_behaviour(fact) and not is_home_title)
+
+    facts = study.routes.facts_without(excuses)
     if banner := next((fact for fact in facts if fact.weight >= ENOUGH), None):
-        message = f"a `{severity}` finding can rest on a banner that only names the product"
+        message = f"a `{severity}` finding can rest on a banner or title that only names the product"
         help = "test the faulty behaviour or compare the version; for a fingerprint, write `severity: info`"
         report.warning("severity-from-fingerprint", banner.test.span, message, help)
 
@@ -35,7 +41,8 @@ def version_from_banner(study: Study, report: Report) -> None:
             fact.kind is Kind.ABSENCE and bool(re.search(_DISTRIBUTION, fact.sought))
         )
 
-    if release := next(filter(_names_a_release, study.routes.facts_without(excuses)), None):
+    releases = filter(_names_a_release, study.routes.facts_without(excuses))
+    if release := next(filter(_is_banner, releases), None):
         message = "distributions patch a server without changing the version in its banner"
         help = (
             "test the faulty behaviour, rule out banners with a distribution's suffix, or lower the severity"
@@ -73,6 +80,12 @@ def _is_banner(fact: Fact) -> bool:
     if parts == {"headers"}:
         return bool(re.match(rb"(?i)(?:server|x-powered-by):", fact.sought))
     return bool(parts) and parts <= _BANNER_PARTS
+
+
+def _is_home_title(fact: Fact) -> bool:
+    sent = fact.attempt.sent[0]
+    is_plain = sent.target in (b"", b"/") and not sent.headers and not sent.body
+    return is_plain and len(fact.attempt.sent) == 1 and fact.reading.parts == {"title"}
 
 
 def _is_behaviour(fact: Fact) -> bool:

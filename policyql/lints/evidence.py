@@ -28,7 +28,10 @@ def status_only(study: Study, report: Report) -> None:
 def absence_only(study: Study, report: Report) -> None:
     for fact in _resting_on(study, Kind.ABSENCE):
         message = "the rule can fire on what a response lacks, with no evidence of what it holds"
-        report.warning("absence-only", fact.test.span, message, f"an empty answer passes too; {_ADD_MARKER}")
+        help = f"an empty answer passes too; {_ADD_MARKER}"
+        if fact.reading.parts.isdisjoint(["body", "title", "json"]):
+            help += ";\nif the missing header is the finding, write `severity: info` or `low`"
+        report.warning("absence-only", fact.test.span, message, help)
 
 
 def common_words(study: Study, report: Report) -> None:

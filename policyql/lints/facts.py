@@ -115,9 +115,9 @@ def _judge_presence(fact: Fact, info: ir.Info) -> Fact:
     if isinstance(test, ir.Compare) and test.left.type is ir.Type.VERSION:
         # Only a weight that is enough by itself counts, or two bounds would count one pattern twice.
         return fact._replace(kind=Kind.VERSION, weight=ENOUGH * (reading.weight >= ENOUGH))
+    if info.severity == "info" and reading.parts <= USUAL_HEADERS - FRAMING_HEADERS:
+        return fact._replace(kind=Kind.TEXT, weight=ENOUGH)
     if not is_text or not sought:
-        if info.severity == "info" and reading.parts <= USUAL_HEADERS - FRAMING_HEADERS:
-            return fact._replace(kind=Kind.TEXT, weight=ENOUGH)
         if not reading.selector or reading.selector.decode("latin-1") in USUAL_HEADERS:
             return fact._replace(kind=Kind.SHAPE)
         kind = Kind.WILDCARD if reading.has_wildcard else Kind.TEXT
@@ -130,10 +130,18 @@ def _judge_presence(fact: Fact, info: ir.Info) -> Fact:
     else:
         anchored = not isinstance(test, ir.Search) or test.operator in ("startswith", "endswith")
         weight = text_weight(sought, reading, anchored)
+    if _is_reply_code(fact, least.text if least else sought):
+        weight = ENOUGH
     if _is_size(test) or reading.parts == {"content-length"}:
         return fact._replace(kind=Kind.SHAPE, weight=reading.weight)
     kind = Kind.WILDCARD if least and least.has_wildcard else Kind.TEXT
     return fact._replace(kind=kind, weight=weight + reading.weight)
+
+
+def _is_reply_code(fact: Fact, text: bytes) -> bool:
+    """Line protocols answer a command with a number, which means much more there than in a web page."""
+    is_asked = fact.attempt.http is None and bool(fact.attempt.sent[0].body)
+    return is_asked and bool(re.fullmatch(rb"\s*(?!220|[245]00)[1-5][0-9]{2}[ -]", text))
 
 
 def _is_echoed(fact: Fact) -> bool:

@@ -27,7 +27,7 @@ _STAND_INS = rb"""(?x)(?<![a-z])(?:
   | (?:success|vulnerability|exploit|error)_indicator | indicator_of_[a-z]+
   | (?:text|string|message)_indicating | (?:malicious|exploit|crafted)_(?:payload|input)
   | <(?:your|insert|valid|target|victim)_[a-z_]{2,30}>
-  | ^(?:todo|tbd|fixme|_?replace_me)$
+  | ^(?:todo|tbd|fixme|placeholder|_?replace_me|sensitive_(?:data|information))$
 )"""
 _SEPARATORS = bytes.maketrans(b" -/", b"___")
 _NUCLEI_NAMES = {
@@ -71,7 +71,7 @@ def stand_in_text(study: Study, report: Report) -> None:
 
 def nuclei_placeholder(study: Study, report: Report) -> None:
     suspects = [(text, span) for text, span in _texts(study) if b"{{" in text or b"\xc2\xa7" in text]
-    names = _defined_names(study.rule) if suspects else set()
+    names = _defined_names(study.rule, report.source.text) if suspects else set()
     for text, span in suspects:
         for found in re.finditer(_PLACEHOLDER, text):
             if advice := _insertion_for((found[1] or found[2]).decode(), names):
@@ -161,8 +161,11 @@ def _misplaced(fact: Fact) -> tuple[str, str] | None:
     return None
 
 
-def _defined_names(rule: ir.Rule) -> set[str]:
+def _defined_names(rule: ir.Rule, source: str) -> set[str]:
     names = {let.name for let in rule.lets} | {given.name for given in rule.inputs}
+    # Constant lets are folded away, so their names are left only in the rule's text.
+    following = re.compile(r"\brule\s+[\w-]+\s*\{").search(source, rule.span.end)
+    names.update(re.findall(r"\blet\s+(\w+)\s*=", source[rule.span.end : following and following.start()]))
     for step in rule.steps:
         names.update(capture.name for capture in step.captures)
         names.update(variable.name for variable in (step.loop.variables if step.loop else ()))

@@ -53,6 +53,9 @@ def outline(pattern: bytes) -> Outline:
             groups[-1].append([])
         elif kind == "repeat" and pieces:
             least = int(piece["least"] or written.startswith(b"+"))
+            if previous == rb"\w" or b"a-z" in previous:
+                # Any sentence holds a run of a few letters.
+                least = (least + 3) // 4
             has_wildcard |= written[:1] in b"*+" and _is_wide(previous)
             pieces[-1] = (pieces[-1] * least)[:_KEPT] or b" " * (pieces[-1] == b" ")
             if classes and classes[-1] is previous:

@@ -15,7 +15,7 @@ _LONG = 200
 
 def weight_of(text: bytes) -> float:
     """From 0 to `ENOUGH`."""
-    if len(text) > _LONG:
+    if len(text) > _LONG or b"<?php" in text:
         return ENOUGH
     tokens = re.findall(_TOKEN, text.lower())
     if b" ".join(tokens) in STOCK_PHRASES:

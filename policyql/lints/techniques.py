@@ -5,12 +5,13 @@ from collections.abc import Sequence
 
 from policyql import ir
 from policyql.diagnostics import Report, quoted
+from policyql.lints.attempts import Attempt
 from policyql.lints.facts import LOCATION_PARTS, Fact, Kind
 from policyql.lints.locations import LONGER_HOST, ON_SITE
 from policyql.lints.samples import World, only_header
 from policyql.lints.study import Study, one_per_step
 
-_NOT_RENDERED = (b"text/plain; charset=utf-8", b"application/json; charset=utf-8", b"application/json")
+_NOT_RENDERED = (b"text/plain; charset=utf-8", b"application/json; charset=utf-8")
 
 
 def timing_without_baseline(study: Study, report: Report) -> None:
@@ -40,17 +41,22 @@ def xss_without_context(study: Study, report: Report) -> None:
         return
     injected = {fact.attempt for fact in study.facts if fact.kind is Kind.MARKUP}
 
+    typed = {attempt: _with_types(attempt) for attempt in injected}
+    redirected = {attempt: attempt.answered(_redirect_status) for attempt in injected}
+
     def needs_html(fact: Fact) -> bool:
         if fact.attempt not in injected or not fact.reading.parts & {"content-type", "headers"}:
             return False
-        values = [_typed(fact, media_type).value(fact.test) for media_type in _NOT_RENDERED]
+        values = [world.value(fact.test) for world in typed[fact.attempt]]
         return fact.holds not in values and bool(re.search(rb"(?i)html|svg|xml", fact.sought))
 
     def excludes_redirect(fact: Fact) -> bool:
         if fact.attempt not in injected:
             return False
         follows = fact.attempt.http is not None and fact.attempt.http.redirects != "none"
-        return follows or (fact.kind is Kind.STATUS and not _allows_redirect(fact))
+        return follows or (
+            fact.kind is Kind.STATUS and redirected[fact.attempt].value(fact.test) != fact.holds
+        )
 
     untyped = one_per_step(study.routes.facts_without(needs_html), Kind.MARKUP)
     for fact in untyped:
@@ -120,12 +126,9 @@ def _anchoring_help(fact: Fact) -> str:
     return f'write header("Location") matches `^(https?:)?//{host}([/?#]|$)`'
 
 
-def _typed(fact: Fact, media_type: bytes) -> World:
-    return fact.attempt.answered(only_header("Content-Type", media_type))
+def _with_types(attempt: Attempt) -> list[World]:
+    return [attempt.answered(only_header("Content-Type", media_type)) for media_type in _NOT_RENDERED]
 
 
-def _allows_redirect(fact: Fact) -> bool:
-    return (
-        fact.attempt.answered(lambda call: 302 if call.function == "status" else None).value(fact.test)
-        == fact.holds
-    )
+def _redirect_status(call: ir.Call) -> int | None:
+    return 302 if call.function == "status" else None

@@ -41,6 +41,9 @@ NONCE = "let nonce = random_string(12)\n"
         ('body contains "Internal Server Error"', "common-words"),
         ('body contains "<html>"', "common-words"),
         ('body contains "49"', "common-words"),
+        ("body matches `[a-z]{6}`", "common-words"),
+        ('body contains "<?php"', ""),
+        ("body matches `\\[(font|file)s\\]`", ""),
         ("body matches `(?i)acme_role|error`", "common-words"),
         ("body matches `[Aa]dmin`", "common-words"),
         ('title in ["Acme Console", "Login"]', "common-words"),
@@ -109,6 +112,11 @@ def test_a_product_of_random_numbers_must_be_long(low, expected):
 def test_text_stored_by_one_step_and_fetched_by_another(path, expected):
     store = step("", 'POST "/notes" body: nonce', "store")
     assert codes(NONCE + store + step("match body contains nonce", f'GET "{path}"')) == expected
+
+
+@pytest.mark.parametrize(("code", "expected"), [(230, ""), (220, "common-words")])
+def test_a_reply_code_counts_but_a_greeting_does_not(code, expected):
+    assert codes(f'tcp a {{ port: 21 send: "PASS x\\r\\n" match body contains "{code} " }}') == expected
 
 
 def test_a_tcp_echo():
@@ -189,6 +197,7 @@ def test_each_row_of_a_loop_is_a_route(last_row, expected, count):
         'capture server = header("Server")',
         'match header("Server") contains "nginx"',
         'match title contains "Grafana"',
+        'match header("Server") matches `[0-9]\\.[0-9]`',
     ],
 )
 def test_fingerprints_and_missing_headers_can_be_written(lines):

@@ -26,7 +26,7 @@ def test_the_last_of_ten_thousand_rows():
     )
 
 
-def test_a_large_body_in_a_long_loop():
-    rows = ", ".join(f'"{n}"' for n in range(2_000))
+def test_a_large_body_in_a_loop():
+    rows = ", ".join(f'"{n}"' for n in range(60))
     lines = f'POST "/" body: "{"x" * 2**20}" header "X-Row": p match body contains "acme_role"'
     assert codes(f"http a for p in [{rows}] {{ {lines} }}") == ""

@@ -66,6 +66,18 @@ def test_requests(request_lines, expected):
     assert codes("input user\n" + step(MARK, request_lines)) == expected
 
 
+def test_a_placeholder_for_a_constant_let_of_this_rule_only():
+    uses = step(MARK, 'GET "/{{folder}}"')
+    assert codes('let folder = "a"' + uses) == "nuclei-placeholder"
+    assert lint(rule(uses) + rule('let folder = "a"' + step(MARK)).replace("sample", "other")) == []
+
+
+def test_the_title_of_a_home_page_does_not_show_a_cve():
+    home = step('match title contains "Acme"')
+    assert codes(home, "high") == ""
+    assert codes('cve: ["CVE-2099-0001"]' + home, "high") == "severity-from-fingerprint"
+
+
 def test_declared_changes():
     flush = f'tcp a {{ port: 6379 send: "FLUSHALL\\r\\n" {MARK} }}'
     assert codes(flush) == "undeclared-state-change"
