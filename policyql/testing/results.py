@@ -19,6 +19,8 @@ class Result(NamedTuple):
     allowed: bool = False
     # A test that the chosen engine could not run. It neither passed nor failed.
     skipped: bool = False
+    # Where `span` starts.
+    line: int = 1
 
     @property
     def failed(self) -> bool:

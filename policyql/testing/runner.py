@@ -39,7 +39,7 @@ def run_rule(
     if decoys:
         tried = (_try_decoy(rule, decoy, source, decoy.name in allowed) for decoy in DECOYS)
         results += [result for result in tried if result]
-    return results
+    return [result._replace(line=source.position(result.span.start)[0]) for result in results]
 
 
 def _judge(rule: ir.Rule, played: Play, source: Source) -> Result:

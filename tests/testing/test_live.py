@@ -1,0 +1,109 @@
+import gzip
+import socket
+import threading
+import time
+from contextlib import contextmanager, suppress
+
+import pytest
+
+from policyql.evaluator import Answer, Scan, evaluate
+from policyql.evaluator.urls import parse_url
+from policyql.testing.live import BODY_BYTES, LiveServer
+from policyql.testing.loopback import Loopback
+from tests.evaluator.running import redirect, rule_of
+
+
+@pytest.fixture
+def loopback():
+    with Loopback() as opened:
+        yield opened
+
+
+def live(items, url, seconds=30):
+    server = LiveServer(parse_url(url), seconds)
+    return evaluate(rule_of(items), server, Scan(url)), " ".join(server.notices)
+
+
+@contextmanager
+def raw_server(opening, drip=b""):
+    """Sends `opening` to one client, and then `drip` again and again until it leaves."""
+
+    def serve():
+        with suppress(OSError), listener.accept()[0] as connection:
+            connection.recv(65536)
+            connection.sendall(opening)
+            while drip:
+                connection.sendall(drip)
+                time.sleep(0.02)
+
+    with socket.create_server(("127.0.0.1", 0)) as listener:
+        threading.Thread(target=serve, daemon=True).start()
+        yield f"http://127.0.0.1:{listener.getsockname()[1]}"
+
+
+@pytest.mark.parametrize("scheme", ["http", "https"])
+@pytest.mark.parametrize(
+    ("fields", "target"),
+    [('"//a/../%2e/./b c"', b"//a/../%2e/./b%20c"), (r'"/a b%zz#\xff" verbatim: true', b"/a b%zz#\xff")],
+)
+def test_the_request_goes_out_as_written(loopback, scheme, fields, target):
+    endpoint = loopback.open().play(lambda _: Answer(body=b"ok"))
+    items = rf'http a {{ PROPFIND {fields} header "X": "\u{{4e2d}}" body: "\x00\n" match body == "ok" }}'
+    assert live(items, endpoint.url(scheme=scheme))[0].fired
+    [request] = endpoint.received
+    assert (request.method, request.target, request.body) == ("PROPFIND", target, b"\0\n")
+    assert ("X", "中".encode()) in request.headers
+
+
+@pytest.mark.parametrize("tls", [False, True])
+def test_tcp(loopback, tls):
+    endpoint = loopback.open().play(lambda message: Answer(body=message.data.upper()), protocol="tcp")
+    items = f'tcp a {{ port: 1 tls: {str(tls).lower()} send: "ping" match body == "PING" }}'
+    assert live(items, endpoint.url())[0].fired
+    assert endpoint.received[0].tls is tls
+
+
+def test_only_the_named_host_is_contacted(loopback, monkeypatch):
+    other = loopback.open().play(lambda _: Answer())
+    for name in ("http_proxy", "HTTP_PROXY", "ALL_PROXY"):
+        monkeypatch.setenv(name, other.url())
+    hops = {b"/": redirect(b"/next"), b"/next": redirect(other.url("/").encode())}
+    endpoint = loopback.open().play(lambda message: hops[message.target])
+    outcome, notices = live('http a { GET "/" redirects: true }', endpoint.url())
+    assert (outcome.fired, len(endpoint.received), other.received) == (False, 2, [])
+    assert "was not followed" in notices
+
+
+def test_a_compressed_body_is_capped_after_decompression(loopback):
+    answer = Answer(headers=(("Content-Encoding", b"gzip"),), body=gzip.compress(bytes(3 * BODY_BYTES), 1))
+    endpoint = loopback.open().play(lambda _: answer)
+    outcome, notices = live(f'http a {{ GET "/" match length(body) == {BODY_BYTES} }}', endpoint.url())
+    assert outcome.fired and "was cut" in notices
+
+
+@pytest.mark.parametrize("opening", [b"HTTP/1.1 200 OK\r\nX: ", b"HTTP/1.1 200 OK\r\n\r\n"])
+def test_a_dripping_server_is_cut_off(opening):
+    with raw_server(opening, b"x") as url:
+        outcome, notices = live('http a { GET "/" timeout: 1s }', url)
+    assert not outcome.fired and "timeout" in notices
+
+
+def test_the_whole_run_has_a_time_limit():
+    with raw_server(b"", b"x") as url:
+        outcome, notices = live(
+            'tcp a { port: 1 send: "x" timeout: 60s } http b { GET "/" wait: 60s }', url, 0.3
+        )
+    assert not outcome.fired and "cut short" in notices
+
+
+def test_a_body_that_ends_early_is_still_judged():
+    with raw_server(b"HTTP/1.1 200 OK\r\nContent-Length: 99\r\n\r\nabc") as url:
+        assert live('http a { GET "/" match body == "abc" }', url)[0].fired
+
+
+def test_a_failure_is_named_without_quoting_the_server(loopback):
+    items = 'http a { GET "/" match status == 1 + 199 } condition: not a'
+    outcome, notices = live(items, loopback.refusing().url())
+    assert (outcome.fired, notices) == (False, "a request failed: connection refused")
+    with raw_server(b"\x1b[2Jhello\r\n") as url:
+        assert live(items, url)[1] == "a request failed: the answer is not valid HTTP"
