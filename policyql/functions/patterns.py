@@ -4,6 +4,8 @@ import re
 from functools import lru_cache
 from typing import Any
 
+from policyql import effort
+
 _ESCAPED_BYTES = dict.fromkeys(range(0xDC80, 0xDD00), 0xFFFD)
 
 
@@ -38,7 +40,9 @@ def group_count(pattern: bytes) -> int:
 def find(subject: bytes, pattern: bytes, group: int = 0) -> bytes | None:
     """A group of the first match: empty if the group took no part, None if nothing matches."""
     searched = subject if subject.isascii() else valid_text(subject).encode()
-    match = compile_pattern(pattern).search(searched)
+    compiled = compile_pattern(pattern)
+    effort.spend(len(subject) * compiled.programsize // 8)
+    match = compiled.search(searched)
     if match is None:
         return None
     start, end = match.span(group)

@@ -4,7 +4,7 @@ from collections.abc import Iterable, Sequence
 from itertools import groupby
 from typing import Any, Literal
 
-from policyql import limits
+from policyql import effort, limits
 from policyql.functions import operators
 from policyql.functions.table import BUILTINS
 from policyql.functions.types import Type
@@ -127,3 +127,4 @@ def _values(expressions: Sequence[Expression]) -> list[Any] | None:
 def _require_room(size: int, span: Span) -> None:
     if size > limits.CONSTANT_BYTES:
         raise TooLargeError(span)
+    effort.spend(size)

@@ -50,14 +50,20 @@ def check_file(
     return rules
 
 
+def id_fault(text: str) -> str | None:
+    """Why a text cannot be a rule's id."""
+    if len(text) > _ID_LENGTH:
+        return f"a rule's id has at most {_ID_LENGTH} characters"
+    if not re.fullmatch("[A-Za-z0-9]+(?:[-_][A-Za-z0-9]+)*", text):
+        return "a rule's id is letters and digits joined by single `-` or `_`"
+    return None
+
+
 def _check_id(rule: nodes.Rule, first: nodes.Rule, report: Report) -> None:
     text, span = rule.id.text, rule.id.span
-    if len(text) > _ID_LENGTH:
-        report.error("bad-id", span, f"a rule's id has at most {_ID_LENGTH} characters", "shorten it")
-    elif not re.fullmatch("[A-Za-z0-9]+(?:[-_][A-Za-z0-9]+)*", text):
-        fix = Edit(span, "-".join(re.findall("[A-Za-z0-9]+", text)) or "my-check", safe=False)
-        message = "a rule's id is letters and digits joined by single `-` or `_`"
-        report.error("bad-id", span, message, f"write `{fix.text}`", fix)
+    if fault := id_fault(text):
+        fix = Edit(span, "-".join(re.findall("[A-Za-z0-9]+", text[:60])) or "my-check", safe=False)
+        report.error("bad-id", span, fault, f"write `{fix.text}`", fix)
     elif first is not rule:
         line = report.source.position(first.id.span.start)[0]
         message = f"the id {quoted(text)} is already used on line {line}"

@@ -1,0 +1,46 @@
+"""`check --fix`: applies safe fixes until none is left."""
+
+from collections.abc import Sequence
+from pathlib import Path
+
+from policyql.cli.analysis import Checked, Options, analyse_file
+from policyql.cli.console import say
+from policyql.cli.files import InputFile, unwritable, write_atomically
+from policyql.diagnostics import Diagnostic
+from policyql.diagnostics.fixes import apply_safe_fixes
+from policyql.diagnostics.render import count
+from policyql.source import encode_like
+from policyql.syntax import looks_like_yaml
+
+# One fix may uncover another, as when a rule first parses.
+_ROUNDS = 10
+
+
+def fix_files(results: Sequence[Checked], options: Options) -> list[Diagnostic]:
+    """Returns a diagnostic for each file that could not be rewritten."""
+    faults = []
+    for result in results:
+        if any(found.fix and found.fix.safe for found in result.diagnostics):
+            try:
+                _fix(result.file, options)
+            except OSError as error:
+                faults.append(unwritable(result.file.name, error))
+    return faults
+
+
+def _fix(file: InputFile, options: Options) -> None:
+    original = file.read()
+    content: str | bytes = original
+    total = 0
+    for _ in range(_ROUNDS):
+        analysis = analyse_file(file, content, options)
+        # A fix is PolicyQL text, which has no place in YAML.
+        if looks_like_yaml(analysis.source):
+            break
+        text, applied = apply_safe_fixes(analysis.source.text, analysis.diagnostics)
+        if not applied:
+            break
+        content, total = text, total + applied
+    if isinstance(content, str):
+        write_atomically(Path(file.name).resolve(), encode_like(original, content))
+        say(f"fixed {count(total, 'problem')} in {file.name}")

@@ -1,0 +1,79 @@
+"""Diagnostics as SARIF 2.1.0 and as GitHub workflow commands."""
+
+import json
+from collections.abc import Sequence
+from pathlib import PurePath
+from urllib.parse import quote
+
+from policyql import __version__
+from policyql.diagnostics.catalog import entries
+from policyql.diagnostics.model import Diagnostic
+
+_GITHUB_LEVELS = {"error": "error", "warning": "warning", "note": "notice"}
+_SPECIAL = "%\r\n"
+
+
+def sarif(diagnostics: Sequence[Diagnostic]) -> str:
+    codes = sorted({found.code for found in diagnostics})
+    run = {
+        "tool": {
+            "driver": {"name": "PolicyQL", "version": __version__, "rules": list(map(_sarif_rule, codes))}
+        },
+        "columnKind": "unicodeCodePoints",
+        "results": [_sarif_result(found, codes.index(found.code)) for found in diagnostics],
+    }
+    schema = "https://docs.oasis-open.org/sarif/sarif/v2.1.0/errata01/os/schemas/sarif-schema-2.1.0.json"
+    return json.dumps({"$schema": schema, "version": "2.1.0", "runs": [run]}, indent=2) + "\n"
+
+
+def _sarif_rule(code: str) -> dict[str, object]:
+    # A third party's target may use codes of its own.
+    if (entry := entries().get(code)) is None:
+        return {"id": code}
+    explanation = {"text": entry.explanation.strip()}
+    return {
+        "id": code,
+        "shortDescription": {"text": entry.summary},
+        "fullDescription": explanation,
+        "help": explanation,
+    }
+
+
+def _sarif_result(found: Diagnostic, rule_index: int) -> dict[str, object]:
+    path = PurePath(found.file)
+    uri = quote(path.as_posix(), errors="surrogateescape")
+    region = {
+        "startLine": found.line,
+        "startColumn": found.column,
+        "endLine": found.end_line,
+        "endColumn": found.end_column,
+    }
+    artifact = {"uri": f"file:///{uri.lstrip('/')}" if path.is_absolute() else uri}
+    return {
+        "ruleId": found.code,
+        "ruleIndex": rule_index,
+        "level": found.severity,
+        "message": {"text": _message(found)},
+        "locations": [{"physicalLocation": {"artifactLocation": artifact, "region": region}}],
+    }
+
+
+def github_annotations(diagnostics: Sequence[Diagnostic]) -> str:
+    return "".join(map(_annotation, diagnostics))
+
+
+def _annotation(found: Diagnostic) -> str:
+    properties = {"file": found.file, "line": found.line, "endLine": found.end_line}
+    if found.line == found.end_line:
+        properties |= {"col": found.column, "endColumn": found.end_column}
+    properties["title"] = found.code
+    listed = ",".join(f"{key}={_escape(str(value), _SPECIAL + ':,')}" for key, value in properties.items())
+    return f"::{_GITHUB_LEVELS[found.severity]} {listed}::{_escape(_message(found), _SPECIAL)}\n"
+
+
+def _escape(text: str, special: str) -> str:
+    return "".join(f"%{ord(character):02X}" if character in special else character for character in text)
+
+
+def _message(found: Diagnostic) -> str:
+    return f"{found.message}\nhelp: {found.help}" if found.help else found.message
