@@ -79,7 +79,9 @@ def _resting_on(study: Study, kind: Kind) -> list[Fact]:
     """Facts of this kind on a route that is too light, and that has no higher kind to blame."""
     if kind not in study.kinds or not study.has_weak_route:
         return []
-    facts = study.routes.facts_on_routes(lambda fact: inf if fact.kind > kind else fact.weight, ENOUGH)
+    # A page would have to repeat the request and hold the other text as well, so half as much will do.
+    enough = ENOUGH / 2 if kind is Kind.ECHO else ENOUGH
+    facts = study.routes.facts_on_routes(lambda fact: inf if fact.kind > kind else fact.weight, enough)
     return one_per_step(facts, kind)
 
 

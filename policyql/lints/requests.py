@@ -16,7 +16,7 @@ _WRITING_TEXT = (
     rb"\b(?:(?:drop|truncate|create) (?:table|database|keyspace|schema|user)|delete from|insert into"
     rb"|update \w{1,64} set|into (?:out|dump)file|rm -[rf]{1,2}) "
 )
-_UPLOAD = rb'content-disposition: ?form-data;[^\n]{0,200}?(filename="[^"\n]{1,200}")'
+_UPLOAD = rb'content-disposition: ?form-data;[^\n]{0,200}?(filename=)"[^"]'
 _NEW_PASSWORD = rb"""\b(new[_-]?pass(?:word|wd)?[12]?)["']?\ ?[=:>]"""
 _WRITING_COMMAND = (
     rb"(?m)^(flushall|flushdb|flush_all|shutdown|config set|slaveof|replicaof|set|del|stor|dele|mkd)\b"
@@ -74,7 +74,10 @@ def _change_in(attempt: Attempt, sent: Sent) -> bytes | None:
         return attempt.http.method.encode()
     body = sent.body.lower()
     if body:
-        patterns = (_UPLOAD, _NEW_PASSWORD) if attempt.http else (_WRITING_COMMAND,)
+        patterns = [_UPLOAD if attempt.http else _WRITING_COMMAND]
+        # Some login forms call their field the new password, too.
+        if re.search(rb"(?i)pass|pwd|reset|change|user|account", sent.target):
+            patterns.append(_NEW_PASSWORD)
         for pattern in patterns:
             if found := re.search(pattern, body):
                 return found[1]

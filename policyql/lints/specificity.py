@@ -5,17 +5,19 @@ Weights add up along a route, so several weak texts that are all required can be
 
 import re
 
-from policyql.lints.vocabulary import COMMON, FILLER, MEDIA_WORDS, STOCK_PHRASES
+from policyql.lints.vocabulary import COMMON, FILLER, MEDIA_WORDS, SIGNATURES, STOCK_PHRASES
 
 ENOUGH = 5.0
 
 _TOKEN = rb"[a-z]+|[0-9]+(?:\.[0-9]+)*|[^\t\n\r -~]"
 _LONG = 200
+# By the number of digits.
+_NUMBER_WEIGHTS = {1: 1, 2: 1, 3: 2, 4: 2, 5: 4}
 
 
 def weight_of(text: bytes) -> float:
     """From 0 to `ENOUGH`."""
-    if len(text) > _LONG or b"<?php" in text:
+    if len(text) > _LONG or any(signature in text for signature in SIGNATURES):
         return ENOUGH
     tokens = re.findall(_TOKEN, text.lower())
     if b" ".join(tokens) in STOCK_PHRASES:
@@ -28,8 +30,11 @@ def weight_of(text: bytes) -> float:
         return min(weight / 2 + (marks > 0), ENOUGH)
     is_sentence = len(text.split()) > 2
     is_keyword = text.isupper() and len(text) > 3
+    is_compound = bool(re.search(rb"[A-Za-z][./][A-Za-z]", text))
+    is_element = bool(re.fullmatch(rb"</?[a-z]+>", text)) and tokens[0] not in FILLER
     is_section = bool(re.fullmatch(rb"\[[A-Za-z]{4,}\]", text))
-    return min(weight + (marks > 0) + is_sentence + is_keyword + 3 * is_section, ENOUGH)
+    shape = (marks > 0) + is_sentence + is_keyword + is_compound + is_element + 3 * is_section
+    return min(weight + shape, ENOUGH)
 
 
 def is_media_type(text: bytes) -> bool:
@@ -44,7 +49,7 @@ def _token_weight(token: bytes, in_phrase: bool) -> float:
     if token.isalpha():
         return ENOUGH if len(token) > 3 else len(token)
     if token.isdigit():
-        return ENOUGH if len(token) > 5 else 2 if len(token) > 2 else 1
+        return _NUMBER_WEIGHTS.get(len(token), ENOUGH)
     if token[:1].isdigit():
         return ENOUGH if token.count(b".") > 2 else 1
     # One byte that is not printable ASCII.

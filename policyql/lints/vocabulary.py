@@ -49,6 +49,9 @@ STOCK_PHRASES = frozenset(
     )
 )
 
+# Short or ordinary, but in this spelling they mark source code or a directory listing.
+SIGNATURES = (b"<?php", b"<?=", b"Index of")
+
 MEDIA_WORDS = _words(
     b"""8 application charset content css html image javascript json octet plain png stream text type utf x
     xhtml xml"""

@@ -58,7 +58,8 @@ def test_sought_text(test, expected):
             'POST "/" body: `Content-Disposition: form-data; name="f"; filename="a.txt"`',
             "undeclared-state-change",
         ),
-        ('POST "/" body: `{"newPassword": "x"}`', "undeclared-state-change"),
+        ('POST "/account" body: `{"newPassword": "x"}`', "undeclared-state-change"),
+        ('POST "/" body: "new_username=a&new_password=b"', ""),
         ('POST "/login" body: "user=a&password=b"', ""),
     ],
 )
