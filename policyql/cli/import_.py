@@ -1,0 +1,151 @@
+"""`policyql import`."""
+
+import re
+import sys
+from collections import Counter
+from collections.abc import Sequence
+from pathlib import Path
+from typing import NamedTuple
+
+import click
+
+from policyql.cli.console import exit_status, print_json, say, show_diagnostics, with_progress
+from policyql.cli.files import InputFile, find_inputs, unreadable, unwritable, write_atomically
+from policyql.cli.settings import jobs_option, paths_argument
+from policyql.cli.workers import ordered_map
+from policyql.diagnostics import Diagnostic, has_errors, quoted
+from policyql.diagnostics.render import count
+from policyql.formatter import format_tree
+from policyql.importers import import_yaml
+from policyql.pipeline import open_source
+from policyql.semantics import check_file
+from policyql.syntax import nodes
+from policyql.syntax.detection import YAML_SUFFIXES
+
+# The summary lists this many messages under each cause.
+_MESSAGES_SHOWN = 5
+
+
+class _Rule(NamedTuple):
+    id: str
+    position: tuple[int, int]
+    text: str
+
+
+class _Imported(NamedTuple):
+    file: InputFile
+    diagnostics: list[Diagnostic]
+    rules: list[_Rule]
+    written: list[str]
+
+
+@click.command()
+@paths_argument
+@click.option(
+    "--output", "-o", "folder", type=click.Path(file_okay=False, path_type=Path), metavar="DIR",
+    help="Write ID.pql for each rule, in place of standard output.",
+)  # fmt: skip
+@click.option(
+    "--format", "form", type=click.Choice(["text", "json"]), default="text",
+    help="JSON goes to standard output, and holds the rules unless -o is given.",
+)  # fmt: skip
+@jobs_option
+def command(paths: tuple[str, ...], folder: Path | None, form: str, jobs: int | None) -> None:
+    """Turn nuclei templates and xray PoCs into rules.
+
+    A file is imported with its verdict kept, or is refused with the reason.
+    """
+    if named := [path for path in paths if path.lower().endswith(".pql") and not Path(path).is_dir()]:
+        raise click.UsageError(f"{named[0]} is a rule already; import takes nuclei or xray YAML.")
+    files, diagnostics = find_inputs(paths, YAML_SUFFIXES)
+    results = list(with_progress(ordered_map(_import, files, jobs), files, "importing"))
+    _drop_repeated_ids(results)
+    if folder:
+        for result in results:
+            _write(result, folder)
+    diagnostics += [found for result in results for found in result.diagnostics]
+    if form == "json":
+        print_json(diagnostics, results=[_to_json(result, folder) for result in results])
+    else:
+        if folder is None:
+            sys.stdout.write("\n".join(rule.text for result in results for rule in result.rules))
+        show_diagnostics(diagnostics)
+        if folder or len(files) > 1:
+            _show_summary(results, folder)
+    sys.exit(exit_status(diagnostics))
+
+
+def _import(file: InputFile) -> _Imported:
+    """The content is taken for YAML whatever the file is called, and a rule counts once it is checked."""
+    try:
+        report = open_source(file.read(), file.name)
+    except OSError as error:
+        return _Imported(file, [unreadable(file.name, error)], [], [])
+    tree = nodes.File(())
+    if not report.error_count:
+        tree = import_yaml(report.source, report, read_word_list=file.read_word_list)
+    accepted = {rule.span for rule in check_file(tree, report)}
+    rules = [
+        _Rule(rule.id.text, report.source.position(rule.id.span.start), format_tree(nodes.File((rule,))))
+        for rule in tree.rules
+        if rule.id.span in accepted
+    ]
+    return _Imported(file, report.diagnostics, rules, [])
+
+
+def _drop_repeated_ids(results: Sequence[_Imported]) -> None:
+    """The first rule keeps an id. Letter case does not count, since some file systems ignore it."""
+    owners: dict[str, tuple[_Rule, str]] = {}
+    for result in results:
+        for rule in list(result.rules):
+            first, first_file = owners.setdefault(rule.id.lower(), (rule, result.file.name))
+            if first is not rule:
+                message = f"the id {quoted(rule.id)} is already used in {first_file}"
+                help = "rename one: a scanner would run only one of the two"
+                place = (result.file.name, *rule.position, *rule.position)
+                result.diagnostics.append(Diagnostic("duplicate-id", "error", message, help, *place))
+                result.rules[:] = [other for other in result.rules if other is not rule]
+
+
+def _write(result: _Imported, folder: Path) -> None:
+    for rule in result.rules:
+        path = folder / f"{rule.id}.pql"
+        try:
+            if path.is_file() and re.search(rb'(?m)^\s*test "[^\n]*" (?:fires|silent) \{', path.read_bytes()):
+                raise OSError("it holds tests, which importing again would lose")
+            write_atomically(path, rule.text.encode())
+        except OSError as error:
+            result.diagnostics.append(unwritable(str(path), error))
+        else:
+            result.written.append(str(path))
+
+
+def _to_json(result: _Imported, folder: Path | None) -> dict[str, object]:
+    entry: dict[str, object] = {"file": result.file.name, "imported": not has_errors(result.diagnostics)}
+    if result.written:
+        entry["output"] = result.written[0]
+    if len(result.written) > 1:
+        entry["outputs"] = result.written
+    if result.rules and folder is None:
+        entry["text"] = "\n".join(rule.text for rule in result.rules)
+    return entry
+
+
+def _show_summary(results: Sequence[_Imported], folder: Path | None) -> None:
+    """Each refused file counts once, under its first error."""
+    first_errors = [
+        next(found for found in result.diagnostics if found.severity == "error")
+        for result in results
+        if has_errors(result.diagnostics)
+    ]
+    destination = f" to {folder}" if folder else ""
+    say(f"imported {len(results) - len(first_errors):,} of {count(len(results), 'file')}{destination}")
+    if first_errors:
+        say(f"{len(first_errors):,} refused, by cause:")
+    for code, number in Counter(sorted(found.code for found in first_errors)).most_common():
+        say(f"{number:>7,}  {code}")
+        messages = Counter(sorted(found.message for found in first_errors if found.code == code))
+        for message, times in messages.most_common(_MESSAGES_SHOWN):
+            say(f"{times:>14,}  {message}")
+        if rest := number - sum(times for _, times in messages.most_common(_MESSAGES_SHOWN)):
+            say(f"{rest:>14,}  others")

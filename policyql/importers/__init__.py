@@ -1,0 +1,67 @@
+"""Reads nuclei templates and xray PoCs as PolicyQL syntax trees whose spans point into the YAML."""
+
+from collections.abc import Callable
+
+from policyql.diagnostics import Report
+from policyql.importers.document import Mapping, Value
+from policyql.importers.draft import Draft
+from policyql.importers.loading import load_documents
+from policyql.importers.refusal import RefusalError, too_complex
+from policyql.source import NOWHERE, Source, Span
+from policyql.syntax import nodes
+
+__all__ = ["import_yaml"]
+
+
+def import_yaml(
+    source: Source,
+    report: Report,
+    *,
+    read_word_list: Callable[[str], bytes] | None = None,
+    lint: bool = False,
+) -> nodes.File:
+    """One rule for each YAML document that keeps its verdict as a rule, and an error for each other one.
+
+    With `lint`, the YAML is being audited, not converted: its own lints replace the notes on changes.
+    """
+    rules = []
+    try:
+        documents = load_documents(source.text)
+        if not documents:
+            raise _unknown_format(NOWHERE, "the file holds no YAML document")
+    except RefusalError as refusal:
+        _report(refusal, report)
+        return nodes.File(())
+    for document in documents:
+        try:
+            rules.append(_import_document(document, Draft(report, lint), read_word_list))
+        except RefusalError as refusal:
+            _report(refusal, report)
+        except RecursionError:
+            _report(too_complex(document.span, "definitions depend on each other too deeply"), report)
+    return nodes.File(tuple(rules))
+
+
+def _import_document(
+    document: Value, draft: Draft, read_word_list: Callable[[str], bytes] | None
+) -> nodes.Rule:
+    if isinstance(document, Mapping):
+        if "id" in document or "info" in document:
+            from policyql.importers.nuclei import import_template
+
+            return import_template(document, draft, read_word_list)
+        if "name" in document and ("rules" in document or "groups" in document):
+            from policyql.importers.xray import import_poc
+
+            return import_poc(document, draft)
+    start = document.span.start
+    raise _unknown_format(Span(start, start), "this is neither a nuclei template nor an xray PoC")
+
+
+def _unknown_format(span: Span, message: str) -> RefusalError:
+    help = "a nuclei template has `id` and `info`; an xray PoC has `name` and `rules`"
+    return RefusalError("unknown-format", span, message, help)
+
+
+def _report(refusal: RefusalError, report: Report) -> None:
+    report.error(refusal.code, refusal.span, refusal.message, refusal.help)

@@ -1,0 +1,62 @@
+"""Imports nuclei templates, with the meaning that nuclei v3.10 gives them."""
+
+from collections.abc import Callable
+
+from policyql.diagnostics import quoted
+from policyql.importers.assembly import assemble
+from policyql.importers.document import Mapping
+from policyql.importers.draft import Draft
+from policyql.importers.naming import rule_id
+from policyql.importers.nuclei.blocks import read_blocks
+from policyql.importers.nuclei.flow import lower_flow
+from policyql.importers.nuclei.lints import lint_conditions
+from policyql.importers.nuclei.metadata import read_info
+from policyql.importers.nuclei.scope import Template
+from policyql.importers.planning import await_callbacks_last
+from policyql.importers.refusal import RefusalError, unsupported_request
+from policyql.source import Span
+from policyql.syntax import nodes
+
+_OTHER_PROTOCOLS = ("dns", "file", "headless", "ssl", "websocket", "whois", "code", "javascript", "workflows")
+_KEYS = frozenset(
+    (
+        *("id", "info", "flow", "http", "requests", "tcp", "network", "variables", "constants"),
+        *("stop-at-first-match", "self-contained", "signature", *_OTHER_PROTOCOLS),
+    )
+)
+
+
+def import_template(
+    document: Mapping, draft: Draft, read_word_list: Callable[[str], bytes] | None
+) -> nodes.Rule:
+    _refuse_what_is_out_of_reach(document, draft.report.source.text)
+    written_id = document.required("id")
+    name = rule_id(written_id.text)
+    if name != written_id.text:
+        draft.note(written_id.span, f"the id becomes {quoted(name)}", "an id is letters, digits, `-` and `_`")
+    fields = read_info(document)
+    blocks = read_blocks(document)
+    if draft.auditing:
+        lint_conditions(blocks, draft.report)
+    template = Template(document, draft, read_word_list)
+    condition = lower_flow(document, blocks, template)
+    await_callbacks_last(condition)
+    template.note_unused_variables()
+    return assemble(nodes.Name(name, written_id.span), fields, condition, template.inputs.values())
+
+
+def _refuse_what_is_out_of_reach(document: Mapping, text: str) -> None:
+    document.allow_only(_KEYS)
+    for protocol in _OTHER_PROTOCOLS:
+        if protocol in document:
+            help = "a rule has http and tcp steps only; keep this template on nuclei"
+            message = f"`{protocol}` blocks cannot be imported"
+            raise RefusalError("unimportable-protocol", document.span_of(protocol), message, help)
+    if document.flag("self-contained"):
+        message = "a `self-contained` template does not address the target"
+        raise unsupported_request(document.span_of("self-contained"), message)
+    if "signature" in document:
+        raise unsupported_request(document.span_of("signature"), "signed requests cannot be imported")
+    if (at := text.find("# !include:", *document.span)) >= 0:
+        message = "the template includes another file"
+        raise RefusalError("unreadable-helper", Span(at, at + 10), message, "paste that file's content here")

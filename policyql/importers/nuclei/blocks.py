@@ -1,0 +1,113 @@
+"""The request blocks of a template, and what can be told of them before they are translated."""
+
+from functools import cached_property
+
+from policyql.importers.document import Mapping, Scalar, Sequence, Value
+from policyql.importers.refusal import malformed, unsupported_request
+
+_SHARED_KEYS = (
+    "id", "attack", "payloads", "threads", "stop-at-first-match", "read-all",
+    "matchers", "matchers-condition", "extractors",
+)  # fmt: skip
+# What a rule has no form for. A key that is false or empty is harmless.
+_UNSUPPORTED = {
+    "fuzzing": "fuzzing rules",
+    "analyzer": "response analyzers",
+    "pre-condition": "fuzzing rules",
+    "race": "racing requests",
+    "pipeline": "pipelined requests",
+    "signature": "signed requests",
+    "digest-username": "digest authentication",
+    "self-contained": "requests that do not address the target",
+    "global-matchers": "matchers on other templates' responses",
+    "protocol-redirects": "redirects limited to one scheme",
+    "exclude-ports": "excluded ports",
+}
+_KEYS = {
+    "http": frozenset(
+        (
+            *_SHARED_KEYS,
+            *_UNSUPPORTED,
+            *("name", "path", "raw", "method", "body", "headers", "unsafe", "max-size", "iterate-all"),
+            *("redirects", "host-redirects", "max-redirects", "disable-path-automerge"),
+            *("skip-variables-check", "cookie-reuse", "disable-cookie", "req-condition", "skip-secret-file"),
+            *("race_count", "digest-password", "pre-condition-operator"),
+            *("pipeline-concurrent-connections", "pipeline-requests-per-connection"),
+        )
+    ),
+    "tcp": frozenset((*_SHARED_KEYS, "host", "inputs", "port", "exclude-ports", "read-size")),
+}
+_PROTOCOLS = {"http": "http", "requests": "http", "tcp": "tcp", "network": "tcp"}
+
+
+class Block:
+    """`position` counts from 1 within the protocol, as `http(2)` does in a flow."""
+
+    def __init__(self, protocol: str, position: int, written: Mapping) -> None:
+        written.allow_only(_KEYS[protocol])
+        for key, value in written.values.items():
+            if key in _UNSUPPORTED and not (
+                isinstance(value, Scalar) and value.text.lower() in ("false", "")
+            ):
+                raise unsupported_request(written.span_of(key), f"{_UNSUPPORTED[key]} cannot be imported")
+        self.protocol = protocol
+        self.position = position
+        self.written = written
+        self.matchers = written.mappings("matchers")
+        self.extractors = written.mappings("extractors")
+        self.is_raw = "raw" in written and "path" not in written
+        # For tcp, the hosts.
+        self.requests = written.scalars("host" if protocol == "tcp" else "raw" if self.is_raw else "path")
+        if not self.requests:
+            wanted = "`host`" if protocol == "tcp" else "`path` or `raw`"
+            raise malformed(written.span_of(""), f"the block has no {wanted}")
+
+    @property
+    def id(self) -> str:
+        return self.written.text("id") or f"{self.protocol}_{self.position}"
+
+    @cached_property
+    def internal_names(self) -> list[str]:
+        return [extractor.text("name") for extractor in self.extractors if extractor.flag("internal")]
+
+    @cached_property
+    def reports(self) -> bool:
+        """Whether the block can print a finding."""
+        return not all(operator.flag("internal") for operator in self.matchers or self.extractors)
+
+    @cached_property
+    def compares_responses(self) -> bool:
+        """Whether a matcher or extractor names a response by number, as in `body_2`."""
+        operators = (*self.matchers, *self.extractors)
+        texts = [
+            item.text for operator in operators for key in ("dsl", "part") for item in operator.scalars(key)
+        ]
+        return any(piece[:1].isdigit() for text in texts for piece in text.split("_")[1:])
+
+    def mentions(self, name: str, *keys: str) -> bool:
+        return any(_holds(self.written.values[key], name) for key in keys if key in self.written)
+
+
+def read_blocks(document: Mapping) -> list[Block]:
+    blocks: list[Block] = []
+    for key in document.values:
+        if protocol := _PROTOCOLS.get(key):
+            if any(block.protocol == protocol for block in blocks):
+                raise malformed(
+                    document.span_of(key), f"`{key}` is another name for a key that is already here"
+                )
+            written = document.mappings(key)
+            blocks += [Block(protocol, position, block) for position, block in enumerate(written, 1)]
+    if not blocks:
+        raise malformed(
+            document.span_of("id"), "the template has no requests", "add an `http` or `tcp` block"
+        )
+    return blocks
+
+
+def _holds(value: Value, name: str) -> bool:
+    if isinstance(value, Scalar):
+        return name in value.text
+    return any(
+        _holds(item, name) for item in (value.items if isinstance(value, Sequence) else value.values.values())
+    )

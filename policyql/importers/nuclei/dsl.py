@@ -1,0 +1,150 @@
+"""Translates expressions of nuclei's DSL, which is govaluate's."""
+
+from __future__ import annotations
+
+import re
+from typing import TYPE_CHECKING
+
+from policyql.diagnostics import quoted
+from policyql.importers import terms
+from policyql.importers.document import Scalar, to_bytes
+from policyql.importers.fallible import FAILED_TEST, Fallible, derived, inverted, short_circuit
+from policyql.importers.formula import Dialect, Formula, parse_formula
+from policyql.importers.nuclei.functions import call_function, is_function
+from policyql.importers.nuclei.values import compare, same_kind, search, text_of
+from policyql.importers.refusal import malformed, unsupported_expression
+from policyql.importers.terms import BOOL, DURATION, FALSE, INT, STRING
+from policyql.source import Span
+
+if TYPE_CHECKING:
+    from policyql.importers.nuclei.scope import Scope
+
+__all__ = ["DIALECT", "evaluate", "is_function", "lower", "test"]
+
+DIALECT = Dialect(
+    r"""\s*+(?:
+        (?P<number>0x[0-9a-fA-F]++|[0-9]++(?:\.[0-9]*+)?|\.[0-9]++)
+      | (?P<string>"(?:[^"\\]++|\\[\s\S])*+"|'(?:[^'\\]++|\\[\s\S])*+')
+      | (?P<name>[^\W\d_]\w*+)
+      | (?P<symbol>&&|\|\||[=!<>]=|[=!]~|\*\*|<<|>>|\?\?|[-+*/%<>!~&|^?:(),.\[\]])
+    )?""",
+    {
+        "??": 1,
+        "||": 2,
+        "&&": 3,
+        **dict.fromkeys(("==", "!=", "<", "<=", ">", ">=", "=~", "!~", "in", "IN"), 4),
+        **dict.fromkeys(("&", "|", "^"), 5),
+        **dict.fromkeys(("<<", ">>"), 6),
+        **dict.fromkeys(("+", "-"), 7),
+        **dict.fromkeys(("*", "/", "%"), 8),
+        "**": 9,
+    },
+)
+# govaluate turns a string that looks like this into a number.
+_DATE = r"\d{4}-\d\d-\d\d(?:[ T]\d\d(?::\d\d){1,2}(?:Z|[-+]\d\d:\d\d)?)?|\d\d?:\d\d[AP]M"
+
+
+def evaluate(scalar: Scalar, scope: Scope) -> Fallible:
+    return lower(parse_formula(DIALECT, scalar), scalar, scope)
+
+
+def test(scalar: Scalar, scope: Scope) -> terms.Term:
+    """A matcher's expression: false if it fails, or if it is not a condition."""
+    value = evaluate(scalar, scope).term
+    return value if value.type is BOOL else FALSE
+
+
+def lower(formula: Formula, scalar: Scalar, scope: Scope) -> Fallible:
+    kind, span = formula.kind, scalar.locate(formula.start, formula.end)
+    if kind == "string":
+        return _string(formula.text, span, scalar, scope)
+    if kind == "number":
+        return Fallible(_number(formula.text, span))
+    if kind == "name":
+        if formula.text in ("true", "false"):
+            return Fallible(terms.truth(formula.text == "true"))
+        return scope.lookup(formula.text, span)
+    if kind == "chain":
+        return _chain(formula, scalar, scope, span)
+    if kind == "call":
+        return call_function(formula, lambda operand: lower(operand, scalar, scope), scope.draft, span)
+    if kind == "choice":
+        condition, chosen, otherwise = (lower(operand, scalar, scope) for operand in formula.operands)
+        if condition.term.type is chosen.term.type is otherwise.term.type is BOOL:
+            branches = [[condition, chosen], [inverted(condition), otherwise]]
+            return short_circuit("||", [short_circuit("&&", pair) for pair in branches])
+    if kind == "unary":
+        operand = lower(formula.operands[0], scalar, scope)
+        if formula.text == "!":
+            return inverted(_condition(operand))
+        if formula.text == "-" and operand.term.op == "const" and operand.term.type is INT:
+            return Fallible(terms.number(-operand.term.value, span))
+    written = scalar.text[formula.start : formula.end]
+    raise unsupported_expression(span, f"a rule has no form for {quoted(written)}")
+
+
+def _condition(value: Fallible) -> Fallible:
+    return value if value.term.type is BOOL else FAILED_TEST
+
+
+def _string(written: str, span: Span, scalar: Scalar, scope: Scope) -> Fallible:
+    # A backslash only quotes the next character: "\n" is the letter n.
+    text = re.sub(r"(?s)\\(.)", r"\1", written[1:-1]) if "\\" in written else written[1:-1]
+    if len(text) <= 25 and text[:1].isdigit() and re.fullmatch(_DATE, text):
+        raise unsupported_expression(span, f"nuclei reads {quoted(text)} as a time, not as text")
+    if "{{" not in text:
+        return Fallible(terms.text(to_bytes(text), span))
+    from policyql.importers.nuclei.placeholders import render
+
+    return render(Scalar(text, False, span, scalar.source), scope)
+
+
+def _number(written: str, span: Span) -> terms.Term:
+    if len(written) > 20:
+        raise unsupported_expression(span, "the number is too large")
+    if written.startswith("0x"):
+        return terms.number(int(written, 16), span)
+    whole, _, fraction = written.partition(".")
+    if not (fraction := fraction.rstrip("0")):
+        return terms.number(int(whole or 0), span)
+    if len(fraction) > 3:
+        raise unsupported_expression(span, "a rule has only whole numbers and milliseconds")
+    # The only fractions that a rule can use are of a second.
+    return terms.number(int(whole + fraction.ljust(3, "0")), span, DURATION)
+
+
+def _chain(formula: Formula, scalar: Scalar, scope: Scope, span: Span) -> Fallible:
+    if formula.text in ("&&", "||"):
+        operands = [_condition(lower(operand, scalar, scope)) for operand in formula.operands]
+        return short_circuit(formula.text, operands)
+    left = lower(formula.operands[0], scalar, scope)
+    for operator, operand in zip(formula.operators, formula.operands[1:], strict=True):
+        if operator.lower() == "in":
+            if operand.kind != "list" or operand.text != "(":
+                return FAILED_TEST
+            options = [lower(option, scalar, scope) for option in operand.operands]
+            left = derived(terms.any_of(compare("==", left, o, span).term for o in options), [left, *options])
+        else:
+            left = _binary(operator, left, lower(operand, scalar, scope), span)
+    return left
+
+
+def _binary(operator: str, left: Fallible, right: Fallible, span: Span) -> Fallible:
+    if operator in ("=~", "!~"):
+        found = search("matches", left, right, span) if left.term.type is STRING else FAILED_TEST
+        return found if operator == "=~" else inverted(found)
+    if DIALECT.precedence[operator] == DIALECT.precedence["=="]:
+        return compare(operator, left, right, span)
+    if left.ok is FALSE or right.ok is FALSE:
+        return left if left.ok is FALSE else right
+    first, second = left.term, right.term
+    if operator == "+" and STRING in (first.type, second.type):
+        return derived(terms.concat([text_of(left).term, text_of(right).term], span), [left, right])
+    if STRING in (first.type, second.type) and operator in ("-", "*", "/", "%"):
+        help = "variables and extracted values are text; wrap them in `to_number()`"
+        raise malformed(span, f"`{operator}` fails on text", help)
+    if operator in ("+", "-") and {first.type, second.type} <= {INT, DURATION}:
+        return derived(terms.arithmetic(operator, *same_kind(first, second), span), [left, right])
+    if operator == "*" and INT in (first.type, second.type) and {first.type, second.type} <= {INT, DURATION}:
+        return derived(terms.arithmetic(operator, first, second, span), [left, right])
+    raise unsupported_expression(span, f"a rule has no form for this use of `{operator}`")

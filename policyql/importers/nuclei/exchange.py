@@ -1,0 +1,165 @@
+"""Runs through a block as nuclei would, noting each request and the verdict on its response."""
+
+from collections.abc import Callable, Iterator
+from functools import partial
+from typing import Literal
+
+from policyql.importers import terms
+from policyql.importers.alternatives import merge_alternatives
+from policyql.importers.draft import Loop
+from policyql.importers.nuclei.blocks import Block
+from policyql.importers.nuclei.extractors import Extraction, run_extractors
+from policyql.importers.nuclei.http import Prepared, prepare_http
+from policyql.importers.nuclei.matchers import lower_matchers
+from policyql.importers.nuclei.payloads import Payloads, read_payloads
+from policyql.importers.nuclei.redirects import attempts_at_hops, follows_redirects
+from policyql.importers.nuclei.responses import Response
+from policyql.importers.nuclei.scope import Scope, Template, named
+from policyql.importers.nuclei.tcp import endpoints_of, prepare_tcp, tcp_response
+from policyql.importers.planning import Attempt
+from policyql.importers.refusal import unsupported_request
+from policyql.importers.terms import FALSE, STRING, TRUE, Term, all_of, any_of
+
+# What the verdict is about: that a finding is printed, that the block counts as true in a flow, or nothing.
+Purpose = Literal["finding", "gate", "effect"]
+_REQUEST_KEYS = ("path", "raw", "body", "headers", "inputs")
+
+
+def run_block(block: Block, template: Template, purpose: Purpose) -> list[Attempt]:
+    return _Exchange(block, template, purpose).run()
+
+
+class _Exchange:
+    def __init__(self, block: Block, template: Template, purpose: Purpose) -> None:
+        self.block = block
+        self.template = template
+        self.draft = template.draft
+        self.purpose = purpose
+        self.start = Scope(template, {}, template.extracted, block.written.flag("skip-variables-check"))
+        self.preparers: list[Callable[[Scope, Loop | None], Prepared]]
+        if block.protocol == "tcp":
+            self.preparers = [partial(prepare_tcp, block, each) for each in endpoints_of(block, self.start)]
+        else:
+            self.preparers = [partial(prepare_http, block, entry) for entry in block.requests]
+        self.start = self.scope = self.start._replace(request_count=len(self.preparers))
+        self.sendable = TRUE
+        self.attempts: list[Attempt] = []
+
+    def run(self) -> list[Attempt]:
+        block, payloads = self.block, read_payloads(self.block, self.start)
+        chained = any(block.mentions(name, *_REQUEST_KEYS) for name in block.internal_names if name)
+        if chained and block.written.flag("iterate-all"):
+            raise unsupported_request(
+                block.written.span_of("iterate-all"), "a rule cannot loop over extracted values"
+            )
+        if (
+            payloads.names
+            and block.protocol == "http"
+            and not (len(self.preparers) > 1 and any(block.internal_names))
+        ):
+            # nuclei then sends the requests side by side, and numbers no response.
+            self.start = self.start._replace(numbered=False)
+        # Alternatives can stop at the first success. In a sequence, each request may prepare for the next.
+        alternatives = self.purpose != "effect" and not block.mentions("interactsh", "matchers")
+        if len(self.preparers) > 1:
+            alternatives = alternatives and not (chained or block.compares_responses)
+        if len(payloads.rows) > 1 and alternatives and self._each_request_stands_alone(payloads):
+            self._loop_over(payloads)
+        else:
+            for index, row in enumerate(payloads.rows):
+                values = [
+                    named(name, value, payloads.span) for name, value in zip(payloads.names, row, strict=True)
+                ]
+                self._restart(payloads, values if len(payloads.rows) == 1 else list(row))
+                prepared = self._prepare_in_turn(first_row=index == 0)
+                for request in self._merged(list(prepared)) if alternatives else prepared:
+                    self._send(request)
+        self.template.extracted = self.scope.extracted
+        self.template.responses |= dict.fromkeys((block.id, block.protocol), self.scope.history[-1])
+        return self.attempts
+
+    def _each_request_stands_alone(self, payloads: Payloads) -> bool:
+        """Without a named internal extractor, nuclei itself sends the requests in no particular order."""
+        return (
+            len(self.preparers) == 1
+            or (not any(self.block.internal_names)
+            and all(any(name in entry.text for name in payloads.names) for entry in self.block.requests))
+        )
+
+    def _restart(self, payloads: Payloads, values: list[Term]) -> None:
+        self.scope = self.start._replace(payloads=dict(zip(payloads.names, values, strict=True)))
+        self.sendable = payloads.ok
+
+    def _loop_over(self, payloads: Payloads) -> None:
+        self.draft.note(payloads.span, "the payloads are tried in order, and only until one matches")
+        for prepare in self.preparers:
+            reads = 1 << self.draft.step_count + 1
+            variables = [Term("loop", name, (), STRING, payloads.span, reads) for name in payloads.names]
+            self._restart(payloads, variables)
+            self._send(prepare(self.scope, Loop(tuple(variables), payloads.rows, payloads.span)))
+
+    def _prepare_in_turn(self, first_row: bool) -> Iterator[Prepared]:
+        """Lazily, since a request may use what the one before it extracted."""
+        for prepare in self.preparers:
+            prepared = prepare(self.scope, None)
+            if first_row or not prepared.once:
+                yield prepared
+
+    def _merged(self, prepared: list[Prepared]) -> Iterator[Prepared]:
+        if any(each.ok != prepared[0].ok for each in prepared):
+            yield from prepared
+            return
+        for index, request, loop in merge_alternatives([each.request for each in prepared], self.draft):
+            if loop:
+                message = "this request is skipped once an earlier one has matched"
+                self.draft.note(prepared[index + 1].request.span, message)
+            yield Prepared(request, prepared[index].ok, loop)
+
+    def _send(self, prepared: Prepared) -> None:
+        block, written = self.block, self.block.written
+        request, loop = prepared.request, prepared.loop
+        number = self.draft.step_count + 1
+        step = self.draft.new_step(request, written.text("id") or written.text("name"), loop)
+        response = self._response(prepared, number)
+        history = (*self.scope.history, response)
+        scope = self.scope._replace(response=response, history=history)
+        extraction = run_extractors(block, scope, decisive=not block.matchers and self.purpose != "effect")
+        verdict = self._verdict(extraction, scope._replace(extracted=extraction.for_matchers))
+        self.scope = self.scope._replace(extracted=extraction.for_requests, history=history)
+        self.sendable = all_of([self.sendable, prepared.ok])
+        attempt = Attempt(step, self.sendable, FALSE if self.sendable is FALSE else verdict)
+        if self.purpose == "finding" and attempt.verdict is not FALSE:
+            step.evidence = extraction.evidence
+        self.attempts += [attempt, *attempts_at_hops(attempt, self.draft)]
+
+    def _response(self, prepared: Prepared, number: int) -> Response:
+        awaits = False
+        if self.template.has_callbacks:
+            rows = [value for row in prepared.loop.rows for value in row] if prepared.loop else []
+            awaits = any(
+                terms.mentions(value, "callback_host") for value in (*prepared.request.values, *rows)
+            )
+            self.template.sent_callback |= awaits
+            awaits = awaits or (self.template.sent_callback and self.block.compares_responses)
+        if self.block.protocol == "tcp":
+            return tcp_response(self.block, number, awaits)
+        limit, request = max(self.block.written.integer("max-size"), 0), prepared.request
+        return Response(number, "http", request.method, limit, awaits, redirected=follows_redirects(request))
+
+    def _verdict(self, extraction: Extraction, scope: Scope) -> Term:
+        block = self.block
+        if self.purpose == "effect":
+            return FALSE
+        if block.matchers:
+            verdict = lower_matchers(block, scope)
+            protocols = [
+                part
+                for part in terms.operands_of("and", verdict)
+                if part.is_call("called_back") and part.args
+            ]
+            # Each callback is judged alone, so none is both dns and http.
+            return FALSE if len(protocols) > 1 else verdict
+        if self.purpose == "finding":
+            # A response from which an internal extractor took something is never reported.
+            return all_of([extraction.shown, terms.negation(extraction.hidden)])
+        return any_of([extraction.shown, extraction.hidden]) if block.extractors else TRUE

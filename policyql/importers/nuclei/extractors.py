@@ -1,0 +1,162 @@
+"""A block's extractors, run on one response."""
+
+from functools import reduce
+from typing import NamedTuple
+
+from policyql.diagnostics import quoted
+from policyql.functions.json_field import parse_path
+from policyql.importers import patterns, terms
+from policyql.importers.document import Mapping, Scalar, to_bytes
+from policyql.importers.fallible import FAILED_TEXT, Fallible, every_value, guarded
+from policyql.importers.nuclei import dsl
+from policyql.importers.nuclei.blocks import Block
+from policyql.importers.nuclei.matchers import read_part
+from policyql.importers.nuclei.responses import read_header
+from policyql.importers.nuclei.scope import Extracted, Scope
+from policyql.importers.nuclei.values import text_of
+from policyql.importers.refusal import RefusalError, unsupported_expression, unsupported_redirects
+from policyql.importers.terms import FALSE, TRUE, Term, any_of
+
+_TYPES = ("regex", "kval", "json", "dsl", "xpath")
+_KEYS = frozenset(("type", "name", "part", "group", "attribute", "internal", "case-insensitive", *_TYPES))
+
+
+class Extraction(NamedTuple):
+    # The names that this response's matchers see, and those that later requests see.
+    for_matchers: Extracted
+    for_requests: Extracted
+    evidence: list[Term]
+    # Whether any visible extractor, and any internal one, found something.
+    shown: Term
+    hidden: Term
+
+
+def run_extractors(block: Block, scope: Scope, decisive: bool) -> Extraction:
+    """They are `decisive` if the verdict rests on whether they find anything."""
+    assert scope.response
+    step = scope.response.step
+    for_matchers, for_requests = dict(scope.extracted), dict(scope.extracted)
+    scope = scope._replace(extracted=for_matchers)
+    evidence: list[Term] = []
+    found: dict[bool, list[Term]] = {False: [], True: []}
+    for extractor in block.extractors:
+        extractor.allow_only(_KEYS)
+        extractor.require("type")
+        name, internal = extractor.text("name"), extractor.flag("internal")
+        kind = extractor.choice("type", _TYPES)
+        items = extractor.scalars(kind)
+        outcome: Fallible | RefusalError
+        try:
+            values = [_extract(kind, item, extractor, scope) for item in items]
+        except RefusalError as refusal:
+            if decisive:
+                raise
+            if not internal:
+                scope.draft.note(refusal.span, f"this evidence is left out: {refusal.message}")
+            outcome = refusal
+        else:
+            hints = [name or _suggest_name(kind, item) for item in items]
+            values = [_captured(hint, value, step) for hint, value in zip(hints, values, strict=True)]
+            found[internal] += [value.ok for value in values]
+            if not internal:
+                evidence += [value.term for value in values if value.ok is not FALSE]
+            if kind == "regex" and not internal:
+                scope.draft.note(extractor.span_of("regex"), "only the first match of a pattern is reported")
+            outcome = _latest(name, values, for_matchers.get(name), step)
+        if name:
+            for_matchers[name] = outcome
+            if internal:
+                for_requests[name] = _unless_from_a_hop(outcome, scope)
+            else:
+                scope.template.visible_names.add(name)
+    return Extraction(for_matchers, for_requests, evidence, any_of(found[False]), any_of(found[True]))
+
+
+def _unless_from_a_hop(outcome: Fallible | RefusalError, scope: Scope) -> Fallible | RefusalError:
+    """Extractors also run on each redirect on the way, whose headers a step does not see."""
+    assert scope.response
+    if isinstance(outcome, RefusalError) or not scope.response.redirected:
+        return outcome
+    if terms.mentions(outcome.term, "headers", "header", "header_values"):
+        return unsupported_redirects(outcome.term.span, "this value may come from a redirect on the way")
+    return outcome
+
+
+def _suggest_name(kind: str, item: Scalar) -> str:
+    if kind == "regex":
+        return "release" if r"\d" in item.text or "0-9" in item.text else "evidence"
+    return item.text if kind != "dsl" or item.text.isidentifier() else "evidence"
+
+
+def _captured(name: str, value: Fallible, step: int) -> Fallible:
+    term = value.term
+    if value.ok is FALSE or term.op == "capture":
+        return value
+    captured = terms.capture(name, term, term.last_step or step, term.span)
+    return Fallible(captured, terms.is_filled(captured) if value.ok == terms.is_filled(term) else value.ok)
+
+
+def _latest(
+    name: str, values: list[Fallible], earlier: Fallible | RefusalError | None, step: int
+) -> Fallible | RefusalError:
+    """Extractors run on every response, and the latest one that finds something gives the value."""
+    if isinstance(earlier, RefusalError):
+        return earlier
+    options = {value.term: value for value in (*values, earlier) if value and value.ok is not FALSE}
+    if len(options) < 2:
+        return next(iter(options.values()), FAILED_TEXT)
+    span = next(iter(options)).span
+    sources = [term.args[0] if term.last_step == step else term for term in options]
+    first = terms.capture(name, reduce(lambda a, b: terms.or_else(a, b, span), sources), step, span)
+    if all(value.ok == terms.is_filled(value.term) for value in options.values()):
+        return Fallible(first, terms.is_filled(first))
+    return Fallible(first, any_of(value.ok for value in options.values()))
+
+
+def _extract(kind: str, item: Scalar, extractor: Mapping, scope: Scope) -> Fallible:
+    """`ok` says whether something was found, which may be the empty text."""
+    assert scope.response
+    span = item.span
+    if kind == "xpath":
+        raise unsupported_expression(span, "a rule has no form for XPath")
+    if kind == "kval":
+        key = item.text.lower()
+        value = text_of(scope.resolve(key, span) or read_header(scope.response, key, span, None))
+        lowered = terms.call("lower", span, value.term)
+        return Fallible(lowered, value.ok) if extractor.flag("case-insensitive") else value
+    if kind == "dsl":
+        value = dsl.evaluate(item, scope)
+        if value.ok is FALSE:
+            return FAILED_TEXT
+        value = text_of(value)
+        return Fallible(
+            value.term,
+            guarded(value.ok, TRUE if terms.is_never_empty(value.term) else terms.is_filled(value.term)),
+        )
+    part = text_of(read_part(extractor, scope))
+    if part.ok is FALSE:
+        return FAILED_TEXT
+    return _json(item, part) if kind == "json" else _regex(item, extractor.integer("group"), part)
+
+
+def _regex(item: Scalar, group: int, part: Fallible) -> Fallible:
+    selected = patterns.select_group(to_bytes(item.text), group)
+    if selected is None:
+        return FAILED_TEXT
+    subject, pattern = every_value(part.term), terms.text(selected, item.span)
+    value = terms.call("extract", item.span, subject, pattern)
+    if patterns.always_yields_text(selected):
+        return Fallible(value, terms.is_filled(value))
+    return Fallible(value, guarded(part.ok, terms.search("matches", subject, pattern, item.span)))
+
+
+def _json(item: Scalar, part: Fallible) -> Fallible:
+    path = to_bytes(item.text.strip())
+    if parse_path(path) is None:
+        raise unsupported_expression(item.span, f"{quoted(path)} is a jq program, not the path of one field")
+    if not part.term.is_call("body"):
+        raise unsupported_expression(item.span, "a rule reads JSON only from a whole response body")
+    step = part.term.last_step
+    # jq yields null for a missing field, which nuclei counts as finding the empty text.
+    is_json = terms.is_filled(terms.response("json", step, item.span, b"."))
+    return Fallible(terms.response("json", step, item.span, path), is_json)

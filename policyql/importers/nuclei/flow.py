@@ -1,0 +1,143 @@
+"""Works out when a template prints a finding.
+
+A flow's own value is ignored: a finding is printed whenever a block that is not internal matches.
+"""
+
+from collections.abc import Sequence
+
+from policyql.importers.document import Mapping
+from policyql.importers.draft import Condition, Step, branch
+from policyql.importers.nuclei.blocks import Block
+from policyql.importers.nuclei.exchange import Purpose, run_block
+from policyql.importers.nuclei.flow_syntax import Flow, parse_flow
+from policyql.importers.nuclei.scope import Template
+from policyql.importers.planning import negate, note_preparation, plan, spine_of
+from policyql.importers.refusal import never_fires, unsupported_flow
+from policyql.importers.terms import FALSE
+
+
+def lower_flow(document: Mapping, blocks: list[Block], template: Template) -> Condition:
+    script = document.scalar("flow")
+    if script and script.text.strip():
+        flow = parse_flow(script, blocks)
+    else:
+        flow = Flow("run", blocks[0].written.span_of("matchers"), blocks=tuple(blocks))
+        _lint_ungated(blocks, template)
+    used = flow.all_blocks
+    for block in blocks:
+        if block not in used:
+            template.draft.note(block.requests[0].span, "this block is left out: the flow never runs it")
+    if not _can_report(flow):
+        help = "add a matcher that is not `internal`"
+        raise never_fires(flow.span, "nothing in the template reports a finding", help)
+    return _Lowering(template).fires(flow, [])
+
+
+def _lint_ungated(blocks: list[Block], template: Template) -> None:
+    """An extractor that only feeds a later request still reports, unless it is internal."""
+    for index, block in enumerate(blocks if template.draft.auditing else []):
+        later = blocks[index + 1 :] or (blocks[index:] if len(block.requests) > 1 else [])
+        for extractor in [] if block.matchers else block.extractors:
+            name = extractor.text("name")
+            if not extractor.flag("internal") and any(
+                other.mentions("{{" + name + "}}", "path", "raw", "body", "headers") for other in later
+            ):
+                message = "this extractor prepares a later request, but it reports a finding by itself"
+                template.draft.report.warning(
+                    "setup-step-reports", extractor.span_of("name"), message, "add `internal: true`"
+                )
+
+
+def _can_report(flow: Flow) -> bool:
+    return any(block.reports for block in flow.all_blocks)
+
+
+def _reports_when_true(flow: Flow) -> bool:
+    if flow.kind == "run":
+        return all(block.reports and (block.matchers or not block.internal_names) for block in flow.blocks)
+    return flow.kind in ("and", "or") and (any if flow.kind == "and" else all)(
+        map(_reports_when_true, flow.operands)
+    )
+
+
+class _Lowering:
+    def __init__(self, template: Template) -> None:
+        self.template = template
+        self.draft = template.draft
+
+    def fires(self, flow: Flow, spine: list[Step]) -> Condition:
+        """The condition under which a flow that can report does so."""
+        if flow.kind == "run":
+            return self._run(
+                flow, [(block, "finding" if block.reports else "effect") for block in flow.blocks], spine
+            )
+        first, *others = flow.operands
+        rest = Flow(flow.kind, flow.span, tuple(others))
+        if not _can_report(first):
+            if flow.kind == "then":
+                gate = self._sends(first)
+            else:
+                gate = self.passes(first, spine) if flow.kind == "and" else self._fails(first)
+            return branch("and", [gate, self.fires(rest, spine + spine_of([gate]))])
+        if not others:
+            return self.fires(first, spine)
+        if flow.kind != "then" and _can_report(rest) and not _reports_when_true(first):
+            raise unsupported_flow(
+                first.span, "this part of the flow can be true without reporting, and can report"
+            )
+        if flow.kind != "and" and _can_report(rest):
+            return branch("or", [self.fires(first, []), self.fires(rest, [])])
+        return self._settled_by(first, rest, spine)
+
+    def _settled_by(self, first: Flow, rest: Flow, spine: list[Step]) -> Condition:
+        condition = self.fires(first, spine)
+        if _can_report(rest):
+            message = "this block reports a finding by itself, whatever the blocks after it find"
+            help = "add `internal: true` to its matchers if it only checks that the next request is worth sending"
+            self.draft.report.warning("setup-step-reports", first.span, message, help)
+        elif rest.kind != "or" and all(operand.kind == "run" for operand in rest.operands):
+            # What follows the finding is there for its effect, such as cleaning up.
+            return branch("and", [condition, *map(self._sends, rest.operands)])
+        for block in rest.all_blocks:
+            self.draft.note(block.requests[0].span, "this request is left out: the result is known before it")
+        return condition
+
+    def passes(self, flow: Flow, spine: list[Step]) -> Condition:
+        """The condition under which a flow that reports nothing is true."""
+        if flow.kind == "run":
+            return self._run(flow, [(block, "gate") for block in flow.blocks], spine)
+        if flow.kind == "not":
+            return self._fails(flow.operands[0])
+        if flow.kind == "or":
+            return branch("or", [self.passes(operand, []) for operand in flow.operands])
+        conditions: list[Condition] = []
+        for operand in flow.operands:
+            conditions.append(self.passes(operand, spine + spine_of(conditions)))
+        return branch("and", conditions)
+
+    def _fails(self, flow: Flow) -> Condition:
+        self.draft.note_unanswered(flow.span)
+        return negate(self.passes(flow, []))
+
+    def _sends(self, flow: Flow) -> Condition:
+        if flow.kind != "run" or not flow.blocks:
+            raise unsupported_flow(flow.span, "the flow sends requests on a condition that decides nothing")
+        attempts = [attempt for block in flow.blocks for attempt in run_block(block, self.template, "effect")]
+        for attempt in attempts:
+            note_preparation(attempt, (), self.draft)
+        return branch("and", [attempt.step for attempt in attempts])
+
+    def _run(self, flow: Flow, blocks: Sequence[tuple[Block, Purpose]], spine: list[Step]) -> Condition:
+        attempts = [
+            attempt for block, purpose in blocks for attempt in run_block(block, self.template, purpose)
+        ]
+        if all(attempt.verdict is FALSE for attempt in attempts):
+            judged = [block.written.span_of("matchers") for block, purpose in blocks if purpose != "effect"]
+            help = "look for a name that nothing defines, or values of different types being compared"
+            raise never_fires(judged[0] if judged else flow.span, "no response can satisfy this block", help)
+        # Later steps may rely on all that a gate sends and extracts, so its first success does not end it.
+        send_all = any(
+            purpose == "gate" and (block.is_raw or block.internal_names) and len(block.requests) > 1
+            for block, purpose in blocks
+        )
+        return plan(attempts, self.draft, spine, send_all and not any(each.step.loop for each in attempts))

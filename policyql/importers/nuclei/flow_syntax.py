@@ -1,0 +1,107 @@
+"""Parses the part of JavaScript that a boolean `flow` needs.
+
+statements := {statement [";"]}
+statement  := "if" "(" expression ")" statement | "{" statements "}" | expression
+"""
+
+from __future__ import annotations
+
+from typing import Literal, NamedTuple
+
+from policyql.diagnostics import quoted
+from policyql.importers.document import Scalar
+from policyql.importers.formula import Dialect, Formula, Parser
+from policyql.importers.nuclei.blocks import Block
+from policyql.importers.refusal import RefusalError, malformed, unsupported_flow
+from policyql.source import Span
+
+_DIALECT = Dialect(
+    r"""(?:\s++|//.*+|/\*[\s\S]*?\*/)*+(?:
+        (?P<number>[0-9]{1,9}+)
+      | (?P<string>"[^"\\\n]*+"|'[^'\\\n]*+')
+      | (?P<name>[A-Za-z_$][\w$]*+)
+      | (?P<symbol>&&|\|\||[!(),;{}])
+    )?""",
+    {"||": 1, "&&": 2},
+)
+
+
+class Flow(NamedTuple):
+    """`run` runs blocks one after another, and is true if any is. `then` does so with statements."""
+
+    kind: Literal["run", "then", "and", "or", "not"]
+    span: Span
+    operands: tuple[Flow, ...] = ()
+    blocks: tuple[Block, ...] = ()
+
+    @property
+    def all_blocks(self) -> list[Block]:
+        return [*self.blocks, *(block for operand in self.operands for block in operand.all_blocks)]
+
+
+def parse_flow(script: Scalar, blocks: list[Block]) -> Flow:
+    return _FlowParser(script, blocks).parse()
+
+
+class _FlowParser:
+    def __init__(self, script: Scalar, blocks: list[Block]) -> None:
+        self.script = script
+        self.blocks = blocks
+        self.parser = Parser(_DIALECT, script)
+
+    def parse(self) -> Flow:
+        return self._statements("")
+
+    def _statements(self, closer: str) -> Flow:
+        statements = []
+        while self.parser.token.text != closer:
+            if not self.parser.accept(";"):
+                statements.append(self._statement())
+        self.parser.advance()
+        if len(statements) == 1:
+            return statements[0]
+        if all(statement.kind == "run" for statement in statements):
+            return Flow("run", self.script.span, blocks=tuple(b for each in statements for b in each.blocks))
+        return Flow("then", self.script.span, tuple(statements))
+
+    def _statement(self) -> Flow:
+        if self.parser.accept("{"):
+            return self._statements("}")
+        conditional = self.parser.accept("if")
+        start, end = self.parser.token[2:]
+        try:
+            formula = self.parser.expression()
+        except RefusalError:
+            raise self._scripted(start, end) from None
+        flow = self._convert(formula)
+        return Flow("and", flow.span, (flow, self._statement())) if conditional else flow
+
+    def _convert(self, formula: Formula) -> Flow:
+        span = self.script.locate(formula.start, formula.end)
+        if formula.kind in ("chain", "unary"):
+            operands = tuple(map(self._convert, formula.operands))
+            return Flow(
+                "not" if formula.text == "!" else "and" if formula.text == "&&" else "or", span, operands
+            )
+        if formula.kind != "call" or formula.text not in ("http", "tcp"):
+            raise self._scripted(formula.start, formula.end)
+        own = [block for block in self.blocks if block.protocol == formula.text]
+        chosen = [self._block(own, operand) for operand in formula.operands] or own
+        return Flow("run", span, blocks=tuple(chosen))
+
+    def _block(self, blocks: list[Block], argument: Formula) -> Block:
+        if argument.kind not in ("number", "string"):
+            raise self._scripted(argument.start, argument.end)
+        wanted = argument.text.strip("\"'")
+        for block in blocks:
+            if wanted in (block.id, str(block.position)):
+                return block
+        span = self.script.locate(argument.start, argument.end)
+        raise malformed(
+            span, f"the flow runs a block {quoted(wanted)} that is not there", "blocks count from 1"
+        )
+
+    def _scripted(self, start: int, end: int) -> RefusalError:
+        return unsupported_flow(
+            self.script.locate(start, end), "the flow is a script, not a condition over blocks"
+        )

@@ -1,0 +1,255 @@
+"""nuclei's helper functions. Each may also be spelt without its underscores."""
+
+import re
+from collections.abc import Callable
+from functools import partial
+from typing import NamedTuple
+
+from policyql.diagnostics import quoted
+from policyql.functions import codecs
+from policyql.importers import patterns, terms
+from policyql.importers.alphabets import ALPHANUMERIC
+from policyql.importers.draft import Draft
+from policyql.importers.fallible import FAILED_TEXT, Fallible, derived
+from policyql.importers.formula import Formula
+from policyql.importers.nuclei import constants
+from policyql.importers.nuclei.values import compare, constant_of, search, text_of
+from policyql.importers.nuclei.versions import compare_versions
+from policyql.importers.refusal import malformed, unsupported_expression
+from policyql.importers.terms import FALSE, Term, all_of, any_of
+from policyql.source import Span
+
+_DIGITS, _LOWER = ALPHANUMERIC[:10], ALPHANUMERIC[10:36]
+_MANY = 10**9
+
+
+class Call(NamedTuple):
+    name: str
+    arguments: list[Fallible]
+    draft: Draft
+    span: Span
+
+    def text(self, index: int) -> Term:
+        return text_of(self.arguments[index]).term
+
+    def constant(self, index: int) -> bytes:
+        return constant_of(self.arguments[index], f"this argument of `{self.name}`")
+
+    def count(self, index: int) -> int:
+        if not re.fullmatch(rb"-?\d{1,18}", digits := self.constant(index)):
+            raise malformed(self.span, f"`{self.name}` needs a whole number, not {quoted(digits)}")
+        return int(digits)
+
+    def result(self, term: Term, *guards: Term) -> Fallible:
+        return derived(term, [*self.arguments, *(Fallible(term, guard) for guard in guards)])
+
+    def builtin(self, function: str, *arguments: Term) -> Term:
+        return terms.call(function, self.span, *arguments)
+
+    def literal(self, value: bytes) -> Term:
+        return terms.text(value, self.span)
+
+
+def _same(function: str, call: Call) -> Fallible:
+    arguments = [call.text(index) for index in range(len(call.arguments))]
+    if function == "lower" and arguments[0].op == "random" and len(arguments[0].args) == 1:
+        return call.arguments[0]
+    return call.result(call.builtin(function, *arguments))
+
+
+def _decode(function: str, call: Call) -> Fallible:
+    encoded = call.text(0)
+    decoded = call.builtin(function, encoded)
+    return call.result(decoded, any_of([terms.is_filled(decoded), terms.negation(terms.is_filled(encoded))]))
+
+
+def _searches(operator: str, join: Callable[[list[Term]], Term], call: Call) -> Fallible:
+    subject, *needles = call.arguments
+    test = compare if operator == "==" else search
+    if operator == "==":
+        subject, *needles = map(text_of, call.arguments)
+    found = [test(operator, subject, needle, call.span) for needle in needles]
+    return derived(join([result.term for result in found]), found)
+
+
+def _regexes(join: Callable[[list[Term]], Term], call: Call) -> Fallible:
+    found = [search("matches", subject, call.arguments[0], call.span) for subject in call.arguments[1:]]
+    return derived(join([result.term for result in found]), found)
+
+
+def _line_edge(template: bytes, call: Call) -> Fallible:
+    options = b"|".join(patterns.escape(call.constant(index)) for index in range(1, len(call.arguments)))
+    return search("matches", call.arguments[0], Fallible(call.literal(template % options)), call.span)
+
+
+def _trim(template: bytes, call: Call) -> Fallible:
+    if not (edge := call.constant(1)):
+        return text_of(call.arguments[0])
+    if not edge.isascii():
+        raise unsupported_expression(call.span, f"`{call.name}` can be imported only for ASCII characters")
+    pattern = template.replace(b"EDGE", patterns.escape(edge))
+    return call.result(call.builtin("extract", call.text(0), call.literal(pattern)))
+
+
+def _substr(call: Call) -> Fallible:
+    subject, start = call.text(0), call.count(1)
+    length = call.builtin("length", subject)
+    end = call.count(2) if len(call.arguments) == 3 else None
+    if start < 0 or (end is not None and end < start):
+        return FAILED_TEXT
+    size = length if end is None else terms.number(end - start, call.span)
+    needed = max(start if end is None else end, 1)
+    fits = terms.comparison(">=", length, terms.number(needed, call.span), call.span)
+    if subject.is_call("md5", "sha1", "sha256") and needed <= 32:
+        fits = terms.TRUE
+    return call.result(call.builtin("substr", subject, terms.number(start, call.span), size), fits)
+
+
+def _to_number(call: Call) -> Fallible:
+    digits = call.text(0)
+    if digits.is_call("string"):
+        return call.result(digits.args[0])
+    whole = terms.search("matches", digits, call.literal(rb"^-?[0-9]+$"), call.span)
+    if digits.known is None:
+        message = "a number with a fraction, an exponent or a plus sign counts as no number"
+        call.draft.note(call.span, message, "a rule has only whole numbers")
+    elif whole is FALSE:
+        raise unsupported_expression(call.span, f"{quoted(digits.known)} is not a whole number")
+    return call.result(call.builtin("int", digits), whole)
+
+
+def _url_encode(call: Call) -> Fallible:
+    subject = call.text(0)
+    everything = len(call.arguments) == 2 and call.arguments[1].term.known not in (False, 0)
+    if everything or (subject.known is not None and not subject.known.isascii()):
+        return call.result(call.literal(constants.url_encode(call.constant(0), everything)))
+    return call.result(call.builtin("url_encode", subject))
+
+
+def _url_decode(call: Call) -> Fallible:
+    subject = call.text(0)
+    decoded = call.builtin("url_decode", subject)
+    if subject.known is not None:
+        lenient = constants.url_decode(subject.known)
+        return call.result(decoded if codecs.url_decode(subject.known) == lenient else call.literal(lenient))
+    # nuclei leaves a malformed escape as it is, where `url_decode` fails.
+    return call.result(terms.or_else(decoded, subject, call.span))
+
+
+def _random_text(alphabet: bytes, call: Call, second_is_alphabet: bool = False) -> Fallible:
+    size = 1 if call.name.endswith("char") else call.count(0)
+    second = int(not call.name.endswith("char"))
+    if len(call.arguments) > second and (given := call.constant(second)).strip():
+        alphabet = given if second_is_alphabet else alphabet.translate(None, given)
+    arguments = [terms.number(size, call.span)]
+    if not set(alphabet).issuperset(_LOWER):
+        arguments.append(call.literal(alphabet))
+    elif len(alphabet) > len(_LOWER):
+        message = f"`{call.name}` draws lower-case letters only"
+        call.draft.note(
+            call.span, message, "the original can draw the same values, and every target has them"
+        )
+    return Fallible(call.draft.random("random_string", call.span, *arguments))
+
+
+def _random_int(call: Call) -> Fallible:
+    bounds = [call.count(index) for index in range(len(call.arguments))] + [0, 2**31 - 1][
+        len(call.arguments) :
+    ]
+    return Fallible(call.draft.random("random_int", call.span, *(terms.number(b, call.span) for b in bounds)))
+
+
+def _folded(compute: Callable[..., bytes], call: Call) -> Fallible:
+    """A function that a rule lacks can still be applied to constants."""
+    values = [text_of(argument).term.known for argument in call.arguments]
+    if None in values:
+        raise unsupported_expression(call.span, f"`{call.name}` can be imported only on constants")
+    return call.result(call.literal(compute(call.span, *values)))
+
+
+def _length(call: Call) -> Fallible:
+    return call.result(call.builtin("length", call.text(0)))
+
+
+# By name: the fewest and the most arguments, and the translation.
+_FUNCTIONS: dict[str, tuple[int, int, Callable[[Call], Fallible]]] = {
+    **{name: (1, 1, partial(_same, name)) for name in ("md5", "sha1", "sha256", "base64")},
+    "tolower": (1, 1, partial(_same, "lower")),
+    "toupper": (1, 1, partial(_same, "upper")),
+    "trimspace": (1, 1, partial(_same, "trim")),
+    "hexencode": (1, 1, partial(_same, "hex")),
+    "replace": (3, 3, partial(_same, "replace")),
+    "len": (1, 1, _length),
+    "base64decode": (1, 1, partial(_decode, "base64_decode")),
+    "hexdecode": (1, 1, partial(_decode, "hex_decode")),
+    "urlencode": (1, 2, _url_encode),
+    "urldecode": (1, 1, _url_decode),
+    "contains": (2, 2, partial(_searches, "contains", any_of)),
+    "containsany": (2, _MANY, partial(_searches, "contains", any_of)),
+    "containsall": (2, _MANY, partial(_searches, "contains", all_of)),
+    "startswith": (2, _MANY, partial(_searches, "startswith", any_of)),
+    "endswith": (2, _MANY, partial(_searches, "endswith", any_of)),
+    "equalsany": (2, _MANY, partial(_searches, "==", any_of)),
+    "linestartswith": (2, _MANY, partial(_line_edge, b"(?m)^(?:%s)")),
+    "lineendswith": (2, _MANY, partial(_line_edge, b"(?m)(?:%s)$")),
+    "regex": (2, 2, partial(_regexes, any_of)),
+    "regexany": (2, _MANY, partial(_regexes, any_of)),
+    "regexall": (2, _MANY, partial(_regexes, all_of)),
+    "trim": (2, 2, partial(_trim, b"(?s)^[EDGE]*(.*?)[EDGE]*$")),
+    "trimleft": (2, 2, partial(_trim, b"(?s)^[EDGE]*(.*)$")),
+    "trimright": (2, 2, partial(_trim, b"(?s)^(.*?)[EDGE]*$")),
+    "trimprefix": (2, 2, partial(_trim, b"(?s)^(?:EDGE)?(.*)$")),
+    "trimsuffix": (2, 2, partial(_trim, b"(?s)^(.*?)(?:EDGE)?$")),
+    "substr": (2, 3, _substr),
+    "concat": (0, _MANY, lambda c: c.result(terms.concat(map(c.text, range(len(c.arguments))), c.span))),
+    "tostring": (1, 1, lambda call: text_of(call.arguments[0])),
+    "tonumber": (1, 1, _to_number),
+    "compareversions": (2, _MANY, lambda call: compare_versions(call.arguments, call.span)),
+    "randbase": (1, 2, partial(_random_text, ALPHANUMERIC, second_is_alphabet=True)),
+    "randchar": (0, 1, partial(_random_text, ALPHANUMERIC, second_is_alphabet=True)),
+    "randtextalphanumeric": (1, 2, partial(_random_text, ALPHANUMERIC)),
+    "randtextalpha": (1, 2, partial(_random_text, ALPHANUMERIC[10:])),
+    "randtextnumeric": (1, 2, partial(_random_text, _DIGITS)),
+    "randint": (0, 2, _random_int),
+    **{
+        name: (count, count, partial(_folded, compute))
+        for name, (count, compute) in constants.FUNCTIONS.items()
+    },
+}
+# The rest of nuclei's functions, so that a placeholder that calls one is not mistaken for plain text.
+_OTHERS = frozenset(
+    """aescbc aesgcm bintodec countsubstr count cookieunsign datetime deflate generatedotnetgadget
+    generatejavagadget generatejwt getnetworkport gzip gzipdecode gzipmtime hextodec htmlescape htmlunescape index
+    inflate ipformat jarm join jsonminify jsonprettify llmprompt mmh3 octtodec padding printdebug publicip
+    randip resolve rsaencrypt shuffle sort split totitle tounixtime uniq unixtime unpack waitfor xor zip zlib
+    zlibdecode""".split()  # noqa: SIM905
+)
+
+
+def is_function(name: str) -> bool:
+    return (plain := name.replace("_", "")) in _FUNCTIONS or plain in _OTHERS
+
+
+def call_function(
+    formula: Formula, lower: Callable[[Formula], Fallible], draft: Draft, span: Span
+) -> Fallible:
+    name, operands = formula.text.replace("_", ""), formula.operands
+    if name == "mmh3" and len(operands) == 1 and _is_icon_encoding(operands[0]):
+        icon = text_of(lower(operands[0].operands[0]))
+        return derived(terms.as_text(terms.call("favicon_hash", span, icon.term)), [icon])
+    if name not in _FUNCTIONS:
+        if name not in _OTHERS:
+            raise malformed(span, f"nuclei has no function {quoted(formula.text)}")
+        raise unsupported_expression(span, f"a rule has no function like `{formula.text}`")
+    fewest, most, translate = _FUNCTIONS[name]
+    if not fewest <= len(operands) <= most:
+        message = f"`{formula.text}` cannot be imported with this number of arguments"
+        raise unsupported_expression(span, message)
+    arguments = [lower(operand) for operand in operands]
+    if any(argument.ok is FALSE for argument in arguments):
+        return FAILED_TEXT
+    return translate(Call(formula.text, arguments, draft, span))
+
+
+def _is_icon_encoding(formula: Formula) -> bool:
+    return formula.kind == "call" and formula.text in ("base64_py", "base64py") and len(formula.operands) == 1

@@ -1,0 +1,168 @@
+"""One entry of `path` or `raw`, as a request."""
+
+import re
+from collections.abc import Callable
+from typing import NamedTuple
+
+from policyql.diagnostics import quoted
+from policyql.importers import terms
+from policyql.importers.document import Scalar, to_bytes
+from policyql.importers.draft import Loop, Request
+from policyql.importers.nuclei import urls
+from policyql.importers.nuclei.blocks import Block
+from policyql.importers.nuclei.placeholders import refuse_left_overs, render
+from policyql.importers.nuclei.raw import RawRequest, parse_raw
+from policyql.importers.nuclei.scope import Scope
+from policyql.importers.refusal import unsupported_request
+from policyql.importers.terms import DURATION, STRING, Term, all_of
+from policyql.source import Span
+
+_MILLISECONDS = {b"ms": 1, b"s": 1000, b"m": 60_000, b"h": 3_600_000}
+
+
+class Prepared(NamedTuple):
+    request: Request
+    # What must hold for every placeholder to have a value.
+    ok: Term
+    loop: Loop | None = None
+    # With `@once`, the request is sent only with the first payload.
+    once: bool = False
+
+
+def prepare_http(block: Block, entry: Scalar, scope: Scope, loop: Loop | None) -> Prepared:
+    written, guards = block.written, list[Term]()
+
+    def fill(scalar: Scalar, several_lines: bool = False) -> Term:
+        # nuclei turns LF into CRLF, unless the text has a CRLF of its own.
+        value = render(scalar, scope, "\r\n" if several_lines and "\r\n" not in scalar.text else "\n")
+        if not scope.lenient:
+            refuse_left_overs(value.term, scalar)
+        guards.append(value.ok)
+        return value.term
+
+    unsafe = block.is_raw and written.flag("unsafe")
+    if block.is_raw:
+        raw = parse_raw(fill(entry, several_lines=True), entry, unsafe)
+    else:
+        method = terms.text(to_bytes(written.text("method").strip().upper() or "GET"), entry.span)
+        raw = RawRequest([], method, fill(entry), [], terms.EMPTY)
+    headers = raw.headers
+    headers += [(_name(key), fill(value)) for key, value in written.mapping("headers").entries()]
+    body = (
+        fill(scalar, several_lines=True) if (scalar := written.scalar("body")) and scalar.text else raw.body
+    )
+    if unsafe:
+        body = _framed_body(headers, body, entry.span)
+    path, root, loop = _over_rows(raw.target, loop, lambda target: _route(target, block, unsafe))
+    fields = [] if body.known == b"" else [("body", body)]
+    fields += _redirect_fields(block, unsafe)
+    fields += [("root", terms.switch(entry.span))] if root else []
+    fields += [("verbatim", terms.switch(written.span_of("unsafe")))] if unsafe else []
+    fields += _annotation_fields(raw, scope)
+    span = raw.target.span if block.is_raw else entry.span
+    request = Request(_method(raw.method), path, _headers(headers, unsafe), tuple(fields), span)
+    return Prepared(request, all_of(guards), loop, any(name == "@once" for name, _ in raw.annotations))
+
+
+def _name(key: Scalar) -> Term:
+    return terms.text(to_bytes(key.text), key.span)
+
+
+def _method(method: Term) -> str:
+    if method.known is None or not re.fullmatch(rb"[A-Z]+", method.known):
+        raise unsupported_request(method.span, "the method is not a fixed word in capitals")
+    return str(method.known.decode())
+
+
+def _route(target: Term, block: Block, unsafe: bool) -> tuple[Term, bool]:
+    if not block.is_raw:
+        path, root = urls.split_url(target)
+        return urls.as_sent(path, raw=False), root
+    path, root = urls.raw_path(target, unsafe), block.written.flag("disable-path-automerge")
+    if path.known == b"/" and not root:
+        # nuclei sends the target's own path for this, with no slash added.
+        return terms.text(b"", path.span), False
+    return (path if unsafe else urls.as_sent(path, raw=True)), root
+
+
+def _over_rows(
+    target: Term, loop: Loop | None, route: Callable[[Term], tuple[Term, bool]]
+) -> tuple[Term, bool, Loop | None]:
+    """Where a payload needs encoding, or holds the start of the URL, the finished paths become a column."""
+    if loop is None or not target.direct >> loop.variables[0].last_step:
+        return *route(target), loop
+    values = [dict(zip(loop.variables, row, strict=True)) for row in loop.rows]
+    routes = [route(terms.substitute(target, row)) for row in values]
+    if len({root for _, root in routes}) > 1:
+        raise unsupported_request(target.span, "the payloads mix `{{BaseURL}}` and `{{RootURL}}`")
+    if terms.parts_of(target)[0].op != "loop":
+        path, root = route(target)
+        if all(terms.substitute(path, row) == sent for row, (sent, _) in zip(values, routes, strict=True)):
+            return path, root, loop
+    name = "sent_path" if any(variable.value == "path" for variable in loop.variables) else "path"
+    column = Term("loop", name, (), STRING, target.span, loop.variables[0].reads)
+    rows = [(*row, sent) for row, (sent, _) in zip(loop.rows, routes, strict=True)]
+    return column, routes[0][1], Loop((*loop.variables, column), rows, loop.span)
+
+
+def _headers(headers: list[tuple[Term, Term]], unsafe: bool) -> tuple[tuple[Term, Term], ...]:
+    kept: dict[object, tuple[Term, Term]] = {}
+    for index, (name, value) in enumerate(headers):
+        if name.known is None:
+            raise unsupported_request(name.span, "a header's name is not constant")
+        lowered = name.known.lower()
+        if lowered == b"transfer-encoding":
+            raise unsupported_request(name.span, "a rule cannot choose how its body is framed")
+        if lowered != b"content-length" and not (lowered == b"host" and value.is_call("target_host")):
+            # Unless the request is unsafe, the last of several headers with one name wins.
+            kept[index if unsafe else name.known] = terms.text(name.known, name.span), value
+    return tuple(kept.values())
+
+
+def _framed_body(headers: list[tuple[Term, Term]], body: Term, span: Span) -> Term:
+    """An unsafe request goes out as written, so the server takes only what its Content-Length covers."""
+    lengths = [value.known for name, value in headers if (name.known or b"").lower() == b"content-length"]
+    if body.known is not None and len(lengths) < 2:
+        declared = lengths[0] if lengths else b"0"
+        size = int(declared) if declared and re.fullmatch(rb"\d{1,9}", declared) else None
+        if size is not None and size <= len(body.known) and not body.known[size:].strip(b"\r\n"):
+            return terms.text(body.known[:size], body.span)
+    raise unsupported_request(span, "the body of an unsafe request may not agree with its Content-Length")
+
+
+def _redirect_fields(block: Block, unsafe: bool) -> list[tuple[str, Term]]:
+    written = block.written
+    key = "host-redirects" if written.flag("host-redirects") else "redirects"
+    # An unsafe request heeds only `redirects`.
+    if not written.flag("redirects" if unsafe else key):
+        return []
+    span = written.span_of(key)
+    if unsafe:
+        raise unsupported_request(span, "an unsafe request cannot follow redirects")
+    fields = [
+        (
+            "redirects",
+            terms.switch(span) if key == "redirects" else Term("word", "same_host", (), STRING, span),
+        )
+    ]
+    if limit := written.integer("max-redirects"):
+        fields.append(("max_redirects", terms.number(limit, written.span_of("max-redirects"))))
+    return fields
+
+
+def _annotation_fields(raw: RawRequest, scope: Scope) -> list[tuple[str, Term]]:
+    fields = {}
+    for name, value in raw.annotations:
+        if name == "@timeout":
+            if not (time := re.fullmatch(rb"(\d{1,9})(ms|s|m|h)", value.known or b"")):
+                scope.draft.note(value.span, "this `@timeout` is left out: it is not a number with a unit")
+                continue
+            fields["timeout"] = terms.number(int(time[1]) * _MILLISECONDS[time[2]], value.span, DURATION)
+        elif name == "@Host":
+            if not urls.is_target(value):
+                raise urls.other_host(value.span, "`@Host`")
+        elif name == "@tls-sni":
+            raise unsupported_request(value.span, "a rule cannot choose the TLS server name")
+        elif name != "@once":
+            scope.draft.note(value.span, f"the annotation {quoted(name)} is left out: nuclei ignores it")
+    return list(fields.items())

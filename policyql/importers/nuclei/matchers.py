@@ -1,0 +1,105 @@
+"""A block's matchers, as one condition on one response."""
+
+import re
+
+from policyql.diagnostics import quoted
+from policyql.functions.codecs import hex_decode
+from policyql.functions.text import lower
+from policyql.importers import terms
+from policyql.importers.document import Mapping, Scalar, to_bytes, to_text
+from policyql.importers.fallible import Fallible, derived, guarded
+from policyql.importers.nuclei import dsl
+from policyql.importers.nuclei.blocks import Block
+from policyql.importers.nuclei.placeholders import render
+from policyql.importers.nuclei.scope import Scope
+from policyql.importers.nuclei.values import search, text_of
+from policyql.importers.refusal import malformed, unsupported_expression
+from policyql.importers.terms import FALSE, Term, all_of, any_of
+
+# For each type of matcher, the key that holds its items.
+ITEM_KEYS = {
+    "word": "words",
+    **{kind: kind for kind in ("status", "regex", "dsl", "binary", "size", "xpath")},
+}
+_KEYS = frozenset(
+    ("type", "condition", "part", "negative", "name", "encoding", "case-insensitive", "match-all", "internal")
+) | set(ITEM_KEYS.values())
+
+
+def lower_matchers(block: Block, scope: Scope) -> Term:
+    conditions = [_matcher(matcher, scope) for matcher in block.matchers]
+    if block.written.choice("matchers-condition", ("or", "and")) == "and":
+        return all_of(conditions)
+    if sum("name" in matcher for matcher in block.matchers) > (len(conditions) == 1):
+        span = next(matcher.span_of("name") for matcher in block.matchers if "name" in matcher)
+        scope.draft.note(span, "the findings of named matchers become one finding, without their names")
+    return any_of(conditions)
+
+
+def read_part(operator: Mapping, scope: Scope) -> Fallible:
+    """The text that a matcher or an extractor looks at."""
+    assert scope.response
+    part = operator.scalar("part")
+    name, span = (part.text or "body", part.span) if part else ("body", operator.span_of("type"))
+    if scope.response.protocol == "tcp" and name in ("body", "all"):
+        name = "data"
+    if name != "all":
+        return scope.lookup(name, span)
+    return Fallible(terms.concat([scope.lookup(part, span).term for part in ("body", "header")], span))
+
+
+def _matcher(matcher: Mapping, scope: Scope) -> Term:
+    matcher.allow_only(_KEYS)
+    matcher.require("type")
+    kind = matcher.choice("type", tuple(ITEM_KEYS))
+    for key in matcher.values:
+        if key in ITEM_KEYS.values() and key != ITEM_KEYS[kind]:
+            raise malformed(matcher.span_of(key), f"a `{kind}` matcher takes no `{key}`")
+    if kind == "xpath":
+        raise unsupported_expression(matcher.span_of("type"), "a rule has no form for XPath")
+    items = matcher.scalars(ITEM_KEYS[kind])
+    every = matcher.choice("condition", ("or", "and")) == "and" and kind not in ("status", "size")
+    present = terms.TRUE
+    if kind == "dsl":
+        tests = [dsl.test(item, scope) for item in items]
+    else:
+        part = read_part(matcher, scope)
+        if (present := part.ok) is FALSE:
+            return FALSE
+        subject = part if part.term.op == "opaque" else Fallible(part.term)
+        tests = [_test(kind, item, matcher, subject, scope) for item in items]
+    found = all_of(tests) if every and tests else any_of(tests)
+    # An absent part fails the matcher even if it is negative.
+    return guarded(present, terms.negation(found) if matcher.flag("negative") else found)
+
+
+def _test(kind: str, item: Scalar, matcher: Mapping, part: Fallible, scope: Scope) -> Term:
+    span = item.span
+    if kind == "status":
+        status = scope.lookup("status_code", span)
+        if status.ok is FALSE:
+            return FALSE
+        return terms.comparison("==", status.term, terms.number(item.integer(), span), span)
+    if kind == "size":
+        size = terms.call("length", span, text_of(part).term)
+        return terms.comparison("==", size, terms.number(item.integer(), span), span)
+    if kind == "regex":
+        return search("matches", part, Fallible(terms.text(to_bytes(item.text), span)), span).term
+    if kind == "binary":
+        if not re.fullmatch("(?:[0-9A-Fa-f]{2})*", item.text):
+            raise malformed(span, f"{quoted(item.text)} is not pairs of hex digits")
+        return search("contains", part, Fallible(terms.text(hex_decode(item.text.encode()), span)), span).term
+    return _word(item, matcher, part, scope)
+
+
+def _word(item: Scalar, matcher: Mapping, part: Fallible, scope: Scope) -> Term:
+    text = "" if item.is_null else item.text
+    if matcher.text("encoding") == "hex":
+        text = to_text(hex_decode(to_bytes(text))) or text
+    if matcher.flag("case-insensitive"):
+        # The word is lowered before its placeholders are filled in, and their values are not.
+        text = to_text(lower(to_bytes(text)))
+        if part.term.op != "opaque":
+            part = derived(terms.call("lower", item.span, text_of(part).term), [part])
+    word = render(item if text == item.text else Scalar(text, False, item.span, item.source), scope)
+    return FALSE if word.ok is FALSE else search("contains", part, word, item.span).term

@@ -1,0 +1,61 @@
+"""A template's `info`."""
+
+from policyql.importers.document import Mapping, Scalar, Value
+from policyql.importers.info import Info, entries_of, is_text_list
+from policyql.ir.rule import SEVERITIES
+from policyql.syntax import nodes
+
+# A string of references is split at commas and line breaks, but not at a comma inside a URL.
+_BETWEEN_REFERENCES = r"(?:^|\n)\s*(?:- )?|,\s*(?=https?://)"
+
+
+def read_info(document: Mapping) -> list[nodes.Item]:
+    written = document.mapping("info")
+    info = Info()
+    identity = document.required("id")
+    info.set_line("name", identity.text.strip() or "imported", identity.span)
+    info.set_word("severity", "unknown", document.span_of("info"))
+    for key, value in written.values.items():
+        if key == "classification" and isinstance(value, Mapping):
+            _read_classification(value, info)
+        elif key == "metadata" and isinstance(value, Mapping):
+            for name, item in value.values.items():
+                info.keep(name, item)
+        elif not _read_field(written, key, value, info):
+            info.keep(key, value)
+    return info.items()
+
+
+def _read_field(written: Mapping, key: str, value: Value, info: Info) -> bool:
+    if key in ("author", "tags", "reference") and is_text_list(value):
+        if key == "author":
+            authors = [name.strip() for name, _ in entries_of(written, key)]
+            info.set_line(key, ", ".join(filter(None, authors)), value.span)
+        elif key == "reference":
+            info.set_list("references", entries_of(written, key, _BETWEEN_REFERENCES))
+        else:
+            tags = [(tag.strip().lower(), span) for tag, span in entries_of(written, key)]
+            info.set_list(key, tags)
+            if any(tag == "intrusive" for tag, _ in tags):
+                info.set_intrusive(value.span)
+    elif not isinstance(value, Scalar):
+        return False
+    elif key == "name":
+        info.set_line(key, value.text, value.span)
+    elif key in ("description", "impact", "remediation"):
+        info.set_text(key, value.text, value.span)
+    elif key == "severity" and (severity := value.text.strip().lower()) in SEVERITIES:
+        info.set_word(key, severity, value.span)
+    else:
+        return False
+    return True
+
+
+def _read_classification(written: Mapping, info: Info) -> None:
+    for key, value in written.values.items():
+        if key in ("cve-id", "cwe-id") and is_text_list(value):
+            info.set_list(key[:3], [(entry.upper(), span) for entry, span in entries_of(written, key)])
+        elif key == "cvss-metrics" and isinstance(value, Scalar):
+            info.set_text("cvss", value.text, value.span)
+        else:
+            info.keep(key, value)

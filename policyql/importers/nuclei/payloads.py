@@ -1,0 +1,72 @@
+"""A block's `payloads`, as rows of values."""
+
+from itertools import product
+from math import prod
+from typing import NamedTuple
+
+from policyql import limits
+from policyql.diagnostics import quoted
+from policyql.importers.document import Scalar, to_text
+from policyql.importers.nuclei.blocks import Block
+from policyql.importers.nuclei.placeholders import render
+from policyql.importers.nuclei.scope import Scope, Template
+from policyql.importers.refusal import RefusalError, malformed, too_complex
+from policyql.importers.terms import TRUE, Term, all_of
+from policyql.source import Span
+
+_USERS = ("path", "raw", "body", "headers", "matchers", "extractors", "inputs", "host")
+
+
+class Payloads(NamedTuple):
+    """A block with no payloads has one empty row."""
+
+    names: list[str]
+    rows: list[tuple[Term, ...]]
+    # What must hold for the values to be filled in.
+    ok: Term
+    span: Span
+
+
+def read_payloads(block: Block, scope: Scope) -> Payloads:
+    written = block.written.mapping("payloads")
+    span = block.written.span_of("payloads")
+    lists: dict[str, list[Scalar]] = {}
+    for name, key in written.keys.items():
+        if not block.mentions(name, *_USERS):
+            scope.draft.note(key.span, f"the payload {quoted(name)} is left out: nothing uses it")
+        elif isinstance(value := written.values.get(name), Scalar):
+            lists[name] = _lines(value, scope.template)
+        else:
+            lists[name] = written.scalars(name)
+    if not lists:
+        return Payloads([], [()], TRUE, span)
+    attack = block.written.choice("attack", ("batteringram", "pitchfork", "clusterbomb"))
+    if attack == "batteringram" and len(lists) > 1:
+        help = "add `attack: pitchfork` to pair the values, or `attack: clusterbomb` to cross them"
+        raise malformed(span, "several payloads need an `attack` that combines them", help)
+    count = (prod if attack == "clusterbomb" else min)([len(values) for values in lists.values()])
+    if count > limits.LOOP_VALUES:
+        raise too_complex(span, f"the payloads make more than {limits.LOOP_VALUES:,} requests")
+    if count == 0:
+        raise malformed(span, "a payload has no values")
+    columns = [[render(value, scope) for value in values[:count]] for values in lists.values()]
+    values = [[value.term for value in column] for column in columns]
+    rows = product(*values) if attack == "clusterbomb" else zip(*values, strict=True)
+    return Payloads(list(lists), list(rows), all_of(value.ok for column in columns for value in column), span)
+
+
+def _lines(value: Scalar, template: Template) -> list[Scalar]:
+    """A payload that is one string is a list if it has several lines, and else the name of a file."""
+    if "\n" in value.text:
+        lines = value.text.split("\n")
+    else:
+        help = "a word list is read only from within the template tree; or list the values here"
+        try:
+            if template.read_word_list is None:
+                raise OSError("only the command line reads files")
+            data = template.read_word_list(value.text)
+        except OSError as error:
+            message = f"cannot read the word list {quoted(value.text)}: {error.strerror or error}"
+            raise RefusalError("unreadable-helper", value.span, message, help) from None
+        lines = [line for raw in to_text(data).split("\n") if (line := raw.removesuffix("\r"))]
+    return [Scalar(line, False, value.span, "") for line in lines[: limits.LOOP_VALUES + 1]]

@@ -1,0 +1,139 @@
+"""Fills in `{{name}}`, `{{expression}}` and `§name§`."""
+
+from __future__ import annotations
+
+import re
+from typing import TYPE_CHECKING
+
+from policyql.diagnostics import quoted
+from policyql.importers import terms
+from policyql.importers.document import Scalar, to_bytes
+from policyql.importers.fallible import Fallible, derived
+from policyql.importers.formula import Formula, parse_formula
+from policyql.importers.nuclei import dsl
+from policyql.importers.nuclei.values import text_of
+from policyql.importers.refusal import RefusalError, never_fires
+from policyql.importers.terms import TRUE
+from policyql.source import Span
+
+if TYPE_CHECKING:
+    from policyql.importers.nuclei.scope import Scope
+
+_NAME = r"[^\W\d][\w.-]{0,99}"
+_MARK = rf"\{{\{{(?:({_NAME})\}}\}})?|§({_NAME})§"
+# nuclei's own test for a placeholder that it could not fill, and the texts that it lets pass.
+_LEFT_OVER = r"(?:%7[Bb]|\{){2}([^}]{1,500})(?:%7[Dd]|\}){2}"
+_ONLY_NUMBERS = r"[0-9+\-/\W]+"
+# Bounds on the search for the `}}` that ends an expression, which may hold `}}` in its strings.
+_MOST_CLOSERS = 16
+_MOST_EXPRESSIONS = 250
+
+
+def render(scalar: Scalar, scope: Scope, line_ends: str = "\n") -> Fallible:
+    """A request's text or a matcher's word. `line_ends` replaces each LF outside placeholders."""
+    text = scalar.text
+    if "{{" not in text and "§" not in text:
+        return Fallible(terms.text(to_bytes(text.replace("\n", line_ends)), scalar.span))
+    pieces: list[Fallible] = []
+    find_mark = re.compile(_MARK).search
+    done = at = tried = 0
+    while mark := find_mark(text, at):
+        start, end = mark.span()
+        if name := mark[1] or mark[2]:
+            value = _named(name, mark[0], scalar.locate(start, end), scope)
+        elif tried <= _MOST_EXPRESSIONS:
+            tried += 1
+            value, end = _computed(scalar, end, scope)
+        else:
+            value = None
+        if value:
+            pieces += [_literal(text[done:start].replace("\n", line_ends), scalar), value]
+            done = end
+        at = end if value else start + (2 if mark[0][0] == "{" else 1)
+    pieces.append(_literal(text[done:].replace("\n", line_ends), scalar))
+    return derived(terms.concat([piece.term for piece in pieces], scalar.span), pieces)
+
+
+def _literal(text: str, scalar: Scalar) -> Fallible:
+    return Fallible(terms.text(to_bytes(text), scalar.span))
+
+
+def _named(name: str, written: str, span: Span, scope: Scope) -> Fallible | None:
+    value = scope.resolve(name, span)
+    if value is None and written[0] == "{" and not (scope.response or scope.lenient):
+        value = scope.lookup(name, span)
+    if value is None:
+        return None
+    value = text_of(value)
+    if scope.lenient and not scope.response and value.ok is not TRUE:
+        return Fallible(terms.or_else(value.term, terms.text(to_bytes(written), span), span))
+    return value
+
+
+def _computed(scalar: Scalar, start: int, scope: Scope) -> tuple[Fallible | None, int]:
+    """The expression that starts here, and where its placeholder ends."""
+    end = start
+    for _ in range(_MOST_CLOSERS):
+        if (close := scalar.text.find("}}", end)) < 0:
+            break
+        end = close + 2
+        try:
+            formula = parse_formula(dsl.DIALECT, scalar, start, close)
+        except RefusalError as refusal:
+            if "never closed" in refusal.message:
+                continue
+            _refuse_nested_call(scalar, start)
+            break
+        if _is_for_nuclei(formula, scope, scalar.span):
+            return text_of(dsl.lower(formula, scalar, scope)), end
+        break
+    return None, start
+
+
+def _is_for_nuclei(formula: Formula, scope: Scope, span: Span) -> bool:
+    """`{{7*7}}` and `{{config.items()}}` are payloads for the target's own template engine."""
+    pending, names, calls = [formula], [], False
+    while pending:
+        current = pending.pop()
+        if current.kind in ("field", "method", "index") or (current.kind, current.text) == ("list", "["):
+            return False
+        if current.kind == "call" and not dsl.is_function(current.text):
+            return False
+        calls = calls or current.kind == "call"
+        names += [current.text] if current.kind == "name" and current.text not in ("true", "false") else []
+        pending += current.operands
+    if calls or (names and not (scope.lenient or scope.response)):
+        return True
+    return any(scope.resolve(name, span) for name in names)
+
+
+def _refuse_nested_call(scalar: Scalar, start: int) -> None:
+    nested = re.compile(rf" *(\w+)\( *\{{\{{({_NAME})\}}\}} *\) *\}}\}}").match(scalar.text, start)
+    if nested and dsl.is_function(nested[1]):
+        message = "nuclei does not call a function on an unquoted placeholder, so this stays plain text"
+        help = f"write {quoted('{{' + nested[1] + '(' + nested[2] + ')}}')}"
+        raise never_fires(scalar.locate(start - 2, nested.end()), message, help)
+
+
+def refuse_left_overs(value: terms.Term, scalar: Scalar) -> None:
+    """nuclei drops a request that still seems to hold a placeholder."""
+    fixed = b"0".join(part.value for part in terms.parts_of(value) if part.op == "const")
+    if b"{{" not in fixed and b"%7" not in fixed:
+        return
+    for left_over in re.finditer(_LEFT_OVER, fixed.decode(errors="replace")):
+        inside = left_over[1]
+        if not re.fullmatch(_ONLY_NUMBERS, inside, re.ASCII) and not _has_only_literals(inside, scalar):
+            message = f"nuclei takes {quoted(left_over[0])} for an unfilled placeholder, and sends nothing"
+            raise never_fires(scalar.span, message, "add `skip-variables-check: true` to send it as it is")
+
+
+def _has_only_literals(text: str, scalar: Scalar) -> bool:
+    try:
+        pending = [parse_formula(dsl.DIALECT, Scalar(text, False, scalar.span, ""))]
+    except RefusalError:
+        return False
+    while pending:
+        if (current := pending.pop()).kind == "name" and current.text not in ("true", "false"):
+            return False
+        pending += current.operands
+    return True

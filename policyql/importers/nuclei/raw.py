@@ -1,0 +1,73 @@
+"""Takes apart a raw HTTP request whose placeholders have been filled in."""
+
+import re
+from typing import NamedTuple
+
+from policyql.diagnostics import quoted
+from policyql.importers import terms
+from policyql.importers.document import Scalar, to_bytes, to_text
+from policyql.importers.refusal import malformed
+from policyql.importers.terms import Term
+
+# While the text is split, a value that is not constant stands as its number between two lone
+# surrogates, which no YAML text can hold.
+_OPEN, _CLOSE = "\ud800", "\ud801"
+_BLANKS = " \t\r\n\v\f"
+
+
+class RawRequest(NamedTuple):
+    annotations: list[tuple[str, Term]]
+    method: Term
+    target: Term
+    headers: list[tuple[Term, Term]]
+    body: Term
+
+
+def parse_raw(rendered: Term, scalar: Scalar, unsafe: bool) -> RawRequest:
+    parts = terms.parts_of(rendered)
+    text = "".join(
+        to_text(part.value) if part.op == "const" else f"{_OPEN}{index}{_CLOSE}"
+        for index, part in enumerate(parts)
+    )
+
+    def term_of(piece: str) -> Term:
+        start = scalar.text.find(lead := piece.partition(_OPEN)[0].partition("\r")[0])
+        span = scalar.locate(start, start + len(lead)) if start >= 0 else scalar.span
+        pieces = re.split(f"{_OPEN}([0-9]+){_CLOSE}", piece)
+        return terms.concat(
+            [
+                parts[int(item)] if odd % 2 else terms.text(to_bytes(item), span)
+                for odd, item in enumerate(pieces)
+            ],
+            span,
+        )
+
+    lines = iter(text.split("\n"))
+    annotations = []
+    while (line := next(lines, "")).startswith("@"):
+        name, _, value = line.partition(":")
+        annotations.append((name.strip(_BLANKS), term_of(value.strip(_BLANKS))))
+    fields = re.findall(f"[^{_BLANKS}]+", line)
+    if len(fields) == 2 and "HTTP" in fields[1]:
+        fields.insert(1, "")
+    if len(fields) < 3 or "\n" not in text:
+        raise malformed(scalar.span, "the request does not start with a method, a path and a version")
+    headers = []
+    while line := next(lines, "").strip(_BLANKS):
+        name, colon, value = line.partition(":")
+        if not colon:
+            message = f"{quoted(line.replace(_OPEN, '').replace(_CLOSE, ''))} is not a header"
+            raise malformed(
+                term_of(line).span, message, "leave an empty line between the headers and the body"
+            )
+        headers.append((term_of(name), term_of(value.strip(_BLANKS))))
+    body = "\n".join(lines)
+    if not unsafe and not any(map(_announces_multipart, headers)):
+        body = body.removesuffix("\r\n")
+    return RawRequest(annotations, term_of(fields[0]), term_of(fields[1]), headers, term_of(body))
+
+
+def _announces_multipart(header: tuple[Term, Term]) -> bool:
+    name, value = header
+    fixed = b"".join(part.known or b"" for part in terms.parts_of(value))
+    return b"Content-Type" in (name.known or b"") and b"multipart/" in fixed

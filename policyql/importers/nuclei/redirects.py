@@ -1,0 +1,72 @@
+"""nuclei judges every redirect on the way, with an empty body; a step judges only where it ends up."""
+
+from policyql.importers import terms
+from policyql.importers.draft import Draft, Loop, Request
+from policyql.importers.planning import Attempt
+from policyql.importers.refusal import unsupported_redirects
+from policyql.importers.terms import FALSE, Term, all_of, any_of, moved, substitute
+from policyql.ir.rule import DEFAULT_MAX_REDIRECTS
+
+_STATUSES = (301, 302, 303, 307, 308)
+_REDIRECT_FIELDS = ("redirects", "max_redirects")
+
+
+def follows_redirects(request: Request) -> bool:
+    return any(name == "redirects" for name, _ in request.fields)
+
+
+def attempts_at_hops(attempt: Attempt, draft: Draft) -> list[Attempt]:
+    """If a redirect can satisfy the verdict, a step for each one: the same request, followed less far."""
+    step = attempt.step
+    if not follows_redirects(step.request) or (verdict := _verdict_on_a_hop(attempt)) is FALSE:
+        return []
+    fields = dict(step.request.fields)
+    span = fields["redirects"].span
+    if step.request.method not in ("GET", "HEAD"):
+        raise unsupported_redirects(
+            span, "the matchers can hold for a redirect on the way, and the request cannot be repeated"
+        )
+    limit = fields["max_redirects"].value if "max_redirects" in fields else DEFAULT_MAX_REDIRECTS
+    draft.note(
+        span, "the matchers can hold for a redirect on the way, so the request is repeated to judge each"
+    )
+    plain = tuple(field for field in step.request.fields if field[0] not in _REDIRECT_FIELDS)
+    attempts = []
+    for hop in range(limit):
+        number = draft.step_count + 1
+        following = (
+            (("redirects", fields["redirects"]), ("max_redirects", terms.number(hop, span))) if hop else ()
+        )
+        request = step.request._replace(fields=(*plain, *following))
+        request = request.with_values(moved(value, step.number, number) for value in request.values)
+        loop = step.loop and Loop(
+            tuple(moved(variable, step.number, number) for variable in step.loop.variables), *step.loop[1:]
+        )
+        repeat = draft.new_step(request, f"redirect_{hop + 1}", loop)
+        repeat.evidence = [
+            moved(term, step.number, number) for term in step.evidence if not _reads_body(term)
+        ]
+        attempts.append(Attempt(repeat, attempt.sendable, moved(verdict, step.number, number)))
+    return attempts
+
+
+def _reads_body(term: Term) -> bool:
+    return terms.mentions(term, "body", "json")
+
+
+def _verdict_on_a_hop(attempt: Attempt) -> Term:
+    number, span = attempt.step.number, attempt.step.request.span
+    own = any_of(way for way in terms.operands_of("or", attempt.verdict) if way.reads >> number & 1)
+    nothing = {
+        terms.response("body", number, span): terms.EMPTY,
+        terms.response("json", number, span, b"."): terms.EMPTY,
+    }
+    if (bodiless := substitute(own, nothing)) is FALSE:
+        return FALSE
+    status = terms.response("status", number, span)
+    codes = [terms.number(code, span) for code in _STATUSES]
+    if all(substitute(bodiless, {status: code}) is FALSE for code in codes):
+        return FALSE
+    if bodiless == own:
+        return own
+    return all_of([any_of(terms.comparison("==", status, code, span) for code in codes), bodiless])

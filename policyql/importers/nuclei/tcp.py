@@ -1,0 +1,91 @@
+"""A tcp block, as a request for each of its hosts and ports."""
+
+import re
+
+from policyql.diagnostics import quoted
+from policyql.importers import terms
+from policyql.importers.document import Mapping
+from policyql.importers.draft import Loop, Request
+from policyql.importers.nuclei.blocks import Block
+from policyql.importers.nuclei.http import Prepared
+from policyql.importers.nuclei.placeholders import render
+from policyql.importers.nuclei.responses import Response
+from policyql.importers.nuclei.scope import Scope
+from policyql.importers.nuclei.urls import other_host
+from policyql.importers.refusal import malformed, unsupported_request
+from policyql.importers.terms import Term, all_of
+from policyql.source import Span
+
+_READ_SIZE = 1024
+# TLS or not, and the port to use when the target names none.
+Endpoint = tuple[bool, int | None, Span]
+
+
+def endpoints_of(block: Block, scope: Scope) -> list[Endpoint]:
+    ports: list[int | None] = []
+    for written in block.written.scalars("port"):
+        for port in filter(None, map(str.strip, written.text.split(","))):
+            if not re.fullmatch("[0-9]{1,5}", port):
+                raise malformed(written.span, f"{quoted(port)} is not a port number")
+            ports.append(int(port))
+    fixed: dict[tuple[bool, int | None], Span] = {}
+    open_ended: dict[bool, Span] = {}
+    for host in block.requests:
+        address = re.fullmatch(
+            r"(tls://)?(?:\{\{Hostname\}\}|\{\{Host\}\}:(?:\{\{Port\}\}|([0-9]{1,5})))", host.text
+        )
+        if address is None:
+            raise other_host(host.span, "`host`")
+        if address[2]:
+            fixed[bool(address[1]), int(address[2])] = host.span
+        else:
+            open_ended[bool(address[1])] = host.span
+    if fixed and not open_ended:
+        raise other_host(block.requests[0].span, "`host`")
+    for (_, port_number), span in fixed.items():
+        message = f"port {port_number} is tried only when the target names no port"
+        scope.draft.note(
+            span, message, "a rule judges the one service that it is given; scan that port as well"
+        )
+    for tls, span in open_ended.items():
+        for number in ports or ([] if any(secure == tls for secure, _ in fixed) else [None]):
+            fixed.setdefault((tls, number), span)
+    return [(tls, number, span) for (tls, number), span in fixed.items()]
+
+
+def prepare_tcp(block: Block, endpoint: Endpoint, scope: Scope, loop: Loop | None) -> Prepared:
+    tls, port, span = endpoint
+    fields: list[tuple[str, Term]] = [] if port is None else [("port", terms.number(port, span))]
+    fields += [("tls", terms.switch(span))] if tls else []
+    guards = []
+    names = _read_names(block)
+    for entry in block.written.mappings("inputs"):
+        entry.allow_only(("data", "type", "read", "name"))
+        if not (data := entry.scalar("data")) or not data.text:
+            continue
+        if any(re.search(rf"\{{\{{[^}}]*\b{re.escape(name)}\b", data.text) for name in names):
+            raise unsupported_request(data.span, "what is sent depends on a reply on the same connection")
+        value = render(data, scope)
+        guards.append(value.ok)
+        fields.append(("send", _decoded(value.term, entry)))
+    return Prepared(Request("", None, (), tuple(fields), span), all_of(guards), loop)
+
+
+def _decoded(data: Term, entry: Mapping) -> Term:
+    if entry.choice("type", ("text", "hex")) == "text":
+        return data
+    decoded = terms.call("hex_decode", data.span, data)
+    if decoded.known == b"":
+        raise malformed(data.span, "the data is not pairs of hex digits")
+    return decoded
+
+
+def _read_names(block: Block) -> tuple[str, ...]:
+    return tuple(entry.text("name") for entry in block.written.mappings("inputs") if "name" in entry)
+
+
+def tcp_response(block: Block, step: int, awaits_callback: bool) -> Response:
+    written = block.written
+    limit = 0 if written.flag("read-all") else written.integer("read-size") or _READ_SIZE
+    reads_between = any(entry.integer("read") > 0 for entry in written.mappings("inputs"))
+    return Response(step, "tcp", "", max(limit, 0), awaits_callback, reads_between, _read_names(block))

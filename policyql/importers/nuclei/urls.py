@@ -1,0 +1,111 @@
+"""From the URL that a template writes to the path that nuclei sends."""
+
+import re
+from collections.abc import Callable
+from urllib.parse import unquote_to_bytes
+
+from policyql.diagnostics import quoted
+from policyql.functions.codecs import percent_encode
+from policyql.importers import terms
+from policyql.importers.refusal import RefusalError, unsupported_request
+from policyql.importers.terms import Term
+from policyql.source import Span
+
+_ORDINARY = rb"(?:[A-Za-z0-9!$&'()*+,\-./:;=@\[\]_~]++|%[0-9A-Fa-f]{2})*+"
+_MALFORMED_ESCAPE = rb"%(?![0-9A-Fa-f]{2})"
+# What Go escapes once it has decided to encode a path afresh.
+_ESCAPED_BY_GO = rb"[^A-Za-z0-9\-_.~$&+,/:;=@]"
+
+
+def other_host(span: Span, what: str) -> RefusalError:
+    help = "a rule sends requests only to the target that it is given"
+    return RefusalError("other-host", span, f"{what} names a host or port of its own", help)
+
+
+def split_url(url: Term) -> tuple[Term, bool]:
+    """What follows the target in a `path:` entry, and whether it starts at the root."""
+    rest, root = _after_target(url)
+    if rest is None or _first_byte(rest) not in (None, b"", b"/", b"?", b"#"):
+        raise other_host(url.span, "the URL")
+    return rest, root
+
+
+def is_target(address: Term) -> bool:
+    rest, _ = _after_target(address)
+    return address.is_call("target_host") or (rest is not None and rest.known == b"")
+
+
+def raw_path(target: Term, unsafe: bool) -> Term:
+    """The path of a raw request. nuclei sends it to the target even if it is written as a whole URL."""
+    rest, _ = _after_target(target)
+    if rest is None:
+        rest = target
+        parts = _expanded(target)
+        if parts and parts[0].op == "const" and re.match(b"https?://", parts[0].value):
+            rest = terms.concat(_split(parts, rb"(?<![:/])/|\?")[1], target.span)
+    if _first_byte(rest) not in (None, b"", b"/", b"?"):
+        if unsafe:
+            raise unsupported_request(
+                target.span, f"the request's path starts with {quoted(_first_byte(rest) or b'')}"
+            )
+        return terms.concat([terms.text(b"/", target.span), rest], target.span)
+    return rest
+
+
+def as_sent(path: Term, raw: bool) -> Term:
+    """Applies the encoding that nuclei does and a rule would not. Returns `path` itself if there is none."""
+    parts = [
+        terms.text(part.known, part.span) if part.known is not None else part for part in terms.parts_of(path)
+    ]
+    kept, _ = _split(parts, rb"[#\s]" if raw else rb"#")
+    route, query = _split(kept, rb"\?")
+    outline = b"".join(part.value if part.op == "const" else b"00" for part in route)
+    if not re.fullmatch(_ORDINARY, outline):
+        decode = bytes if re.search(_MALFORMED_ESCAPE, outline) else unquote_to_bytes
+        route = [_edited(part, lambda text: percent_encode(decode(text), _ESCAPED_BY_GO)) for part in route]
+    query = [_edited(part, lambda text: text.replace(b" ", b"+")) for part in query]
+    if query:
+        query[-1] = _edited(query[-1], lambda text: text.rstrip(b"&"))
+        if len(query) == 1 and query[0].value == b"?":
+            query = []
+    sent = terms.concat([*route, *query], path.span)
+    return path if sent == terms.concat(parts, path.span) else sent
+
+
+def _edited(part: Term, edit: Callable[[bytes], bytes]) -> Term:
+    return terms.text(edit(part.value), part.span) if part.op == "const" else part
+
+
+def _split(parts: list[Term], pattern: bytes) -> tuple[list[Term], list[Term]]:
+    """Divides the parts just before the first match in their constant text."""
+    for index, part in enumerate(parts):
+        if part.op == "const" and (match := re.search(pattern, part.value)):
+            before, after = part.value[: match.start()], part.value[match.start() :]
+            return [*parts[:index], terms.text(before, part.span)], [
+                terms.text(after, part.span),
+                *parts[index + 1 :],
+            ]
+    return parts, []
+
+
+def _expanded(url: Term) -> list[Term]:
+    """The parts, with a leading variable replaced by its own."""
+    parts = list(terms.parts_of(url))
+    while parts[0].op == "let" and parts[0].type is terms.STRING:
+        parts[:1] = terms.parts_of(parts[0].args[0])
+    return parts
+
+
+def _after_target(url: Term) -> tuple[Term | None, bool]:
+    parts = _expanded(url)
+    if parts[0].is_call("target_url"):
+        return terms.concat(parts[1:], url.span), False
+    scheme, separator, host, *_ = [*parts, url, url]
+    if scheme.is_call("target_scheme") and separator.known == b"://" and host.is_call("target_host"):
+        return terms.concat(parts[3:], url.span), True
+    return None, False
+
+
+def _first_byte(path: Term) -> bytes | None:
+    known: bytes | None = _expanded(path)[0].known
+    return None if known is None else known[:1]

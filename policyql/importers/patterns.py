@@ -1,0 +1,79 @@
+"""Reads regular expressions token by token, to choose a group and to tell whether it can be empty."""
+
+import re
+
+from policyql.importers.document import to_bytes, to_text
+
+_TOKEN = r"""(?sx)
+    \\Q.*?(?:\\E|\Z) | \\[pPx]\{[^}]*+\} | \\x.. | \\u.... | \\[pP]. | \\.
+  | \[\^?+\]?+(?:\[:\^?\w+:\]|\\.|[^\]\\])*+\]
+  | \(\?P?<\w+> | \(\?[a-zA-Z-]*+[:)]
+  | [*+?]\?? | \{\d+(?:,\d*)?\}\??
+  | ."""
+_ASSERTIONS = frozenset(("^", "$", r"\A", r"\z", r"\b", r"\B", r"\Q\E"))
+
+
+def tokens_of(pattern: bytes) -> list[str]:
+    return re.findall(_TOKEN, to_text(pattern))
+
+
+def escape(literal: bytes) -> bytes:
+    return re.sub(rb"[\\.+*?()|\[\]{}^$-]", rb"\\\g<0>", literal)
+
+
+def _captures(token: str) -> bool:
+    return token == "(" or (token[0] == "(" and token[-1] == ">")
+
+
+def select_group(pattern: bytes, wanted: int | str) -> bytes | None:
+    """The pattern with only that group capturing, so that `extract` yields it. None if there is no such group.
+
+    Group 0 is the whole match.
+    """
+    tokens = tokens_of(pattern)
+    count, found = 0, wanted == 0
+    for index, token in enumerate(tokens):
+        if _captures(token):
+            count += 1
+            chosen = not found and wanted in (count, token.partition("<")[2][:-1])
+            tokens[index] = "(" if chosen else "(?:"
+            found = found or chosen
+    return to_bytes("".join(tokens)) if found else None
+
+
+def always_yields_text(pattern: bytes) -> bool:
+    """Whether `extract` is non-empty whenever the pattern, which has at most one group, matches."""
+    tokens = tokens_of(pattern)
+    inside = 0 if "(" in tokens else 1
+    # For each open group, its alternatives; for each of those, whether each item adds to the result.
+    groups: list[tuple[bool, list[list[bool]]]] = [(False, [[]])]
+    for token in tokens:
+        alternatives = groups[-1][1]
+        if token[0] == "(" and token[-1] != ")":
+            groups.append((token == "(", [[]]))
+            inside += token == "("
+        elif token == ")" and len(groups) > 1:
+            inside -= groups.pop()[0]
+            groups[-1][1][-1].append(all(map(any, alternatives)))
+        elif token == "|":
+            alternatives.append([])
+        elif token[0] in "*?" or token.startswith("{0"):
+            alternatives[-1][-1:] = [False]
+        elif token[0] not in "+(" and not (token[0] == "{" and len(token) > 1):
+            alternatives[-1].append(inside > 0 and token not in _ASSERTIONS)
+    return all(map(any, groups[0][1]))
+
+
+def from_dotnet(pattern: bytes) -> bytes:
+    """Respells what .NET's syntax and RE2's write differently. The checker refuses what RE2 lacks."""
+    tokens = tokens_of(pattern)
+    for index, token in enumerate(tokens):
+        if token == r"\Z":
+            tokens[index] = r"\n?\z"
+        elif token.startswith("(?<"):
+            tokens[index] = "(?P" + token[2:]
+        elif "\\u" in token:
+            tokens[index] = re.sub(
+                r"\\u([0-9A-Fa-f]{4})|\\.", lambda m: rf"\x{{{m[1]}}}" if m[1] else m[0], token
+            )
+    return to_bytes("".join(tokens))

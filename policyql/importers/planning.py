@@ -1,0 +1,200 @@
+"""Deals out a verdict over a sequence of requests to steps.
+
+A scanner sends every request of a sequence, and reports if the verdict holds after any of them. A rule
+stops when its condition is decided, and a step sees only its own response and earlier captures.
+"""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+from policyql.importers import terms
+from policyql.importers.draft import Condition, Draft, Step, branch, branches_of
+from policyql.importers.refusal import unsupported_flow
+from policyql.importers.terms import CALLBACK_BIT, FALSE, TRUE, Term, all_of, any_of, operands_of
+
+
+class Attempt(NamedTuple):
+    step: Step
+    # What must hold for the scanner to send this request at all.
+    sendable: Term
+    verdict: Term
+
+
+def plan(
+    attempts: Sequence[Attempt], draft: Draft, spine: Sequence[Step] = (), send_all: bool = False
+) -> Condition:
+    """At least one verdict must be possible.
+
+    `spine` has the earlier steps that the rule needs in any case, which may take on conditions. With
+    `send_all`, a success does not end the sequence, because later steps depend on all of it.
+    """
+    attempts = _without_repeats(attempts)
+    if not send_all:
+        attempts = _without_idle_tail(attempts, draft)
+    deciding = [index for index, attempt in enumerate(attempts) if attempt.verdict is not FALSE]
+    certain = operands_of("and", _requirement(attempts[deciding[-1]]))
+    for attempt in attempts:
+        if attempt.verdict is FALSE:
+            note_preparation(attempt, certain, draft)
+    if len(deciding) == 1:
+        return _chain(attempts, _requirement(attempts[deciding[0]]), spine, draft)
+    alternatives = None if send_all else _as_alternatives(attempts, deciding, spine, draft)
+    return alternatives or _with_running_verdict(attempts, deciding, spine, draft)
+
+
+def note_preparation(attempt: Attempt, certain: Sequence[Term], draft: Draft) -> None:
+    """Tells how a request that decides nothing differs once it is a step."""
+    span = attempt.step.request.span
+    draft.note_unanswered(span)
+    if any(guard not in certain for guard in operands_of("and", attempt.sendable)):
+        draft.note(
+            span, "this request is sent even if a value for it was not found", "the value is then empty"
+        )
+
+
+def _requirement(attempt: Attempt) -> Term:
+    return all_of([attempt.sendable, attempt.verdict])
+
+
+def _without_repeats(attempts: Sequence[Attempt]) -> list[Attempt]:
+    """Takes out of each verdict the ways to succeed that an earlier one already covers."""
+    if len(attempts) == 1:
+        return list(attempts)
+    earlier: list[frozenset[Term]] = []
+    kept = []
+    for attempt in attempts:
+        guards = operands_of("and", attempt.sendable)
+        ways = {
+            way: frozenset((*guards, *operands_of("and", way))) for way in operands_of("or", attempt.verdict)
+        }
+        fresh = [way for way, needs in ways.items() if not any(seen <= needs for seen in earlier)]
+        earlier += [ways[way] for way in fresh]
+        kept.append(attempt._replace(verdict=any_of(fresh)))
+    return kept
+
+
+def _without_idle_tail(attempts: list[Attempt], draft: Draft) -> list[Attempt]:
+    """Requests after the verdict often clean up, so they stay, unless they may lack a value."""
+    last = max(index for index, attempt in enumerate(attempts) if attempt.verdict is not FALSE)
+    certain = set(operands_of("and", _requirement(attempts[last])))
+    for index in range(last + 1, len(attempts)):
+        if not certain.issuperset(operands_of("and", attempts[index].sendable)):
+            for attempt in attempts[index:]:
+                draft.note(
+                    attempt.step.request.span, "this request is left out: the result is known before it"
+                )
+            return attempts[:index]
+    return attempts
+
+
+def _chain(attempts: Sequence[Attempt], requirement: Term, spine: Sequence[Step], draft: Draft) -> Condition:
+    """Joins the steps by `and`, and tests each part of the requirement as early as it can be known."""
+    steps = [attempt.step for attempt in attempts]
+    for part in operands_of("and", requirement):
+        holder = steps[-1]
+        if not part.reads & CALLBACK_BIT:
+            holder = next(
+                step for step in (*spine, *steps) if step.number >= (part.last_step or steps[0].number)
+            )
+        holder.conditions.append(part)
+        if steps[0].number <= holder.number < steps[-1].number and part.direct:
+            draft.note(
+                steps[-1].request.span, "this request is skipped once an earlier response rules out a match"
+            )
+    return branch("and", steps)
+
+
+def _as_alternatives(
+    attempts: list[Attempt], deciding: list[int], spine: Sequence[Step], draft: Draft
+) -> Condition | None:
+    """`shared and (first or second) and tail`, if no alternative needs another's response."""
+    if any(attempts[index].verdict.reads & CALLBACK_BIT for index in deciding):
+        return None
+    groups = [attempts[start + 1 : end + 1] for start, end in zip([-1, *deciding], deciding, strict=False)]
+    tail = attempts[deciding[-1] + 1 :]
+    foreign = _reads(tail) & ~_mask(tail)
+    for group in groups[1:]:
+        foreign |= _reads(group) & ~_mask(group)
+    shared = [attempt for attempt in groups[0][:-1] if foreign >> attempt.step.number]
+    groups[0] = groups[0][len(shared) :]
+    if foreign >> groups[0][0].step.number:
+        return None
+    needs = [operands_of("and", _requirement(group[-1])) for group in groups]
+    common = [part for part in needs[0] if shared and all(part in other for other in needs[1:])]
+    common = [part for part in common if part.last_step < groups[0][0].step.number]
+    options = []
+    for group, parts in zip(groups, needs, strict=True):
+        options.append(_chain(group, all_of(part for part in parts if part not in common), (), draft))
+    draft.note(groups[1][0].step.request.span, "this request is skipped once an earlier one has matched")
+    head = [_chain(shared, all_of(common), spine, draft)] if shared else []
+    return branch("and", [*head, branch("or", options), *(attempt.step for attempt in tail)])
+
+
+def _mask(attempts: Sequence[Attempt]) -> int:
+    return sum(1 << attempt.step.number for attempt in attempts)
+
+
+def _reads(attempts: Sequence[Attempt]) -> int:
+    reads = 0
+    for step, sendable, verdict in attempts:
+        rows = [value for row in step.loop.rows for value in row] if step.loop else []
+        for term in (sendable, verdict, *step.request.values, *step.evidence, *rows):
+            reads |= term.reads
+    return reads
+
+
+def _with_running_verdict(
+    attempts: list[Attempt], deciding: list[int], spine: Sequence[Step], draft: Draft
+) -> Condition:
+    """Every request is sent, and a bool capture carries an early success to the last step."""
+    needs = {index: operands_of("and", _requirement(attempts[index])) for index in deciding}
+    common = [part for part in needs[deciding[0]] if all(part in other for other in needs.values())]
+    settled = set(common)
+    so_far = FALSE
+    for index in range(deciding[0], deciding[-1] + 1):
+        step, sendable, _ = attempts[index]
+        guards = [guard for guard in operands_of("and", sendable) if guard not in settled]
+        if index > deciding[0] and guards and _holds_to_the_end(guards, needs, index):
+            # The scanner stops here without these values, so only an earlier success lets the rule go on.
+            attempts[index - 1].step.conditions.append(any_of([so_far, all_of(guards)]))
+            settled.update(guards)
+        if index not in deciding:
+            continue
+        so_far = any_of([so_far, all_of(part for part in needs[index] if part not in settled)])
+        if index < deciding[-1] and so_far is not TRUE and not so_far.reads & CALLBACK_BIT:
+            so_far = terms.capture("", so_far, step.number, step.request.span)
+    for attempt in attempts[:-1]:
+        if attempt.step.loop:
+            message = "a later request depends on which of several alternatives was tried"
+            raise unsupported_flow(attempt.step.request.span, message)
+    if so_far is not TRUE:
+        draft.note_unanswered(attempts[-1].step.request.span)
+    return _chain(attempts, all_of([*common, so_far]), spine, draft)
+
+
+def _holds_to_the_end(guards: list[Term], needs: dict[int, tuple[Term, ...]], start: int) -> bool:
+    return all(guard in parts for index, parts in needs.items() if index >= start for guard in guards)
+
+
+def await_callbacks_last(condition: Condition) -> None:
+    """A rule can wait for a callback only in its last step, which is as good as any if all must match."""
+    *others, last = branches_of("and", condition)
+    if not isinstance(last, Step) or last.negated:
+        return
+    for step in others:
+        if isinstance(step, Step) and not step.negated:
+            last.conditions += [part for part in step.conditions if part.reads & CALLBACK_BIT]
+            step.conditions = [part for part in step.conditions if not part.reads & CALLBACK_BIT]
+
+
+def spine_of(conditions: Sequence[Condition]) -> list[Step]:
+    """The steps that have to match for all the conditions to hold."""
+    parts = [part for condition in conditions for part in branches_of("and", condition)]
+    return [part for part in parts if isinstance(part, Step) and not part.negated]
+
+
+def negate(condition: Condition) -> Condition:
+    if isinstance(condition, Step):
+        condition.negated = not condition.negated
+        return condition
+    return branch("or" if condition.operator == "and" else "and", map(negate, condition.operands))

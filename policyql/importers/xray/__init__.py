@@ -1,0 +1,35 @@
+"""Imports xray PoCs in the v2 format."""
+
+from policyql.diagnostics import quoted
+from policyql.importers.assembly import assemble
+from policyql.importers.document import Mapping, Sequence
+from policyql.importers.draft import Draft
+from policyql.importers.naming import rule_id
+from policyql.importers.planning import await_callbacks_last
+from policyql.importers.refusal import RefusalError
+from policyql.importers.xray.detail import read_detail
+from policyql.importers.xray.script import Script
+from policyql.syntax import nodes
+
+_KEYS = ("name", "transport", "set", "payloads", "rules", "expression", "detail", "manual", "binding")
+
+
+def import_poc(document: Mapping, draft: Draft) -> nodes.Rule:
+    if "groups" in document or isinstance(document.values["rules"], Sequence):
+        help = "convert it to v2, where `rules` is a map and `expression` joins them"
+        raise RefusalError(
+            "unknown-format", document.span_of("name"), "this PoC is in xray's v1 format", help
+        )
+    document.allow_only(_KEYS)
+    document.require("expression")
+    if document.choice("transport", ("http", "tcp", "udp")) == "udp":
+        help = "a rule has http and tcp steps only; keep this PoC on xray"
+        message = "`udp` PoCs cannot be imported"
+        raise RefusalError("unimportable-protocol", document.span_of("transport"), message, help)
+    written = document.required("name")
+    stem = written.text.removeprefix("poc-yaml-")
+    if (name := rule_id(stem)) != stem:
+        draft.note(written.span, f"the id becomes {quoted(name)}", "an id is letters, digits, `-` and `_`")
+    condition = Script(document, draft).lower()
+    await_callbacks_last(condition)
+    return assemble(nodes.Name(name, written.span), read_detail(document, stem), condition)

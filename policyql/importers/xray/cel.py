@@ -1,0 +1,162 @@
+"""Translates xray's CEL expressions and `{{name}}` placeholders."""
+
+import re
+
+from policyql.diagnostics import quoted
+from policyql.importers import terms
+from policyql.importers.document import Scalar, to_bytes
+from policyql.importers.draft import Draft
+from policyql.importers.fallible import Fallible, absorbing, derived, inverted, short_circuit
+from policyql.importers.formula import Formula, parse_formula
+from policyql.importers.refusal import malformed, unsupported_expression
+from policyql.importers.terms import BOOL, DURATION, INT, STRING, TRUE, Term
+from policyql.importers.xray.functions import call_function
+from policyql.importers.xray.literals import DIALECT, string_value
+from policyql.importers.xray.objects import (
+    Object,
+    Value,
+    entry_of,
+    field_of,
+    milliseconds,
+    scalar_of,
+    text_of,
+)
+from policyql.source import Span
+
+PLACEHOLDER = r"\{\{([^{}\s]{1,100})\}\}"
+
+
+class Environment:
+    def __init__(self, draft: Draft, is_tcp: bool) -> None:
+        self.draft = draft
+        self.is_tcp = is_tcp
+        self.variables: dict[str, Value] = {}
+        self.used: set[str] = set()
+        # The step whose response is in view; 0 outside a rule.
+        self.step = 0
+        # The seconds that `sleep` has asked for since the last request.
+        self.pause: Term | None = None
+
+    def evaluate(self, scalar: Scalar) -> Value:
+        return self._lower(parse_formula(DIALECT, scalar), scalar)
+
+    def test(self, scalar: Scalar) -> Term:
+        return _condition(self.evaluate(scalar), scalar.span).term
+
+    def render(self, scalar: Scalar) -> Term:
+        """Only a declared name is a placeholder. Braces around one pass through."""
+        parts = []
+        for index, piece in enumerate(re.split(PLACEHOLDER, scalar.text)):
+            if index % 2 and piece in self.variables:
+                self.used.add(piece)
+                parts.append(text_of(self.variables[piece], scalar.span).term)
+            else:
+                parts.append(terms.text(to_bytes("{{" + piece + "}}" if index % 2 else piece), scalar.span))
+        return terms.concat(parts, scalar.span)
+
+    def _lower(self, formula: Formula, scalar: Scalar) -> Value:
+        kind, text, span = formula.kind, formula.text, scalar.locate(formula.start, formula.end)
+
+        def operands() -> list[Value]:
+            return [self._lower(operand, scalar) for operand in formula.operands]
+
+        if kind == "string":
+            return Fallible(terms.text(string_value(text, span), span))
+        if kind == "number" and "." not in text and len(text) <= 20:
+            return Fallible(terms.number(int(text.rstrip("u"), 16 if "x" in text else 10), span))
+        if kind == "name":
+            return self._name(text, span)
+        if kind == "call" and text == "sleep":
+            return self._sleep(operands(), span)
+        if kind in ("call", "method"):
+            return call_function(text, operands, self.draft, span)
+        if kind == "field":
+            return field_of(operands()[0], text, self.is_tcp, span)
+        if kind == "chain":
+            return _chain(formula.operators, operands(), span)
+        if kind == "list" and text == "[":
+            return Object("list", items=tuple(scalar_of(item, span) for item in operands()))
+        if kind == "index":
+            subject, key = operands()
+            if isinstance(subject, Object) and (name := text_of(key, span).term.known) is not None:
+                return entry_of(subject, name, span)
+        if kind == "unary":
+            operand = scalar_of(operands()[0], span)
+            if text == "!":
+                return inverted(_condition(operand, span))
+            if operand.term.op == "const" and operand.term.type is INT:
+                return Fallible(terms.number(-operand.term.value, span))
+        if kind == "choice":
+            condition, chosen, otherwise = (scalar_of(operand, span) for operand in operands())
+            if condition.term.type is chosen.term.type is otherwise.term.type is BOOL:
+                branches = [[condition, chosen], [inverted(condition), otherwise]]
+                return short_circuit("||", [short_circuit("&&", pair) for pair in branches])
+        raise unsupported_expression(
+            span, f"a rule has no form for {quoted(scalar.text[formula.start : formula.end])}"
+        )
+
+    def _name(self, name: str, span: Span) -> Value:
+        if name in ("true", "false"):
+            return Fallible(terms.truth(name == "true"))
+        if name in self.variables:
+            self.used.add(name)
+            return self.variables[name]
+        if name == "request":
+            return Object("request", self.step)
+        if name == "response" and self.step:
+            return Object("response", self.step)
+        raise malformed(
+            span, f"{quoted(name)} is not defined here", "text needs quotes of its own inside YAML's"
+        )
+
+    def _sleep(self, arguments: list[Value], span: Span) -> Value:
+        seconds = scalar_of(arguments[0], span).term.known if len(arguments) == 1 else None
+        if not isinstance(seconds, int):
+            raise unsupported_expression(span, "`sleep` can be imported only with a constant time")
+        self.pause = terms.number(seconds * 1000 + (self.pause.value if self.pause else 0), span, DURATION)
+        return Fallible(TRUE)
+
+
+def _condition(value: Value, span: Span) -> Fallible:
+    if not isinstance(value, Fallible) or value.term.type is not BOOL:
+        raise malformed(span, "this is not a condition")
+    return value
+
+
+def _chain(operators: tuple[str, ...], operands: list[Value], span: Span) -> Value:
+    if operators[0] in ("&&", "||"):
+        return absorbing(operators[0], [_condition(operand, span) for operand in operands])
+    left = scalar_of(operands[0], span)
+    for operator, right in zip(operators, operands[1:], strict=True):
+        left = (
+            _membership(left, right, span)
+            if operator == "in"
+            else _binary(operator, left, scalar_of(right, span), span)
+        )
+    return left
+
+
+def _membership(subject: Fallible, container: Value, span: Span) -> Fallible:
+    if isinstance(container, Object) and container.kind == "list":
+        return absorbing("||", [_binary("==", subject, item, span) for item in container.items])
+    if isinstance(container, Object) and isinstance(subject.term.known, bytes):
+        return Fallible(entry_of(container, subject.term.known, span).ok)
+    raise unsupported_expression(span, "`in` can be imported only for a list, or a constant key of a map")
+
+
+def _binary(operator: str, left: Fallible, right: Fallible, span: Span) -> Fallible:
+    first, second = left.term, right.term
+    if operator != "*" and {first.type, second.type} == {INT, DURATION}:
+        first, second = milliseconds(first), milliseconds(second)
+    numeric = {first.type, second.type} <= {INT, DURATION}
+    if first.type is not second.type and not numeric:
+        raise malformed(span, f"`{operator}` joins values of different types")
+    if operator == "+" and first.type is STRING:
+        return derived(terms.concat([first, second], span), [left, right])
+    if operator in ("+", "-", "*") and numeric:
+        return derived(terms.arithmetic(operator, first, second, span), [left, right])
+    if operator in ("==", "!=") or (operator in ("<", "<=", ">", ">=") and numeric):
+        result = derived(terms.comparison(operator, first, second, span), [left, right])
+        # An absent header is unequal to everything; any other use of it fails.
+        return Fallible(result.term) if operator == "==" and result.ok.is_call("has_header") else result
+    raise unsupported_expression(span, f"a rule has no form for this use of `{operator}`")

@@ -1,0 +1,227 @@
+"""xray's functions and methods. A method's receiver is its first argument."""
+
+import re
+from collections.abc import Callable
+from functools import partial
+from urllib.parse import quote_plus
+
+from policyql.diagnostics import quoted
+from policyql.functions.codecs import percent_encode
+from policyql.importers import patterns, terms
+from policyql.importers.alphabets import may_hold
+from policyql.importers.draft import Draft
+from policyql.importers.fallible import FAILED_TEXT, Fallible, derived, every_value
+from policyql.importers.refusal import malformed, unsupported_expression
+from policyql.importers.terms import INT, Term
+from policyql.importers.xray.objects import Object, Value, scalar_of, text_of
+from policyql.source import Span
+
+_CONSTRAINT = rb"\s*(<=|>=|!=|<|>|=|)\s*(v?\d+(?:\.\d+)*)\s*"
+_PLAIN_VERSION = rb"^v?\d+(?:\.\d+)*$"
+
+
+class Call:
+    def __init__(self, name: str, values: list[Value], draft: Draft, span: Span) -> None:
+        self.name, self.values, self.draft, self.span = name, values, draft, span
+
+    def text(self, index: int) -> Term:
+        return text_of(self.values[index], self.span).term
+
+    def number(self, index: int) -> Term:
+        if (term := scalar_of(self.values[index], self.span).term).type is not INT:
+            raise malformed(term.span, f"`{self.name}` needs an int here")
+        return term
+
+    def constant(self, term: Term) -> Term:
+        if term.known is None:
+            raise unsupported_expression(term.span, f"this argument of `{self.name}` must be a constant")
+        return Term("const", term.known, (), term.type, term.span)
+
+    def builtin(self, function: str, *arguments: Term) -> Term:
+        return terms.call(function, self.span, *arguments)
+
+    def literal(self, value: bytes) -> Term:
+        return terms.text(value, self.span)
+
+    def result(self, term: Term) -> Fallible:
+        return derived(term, [value for value in self.values if isinstance(value, Fallible)])
+
+
+def _same(function: str, call: Call) -> Value:
+    return call.result(call.builtin(function, *map(call.text, range(len(call.values)))))
+
+
+def _search(operator: str, call: Call) -> Value:
+    subject = call.text(0) if operator == "startswith" else every_value(call.text(0))
+    return call.result(terms.search(operator, subject, call.text(1), call.span))
+
+
+def _pattern(call: Call) -> Term:
+    written = call.constant(call.text(0))
+    return terms.text(patterns.from_dotnet(written.value), written.span)
+
+
+def _matches(call: Call) -> Value:
+    return call.result(terms.search("matches", every_value(call.text(1)), _pattern(call), call.span))
+
+
+def _submatch(call: Call) -> Value:
+    return Object("groups", items=(call.result(every_value(call.text(1))), Fallible(_pattern(call))))
+
+
+def _to_int(call: Call) -> Value:
+    digits = call.text(0)
+    if digits.is_call("string"):
+        return call.result(digits.args[0])
+    whole = terms.search("matches", digits, call.literal(rb"^-?[0-9]+$"), call.span)
+    return derived(call.builtin("int", digits), [call.result(digits), Fallible(digits, whole)])
+
+
+def _substr(call: Call) -> Value:
+    start, length = call.number(1), call.number(2)
+    if start.known == length.known == 0 or min(start.known or 0, length.known or 0) < 0:
+        return FAILED_TEXT
+    return call.result(call.builtin("substr", call.text(0), start, length))
+
+
+def _sha(call: Call) -> Value:
+    if (algorithm := call.constant(call.text(1)).value) not in (b"sha1", b"sha256"):
+        raise unsupported_expression(call.span, f"a rule has no hash {quoted(algorithm)}")
+    return call.result(call.builtin(algorithm.decode(), call.text(0)))
+
+
+def _url_encode(call: Call) -> Value:
+    """Go's form encoding: a space is `+`, and five characters that `url_encode` keeps are escaped."""
+    subject = call.text(0)
+    if subject.known is not None and may_hold(subject, b" !*'()"):
+        return call.result(call.literal(quote_plus(subject.known).encode()))
+    encoded = call.builtin("url_encode", subject)
+    for character in (bytes([code]) for code in b" !*'()"):
+        if may_hold(subject, character):
+            old = b"%20" if character == b" " else character
+            encoded = call.builtin(
+                "replace", encoded, call.literal(old), call.literal(quote_plus(character).encode())
+            )
+    return call.result(encoded)
+
+
+def _url_decode(call: Call) -> Value:
+    subject = call.text(0)
+    if subject.op == "const":
+        subject = call.literal(subject.value.replace(b"+", b"%20"))
+    elif may_hold(subject, b"+"):
+        subject = call.builtin("replace", subject, call.literal(b"+"), call.literal(b" "))
+    return _decoded("url_decode", subject, call)
+
+
+def _base64_decode(call: Call) -> Value:
+    """xray also takes the URL-safe alphabet and missing padding."""
+    subject = call.text(0)
+    if subject.known is None:
+        message = "`base64Decode` here also needs the standard alphabet and padding"
+        call.draft.note(call.span, message, "the verdict is the same for text in that form")
+    elif not call.builtin("base64_decode", subject).known:
+        digits = subject.known.translate(bytes.maketrans(b"-_", b"+/"), b"=\r\n")
+        subject = call.literal(digits + b"=" * (-len(digits) % 4))
+    return _decoded("base64_decode", subject, call)
+
+
+def _decoded(function: str, subject: Term, call: Call) -> Value:
+    decoded = call.builtin(function, subject)
+    valid = terms.any_of([terms.is_filled(decoded), terms.negation(terms.is_filled(subject))])
+    return derived(decoded, [call.result(decoded), Fallible(decoded, valid)])
+
+
+def _random(function: str, call: Call) -> Value:
+    bounds = [call.constant(call.number(index)) for index in range(len(call.values))]
+    return Fallible(call.draft.random(function, call.span, *bounds))
+
+
+def _wait(call: Call) -> Value:
+    if call.values[0] != Object("reverse"):
+        raise malformed(call.span, "`wait` needs the result of `newReverse()`")
+    call.draft.note(call.span, "the time to wait for the callback becomes the target's own")
+    return Fallible(terms.called_back(None, call.span))
+
+
+def _version_tests(call: Call, tests: list[tuple[str, Term]]) -> Value:
+    """How xray orders versions with a suffix is unknown, so only plain ones count."""
+    subject = call.text(0)
+    call.draft.note(
+        call.span, "a version with a suffix, such as `-rc1`, fails this test", "xray's order is unknown"
+    )
+    sides = [subject, *(bound for _, bound in tests)]
+    plain = [
+        Fallible(side, terms.search("matches", side, call.literal(_PLAIN_VERSION), call.span))
+        for side in sides
+    ]
+    left = call.builtin("version", subject)
+    holds = [
+        terms.comparison(symbol, left, call.builtin("version", bound), call.span) for symbol, bound in tests
+    ]
+    return derived(terms.all_of(holds), [call.result(subject), *plain])
+
+
+def _version_in(call: Call) -> Value:
+    tests = []
+    for constraint in call.constant(call.text(1)).value.split(b","):
+        if not (parsed := re.fullmatch(_CONSTRAINT, constraint)):
+            raise unsupported_expression(
+                call.span, f"a rule has no form for the constraint {quoted(constraint)}"
+            )
+        tests.append(("==" if parsed[1] in (b"", b"=") else parsed[1].decode(), call.literal(parsed[2])))
+    return _version_tests(call, tests)
+
+
+def _version_order(symbol: str, call: Call) -> Value:
+    return _version_tests(call, [(symbol, call.text(1))])
+
+
+def _folded(compute: Callable[[bytes], bytes], call: Call) -> Value:
+    return call.result(call.literal(compute(call.constant(call.text(0)).value)))
+
+
+# By name: the number of arguments, and the translation.
+_FUNCTIONS: dict[str, tuple[int, Callable[[Call], Value]]] = {
+    **dict.fromkeys(("contains", "bcontains"), (2, partial(_search, "contains"))),
+    **dict.fromkeys(("icontains", "ibcontains"), (2, partial(_search, "icontains"))),
+    **dict.fromkeys(("startsWith", "bstartsWith"), (2, partial(_search, "startswith"))),
+    "endsWith": (2, partial(_search, "endswith")),
+    **dict.fromkeys(("matches", "bmatches"), (2, _matches)),
+    **dict.fromkeys(("submatch", "bsubmatch"), (2, _submatch)),
+    **dict.fromkeys(("string", "bytes"), (1, lambda call: call.result(call.text(0)))),
+    **{name: (1, partial(_same, name)) for name in ("md5", "base64", "hex", "upper")},
+    "size": (1, partial(_same, "length")),
+    "faviconHash": (1, partial(_same, "favicon_hash")),
+    "replaceAll": (3, partial(_same, "replace")),
+    "int": (1, _to_int),
+    "substr": (3, _substr),
+    "sha": (2, _sha),
+    "urlencode": (1, _url_encode),
+    "urlencodeall": (1, partial(_folded, lambda data: percent_encode(data, b"(?s)."))),
+    "rev": (1, partial(_folded, lambda data: data.decode(errors="replace")[::-1].encode())),
+    "urldecode": (1, _url_decode),
+    "base64Decode": (1, _base64_decode),
+    "hexDecode": (1, lambda call: _decoded("hex_decode", call.text(0), call)),
+    "randomInt": (2, partial(_random, "random_int")),
+    "randomLowercase": (1, partial(_random, "random_string")),
+    "get404Path": (
+        0,
+        lambda call: Fallible(call.draft.random("random_string", call.span, terms.number(8, call.span))),
+    ),
+    "newReverse": (0, lambda _: Object("reverse")),
+    "wait": (2, _wait),
+    "versionIn": (2, _version_in),
+    "versionLess": (2, partial(_version_order, "<")),
+    "versionGreater": (2, partial(_version_order, ">")),
+    "versionEqual": (2, partial(_version_order, "==")),
+}
+
+
+def call_function(name: str, lower_arguments: Callable[[], list[Value]], draft: Draft, span: Span) -> Value:
+    if name not in _FUNCTIONS:
+        raise unsupported_expression(span, f"a rule has no function like {quoted(name)}")
+    count, translate = _FUNCTIONS[name]
+    if len(values := lower_arguments()) != count:
+        raise malformed(span, f"`{name}` is called with the wrong number of arguments")
+    return translate(Call(name, values, draft, span))

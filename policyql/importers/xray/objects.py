@@ -1,0 +1,110 @@
+"""The objects of xray's CEL, which exist only while importing: a rule has their fields as names."""
+
+from typing import Literal, NamedTuple, TypeAlias
+
+from policyql.diagnostics import quoted
+from policyql.importers import fallible, patterns, terms
+from policyql.importers.fallible import FAILED_TEXT, Fallible, guarded
+from policyql.importers.refusal import unsupported_expression
+from policyql.importers.terms import DURATION, STRING, Term
+from policyql.source import Span
+
+
+class Object(NamedTuple):
+    kind: Literal["request", "response", "headers", "target", "reverse", "callback", "groups", "list"]
+    # The step of a response or its headers; 0 for the request that the scan starts from.
+    step: int = 0
+    # A list's items, or the subject and pattern of a submatch.
+    items: tuple[Fallible, ...] = ()
+
+
+Value: TypeAlias = Fallible | Object
+
+_RESPONSE_FIELDS = {
+    **{name: name for name in ("status", "body", "content_type", "title")},
+    "body_string": "body",
+    "title_string": "title",
+    "raw_header": "headers",
+    "latency": "elapsed",
+}
+_URL_FIELDS = {
+    ("target", "scheme"): "target_scheme",
+    ("target", "host"): "target_host",
+    ("target", "domain"): "target_hostname",
+    ("target", "port"): "target_port",
+    ("reverse", "domain"): "callback_host",
+    ("callback", "host"): "callback_host",
+    ("callback", "domain"): "callback_host",
+}
+_CALLBACK_CONSTANTS = {"scheme": b"http", "path": b"/", "query": b"", "fragment": b""}
+
+
+def field_of(subject: Value, name: str, is_tcp: bool, span: Span) -> Value:
+    if isinstance(subject, Object):
+        kind, step = subject.kind, subject.step
+        if kind == "response" and (value := _response_field(step, name, is_tcp, span)):
+            return value
+        if name == "url" and (kind == "reverse" or (kind, step) == ("request", 0)):
+            return Object("callback" if kind == "reverse" else "target")
+        if (kind, name) in _URL_FIELDS:
+            return Fallible(terms.as_text(terms.call(_URL_FIELDS[kind, name], span)))
+        if kind == "callback" and name in _CALLBACK_CONSTANTS:
+            return Fallible(terms.text(_CALLBACK_CONSTANTS[name], span))
+        if kind in ("groups", "headers"):
+            return entry_of(subject, name.encode(), span)
+    raise unsupported_expression(span, f"a rule has no name for the field {quoted(name)} of this value")
+
+
+def _response_field(step: int, name: str, is_tcp: bool, span: Span) -> Value | None:
+    if name == "raw":
+        parts = ("body",) if is_tcp else ("headers", "body")
+        return Fallible(terms.concat([terms.response(part, step, span) for part in parts], span))
+    if is_tcp:
+        return None
+    if name == "headers":
+        return Object("headers", step)
+    return Fallible(terms.response(_RESPONSE_FIELDS[name], step, span)) if name in _RESPONSE_FIELDS else None
+
+
+def entry_of(subject: Object, key: bytes, span: Span) -> Fallible:
+    """`subject[key]`, which fails if the key is absent."""
+    if subject.kind == "headers":
+        return fallible.header(key, subject.step, span)
+    if subject.kind != "groups":
+        raise unsupported_expression(span, "a rule can look up only headers and named groups")
+    text, written = subject.items
+    selected = patterns.select_group(written.term.known, key.decode(errors="replace"))
+    if selected is None:
+        return FAILED_TEXT
+    pattern = terms.text(selected, written.term.span)
+    value = terms.call("extract", span, text.term, pattern)
+    if patterns.always_yields_text(selected):
+        return Fallible(value, terms.is_filled(value))
+    return Fallible(value, guarded(text.ok, terms.search("matches", text.term, pattern, span)))
+
+
+def scalar_of(value: Value, span: Span) -> Fallible:
+    if isinstance(value, Fallible):
+        return value
+    if value.kind not in ("target", "callback"):
+        raise unsupported_expression(span, f"a rule has no value like xray's {value.kind} object")
+    url = terms.call("target_url" if value.kind == "target" else "callback_url", span)
+    return Fallible(terms.concat([url, terms.text(b"/", span)], span))
+
+
+def text_of(value: Value, span: Span) -> Fallible:
+    term, ok = scalar_of(value, span)
+    if term.type not in (STRING, terms.INT):
+        raise unsupported_expression(span, f"a {term.type} cannot be used as text")
+    return Fallible(terms.as_text(term), ok)
+
+
+def milliseconds(term: Term) -> Term:
+    """`latency` is an int to xray, so a number beside it counts milliseconds."""
+    if term.type is DURATION:
+        return term
+    if term.known is not None:
+        return terms.number(term.known, term.span, DURATION)
+    if term.op == "arithmetic" and term.value == "*" and term.args[1].known is not None:
+        return terms.arithmetic("*", term.args[0], milliseconds(term.args[1]), term.span)
+    return terms.arithmetic("*", term, terms.number(1, term.span, DURATION), term.span)

@@ -1,0 +1,65 @@
+"""The `request` of one rule of a PoC."""
+
+import re
+
+from policyql.importers import terms
+from policyql.importers.document import Mapping, Scalar, to_bytes
+from policyql.importers.draft import Request
+from policyql.importers.refusal import unsupported_request
+from policyql.importers.terms import DURATION, Term
+from policyql.importers.xray.cel import Environment
+
+_HTTP_KEYS = ("method", "path", "headers", "body", "follow_redirects", "cache", "read_timeout", "no_cookie")
+_TCP_KEYS = ("content", "cache", "read_timeout", "connection_id")
+
+
+def read_request(written: Mapping, environment: Environment) -> Request:
+    written.allow_only(_TCP_KEYS if environment.is_tcp else _HTTP_KEYS)
+    request = _tcp(written, environment) if environment.is_tcp else _http(written, environment)
+    fields = list(request.fields)
+    if timeout := written.scalar("read_timeout"):
+        seconds = environment.render(timeout).known
+        if seconds is None or not re.fullmatch(rb"\d{1,9}", seconds):
+            raise unsupported_request(timeout.span, "`read_timeout` is not a constant number of seconds")
+        if int(seconds):
+            fields.append(("timeout", terms.number(int(seconds) * 1000, timeout.span, DURATION)))
+    if environment.pause:
+        fields.append(("wait", environment.pause))
+        environment.pause = None
+    return request._replace(fields=tuple(fields))
+
+
+def _tcp(written: Mapping, environment: Environment) -> Request:
+    content = written.scalar("content")
+    fields = (("send", environment.render(content)),) if content and content.text else ()
+    return Request("", None, (), fields, written.span_of("content"))
+
+
+def _http(written: Mapping, environment: Environment) -> Request:
+    method = written.text("method", "GET").strip().upper()
+    if not re.fullmatch("[A-Z]+", method):
+        raise unsupported_request(written.span_of("method"), "the method is not a fixed word in capitals")
+    if written.flag("no_cookie") and environment.draft.step_count:
+        raise unsupported_request(written.span_of("no_cookie"), "a rule cannot leave out its earlier cookies")
+    target = written.scalar("path") or Scalar("", False, written.span_of("method"), "")
+    from_root = target.text.startswith("^")
+    path = environment.render(Scalar(target.text.removeprefix("^"), False, target.span, target.source))
+    lead = terms.parts_of(path)[0]
+    if lead.op == "const" and lead.value[:1] not in (b"", b"/", b"?"):
+        path = terms.concat([terms.text(b"/", target.span), path], target.span)
+    fields: list[tuple[str, Term]] = []
+    if (body := written.scalar("body")) and body.text:
+        fields.append(("body", environment.render(body)))
+    if written.flag("follow_redirects") if "follow_redirects" in written else method in ("GET", "HEAD"):
+        fields.append(("redirects", terms.switch(written.span_of("follow_redirects"))))
+    if from_root:
+        fields.append(("root", terms.switch(target.span)))
+    headers = []
+    for name, value in written.mapping("headers").entries():
+        if name.text.lower() in ("content-length", "transfer-encoding"):
+            environment.draft.note(
+                name.span, f"`{name.text}` is left out: the scanner frames the body itself"
+            )
+        else:
+            headers.append((terms.text(to_bytes(name.text), name.span), environment.render(value)))
+    return Request(method, path, tuple(headers), tuple(fields), target.span)
