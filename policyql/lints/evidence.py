@@ -69,8 +69,8 @@ def reflected_evidence(study: Study, report: Report) -> None:
     for fact in _resting_on(study, Kind.ECHO):
         message = f"{_shown(fact)} is in the request, so a server that repeats the request fires the rule"
         help = (
-            "match something that the server must work out, such as `md5(nonce)` or the product of two\n"
-            "random numbers, or also require text that the request does not hold"
+            "make the server work out the marker: send only `nonce` and match `md5(nonce)`, or send two\n"
+            "random numbers and match their product; or also require text that the request does not hold"
         )
         report.warning("reflected-evidence", fact.test.span, message, help)
 
