@@ -26,6 +26,7 @@ from policyql.ir.rule import DEFAULT_MAX_REDIRECTS, DEFAULT_TIMEOUT
 
 # Even an instant answer takes some milliseconds, so `elapsed > 6s` holds after `delay: 6s`.
 LATENCY = 1
+HEADER_CONTROLS = rb"[\x00-\x08\x0a-\x1f\x7f]"
 REDIRECT_STATUSES = (301, 302, 303, 307, 308)
 _ABOUT_THE_BODY = (
     "content-encoding",
@@ -67,7 +68,7 @@ class Client:
             [(header.name, scope.value(header.value).strip(b" \t")) for header in request.headers]
         )
         for name, value in headers:
-            if re.search(rb"[\x00-\x08\x0a-\x1f\x7f]", value):
+            if re.search(HEADER_CONTROLS, value):
                 return Fetched([], f"not sent, because the header {name} holds a control character")
         url = self._target._replace(
             target=request_target(self._target.path, scope.value(request.path), request)

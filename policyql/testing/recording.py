@@ -6,9 +6,10 @@ from typing import NamedTuple
 
 from policyql import ir
 from policyql.evaluator import Answer, EvaluationError, Outcome, Scan, evaluate
+from policyql.evaluator.client import HEADER_CONTROLS
 from policyql.evaluator.messages import without_headers
 from policyql.evaluator.scan import SIMULATED_ORIGIN
-from policyql.evaluator.urls import parse_url
+from policyql.evaluator.urls import Url, parse_url
 from policyql.formatter import format_item, format_tree
 from policyql.ir.walk import calls_to, rule_expressions
 from policyql.pipeline import analyse
@@ -37,12 +38,14 @@ def record(rule: ir.Rule, written: nodes.Rule, live: Outcome, scan: Scan) -> Rec
     url = parse_url(scan.url)
     offline = scan._replace(url=SIMULATED_ORIGIN + url.path.decode(), inputs=inputs)
     timed = bool(calls_to(("elapsed",), *rule_expressions(rule)))
-    answers = [answer and _portable(mask.answer(answer), scan, timed) for _, answer in live.exchanges]
+    whole = [answer and _as_reply(mask.answer(answer), timed) for _, answer in live.exchanges]
+    moved = [answer and _moved(answer, url) for answer in whole]
     block = ""
-    for version in ([answer and _brief(answer) for answer in answers], answers):
+    # The tidiest version that keeps the course of the run is taken.
+    for version in ([answer and _brief(answer) for answer in moved], moved, whole):
         # Masking changes what the rule sends next, so the replies are fitted to a rehearsal.
         rehearsal = _rehearse(rule, iter(version), offline)
-        if version is not answers and _course(rehearsal) != _course(live):
+        if version is not whole and _course(rehearsal) != _course(live):
             continue
         for with_names in (True, False):
             test = Transcriber(rule, rehearsal, offline, with_names).test(_free_name(rule), live.fired)
@@ -52,27 +55,29 @@ def record(rule: ir.Rule, written: nodes.Rule, live: Outcome, scan: Scan) -> Rec
     return Recording(block, None)
 
 
-def _portable(answer: Answer, scan: Scan, timed: bool) -> Answer:
-    """Names the simulated target in place of the live one, and holds only what a reply can."""
-    url, simulated = parse_url(scan.url), parse_url(SIMULATED_ORIGIN)
-    ours = rb"(?<![\w.-])(https?://)?%b(?::%d)?(?![\w-]|:[0-9])" % (
-        re.escape(url.hostname.encode()),
-        url.port,
+def _as_reply(answer: Answer, timed: bool) -> Answer:
+    """Holds only what a reply can, and a delay only if the rule reads it."""
+    headers = tuple(
+        (name, _for_any_domain(value) if name.lower() == "set-cookie" else value)
+        for name, value in answer.headers
+        if re.fullmatch(r"[\w!#$%&'*+.^`|~-]+", name, re.ASCII) and not re.search(HEADER_CONTROLS, value)
     )
+    return Answer(answer.status, headers, answer.body, answer.delay if timed else 0)
+
+
+def _moved(answer: Answer, url: Url) -> Answer:
+    """Names the simulated target in place of the live one."""
+    simulated = parse_url(SIMULATED_ORIGIN)
+    # A name with no dot, such as `web`, is also an ordinary word unless a scheme or the port marks it.
+    marked = b"" if "." in url.hostname else rb"(?=https?://|[\w-]+:%d)" % url.port
+    name = re.escape(url._replace(named_port=None).host.encode())
+    ours = rb"(?<![\w.-])%b(https?://)?%b(?::%d)?(?![\w-]|:[0-9])" % (marked, name, url.port)
 
     def moved(text: bytes) -> bytes:
-        if "." not in url.hostname and url.hostname != "localhost":
-            # A bare name such as `web` is also an ordinary word.
-            return text.replace(url.origin.encode(), SIMULATED_ORIGIN.encode())
         return re.sub(ours, lambda found: (simulated.origin if found[1] else simulated.host).encode(), text)
 
-    headers = tuple(
-        (name, moved(_for_any_domain(value) if name.lower() == "set-cookie" else value))
-        for name, value in answer.headers
-        if re.fullmatch(r"[\w!#$%&'*+.^`|~-]+", name, re.ASCII)
-        and not re.search(rb"[\0-\10\12-\37\177]", value)
-    )
-    return Answer(answer.status, headers, moved(answer.body), answer.delay if timed else 0)
+    headers = tuple((key, moved(value)) for key, value in answer.headers)
+    return answer._replace(headers=headers, body=moved(answer.body))
 
 
 def _for_any_domain(cookie: bytes) -> bytes:

@@ -111,3 +111,10 @@ def test_a_run_that_no_test_can_describe_is_marked():
     answers = iter([Answer(200), Answer(429)])
     outcome = evaluate(analysis.rules[0], lambda _: next(answers))
     assert record(analysis.rules[0], analysis.tree.rules[0], outcome, Scan()).replayed is None
+
+
+def test_the_servers_name_stays_where_the_rule_needs_it():
+    page = Answer(body=b"a web page at http://web:81/x of site.test")
+    block = recorded('http a { GET "/" match body contains "page" }', lambda _: page, url="http://web:81")
+    assert "a web page at http://127.0.0.1/x" in block
+    recorded('http a { GET "/" match body endswith "site.test" }', lambda _: page, url="http://site.test")
