@@ -22,6 +22,8 @@ Protocol: TypeAlias = Literal["http", "tcp", "any"]
 # Seconds of silence after which a tcp client is taken to have finished, and any client to have stalled.
 _QUIET = 0.5
 _STALLED = 4.0
+# nuclei may close a connection whose handshake ends before its own watchdog has been scheduled.
+_HANDSHAKE = 0.15
 
 
 def protocol_for(rule: ir.Rule) -> Protocol:
@@ -150,6 +152,7 @@ class Loopback:
             return False
         with self._lock:
             context = server_context()
+        time.sleep(_HANDSHAKE)
         try:
             reader.connection.settimeout(_STALLED)
             reader.connection = context.wrap_socket(reader.connection, server_side=True)

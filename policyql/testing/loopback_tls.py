@@ -24,8 +24,8 @@ def server_context() -> ssl.SSLContext:
         raise CertificateError("serving TLS needs `openssl` on PATH, to make a certificate")
     with tempfile.TemporaryDirectory(prefix="policyql-tls-") as folder:
         key, certificate = Path(folder, "key.pem"), Path(folder, "certificate.pem")
-        options = ["-x509", "-newkey", "rsa:2048", "-nodes", "-days", "2", "-subj", "/CN=127.0.0.1"]
-        command = [openssl, "req", *options, "-keyout", str(key), "-out", str(certificate)]
+        options = "-x509 -newkey ec -pkeyopt ec_paramgen_curve:P-256 -nodes -days 2 -subj /CN=127.0.0.1"
+        command = [openssl, "req", *options.split(), "-keyout", str(key), "-out", str(certificate)]
         made = subprocess.run(command, capture_output=True, text=True, check=False)
         if made.returncode:
             raise CertificateError(f"`openssl` could not make a certificate: {made.stderr.strip()}")

@@ -1,0 +1,58 @@
+"""A construct that is added to the language fails here until it has a case."""
+
+from typing import get_args
+
+import pytest
+
+from policyql import ir
+from policyql.functions.operators import ARITHMETIC, COMPARISONS, SEARCHES
+from policyql.functions.table import BUILTINS
+from tests.constructs.staging import CASES, Ports, analysed
+
+
+@pytest.fixture(scope="module")
+def nodes():
+    """Those of the typed rules, so that a call which the compiler folds away does not count."""
+    return [
+        node for case in CASES for rule in analysed(Ports().fill(case.source)).rules for node in rule.walk()
+    ]
+
+
+def test_names_are_distinct():
+    assert len({case.name for case in CASES}) == len(CASES)
+
+
+def test_every_built_in_with_and_without_its_optional_arguments(nodes):
+    used = {(node.function, len(node.arguments)) for node in nodes if isinstance(node, ir.Call)}
+    for name, builtin in BUILTINS.items():
+        parameters = builtin.parameters or ()
+        assert {(name, len(parameters)), (name, sum(not each.optional for each in parameters))} <= used
+
+
+def test_every_operator(nodes):
+    assert {getattr(node, "operator", "and") for node in nodes} == {
+        *ARITHMETIC,
+        *COMPARISONS,
+        *SEARCHES,
+        "and",
+        "or",
+    }
+
+
+def test_every_kind_of_node(nodes):
+    kinds = {kind for name in ir.__all__ if isinstance(kind := getattr(ir, name), type)} - {ir.Type}
+    assert kinds >= set(get_args(ir.Expression))
+    assert {type(node) for node in nodes} >= kinds
+
+
+@pytest.mark.parametrize(
+    "plain",
+    [ir.HttpRequest("GET", None), ir.TcpRequest(None), ir.Info("", "")],
+    ids=lambda plain: type(plain).__name__,
+)
+def test_every_field_is_set_somewhere(plain, nodes):
+    owners = [node for node in nodes if type(node) is type(plain)]
+    unset = [
+        name for name in plain.compared if all(getattr(each, name) == getattr(plain, name) for each in owners)
+    ]
+    assert unset == []

@@ -1,0 +1,57 @@
+"""`python -m tests.differential`: compares the evaluator with the scanners on generated rules."""
+
+import sys
+import time
+from collections import Counter
+
+import click
+import pytest
+
+from tests.differential.run import run
+from tests.differential.shrink import describe, shrunk
+from tests.engines.scanners import SCANNERS
+
+_SHRUNK_AT_ONCE = 12
+
+
+@click.command()
+@click.option(
+    "--pairs", type=click.IntRange(1), default=500, show_default=True, help="Pairs for each target."
+)
+@click.option("--seed", default=0, show_default=True)
+@click.option("--target", "targets", type=click.Choice(list(SCANNERS)), multiple=True, help="Default: all.")
+@click.option(
+    "--shrink", default=_SHRUNK_AT_ONCE, show_default=True, help="How many disagreements to cut down."
+)
+def main(pairs, seed, targets, shrink):
+    """Runs generated rules and servers on the evaluator and on each scanner, and compares the two."""
+    faulty = False
+    for target in targets or SCANNERS:
+        started = time.monotonic()
+        try:
+            tally = run(target, pairs, seed, _show_progress)
+        except pytest.skip.Exception as missing:
+            raise click.ClickException(missing.msg) from None
+        seconds = time.monotonic() - started
+        faults = _varied_first(tally.faults)
+        for fault in shrunk(faults[:shrink], target) + faults[shrink:]:
+            click.echo(f"# {target}, seed {seed}\n{describe(fault)}\n")
+        click.echo(f"{tally}\n  in {seconds:.0f} s")
+        faulty |= bool(faults)
+    sys.exit(faulty)
+
+
+def _show_progress(tally):
+    click.echo(f"{tally.target}: {tally.compared} pairs, {len(tally.faults)} faults", err=True)
+
+
+def _varied_first(faults):
+    """One of each kind before a second of any, and short rules before long ones."""
+    seen, ranked = Counter(), []
+    for fault in sorted(faults, key=lambda fault: len(fault.specimen.source)):
+        seen[fault.details[0]] += 1
+        ranked.append((seen[fault.details[0]], fault))
+    return [fault for _, fault in sorted(ranked, key=lambda entry: entry[0])]
+
+
+main()

@@ -1,0 +1,134 @@
+"""Tests of generated expressions, each on the edge between holding and failing."""
+
+from policyql.evaluator.messages import header_values
+from policyql.functions.operators import COMPARISONS, SEARCHES, compare
+from policyql.functions.types import Type
+from tests.differential import material
+from tests.differential.regexes import pattern_for
+from tests.differential.terms import Term, call, constant
+
+
+def condition(terms, wanted, depth):
+    """Source text whose value on the intended answer is `wanted`."""
+    term = boolean(terms, depth)
+    if term.value != wanted:
+        term = boolean(terms, depth)
+    return term.text if term.value == wanted else f"not ({term.text})"
+
+
+def boolean(terms, depth):
+    rng = terms.rng
+    roll = rng.random()
+    if depth and roll < 0.25:
+        operator = rng.choice(["and", "or"])
+        operands = [boolean(terms, depth - 1) for _ in range(rng.choice([2, 2, 3]))]
+        decide = all if operator == "and" else any
+        text = f" {operator} ".join(operand.text for operand in operands)
+        return Term(f"({text})", decide(operand.value for operand in operands))
+    if depth and roll < 0.28:
+        left, right = boolean(terms, 0), boolean(terms, 0)
+        return Term(f"({left.text}) != ({right.text})", left.value != right.value)
+    if roll > 0.9 and (variable := terms.variable(bool)):
+        return variable
+    tests = (
+        [_equality] * 3 + [_search] * 5 + [_number] * 3 + [_version] + [_header, _header, _time] * terms.http
+    )
+    return rng.choice(tests)(terms, rng.choice([0, 0, 1, 1, 2, 3]) if depth else rng.randint(0, 1))
+
+
+def _equality(terms, depth):
+    rng, subject = terms.rng, terms.string(depth)
+
+    def option():
+        return terms.operand(subject.value if rng.random() < 0.6 else material.near(rng, subject.value))
+
+    return _compared(rng, subject, option, ["==", "==", "!="])
+
+
+def _number(terms, depth):
+    rng, subject = terms.rng, terms.integer(depth)
+
+    def option():
+        return (
+            terms.integer(0) if rng.random() < 0.1 else constant(subject.value + rng.choice([0, 0, 0, 1, -1]))
+        )
+
+    return _compared(rng, subject, option, ["==", *COMPARISONS])
+
+
+def _compared(rng, subject, option, operators):
+    if rng.random() < 0.2:
+        options = [option() for _ in range(rng.randint(1, 3))]
+        operator = rng.choice(["in", "in", "not in"])
+        value = (subject.value in [each.value for each in options]) == (operator == "in")
+        return Term(f"{subject.text} {operator} [{', '.join(each.text for each in options)}]", value)
+    left, right = (subject, option())[:: rng.choice([1, 1, 1, -1])]
+    operator = rng.choice(operators)
+    return Term(f"{left.text} {operator} {right.text}", COMPARISONS[operator](left.value, right.value))
+
+
+def _search(terms, depth):
+    rng, subject = terms.rng, terms.string(depth)
+    operator = terms.pick("contains contains icontains startswith endswith matches matches")
+    needles = [_needle(terms, operator, subject.value) for _ in range(rng.choice([1, 1, 1, 2, 3]))]
+    found = [SEARCHES[operator](subject.value, needle.value) for needle in needles]
+    text, value = needles[0].text, found[0]
+    if len(needles) > 1:
+        decide = rng.choice([any, all])
+        text, value = f"{decide.__name__} [{', '.join(needle.text for needle in needles)}]", decide(found)
+    negated = rng.random() < 0.15
+    return Term(f"{subject.text} {'not ' * negated}{operator} {text}", value != negated)
+
+
+def _needle(terms, operator, subject):
+    rng = terms.rng
+    if operator == "matches":
+        return constant(pattern_for(rng, subject))
+    size = rng.randint(1, 8)
+    ends = {"startswith": subject[:size], "endswith": subject[-size:]}
+    needle = ends.get(operator, material.part_of(rng, subject))
+    if operator == "icontains":
+        needle = needle.decode(errors="surrogateescape").swapcase().encode(errors="surrogateescape")
+    return terms.operand(material.near(rng, needle) if rng.random() < 0.3 else needle)
+
+
+def _version(terms, depth):
+    rng, subject = terms.rng, call("version", terms.string(min(depth, 1)))
+    own = subject.value or b"1"
+    bound = rng.choice(
+        [own, own + b".0", own + b".1", b"0" + own[:9], own.partition(b".")[0], b"2.4.1", b"10"]
+    )
+    other = call("version", terms.operand(bound))
+    if not other.value and other.text.endswith('")'):
+        other = call("version", constant(b"1.2"))
+    operator = rng.choice(list(COMPARISONS))
+    return Term(
+        f"{subject.text} {operator} {other.text}", compare(operator, Type.VERSION, subject.value, other.value)
+    )
+
+
+def _header(terms, depth):
+    """Asks nothing of `headers` or `header_values` that the language leaves open."""
+    rng, name = terms.rng, terms.header_name()
+    reader = terms.pick("has_header has_header header_values headers")
+    if reader == "has_header":
+        return terms.read(reader, name)
+    value = rng.choice(header_values(terms.answer.headers, name) or [b"absent"])
+    if reader == "headers":
+        subject, operator, needle = terms.read(reader), "icontains", f"{name}: ".encode() + value[:1].strip()
+    else:
+        # No separator of values can be part of such a needle.
+        pieces = value.replace(b",", b" ").replace(b";", b" ").split() or [b"absent"]
+        subject, operator, needle = terms.read(reader, name), "contains", rng.choice(pieces)
+    return Term(
+        f"{subject.text} {operator} {constant(needle).text}", SEARCHES[operator](subject.value, needle)
+    )
+
+
+def _time(terms, depth):
+    """Real time is compared only where no load on the machine can change the result."""
+    delay = terms.answer.delay
+    certain = [(f"elapsed >= {delay}ms", True), (f"elapsed * 2 < {delay}ms + {delay}ms", False)]
+    return Term(
+        *terms.rng.choice(certain if delay else [("elapsed < 20s", True), ("elapsed - 1s > 19s", False)])
+    )

@@ -1,0 +1,139 @@
+"""Generated answers, and the server that plays them."""
+
+import json
+import re
+from collections import Counter
+from typing import NamedTuple
+
+from policyql.evaluator import Answer, HttpMessage
+from tests.differential import material
+
+# The later ones collide with variables of the scanners and of the generated rules.
+HEADER_NAMES = ["Server", "X-Token", "x-lower", "X_Under", "X.Dot", "ETag"]
+HEADER_NAMES += [
+    "Error",
+    "Token",
+    "Body",
+    "Status-Code",
+    "All-Headers",
+    "Duration",
+    "Host",
+    "Path",
+    "BaseURL",
+]
+_COOKIE_NAMES = [
+    b"session",
+    b"token",
+    b"error",
+    b"body",
+    b"status_code",
+    b"all_headers",
+    b"path",
+    b"Hostname",
+]
+_CONTENT_TYPES = [
+    b"text/html",
+    b"application/json",
+    b"text/html; charset=utf-8",
+    b"TEXT/plain; charset=latin1",
+]
+JSON_PATHS = [".", ".a", ".b", ".a.b", ".a[0]", ".b[1]", ".[0]", ".a.a.b", '.["k y"]', ".b[0].a"]
+# In a Location, this stands for the server's own scheme, host and port.
+ORIGIN = b"<origin>"
+
+
+def marker(step):
+    """A request that holds this text gets the answers of that step."""
+    return f"s{step}x"
+
+
+class Script(NamedTuple):
+    """The answers for each step, in order; the last one repeats. `unmarked` gets all other requests."""
+
+    answers: dict[int, list[Answer | None]]
+    unmarked: int | None = None
+
+    def server(self):
+        asked = Counter()
+
+        def answer(message):
+            is_http = isinstance(message, HttpMessage)
+            found = re.search(rb"s([0-9])x", message.target if is_http else message.data)
+            step = int(found[1]) if found else self.unmarked
+            answers = self.answers.get(step, [Answer(404)])
+            chosen = answers[min(asked[step], len(answers) - 1)]
+            asked[step] += 1
+            return _at(message.origin.encode(), chosen) if chosen and is_http else chosen
+
+        return answer
+
+
+def _at(origin, answer):
+    headers = [(name, value.replace(ORIGIN, origin)) for name, value in answer.headers]
+    return answer._replace(headers=tuple(headers))
+
+
+def http_answer(rng, delay=0):
+    headers = [(rng.choice(HEADER_NAMES), material.line(rng)) for _ in range(rng.choice([0, 1, 2, 2, 3, 5]))]
+    if headers and rng.random() < 0.2:
+        headers.append((headers[0][0], rng.choice([b"", material.line(rng)])))
+    if rng.random() < 0.5:
+        headers.append(("Content-Type", rng.choice(_CONTENT_TYPES)))
+    headers += [("Set-Cookie", _cookie(rng)) for _ in range(rng.choice([0, 0, 0, 1, 1, 2]))]
+    status = rng.choice([200] * 10 + [201, 204, 301, 302, 304, 400, 401, 403, 404, 429, 500, 503])
+    return Answer(status, tuple(headers), body(rng), delay)
+
+
+def redirect(rng, step, hop, is_last):
+    place = f"{marker(step)}-hop{hop}".encode()
+    location = rng.choice([b"/%b", b"/a/../%b?q=1", ORIGIN + b"/%b", b"./%b"]) % place
+    # Whether a fragment comes back in a later Referer is no part of the language.
+    location += b"#part" * (is_last and rng.random() < 0.2)
+    answer = http_answer(rng)
+    return answer._replace(
+        status=rng.choice([301, 302, 302, 303, 307, 308]), headers=(("Location", location), *answer.headers)
+    )
+
+
+def body(rng):
+    roll = rng.random()
+    if roll < 0.2:
+        document = {key: _json_value(rng, 2) for key in ("b", "a", "k y")}
+        return json.dumps(document, ensure_ascii=rng.random() < 0.5).encode()
+    if roll < 0.4:
+        opening = rng.choice([b"<title>", b"<title>", b"<TITLE lang=en>", b"<title>\n "])
+        title = opening + material.text(rng) + rng.choice([b"</title>", b"</title>", b" &amp;</Title>", b""])
+        return b"<html>" + title + material.text(rng) + rng.choice([b"", b"<title>second</title>"])
+    return b"" if roll < 0.43 else material.text(rng, 8)
+
+
+def varied(rng, answer):
+    """An answer that differs in one respect, or none at all. A Location and a delay are left alone."""
+    roll = rng.random()
+    if answer is None or roll < 0.2:
+        return None
+    if roll < 0.3:
+        return answer._replace(status=rng.choice([200, 404, 500]))
+    if roll < 0.8:
+        return answer._replace(body=material.near(rng, answer.body) if roll < 0.55 else body(rng))
+    kept = [header for header in answer.headers if header[0] == "Location" or rng.random() < 0.4]
+    return answer._replace(headers=tuple(kept))
+
+
+def _cookie(rng):
+    value = rng.choice([material.word(rng), material.word(rng), material.line(rng, 2)])
+    attributes = rng.choice(
+        [b"", b"; Path=/", b"; Path=/", b"; path=/; HttpOnly", b"; Path=/no", b"; Max-Age=0"]
+    )
+    return rng.choice(_COOKIE_NAMES) + b"=" + value + attributes
+
+
+def _json_value(rng, depth):
+    roll = rng.random()
+    if depth and roll < 0.25:
+        return {key: _json_value(rng, depth - 1) for key in rng.sample("ab", rng.randint(0, 2))}
+    if depth and roll < 0.45:
+        return [_json_value(rng, depth - 1) for _ in range(rng.randint(0, 2))]
+    if roll < 0.75:
+        return material.text(rng, 2).decode(errors="replace")
+    return rng.choice([None, True, False, 0, -7, 1000000, 1.5, 2.0, 12345678901234, ""])

@@ -1,0 +1,109 @@
+import subprocess
+import sys
+from itertools import islice
+from pathlib import Path
+
+import pytest
+
+from policyql import ir, pipeline
+from policyql.backends import load_target
+from policyql.evaluator import Answer
+from policyql.functions.table import BUILTINS, Group
+from policyql.pipeline import analyse
+from tests.differential.rules import Specimen, generate
+from tests.differential.run import run, specimens
+from tests.differential.servers import Script
+from tests.differential.shrink import describe, shrunk
+from tests.differential.trials import compare
+from tests.engines.programs import engine
+from tests.engines.scanners import SCANNERS
+
+
+@pytest.mark.parametrize("target", SCANNERS)
+def test_a_seeded_run_has_no_unexplained_disagreement(target):
+    tally = run(target, pairs=1000, seed=0)
+    assert not tally.faults, "\n\n".join(map(describe, shrunk(tally.faults[:3], target)))
+    assert 0.3 <= tally.fired / tally.compared <= 0.7
+    assert tally.results["agreed"] >= 0.9 * tally.compared, tally
+
+
+def test_the_generator_repeats_itself():
+    assert generate(3, 7) == generate(3, 7) != generate(4, 7)
+
+
+def test_every_function_survives_folding():
+    """Callbacks and the names of tests have their cases in tests/constructs."""
+    rules = [rule for each in islice(specimens("nuclei", 0), 500) for rule in analyse(each.source).rules]
+    called = {node.function for rule in rules for node in rule.walk() if isinstance(node, ir.Call)}
+    assert called == {
+        name for name, builtin in BUILTINS.items() if builtin.group not in (Group.CALLBACK, Group.TEST)
+    }
+
+
+def sabotage(monkeypatch, target, right, wrong):
+    backend = load_target(target)
+    faulty = backend._replace(render=lambda document: backend.render(document).replace(right, wrong))
+    monkeypatch.setattr(pipeline, "load_target", lambda name: faulty)
+
+
+@pytest.mark.parametrize(
+    ("target", "right", "wrong", "kind"),
+    [
+        ("nuclei", "sha1(", "sha256(", "findings"),
+        ("nuclei", "method: POST", "method: PUT", "request line"),
+        ("nuclei", "X-Test", "X-Text", "request header"),
+        ("nuclei", '=" + ', '=." + ', "reported values"),
+        ("nuclei", "type: dsl", "type: lsd", "load"),
+        ("xray", "follow_redirects: true", "follow_redirects: false", "request count"),
+        ("xray", "response.status", "(response.status + 1)", "findings"),
+    ],
+)
+def test_a_sabotaged_backend_is_caught(target, right, wrong, kind, monkeypatch):
+    touched = (
+        each
+        for each in specimens(target, 1)
+        for output in analyse(each.source, targets=[target]).outputs
+        if right in output.text
+    )
+    sample = list(islice(touched, 15))
+    sabotage(monkeypatch, target, right, wrong)
+    assert kind in {found.details[0] for found in compare(sample, target) if found.result == "unexplained"}
+
+
+def specimen(*lines):
+    step = "".join(f"    {line}\n" for line in lines)
+    source = f'rule a {{\n  name: "A"\n  severity: info\n  http step0 {{\n{step}  }}\n}}\n'
+    return Specimen(source, [Script({0: [Answer(headers=(("Server", b"idle"),), body=b"a")]}, unmarked=0)])
+
+
+def test_a_warning_explains_only_its_own_kind_of_difference(monkeypatch):
+    sabotage(monkeypatch, "nuclei", "/right", "/wrong")
+    results = compare([specimen('GET "/?x="'), specimen('GET "/right?x="')], "nuclei")
+    assert [(found.result, found.details[0]) for found in results] == [
+        ("explained", "nuclei-query"),
+        ("unexplained", "request line"),
+    ]
+
+
+def test_a_habit_without_its_warning_explains_nothing():
+    silenced = specimen('GET "/?x="')
+    [found] = compare(
+        [silenced._replace(source=silenced.source.replace("info", 'info allow: ["nuclei-query"]'))], "nuclei"
+    )
+    assert found.result == "unexplained"
+
+
+def test_a_reproduction_is_cut_down(monkeypatch):
+    sabotage(monkeypatch, "nuclei", "sha1(", "md5(")
+    needed = "match length(sha1(body)) == 40"
+    large = specimen('POST "/"', 'body: "b"', "match status == 200", needed, "capture text = body")
+    [small] = shrunk(compare([large], "nuclei"), "nuclei")
+    assert small.specimen.source == specimen('POST "/"', needed).source
+    assert "idle" not in describe(small)
+
+
+def test_the_command_prints_its_figures():
+    engine("xray-runner")
+    command = [sys.executable, "-m", "tests.differential", "--pairs", "20", "--seed", "2", "--target", "xray"]
+    done = subprocess.run(command, cwd=Path(__file__).parents[2], capture_output=True, text=True, check=True)
+    assert done.stdout.startswith("xray: 20 pairs compared")

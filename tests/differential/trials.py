@@ -1,0 +1,75 @@
+"""Compiles specimens for one target, and runs each of their servers on the evaluator and on the scanner."""
+
+from functools import partial
+from typing import Literal, NamedTuple
+
+from policyql.evaluator import Scan, evaluate
+from policyql.pipeline import analyse
+from policyql.testing.loopback import Loopback
+from policyql.testing.loopback_fence import Fence
+from tests.differential.compare import difference, explaining_habits
+from tests.differential.habits import lossy_text_declared
+from tests.differential.rules import Specimen
+from tests.engines.scanners import SCANNERS, Trial, observation_of
+
+
+class Comparison(NamedTuple):
+    """One pair. Its specimen holds only that pair's server."""
+
+    specimen: Specimen
+    target: str
+    result: Literal["agreed", "explained", "unexplained", "refused", "ill-formed"]
+    fired: bool = False
+    # The codes of the errors or the habits, or else the kind of difference and both sides of it.
+    details: tuple = ()
+
+
+def compare(specimens, target):
+    """One `Comparison` for each server of each specimen, in order."""
+    scanner, comparisons, pending = SCANNERS[target], [], []
+    with Loopback() as loopback:
+        for specimen in specimens:
+            analysis = analyse(specimen.source, targets=[target])
+            errors = tuple(
+                sorted({found.code for found in analysis.diagnostics if found.severity == "error"})
+            )
+            warnings = {found.code for found in analysis.diagnostics if found.severity == "warning"}
+            for script in specimen.scripts:
+                pair = specimen._replace(scripts=[script])
+                comparisons.append(
+                    Comparison(pair, target, "refused" if analysis.rules else "ill-formed", False, errors)
+                )
+                if not errors:
+                    trial, expected = _prepare(pair, analysis, scanner, loopback)
+                    pending.append((len(comparisons) - 1, trial, expected, warnings))
+        observations = scanner.run([trial for _, trial, _, _ in pending])
+    for (position, trial, expected, warnings), actual in zip(pending, observations, strict=True):
+        pair = comparisons[position].specimen
+        if (details := difference(expected, actual)) is None:
+            result, details = "agreed", ()
+        elif habits := explaining_habits(warnings, partial(_predict, pair, trial), actual):
+            result, details = "explained", habits
+        else:
+            result = "unexplained"
+        comparisons[position] = Comparison(pair, target, result, bool(expected.findings), details)
+    return comparisons
+
+
+def _prepare(pair, analysis, scanner, loopback):
+    [rule], [output], [script] = analysis.rules, analysis.outputs, pair.scripts
+    endpoint = loopback.open()
+    scan = Scan(endpoint.url(scanner.base(pair.base), pair.scheme), dict(pair.inputs))
+    predicted = evaluate(rule, script.server(), scan)
+    fence = Fence(script.server(), rule, predicted, endpoint)
+    trial = Trial(
+        rule, output.text, scan.url, scan.inputs, fence, predicted.requests, [endpoint], pair.other_readings
+    )
+    return trial, observation_of(predicted)
+
+
+def _predict(pair, trial, habits):
+    server, rule = pair.scripts[0].server(), trial.rule
+    for habit in habits:
+        server, rule = habit.server(server), habit.rule(rule)
+    with lossy_text_declared():
+        return observation_of(evaluate(rule, server, Scan(trial.target, trial.inputs)))

@@ -1,0 +1,108 @@
+import pytest
+
+from policyql.pipeline import analyse
+from policyql.testing.loopback import Loopback
+from policyql.testing.nuclei_engine import Case, NucleiError, run_on_nuclei
+from tests.engines.programs import put_on_path
+
+CALLS_BACK = r"""
+  http fetch { GET "/fetch?url=\(callback_url)" match called_back() }
+  test "calls" fires { on GET "/fetch" when request_query contains callback_host { callback: true } }
+  test "does not call" silent { otherwise {} }
+"""
+
+
+def cases(*bodies):
+    analyses = [analyse(f'rule same {{ name: "A" severity: info {body} }}') for body in bodies]
+    assert all(analysis.rules for analysis in analyses), [analysis.diagnostics for analysis in analyses]
+    read_file = {"icon": b"\x00\xff"}.__getitem__
+    return [Case(rule, test, read_file) for each in analyses for rule in each.rules for test in rule.tests]
+
+
+def verdicts(*bodies):
+    return [(verdict.status, verdict.reason) for verdict in run_on_nuclei(cases(*bodies))]
+
+
+@pytest.fixture
+def only_nuclei(monkeypatch, tmp_path):
+    put_on_path(monkeypatch, tmp_path, "nuclei")
+
+
+def test_everything_that_a_test_can_say_is_served(only_nuclei):
+    found = verdicts(
+        r"""input user = "guest" let nonce = random_string(8) let n = random_int(1, 9999)
+        http a { POST "/\(user)" body: "\(nonce)\(n)" match body == md5(nonce) + string(n) }
+        test "default" fires {
+          on POST "/guest" when request_body startswith nonce { body: md5(nonce) + string(n) }
+        }
+        test "given" fires {
+          base: "/app" input user = "ann" on POST "/app/ann" { body: md5(nonce) + string(n) }
+        }
+        test "echo" silent { otherwise { body: request_body } }""",
+        r"""http a { GET "/" capture icon = body capture size = length(body) capture fine = status == 200 }
+        report icon, size, fine
+        test "values" fires {
+          otherwise { body: file("icon") } expect icon == "\x00\xff" and size == 2 and fine
+        }
+        test "drop" silent { otherwise { drop: true } }""",
+        """http a { GET "/" match elapsed >= 1s } test "slow" fires { otherwise { delay: 1s } }""",
+        """tcp a { tls: true send: "a" match body == "b" }
+        test "tls" fires { on tcp when request_body == "a" { body: "b" } }""",
+    )
+    assert found == [("passed", "")] * 7
+
+
+def test_each_failure_says_what_nuclei_did(only_nuclei):
+    found = verdicts(
+        """http a { GET "/" match status == 200 capture text = body } report text
+        test "a" fires { otherwise { status: 404 } }
+        test "b" silent { otherwise { body: "x" } }
+        test "c" fires { otherwise { body: "x" } expect text == "y" }""",
+        """http a { GET "/a?x=" match status == 200 } test "d" fires { on GET "/a?x=" {} }""",
+        """http a { GET "/" match int(body) * 1000 > 1 } test "e" silent {}""",
+    )
+    assert found == [
+        ("failed", "nuclei reported nothing"),
+        ("failed", "nuclei reported a finding"),
+        ("failed", "an `expect` is false: nuclei reported `text=x`"),
+        ("failed", "nuclei reported nothing, unlike the built-in engine"),
+        ("failed", "the rule does not compile: this number may pass 2^53, beyond which nuclei rounds"),
+    ]
+
+
+def test_nuclei_is_never_led_to_another_server(only_nuclei):
+    with Loopback() as loopback:
+        elsewhere = loopback.open()
+        away = f'status: 302 header "Location": "{elsewhere.url()}/b"'
+        found = verdicts(
+            f'http a {{ GET "/a" redirects: true match status == 200 }}'
+            f' test "a" silent {{ on GET "/a" {{ {away} }} }}',
+            # nuclei drops the `=`, so only the real scan meets this redirect.
+            f'http a {{ GET "/a?x=" redirects: true match status == 200 }}'
+            f' test "b" silent {{ on GET "/a?x" {{ {away} }} }}',
+            f'http a {{ GET "/a" match status == 302 }} test "c" fires {{ otherwise {{ {away} }} }}',
+            f'http a {{ GET "/a" redirects: same_host match status == 302 }}'
+            f' test "d" fires {{ otherwise {{ {away} }} }}',
+            r"""http a { GET "/a" redirects: true match status == 200 }
+            test "e" fires { on GET "/b" {} otherwise { status: 302 header "Location": "\(target_url)/b" } }
+            """,
+        )
+    assert [status for status, _ in found] == ["not_run", "not_run", "passed", "passed", "passed"]
+    assert elsewhere.received == []
+
+
+def test_callbacks_use_a_local_server(monkeypatch, tmp_path):
+    put_on_path(monkeypatch, tmp_path, "nuclei", "interactsh-server")
+    assert verdicts(CALLS_BACK) == [("passed", "")] * 2
+
+
+def test_callbacks_are_not_run_without_one(only_nuclei):
+    found = verdicts(CALLS_BACK)
+    assert [status for status, _ in found] == ["not_run"] * 2
+    assert "`interactsh-server` on PATH" in found[0][1]
+
+
+def test_no_nuclei(monkeypatch, tmp_path):
+    monkeypatch.setenv("PATH", str(tmp_path))
+    with pytest.raises(NucleiError, match="no `nuclei` on PATH"):
+        run_on_nuclei([])
