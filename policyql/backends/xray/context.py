@@ -24,6 +24,14 @@ class Context:
         self.report = report
         # The variables for lets, inputs and earlier steps' captures, by the rule's own names.
         self.named: dict[str, Cel] = {}
+        # By the identity of the call, since two that are spelled alike give different values.
+        self._drawn: dict[int, Cel] = {}
+
+    def drawn_once(self, call: ir.Call, value: Cel) -> Cel:
+        """A variable for a random value. A guard spells its operand twice, and would draw it twice."""
+        if id(call) not in self._drawn:
+            self._drawn[id(call)] = self.variables.define(self.variables.fresh("random"), value)
+        return self._drawn[id(call)]
 
     def target(self, call: ir.Call) -> Cel:
         """Computed in `set`: within a rule, `request` is the request just sent."""

@@ -16,7 +16,7 @@ from policyql.backends.xray.refusal import UnsupportedError, within_limits
 from policyql.diagnostics import quoted
 from policyql.functions.table import LOWER_CASE_LETTERS
 from policyql.functions.text import WHITE_SPACE
-from policyql.ir.walk import constant_number, constant_text
+from policyql.ir.walk import constant_text, parts_of
 
 _FIELDS = {
     "status": responses.STATUS,
@@ -59,6 +59,11 @@ class Scope(NamedTuple):
 
     def lower(self, expression: ir.Expression) -> Cel:
         return within_limits(self._lower(expression), expression.span)
+
+    def lower_let(self, let: ir.Let) -> Cel:
+        """A random value that is the whole let, or one of its parts, needs no variable of its own."""
+        parts = [_random(part) or self.lower(part) for part in parts_of(let.value)]
+        return within_limits(cel.concat(parts) if len(parts) > 1 else parts[0], let.span)
 
     def exact(self, expression: ir.Expression) -> Cel:
         """For a use in which every byte counts."""
@@ -121,6 +126,8 @@ class Scope(NamedTuple):
 
     def _call(self, call: ir.Call) -> Cel:
         name, arguments = call.function, call.arguments
+        if random := _random(call):
+            return self.context.drawn_once(call, random)
         if name in _FIELDS:
             return _FIELDS[name]
         if name in _ON_CHARACTERS:
@@ -147,29 +154,22 @@ class Scope(NamedTuple):
             case ir.Call("called_back"):
                 habits.warn_of_callback(call, self.context.report)
                 return self.context.called_back()
-            case ir.Call("random_int"):
-                return cel.call("randomInt", "int", *map(self.lower, arguments))
-            case ir.Call("random_string"):
-                return text.random_string(*_random_string_arguments(call))
             case ir.Call("extract", (subject, ir.Constant(bytes(pattern)))):
                 return _extract(self.lower(subject), pattern.decode(), call)
             case ir.Call("trim", (subject,)):
                 return _trim(self.lower(subject), call)
             case ir.Call("lower", (subject,)):
-                return self._lower_case(subject, call)
+                return _lower_case(self.lower(subject), call)
         help = "search the body with `matches` or `extract`" if name == "json" else "compile for nuclei"
         raise UnsupportedError(call.span, f"xray has nothing like {quoted(name)}", help)
 
-    def _lower_case(self, subject: ir.Expression, call: ir.Call) -> Cel:
-        if isinstance(subject, ir.Call) and subject.function == "random_string":
-            count, alphabet = _random_string_arguments(subject)
-            return text.random_string(count, alphabet.lower())
-        value = self.lower(subject)
-        if not value.facts.is_ascii:
-            message = "xray has no `lower` for text that may hold more than ASCII"
-            help = "compare or search the result directly, or extract with a class such as `[A-Za-z]` first"
-            raise UnsupportedError(call.span, message, help)
-        return text.lower_ascii(value)
+
+def _lower_case(subject: Cel, call: ir.Call) -> Cel:
+    if not subject.facts.is_ascii:
+        message = "xray has no `lower` for text that may hold more than ASCII"
+        help = "compare or search the result directly, or extract with a class such as `[A-Za-z]` first"
+        raise UnsupportedError(call.span, message, help)
+    return text.lower_ascii(subject)
 
 
 def _may_end_in_return(piece: Cel) -> bool:
@@ -178,9 +178,16 @@ def _may_end_in_return(piece: Cel) -> bool:
     )
 
 
-def _random_string_arguments(call: ir.Call) -> tuple[int, bytes]:
-    count, *alphabet = call.arguments
-    return constant_number(count) or 0, (alphabet and constant_text(alphabet[0])) or LOWER_CASE_LETTERS
+def _random(expression: ir.Expression, lowered: bool = False) -> Cel | None:
+    match expression:
+        case ir.Call("random_int", (ir.Constant(int(low)), ir.Constant(int(high)))):
+            return cel.call("randomInt", "int", cel.number(low), cel.number(high))
+        case ir.Call("random_string", (ir.Constant(int(count)), *given)):
+            alphabet = (given and constant_text(given[0])) or LOWER_CASE_LETTERS
+            return text.random_string(count, alphabet.lower() if lowered else alphabet)
+        case ir.Call("lower", (subject,)):
+            return _random(subject, lowered=True)
+    return None
 
 
 def _extract(subject: Cel, pattern: str, call: ir.Call) -> Cel:

@@ -36,7 +36,7 @@ def warn_of_bare_query(span: Span, report: Report) -> None:
 
 
 def warn_of_path_value(span: Span, report: Report) -> None:
-    message = "xray cannot encode a stray `%` in this value, or tell that a `?` in it starts the query"
+    message = "xray may encode this path differently if a value in it holds a stray `%` or a `?`"
     help = "wrap it in `url_encode(...)`, or extract it with a pattern that admits neither"
     report.warning("xray-path-value", span, message, help)
 

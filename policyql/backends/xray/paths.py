@@ -36,7 +36,9 @@ def _encoded(pieces: list[Cel], request: ir.HttpRequest, scope: Scope) -> list[C
             # The value that follows may or may not complete the escape.
             is_unsure = position + 1 < len(pieces) and bool(re.search(rb"%[0-9A-Fa-f]?\Z", constant))
         else:
-            encoded.append(text.percent_encode(piece, _kept(in_query)))
+            encoded.append(
+                text.percent_encode(piece if in_query else text.mend_escapes(piece), _kept(in_query))
+            )
             is_unsure = not piece.facts.whole_escapes or piece.facts.may_hold(b"?")
         if is_unsure and not in_query:
             habits.warn_of_path_value(request.path.span, scope.context.report)

@@ -2,7 +2,7 @@
 
 from collections import Counter
 
-from policyql import ir
+from policyql import ir, limits
 from policyql.backends.target import Document
 from policyql.backends.xray import cel, habits, placeholders, responses
 from policyql.backends.xray.cel import Cel
@@ -39,6 +39,7 @@ class _Poc:
         self._variables = Variables(placeholders.literal_placeholders(rule))
         self._context = Context(self._variables, isinstance(rule.steps[0].request, ir.TcpRequest), report)
         self._rules: dict[str, Document] = {}
+        self._size = 0
         self._needed = _names_needed(rule)
         self._capturers = Counter(c.name for run in rule.runs if not run.negated for c in run.step.captures)
         # The author's names are taken first, so that generated ones give way.
@@ -57,7 +58,7 @@ class _Poc:
         for let in self._rule.lets:
             if let.name in self._needed:
                 with reporting(self._report, let.span):
-                    value = Scope(self._context, {}, {}, keeps_bytes=True).lower(let.value)
+                    value = Scope(self._context, {}, {}, keeps_bytes=True).lower_let(let)
                     self._context.named[let.name] = self._variables.define(self._names[let.name], value)
         expression = cel.all_of(*required, self._condition(self._rule.condition, is_certain=True))
         with reporting(self._report, self._rule.span):
@@ -115,6 +116,9 @@ class _Poc:
                 self._export(capture, scope, holds, is_certain)
         with reporting(self._report, step.span):
             within_limits(holds, step.span)
+        self._size += len(holds.text) + sum(map(len, output.values()))
+        if self._size > limits.RULE_CONSTANT_BYTES:
+            raise build.TooLargeError(step.span)
         name = f"r{len(self._rules)}"
         self._rules[name] = {"request": request, "expression": holds.text, "output": output}
         run = cel.call(name, "bool")

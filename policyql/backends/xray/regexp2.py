@@ -111,8 +111,16 @@ class _Writer(NamedTuple):
         return f"{opening}{self.options(item)})"
 
     def _sequence(self, items: tuple[Item, ...]) -> str:
+        items = tuple(self._ungrouped(items))
         neighbours = zip(items, (None, *items), (*items[1:], None), strict=False)
         return "".join(self._boundary(*three) or self.item(three[0]) for three in neighbours)
+
+    def _ungrouped(self, items: tuple[Item, ...]) -> Iterator[Item]:
+        for item in items:
+            if isinstance(item, Group) and len(item.options) == 1 and not (item.wanted and self.named):
+                yield from self._ungrouped(item.options[0])
+            else:
+                yield item
 
     def _boundary(self, item: Item, before: Item | None, after: Item | None) -> str | None:
         if not isinstance(item, Anchor) or item.spelling not in (r"\b", r"\B"):

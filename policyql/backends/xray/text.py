@@ -4,7 +4,7 @@ from collections.abc import Iterable
 
 from policyql.backends.xray import cel, facts
 from policyql.backends.xray.cel import Cel
-from policyql.backends.xray.facts import ALPHANUMERIC, ANYTHING, DIGITS, HIGH, made_of
+from policyql.backends.xray.facts import ALPHANUMERIC, DIGITS, HIGH, made_of
 from policyql.backends.xray.regexp2 import GROUP, or_empty
 from policyql.functions import text
 from policyql.functions.numbers import INT_CEILING, VERSION_PART_DIGITS
@@ -114,7 +114,8 @@ def to_string(value: Cel) -> Cel:
 def to_version(subject: Cel) -> Cel:
     part = f"[0-9]{{1,{VERSION_PART_DIGITS}}}"
     pattern = rf"^[^0-9]*(?P<{GROUP}>{part}(?:\.{part})*)(?!\.?[0-9])"
-    return group_of(or_empty(pattern), subject).knowing(made_of(DIGITS + b"."))
+    version = group_of(or_empty(pattern), subject).knowing(made_of(DIGITS + b"."))
+    return version._replace(presence=matches(pattern, subject))
 
 
 def base64(subject: Cel) -> Cel:
@@ -159,11 +160,22 @@ def url_encode(subject: Cel) -> Cel:
     return percent_encode(subject, _UNRESERVED.union(b"!*'()"))
 
 
+def mend_escapes(subject: Cel) -> Cel:
+    """Encodes every `%` if one is stray. CEL cannot single that one out."""
+    mended = cel.choice(_has_stray_percent(subject), replace_each(subject, [(b"%", b"%25")]), subject)
+    return mended.knowing(
+        mended.facts._replace(first=subject.facts.first, least_length=subject.facts.least_length)
+    )
+
+
+def _has_stray_percent(subject: Cel) -> Cel:
+    return cel.FALSE if subject.facts.whole_escapes else matches("%(?![0-9A-Fa-f]{2})", subject)
+
+
 def url_decode(subject: Cel) -> Cel:
     """xray's takes `+` for a space, and fails on a malformed escape."""
     protected = replace_each(subject, [(b"+", b"%2B")] * subject.facts.may_hold(b"+"))
-    malformed = cel.FALSE if subject.facts.whole_escapes else matches("%(?![0-9A-Fa-f]{2})", subject)
-    return cel.choice(malformed, _EMPTY, cel.call("urldecode", "string", protected).knowing(ANYTHING))
+    return cel.choice(_has_stray_percent(subject), _EMPTY, cel.call("urldecode", "string", protected))
 
 
 def md5(subject: Cel) -> Cel:

@@ -1,0 +1,222 @@
+"""Compiled rules do on the runner what the evaluator says, under each reading of xray's manual."""
+
+import pytest
+
+from policyql.evaluator import Answer, Scan, evaluate
+from policyql.evaluator.messages import first_header
+from policyql.functions.patterns import valid_text
+from tests.backends.xray.compiling import compiled
+from tests.engines.xray import READINGS, Job, input_pins
+
+EVERY_BYTE = bytes(range(256))
+# With `errors_propagate`, CEL goes on after an unanswered step, so only the verdict stays the same.
+OTHER_READINGS = tuple(reading for reading in READINGS if reading != "errors_propagate")
+
+
+@pytest.fixture
+def verdicts(xray, loopback):
+    """Gives the verdict on each server, once the evaluator and every reading of the runner have agreed."""
+
+    def observed(findings, reported, requests):
+        texts = {name: as_text(value) for name, value in reported.items()}
+        return (
+            findings,
+            texts,
+            [(m.method, m.target, m.body, first_header(m.headers, "X-Sent")) for m in requests],
+        )
+
+    def as_text(value):
+        return valid_text(value) if isinstance(value, bytes) else str(value).lower()
+
+    def run(items, *servers, base="/", **inputs):
+        rule, poc, _ = compiled(items)
+        pins, fired = input_pins(rule, poc, inputs), []
+        for server in map(as_server, servers):
+            endpoint = loopback.open()
+            outcome = evaluate(rule, server, Scan(endpoint.url(base), inputs))
+            for readings in ((), OTHER_READINGS, ("errors_propagate",)):
+                endpoint.play(server, call_back=xray.call_back)
+                [result] = xray.run([Job(poc, endpoint.url(base), pins=pins, readings=readings)])
+                assert (result.error, result.findings) == ("", outcome.fired), poc
+                if "errors_propagate" not in readings:
+                    assert result.faults == [], poc
+                    got = observed(result.findings, result.reported, endpoint.received)
+                    assert got == observed(outcome.fired, outcome.reported, outcome.requests), poc
+            fired.append(outcome.fired)
+        return fired
+
+    return run
+
+
+def as_server(server):
+    """A body or an `Answer` for every path, or one for each; None drops the connection."""
+
+    def answer(message):
+        found = server.get(message.target.decode(), Answer(404)) if isinstance(server, dict) else server
+        found = found.encode() if isinstance(found, str) else found
+        return Answer(body=found) if isinstance(found, bytes) else found
+
+    return answer
+
+
+def headers(*lines):
+    return Answer(
+        headers=tuple((name.decode(), value) for name, _, value in (x.partition(b": ") for x in lines))
+    )
+
+
+@pytest.mark.parametrize(
+    ("condition", "fires", "silent"),
+    [
+        (r'body contains "\xff\x00"', b"a\xff\x00", "ÿ\0"),
+        ('body icontains "ÉCOLE"', "école", "ecole"),
+        ('body endswith "a.$"', "xa.$", "a.$\n"),
+        (r'body endswith "\xfe"', b"a\xfe", b"a\xff"),
+        ('lower(body) contains "ok"', "O\u212a", "o k"),
+        ('lower(body) contains "OK" or body == "x"', "x", "OK"),
+        ('lower(body) == "é.i"', "É.İ", "Éxi"),
+        ('lower(body) in ["a", "b"]', "B", "ab"),
+        ("lower(body) matches `^[^a]+$`", "BC", "BA"),
+        ('lower(extract(body, `[A-Z]+`)) + "!" == "ab!"', "xABx", "xACx"),
+        ('title == "a &amp; b"', "<TITLE x>\n a &amp; b\v</title><title>c</title>", "<title>a & b</title>"),
+        ('trim(body) == "\\u{a0}a"', "\t\u00a0a \n", " a"),
+        ('header("X-A") == "1"', headers(b"x-a: 1", b"X-A: 2"), headers(b"X-A: 2", b"X-A: 1")),
+        (r'header("X!A") == "\xff +"', headers(b"X!A: \xff +"), headers(b"X!A: \xfe +")),
+        ('not header("X-A") contains "1"', headers(), headers(b"X-A: 1")),
+        ('header_values("X-A") contains "2"', headers(b"X-A: 1", b"X-A: 2"), headers()),
+        ('header_values("X-A") matches `^$`', headers(), headers(b"X-A: 1")),
+        ("int(body) == 1000000000000000", "9" * 30, "+1000000000000000"),
+        ("int(body) + 7 == 0", "-" + "0" * 20 + "7", "-7\n"),
+        ('version(body) != version("1.2")', "v1.2.1-rc", "none"),
+        ('version(body) >= version("1.0.2")', "1.0.02k", "1." + "9" * 19),
+        (r'substr(body, 1, 2) == "\xa9a"', "éab", "é"),
+        ('substr(body, 3, status - 200) == ""', "abcd", Answer(201, body=b"abcd")),
+        ("length(body) == 2", "é", "éa"),
+        (r'replace(body, header("X-A"), "-") == "\xffa"', b"\xffa", b"\xff"),
+        ('base64_decode(body) == "a"', "Y\r\nQ==", "YQ"),
+        ('hex_decode(body) == ""', "abc", "AB"),
+        ('url_decode(body) == "a+ "', "a+%20", "a+ %"),
+        ('extract(body, `a(b)?`) == ""', "a ab", "ab"),
+    ],
+)
+def test_conditions(verdicts, condition, fires, silent):
+    assert verdicts(f'http page {{ GET "/" match {condition} }}', fires, silent) == [True, False]
+
+
+@pytest.mark.parametrize(
+    "value",
+    [
+        "url_encode(x)",
+        "crlf(x)",
+        "upper(x)",
+        "hex(x)",
+        "sha1(x)",
+        "string(favicon_hash(x))",
+        "x + target_url",
+    ],
+)
+def test_functions_take_every_byte(verdicts, value):
+    items = f'http a {{ GET "/" capture x = body }} http b {{ POST "/b" body: {value} }}'
+    assert verdicts(items, EVERY_BYTE + b"\r\n", "a" * 57, base="/a%20b/") == [True, True]
+
+
+@pytest.mark.parametrize(
+    ("path", "value"),
+    [
+        (r'"/a?q=\(x)&é"', EVERY_BYTE),
+        (r'"/a/\(x)/|"', EVERY_BYTE.replace(b"?", b"")),
+        (r'"/a/\(x)"', b"../%2e"),
+        ("x", b"//other.test/a"),
+        (r'"\(x)/a"', b"@other.test"),
+        (r'"\(x)/a"', b""),
+    ],
+)
+def test_values_in_paths_are_encoded(verdicts, path, value):
+    assert verdicts(f'input x = "" http a {{ GET {path} }}', "", base="/app/", x=value) == [True]
+
+
+def test_braces_stay_text(verdicts):
+    items = r"""
+        input name = "{{braces}}"
+        description: "{{body}}"
+        http a { POST "/?{{name}}" header "X-Sent": "{{{\(name)}}}"
+                 body: "{{name}}\xff{{\(md5(name)){" + "{x}}" }
+    """
+    assert verdicts(items, "") == [True]
+
+
+def test_reserved_words_can_be_names(verdicts):
+    items = r"""
+        input var = "1"
+        input a_b = "2"
+        http a { GET "/" capture response = body capture r0 = status
+                 capture null = md5(body) capture a__b = body }
+        http b { GET "/\(var)\(a_b)\(r0)\(null)" match response == a__b }
+        report response, r0
+    """
+    assert verdicts(items, "x") == [True]
+
+
+def test_an_unanswered_step_is_false_either_way(verdicts):
+    items = r'http a for p in ["/1", "/2"] { GET p match body == "x" } condition: not a'
+    assert verdicts(items, "y", {"/2": "x"}, {"/1": None}, {"/2": None}) == [True, False, False, False]
+
+
+def test_only_a_step_that_matched_is_reported(verdicts):
+    items = """
+        http a { GET "/a" capture seen = body capture code = status
+                 capture big = status > 1 match status == 200 }
+        http b { GET "/b" match status == 200 }
+        condition: a or b
+        report seen, code, big
+    """
+    assert verdicts(items, "x", {"/a": Answer(500, body=b"x"), "/b": ""}) == [True, True]
+
+
+def test_a_value_from_shared_captures_follows_the_branch_taken(verdicts):
+    items = r"""
+        http a { GET "/a" capture x = body match status == 200 }
+        http b { GET "/b" capture y = extract(body, `\w+`) match status == 200 }
+        http c { GET "/c" capture y = body match status == 200 }
+        http d { GET "/d" capture x = extract(body, `\w+`) match status == 200 }
+        http e { POST "/e" body: md5(x + y) }
+        condition: ((a and b) or (c and d)) and e
+        report x, y
+    """
+    servers = (
+        {"/a": "1", "/b": "2"},
+        {"/a": "1", "/b": Answer(500, body=b"2"), "/c": "3", "/d": "4"},
+        {"/a": "1"},
+    )
+    assert verdicts(items, *servers) == [True, True, False]
+
+
+def test_a_header_with_a_line_break_is_not_sent(verdicts):
+    items = 'http a { GET "/" capture x = body } http b { GET "/b" header "X-Sent": x }'
+    assert verdicts(items, b" a\xff\t", "a\r\nX-Other: b") == [True, False]
+
+
+def test_an_input_without_a_default_holds_everything_back(verdicts):
+    items = 'input api_key http a { GET "/" header "X-Sent": api_key }'
+    assert verdicts(items, "") + verdicts(items, "", api_key=b"k") == [False, True]
+
+
+def test_a_binary_body_may_outgrow_one_expression(verdicts):
+    assert verdicts('http a { POST "/" body: "' + r"\xff" * 30_000 + '" }', "") == [True]
+
+
+def test_a_guarded_random_value_is_drawn_once(xray, loopback):
+    _, poc, _ = compiled(r'let n = int(random_string(1, "7x")) http a { GET "/\(n)" }')
+    results = xray.run([Job(poc, loopback.refusing().url(), seed) for seed in range(40)])
+    assert {(result.variables.get("n"), *result.faults) for result in results} == {(b"0",), (b"7",)}
+
+
+def test_a_callback_counts_only_for_its_own_scan(xray, loopback):
+    _, poc, _ = compiled(r'http a { GET "/?u=\(base64(callback_url))" match called_back("dns") }')
+    answers = Answer(callbacks=("dns",)), Answer()
+    endpoints = [loopback.open().play(as_server(answer), call_back=xray.call_back) for answer in answers]
+    assert [result.findings for result in xray.run([Job(poc, each.url()) for each in endpoints])] == [1, 0]
+
+
+def test_a_timeout_need_not_be_whole_seconds(verdicts):
+    assert verdicts('http a { GET "/" timeout: 100ms }', Answer(delay=200)) == [False]
