@@ -6,7 +6,7 @@ A frozen dataclass with equality costs about a millisecond to define, at every s
 
 from collections.abc import Iterator
 from dataclasses import dataclass, field
-from typing import Any, ClassVar, Self, TypeVar, dataclass_transform
+from typing import TYPE_CHECKING, Any, ClassVar, Literal, Self, TypeVar, dataclass_transform
 
 T = TypeVar("T", bound="Node")
 
@@ -24,6 +24,10 @@ class Node:
     __slots__ = ()
     __match_args__: ClassVar[tuple[str, ...]] = ()
     compared: ClassVar[tuple[str, ...]] = ()
+
+    if TYPE_CHECKING:
+        # Tells mypy that `maybe_node and result` is never the node.
+        def __bool__(self) -> Literal[True]: ...
 
     def _structure(self) -> tuple[object, ...]:
         return tuple([getattr(self, name) for name in self.compared])

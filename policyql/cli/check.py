@@ -4,6 +4,7 @@ import sys
 
 import click
 
+from policyql import __version__
 from policyql.cli.analysis import Options, check_files
 from policyql.cli.console import exit_status, print_json, say, show_diagnostics
 from policyql.cli.files import find_inputs
@@ -58,5 +59,7 @@ def command(
     else:
         from policyql.diagnostics.ci_formats import github_annotations, sarif
 
-        sys.stdout.write(sarif(diagnostics) if form == "sarif" else github_annotations(diagnostics))
+        sys.stdout.write(
+            sarif(diagnostics, __version__) if form == "sarif" else github_annotations(diagnostics)
+        )
     sys.exit(exit_status(diagnostics, strict=strict))

@@ -5,7 +5,6 @@ from collections.abc import Sequence
 from pathlib import PurePath
 from urllib.parse import quote
 
-from policyql import __version__
 from policyql.diagnostics.catalog import entries
 from policyql.diagnostics.model import Diagnostic
 
@@ -13,12 +12,10 @@ _GITHUB_LEVELS = {"error": "error", "warning": "warning", "note": "notice"}
 _SPECIAL = "%\r\n"
 
 
-def sarif(diagnostics: Sequence[Diagnostic]) -> str:
+def sarif(diagnostics: Sequence[Diagnostic], version: str) -> str:
     codes = sorted({found.code for found in diagnostics})
     run = {
-        "tool": {
-            "driver": {"name": "PolicyQL", "version": __version__, "rules": list(map(_sarif_rule, codes))}
-        },
+        "tool": {"driver": {"name": "PolicyQL", "version": version, "rules": list(map(_sarif_rule, codes))}},
         "columnKind": "unicodeCodePoints",
         "results": [_sarif_result(found, codes.index(found.code)) for found in diagnostics],
     }

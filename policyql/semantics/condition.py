@@ -121,7 +121,8 @@ class _Walk:
         if operator == "and":
             self.scope.report_duplicate(second.name, first.name)
         elif first.value and second.value and first.value.type is not second.value.type:
-            message = f"{quoted(first.name.text)} is `{second.value.type}` here, but `{first.value.type}` in another step"
+            name = quoted(first.name.text)
+            message = f"{name} is `{second.value.type}` here, but `{first.value.type}` in another step"
             self.report.error("type-mismatch", second.name.span, message, "give them one type, or two names")
         first.has_control |= second.has_control
 

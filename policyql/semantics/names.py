@@ -111,7 +111,9 @@ def _report_out_of_reach(name: nodes.Name, place: Place, scope: Scope) -> None:
         report.error("not-available-here", name.span, message, f"add `report {name.text}` to the rule")
     elif scope.step:
         message = f"{shown} may be unset here: step {quoted(step)} has not certainly matched"
-        help = f"order the condition so that it has, as in `{step} and {scope.step}`, with no `not` or `or` between"
+        help = (
+            f"let the condition reach this step only after that one matched, as in `{step} and {scope.step}`"
+        )
         report.error("capture-may-be-unset", name.span, message, help)
     else:
         message = f"the capture {shown} is not available in {place.phrase}"

@@ -12,7 +12,7 @@ from policyql.semantics.expressions import Typer
 from policyql.source import Span
 from policyql.syntax import nodes
 
-_REDIRECTS: dict[str | None, Literal["any", "same_host"]] = {"true": "any", "same_host": "same_host"}
+_REDIRECTS: dict[str | None, Literal["none", "any", "same_host"]] = {"true": "any", "same_host": "same_host"}
 
 
 def check_http_request(

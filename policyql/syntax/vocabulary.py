@@ -17,7 +17,7 @@ RULE_FIELDS: Mapping[str, str] = {
     "metadata": "A flat map from strings to strings, ints or booleans.",
     "intrusive": "`true` if the rule may change the target.",
     "allow": "A list of lints and decoys to silence for this rule.",
-    "condition": "`and`, `or` and `not` over the steps, each named once. The default is all, joined by `and`.",
+    "condition": "`and`, `or` and `not` over the steps, each named once. By default, all joined by `and`.",
 }
 HTTP_FIELDS: Mapping[str, str] = {
     "body": "The request body, sent byte for byte.",
@@ -46,6 +46,7 @@ REPLY_FIELDS: Mapping[str, str] = {
 FIELDS = frozenset((*RULE_FIELDS, *HTTP_FIELDS, *TCP_FIELDS, *TEST_FIELDS, *REPLY_FIELDS))
 
 ITEM_KEYWORDS = (
-    "let", "input", "report", "http", "tcp", "header", "match", "capture", "test", "on", "otherwise", "expect",
+    "let", "input", "report", "http", "tcp", "header", "match", "capture", "test", "on", "otherwise",
+    "expect",
 )  # fmt: skip
 SEARCH_OPERATORS = ("contains", "icontains", "startswith", "endswith", "matches")
