@@ -157,7 +157,8 @@ def _substr(node: ir.Call, arguments: list[str], scope: Scope) -> str:
     if known_start is None or known_length is None:
         end, possible = f"({start} + {length})", f"{start} >= 0 && {length} > 0 && {start} < {size}"
     elif known_start < 0 or known_length <= 0:
-        return '""'
+        # A placeholder with no call in it would be sent as text.
+        return 'hex_decode("")'
     else:
         end, possible = str(known_start + known_length), f"{start} < {size}"
     return choice(possible, call("substr", subject, start, choice(f"{end} < {size}", end, size)), '""')

@@ -14,9 +14,10 @@ from policyql.ir.walk import constant_text, parts_of
 # nuclei evaluates 250 placeholders in a field and sends the rest as text. A raw request is one field.
 MOST_PLACEHOLDERS = 240
 _MOST_SPLITS = 16
-# Its markers, a brace that would join the next placeholder, and control characters but tab and CRLF.
+# Its markers and annotations, a brace that would join a placeholder, and controls but tab and CRLF.
 _MISREAD = (
     rb"((?:\{+(?=\{|\Z|[\x00-\x1f\x7f]|\xc2\xa7|%7[Bb])\{?|\xc2\xa7|%7[Bb](?=%7[Bb]interactsh)"
+    rb"|@(?=timeout:|once)"
     rb"|\r(?!\n)|(?<!\r)\n|[\x00-\x08\x0b\x0c\x0e-\x1f\x7f])+)"
 )
 

@@ -1,15 +1,18 @@
 """Warns where a rule meets something that nuclei does and no template can undo."""
 
 import re
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Iterator
 
 from policyql import ir
 from policyql.backends.nuclei import literals, verdicts
+from policyql.backends.nuclei.http import fits_path_mode
 from policyql.backends.nuclei.loops import paths_of
-from policyql.backends.nuclei.scope import Binding
-from policyql.backends.nuclei.shapes import ANYTHING, Shape, shape_of
+from policyql.backends.nuclei.scope import Binding, Scope
+from policyql.backends.nuclei.shapes import ANYTHING, one_of
+from policyql.backends.nuclei.verdicts import IsFilled
 from policyql.diagnostics import Report, quoted
-from policyql.functions.paths import encode_query
+from policyql.functions.paths import encode_request_target
+from policyql.functions.patterns import valid_text
 from policyql.ir.walk import (
     calls_to,
     clause_expressions,
@@ -21,59 +24,54 @@ from policyql.ir.walk import (
 
 # Cyrillic and CJK: the scripts of the character sets that nuclei converts.
 _CONVERTED_SCRIPTS = "[\u0400-\u04ff\u3000-\u303f\u4e00-\u9fff\uff00-\uffef]"
+_USUALLY_BODILESS = ("GET", "HEAD", "DELETE", "OPTIONS", "PROPFIND", "SEARCH")
 _CHARSETS = ("gbk", "cp1251")
 _GBK_TEXT = rb"(?:[\t\r\n -~]*[\xa1-\xf7][\xa1-\xfe]){2,}[\t\r\n -~]*"
 _VALID_HOST = rb"[A-Za-z0-9!$%&'()*+,\-.:;=\[\]_~]*"
 
 
-def warn_of_habits(run: ir.Run, rule: ir.Rule, bindings: Mapping[str, Binding], report: Report) -> None:
+def warn_of_habits(run: ir.Run, inputs: tuple[ir.Input, ...], scope: Scope, report: Report) -> None:
     step, request = run.step, run.step.request
-    if isinstance(request, ir.TcpRequest):
-        _warn_of_reset(run, report)
-        return
-
-    def shape(name: str) -> Shape:
-        # An operator is taken to give a value, so only an empty default counts as empty.
-        given = next((given for given in rule.inputs if given.name == name), None)
-        return ANYTHING._replace(may_be_empty=given.default == b"") if given else bindings[name].shape
-
-    _warn_of_query(step, request, shape, report)
-    if not request.verbatim:
-        _warn_of_request_headers(request, report)
-    _warn_of_decoding(step, report)
-
-
-def _warn_of_reset(run: ir.Run, report: Report) -> None:
-    silent = verdicts.given_facts(run, {"body": b""})
-    if isinstance(silent, ir.Constant) and silent.value:
-        message = "nuclei takes a reset tcp connection for an empty answer, on which this step holds"
+    # An operator is taken to give a value, so only an empty default counts as empty.
+    known = {given.name: ANYTHING._replace(may_be_empty=given.default == b"") for given in inputs}
+    if step.loop:
+        for variable, values in zip(step.loop.variables, zip(*step.loop.rows, strict=True), strict=True):
+            known[variable.name] = one_of([scope.shape(value) for value in values])
+    assumed = {name: Binding("", shape) for name, shape in known.items()}
+    is_filled = scope._replace(bindings={**scope.bindings, **assumed}).is_filled
+    if isinstance(request, ir.HttpRequest):
+        _warn_of_query(step, request, is_filled, report)
+        if not request.verbatim:
+            _warn_of_request_headers(request, is_filled, report)
+            _warn_of_empty_body(request, is_filled, report)
+        _warn_of_decoding(step, report)
+    elif verdicts.may_hold(run, {"body": b"", "called_back": False}, is_filled):
+        message = "nuclei takes a reset tcp connection for an empty answer, on which this step can hold"
         help = "require some text from the peer, in this step or in another that is joined by `and`"
-        report.warning("nuclei-tcp-reset", run.step.span, message, help)
+        report.warning("nuclei-tcp-reset", step.span, message, help)
 
 
-def _warn_of_query(
-    step: ir.Step, request: ir.HttpRequest, shapes: Callable[[str], Shape], report: Report
-) -> None:
+def _warn_of_query(step: ir.Step, request: ir.HttpRequest, is_filled: IsFilled, report: Report) -> None:
     for path in paths_of(step, request):
-        _, mark, query = _sample(path, shapes).partition(b"?")
-        # nuclei rebuilds a verbatim query only up to a `#` or a space.
-        query = re.split(rb"[#\s]", query)[0] if request.verbatim else encode_query(query)
-        if mark and (sent := _rebuilt(query, request.verbatim)) != mark + query:
+        sample = _sample(path, is_filled)
+        # nuclei rebuilds a verbatim path only up to the first space.
+        sample = re.split(rb"\s", sample)[0] if request.verbatim else encode_request_target(sample)
+        start, fence, fragment = sample.partition(b"#")
+        _, mark, query = start.partition(b"?")
+        written = mark + query + (b"" if fragment else fence)
+        if (sent := _rebuilt(query, request.verbatim)) != written:
             shown = quoted(sent) if sent else "nothing"
-            message = f"nuclei rebuilds the query, and sends {quoted(mark + query)} as {shown}"
+            message = f"nuclei rebuilds the query, and sends {quoted(written)} as {shown}"
             report.warning("nuclei-query", request.path.span, message, _query_help(query, request.verbatim))
             return
 
 
-def _sample(path: ir.Expression, shapes: Callable[[str], Shape]) -> bytes:
+def _sample(path: ir.Expression, is_filled: IsFilled) -> bytes:
     """The path with each inserted value empty if it may be, and otherwise a word unlike any other."""
-    sample = []
-    for position, part in enumerate(parts_of(path)):
-        known = constant_text(part)
-        if known is None and not shape_of(part, shapes).may_be_empty:
-            known = b"VALUE%d" % position
-        sample.append(known or b"")
-    return b"".join(sample)
+    return b"".join(
+        constant_text(part) or (b"VALUE%d" % position if is_filled(part) else b"")
+        for position, part in enumerate(parts_of(path))
+    )
 
 
 def _rebuilt(query: bytes, verbatim: bool) -> bytes:
@@ -86,7 +84,10 @@ def _rebuilt(query: bytes, verbatim: bool) -> bytes:
         pairs = (key + b"=" * bool(value) + value for key in values for value in values[key])
         query = b"&".join(pairs).lstrip(b"&")
     if verbatim and query:
-        query = encode_query(b"&".join(pair if b"=" in pair else pair + b"=" for pair in query.split(b"&")))
+        query = b"&".join(pair if b"=" in pair else pair + b"=" for pair in query.split(b"&"))
+        query = re.sub(
+            rb"[\x00-\x1f\x7f-\xff]", lambda byte: b"%%%02x" % byte[0][0], valid_text(query).encode()
+        )
     return b"?" + query if query else b""
 
 
@@ -96,7 +97,7 @@ def _query_help(query: bytes, verbatim: bool) -> str:
     return 'if the server reads both alike, as most do, add `allow: ["nuclei-query"]`'
 
 
-def _warn_of_request_headers(request: ir.HttpRequest, report: Report) -> None:
+def _warn_of_request_headers(request: ir.HttpRequest, is_filled: IsFilled, report: Report) -> None:
     body = b"" if request.body is None else constant_text(request.body)
     for header in request.headers:
         value = constant_text(header.value)
@@ -108,10 +109,22 @@ def _warn_of_request_headers(request: ir.HttpRequest, report: Report) -> None:
                 habit = "frames the body itself, and does not send this header"
             case "host" if not re.fullmatch(_VALID_HOST, known):
                 habit = "does not send a Host header that is not a well-formed host"
+            case "user-agent" if not known and (value is not None or not is_filled(header.value)):
+                habit = "leaves out a User-Agent header that is empty"
             case _:
                 continue
         help = "remove the header, or add `verbatim: true` to send it as written"
         report.warning("nuclei-request-header", header.span, f"nuclei {habit}", help)
+
+
+def _warn_of_empty_body(request: ir.HttpRequest, is_filled: IsFilled, report: Report) -> None:
+    body = request.body
+    if request.method in _USUALLY_BODILESS or (body is not None and is_filled(body)):
+        return
+    if not fits_path_mode(request) or not (body is None or isinstance(body, ir.Constant)):
+        message = "when this request's body is empty, nuclei sends it in chunks, which some servers refuse"
+        help = "give it a body that cannot be empty, or remove `timeout:`, or add `verbatim: true`"
+        report.warning("nuclei-empty-body", (body or request).span, message, help)
 
 
 def _warn_of_decoding(step: ir.Step, report: Report) -> None:

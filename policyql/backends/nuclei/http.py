@@ -42,6 +42,8 @@ def fits_path_mode(request: ir.HttpRequest) -> bool:
     return (
         request.method in _PATH_METHODS
         and not request.verbatim
+        # Given by `path:`, the body of these two is sent in chunks.
+        and not (request.method in ("GET", "HEAD") and request.body is not None)
         and request.timeout in (None, DEFAULT_TIMEOUT)
     )
 
@@ -51,8 +53,12 @@ def lower_request(request: ir.HttpRequest, alternatives: Sequence[ir.Expression]
     headers = [(header.name, _trimmed(pieces_of(header.value, scope))) for header in request.headers]
     body = pieces_of(request.body, scope)
     if fits_path_mode(request):
-        targets = [paths.url(request.replace(path=path), scope) for path in alternatives]
-        block: Document = {"method": request.method, "path": [fields.write(target) for target in targets]}
+        urls = [paths.url(request.replace(path=path), scope) for path in alternatives]
+        targets = [path for _, path in urls]
+        block: Document = {
+            "method": request.method,
+            "path": [base + fields.write(path) for base, path in urls],
+        }
         block |= _beside(_distinct(headers), body)
     else:
         targets = [paths.request_target(request, scope)]
@@ -87,28 +93,40 @@ def _beside(headers: Headers, body: list[Piece]) -> Document:
 
 
 def _raw(request: ir.HttpRequest, line: list[Piece], headers: Headers, body: list[Piece]) -> Document:
-    """What nuclei's parser could take for a header or an annotation goes beside the raw text."""
-    if request.timeout not in (None, DEFAULT_TIMEOUT):
-        seconds, rest = divmod(request.timeout or 0, 1000)
-        line = [b"@timeout: %dms\r\n" % request.timeout if rest else b"@timeout: %ds\r\n" % seconds, *line]
+    """A header that nuclei's parser would change, or act on, goes beside the raw text."""
+    # nuclei removes one final CRLF from the body, unless it finds a multipart Content-Type.
+    spare = [b"\r\n"] if shape_of(body).may_hold(b"\n") else []
     inside: Headers = []
     outside: Headers = []
     for name, value in _with_host(_distinct(headers)):
         shape = shape_of(value)
-        (inside if shape.is_ascii and not shape.may_hold(shapes.CONTROLS) else outside).append((name, value))
-    if shape_of(body).may_hold(b"@\r\n"):
-        return {"raw": [fields.write(line + _head(inside))]} | _beside(outside, body)
-    return {"raw": [fields.write(line + _head(inside) + body)]} | _beside(outside, [])
+        plain = shape.is_ascii and not shape.may_hold(shapes.CONTROLS)
+        (inside if plain and not (spare and "Content-Type" in name) else outside).append((name, value))
+    text = _raw_text(line, inside, [*body, *spare])
+    if request.timeout is not None and request.timeout != DEFAULT_TIMEOUT:
+        seconds, rest = divmod(request.timeout, 1000)
+        text = (f"@timeout: {request.timeout}ms\n" if rest else f"@timeout: {seconds}s\n") + text
+    return {"raw": [text]} | _beside(outside, [])
 
 
 def _verbatim(line: list[Piece], headers: Headers, body: list[Piece], scope: Scope) -> Document:
     headers = _with_host([(name, _checked(value, scope)) for name, value in headers])
     if body and not {"content-length", "transfer-encoding"} & {name.lower() for name, _ in headers}:
         headers.append(("Content-Length", [_length(body)]))
-    if any(shape_of(part).may_hold(b"@") for part in (line, body)):
+    return {"raw": [_raw_text(line, headers, body)], "unsafe": True}
+
+
+def _raw_text(line: list[Piece], headers: Headers, body: list[Piece]) -> str:
+    if _may_name_host(body) or (_may_name_host(line) and shape_of(line[:-1]).may_hold(b"\n")):
         # nuclei obeys the first `@Host:` line anywhere in the text, so inserted text could pick the host.
         line = [b"@Host: ", Inserted("RootURL", _HOSTNAME.shape), b"\r\n", *line]
-    return {"raw": [fields.write(line + _head(headers) + body)], "unsafe": True}
+    return fields.write(line + _head(headers) + body)
+
+
+def _may_name_host(pieces: list[Piece]) -> bool:
+    if all(isinstance(piece, bytes) for piece in pieces):
+        return any(isinstance(piece, bytes) and b"@Host:" in piece for piece in pieces)
+    return shape_of(pieces).may_hold(b"@")
 
 
 def _checked(value: list[Piece], scope: Scope) -> list[Piece]:

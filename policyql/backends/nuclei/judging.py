@@ -49,9 +49,11 @@ def judge(leaf: Leaf, usage: Usage, outer: Scope, evidence: Mapping[str, str]) -
     run, extractors = leaf.run, outer.extractors
     own: dict[str, Binding] = {}
     scope = outer._replace(bindings=ChainMap(own, outer.bindings))  # type: ignore[arg-type]
-    condition = verdicts.verdict(run)
+    condition = verdicts.unless_reset(verdicts.verdict(run), run, outer.is_filled)
     awaits = verdicts.awaits_callback(*clause_expressions(run.step))
-    counts_hops = follows_redirects(run.step.request) and (awaits or verdicts.may_hold_on_redirect(run))
+    counts_hops = follows_redirects(run.step.request) and (
+        awaits or verdicts.may_hold_on_redirect(condition, outer.is_filled)
+    )
     is_last_response = f'{_HOP} == "x"'
     if awaits:
         # nuclei stops listening after any callback on which an internal extractor gives a value.

@@ -5,7 +5,16 @@ import re
 from policyql import ir
 from policyql.backends.nuclei import shapes
 from policyql.backends.nuclei.escaping import escape, escaped_by
-from policyql.backends.nuclei.fields import Inserted, Piece, as_one, merged, pieces_of, shape_of
+from policyql.backends.nuclei.fields import (
+    Inserted,
+    Piece,
+    as_one,
+    merged,
+    pieces_of,
+    placeholder,
+    shape_of,
+    write,
+)
 from policyql.backends.nuclei.literals import choice, substitution
 from policyql.backends.nuclei.scope import Scope
 from policyql.functions.paths import encode_path, encode_query, encode_request_target
@@ -18,17 +27,18 @@ _TRIMMED = substitution('Path + "/" + ' + choice(_SLASHED, '""', "File"), "/+$|^
 _WHOLE = "(" + _TRIMMED + " + " + choice(_SLASHED, '"/"', '""') + ")"
 
 
-def url(request: ir.HttpRequest, scope: Scope) -> list[Piece]:
-    """An entry of `path:`."""
+def url(request: ir.HttpRequest, scope: Scope) -> tuple[str, list[Piece]]:
+    """An entry of `path:`: the placeholder for the base, and what follows it."""
     path = _rooted(pieces_of(request.path, scope))
+    encoded = _encoded(path, scope)
     if request.root:
         base = "RootURL"
-    elif path and isinstance(path[0], bytes) and path[0].startswith(b"/"):
+    elif write(encoded).startswith("/"):
         # nuclei drops the base's final slash by itself, but only before a literal slash.
         base = "BaseURL"
     else:
         base = _base_before(path, "BaseURL", 'trim_suffix(BaseURL, "/")', scope)
-    return [Inserted(base, _BASE), *_encoded(path, scope)]
+    return placeholder(base), encoded
 
 
 def request_target(request: ir.HttpRequest, scope: Scope) -> list[Piece]:

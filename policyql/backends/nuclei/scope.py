@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 from policyql import ir
 from policyql.backends.nuclei.literals import call, choice
-from policyql.backends.nuclei.shapes import Shape, shape_of
+from policyql.backends.nuclei.shapes import ANYTHING, Shape, shape_of
 from policyql.backends.target import Document
 
 # Code that is needed twice is repeated up to this length, and computed once beyond it.
@@ -30,6 +30,9 @@ class Binding(NamedTuple):
 
     code: str
     shape: Shape
+
+
+_UNKNOWN = Binding("", ANYTHING)
 
 
 def variable_name(name: str) -> str:
@@ -106,6 +109,10 @@ class Scope(NamedTuple):
 
     def shape(self, expression: ir.Expression) -> Shape:
         return shape_of(expression, lambda name: self.bindings[name].shape)
+
+    def is_filled(self, text: ir.Expression) -> bool:
+        """Whether a string cannot be empty. Nothing is assumed of a name that is not bound yet."""
+        return not shape_of(text, lambda name: self.bindings.get(name, _UNKNOWN).shape).may_be_empty
 
     def share(self, code: str, kind: ir.Type = ir.Type.STRING) -> str:
         """Makes code safe to repeat: nested repeats would otherwise grow exponentially."""

@@ -8,6 +8,7 @@ from policyql.backends.nuclei.leaves import leaves_of, usage_of
 from policyql.backends.nuclei.lets import prepare
 from policyql.backends.nuclei.opening import open_template
 from policyql.backends.nuclei.refusals import refuse_unsupported
+from policyql.backends.nuclei.scope import Place
 from policyql.backends.nuclei.steps import lower_step
 from policyql.backends.target import Document
 from policyql.diagnostics import Report
@@ -20,7 +21,7 @@ def lower_rule(written: ir.Rule, report: Report) -> Document:
     open_template(prepared, draft)
     usage, calls = usage_of(rule), {}
     for leaf in leaves_of(rule.condition):
-        warn_of_habits(leaf.run, rule, draft.bindings, report)
+        warn_of_habits(leaf.run, rule.inputs, draft.scope(Place.REQUEST), report)
         calls[leaf.run.step.name] = lower_step(leaf, usage, draft)
     document: Document = {"id": rule.id, "info": lower_info(rule)}
     # Beside evidence, only a flow can keep a header named `error` from hiding the finding.

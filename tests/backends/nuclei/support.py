@@ -34,7 +34,9 @@ def template(items):
 
 def reply(body=b"", *headers, status=200, **more):
     fields = tuple((name, value.encode()) for name, _, value in (line.partition(": ") for line in headers))
-    return Answer(status, fields, body.encode() if isinstance(body, str) else body, **more)
+    data = body.encode() if isinstance(body, str) else body
+    # With a length, the answer is whole before a race in nuclei can close the connection under it.
+    return Answer(status, (*fields, ("Content-Length", b"%d" % len(data))), data, **more)
 
 
 def moved(location, *headers):

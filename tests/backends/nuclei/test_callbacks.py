@@ -26,16 +26,31 @@ CASES = {
     "in-band-and-callback": step("match status == 200 or called_back()", CALLS),
     "in-band-alone": step("match status == 200 or called_back()", reply()),
     "callback-alone": step("match status == 500 or called_back()", CALLS),
-    "captures": step('capture v = json(".v") capture w = extract(body, `v`) match called_back("http")', CALLS, after="report v, w"),
-    "redirect": step('redirects: true match called_back("http") and body == "end"', redirecting(reply("end"))),
-    "redirect-hop": step("redirects: true match called_back() and status == 302", redirecting(reply()), False),
-    "same-host-twice": step('header "X": callback_host match called_back() and body == callback_host', lambda message: reply(dict(message.headers)["X"], callbacks=BOTH)),
+    "captures": step(
+        'capture v = json(".v") capture w = extract(body, `v`) match called_back("http")',
+        CALLS,
+        after="report v, w",
+    ),
+    "redirect": step(
+        'redirects: true match called_back("http") and body == "end"', redirecting(reply("end"))
+    ),
+    "redirect-hop": step(
+        "redirects: true match called_back() and status == 302", redirecting(reply()), False
+    ),
+    "same-host-twice": step(
+        'header "X": callback_host match called_back() and body == callback_host',
+        lambda message: reply(dict(message.headers)["X"], callbacks=BOTH),
+    ),
     "earlier-step": Case(f'http a {{ {SEND} }} http b {{ {SEND} match called_back("http") }}', CALLS),
-    "earlier-step-silent": Case(f"http a {{ {SEND} }} http b {{ {SEND} match called_back() }}", reply(), False),
+    "earlier-step-silent": Case(
+        f"http a {{ {SEND} }} http b {{ {SEND} match called_back() }}", reply(), False
+    ),
     "encoded": Case('http page { POST "/" body: base64("x \\(callback_host)") match called_back() }', CALLS),
-    "tcp": Case('tcp t { send: "\\xff\\(callback_host)" match called_back("http") and body contains "v" }', CALLS),
+    "tcp": Case(
+        'tcp t { send: "\\xff\\(callback_host)" match called_back("http") and body contains "v" }', CALLS
+    ),
     "tcp-silent": Case("tcp t { send: callback_host match called_back() }", reply("v"), False),
-}  # fmt: skip
+}
 
 
 @pytest.fixture(scope="module")

@@ -5,7 +5,10 @@ import random
 from policyql.backends.nuclei.regexes import extracted_bytes, first_match
 from policyql.functions.patterns import PatternError, compile_pattern, extract, find
 
-ATOMS = r"a k ( ) ( ) (?: (?i) (?P<n> | * + ? {2} { } . \w \d \W \. \( [a-c] [^a] []a] [\w-] [(] [%-{] \x7b \Q( \E é ^ $"
+ATOMS = (
+    r"a k ( ) ( ) (?: (?i) (?P<n> | * + ? {2} { } . \w \d \W \. \( "
+    r"[a-c] [^a] []a] [\w-] [(] [%-{] \x7b \Q( \E é ^ $"
+)
 TEXT = ["a", "K", "\u212a", "(", "{", "}", "]", "%", "é", "1", ".", "-", "\n", "2"]
 
 

@@ -46,18 +46,22 @@ EITHER = """
     condition: (a or b) and c  report v"""
 LETS = "input v0 " + " ".join(f"let v{i + 1} = substr(md5(v{i} + v{i}), 1, 20)" for i in range(60))
 NESTED = "substr(" * 12 + "body" + ", 1, 50)" * 12
+TARGET = r"\(target_url) \(target_scheme) \(target_host) \(target_hostname) \(target_port)"
 MODES = ("GET", "PROPFIND")
 
 CASES = {
-    **over("literal-body", lambda m: sends(f'{m} "/" header "X": "{MARKERS}" body: "{MARKERS}\\n\\r{{"'), MODES),
+    **over(
+        "literal-body", lambda m: sends(f'{m} "/" header "X": "{MARKERS}" body: "{MARKERS}\\n\\r{{"'), MODES
+    ),
     **over("literal-query", lambda m: sends(f'{m} "/{{{{x}}}}?a={MARKERS}"'), MODES),
     "literal-verbatim": sends(f'POST "/%u002e/{{{{Host}}}}" verbatim: true body: "{MARKERS}\\r\\n\\xff"'),
     "imitated-placeholder": sends('POST "/" body: `{{hex_decode("01")}}` + "\\x01"'),
     "many-placeholders": sends('POST "/" body: "' + "\\(x)," * 300 + '"', 'input x = "v"'),
     "annotation-in-body": sends('PROPFIND "/" body: "a\\n@timeout: 1ms\\n@Host: 127.0.0.1:1\\n"'),
     "annotation-in-verbatim": passes_on("@Host: 127.0.0.1:1\r\n", 'POST "/x" verbatim: true body: value'),
+    "known-to-be-empty": sends('POST "/" body: "a\\(substr(target_host, 0, 0))"'),
     "body-ends-in-crlf": sends('PROPFIND "/" body: "a\\r\\n"'),
-    "get-with-body": sends('GET "/" body: "a"'),
+    "get-with-body": sends('GET "/" header "Content-Length": "1" body: "a"'),
     "repeated-headers": sends('GET "/" header "Accept": "c" header "accept": "b" header "ACCEPT": "a"'),
     "repeated-agents": sends('GET "/" header "user-agent": "z" header "User-Agent": "a"'),
     "connection-header": sends('GET "/" header "connection": "close"'),
@@ -69,38 +73,103 @@ CASES = {
         )
         for which, path in enumerate(("", "/", "?a=1", "/apple", "//a/../b"))
     },
-    **over("inserted-markers", lambda m: passes_on(MARKERS, f'{m} "/" header "X": value body: value + base64(value)'), MODES),
-    **over("inserted-path", lambda v: passes_on(v, 'GET "/x/\\(value)1"'), (EVERY_BYTE.replace(b"?", b""), "%4", "a b?c d#", "%2541%zz")),
-    **over("inserted-start", lambda v: passes_on(v, "GET value", base="/app/"), ("", "@127.0.0.1:1/", "?a=1", "/x", b"\xff")),
+    **over(
+        "inserted-markers",
+        lambda m: passes_on(MARKERS, f'{m} "/" header "X": value body: value + base64(value)'),
+        MODES,
+    ),
+    **over(
+        "inserted-path",
+        lambda v: passes_on(v, 'GET "/x/\\(value)1"'),
+        (EVERY_BYTE.replace(b"?", b""), "%4", "a b?c d#", "%2541%zz"),
+    ),
+    **over(
+        "inserted-start",
+        lambda v: passes_on(v, "GET value", base="/app/"),
+        ("", "@127.0.0.1:1/", "?a=1", "/x", b"\xff"),
+    ),
     "inserted-query": passes_on(EVERY_BYTE, 'GET "/?a=\\(url_encode(value))&b=1\\(value)"'),
-    **over("control-in-header", lambda line: passes_on("a\r\nX-Evil: 1", f'{line} header "X": value', False), ('GET "/"', 'PROPFIND "/"', 'GET "/" verbatim: true')),
-    **over("padded-header", lambda line: passes_on(" a\u00a0\t", f'{line} header "X": value'), ('GET "/"', 'PROPFIND "/"', 'GET "/" verbatim: true')),
+    **over(
+        "control-in-header",
+        lambda line: passes_on("a\r\nX-Evil: 1", f'{line} header "X": value', False),
+        ('GET "/"', 'PROPFIND "/"', 'GET "/" verbatim: true'),
+    ),
+    **over(
+        "padded-header",
+        lambda line: passes_on(" a\u00a0\t", f'{line} header "X": value'),
+        ('GET "/"', 'PROPFIND "/"', 'GET "/" verbatim: true'),
+    ),
     "input-with-markers": sends('POST "/" body: x + md5(x)', "input x", inputs=(("x", MARKERS.encode()),)),
     "input-missing": sends('GET "/" header "X": absent', "input absent", fires=False),
-    "input-defaults": sends('POST "/" body: a + constructor', 'input a = "\\xff" input constructor = "{{Host}}"'),
+    "input-defaults": sends(
+        'POST "/" body: a + constructor', 'input a = "\\xff" input constructor = "{{Host}}"'
+    ),
     "let-chain": sends('GET "/\\(v60)"', LETS, inputs=(("v0", b"{{x}}"),)),
     "nested-guards": shows(NESTED, "abcdefghijklmnopqrstuvwxyz"),
-    "nested-guards-sent": passes_on("abcdefghijklmnopqrstuvwxyz", f'POST "/" body: {NESTED.replace("body", "value")}'),
-    **over("target", lambda extra: Case(f'http page {{ GET "/x" {extra} capture seen = "\\(target_url) \\(target_scheme) \\(target_host) \\(target_hostname) \\(target_port)" }} report seen', YES, base="/app/"), ("", "verbatim: true", "wait: 1s")),
-    "tcp-target": Case('tcp t { send: "\\(target_url) \\(target_port)" match body == "yes" }', YES, base="/app"),
-    "tcp-markers": Case(f'input x = "{{{{Host}}}}" tcp t {{ send: "{MARKERS}" send: x send: "\\xff\\n" {IS_YES} }}', YES),
-    "tcp-after-http": Case(f'{TAKE} tcp t {{ send: value capture seen = body }} report seen', YES),
+    "nested-guards-sent": passes_on(
+        "abcdefghijklmnopqrstuvwxyz", f'POST "/" body: {NESTED.replace("body", "value")}'
+    ),
+    **over(
+        "target",
+        lambda extra: Case(
+            f'http page {{ GET "/x" {extra} capture seen = "{TARGET}" }} report seen',
+            YES,
+            base="/app/",
+        ),
+        ("", "verbatim: true", "wait: 1s"),
+    ),
+    "tcp-target": Case(
+        'tcp t { send: "\\(target_url) \\(target_port)" match body == "yes" }', YES, base="/app"
+    ),
+    "tcp-markers": Case(
+        f'input x = "{{{{Host}}}}" tcp t {{ send: "{MARKERS}" send: x send: "\\xff\\n" {IS_YES} }}', YES
+    ),
+    "tcp-after-http": Case(f"{TAKE} tcp t {{ send: value capture seen = body }} report seen", YES),
     "cache-first": holds('body startswith "a,b"', "a,b"),
     "cache-second": holds('body startswith "b"', "a,b,a", False),
     "cache-replace-first": shows('replace(body, "b,c", "d")', "b,c"),
     "cache-replace-second": shows('replace(body, "c", "d")', "b,c,b"),
     "date-literals": holds('body == "2024-01-02" and body != "3:04PM"', "2024-01-02"),
-    "markers-in-needles": holds(f'body contains "{MARKERS}" and body == "{MARKERS}" and body matches `{{{{randstr}}}}`', MARKERS),
+    "markers-in-needles": holds(
+        f'body contains "{MARKERS}" and body == "{MARKERS}" and body matches `{{{{randstr}}}}`', MARKERS
+    ),
     "marker-is-not-substituted": holds('body contains "{{body}}"', "plain", False),
-    **over("int", lambda v: shows("string(int(body)) + string(int(body) * 0)", v), ("-007", "-0", "1e3", "5\n", "9" * 16, "-" + "9" * 15)),
+    **over(
+        "int",
+        lambda v: shows("string(int(body)) + string(int(body) * 0)", v),
+        ("-007", "-0", "1e3", "5\n", "9" * 16, "-" + "9" * 15),
+    ),
     **over("version", lambda v: shows("version(body)", v), ("a1.2.b", "1." + "2" * 19, "none", "1.2.")),
     **over("favicon", lambda size: shows("favicon_hash(body)", b"x" * size), (0, 56, 57, 58, 114)),
-    **over("json", lambda v: shows('json(".a")', b'{"a": %b}' % v), (
-        b"1e21", b"1e-7", b"0.000001", b"12345678901234567890", b"-0", b"-0.0", b"1.50", b"100", b"1e999", b"false", b"null",
-        b'"\\ud800"', b'"\xff"', b'"\n"', b'{"b": [1.0, "<\\u007f\\b\\u2028"], "a": 1e100}', b"1} x", b"NaN", b'1, "a": 2')),
+    **over(
+        "json",
+        lambda v: shows('json(".a")', b'{"a": %b}' % v),
+        (
+            b"1e21",
+            b"1e-7",
+            b"0.000001",
+            b"12345678901234567890",
+            b"-0",
+            b"-0.0",
+            b"1.50",
+            b"100",
+            b"1e999",
+            b"false",
+            b"null",
+            b'"\\ud800"',
+            b'"\xff"',
+            b'"\n"',
+            b'{"b": [1.0, "<\\u007f\\b\\u2028"], "a": 1e100}',
+            b"1} x",
+            b"NaN",
+            b'1, "a": 2',
+        ),
+    ),
     "json-index-of-string": shows('json(".a[0]")', '{"a": "text"}'),
     "open-quote-in-pattern": shows("extract(body, `a\\Q.)`) + extract(body, `(?i)(B)|c`)", "a.) b"),
-    "header-values": shows('header_values("x-a")', reply("", "X-A: ", "X-B: 0", "x-a: 1", "X-A: 2", "X-Ab: 3")),
+    "header-values": shows(
+        'header_values("x-a")', reply("", "X-A: ", "X-B: 0", "x-a: 1", "X-A: 2", "X-Ab: 3")
+    ),
     "error-header": Case('http page { GET "/" }', reply("", "Error: 1")),
     "error-cookie": Case('http page for p in ["/a", "/b"] { GET p }', reply("", "Set-Cookie: error=1")),
     "error-header-with-evidence": shows("body", reply("a", "Error: 1")),
@@ -110,10 +179,24 @@ CASES = {
         'http status { GET "/" } http all { GET "/" match status == 200 and not has_header("X") }',
         reply("", "Code: 500", "Headers: x", "Error: 1"),
     ),
-    "redirect-hop-is-not-judged": Case(f'http page {{ {FOLLOW} match not body contains "end" }}', CHAIN, False),
-    "redirect-hop-with-evidence": Case(f"http page {{ {FOLLOW} capture code = status match code != 200 }} report code", CHAIN, False),
-    "redirect-limit": Case(f'http page {{ {FOLLOW} max_redirects: 1 capture to = header("Location") }} report to', CHAIN),
-    "redirect-keeps-last-capture": Case(f'http a {{ {FOLLOW} capture v? = body }} http b {{ POST "/c" body: v }} report v', CHAIN),
+    "redirect-hop-is-not-judged": Case(
+        f'http page {{ {FOLLOW} match not body contains "end" }}', CHAIN, False
+    ),
+    "redirect-hop-with-evidence": Case(
+        f"http page {{ {FOLLOW} capture code = status match code != 200 }} report code", CHAIN, False
+    ),
+    "redirect-limit": Case(
+        f'http page {{ {FOLLOW} max_redirects: 1 capture to = header("Location") }} report to', CHAIN
+    ),
+    "redirect-keeps-last-capture": Case(
+        f'http a {{ {FOLLOW} capture v? = body }} http b {{ POST "/c" body: v }} report v', CHAIN
+    ),
+    "redirect-hop-sees-old-capture": Case(
+        f"http page {{ {FOLLOW} capture v = body match status != 200 }}", CHAIN, False
+    ),
+    "verbatim-dropped": Case('http page { POST "/" verbatim: true }', None, False),
+    "multipart-keeps-its-end": sends('PROPFIND "/" header "Content-Type": "multipart/x" body: "a\\r\\n"'),
+    "escape-after-slash": passes_on("41", 'GET "/x%\\(value)"', base="/"),
     "negated-loop": Case(NEGATED_LOOP, {}),
     "negated-loop-dropped": Case(NEGATED_LOOP, {"/b": None}, False),
     "negated-loop-last-matches": Case(NEGATED_LOOP, {"/c": YES}, False),
@@ -122,7 +205,8 @@ CASES = {
         {"/a": reply("", "V: stale", status=500), "/b": YES},
     ),
     "loop-values": Case(
-        'input x = "i" http page for a, b, n in [["{{Host}}", "\\xff", 1], ["§", x, 20000000], ["%", target_host, 3]] '
+        'input x = "i" http page for a, b, n in '
+        '[["{{Host}}", "\\xff", 1], ["§", x, 20000000], ["%", target_host, 3]] '
         '{ POST "/\\(a)" body: "\\(b)\\(n)" match status == 200 and n == 3 }',
         YES,
     ),
@@ -135,11 +219,12 @@ CASES = {
     ),
     "timeout": Case('http page { GET "/" timeout: 200ms }', reply(delay=1000), False),
     "wait": Case('http a { GET "/" } http b { GET "/" wait: 1200ms }', YES),
-}  # fmt: skip
+}
 
 RANDOM = Case(
     'let n = random_int(9000000000, 9000000002) let s = random_string(6, "{") + random_string(12) '
-    'http a { POST "/" body: "\\(n) \\(s)" match body == "\\(n) \\(s)" } http b { POST "/" body: "\\(n) \\(s)" }',
+    'http a { POST "/" body: "\\(n) \\(s)" match body == "\\(n) \\(s)" } '
+    'http b { POST "/" body: "\\(n) \\(s)" }',
     lambda message: reply(message.body),
 )
 
