@@ -29,7 +29,7 @@ TARGET = Target(
     },
     limited={
         "method": "one of eleven common methods",
-        "request header": "a name cannot repeat",
+        "request header": "a name cannot repeat; no Transfer-Encoding, Trailer or false Content-Length",
         "redirects": "xray follows up to 5, to any host; another setting draws a warning",
         "verbatim": "only in a rule of one request, whose path needs no encoding",
         "wait": "whole seconds",

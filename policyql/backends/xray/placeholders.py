@@ -40,7 +40,7 @@ def template(pieces: Iterable[Cel], hint: str, span: Span, variables: Variables)
         if not isinstance(piece.constant, bytes):
             # A placeholder writes an int in decimal by itself.
             number = re.fullmatch(r"string\((\w+)\)", piece.text)
-            written.append(placeholder(Cel(number[1], "int") if number else piece, hint))
+            written.append(placeholder(Cel(number[1], "int") if number else piece, _name_for(piece, hint)))
         elif (text := as_text(piece.constant)) is None:
             chunks = (
                 piece.constant[at : at + _BINARY_CHUNK] for at in range(0, len(piece.constant), _BINARY_CHUNK)
@@ -51,6 +51,12 @@ def template(pieces: Iterable[Cel], hint: str, span: Span, variables: Variables)
                 text.replace("{{", placeholder(cel.string("{{"), "braces")) if "{{" in text else text
             )
     return "".join(written)
+
+
+def _name_for(value: Cel, field: str) -> str:
+    """Such as `token_in_path`."""
+    sources = cel.names_in(value.text) - {"request"}
+    return f"{sources.pop() if len(sources) == 1 else 'value'}_in_{field}"
 
 
 def _merged(pieces: Iterable[Cel]) -> list[Cel]:

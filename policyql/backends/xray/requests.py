@@ -12,7 +12,7 @@ from policyql.backends.xray.refusal import UnsupportedError, reporting
 from policyql.diagnostics import either, quoted
 from policyql.ir import build
 from policyql.ir.rule import DEFAULT_TIMEOUT
-from policyql.ir.walk import field_span
+from policyql.ir.walk import constant_text, field_span, parts_of
 
 SECOND = 1000
 METHODS = ("GET", "HEAD", "POST", "PUT", "PATCH", "DELETE", "OPTIONS", "CONNECT", "MOVE", "TRACE", "PROPFIND")
@@ -35,9 +35,7 @@ def _http_fields(request: ir.HttpRequest, scope: Scope) -> Document:
     with reporting(scope.context.report, request.path.span):
         fields["path"] = lower_path(request, scope)
     if request.headers:
-        fields["headers"] = {
-            each.name: _text(each.value, each.name.lower(), scope) for each in request.headers
-        }
+        fields["headers"] = {header.name: _header_value(header, scope) for header in request.headers}
     if request.body is not None and (body := _text(request.body, "body", scope)):
         fields["body"] = body
     fields["follow_redirects"] = (
@@ -46,6 +44,13 @@ def _http_fields(request: ir.HttpRequest, scope: Scope) -> Document:
     if fields["follow_redirects"]:
         habits.warn_of_redirects(request, scope.context.report)
     return fields
+
+
+def _header_value(header: ir.Header, scope: Scope) -> str:
+    value = _text(header.value, header.name.lower(), scope)
+    # Go leaves out a User-Agent that is empty, but only after that test does it trim a space away.
+    may_vanish = header.name.lower() == "user-agent" and not any(map(constant_text, parts_of(header.value)))
+    return value + " " * may_vanish
 
 
 def _text(value: ir.Expression, hint: str, scope: Scope) -> str:
@@ -93,3 +98,13 @@ def _unsupported_in_http(request: ir.HttpRequest, is_alone: bool) -> Iterator[Un
             message = f"xray cannot send the header {quoted(header.name)} twice"
             yield UnsupportedError(header.span, message, "join the values in one header")
         seen.add(header.name.lower())
+        if _reframes(header, request):
+            message = f"xray frames the body itself, and would not send this {quoted(header.name)}"
+            yield UnsupportedError(header.span, message, "remove the header")
+
+
+def _reframes(header: ir.Header, request: ir.HttpRequest) -> bool:
+    if header.name.lower() != "content-length":
+        return header.name.lower() in ("transfer-encoding", "trailer")
+    body = request.body or build.text(b"", header.span)
+    return header.value != build.call("string", [build.call("length", [body], header.span)], header.span)

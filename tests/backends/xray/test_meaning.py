@@ -196,6 +196,20 @@ def test_a_header_with_a_line_break_is_not_sent(verdicts):
     assert verdicts(items, b" a\xff\t", "a\r\nX-Other: b") == [True, False]
 
 
+@pytest.mark.parametrize(
+    ("lines", "sent"),
+    [
+        ('header "User-Agent": ""', ("User-Agent", b"")),
+        ('header "User-Agent": x', ("User-Agent", b"")),
+        ('header "Content-Length": "2" body: "é"', ("Content-Length", b"2")),
+    ],
+)
+def test_headers_that_go_treats_specially(xray, loopback, lines, sent):
+    endpoint = loopback.open().play(as_server(""))
+    xray.run([Job(compiled(f'input x = "" http a {{ POST "/" {lines} }}')[1], endpoint.url())])
+    assert sent in endpoint.received[0].headers
+
+
 def test_an_input_without_a_default_holds_everything_back(verdicts):
     items = 'input api_key http a { GET "/" header "X-Sent": api_key }'
     assert verdicts(items, "") + verdicts(items, "", api_key=b"k") == [False, True]

@@ -133,6 +133,8 @@ def doubling(count):
         (page('match json(".a") == "b"'), 'json(".a")'),
         (page('match md5(lower(body)) == "b"'), "lower(body)"),
         (page("capture a = extract(body, `(a*)*`) match a == body"), "`(a*)*`"),
+        (page('header "Content-Length": "2" body: "a"'), 'header "Content-Length"'),
+        (page('header "Transfer-Encoding": "chunked"'), 'header "Transfer-Encoding"'),
         (page("wait: 1500ms"), "wait: 1500ms"),
         (page('header "A": "1" header "a": "2"'), 'header "a": "2"'),
         (page(f'match body contains "{"a" * 100_001}"'), '"aaa'),
