@@ -25,6 +25,9 @@ class Draft:
         """Statements that compute values and sleep, through a javascript block, which sends nothing."""
         seconds, rest = divmod(wait, 1000)
         lines = [self.flow.helper("pause", str(rest)) + ";"] if rest else []
+        # Such a block copies every variable under its id, except those whose names start with a protocol.
+        # With any other id, each run would double their number.
+        name = f"javascript-{name}"
         block: Document = {"id": name, "code": "true"}
         if seconds:
             block["matchers"] = [{"type": "dsl", "dsl": [f"wait_for({seconds})"], "internal": True}]

@@ -101,7 +101,10 @@ def write(pieces: Sequence[Piece]) -> str:
 
 
 def placeholder(code: str) -> str:
-    return code.strip('"') if code == CALLBACK_MARKER else "{{" + code + "}}"
+    if code == CALLBACK_MARKER:
+        return code.strip('"')
+    number = re.fullmatch(r"to_string\((\w+)\)", code)
+    return "{{" + (number[1] if number else code) + "}}"
 
 
 def _split(text: bytes) -> list[Piece]:

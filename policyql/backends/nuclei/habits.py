@@ -1,18 +1,17 @@
 """Warns where a rule meets something that nuclei does and no template can undo."""
 
 import re
+from collections import ChainMap
 from collections.abc import Iterator
 
 from policyql import ir
 from policyql.backends.nuclei import literals, verdicts
 from policyql.backends.nuclei.http import fits_path_mode
-from policyql.backends.nuclei.loops import paths_of
+from policyql.backends.nuclei.queries import warn_of_query
 from policyql.backends.nuclei.scope import Binding, Scope
 from policyql.backends.nuclei.shapes import ANYTHING, one_of
 from policyql.backends.nuclei.verdicts import IsFilled
 from policyql.diagnostics import Report, quoted
-from policyql.functions.paths import encode_request_target
-from policyql.functions.patterns import valid_text
 from policyql.ir.walk import (
     calls_to,
     clause_expressions,
@@ -25,9 +24,20 @@ from policyql.ir.walk import (
 # Cyrillic and CJK: the scripts of the character sets that nuclei converts.
 _CONVERTED_SCRIPTS = "[\u0400-\u04ff\u3000-\u303f\u4e00-\u9fff\uff00-\uffef]"
 _USUALLY_BODILESS = ("GET", "HEAD", "DELETE", "OPTIONS", "PROPFIND", "SEARCH")
+_BODY_READERS = ("body", "title", "json")
+_FINDING_FIELDS = ("host", "type", "matched", "request")
 _CHARSETS = ("gbk", "cp1251")
 _GBK_TEXT = rb"(?:[\t\r\n -~]*[\xa1-\xf7][\xa1-\xfe]){2,}[\t\r\n -~]*"
 _VALID_HOST = rb"[A-Za-z0-9!$%&'()*+,\-.:;=\[\]_~]*"
+
+
+def warn_of_inputs(inputs: tuple[ir.Input, ...], report: Report) -> None:
+    for given in inputs:
+        if given.name in _FINDING_FIELDS:
+            message = f"on nuclei, an input named {quoted(given.name)} replaces that field of the finding"
+            report.warning(
+                "nuclei-finding-field", given.span, message, f"rename it, such as to `{given.name}_value`"
+            )
 
 
 def warn_of_habits(run: ir.Run, inputs: tuple[ir.Input, ...], scope: Scope, report: Report) -> None:
@@ -38,63 +48,19 @@ def warn_of_habits(run: ir.Run, inputs: tuple[ir.Input, ...], scope: Scope, repo
         for variable, values in zip(step.loop.variables, zip(*step.loop.rows, strict=True), strict=True):
             known[variable.name] = one_of([scope.shape(value) for value in values])
     assumed = {name: Binding("", shape) for name, shape in known.items()}
-    is_filled = scope._replace(bindings={**scope.bindings, **assumed}).is_filled
+    is_filled = scope._replace(bindings=ChainMap(assumed, scope.bindings)).is_filled
     if isinstance(request, ir.HttpRequest):
-        _warn_of_query(step, request, is_filled, report)
+        warn_of_query(step, request, is_filled, report)
         if not request.verbatim:
             _warn_of_request_headers(request, is_filled, report)
             _warn_of_empty_body(request, is_filled, report)
-        _warn_of_decoding(step, report)
+        clauses = clause_expressions(step)
+        _warn_of_compression(request, clauses, report)
+        _warn_of_charset(clauses, report)
     elif verdicts.may_hold(run, {"body": b"", "called_back": False}, is_filled):
         message = "nuclei takes a reset tcp connection for an empty answer, on which this step can hold"
         help = "require some text from the peer, in this step or in another that is joined by `and`"
         report.warning("nuclei-tcp-reset", step.span, message, help)
-
-
-def _warn_of_query(step: ir.Step, request: ir.HttpRequest, is_filled: IsFilled, report: Report) -> None:
-    for path in paths_of(step, request):
-        sample = _sample(path, is_filled)
-        # nuclei rebuilds a verbatim path only up to the first space.
-        sample = re.split(rb"\s", sample)[0] if request.verbatim else encode_request_target(sample)
-        start, fence, fragment = sample.partition(b"#")
-        _, mark, query = start.partition(b"?")
-        written = mark + query + (b"" if fragment else fence)
-        if (sent := _rebuilt(query, request.verbatim)) != written:
-            shown = quoted(sent) if sent else "nothing"
-            message = f"nuclei rebuilds the query, and sends {quoted(written)} as {shown}"
-            report.warning("nuclei-query", request.path.span, message, _query_help(query, request.verbatim))
-            return
-
-
-def _sample(path: ir.Expression, is_filled: IsFilled) -> bytes:
-    """The path with each inserted value empty if it may be, and otherwise a word unlike any other."""
-    return b"".join(
-        constant_text(part) or (b"VALUE%d" % position if is_filled(part) else b"")
-        for position, part in enumerate(parts_of(path))
-    )
-
-
-def _rebuilt(query: bytes, verbatim: bool) -> bytes:
-    """nuclei parses and prints a query several times, which comes to rest within these passes."""
-    for _ in range(3):
-        values: dict[bytes, list[bytes]] = {}
-        for pair in query.removesuffix(b"&").split(b"&") if query else ():
-            key, _, value = pair.partition(b"=")
-            values.setdefault(key, []).append(value)
-        pairs = (key + b"=" * bool(value) + value for key in values for value in values[key])
-        query = b"&".join(pairs).lstrip(b"&")
-    if verbatim and query:
-        query = b"&".join(pair if b"=" in pair else pair + b"=" for pair in query.split(b"&"))
-        query = re.sub(
-            rb"[\x00-\x1f\x7f-\xff]", lambda byte: b"%%%02x" % byte[0][0], valid_text(query).encode()
-        )
-    return b"?" + query if query else b""
-
-
-def _query_help(query: bytes, verbatim: bool) -> str:
-    if query and _rebuilt(query, not verbatim) == b"?" + query:
-        return f"if the server tells these apart, {'remove' if verbatim else 'add'} `verbatim: true`"
-    return 'if the server reads both alike, as most do, add `allow: ["nuclei-query"]`'
 
 
 def _warn_of_request_headers(request: ir.HttpRequest, is_filled: IsFilled, report: Report) -> None:
@@ -127,15 +93,25 @@ def _warn_of_empty_body(request: ir.HttpRequest, is_filled: IsFilled, report: Re
         report.warning("nuclei-empty-body", (body or request).span, message, help)
 
 
-def _warn_of_decoding(step: ir.Step, report: Report) -> None:
-    clauses = clause_expressions(step)
+def _warn_of_compression(request: ir.HttpRequest, clauses: list[ir.Expression], report: Report) -> None:
+    asking = [header for header in request.headers if header.name.lower() == "accept-encoding"]
+    if request.verbatim and calls_to(_BODY_READERS, *clauses):
+        for header in asking:
+            if b"gzip" in (constant_text(header.value) or b""):
+                message = "nuclei loses the body of a gzip response to a verbatim step"
+                report.warning("nuclei-decompression", header.span, message, "remove this header")
+    # Go hides the headers only when it asked for compression itself.
+    if request.verbatim or asking:
+        return
     for call in calls_to(("header", "header_values", "has_header"), *clauses):
         name = constant_text(call.arguments[0]) or b""
         if name.lower() in (b"content-encoding", b"content-length"):
             message = f"nuclei removes the header {quoted(name)} from a response that it decompresses"
             help = "test `body` or `length(body)`, or send your own `Accept-Encoding` header to keep it"
-            if not _sets_encoding(step.request):
-                report.warning("nuclei-decompression", call.span, message, help)
+            report.warning("nuclei-decompression", call.span, message, help)
+
+
+def _warn_of_charset(clauses: list[ir.Expression], report: Report) -> None:
     needles = list(_body_needles(clauses))
     texts = {constant_text(needle) or b"" for needle in needles}
     for needle in needles:
@@ -152,15 +128,8 @@ def _body_needles(clauses: list[ir.Expression]) -> Iterator[ir.Expression]:
         ):
             subject, *others = operands_of(node)
             needles = [other for other in others if not (constant_text(other) or b"").isascii()]
-            if needles and calls_to(("body", "title", "json"), subject):
+            if needles and calls_to(_BODY_READERS, subject):
                 yield from needles
-
-
-def _sets_encoding(request: ir.HttpRequest | ir.TcpRequest) -> bool:
-    """Go hides the two headers only when it asked for compression itself."""
-    return isinstance(request, ir.HttpRequest) and any(
-        h.name.lower() == "accept-encoding" for h in request.headers
-    )
 
 
 def _depends_on_charset(needle: bytes, others: set[bytes]) -> bool:

@@ -1,6 +1,5 @@
 """The half of a block that judges the answer: captures, matchers and evidence."""
 
-from collections import ChainMap
 from collections.abc import Mapping
 from typing import NamedTuple
 
@@ -48,7 +47,7 @@ def judge(leaf: Leaf, usage: Usage, outer: Scope, evidence: Mapping[str, str]) -
     """`evidence` has the code for the text of each capture that earlier steps may have set."""
     run, extractors = leaf.run, outer.extractors
     own: dict[str, Binding] = {}
-    scope = outer._replace(bindings=ChainMap(own, outer.bindings))  # type: ignore[arg-type]
+    scope = outer._replace(bindings=outer.bindings.new_child(own))
     condition = verdicts.unless_reset(verdicts.verdict(run), run, outer.is_filled)
     awaits = verdicts.awaits_callback(*clause_expressions(run.step))
     counts_hops = follows_redirects(run.step.request) and (
@@ -103,10 +102,10 @@ def _capture(
     leaf: Leaf, usage: Usage, scope: Scope, own: dict[str, Binding], condition: ir.Expression
 ) -> dict[str, Captured]:
     step, extractors = leaf.run.step, scope.extractors
-    needed = usage.read.union(usage.reported, (variable.name for variable in variables_in(condition)))
+    tested = {variable.name for variable in variables_in(condition)}
     captures = {}
     for capture in step.captures:
-        if capture.name not in needed:
+        if not (capture.name in usage.read or capture.name in tested or capture.name in usage.reported):
             continue
         kind, shape = capture.value.type, scope.shape(capture.value)
         variable = variable_name(capture.name)

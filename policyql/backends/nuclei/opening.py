@@ -40,7 +40,7 @@ def open_template(prepared: Prepared, draft: Draft) -> None:
             dsl.lower(let.value, prelude), let.value.type, variable_name(let.name)
         )
         draft.bindings[let.name] = Binding(code, prelude.shape(let.value))
-    flow.setup += draft.prelude("rule-lets", prelude.extractors)
+    flow.setup += draft.prelude("lets", prelude.extractors)
 
 
 def _read_input(given: ir.Input, draft: Draft) -> None:

@@ -78,16 +78,16 @@ def _encoded(path: list[Piece], scope: Scope) -> list[Piece]:
         return path
     result: list[Piece] = []
     for position, piece in enumerate(path):
-        rest = path[position + 1 :]
+        is_last = position == len(path) - 1
         if isinstance(piece, bytes) and b"?" in piece:
-            return [*result, encode_request_target(piece), *map(_in_query, rest)]
-        if isinstance(piece, bytes) and not (rest and re.search(rb"%[0-9A-Fa-f]?\Z", piece)):
+            return [*result, encode_request_target(piece), *map(_in_query, path[position + 1 :])]
+        if isinstance(piece, bytes) and (is_last or not re.search(rb"%[0-9A-Fa-f]?\Z", piece)):
             result.append(encode_path(piece))
         elif isinstance(piece, Inserted) and not piece.shape.stray_percent and not piece.shape.may_hold(b"?"):
             result.append(_in_path(piece))
         else:
             # Where the query starts, or whether a `%` is an escape, shows only in the joined text.
-            return result + _in_either(as_one([piece, *rest]), scope)
+            return result + _in_either(as_one(path[position:]), scope)
     return result
 
 

@@ -1,7 +1,6 @@
 """Where an expression is evaluated, the names that it sees, and the extractors that work for it."""
 
-from collections import Counter
-from collections.abc import Mapping
+from collections import ChainMap, Counter
 from enum import Enum, auto
 from typing import NamedTuple
 
@@ -103,7 +102,7 @@ class Extractors:
 
 class Scope(NamedTuple):
     place: Place
-    bindings: Mapping[str, Binding]
+    bindings: ChainMap[str, Binding]
     # For a request, those of the block that runs just before it.
     extractors: Extractors
 

@@ -107,9 +107,11 @@ def _of_call(call: ir.Call, arguments: list[Shape]) -> Shape:
         case "trim" | "substr":
             return made_of(subject.alphabet)
         case "replace":
-            return made_of(subject.alphabet | arguments[2].alphabet)
+            return made_of(
+                subject.alphabet | arguments[2].alphabet, subject.may_be_empty or arguments[2].may_be_empty
+            )
         case "crlf":
-            return made_of(subject.alphabet | {13} if subject.may_hold(b"\n") else subject.alphabet)
+            return made_of(subject.alphabet.union(b"\r" * subject.may_hold(b"\n")), subject.may_be_empty)
         case "extract":
             found = extracted_bytes(constant_text(call.arguments[1]) or b"")
             return made_of(subject.alphabet if found is None else subject.alphabet & found)

@@ -42,7 +42,7 @@ def lower_step(leaf: Leaf, usage: Usage, draft: Draft) -> str:
         request, paths, draft.scope(Place.REQUEST, loop)._replace(extractors=prelude.extractors)
     )
     before = [script.assign(variable, '""') for variable in cleared]
-    before += draft.prelude(f"{name}-before", prelude.extractors, request.wait)
+    before += draft.prelude(f"before-{name}", prelude.extractors, request.wait)
     if isinstance(request, ir.TcpRequest) and draft.blocks["javascript"]:
         sending["host"] = tcp.address_after_script(request)
     if CALLBACK in draft.bindings:

@@ -2,7 +2,7 @@
 
 from policyql import ir
 from policyql.backends.nuclei.draft import Draft
-from policyql.backends.nuclei.habits import warn_of_habits
+from policyql.backends.nuclei.habits import warn_of_habits, warn_of_inputs
 from policyql.backends.nuclei.info import lower_info
 from policyql.backends.nuclei.leaves import leaves_of, usage_of
 from policyql.backends.nuclei.lets import prepare
@@ -17,6 +17,7 @@ from policyql.diagnostics import Report
 def lower_rule(written: ir.Rule, report: Report) -> Document:
     prepared = prepare(written)
     refuse_unsupported(written, prepared, report)
+    warn_of_inputs(written.inputs, report)
     rule, draft = prepared.rule, Draft()
     open_template(prepared, draft)
     usage, calls = usage_of(rule), {}

@@ -73,7 +73,8 @@ def unless_reset(condition: ir.Expression, run: ir.Run, is_filled: IsFilled) -> 
 
 def may_hold_on_redirect(condition: ir.Expression, is_filled: IsFilled) -> bool:
     """nuclei also judges each redirect that it followed: with no body, but with the last one's extracts."""
-    return not all(
+    # A constant holds on the last response, where nuclei stops, or on none.
+    return not isinstance(condition, ir.Constant) and not all(
         is_false(assuming(condition, {"body": b"", "title": b"", "status": status}, is_filled))
         for status in _REDIRECT_STATUSES
     )

@@ -86,6 +86,17 @@ def page(lines, before=""):
         ("empty-body", page('POST "/" timeout: 20s'), page('POST "/"')),
         ("empty-body", page('PUT "/" body: x', 'input x = ""'), page('DELETE "/" body: x', 'input x = ""')),
         ("request-header", page('GET "/" header "User-Agent": ""'), page('GET "/" header "Accept": ""')),
+        ("finding-field", page('GET "/\\(type)"', "input type"), page('GET "/\\(kind)"', "input kind")),
+        (
+            "empty-body",
+            page('PUT "/" body: crlf(x)', 'input x = ""'),
+            page('PUT "/" body: crlf("a\\n" + x)', 'input x = ""'),
+        ),
+        (
+            "decompression",
+            page('GET "/" verbatim: true header "Accept-Encoding": "gzip" match body == "a"'),
+            page('GET "/" verbatim: true match has_header("Content-Length")'),
+        ),
         ("query", page('GET "/a#" verbatim: true'), page('GET "/a#b" verbatim: true')),
         (
             "tcp-reset",

@@ -60,6 +60,13 @@ CASES = {
     "annotation-in-body": sends('PROPFIND "/" body: "a\\n@timeout: 1ms\\n@Host: 127.0.0.1:1\\n"'),
     "annotation-in-verbatim": passes_on("@Host: 127.0.0.1:1\r\n", 'POST "/x" verbatim: true body: value'),
     "known-to-be-empty": sends('POST "/" body: "a\\(substr(target_host, 0, 0))"'),
+    "many-placeholders-raw": sends('PUT "/" timeout: 5s body: "' + "\\(x)," * 300 + '"', 'input x = "v"'),
+    "many-preludes": Case(
+        'input x = "abcdefghijklmnopqrstuvwxyz" '
+        + " ".join(f'http s{i} {{ POST "/" body: "." + {NESTED.replace("body", "x")} }}' for i in range(30)),
+        YES,
+    ),
+    "large-number": sends('GET "/\\(n)/\\(n * 2)"', "let n = random_int(3000000000000, 3000000000001)"),
     "body-ends-in-crlf": sends('PROPFIND "/" body: "a\\r\\n"'),
     "get-with-body": sends('GET "/" header "Content-Length": "1" body: "a"'),
     "repeated-headers": sends('GET "/" header "Accept": "c" header "accept": "b" header "ACCEPT": "a"'),
