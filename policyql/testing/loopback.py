@@ -22,8 +22,9 @@ Protocol: TypeAlias = Literal["http", "tcp", "any"]
 # Seconds of silence after which a tcp client is taken to have finished, and any client to have stalled.
 _QUIET = 0.5
 _STALLED = 4.0
-# nuclei may close a connection whose handshake ends before its own watchdog has been scheduled.
-_HANDSHAKE = 0.15
+# nuclei has two races that only a peer with no latency loses: it may close a connection right after a TLS
+# handshake, and may send no body after a 307 or 308. A pause stands in for the network at those points.
+_LATENCY = 0.2
 
 
 def protocol_for(rule: ir.Rule) -> Protocol:
@@ -152,7 +153,7 @@ class Loopback:
             return False
         with self._lock:
             context = server_context()
-        time.sleep(_HANDSHAKE)
+        time.sleep(_LATENCY)
         try:
             reader.connection.settimeout(_STALLED)
             reader.connection = context.wrap_socket(reader.connection, server_side=True)
@@ -172,7 +173,8 @@ class Loopback:
         for protocol in answer.callbacks:
             if endpoint.call_back:
                 endpoint.call_back(message, protocol)
-        self._closing.wait(answer.delay / 1000)
+        resends = isinstance(message, HttpMessage) and message.body and answer.status in (307, 308)
+        self._closing.wait(max(answer.delay / 1000, _LATENCY if resends else 0))
         _send_and_finish(reader, message, answer)
         if isinstance(message, TcpMessage):
             received[position] = message._replace(data=bytes(reader.data))

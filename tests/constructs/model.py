@@ -66,6 +66,8 @@ def tcp(data, tls=False):
 
 
 YES, NO = reply("yes"), reply("no")
+# The compiler cannot fold this, and yet it is always "v".
+VARIES = 'let text = random_string(1, "v")'
 IS_YES = 'match body == "yes"'
 
 

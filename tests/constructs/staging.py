@@ -6,11 +6,11 @@ from typing import NamedTuple
 from policyql.evaluator import Answer, HttpMessage, Scan, ScriptedServer, evaluate
 from policyql.pipeline import analyse
 from policyql.testing.loopback import HOST, Loopback
-from tests.constructs.cases import functions, operators, requests, sockets, steps
+from tests.constructs.cases import edges, functions, operators, requests, sockets, steps
 from tests.constructs.model import DEAD, OWN_TEST
 from tests.engines.scanners import SCANNERS, Observation, Trial, observation_of
 
-CASES = [case for module in (functions, operators, requests, sockets, steps) for case in module.CASES]
+CASES = [case for module in (edges, functions, operators, requests, sockets, steps) for case in module.CASES]
 
 
 class Ports(NamedTuple):

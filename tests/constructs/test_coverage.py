@@ -5,9 +5,11 @@ from typing import get_args
 import pytest
 
 from policyql import ir
+from policyql.diagnostics.catalog import entries
 from policyql.functions.operators import ARITHMETIC, COMPARISONS, SEARCHES
 from policyql.functions.table import BUILTINS
 from tests.constructs.staging import CASES, Ports, analysed
+from tests.engines.scanners import SCANNERS
 
 
 @pytest.fixture(scope="module")
@@ -27,6 +29,12 @@ def test_every_built_in_with_and_without_its_optional_arguments(nodes):
     for name, builtin in BUILTINS.items():
         parameters = builtin.parameters or ()
         assert {(name, len(parameters)), (name, sum(not each.optional for each in parameters))} <= used
+
+
+@pytest.mark.parametrize("target", SCANNERS)
+def test_every_refusal_and_habit_of_a_target(target):
+    shown = {codes[target] for case in CASES for codes in (case.refused, case.habit) if target in codes}
+    assert shown == {code for code, entry in entries().items() if entry.area == target}
 
 
 def test_every_operator(nodes):

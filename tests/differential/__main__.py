@@ -46,9 +46,12 @@ def _show_progress(tally):
 
 
 def _varied_first(faults):
-    """One of each kind before a second of any, and short rules before long ones."""
+    """One of each kind before a second of any, short rules before long ones, and one server for each."""
     seen, ranked = Counter(), []
-    for fault in sorted(faults, key=lambda fault: len(fault.specimen.source)):
+    for fault in sorted(
+        {fault.specimen.source: fault for fault in faults}.values(),
+        key=lambda fault: len(fault.specimen.source),
+    ):
         seen[fault.details[0]] += 1
         ranked.append((seen[fault.details[0]], fault))
     return [fault for _, fault in sorted(ranked, key=lambda entry: entry[0])]

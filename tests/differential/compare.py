@@ -3,7 +3,7 @@
 from itertools import combinations
 
 from policyql.evaluator import HttpMessage
-from policyql.evaluator.messages import header_values
+from policyql.evaluator.messages import first_header, header_values
 from tests.differential.habits import HABITS
 
 # The language leaves these to the scanner, unless the rule sets them.
@@ -62,6 +62,9 @@ def _request_difference(wanted, got):
     names = {name.lower() for name, _ in wanted.headers} | {
         name.lower() for name, _ in got.headers
     } - _SCANNERS_OWN
+    if first_header(wanted.headers, "Referer").startswith(wanted.origin.encode()):
+        # So is the spelling of the Referer that a redirect adds.
+        names.remove("referer")
     for name in sorted(names):
         if header_values(wanted.headers, name) != header_values(got.headers, name):
             return "request header", *((name, header_values(each.headers, name)) for each in (wanted, got))

@@ -25,6 +25,8 @@ def boolean(terms, depth):
         decide = all if operator == "and" else any
         text = f" {operator} ".join(operand.text for operand in operands)
         return Term(f"({text})", decide(operand.value for operand in operands))
+    if terms.plain:
+        return rng.choice([_search, _search, _number])(terms, 0)
     if depth and roll < 0.28:
         left, right = boolean(terms, 0), boolean(terms, 0)
         return Term(f"({left.text}) != ({right.text})", left.value != right.value)

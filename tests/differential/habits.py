@@ -8,9 +8,11 @@ from urllib.parse import unquote_to_bytes
 
 from policyql import ir
 from policyql.evaluator import Answer, HttpMessage, TcpMessage
+from policyql.evaluator.messages import without_headers
 from policyql.functions.patterns import valid_text
 from policyql.functions.table import BUILTINS
 from policyql.ir.rewrite import map_step, rewrite
+from policyql.ir.walk import constant_text
 
 
 def _same(value):
@@ -22,28 +24,29 @@ class Habit(NamedTuple):
 
     rule: Callable = _same
     server: Callable = _same
-    # Gives one form to all the requests that the habit makes alike.
-    request: Callable = _same
+    # Gives one form to all the HTTP requests that the habit makes alike.
+    http: Callable = _same
+
+    def request(self, message):
+        return self.http(message) if isinstance(message, HttpMessage) else message
 
 
-def _in_urls(change):
-    """A request's target comes back in the Referer of a redirect."""
+def _in_target(change):
+    return lambda message: message._replace(target=change(message.target))
 
-    def changed(message):
-        if not isinstance(message, HttpMessage):
-            return message
-        headers = tuple(
-            (name, change(value) if name == "Referer" else value) for name, value in message.headers
-        )
-        return message._replace(target=change(message.target), headers=headers)
 
-    return changed
+def _unframed_if_empty(message):
+    return (
+        message
+        if message.body
+        else message._replace(headers=without_headers(message.headers, "transfer-encoding"))
+    )
 
 
 def _query_as_parameters(target):
     path, _, query = target.partition(b"?")
     query = re.sub(rb"%[89A-Fa-f][0-9A-Fa-f]", lambda escape: unquote_to_bytes(escape[0]), query)
-    query, mark, fragment = query.partition(b"#")
+    query, mark, fragment = valid_text(query).encode().partition(b"#")
     values = {}
     for key, _, value in (pair.partition(b"=") for pair in query.split(b"&")):
         if key or value:
@@ -54,6 +57,10 @@ def _query_as_parameters(target):
 
 def _fully_decoded(target):
     return target if (decoded := unquote_to_bytes(target)) == target else _fully_decoded(decoded)
+
+
+def _slash_before_query(target):
+    return re.sub(rb"^([^?]*[^?/])\?", rb"\1/?", target)
 
 
 def _reset_as_empty(server):
@@ -77,6 +84,16 @@ def _following_with(**fields):
     return lambda rule: _each_step(rule, changed)
 
 
+def _with_slash_before_query(rule):
+    def changed(step):
+        path = getattr(step.request, "path", None)
+        if not (constant_text(path) or b"").startswith(b"?"):
+            return step
+        return step.replace(request=step.request.replace(path=path.replace(value=b"/" + path.value)))
+
+    return _each_step(rule, changed)
+
+
 def lossy_text_declared():
     """The language has no function for what xray's regexes do to invalid UTF-8."""
     lossy = BUILTINS["trim"]._replace(compute=lambda data: valid_text(data).encode())
@@ -96,13 +113,12 @@ def _with_lossy_regexes(rule):
 
 
 HABITS = {
-    "nuclei-query": Habit(request=_in_urls(_query_as_parameters)),
+    "nuclei-empty-body": Habit(http=_unframed_if_empty),
+    "nuclei-query": Habit(http=_in_target(_query_as_parameters)),
     "nuclei-tcp-reset": Habit(server=_reset_as_empty),
     "xray-invalid-utf8": Habit(rule=_with_lossy_regexes),
-    "xray-path-value": Habit(request=_in_urls(_fully_decoded)),
-    "xray-per-directory": Habit(
-        request=_in_urls(lambda target: re.sub(rb"^([^?]*[^?/])\?", rb"\1/?", target))
-    ),
+    "xray-path-value": Habit(http=_in_target(_fully_decoded)),
+    "xray-per-directory": Habit(rule=_with_slash_before_query, http=_in_target(_slash_before_query)),
     "xray-redirect-host": Habit(rule=_following_with(redirects="any")),
     "xray-redirect-limit": Habit(rule=_following_with(max_redirects=5)),
 }

@@ -54,7 +54,7 @@ def http_request(terms, mark, row):
         return Request(lines, method, hops=rng.random() < 0.05)
     lines.append(f"redirects: {terms.pick('true true same_host')}")
     if "max_redirects" not in terms.avoid and rng.random() < 0.3:
-        lines.append(f"max_redirects: {rng.randint(1, 3)}")
+        lines.append(f"max_redirects: {rng.choice([1, 2, 3, 5])}")
     return Request(lines, method, rng.choice([0, 1, 1, 2, 3]))
 
 

@@ -7,11 +7,14 @@ from policyql.evaluator import Answer
 from policyql.evaluator.responses import as_received
 from tests.differential import material, servers
 from tests.differential.conditions import boolean, condition
+from tests.differential.regexes import pattern_for
 from tests.differential.requests import http_request, tcp_request
-from tests.differential.terms import Term, Terms, constant
+from tests.differential.terms import Term, Terms, call, constant
 
 # Names that mean something to a scanner, to JavaScript or to CEL.
 _NAMES = "token error host path request response data raw duration template var version r0 id size type port"
+
+_UNKNOWABLE = ("body", "title", "json(", "header(", "extract(body")
 
 
 class Specimen(NamedTuple):
@@ -34,6 +37,9 @@ class _Writer:
         self.names = rng.sample(_NAMES.split(), 8) + [f"v{index}" for index in range(40)]
         self.lines, self.reportable, self.inputs = [], [], []
         self.answers, self.unmarked = {}, None
+        # Plain rules are the ones that become a scanner's own simple matchers.
+        self.plain = rng.random() < 0.2
+        self.under_not = False
         mixed = 0 if "mixed" in avoid else 0.3
         self.tcp_share = rng.choices([0, 1, mixed], [85, 11, 4])[0]
 
@@ -45,7 +51,9 @@ class _Writer:
         self.lines += [f"name: {_prose(rng)}", f"severity: {rng.choice(['info', 'high', 'unknown'])}"]
         if self.chance(0.2):
             self.lines.append(f"description: {_prose(rng)}")
-        formula, _ = self.tree(rng.choice([1, 1, 1, 2, 2, 3, 4]), self.chance(0.75), self.opening())
+        formula, _ = self.tree(
+            rng.choice([1, 1, 1, 2, 2, 3, 4]), self.chance(0.75), [] if self.plain else self.opening()
+        )
         self.lines.append(f"condition: {formula}")
         if reported := [name for name in dict.fromkeys(self.reportable) if self.chance(0.8)]:
             self.lines.append(f"report {', '.join(reported)}")
@@ -73,7 +81,7 @@ class _Writer:
     def define(self, keyword, term, suffix=""):
         name = self.names.pop(0)
         self.lines.append(f"{keyword} {name}{suffix} = {term.text}")
-        return Term(name, term.value, opaque=keyword != "let")
+        return Term(name, term.value, opaque=keyword == "input" or term.text.startswith(_UNKNOWABLE))
 
     def opening(self):
         """Inputs and lets. A random value has one possible result, so every engine must draw that."""
@@ -102,14 +110,20 @@ class _Writer:
         """A condition over `size` new steps, and the variables that are certain once it has held."""
         if size == 1:
             negated = self.chance(0.2, "not")
-            name, captures = self.step(wanted != negated, variables, reportable=not negated)
-            return (f"not {name}", variables) if negated else (name, variables + captures)
+            keeps = not (negated or self.under_not)
+            name, captures = self.step(wanted != negated, variables, reportable=keeps)
+            return "not " * negated + name, variables + captures * keeps
+        if not self.under_not and self.chance(0.1):
+            self.under_not = True
+            formula, _ = self.tree(size, not wanted, variables)
+            self.under_not = False
+            return f"not {formula}", variables
         left_size = self.rng.randrange(1, size)
         if self.chance(0.55):
             left, known = self.tree(left_size, wanted or self.chance(0.7), variables)
             right, known = self.tree(size - left_size, wanted, known)
             return f"({left} and {right})", known
-        if size == 2 and self.chance(0.4):
+        if size == 2 and not self.under_not and self.chance(0.4):
             return self.alternatives(wanted, variables)
         left, _ = self.tree(left_size, wanted and self.chance(0.3), variables)
         right, _ = self.tree(size - left_size, wanted, variables)
@@ -139,6 +153,7 @@ class _Writer:
         tries = [servers.varied(rng, answer) for _ in range(misses)]
         self.answers[index] = [each for last in [*tries, answer] for each in [*hops, last]]
         terms = Terms(rng, variables + row, self.avoid, as_received(answer, request.method), http)
+        terms.plain = self.plain
         captures = self.clauses(terms, matches, shared)
         self.lines.append("}")
         self.reportable += [capture.text for capture in captures] * reportable
@@ -171,7 +186,11 @@ class _Writer:
         clauses = truths + [None] * rng.choice([0, 0, 1, 1, 2])
         for truth in rng.sample(clauses, len(clauses)):
             if truth is not None:
-                self.lines.append(f"  match {condition(terms, truth, rng.choice([0, 1, 1, 2]))}")
+                depth = rng.choice([0, 1, 1, 2])
+                self.lines.append(f"  match {condition(terms, truth, depth)}")
+            elif self.plain:
+                pattern = constant(pattern_for(rng, terms.answer.body, group=True))
+                captures.append(self.capture(terms, call("extract", terms.read("body"), pattern)))
             elif self.chance(0.75):
                 captures.append(self.capture(terms, terms.string(rng.randint(0, 3))))
             else:

@@ -21,7 +21,7 @@ _ON_STRINGS = (
 class Term(NamedTuple):
     text: str
     value: bytes | int | bool
-    # An input or a capture, of which the checker knows nothing and so rejects no use.
+    # A variable of whose value the checker knows nothing, so that it rejects no use of it.
     opaque: bool = False
 
 
@@ -43,6 +43,8 @@ class Terms:
         self.avoid = avoid
         self.answer = answer
         self.http = http and answer is not None
+        # Tests then apply no function to what they read.
+        self.plain = False
 
     def pick(self, names):
         return self.rng.choice([name for name in names.split() if name not in self.avoid])

@@ -1,7 +1,6 @@
 import subprocess
 import sys
 from itertools import islice
-from pathlib import Path
 
 import pytest
 
@@ -17,6 +16,7 @@ from tests.differential.shrink import describe, shrunk
 from tests.differential.trials import compare
 from tests.engines.programs import engine
 from tests.engines.scanners import SCANNERS
+from tests.support import ROOT
 
 
 @pytest.mark.parametrize("target", SCANNERS)
@@ -105,5 +105,5 @@ def test_a_reproduction_is_cut_down(monkeypatch):
 def test_the_command_prints_its_figures():
     engine("xray-runner")
     command = [sys.executable, "-m", "tests.differential", "--pairs", "20", "--seed", "2", "--target", "xray"]
-    done = subprocess.run(command, cwd=Path(__file__).parents[2], capture_output=True, text=True, check=True)
+    done = subprocess.run(command, cwd=ROOT, capture_output=True, text=True, check=True)
     assert done.stdout.startswith("xray: 20 pairs compared")

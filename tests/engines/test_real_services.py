@@ -1,20 +1,17 @@
 """The main job, end to end: the command compiles a library rule, and the real nuclei scans real software."""
 
 import subprocess
-import sys
-from pathlib import Path
 
 import pytest
 
 from policyql.testing.nuclei_process import run_offline
 from tests.engines.programs import engine, nginx, redis, system_program
-
-ROOT = Path(__file__).parents[2]
+from tests.support import POLICYQL, ROOT
 
 
 def compiled(rule):
     command = [
-        Path(sys.executable).with_name("policyql"),
+        *POLICYQL,
         "compile",
         f"rules/{rule}.pql",
         "--target",

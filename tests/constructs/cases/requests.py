@@ -1,8 +1,6 @@
 """What goes on the wire."""
 
-from tests.constructs.model import IS_YES, NO, NOT_ON_XRAY, YES, Sent, moved, reply, request, rule
-
-VARIES = 'let text = random_string(1, "v")'
+from tests.constructs.model import IS_YES, NO, NOT_ON_XRAY, VARIES, YES, Sent, moved, reply, request, rule
 
 
 def follows(name, fields, fires, silent, sent, silent_sent=None, condition=IS_YES, **more):
