@@ -3,7 +3,8 @@
 import codecs
 import re
 from bisect import bisect_right
-from functools import cached_property
+from collections.abc import Callable
+from functools import cached_property, partial
 from typing import NamedTuple
 
 
@@ -18,6 +19,8 @@ class Span(NamedTuple):
 
 
 NOWHERE = Span(0, 0)
+# Takes a pair, and skips the Python-level constructor; the parser makes one for nearly every token.
+make_span: Callable[[tuple[int, int]], Span] = partial(tuple.__new__, Span)
 
 
 class Source:

@@ -5,7 +5,7 @@ import io
 import os
 import sys
 from importlib import import_module
-from typing import Any, NoReturn
+from typing import Any
 
 import click
 
@@ -83,11 +83,14 @@ def main() -> None:
     """
 
 
-def run() -> NoReturn:
+def run() -> None:
     # YAML and rules are UTF-8 with LF, whatever the locale.
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(encoding="utf-8", errors="backslashreplace", newline="\n")
     # Trees hold no cycles, and the default threshold makes the collector rescan them again and again.
     gc.set_threshold(100_000, 50, 50)
-    main(prog_name="policyql")
-    raise SystemExit(0)
+    try:
+        main(prog_name="policyql")
+    finally:
+        # Spares the collections at exit, which would only look through memory that is about to be returned.
+        gc.freeze()

@@ -1,6 +1,7 @@
 """Making changed copies of expressions and steps, with constants folded again."""
 
 from collections.abc import Callable, Mapping
+from operator import is_not
 
 from policyql.ir import build
 from policyql.ir.expressions import (
@@ -24,10 +25,10 @@ Change = Callable[[Expression], Expression]
 
 def rewrite(expression: Expression, change: Change) -> Expression:
     """Applies `change` to every node, operands first."""
-    old = operands_of(expression)
-    new = [rewrite(operand, change) for operand in old]
-    if any(before is not after for before, after in zip(old, new, strict=True)):
-        expression = _rebuild(expression, new)
+    if old := operands_of(expression):
+        new = [rewrite(operand, change) for operand in old]
+        if any(map(is_not, old, new)):
+            expression = _rebuild(expression, new)
     return change(expression)
 
 

@@ -1,6 +1,8 @@
 """Finding things in a typed rule."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Mapping
+from operator import attrgetter
+from typing import Any
 
 from policyql.ir.expressions import (
     Arithmetic,
@@ -18,42 +20,44 @@ from policyql.ir.expressions import (
 from policyql.ir.rule import HttpRequest, Info, Match, Rule, Step, TcpRequest
 from policyql.source import Span
 
+# A table, because these walks are the compiler's innermost loop and `match` tries each class in turn.
+_OPERANDS: Mapping[type, Callable[[Any], tuple[Expression, ...]]] = {
+    Call: attrgetter("arguments"),
+    Concat: attrgetter("parts"),
+    Arithmetic: attrgetter("left", "right"),
+    Compare: attrgetter("left", "right"),
+    Member: lambda member: (member.subject, *member.options),
+    Search: attrgetter("subject", "needle"),
+    Not: lambda negation: (negation.operand,),
+    Logic: attrgetter("operands"),
+}
+
 
 def operands_of(expression: Expression) -> tuple[Expression, ...]:
-    match expression:
-        case Constant() | Variable():
-            return ()
-        case Call():
-            return expression.arguments
-        case Search():
-            return (expression.subject, expression.needle)
-        case Compare() | Arithmetic():
-            return (expression.left, expression.right)
-        case Logic():
-            return expression.operands
-        case Concat():
-            return expression.parts
-        case Not():
-            return (expression.operand,)
-        case Member():
-            return (expression.subject, *expression.options)
+    operands = _OPERANDS.get(type(expression))
+    return operands(expression) if operands else ()
 
 
-def subexpressions(*roots: Expression) -> Iterator[Expression]:
+def subexpressions(*roots: Expression) -> list[Expression]:
     """The roots and all below them, parents first. Variables are not followed."""
-    pending = list(reversed(roots))
-    while pending:
-        expression = pending.pop()
-        yield expression
-        pending.extend(reversed(operands_of(expression)))
+    found: list[Expression] = []
+    _collect(roots, found)
+    return found
+
+
+def _collect(expressions: tuple[Expression, ...], found: list[Expression]) -> None:
+    for expression in expressions:
+        found.append(expression)
+        if type(expression) in _OPERANDS:
+            _collect(_OPERANDS[type(expression)](expression), found)
 
 
 def calls_to(functions: tuple[str, ...], *roots: Expression) -> list[Call]:
-    return [e for e in subexpressions(*roots) if isinstance(e, Call) and e.function in functions]
+    return [e for e in subexpressions(*roots) if type(e) is Call and e.function in functions]
 
 
 def variables_in(*roots: Expression) -> list[Variable]:
-    return [e for e in subexpressions(*roots) if isinstance(e, Variable)]
+    return [e for e in subexpressions(*roots) if type(e) is Variable]
 
 
 def parts_of(text: Expression) -> tuple[Expression, ...]:

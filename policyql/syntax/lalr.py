@@ -9,7 +9,7 @@ from collections.abc import Callable
 from functools import cache
 from typing import Any
 
-from policyql.source import Span
+from policyql.source import Span, make_span
 from policyql.syntax.tables import load_tables
 
 END = "$END"
@@ -33,7 +33,7 @@ class Token:
 
     @property
     def span(self) -> Span:
-        return Span(self.start, self.start + len(self.text))
+        return make_span((self.start, self.start + len(self.text)))
 
 
 class UnexpectedTokenError(Exception):
@@ -57,6 +57,7 @@ class Parser:
         self.tables = load_tables(grammar)
         self._scanner = re.compile(self.tables.scanner)
         self._ignored = frozenset(self.tables.ignored)
+        self._shortcuts: dict[tuple[int, str, str], int] = {}
 
     def tokenise(self, text: str, start: int = 0, end: int | None = None) -> tuple[list[Token], list[Token]]:
         """The tokens, ending with END, and those that the grammar ignores, apart from SPACE."""
@@ -82,7 +83,7 @@ class Parser:
         recover: Callable[[UnexpectedTokenError], int] | None = None,
     ) -> Any:
         """`recover` may cut the error's stacks back and return the index to go on from, or raise."""
-        actions, productions = self.tables.actions, self.tables.productions
+        actions, productions, shortcuts = self.tables.actions, self.tables.productions, self._shortcuts
         state, accepting = self.tables.starts[start]
         states: list[int] = [state]
         values: list[Any] = []
@@ -114,8 +115,21 @@ class Parser:
                     state = actions[states[-1]][symbol]
                     states.append(state)
                 else:
-                    state = states[-1] = actions[states[-2]][symbol]
+                    key = (states[-2], symbol, token.kind)
+                    state = states[-1] = shortcuts.get(key) or self._pass_up(*key)
         return values[-1]
+
+    def _pass_up(self, below: int, symbol: str, lookahead: str) -> int:
+        """The state after a whole run of `?rule` reductions: an operand climbs every level of precedence."""
+        actions = self.tables.actions
+        state = actions[below][symbol]
+        while (action := actions[state].get(lookahead, 0)) < 0:
+            outer = self.tables.productions[~action]
+            if outer.method or outer.symbol[0] == "_":
+                break
+            state = actions[below][outer.symbol]
+        self._shortcuts[below, symbol, lookahead] = state
+        return state
 
 
 def _splice(children: list[Any], positions: list[int]) -> list[Any]:

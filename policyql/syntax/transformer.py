@@ -6,7 +6,7 @@ from typing import Any, Literal, TypeVar
 from policyql import limits
 from policyql.diagnostics import Edit, Report, quoted
 from policyql.node import Node
-from policyql.source import Source, Span
+from policyql.source import Source, Span, make_span
 from policyql.syntax import literals, nodes
 from policyql.syntax.lalr import Token, TooDeepError, UnexpectedTokenError, parser_for
 
@@ -249,4 +249,4 @@ class _Block:
 
 
 def _span(children: Children) -> Span:
-    return Span(children[0].span[0], children[-1].span[1])
+    return make_span((children[0].span[0], children[-1].span[1]))

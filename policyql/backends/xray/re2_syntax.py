@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import re
+from functools import cache, lru_cache
 from typing import NamedTuple, TypeAlias
 
 from policyql.backends.xray import charsets
@@ -36,9 +37,12 @@ Item: TypeAlias = Chars | Anchor | Repeat | Group
 _COUNT = r"(0|[1-9][0-9]{0,8})"
 _REPEAT = rf"(?:([*+?])|\{{{_COUNT}(,{_COUNT}?)?\}})(\??)"
 _BOUNDS = {"*": (0, None), "+": (1, None), "?": (0, 1)}
+# Quicker than the cache inside `re`, and this runs many times for each character.
+_compiled = cache(re.compile)
 _CONTROLS = {"a": 7, "f": 12, "n": 10, "r": 13, "t": 9, "v": 11}
 
 
+@lru_cache(maxsize=256)
 def parse(pattern: str) -> Group:
     """Group 1 is wanted, or the whole pattern if it has no group."""
     reader = _Reader(pattern)
@@ -60,7 +64,9 @@ class _Reader:
         options: list[list[Item]] = [[]]
         while not self._take(r"\)|\Z"):
             items = options[-1]
-            if self._take(r"\|"):
+            if found := self._take(r"[^\\|()\[{*+?.^$]+"):
+                items += [Chars(_cased(charsets.of(character), flags)) for character in found[0]]
+            elif self._take(r"\|"):
                 options.append([])
             elif found := self._take(r"\(\?([imsU]*)-?([imsU]*)([:)])"):
                 changed = flags.union(found[1]).difference(found[2])
@@ -82,7 +88,7 @@ class _Reader:
         return tuple(map(tuple, options))
 
     def _take(self, syntax: str) -> re.Match[str] | None:
-        if found := re.compile(syntax).match(self._pattern, self._position):
+        if found := _compiled(syntax).match(self._pattern, self._position):
             self._position = found.end()
         return found
 
