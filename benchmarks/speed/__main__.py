@@ -62,9 +62,8 @@ def main(parts: tuple[str, ...], templates: Path | None, rounds: int) -> None:
 
 def _show(label: str, ours: float, other: float, goal: float) -> None:
     verdict = "met" if ours / other <= goal else "MISSED"
-    print(
-        f"{label:48} {ours * 1000:9.1f} ms / {other * 1000:8.1f} ms = {ours / other:6.3f}  goal {goal:g}: {verdict}"
-    )
+    times = f"{ours * 1000:9.1f} ms / {other * 1000:8.1f} ms"
+    print(f"{label:48} {times} = {ours / other:6.3f}  goal {goal:g}: {verdict}")
 
 
 def _compile(folder: Path, count: int, *options: str, target: str = "nuclei") -> Command:
