@@ -1,0 +1,1 @@
+"""Measures how well a model writes checks. Run as `python -m benchmarks.authoring`."""

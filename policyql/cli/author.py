@@ -1,0 +1,181 @@
+"""`policyql author`."""
+
+import json
+import sys
+from collections.abc import Callable, Sequence
+from itertools import count as counting
+from pathlib import Path
+from typing import Any
+
+import click
+
+from policyql.cli.console import say
+from policyql.cli.files import find_inputs, write_atomically
+from policyql.cli.model_options import ModelOptions, allow_option, model_options, target_option
+from policyql.cli.settings import chosen_targets, project_settings
+from policyql.diagnostics.render import count
+from policyql.limits import FILE_BYTES, MIB
+from policyql.llm.author import Author, Work
+from policyql.llm.batch import Task, read_tasks, write_all
+from policyql.llm.saving import DRAFT_SUFFIX, chosen_id, file_text
+from policyql.source import EncodingError, decode
+
+_INPUT = click.Path(dir_okay=False, allow_dash=True)
+
+
+@click.command()
+@click.argument("description", required=False)
+@click.option("--file", "-f", type=_INPUT, help="Read the description, such as an advisory, from a file.")
+@click.option("--batch", type=_INPUT, help='JSON Lines, each with a "description" and perhaps an "id".')
+@click.option(
+    "--output", "-o", type=click.Path(file_okay=False, path_type=Path), metavar="DIR",
+    help="Write ID.pql here, or ID.pql.draft if no rule was accepted.",
+)  # fmt: skip
+@target_option
+@allow_option
+@model_options
+def command(
+    description: str | None,
+    file: str | None,
+    batch: str | None,
+    output: Path | None,
+    named: tuple[str, ...],
+    allow: tuple[str, ...],
+    **options: Any,
+) -> None:
+    """Have a model write a rule, and repair it until it passes its tests, the lints and the decoys.
+
+    The rule goes to standard output, or with -o to a file. A batch prints one line of JSON for each task,
+    and resumes from its cache when run again. The status is 1 if a task ends with no accepted rule.
+    """
+    if [description, file, batch].count(None) != 2:
+        raise click.UsageError("Give one of DESCRIPTION, --file and --batch.")
+    tasks, faulty = _batch_tasks(batch) if batch is not None else ([_single_task(description, file)], False)
+    chosen = ModelOptions(**options)
+    targets = chosen_targets(named, project_settings())
+    author = Author(chosen.endpoint(cached=bool(batch)), chosen.as_model(), targets, allow, chosen.turns)
+    if output:
+        _require_writable(output)
+
+    def progress(index: int) -> Callable[[str], None]:
+        label = (
+            f"[{index + 1}/{len(tasks)} {tasks[index].id or f'line {tasks[index].line}'}] " if batch else ""
+        )
+        # One write, so that the lines of several threads stay apart.
+        return lambda line: click.echo(f"{label}{line}\n", err=True, nl=False)
+
+    say(f"asking {chosen.model} for {count(len(tasks), 'rule')}")
+    works = []
+    # In the order of the tasks, so that a second run gives each rule the same name.
+    shelf = _Shelf(author, output, {task.id.lower() for task in tasks if task.id})
+    for index, work in enumerate(
+        write_all(author, [t.description for t in tasks], chosen.concurrency, progress)
+    ):
+        works.append(work)
+        text, path = shelf.keep(tasks[index], work)
+        if work.reason and work.status != "stopped":
+            progress(index)(f"error: {work.reason}")
+        if path:
+            progress(index)(
+                f"wrote {path}" if work.status == "accepted" else f"kept the best draft as {path}"
+            )
+        if batch:
+            click.echo(json.dumps(_record(tasks[index], work, text, path)))
+        elif text and not path:
+            click.echo(text, nl=False, color=True)
+    _summarise(works, bool(batch))
+    sys.exit(int(faulty or any(work.status != "accepted" for work in works)))
+
+
+class _Shelf:
+    """Names the results and writes them. A rule that is already in the folder is never replaced."""
+
+    def __init__(self, author: Author, folder: Path | None, reserved: set[str]) -> None:
+        self._author = author
+        self._folder = folder
+        self._taken = reserved
+
+    def keep(self, task: Task, work: Work) -> tuple[str | None, Path | None]:
+        if work.text is None:
+            return None, None
+        wanted = task.id or chosen_id(work.text)
+        accepted = work.status == "accepted"
+        for number in counting(1):
+            name = wanted if number == 1 else f"{wanted}-{number}"
+            if name != task.id and name.lower() in self._taken:
+                continue
+            text = file_text(work, name, self._author.targets, self._author.allow)
+            path = self._folder and self._folder / f"{name}{'.pql' if accepted else DRAFT_SUFFIX}"
+            if not (path and path.exists()) or (path.is_file() and path.read_bytes() == text.encode()):
+                break
+        self._taken.add(name.lower())
+        if path:
+            try:
+                write_atomically(path, text.encode())
+            except OSError:
+                # It was paid for.
+                say(text)
+                raise
+        return text, path
+
+
+def _single_task(description: str | None, file: str | None) -> Task:
+    text = description if description not in (None, "-") else _read(file or "-")
+    if not text or not text.strip():
+        raise click.UsageError("The description is empty.")
+    return Task(text.encode(errors="replace").decode())
+
+
+def _batch_tasks(name: str) -> tuple[list[Task], bool]:
+    """A bad line is reported, and does not stop the others."""
+    tasks, faults = read_tasks(_read(name))
+    for line, fault in faults:
+        say(f"{name}:{line}: error: {fault}")
+    if not tasks:
+        raise click.UsageError(f"{name} holds no task.")
+    return tasks, bool(faults)
+
+
+def _read(name: str) -> str:
+    [file], _ = find_inputs([name])
+    data = file.read()
+    if len(data) > FILE_BYTES:
+        raise click.UsageError(f"{file.name} is larger than {FILE_BYTES // MIB} MiB.")
+    try:
+        return decode(data, file.name).text
+    except EncodingError as error:
+        raise click.UsageError(f"{file.name}: {error}; save it as UTF-8") from None
+
+
+def _require_writable(folder: Path) -> None:
+    """Before anything is paid for. Raises OSError."""
+    from tempfile import TemporaryFile
+
+    folder.mkdir(parents=True, exist_ok=True)
+    TemporaryFile(dir=folder).close()
+
+
+def _record(task: Task, work: Work, text: str | None, path: Path | None) -> dict[str, object]:
+    return {
+        "line": task.line,
+        "id": task.id,
+        "status": work.status,
+        "reason": work.reason,
+        "rule": text,
+        "output": path and str(path),
+        "turns": work.turns,
+        "input_tokens": work.input_tokens,
+        "output_tokens": work.output_tokens,
+    }
+
+
+def _summarise(works: Sequence[Work], batch: bool) -> None:
+    if stopped := [work for work in works if work.status == "stopped"]:
+        say(f"error: {stopped[0].reason}")
+        if batch:
+            say(f"{count(len(stopped), 'task')} unfinished; run the same command again to resume")
+    accepted = sum(work.status == "accepted" for work in works)
+    read, written = sum(work.input_tokens for work in works), sum(work.output_tokens for work in works)
+    cached = sum(work.cached_turns for work in works)
+    turns = count(sum(work.turns for work in works), "turn") + f" ({cached:,} from the cache)" * bool(cached)
+    say(f"{accepted:,} of {len(works):,} accepted; {turns}; {read:,} tokens in, {written:,} out")

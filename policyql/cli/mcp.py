@@ -1,0 +1,19 @@
+"""`policyql mcp`."""
+
+import click
+
+from policyql.cli.model_options import allow_option, target_option
+from policyql.cli.settings import chosen_targets, project_settings
+
+
+@click.command()
+@target_option
+@allow_option
+def command(named: tuple[str, ...], allow: tuple[str, ...]) -> None:
+    """Serve check, test, compile and the language guide to an MCP client, on standard input and output."""
+    targets = chosen_targets(named, project_settings())
+    try:
+        from policyql.llm.mcp_server import build_server
+    except ImportError as error:
+        raise click.UsageError(f"version 2 of `mcp` is needed ({error}); install `policyql[mcp]`") from None
+    build_server(targets, allow).run()

@@ -1,0 +1,125 @@
+"""The options that choose a model and a server, shared by `author`, `tool --probe` and the benchmark."""
+
+import json
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any, NamedTuple, TypeVar
+
+import click
+
+from policyql.cli.settings import complete_target
+from policyql.llm.author import TURNS
+from policyql.llm.cache import ReplyCache, default_folder
+from policyql.llm.definitions import GRAMMARS
+from policyql.llm.endpoint import Endpoint, SetupError
+from policyql.llm.protocols import PROTOCOLS, Model
+from policyql.llm.review import allowed_names
+
+Command = TypeVar("Command", bound=Callable[..., Any])
+_DEFAULT = Model()
+
+
+class ModelOptions(NamedTuple):
+    model: str
+    base_url: str | None
+    protocol: str
+    grammar: str
+    timeout: float
+    extra_body: dict[str, Any]
+    max_output_tokens: int = _DEFAULT.max_output_tokens
+    reasoning_effort: str | None = None
+    turns: int = TURNS
+    concurrency: int = 1
+    cache: Path | None = None
+    no_cache: bool = False
+
+    def as_model(self) -> Model:
+        return Model(
+            self.model,
+            self.protocol,
+            self.grammar,
+            self.max_output_tokens,
+            self.reasoning_effort,
+            self.extra_body,
+        )
+
+    def endpoint(self, cached: bool = False) -> Endpoint:
+        """`cached` is what applies when the user gave neither --cache nor --no-cache."""
+        cache = None
+        if (cached or self.cache) and not self.no_cache:
+            cache = ReplyCache(self.cache or default_folder(), _warn)
+        try:
+            return Endpoint(self.base_url, timeout=self.timeout, cache=cache, warn=_warn)
+        except SetupError as error:
+            raise click.UsageError(str(error)) from None
+
+
+def _warn(message: str) -> None:
+    click.echo(f"warning: {message}", err=True)
+
+
+def _json_object(context: click.Context, parameter: click.Parameter, text: str) -> dict[str, Any]:
+    try:
+        fields = json.loads(text)
+    except (ValueError, RecursionError):
+        fields = None
+    if not isinstance(fields, dict):
+        raise click.BadParameter("""write a JSON object, such as '{"temperature": 0}'""")
+    return fields
+
+
+def _known_names(
+    context: click.Context, parameter: click.Parameter, names: tuple[str, ...]
+) -> tuple[str, ...]:
+    try:
+        return tuple(sorted(allowed_names(names)))
+    except ValueError as error:
+        raise click.BadParameter(str(error)) from None
+
+
+def _stacked(*options: Callable[[Any], Any]) -> Callable[[Command], Command]:
+    def decorate(command: Command) -> Command:
+        for option in reversed(options):
+            command = option(command)
+        return command
+
+    return decorate
+
+
+# fmt: off
+target_option = click.option(
+    "--target", "-t", "named", multiple=True, metavar="NAME", shell_complete=complete_target,
+    help="A scanner that rules must compile for. May repeat.")
+allow_option = click.option(
+    "--allow", multiple=True, metavar="NAME", callback=_known_names,
+    help="Waive a lint or a decoy. May repeat.")
+
+server_options = _stacked(
+    click.option("--model", default=_DEFAULT.name, envvar="POLICYQL_MODEL", metavar="NAME", show_default=True,
+                 help="The model's name on the server."),
+    click.option("--base-url", metavar="URL",
+                 help="An OpenAI-compatible server. The default is OPENAI_BASE_URL, or else OpenAI."),
+    click.option("--protocol", type=click.Choice(PROTOCOLS), default=_DEFAULT.protocol, show_default=True,
+                 envvar="POLICYQL_PROTOCOL", help="How the model hands over its rule."),
+    click.option("--grammar", type=click.Choice(GRAMMARS), default=_DEFAULT.grammar, show_default=True,
+                 help="The constraint, where the protocol has one. `regex` admits one request only."),
+    click.option("--timeout", type=click.FloatRange(0, 86_400, min_open=True), default=600, show_default=True,
+                 metavar="SECONDS", help="How long to wait for one reply."),
+    click.option("--extra-body", default="{}", metavar="JSON", callback=_json_object,
+                 help="Further fields for each request."),
+)
+
+model_options = _stacked(
+    server_options,
+    click.option("--turns", type=click.IntRange(1), default=TURNS, show_default=True, metavar="N",
+                 help="The most replies to ask for, per task."),
+    click.option("--max-output-tokens", type=click.IntRange(16), default=_DEFAULT.max_output_tokens,
+                 show_default=True, metavar="N", help="The cap on one reply, reasoning included."),
+    click.option("--reasoning-effort", metavar="LEVEL", help="Passed on to the model, such as low or high."),
+    click.option("--concurrency", type=click.IntRange(1, 64), default=4, show_default=True, metavar="N",
+                 help="How many tasks run at once."),
+    click.option("--cache", type=click.Path(file_okay=False, path_type=Path), metavar="DIR",
+                 help="Keep and reuse replies here. A batch uses ~/.cache/policyql/replies by default."),
+    click.option("--no-cache", is_flag=True, help="Neither read nor keep replies."),
+)
+# fmt: on

@@ -1,0 +1,81 @@
+"""`policyql tool`."""
+
+import json
+import sys
+from typing import Any
+
+import click
+
+from policyql.cli.console import say
+from policyql.cli.model_options import ModelOptions, server_options, target_option
+from policyql.cli.settings import chosen_targets, project_settings
+from policyql.llm import definitions, grammars, protocols
+from policyql.llm.endpoint import GrammarError, RequestError
+from policyql.llm.guide import guide
+
+_FORMATS = ("responses", "chat", "function", "lark", "regex", "gbnf", "xml", "prompt")
+# The smallest cap that the Responses API takes.
+_PROBE_TOKENS = 16
+
+
+@click.command()
+@click.option(
+    "--format", "form", type=click.Choice(_FORMATS), default="responses", show_default=True,
+    help="A tool definition as JSON, a grammar, the system prompt for XML tags, or the language guide.",
+)  # fmt: skip
+@target_option
+@click.option(
+    "--probe", is_flag=True, help="Instead, make one tiny request to see if the grammar is accepted."
+)
+@server_options
+def command(form: str, named: tuple[str, ...], probe: bool, **options: Any) -> None:
+    """Print the tool through which a model submits a rule, or one of its parts.
+
+    Apart from --grammar, the options after --probe apply only to it.
+    """
+    chosen = ModelOptions(**options, max_output_tokens=_PROBE_TOKENS)
+    targets = chosen_targets(named, project_settings())
+    if form == "regex":
+        chosen = chosen._replace(grammar="regex")
+    if not probe:
+        click.echo(_part(form, targets, chosen.grammar).rstrip("\n"))
+    elif form in ("function", "xml", "prompt"):
+        raise click.UsageError(f"--format {form} has no grammar to probe.")
+    else:
+        protocol = {"chat": "chat", "gbnf": "llamacpp"}.get(form, chosen.protocol)
+        sys.exit(_probe(chosen._replace(protocol=protocol), targets))
+
+
+def _part(form: str, targets: tuple[str, ...], grammar: str) -> str:
+    match form:
+        case "responses" | "chat":
+            return json.dumps(definitions.custom_tool(targets, api=form, grammar=grammar), indent=2)
+        case "function":
+            return json.dumps(definitions.function_tool(), indent=2)
+        case "lark" | "regex":
+            return grammars.definition(form)
+        case "gbnf":
+            return grammars.gbnf("regex" if grammar == "regex" else "lark")
+        case "xml":
+            return definitions.xml_prompt(targets)
+    return guide(targets, single_request=grammar == "regex")
+
+
+def _probe(chosen: ModelOptions, targets: tuple[str, ...]) -> int:
+    model = chosen.as_model()
+    if not model.constrained:
+        raise click.UsageError("With this --protocol and --grammar there is no grammar to probe.")
+    request = protocols.request(model, targets, "Write any rule.", "Begin.", [])
+    try:
+        reply, _ = chosen.endpoint().ask(model.api, request)
+    except RequestError as error:
+        say(f"error: {error}")
+        if isinstance(error, GrammarError):
+            say("`--grammar regex` is smaller, and `--grammar none` leaves all checking to the repair loop")
+        return 1
+    if refusal := protocols.read(model, reply).refusal:
+        say(f"error: the request was refused, which says nothing about the grammar: {refusal}")
+        return 1
+    read, written = protocols.tokens_used(reply)
+    click.echo(f"{model.name} accepted the {model.grammar} grammar ({read:,} tokens in, {written:,} out)")
+    return 0

@@ -1,0 +1,124 @@
+"""The repair loop: a model writes a rule, and is told what is wrong until it is accepted or out of turns."""
+
+from collections.abc import Callable, Collection, Sequence
+from dataclasses import dataclass
+from typing import Literal
+
+from policyql.diagnostics.render import count
+from policyql.llm import protocols
+from policyql.llm.endpoint import Endpoint, EndpointError, GrammarError, Json, RequestError
+from policyql.llm.extraction import find_rule
+from policyql.llm.protocols import Exchange, Model, Submission
+from policyql.llm.review import Stage, Verdict, review
+
+TURNS = 5
+_CUT_OFF = "Your reply reached the output limit and was discarded. Send a shorter, complete one."
+_NOTHING = "Your reply held nothing to check. Send the whole answer in the form asked for."
+
+
+@dataclass
+class Work:
+    """Where one task stands."""
+
+    # "stopped" is a failure that every other task would meet too.
+    status: Literal["accepted", "gave_up", "refused", "failed", "stopped"] = "gave_up"
+    # Why it was not accepted.
+    reason: str = ""
+    # The accepted text or the best draft, and the verdict on it.
+    text: str | None = None
+    verdict: Verdict | None = None
+    turns: int = 0
+    cached_turns: int = 0
+    input_tokens: int = 0
+    output_tokens: int = 0
+
+    def consider(self, text: str, verdict: Verdict) -> None:
+        """Keeps the draft that got furthest, then the one with the fewest problems, then the latest."""
+        if self.verdict is None or _merit(verdict) >= _merit(self.verdict):
+            self.text, self.verdict = text, verdict
+
+
+def _merit(verdict: Verdict) -> tuple[Stage, int]:
+    return verdict.stage, -len(verdict.problems)
+
+
+@dataclass
+class Author:
+    """One model at one endpoint. Several threads may `write` at once."""
+
+    endpoint: Endpoint
+    model: Model
+    targets: Sequence[str] = ()
+    allow: Collection[str] = ()
+    turns: int = TURNS
+    # Whether to go on in free text when the server rejects the grammar. Every reply is parsed anyway.
+    fall_back: bool = True
+
+    def instructions(self, model: Model) -> str:
+        return protocols.instructions(model, self.targets)
+
+    def find(self, content: str) -> str | None:
+        return find_rule(content)
+
+    def judge(self, text: str) -> Verdict:
+        return review(text, self.targets, self.allow)
+
+    def write(self, task: str, progress: Callable[[str], None] = lambda line: None) -> Work:
+        work = Work()
+        try:
+            self._converse(task, work, progress)
+        except RequestError as error:
+            work.status = "stopped" if isinstance(error, EndpointError) else "failed"
+            work.reason = str(error)
+        return work
+
+    def _converse(self, task: str, work: Work, progress: Callable[[str], None]) -> None:
+        history: list[Exchange] = []
+        while work.turns < self.turns:
+            reply, cached = self._ask(task, history, progress)
+            read, written = protocols.tokens_used(reply)
+            work.turns += 1
+            work.cached_turns += cached
+            work.input_tokens += read
+            work.output_tokens += written
+            submission = protocols.read(self.model, reply, self.find)
+            if submission.refusal:
+                work.status, work.reason = "refused", f"the request was refused: {submission.refusal}"
+                return
+            outcome, feedback = self._weigh(submission, work)
+            cost = "from the cache" if cached else f"{read:,} tokens in, {written:,} out"
+            progress(f"turn {work.turns} of {self.turns} ({cost}): {outcome}")
+            if work.status == "accepted":
+                return
+            history.append(Exchange(submission, feedback))
+        work.reason = f"no rule was accepted in {count(work.turns, 'turn')}"
+        if cut := sum(exchange.submission.cut_off for exchange in history):
+            limit = f"{self.model.max_output_tokens:,} tokens"
+            work.reason += f"; {cut} cut off at {limit}, so a larger --max-output-tokens may help"
+
+    def _ask(self, task: str, history: list[Exchange], progress: Callable[[str], None]) -> tuple[Json, bool]:
+        model = self.model
+        request = protocols.request(model, self.targets, self.instructions(model), task, history)
+        try:
+            return self.endpoint.ask(model.api, request)
+        except GrammarError as error:
+            if not (model.constrained and self.fall_back):
+                raise
+            progress(f"{error}; going on without a grammar")
+            self.model = model._replace(grammar="none")
+            return self._ask(task, history, progress)
+
+    def _weigh(self, submission: Submission, work: Work) -> tuple[str, str]:
+        """A line for the operator, and the feedback for the model."""
+        # A cut-off text is never judged: half of a condition can be a valid, weaker one.
+        if submission.cut_off:
+            return "cut off at the output limit", _CUT_OFF
+        if submission.text is None:
+            return "the reply held no rule", _NOTHING
+        verdict = self.judge(submission.text)
+        work.consider(submission.text, verdict)
+        if verdict.ok:
+            work.status = "accepted"
+            return "accepted", ""
+        first, *others = verdict.problems
+        return first.partition("\n")[0] + f" (and {len(others)} more)" * bool(others), verdict.text

@@ -1,0 +1,76 @@
+"""Many tasks at once: reading them from JSON Lines, and running a bounded number at a time."""
+
+import json
+import re
+from collections.abc import Callable, Iterator, Sequence
+from multiprocessing.pool import ThreadPool
+from typing import NamedTuple
+
+from policyql.llm.author import Author, Work
+
+
+class Task(NamedTuple):
+    description: str
+    # The id that the rule and its file get. Without one, the model's choice stands.
+    id: str | None = None
+    line: int = 1
+
+
+def read_tasks(text: str) -> tuple[list[Task], list[tuple[int, str]]]:
+    """The tasks, and each bad line's number and fault."""
+    tasks: list[Task] = []
+    faults = []
+    lines_by_id: dict[str, int] = {}
+    for number, line in enumerate(text.split("\n"), 1):
+        if not line.strip():
+            continue
+        try:
+            task = _task(line, number)
+            # Some file systems ignore letter case.
+            if task.id and (first := lines_by_id.setdefault(task.id.lower(), number)) != number:
+                raise ValueError(f"the id `{task.id}` is already used on line {first}")
+            tasks.append(task)
+        except ValueError as error:
+            faults.append((number, str(error)))
+    return tasks, faults
+
+
+def _task(line: str, number: int) -> Task:
+    try:
+        fields = json.loads(line)
+    except (ValueError, RecursionError):
+        raise ValueError('the line is not JSON; write {"id": "…", "description": "…"}') from None
+    fields = fields if isinstance(fields, dict) else {"description": fields}
+    description, name = fields.get("description"), fields.get("id")
+    if not isinstance(description, str) or not description.strip():
+        raise ValueError('the task has no "description"')
+    name = str(name) if type(name) is int else name
+    if name is not None and not (isinstance(name, str) and _is_rule_id(name)):
+        raise ValueError("an id is up to 100 letters and digits, joined by single `-` or `_`")
+    return Task(description.encode(errors="replace").decode(), name, number)
+
+
+def _is_rule_id(name: str) -> bool:
+    return len(name) <= 100 and re.fullmatch(r"[A-Za-z0-9]+(?:[-_][A-Za-z0-9]+)*", name) is not None
+
+
+def write_all(
+    author: Author,
+    descriptions: Sequence[str],
+    concurrency: int,
+    progress: Callable[[int], Callable[[str], None]],
+) -> Iterator[Work]:
+    """Results come in the order given. After a failure that every task would meet, no further one starts."""
+    stopped: list[Work] = []
+
+    def write(index: int) -> Work:
+        if stopped:
+            return Work("stopped", stopped[0].reason)
+        work = author.write(descriptions[index], progress(index))
+        if work.status == "stopped":
+            stopped.append(work)
+        return work
+
+    # This pool's threads are daemons, so Ctrl-C does not wait for a reply that may take minutes.
+    with ThreadPool(max(1, min(concurrency, len(descriptions)))) as pool:
+        yield from pool.imap(write, range(len(descriptions)))

@@ -1,0 +1,58 @@
+"""The tool as each API and protocol presents it to a model."""
+
+from collections.abc import Sequence
+from typing import Any
+
+from policyql.llm import grammars
+from policyql.llm.extraction import TOOL_NAME
+from policyql.llm.guide import Targets, guide
+
+GRAMMARS = ("lark", "regex", "none")
+RESULT_TAG = "result"
+
+_TASK = "Write one PolicyQL rule for the check that the user describes."
+_REPAIR = "If problems come back, fix them all and send the whole rule again."
+CALL_THE_TOOL = f"{_TASK} Submit it by calling {TOOL_NAME}. {_REPAIR}"
+WRITE_THE_RULE = f"{_TASK} Answer with the rule and nothing else. {_REPAIR}"
+_SUMMARY = "Submits one PolicyQL rule. It is checked and tested, and the answer lists what to fix."
+
+
+def custom_tool(target: Targets = None, *, api: str = "responses", grammar: str = "lark") -> dict[str, Any]:
+    """The definition to put in `tools=[...]`. Pass each call's input to `handle_call`.
+
+    `target` leaves out what those scanners lack. `api` is "responses" or "chat". `grammar` is "lark",
+    "regex" for rules of one request, or "none" for free text.
+    """
+    if api not in ("responses", "chat"):
+        raise ValueError(f"unknown api `{api}`; choose from responses, chat")
+    if grammar not in GRAMMARS:
+        raise ValueError(f"unknown grammar `{grammar}`; choose from {', '.join(GRAMMARS)}")
+    text_format: dict[str, Any] = {"type": "text"}
+    if grammar != "none":
+        fields = {"syntax": grammar, "definition": grammars.definition(grammar)}
+        text_format = {"type": "grammar", **(fields if api == "responses" else {"grammar": fields})}
+    description = f"{_SUMMARY}\n\n{guide(target, single_request=grammar == 'regex')}"
+    tool = {"name": TOOL_NAME, "description": description, "format": text_format}
+    return {"type": "custom", **(tool if api == "responses" else {"custom": tool})}
+
+
+def function_tool() -> dict[str, Any]:
+    """For Chat Completions. Servers limit a function's description, so the guide goes in the prompt."""
+    rule = {"type": "string", "description": "The whole rule, from `rule` to its closing brace."}
+    parameters = {
+        "type": "object",
+        "properties": {"rule": rule},
+        "required": ["rule"],
+        "additionalProperties": False,
+    }
+    function = {"name": TOOL_NAME, "description": _SUMMARY, "parameters": parameters}
+    return {"type": "function", "function": function}
+
+
+def xml_prompt(targets: Sequence[str]) -> str:
+    """A system prompt for a model with no tool calling."""
+    return (
+        f"{guide(targets)}\n{_TASK} Submit it between these tags, as plain text with no XML escapes:\n\n"
+        f"<{TOOL_NAME}>\nTHE RULE\n</{TOOL_NAME}>\n\n"
+        f"The verdict comes back in a <{RESULT_TAG}> tag. {_REPAIR}\n"
+    )

@@ -1,0 +1,107 @@
+"""Finds the rule in what a model really sends: prose, fences, unclosed tags and broken JSON."""
+
+import html
+import json
+import re
+
+TOOL_NAME = "submit_rule"
+
+_START = re.compile(r"(?:\b|(?<=\\n))rule[ \t]+[^\s{}\"`]{1,200}\s{0,20}\{")
+# What can hide a brace, then the braces, then what shows that an unfinished rule has ended.
+_PIECE = re.compile(
+    r'"""(?:\\.|[^\\])*?"""|"(?:\\.|[^"\\\n])*"|(?P<stop>^[ \t]*```|</\w+>|\]\]>)|`[^`]*`|#[^\n]*|[{}]',
+    re.MULTILINE | re.DOTALL,
+)
+_JSON_ESCAPED = re.compile(r'[ \t]*\\+[nr]|[^"]*\\"')
+_JSON_ESCAPES = re.compile(r"""(?:\\(?:["\\/bfnrt]|u[0-9a-fA-F]{4}))+|\\'""")
+_FENCE = re.compile(r"^[ \t]*```[^\n`]*\n(.*?)(?:^[ \t]*```|\Z)", re.MULTILINE | re.DOTALL)
+_TAG = re.compile(rf"<{TOOL_NAME}(?:\s[^<>]*)?>(.*?)(?:</{TOOL_NAME}>|\Z)", re.DOTALL)
+_MOST_SEARCHED = 256 * 1024
+
+
+def find_rule(text: str) -> str | None:
+    """The rule that a reply submits. Failing that, whatever it put in the tag or a fence."""
+    text = without_thinking(text[:_MOST_SEARCHED])
+    tags = [tag for tag in _TAG.finditer(text) if _START.search(tag[1])]
+    rules = _rules(text[tags[-1].start(1) :] if tags else text)
+    if rules:
+        # Outside the tag, models show their drafts first.
+        return rules[0 if tags else -1].rstrip() + "\n"
+    wrapped = _TAG.search(text)
+    return fenced(text) or (wrapped and wrapped[1].strip()) or None
+
+
+def fenced(text: str) -> str | None:
+    """The content of the first Markdown fence, which need not be closed."""
+    fence = _FENCE.search(text)
+    return fence[1] if fence and fence[1].strip() else None
+
+
+def without_thinking(text: str) -> str:
+    """Drops the reasoning that some servers leave in the content, unless nothing follows it."""
+    thought, _, answer = text.partition("</think>")
+    # The opening tag may have been part of the prompt.
+    thinking = thought.lstrip().startswith("<think>") or thought.endswith("\n") or answer.startswith("\n")
+    return answer if thinking and answer.strip() else text
+
+
+def rule_in_arguments(arguments: object) -> str | None:
+    """The rule in a function call's arguments, under whatever name and however they are encoded."""
+    if isinstance(arguments, str):
+        try:
+            arguments = json.loads(arguments, strict=False)
+        except (ValueError, RecursionError):
+            return find_rule(str(arguments))
+    if isinstance(arguments, dict) and isinstance(named := arguments.get("rule"), str) and named.strip():
+        return rule_in_input(named)
+    return find_rule(arguments if isinstance(arguments, str) else json.dumps(arguments))
+
+
+def rule_in_input(text: str) -> str:
+    """A tool's input is meant to be the rule alone, so it is changed only when it is clearly wrapped."""
+    start = _START.search(text)
+    bare = text.lstrip().startswith(("rule ", "#")) and not (start and _JSON_ESCAPED.match(text, start.end()))
+    return text if bare else find_rule(text) or text
+
+
+def _rules(text: str) -> list[str]:
+    """The finished rules, or failing that the unfinished ones."""
+    if "&quot;" in text and '"' not in text:
+        text = html.unescape(text)
+    # Arguments may be JSON inside a JSON string.
+    for _ in range(2):
+        start = _START.search(text)
+        if start and _JSON_ESCAPED.match(text, start.end()):
+            text = _JSON_ESCAPES.sub(_unescaped, text[start.start() :])
+    finished: list[str] = []
+    unfinished: list[str] = []
+    position = 0
+    while start := _START.search(text, position):
+        position, closed = _end_of_rule(text, start.end())
+        (finished if closed else unfinished).append(text[start.start() : position])
+    return finished or unfinished
+
+
+def _unescaped(escapes: re.Match[str]) -> str:
+    return "'" if escapes[0] == "\\'" else str(json.loads(f'"{escapes[0]}"'))
+
+
+def _end_of_rule(text: str, position: int) -> tuple[int, bool]:
+    depth = 1
+    closed_at = None
+    for piece in _PIECE.finditer(text, position):
+        if piece["stop"]:
+            return closed_at or piece.start(), closed_at is not None
+        depth += {"{": 1, "}": -1}.get(piece[0], 0)
+        if piece[0] == "}" and depth <= 0:
+            # After one brace too many, the rest up to the unindented brace still belongs to the rule.
+            if text[piece.start() - 1] == "\n":
+                return piece.end(), True
+            closed_at = closed_at or piece.end()
+        elif (
+            closed_at
+            and piece[0] == "{"
+            and _START.search(text, max(closed_at, piece.end() - 300), piece.end())
+        ):
+            break
+    return closed_at or len(text), closed_at is not None

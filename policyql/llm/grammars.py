@@ -1,0 +1,87 @@
+"""The model's grammars from grammar/, in the notation that each kind of server reads."""
+
+import json
+import re
+from functools import cache
+
+from policyql.resources import read_resource
+
+_FILES = {"lark": "grammar/model.lark", "regex": "grammar/model-regex.lark"}
+# The files keep to names, "literals", /patterns/, parentheses, `|`, `?`, `*` and `+`.
+LARK_TOKEN = re.compile(r'\w+|"(?:\\.|[^"\\])*"|/(?:\\.|[^/\\])+/|\S')
+PATTERN_TOKEN = re.compile(r"\[(?:\\.|[^\]\\])+\]|\{[0-9,]+\}|\\.|.")
+_OPERATORS = "()|?*+"
+
+
+@cache
+def definition(syntax: str) -> str:
+    """What goes into a custom tool's format. It is billed as input, so it has no comments."""
+    if syntax == "regex":
+        return _expanded("start", _rules(syntax))
+    return "".join(f"{name}: {body}\n" for name, body in _rules(syntax).items())
+
+
+@cache
+def gbnf(syntax: str = "lark") -> str:
+    """The same language for llama.cpp, which has no lexer: each pattern is spelt out as a rule."""
+    return "".join(
+        f"{_gbnf_name(name)} ::= {' '.join(map(_gbnf_token, LARK_TOKEN.findall(body)))}\n"
+        for name, body in _rules(syntax).items()
+    )
+
+
+def _rules(syntax: str) -> dict[str, str]:
+    text = re.sub(r"(?m)^//.*\n", "", read_resource(_FILES[syntax]))
+    return dict(re.findall(r"(?m)^(\w+): (.+)$", re.sub(r"\n +\|", " |", text)))
+
+
+def _expanded(name: str, rules: dict[str, str]) -> str:
+    tokens = LARK_TOKEN.findall(rules[name])
+    pattern = ""
+    for token, following in zip(tokens, [*tokens[1:], ""], strict=True):
+        if token in _OPERATORS:
+            pattern += token
+            continue
+        if token[0] == '"':
+            part = re.sub(r"[][(){}.*+?|^$\\]", r"\\\g<0>", json.loads(token)).replace("\n", r"\n")
+        else:
+            part = token[1:-1] if token[0] == "/" else _expanded(token, rules)
+        pattern += f"({part})" if following in ("?", "*", "+") or _has_alternatives(part) else part
+    return pattern
+
+
+def _has_alternatives(pattern: str) -> bool:
+    depth = 0
+    for token in PATTERN_TOKEN.findall(pattern):
+        depth += (token == "(") - (token == ")")
+        if token == "|" and depth == 0:
+            return True
+    return False
+
+
+def _gbnf_name(name: str) -> str:
+    # GBNF names have no underscores, and the prefix keeps a terminal apart from a rule of the same name.
+    return "root" if name == "start" else ("t-" * name.isupper() + name.lower()).replace("_", "-")
+
+
+def _gbnf_token(token: str) -> str:
+    if token[0] == "/":
+        return f"({_gbnf_pattern(token[1:-1])})"
+    return token if token in _OPERATORS or token[0] == '"' else _gbnf_name(token)
+
+
+def _gbnf_pattern(pattern: str) -> str:
+    tokens = PATTERN_TOKEN.findall(pattern)
+    parts = []
+    literal = ""
+    for token, following in zip(tokens, [*tokens[1:], "|"], strict=True):
+        if token in _OPERATORS or token[0] in "[{":
+            parts += [json.dumps(literal), token] if literal else [token]
+            literal = ""
+            continue
+        # A repeat applies to one character, so that one stands alone.
+        if literal and following[0] in "?*+{":
+            parts.append(json.dumps(literal))
+            literal = ""
+        literal += {r"\n": "\n", r"\r": "\r"}.get(token, token[-1])
+    return " ".join([*parts, json.dumps(literal)] if literal else parts)

@@ -1,0 +1,61 @@
+"""MetaGPT 0.8: `register_tools` for a DataInterpreter, and the `WriteRule` Action for a Role.
+
+Importing this imports MetaGPT's actions, which need its config2.yaml.
+"""
+
+from typing import Any
+
+from metagpt.actions import Action
+from metagpt.tools.tool_registry import TOOL_REGISTRY, register_tool
+from pydantic import Field
+
+from policyql.llm import tools
+from policyql.llm.author import TURNS, Work
+from policyql.llm.definitions import WRITE_THE_RULE
+from policyql.llm.extraction import find_rule
+from policyql.llm.guide import guide
+from policyql.llm.review import review
+from policyql.llm.saving import chosen_id, file_text
+
+__all__ = ["WriteRule", "register_tools"]
+
+_TAGS = ["policyql", "security"]
+_NAMES = ("check_rule", "RuleCompiler")
+
+
+def register_tools() -> list[str]:
+    """Registers `check_rule` and `RuleCompiler`, and returns the value for `DataInterpreter(tools=...)`."""
+    register_tool(tags=_TAGS)(tools.check_rule)
+    register_tool(tags=_TAGS, include_functions=["__init__", "guide", "compile"])(tools.RuleCompiler)
+    for name in _NAMES:
+        # The model is told to import from this. MetaGPT gives the file's path, cut at any "metagpt" in it.
+        tool = TOOL_REGISTRY.get_tool(name)
+        tool.path = tool.schemas["tool_path"] = "policyql/llm/tools.py"
+    # Not the tag: MetaGPT would take it for a folder, if one has that name.
+    return list(_NAMES)
+
+
+class WriteRule(Action):  # type: ignore[misc]
+    """Writes a rule for the latest message, and repairs it until it is accepted.
+
+    Returns the rule, or after `turns` replies the best one under a `# DRAFT` comment.
+    """
+
+    name: str = "WriteRule"
+    target: str = "nuclei"
+    allow: tuple[str, ...] = ()
+    turns: int = Field(default=TURNS, ge=1)
+
+    async def run(self, messages: str | list[Any]) -> str:
+        task = prompt = messages if isinstance(messages, str) else messages[-1].content
+        work = Work(reason="no reply was accepted")
+        for _ in range(self.turns):
+            reply = await self._aask(prompt, [f"{guide(self.target)}\n{WRITE_THE_RULE}"])
+            text = find_rule(reply) or reply
+            verdict = review(text, self.target, self.allow)
+            work.consider(text, verdict)
+            if verdict.ok:
+                work.status = "accepted"
+                break
+            prompt = f"{task}\n\nYour last rule:\n{text}\n{verdict.text}"
+        return file_text(work, chosen_id(work.text or ""), [self.target], self.allow)

@@ -1,0 +1,35 @@
+"""Checking and compiling for agent frameworks. The text is as untrusted as in `handle_call`."""
+
+from collections.abc import Collection
+from typing import NamedTuple
+
+from policyql.diagnostics import Diagnostic, has_errors
+from policyql.llm import feedback
+from policyql.llm.guide import Targets, target_list
+from policyql.llm.review import UnfitError, allowed_names, analyse_untrusted, bounded
+
+
+class Checked(NamedTuple):
+    # Whether there is no error. Warnings are in `text` and `diagnostics`.
+    ok: bool
+    text: str
+    diagnostics: list[Diagnostic]
+    # Empty unless there is a target and no error.
+    yaml: str = ""
+
+
+def check(source: str, target: Targets = None, allow: Collection[str] = ()) -> Checked:
+    """Errors and lints, and with a target its YAML. Tests are not run."""
+    targets, allowed = target_list(target), allowed_names(allow)
+    try:
+        with bounded():
+            analysis = analyse_untrusted(source, targets, allowed)
+    except UnfitError as error:
+        return Checked(False, str(error), [])
+    diagnostics = analysis.diagnostics
+    ok = bool(analysis.rules) and not has_errors(diagnostics)
+    # Errors come first, since only the first few are worded.
+    ordered = sorted(diagnostics, key=lambda found: ("error", "warning", "note").index(found.severity))
+    text = feedback.listed([feedback.diagnostic(found) for found in ordered])
+    yaml = "---\n".join(output.text for output in analysis.outputs) if ok else ""
+    return Checked(ok, text or ("No problems." if ok else feedback.NO_RULE), diagnostics, yaml)
