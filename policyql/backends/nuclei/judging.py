@@ -13,11 +13,13 @@ from policyql.backends.nuclei.regexes import first_match
 from policyql.backends.nuclei.scope import Binding, Scope, from_text, to_text, variable_name
 from policyql.backends.target import Document
 from policyql.ir import build
-from policyql.ir.walk import clause_expressions, constant_text, variables_in
+from policyql.ir.walk import constant_text, variables_in
+from policyql.source import NOWHERE
 
 # Grows by a letter each time that the block's operators run. nuclei starts with the last response.
 _HOP = "HOP"
-_FIRST_RUN = f'{PROTOCOL} == ""'
+_ON_LAST_RESPONSE = f'{_HOP} == "x"'
+_BEFORE_CALLBACKS = f'{PROTOCOL} == ""'
 
 
 class Captured(NamedTuple):
@@ -46,47 +48,36 @@ def is_passed_on(name: str, shape: shapes.Shape, leaf: Leaf, usage: Usage) -> bo
 def judge(leaf: Leaf, usage: Usage, outer: Scope, evidence: Mapping[str, str]) -> Judgement:
     """`evidence` has the code for the text of each capture that earlier steps may have set."""
     run, extractors = leaf.run, outer.extractors
-    own: dict[str, Binding] = {}
-    scope = outer._replace(bindings=outer.bindings.new_child(own))
-    condition = verdicts.unless_reset(verdicts.verdict(run), run, outer.is_filled)
-    awaits = verdicts.awaits_callback(*clause_expressions(run.step))
+    scope = outer._replace(bindings=outer.bindings.new_child())
+    condition = verdicts.unless_reset(verdicts.verdict(run), run, scope.is_filled)
+    awaits = verdicts.awaits_callback(condition)
     counts_hops = follows_redirects(run.step.request) and (
-        awaits or verdicts.may_hold_on_redirect(condition, outer.is_filled)
+        awaits or verdicts.may_hold_on_redirect(condition, scope.is_filled)
     )
-    is_last_response = f'{_HOP} == "x"'
     if awaits:
         # nuclei stops listening after any callback on which an internal extractor gives a value.
-        extractors.guard = _FIRST_RUN
+        extractors.guard = _BEFORE_CALLBACKS
     if counts_hops:
         extractors.compute(_HOP, f'{_HOP} + "x"')
         extractors.cleared.append(_HOP)
         if awaits:
-            extractors.guard += f" && {is_last_response}"
-    captures = _capture(leaf, usage, scope, own, condition)
+            extractors.guard += f" && {_ON_LAST_RESPONSE}"
+    captures = _capture(leaf, usage, scope, condition)
 
-    def named(code: str) -> ir.Expression:
-        own[code] = Binding(code, shapes.ANYTHING)
-        return ir.Variable(code, "let", ir.Type.BOOL, run.span)
-
-    def remembered(term: ir.Expression) -> ir.Expression:
-        """A callback is judged with the first response of a chain, so the last one's results are kept."""
-        if isinstance(term, ir.Logic) and verdicts.awaits_callback(term):
-            return term.replace(operands=tuple(map(remembered, term.operands)))
-        if verdicts.awaits_callback(term) or isinstance(term, ir.Constant):
-            return term
-        return named(extractors.store(dsl.lower(term, scope), ir.Type.BOOL))
-
+    is_visible = leaf.decides
     if awaits:
-        condition = remembered(condition) if counts_hops else condition
+        condition = _remembered(condition, scope) if counts_hops else condition
         in_band = verdicts.assuming(condition, {"called_back": False})
-        if not verdicts.is_false(in_band):
+        # A callback reports even internal matchers. Visible ones would report an early callback twice.
+        is_visible = not verdicts.is_false(in_band)
+        if is_visible:
             # What fired on the response must not fire again on a callback.
-            once = build.logic("or", [named(f"({_FIRST_RUN})"), build.negation(in_band, run.span)], run.span)
-            condition = build.logic("and", [condition, once], run.span)
+            once = [_opaque(f"({_BEFORE_CALLBACKS})", scope), build.negation(in_band, run.span)]
+            condition = build.logic("and", [condition, build.logic("or", once, run.span)], run.span)
     elif counts_hops:
-        condition = build.logic("and", [named(f"({is_last_response})"), condition], run.span)
+        condition = build.logic("and", [_opaque(f"({_ON_LAST_RESPONSE})", scope), condition], run.span)
 
-    operators = lower_condition(condition, scope, internal=not leaf.decides)
+    operators = lower_condition(condition, scope, internal=not is_visible)
     shown = _evidence(leaf, usage, captures, evidence) if leaf.decides else []
     if shown and (counts_hops or (awaits and extractors.documents)):
         # Evidence from a failed run would keep nuclei from passing the internal values to the next run.
@@ -98,9 +89,22 @@ def judge(leaf: Leaf, usage: Usage, outer: Scope, evidence: Mapping[str, str]) -
     return Judgement(operators, captures, extractors.cleared)
 
 
-def _capture(
-    leaf: Leaf, usage: Usage, scope: Scope, own: dict[str, Binding], condition: ir.Expression
-) -> dict[str, Captured]:
+def _opaque(code: str, scope: Scope) -> ir.Expression:
+    """Lets a test that exists only in the DSL take part in a typed condition."""
+    scope.bindings[code] = Binding(code, shapes.ANYTHING)
+    return ir.Variable(code, "let", ir.Type.BOOL, NOWHERE)
+
+
+def _remembered(term: ir.Expression, scope: Scope) -> ir.Expression:
+    """A callback is judged with the first response of a chain, so the last one's results are kept."""
+    if not verdicts.awaits_callback(term):
+        return _opaque(scope.extractors.store(dsl.lower(term, scope), ir.Type.BOOL), scope)
+    if isinstance(term, ir.Logic):
+        return term.replace(operands=tuple(_remembered(operand, scope) for operand in term.operands))
+    return term
+
+
+def _capture(leaf: Leaf, usage: Usage, scope: Scope, condition: ir.Expression) -> dict[str, Captured]:
     step, extractors = leaf.run.step, scope.extractors
     tested = {variable.name for variable in variables_in(condition)}
     captures = {}
@@ -126,7 +130,7 @@ def _capture(
                 )
                 if shape.may_be_empty and (step.loop or not harmless):
                     extractors.cleared.append(variable)
-        own[capture.name] = Binding(from_text(variable, kind), shape)
+        scope.bindings[capture.name] = Binding(from_text(variable, kind), shape)
         captures[capture.name] = Captured(
             variable, kind, shape._replace(may_be_empty=shape.may_be_empty and not required)
         )

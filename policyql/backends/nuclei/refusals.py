@@ -120,10 +120,6 @@ def _refuse_callbacks(last: ir.Run, shares_host: bool, report: Report) -> None:
             "use `callback_host` only in this step's `send:` lines, and give `called_back()` its own `match`"
         )
         report.error("nuclei-callback", tests[0].span, message, help)
-    for capture in last.step.captures:
-        for test in calls_to(("called_back",), capture.value):
-            message = "nuclei takes captures before any callback has come"
-            report.error("nuclei-callback", test.span, message, "move `called_back()` to a `match` line")
     conjunctions = [
         node.operands
         for node in subexpressions(*clauses)

@@ -42,6 +42,12 @@ CASES = {
         lambda message: reply(dict(message.headers)["X"], callbacks=BOTH),
     ),
     "earlier-step": Case(f'http a {{ {SEND} }} http b {{ {SEND} match called_back("http") }}', CALLS),
+    # nuclei polls every five seconds, so this callback is known before the last response is judged.
+    "early-callback": Case(
+        f"http a {{ {SEND} }} http b {{ {SEND} wait: 6s "
+        'capture v = json(".v") match called_back() } report v',
+        CALLS,
+    ),
     "earlier-step-silent": Case(
         f"http a {{ {SEND} }} http b {{ {SEND} match called_back() }}", reply(), False
     ),
