@@ -1,0 +1,86 @@
+"""`python -m benchmarks.corpus [PATH] [PART]...`"""
+
+import sys
+from collections.abc import Iterator, Sequence
+from concurrent.futures import ProcessPoolExecutor
+from functools import partial
+from pathlib import Path
+
+import click
+import pytest
+
+from benchmarks.corpus import figures
+from benchmarks.corpus.entries import SCANNERS, Entry, find_entries
+from benchmarks.corpus.sides.equivalence import batches, compare_batch, equivalence_figures
+from benchmarks.corpus.survey import survey
+from policyql.cli.workers import ordered_map
+
+PARTS = ("import", "convert", "decoys", "lints", "equivalence")
+_DEFAULT_FOLDER = Path(__file__).parents[3] / "shared" / "corpus"
+
+
+@click.command()
+@click.argument("words", nargs=-1, metavar="[PATH] [PART]...")
+@click.option("--sample", type=click.IntRange(1), metavar="N", help="Take N files for each scanner.")
+@click.option("--seed", default=0, show_default=True, help="Chooses the sample, random values and servers.")
+@click.option("--jobs", type=click.IntRange(1), default=2, show_default=True, help="Processes to use.")
+@click.option("--details", is_flag=True, help="Show each mismatch, and name the rules that never fired.")
+def main(words: tuple[str, ...], sample: int | None, seed: int, jobs: int, details: bool) -> None:
+    """Measure the importers on the nuclei templates and xray PoCs under PATH.
+
+    The parts are import, convert, decoys, lints and equivalence; by default all. The exit status is 1
+    after a crash, an output that its scanner does not load, or a difference from an original.
+    """
+    paths = [Path(word) for word in words if word not in PARTS] or [_DEFAULT_FOLDER]
+    if len(paths) > 1:
+        raise click.UsageError(f"give one PATH; the parts are {', '.join(PARTS)}.")
+    if not (entries := find_entries(paths[0], sample, seed)):
+        raise click.UsageError(f"there is no YAML file at {paths[0]}.")
+    parts = [part for part in PARTS if part in words] or PARTS
+    faulty = False
+    try:
+        for scanner in SCANNERS:
+            if own := [entry for entry in entries if entry.scanner == scanner]:
+                click.echo(f"== {scanner}: {len(own):,} files")
+                faulty |= _survey(own, parts, jobs)
+                if "equivalence" in parts:
+                    faulty |= _side_by_side(own, seed, jobs, details)
+    except pytest.skip.Exception as missing:
+        raise click.ClickException(missing.msg or "a scanner is missing") from None
+    sys.exit(faulty)
+
+
+def _survey(entries: Sequence[Entry], parts: Sequence[str], jobs: int) -> bool:
+    if list(parts) == ["equivalence"]:
+        return False
+    surveys = list(ordered_map(partial(survey, parts), entries, jobs))
+    rejected = figures.rejections(surveys)
+    _show(figures.crash_figures(surveys))
+    reports = {
+        "import": figures.import_figures(surveys),
+        "convert": figures.conversion_figures(surveys, rejected),
+        "decoys": figures.decoy_figures(surveys),
+        "lints": figures.lint_figures(surveys),
+    }
+    for part in parts:
+        _show(reports.get(part, iter(())))
+    return bool(rejected) or any(each.crash for each in surveys)
+
+
+def _side_by_side(entries: Sequence[Entry], seed: int, jobs: int, details: bool) -> bool:
+    work = batches(entries)
+    with ProcessPoolExecutor(jobs) as pool:
+        results = pool.map(partial(compare_batch, seed=seed), work)
+        with click.progressbar(results, len(work), "side by side", file=sys.stderr) as progress:
+            findings = sorted(finding for batch in progress for finding in batch)
+    _show(equivalence_figures(findings, details))
+    return any(finding.mismatches for finding in findings)
+
+
+def _show(lines: Iterator[str]) -> None:
+    for line in lines:
+        click.echo(line)
+
+
+if __name__ == "__main__":
+    main()

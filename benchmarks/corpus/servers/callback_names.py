@@ -1,0 +1,39 @@
+"""Takes out of a request the one thing that cannot be pinned: the callback host that a scanner draws."""
+
+import re
+from typing import TypeVar
+from urllib.parse import unquote_to_bytes
+
+from policyql.evaluator import HttpMessage, TcpMessage
+from policyql.functions.codecs import base64_decode, hex_decode
+
+M = TypeVar("M", HttpMessage, TcpMessage)
+
+# What the evaluator takes for the host: of the same form and length as each scanner's own.
+STAND_INS = {"nuclei": b"c" * 33 + b".127.0.0.1:10000", "xray": b"c00000000.oob.test"}
+# Whether xray's callback URL ends in a slash is not documented, so a slash counts as part of it.
+_NAME = re.compile(rb"[a-z0-9]{33}\.127\.0\.0\.1(?::|%3[Aa]|%253[Aa])\d{5}|c\d{8}\.oob\.test(?:/|%2F)?")
+_ENCODED = re.compile(rb"(?:[A-Za-z0-9+/]|%2[BbFf]){24,4000}(?:=|%3[Dd])*")
+
+
+def without_callback_names(message: M) -> M:
+    if isinstance(message, TcpMessage):
+        return message._replace(data=_masked(message.data))
+    headers = tuple([(name, _masked(value)) for name, value in message.headers])
+    return message._replace(target=_masked(message.target), headers=headers, body=_masked(message.body))
+
+
+def _masked(data: bytes, layers: int = 2) -> bytes:
+    def decoded(run: re.Match[bytes]) -> bytes:
+        digits = unquote_to_bytes(run[0])
+        for start in range(4):
+            tail = digits[start:]
+            for plain in (base64_decode(tail[: len(tail) // 4 * 4]), hex_decode(tail[: len(tail) // 2 * 2])):
+                if (masked := _masked(plain, layers - 1)) != plain:
+                    return b"%b<encoded %b>" % (digits[:start], masked)
+        return run[0]
+
+    if len(data) < 18 or len(data) > 20_000:
+        return data if len(data) < 18 else _NAME.sub(b"<callback>", data)
+    data = _NAME.sub(b"<callback>", data)
+    return _ENCODED.sub(decoded, data) if layers else data

@@ -1,0 +1,89 @@
+"""The words that the original YAML looks for, read without the importer so that it cannot hide any."""
+
+import re
+from collections.abc import Iterator
+from typing import Any, NamedTuple
+
+from benchmarks.corpus.servers.drafts import Piece, header_lines
+from benchmarks.corpus.servers.witness import witness
+from policyql.evaluator import Answer
+from policyql.functions.codecs import hex_decode
+from policyql.functions.patterns import PatternError, compile_pattern
+
+_LITERAL = r"""(?s)"((?:\\.|[^"\\])*)"|'((?:\\.|[^'\\])*)'"""
+_STATUS = r"status(?:_code)?(?:_\d+)? *[=!]= *([2-5]\d\d)\b"
+_BODY_PARTS = r"|body(?:_\d+)?|raw|all|response|data"
+
+
+class Word(NamedTuple):
+    """As written, and what it adds to a response: text for a part, or a status."""
+
+    written: bytes
+    text: bytes = b""
+    part: str = ""
+    status: int = 0
+
+    def added_to(self, answer: Answer) -> Answer:
+        if self.status:
+            return answer._replace(status=self.status)
+        if re.fullmatch(_BODY_PARTS, self.part):
+            return answer._replace(body=b"\n".join(filter(None, (answer.body, self.text))))
+        name = re.sub(r"_\d+$", "", self.part).replace("_", "-")
+        in_block = name in ("header", "all-headers")
+        lines = header_lines(Piece(self.text)) if in_block else [(name, self.text)]
+        return answer._replace(headers=(*answer.headers, *lines))
+
+
+def words_of(document: dict[str, Any]) -> list[Word]:
+    words: list[Word] = []
+    for rule in document.get("rules", {}).values():
+        words += _from_expression(rule.get("expression", ""))
+    for block in blocks_of(document):
+        for matcher in block.get("matchers") or ():
+            words += _from_matcher(matcher)
+    return list(dict.fromkeys(word for word in words if word.status or word.text))
+
+
+def blocks_of(document: dict[str, Any]) -> list[dict[str, Any]]:
+    return [block for key in ("http", "requests", "tcp", "network") for block in document.get(key) or ()]
+
+
+def listed(value: Any) -> list[str]:
+    return [value] if value and isinstance(value, str) else list(value or ())
+
+
+def _from_matcher(matcher: dict[str, Any]) -> Iterator[Word]:
+    part = matcher.get("part", "")
+    if part.startswith("interactsh"):
+        return
+    for text in map(str.encode, listed(matcher.get("words"))):
+        yield Word(text, hex_decode(text) if matcher.get("encoding") == "hex" else text, part)
+    for digits in map(str.encode, listed(matcher.get("binary"))):
+        yield Word(hex_decode(digits), hex_decode(digits), part)
+    for pattern in map(str.encode, listed(matcher.get("regex"))):
+        yield Word(pattern, _matching(pattern), part)
+    for status in listed(matcher.get("status")):
+        yield from _from_expression(f"status == {status}")
+    for expression in listed(matcher.get("dsl")):
+        yield from _from_expression(expression)
+
+
+def _from_expression(expression: str) -> Iterator[Word]:
+    """The part that a literal is for is guessed from the text since the last `&&` or `||`."""
+    for status in re.findall(_STATUS, expression):
+        yield Word(status.encode(), status=int(status))
+    for literal in re.finditer(_LITERAL, expression):
+        text = re.sub(r"(?s)\\(.)", r"\1", literal[1] or literal[2] or "").encode()
+        before = re.split(r"&&|\|\|", expression[: literal.start()])[-1]
+        is_pattern = "regex" in before or re.match(r"\.b?matches", expression[literal.end() :])
+        part = "content_type" if "content_type" in before else "header" if "header" in before else ""
+        yield Word(text, _matching(text) if is_pattern else text, part)
+
+
+def _matching(pattern: bytes) -> bytes:
+    try:
+        compile_pattern(pattern)
+    except PatternError:
+        return b""
+    found = witness(pattern)
+    return found.text if found else b""

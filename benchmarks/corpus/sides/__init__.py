@@ -1,0 +1,1 @@
+"""Runs an original and its recompiled import side by side, and compares verdicts and requests."""
