@@ -95,6 +95,8 @@ def _run(
         # A server's failure says nothing about the model.
         if work.status == "stopped":
             raise click.ClickException(work.reason)
+        if work.status in ("failed", "refused"):
+            progress(len(works))(f"warning: scored as it stands: {work.reason}")
         works.append(work)
     texts = [work.text for work in works]
     return _records(label, suite, texts, _score(suite, texts, nuclei), works)

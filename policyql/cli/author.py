@@ -72,7 +72,9 @@ def command(
         write_all(author, [t.description for t in tasks], chosen.concurrency, progress)
     ):
         works.append(work)
-        text, path = shelf.keep(tasks[index], work)
+        # A batch will come back to an unfinished task, so its draft would only be litter.
+        unfinished = batch and work.status == "stopped"
+        text, path = (None, None) if unfinished else shelf.keep(tasks[index], work)
         if work.reason and work.status != "stopped":
             progress(index)(f"error: {work.reason}")
         if path:

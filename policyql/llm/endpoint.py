@@ -90,7 +90,7 @@ class Endpoint:
             try:
                 return self._send(api, request)
             except openai.APITimeoutError:
-                raise EndpointError(f"{self._name} did not answer in time; see --timeout") from None
+                raise RequestError(f"{self._name} did not answer in time; see --timeout") from None
             except openai.APIConnectionError as error:
                 trouble = f"cannot reach {self._name}: {self._shown(error.__cause__ or error)}"
             except openai.APIStatusError as error:

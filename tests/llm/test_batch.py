@@ -97,7 +97,7 @@ def test_stops_when_the_account_is_empty_and_resumes_without_paying_twice():
     assert result.exit_code == 0
     assert "6 turns (3 from the cache)" in result.stderr
     assert [task_of(request) for request in server.requests] == list("aabbbcc")
-    assert sorted(path.name for path in Path("out").glob("*.pql")) == [
+    assert sorted(path.name for path in Path("out").iterdir()) == [
         f"git-config{n}.pql" for n in ("-2", "-3", "")
     ]
 

@@ -10,6 +10,7 @@ import pytest
 
 from policyql.diagnostics import Report
 from policyql.formatter import format_source, format_tree
+from policyql.functions.table import BUILTINS
 from policyql.llm import grammars, guide
 from policyql.pipeline import analyse
 from policyql.resources import read_resource
@@ -128,6 +129,15 @@ def test_the_sample_of_the_whole_language_has_every_field():
     assert set(re.findall(r"(\w+): ", WHOLE_LANGUAGE)) >= vocabulary.FIELDS - {"allow"}
 
 
+def test_admits_every_built_in_but_file():
+    start = engine.matcher("lark")
+    uses = {name: name if builtin.parameters is None else f"{name}(a)" for name, builtin in BUILTINS.items()}
+    refused = [
+        name for name, use in uses.items() if engine.refused_at(start, f"rule r {{\n  let a = {use}\n}}")
+    ]
+    assert refused == ["file"]
+
+
 def test_the_regex_admits_single_requests_and_means_the_same_to_python():
     start, pattern = engine.matcher("regex"), re.compile(grammars.definition("regex"))
     admitted = [text for text in repository_rules() if engine.refused_at(start, text) is None]
@@ -165,6 +175,7 @@ def test_random_walks_under_the_mask_parse(syntax, count):
     [
         "# a comment",
         'allow: ["status-only"]',
+        'let a = file("a")',
         "severity: grave",
         "let not = 1",
         "let true = 1",
