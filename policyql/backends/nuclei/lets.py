@@ -16,7 +16,6 @@ from policyql.ir.walk import (
     request_expressions,
     rule_expressions,
     subexpressions,
-    variables_in,
 )
 
 # The most nodes in a let that is written out; a hundred bytes of repeated text count as one.
@@ -35,7 +34,10 @@ class Prepared(NamedTuple):
 
 
 def prepare(rule: ir.Rule) -> Prepared:
-    uses = Counter(variable.name for variable in variables_in(*rule_expressions(rule)))
+    nodes = subexpressions(*rule_expressions(rule))
+    if not rule.lets and not any(_is_call(node, Group.TARGET, Group.CALLBACK) for node in nodes):
+        return Prepared(rule, {}, False)
+    uses = Counter(node.name for node in nodes if isinstance(node, ir.Variable))
     inlined: dict[str, ir.Expression] = {}
     stored: dict[str, ir.Let] = {}
     draws: dict[str, ir.Call] = {}
@@ -82,8 +84,8 @@ def prepare(rule: ir.Rule) -> Prepared:
     return Prepared(rule.replace(lets=lets, condition=condition), draws, True)
 
 
-def _is_call(node: ir.Expression, group: Group) -> bool:
-    return isinstance(node, ir.Call) and BUILTINS[node.function].group is group
+def _is_call(node: ir.Expression, *groups: Group) -> bool:
+    return isinstance(node, ir.Call) and BUILTINS[node.function].group in groups
 
 
 def _weight(value: ir.Expression, repeated: bool) -> int:

@@ -14,6 +14,8 @@ from policyql.ir.walk import constant_text, parts_of
 def warn_of_query(step: ir.Step, request: ir.HttpRequest, is_filled: IsFilled, report: Report) -> None:
     for path in paths_of(step, request):
         sample = _sample(path, is_filled)
+        if b"?" not in sample and b"#" not in sample:
+            continue
         # nuclei rebuilds a verbatim path only up to the first space.
         sample = re.split(rb"\s", sample)[0] if request.verbatim else encode_request_target(sample)
         head, fence, fragment = sample.partition(b"#")

@@ -64,6 +64,8 @@ def one_of(shapes: Sequence[Shape]) -> Shape:
 
 
 def joined(shapes: Sequence[Shape]) -> Shape:
+    if len(shapes) == 1:
+        return shapes[0]
     solid = next((i for i, shape in enumerate(shapes) if not shape.may_be_empty), len(shapes))
     first = one_of(shapes[: solid + 1]).first
     return one_of(shapes)._replace(first=first, may_be_empty=solid == len(shapes))

@@ -18,9 +18,9 @@ def verdict(run: ir.Run) -> ir.Expression:
     terms = []
     for clause in run.step.clauses:
         if isinstance(clause, ir.Match):
-            terms.append(substitute(clause.condition, known))
+            terms.append(substitute(clause.condition, known) if known else clause.condition)
             continue
-        value = substitute(clause.value, known)
+        value = substitute(clause.value, known) if known else clause.value
         if isinstance(value, ir.Constant):
             known[clause.name] = value
         if value.type is ir.Type.STRING and not clause.optional:
