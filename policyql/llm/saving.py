@@ -38,6 +38,8 @@ def file_text(work: Work, rule_id: str, targets: Sequence[str], allow: Collectio
     # These comments and the layout move every line.
     headings = [re.sub(r"^line \d+: ", "", problem.partition("\n")[0]) for problem in problems]
     lines = [f"DRAFT, not accepted: {work.reason}", *(f"- {heading}" for heading in headings)]
+    # A draft is unchecked text on its way to a terminal.
+    text = re.sub(r"[\x00-\x08\x0b-\x1f\x7f-\x9f]", lambda control: printable(control[0]), text)
     return "".join(f"# {printable(line)}\n" for line in lines) + text
 
 

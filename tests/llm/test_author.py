@@ -259,6 +259,12 @@ def test_a_failure_in_mid_loop_keeps_the_draft():
     assert result.stdout.endswith(UNTESTED)
 
 
+def test_a_draft_cannot_drive_the_terminal():
+    result, _ = author([custom_call("rule a {\x1b[2J")], "--turns", 1)
+    assert result.stdout.endswith("rule a {\\x1b[2J\n")
+    assert "\x1b" not in result.output
+
+
 def test_writes_the_rule_laid_out_and_replaces_nothing():
     Path("out").mkdir()
     Path("out/git-config.pql").write_text("mine")
