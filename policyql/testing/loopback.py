@@ -22,8 +22,9 @@ Protocol: TypeAlias = Literal["http", "tcp", "any"]
 # Seconds of silence after which a tcp client is taken to have finished, and any client to have stalled.
 _QUIET = 0.5
 _STALLED = 4.0
+_IDLE = 30.0
 # nuclei has two races that only a peer with no latency loses: it may close a connection right after a TLS
-# handshake, and may send no body after a 307 or 308. A pause stands in for the network at those points.
+# handshake, and may reuse a request's body before it has finished writing it. A pause prevents both.
 _LATENCY = 0.2
 
 
@@ -129,7 +130,9 @@ class Loopback:
 
     def _converse(self, connection: socket.socket, endpoint: Endpoint) -> None:
         hint = next(iter(endpoint.expected[len(endpoint.received) :]), None)
-        reader = Reader(connection, _STALLED if hint or endpoint.protocol == "http" else _QUIET)
+        # An HTTP client may open a connection long before it has a use for it.
+        patience = _IDLE if _awaits_http(endpoint, hint) else _STALLED if hint else _QUIET
+        reader = Reader(connection, patience)
         try:
             tls = self._secure(reader, hint)
             if message := _read_message(reader, endpoint, hint, tls):
@@ -168,13 +171,15 @@ class Loopback:
             endpoint.times.append(time.monotonic())
             answer = endpoint.server(message)
         if answer is None:
+            # A reset that overtakes the client's `connect` would look like a closed port.
+            time.sleep(0 if reader.data else _LATENCY)
             reader.connection.setsockopt(socket.SOL_SOCKET, socket.SO_LINGER, struct.pack("ii", 1, 0))
             return
         for protocol in answer.callbacks:
             if endpoint.call_back:
                 endpoint.call_back(message, protocol)
-        resends = isinstance(message, HttpMessage) and message.body and answer.status in (307, 308)
-        self._closing.wait(max(answer.delay / 1000, _LATENCY if resends else 0))
+        has_body = isinstance(message, HttpMessage) and message.body
+        self._closing.wait(max(answer.delay / 1000, _LATENCY if has_body else 0))
         _send_and_finish(reader, message, answer)
         if isinstance(message, TcpMessage):
             received[position] = message._replace(data=bytes(reader.data))
@@ -182,6 +187,10 @@ class Loopback:
 
 class _ClientLeftError(Exception):
     pass
+
+
+def _awaits_http(endpoint: Endpoint, hint: Message | None) -> bool:
+    return isinstance(hint, HttpMessage) if hint else endpoint.protocol == "http"
 
 
 def _read_message(reader: Reader, endpoint: Endpoint, hint: Message | None, tls: bool) -> Message | None:
@@ -194,7 +203,7 @@ def _read_message(reader: Reader, endpoint: Endpoint, hint: Message | None, tls:
     else:
         reader.patience = _QUIET
         reader.drain()
-    unused = not reader.data and (reader.closed or (hint is None and endpoint.protocol == "http"))
+    unused = not reader.data and (reader.closed or _awaits_http(endpoint, hint))
     return None if unused else TcpMessage(bytes(reader.data), endpoint.port, tls)
 
 

@@ -41,6 +41,8 @@ class Case(NamedTuple):
     # By target: the code of the compile error, or of the warning about a habit that changes this case.
     refused: Mapping[str, str] = {}
     habit: Mapping[str, str] = {}
+    # By target: the code of a warning about a habit that changes nothing that is checked here.
+    harmless: Mapping[str, str] = {}
     # By target: why the situation cannot arise there.
     moot: Mapping[str, str] = {}
 

@@ -27,8 +27,9 @@ def test_construct(engine, case):
     diagnostics = analysed(Ports().fill(case.source), *{engine} & SCANNERS.keys()).diagnostics
     errors = {found.code for found in diagnostics if found.severity == "error"}
     assert errors == ({case.refused[engine]} if engine in case.refused else set()), diagnostics
+    if warning := {**case.habit, **case.harmless}.get(engine):
+        assert warning in [found.code for found in diagnostics]
     if engine in case.habit:
-        assert case.habit[engine] in [found.code for found in diagnostics if found.severity == "warning"]
         with pytest.raises(AssertionError):
             check_both_servers(engine, case)
     elif not errors:

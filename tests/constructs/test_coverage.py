@@ -33,7 +33,12 @@ def test_every_built_in_with_and_without_its_optional_arguments(nodes):
 
 @pytest.mark.parametrize("target", SCANNERS)
 def test_every_refusal_and_habit_of_a_target(target):
-    shown = {codes[target] for case in CASES for codes in (case.refused, case.habit) if target in codes}
+    shown = {
+        codes[target]
+        for case in CASES
+        for codes in (case.refused, case.habit, case.harmless)
+        if target in codes
+    }
     assert shown == {code for code, entry in entries().items() if entry.area == target}
 
 

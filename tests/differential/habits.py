@@ -8,7 +8,7 @@ from urllib.parse import unquote_to_bytes
 
 from policyql import ir
 from policyql.evaluator import Answer, HttpMessage, TcpMessage
-from policyql.evaluator.messages import without_headers
+from policyql.evaluator.messages import first_header, without_headers
 from policyql.functions.patterns import valid_text
 from policyql.functions.table import BUILTINS
 from policyql.ir.rewrite import map_step, rewrite
@@ -43,16 +43,22 @@ def _unframed_if_empty(message):
     )
 
 
+def _without_empty_agent(message):
+    if first_header(message.headers, "User-Agent"):
+        return message
+    return message._replace(headers=without_headers(message.headers, "user-agent"))
+
+
 def _query_as_parameters(target):
-    path, _, query = target.partition(b"?")
+    path, _, query = re.sub(rb"#(?= |\Z)", b"", target).partition(b"?")
     query = re.sub(rb"%[89A-Fa-f][0-9A-Fa-f]", lambda escape: unquote_to_bytes(escape[0]), query)
-    query, mark, fragment = valid_text(query).encode().partition(b"#")
+    query, *rest = re.split(rb"([# ])", valid_text(query).encode(), maxsplit=1)
     values = {}
     for key, _, value in (pair.partition(b"=") for pair in query.split(b"&")):
         if key or value:
             values.setdefault(key, []).append(value)
     pairs = b"&".join(key + b"=" + value for key, each in values.items() for value in each)
-    return path + b"?" * bool(pairs) + pairs + mark + fragment
+    return path + b"?" * bool(pairs) + pairs + b"".join(rest)
 
 
 def _fully_decoded(target):
@@ -115,6 +121,7 @@ def _with_lossy_regexes(rule):
 HABITS = {
     "nuclei-empty-body": Habit(http=_unframed_if_empty),
     "nuclei-query": Habit(http=_in_target(_query_as_parameters)),
+    "nuclei-request-header": Habit(http=_without_empty_agent),
     "nuclei-tcp-reset": Habit(server=_reset_as_empty),
     "xray-invalid-utf8": Habit(rule=_with_lossy_regexes),
     "xray-path-value": Habit(http=_in_target(_fully_decoded)),

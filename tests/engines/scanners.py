@@ -13,8 +13,11 @@ from policyql.testing.nuclei_values import as_shown, shown_by
 from tests.engines import xray
 from tests.engines.programs import engine, interactsh
 
-# Under the one left out, CEL goes on after an unanswered step, so requests cannot be compared.
-_OTHER_READINGS = tuple(reading for reading in xray.READINGS if reading != "errors_propagate")
+# Under the first of those left out, CEL goes on after an unanswered step, so requests cannot be compared.
+# Under the second, no PoC can keep a server's own `{{name}}` intact; docs/xray.md says so.
+_OTHER_READINGS = tuple(
+    reading for reading in xray.READINGS if reading not in ("errors_propagate", "repeated_insertion")
+)
 
 
 class Trial(NamedTuple):

@@ -95,6 +95,14 @@ CASES = [
         'input status_code = "a"',
         refused={"nuclei": "nuclei-input-name"},
     ),
+    request(
+        "input-named-as-a-field",
+        r'GET "/\(type)"',
+        "GET /a",
+        "input type",
+        inputs={"type": b"a"},
+        harmless={"nuclei": "nuclei-finding-field"},
+    ),
     rule(
         "input-that-is-empty",
         rf'input key http a {{ GET "/a\(key)" {IS_YES} }}',
