@@ -4,12 +4,16 @@ A message is one lower-case line with the user's text in backticks. Advice belon
 """
 
 from collections.abc import Iterable
+from itertools import islice
 
+from policyql import effort
 from policyql.diagnostics.model import Diagnostic, Edit, Severity
 from policyql.source import Source, Span
 
 _EXCERPT_WIDTH = 160
 _QUOTED_WIDTH = 60
+# Keeps a file with thousands of names and as many misspellings from taking quadratic time.
+_CANDIDATES = 300
 
 
 class Report:
@@ -77,6 +81,7 @@ def closest(word: str, candidates: Iterable[str]) -> str | None:
     """The candidate that `word` is probably a misspelling of."""
     from difflib import get_close_matches
 
-    by_lower_case = {candidate.lower(): candidate for candidate in candidates}
+    by_lower_case = {candidate.lower(): candidate for candidate in islice(candidates, _CANDIDATES)}
+    effort.spend(512 * len(by_lower_case))
     matches = get_close_matches(word[:100].lower(), by_lower_case, n=1, cutoff=0.7)
     return by_lower_case[matches[0]] if matches else None

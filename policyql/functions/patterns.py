@@ -7,6 +7,9 @@ from typing import Any
 from policyql import effort
 
 _ESCAPED_BYTES = dict.fromkeys(range(0xDC80, 0xDD00), 0xFFFD)
+# A short pattern such as `\pL{300}` can take a quarter of a second to compile.
+_COST_PER_INSTRUCTION = 50
+_LARGEST_PROGRAM = 400_000
 
 
 class PatternError(ValueError):
@@ -27,10 +30,14 @@ def compile_pattern(pattern: bytes) -> Any:
     options = re2.Options()
     options.log_errors = False
     try:
-        return re2.compile(pattern, options)
+        compiled = re2.compile(pattern, options)
     except re2.error as error:
-        reason = error.args[0]
-        raise PatternError(reason.decode(errors="replace") if isinstance(reason, bytes) else reason) from None
+        reason = error.args[0].decode(errors="replace") if isinstance(error.args[0], bytes) else error.args[0]
+        if "too large" in reason:
+            effort.spend(_LARGEST_PROGRAM * _COST_PER_INSTRUCTION)
+        raise PatternError(reason) from None
+    effort.spend(compiled.programsize * _COST_PER_INSTRUCTION)
+    return compiled
 
 
 def group_count(pattern: bytes) -> int:
