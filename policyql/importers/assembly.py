@@ -1,14 +1,18 @@
 """Writes a finished draft as a rule: only the lets and captures that are used, each with a name."""
 
-from collections.abc import Iterable
+from bisect import bisect_left
+from collections.abc import Iterable, Iterator
 
 from policyql.importers import terms
-from policyql.importers.draft import Branch, Condition, Loop, Step, steps_of
+from policyql.importers.draft import Condition, Loop, Step, steps_of
 from policyql.importers.naming import Names, legal_name, name_for_request, snake_case
 from policyql.importers.refusal import unsupported_flow
 from policyql.importers.spelling import Speller, grouped
 from policyql.importers.terms import BOOL, CALLBACK_BIT, STRING, Term
 from policyql.syntax import nodes
+
+# The way down to a step: at each branch, its operator and which operand is taken.
+_Route = tuple[tuple[str, int], ...]
 
 
 def assemble(
@@ -21,18 +25,20 @@ class _Assembler:
     def __init__(self, condition: Condition, inputs: Iterable[Term]) -> None:
         self.condition = condition
         self.steps = steps_of(condition)
+        self.routes = dict(_routes(condition))
         self.pool = Names()
         # Operators type the names of inputs, so those choose first.
         self.names = {term: self.pool.claim(legal_name(term.value)) for term in inputs}
+        looped = dict.fromkeys(each.value for step in self.steps if step.loop for each in step.loop.variables)
+        self.loop_names = {written: self.pool.claim(legal_name(written)) for written in looped}
         self.step_names = {step.number: self._name_step(step) for step in self.steps}
         self.declarations: dict[Term, nodes.Input | nodes.Let] = {}
         # By step: the captures that later steps use, and those already written.
         self.exports: dict[int, dict[Term, None]] = {step.number: {} for step in self.steps}
         self.written: set[Term] = set()
         self.required: set[Term] = set()
-        # For each suggested name, the captures that bear it.
+        # For each suggested name, the captures that bear it, in the order of their steps.
         self.namesakes: dict[str, list[Term]] = {}
-        self.loop_names: dict[str, str] = {}
         self.step = 0
         self.clauses: list[nodes.Item] = []
         self.speller = Speller(self._name_of)
@@ -63,12 +69,12 @@ class _Assembler:
         if step.loop and path in step.loop.variables:
             path = step.loop.rows[0][step.loop.variables.index(path)]
         name = legal_name(snake_case(step.name) or name_for_request(step.request, path), "step")
-        method = step.request.method
-        return (
-            self.pool.claim(name)
-            if method in ("GET", "")
-            else self.pool.claim(name, legal_name(f"{method}_{name}"))
-        )
+        if step.request.method in ("GET", "") and name not in (
+            *self.names.values(),
+            *self.loop_names.values(),
+        ):
+            return self.pool.claim(name)
+        return self.pool.claim(name, f"{step.request.method.lower() or 'tcp'}_{name}")
 
     def _write_condition(self, condition: Condition) -> nodes.Expression:
         if isinstance(condition, Step):
@@ -101,8 +107,6 @@ class _Assembler:
         return nodes.Loop(names, nodes.ListOf(values, loop.span), loop.span)
 
     def _name_loop_variable(self, term: Term) -> str:
-        if term.value not in self.loop_names:
-            self.loop_names[term.value] = self.pool.claim(legal_name(term.value))
         return self.names.setdefault(term, self.loop_names[term.value])
 
     def _write_clauses(self, step: Step) -> None:
@@ -125,7 +129,7 @@ class _Assembler:
         if term.op in ("let", "input", "random"):
             return self._declare(term)
         if (
-            term.op != "capture"
+            term.op != "concat"
             and term.direct
             and term.last_step < self.step
             and not term.reads & CALLBACK_BIT
@@ -151,7 +155,9 @@ class _Assembler:
                 self.names[term] = self.pool.claim(legal_name("nonce" if term.op == "random" else term.value))
             name = nodes.Name(self.names[term], term.span)
             if term.op == "input":
-                self.declarations[term] = nodes.Input(name, None, term.span)
+                self.declarations[term] = nodes.Input(
+                    name, self.speller.spell(term.args[0]) if term.args else None, term.span
+                )
             else:
                 self.declarations[term] = nodes.Let(name, self._let_value(term), term.span)
         return self.names[term]
@@ -171,39 +177,36 @@ class _Assembler:
         return f"{self.step_names.get(term.last_step)}_{topic}"
 
     def _name_capture(self, term: Term) -> str:
-        if term.last_step not in self.step_names:
+        step = term.last_step
+        if step not in self.step_names:
             raise unsupported_flow(term.span, "this value comes from a request that may not have been sent")
         if term not in self.names:
-            step_name = self.step_names[term.last_step]
-            wanted = legal_name(term.value or f"{step_name}_matched")
+            wanted = legal_name(term.value or f"{self.step_names[step]}_matched")
             namesakes = self.namesakes.setdefault(wanted, [])
-            if namesakes and all(self._may_share(term, other) for other in namesakes):
-                self.names[term] = self.names[namesakes[0]]
-                namesakes.append(term)
-            elif namesakes:
-                alone = all(other.last_step != term.last_step for other in namesakes)
-                self.names[term] = self.pool.claim(f"{step_name}_{wanted}" if alone else wanted)
-            else:
+            place = bisect_left(namesakes, step, key=lambda other: other.last_step)
+            neighbours = namesakes[max(place - 1, 0) : place + 1]
+            if not namesakes:
                 self.names[term] = self.pool.claim(wanted, f"{wanted}_value")
                 namesakes.append(term)
+            elif all(self._may_share(term, other) for other in neighbours):
+                self.names[term] = self.names[namesakes[0]]
+                namesakes.insert(place, term)
+            elif any(other.last_step == step for other in neighbours):
+                self.names[term] = self.pool.claim(wanted)
+            else:
+                self.names[term] = self.pool.claim(f"{self.step_names[step]}_{wanted}")
         return self.names[term]
 
     def _may_share(self, one: Term, other: Term) -> bool:
         """Captures on different sides of an `or` may have one name."""
-        return one.type is other.type and _parted_by_or(self.condition, one.last_step, other.last_step)
+        routes = zip(self.routes[one.last_step], self.routes[other.last_step], strict=False)
+        parting = next((operator for (operator, here), (_, there) in routes if here != there), None)
+        return parting == "or" and one.type is other.type
 
 
-def _parted_by_or(condition: Condition, one: int, other: int) -> bool:
-    first, last = sorted((one, other))
-    while isinstance(condition, Branch):
-        holder = next(operand for operand in condition.operands if _last_number(operand) >= first)
-        if _last_number(holder) < last:
-            return condition.operator == "or"
-        condition = holder
-    return False
-
-
-def _last_number(condition: Condition) -> int:
-    while isinstance(condition, Branch):
-        condition = condition.operands[-1]
-    return condition.number
+def _routes(condition: Condition, route: _Route = ()) -> Iterator[tuple[int, _Route]]:
+    if isinstance(condition, Step):
+        yield condition.number, route
+    else:
+        for index, operand in enumerate(condition.operands):
+            yield from _routes(operand, (*route, (condition.operator, index)))

@@ -26,9 +26,9 @@ def _captures(token: str) -> bool:
 
 
 def select_group(pattern: bytes, wanted: int | str) -> bytes | None:
-    """The pattern with only that group capturing, so that `extract` yields it. None if there is no such group.
+    """The pattern with only that group capturing, so that `extract` yields it.
 
-    Group 0 is the whole match.
+    Group 0 is the whole match. The result is None if there is no such group.
     """
     tokens = tokens_of(pattern)
     count, found = 0, wanted == 0
@@ -62,6 +62,34 @@ def always_yields_text(pattern: bytes) -> bool:
         elif token[0] not in "+(" and not (token[0] == "{" and len(token) > 1):
             alternatives[-1].append(inside > 0 and token not in _ASSERTIONS)
     return all(map(any, groups[0][1]))
+
+
+def kept_by_replacing(pattern: bytes, replacement: bytes) -> bytes | None:
+    """A pattern that extracts what replacing every match would leave, if there can be only one match."""
+    tokens = tokens_of(pattern)
+    flags = tokens.pop(0) if tokens and re.fullmatch(r"\(\?[a-zA-Z]*\)", tokens[0]) else ""
+    # What stands outside all parentheses, with each group as an empty pair.
+    outline, depth = [], 0
+    for token in tokens:
+        opens = token[0] == "(" and token[-1] != ")"
+        depth -= token == ")"
+        outline += [] if depth else ["(" if opens else token]
+        depth += opens
+    if (
+        not outline
+        or "|" in outline
+        or any(re.match(r"\(\?[a-zA-Z-]*[mU]", token) for token in (flags, *tokens))
+    ):
+        return None
+    if re.fullmatch(rb"\$[1-9]", replacement):
+        covers_any_text = "s" in flags and outline == ["^", "(", ")", "?", ".", "*", "$"]
+        return select_group(pattern, int(replacement[1:])) if covers_any_text else None
+    plain = select_group(pattern, 0)
+    if replacement or plain is None:
+        return None
+    if outline[0] == "^":
+        return b"^(?:%s)?((?s:.*))" % plain
+    return rb"^((?s:.*?))(?:%s|\z)" % plain if outline[-1] == "$" else None
 
 
 def from_dotnet(pattern: bytes) -> bytes:

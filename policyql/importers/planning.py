@@ -8,7 +8,7 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 from policyql.importers import terms
-from policyql.importers.draft import Condition, Draft, Step, branch, branches_of
+from policyql.importers.draft import Condition, Draft, Step, branch, branches_of, steps_of
 from policyql.importers.refusal import unsupported_flow
 from policyql.importers.terms import CALLBACK_BIT, FALSE, TRUE, Term, all_of, any_of, operands_of
 
@@ -122,6 +122,15 @@ def _as_alternatives(
     needs = [operands_of("and", _requirement(group[-1])) for group in groups]
     common = [part for part in needs[0] if shared and all(part in other for other in needs[1:])]
     common = [part for part in common if part.last_step < groups[0][0].step.number]
+    # An alternative is sent without any test, so it must not lack a value that a chain would wait for.
+    unmet = [
+        guard
+        for index, group in enumerate(groups[1:], 1)
+        for guard in operands_of("and", group[0].sendable)
+        if guard not in common and not all(guard in parts for parts in needs[:index])
+    ]
+    if unmet and not any(attempt.step.loop for attempt in attempts):
+        return None
     options = []
     for group, parts in zip(groups, needs, strict=True):
         options.append(_chain(group, all_of(part for part in parts if part not in common), (), draft))
@@ -176,15 +185,26 @@ def _holds_to_the_end(guards: list[Term], needs: dict[int, tuple[Term, ...]], st
     return all(guard in parts for index, parts in needs.items() if index >= start for guard in guards)
 
 
-def await_callbacks_last(condition: Condition) -> None:
-    """A rule can wait for a callback only in its last step, which is as good as any if all must match."""
-    *others, last = branches_of("and", condition)
-    if not isinstance(last, Step) or last.negated:
-        return
-    for step in others:
-        if isinstance(step, Step) and not step.negated:
+def with_callbacks_last(condition: Condition, draft: Draft) -> Condition:
+    """A rule can wait for a callback only in its last step. The checker refuses what cannot go there."""
+    if isinstance(condition, Step):
+        return condition
+    waiting = [operand for operand in condition.operands if _waits(operand)]
+    *others, last = condition.operands
+    if condition.operator == "or" and len(waiting) == 1 and waiting[0] is not last:
+        draft.note(
+            steps_of(waiting[0])[0].request.span, "this alternative is tried last, to await its callback"
+        )
+        others, last = [operand for operand in condition.operands if operand is not waiting[0]], waiting[0]
+    if condition.operator == "and" and isinstance(last, Step) and not last.negated:
+        for step in spine_of(others):
             last.conditions += [part for part in step.conditions if part.reads & CALLBACK_BIT]
             step.conditions = [part for part in step.conditions if not part.reads & CALLBACK_BIT]
+    return branch(condition.operator, [*others, with_callbacks_last(last, draft)])
+
+
+def _waits(condition: Condition) -> bool:
+    return any(part.reads & CALLBACK_BIT for step in steps_of(condition) for part in step.conditions)
 
 
 def spine_of(conditions: Sequence[Condition]) -> list[Step]:

@@ -72,8 +72,10 @@ class Speller:
 
     def payload(self, term: Term) -> nodes.Expression:
         """A request body, where several lines are written as a block."""
+        if term.type is not STRING:
+            return self.spell(term)
         parts = terms.parts_of(term)
-        fixed = b"x".join(part.value for part in parts if part.op == "const")
+        fixed = b"".join(part.value if part.op == "const" else b"x" for part in parts)
         if fixed.strip(b"\r\n").count(b"\n") == 0 or b"\0" in fixed:
             return self.spell(term)
         inserted = [part for part in parts if part.op != "const"]

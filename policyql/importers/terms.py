@@ -27,12 +27,16 @@ _UNKNOWN = object()
 class Term:
     """`op` says what `value` holds.
 
-    const: the value. word: a bare word. input, loop: a name. let, capture: a name to suggest.
+    const: the value. word: a bare word. input, loop: a name; an input's argument is its default.
+    let, capture: a name to suggest.
     call: a built-in. random: a built-in and a serial number. compare, search, arithmetic: the operator.
     concat, and, or, not: nothing.
     """
 
     __slots__ = ("_hash", "_known", "args", "direct", "nodes", "op", "reads", "span", "type", "value")
+    reads: int
+    direct: int
+    nodes: int
 
     def __init__(
         self, op: str, value: Any, args: tuple[Term, ...], type: Type, span: Span, reads: int = 0

@@ -9,10 +9,10 @@ from policyql.importers.draft import Draft
 from policyql.importers.naming import rule_id
 from policyql.importers.nuclei.blocks import read_blocks
 from policyql.importers.nuclei.flow import lower_flow
-from policyql.importers.nuclei.lints import lint_conditions
+from policyql.importers.nuclei.lints import lint_template
 from policyql.importers.nuclei.metadata import read_info
 from policyql.importers.nuclei.scope import Template
-from policyql.importers.planning import await_callbacks_last
+from policyql.importers.planning import with_callbacks_last
 from policyql.importers.refusal import RefusalError, unsupported_request
 from policyql.source import Span
 from policyql.syntax import nodes
@@ -37,12 +37,17 @@ def import_template(
     fields = read_info(document)
     blocks = read_blocks(document)
     if draft.auditing:
-        lint_conditions(blocks, draft.report)
+        lint_template(blocks, "flow" in document, draft.report)
     template = Template(document, draft, read_word_list)
     condition = lower_flow(document, blocks, template)
-    await_callbacks_last(condition)
+    condition = with_callbacks_last(condition, draft)
     template.note_unused_variables()
-    return assemble(nodes.Name(name, written_id.span), fields, condition, template.inputs.values())
+    return assemble(
+        nodes.Name(name, written_id.span),
+        fields,
+        condition,
+        [value.term for value in template.inputs.values()],
+    )
 
 
 def _refuse_what_is_out_of_reach(document: Mapping, text: str) -> None:

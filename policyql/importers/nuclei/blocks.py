@@ -37,6 +37,7 @@ _KEYS = {
     ),
     "tcp": frozenset((*_SHARED_KEYS, "host", "inputs", "port", "exclude-ports", "read-size")),
 }
+REQUEST_KEYS = ("path", "raw", "body", "headers", "inputs", "host")
 _PROTOCOLS = {"http": "http", "requests": "http", "tcp": "tcp", "network": "tcp"}
 
 
@@ -55,7 +56,9 @@ class Block:
         self.written = written
         self.matchers = written.mappings("matchers")
         self.extractors = written.mappings("extractors")
-        self.is_raw = "raw" in written and "path" not in written
+        self.is_raw = "raw" in written
+        if self.is_raw and "path" in written:
+            raise malformed(written.span_of("raw"), "the block has both `path` and `raw`", "keep one of them")
         # For tcp, the hosts.
         self.requests = written.scalars("host" if protocol == "tcp" else "raw" if self.is_raw else "path")
         if not self.requests:

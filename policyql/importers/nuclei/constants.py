@@ -32,7 +32,7 @@ def _repeat(span: Span, data: bytes, times: bytes) -> bytes:
     return data and data * int(times)
 
 
-def _replace_regex(span: Span, data: bytes, pattern: bytes, replacement: bytes) -> bytes:
+def replace_regex(span: Span, data: bytes, pattern: bytes, replacement: bytes) -> bytes:
     if b"$" in replacement:
         raise unsupported_expression(
             span, "`replace_regex` cannot be imported with a group in its replacement"
@@ -68,7 +68,6 @@ def _hmac(span: Span, algorithm: bytes, data: bytes, key: bytes) -> bytes:
 # By name: the number of arguments, and a function of the call's span and of them.
 FUNCTIONS: dict[str, tuple[int, Callable[..., bytes]]] = {
     "repeat": (2, _repeat),
-    "replaceregex": (3, _replace_regex),
     "base64py": (1, _base64_lines),
     "hmac": (3, _hmac),
     "sha512": (1, lambda _, data: codecs.digest("sha512", data)),

@@ -2,12 +2,13 @@
 
 from collections.abc import Callable, Iterator
 from functools import partial
+from itertools import islice
 from typing import Literal
 
 from policyql.importers import terms
 from policyql.importers.alternatives import merge_alternatives
 from policyql.importers.draft import Loop
-from policyql.importers.nuclei.blocks import Block
+from policyql.importers.nuclei.blocks import REQUEST_KEYS, Block
 from policyql.importers.nuclei.extractors import Extraction, run_extractors
 from policyql.importers.nuclei.http import Prepared, prepare_http
 from policyql.importers.nuclei.matchers import lower_matchers
@@ -22,7 +23,6 @@ from policyql.importers.terms import FALSE, STRING, TRUE, Term, all_of, any_of
 
 # What the verdict is about: that a finding is printed, that the block counts as true in a flow, or nothing.
 Purpose = Literal["finding", "gate", "effect"]
-_REQUEST_KEYS = ("path", "raw", "body", "headers", "inputs")
 
 
 def run_block(block: Block, template: Template, purpose: Purpose) -> list[Attempt]:
@@ -47,7 +47,10 @@ class _Exchange:
 
     def run(self) -> list[Attempt]:
         block, payloads = self.block, read_payloads(self.block, self.start)
-        chained = any(block.mentions(name, *_REQUEST_KEYS) for name in block.internal_names if name)
+        if block.written.flag("disable-cookie"):
+            message = "`disable-cookie` is left out: nuclei 3.10 carries cookies over in spite of it"
+            self.draft.note(block.written.span_of("disable-cookie"), message)
+        chained = any(block.mentions(name, *REQUEST_KEYS) for name in block.internal_names if name)
         if chained and block.written.flag("iterate-all"):
             raise unsupported_request(
                 block.written.span_of("iterate-all"), "a rule cannot loop over extracted values"
@@ -72,7 +75,7 @@ class _Exchange:
                 ]
                 self._restart(payloads, values if len(payloads.rows) == 1 else list(row))
                 prepared = self._prepare_in_turn(first_row=index == 0)
-                for request in self._merged(list(prepared)) if alternatives else prepared:
+                for request in self._merged(prepared) if alternatives else prepared:
                     self._send(request)
         self.template.extracted = self.scope.extracted
         self.template.responses |= dict.fromkeys((block.id, block.protocol), self.scope.history[-1])
@@ -80,10 +83,9 @@ class _Exchange:
 
     def _each_request_stands_alone(self, payloads: Payloads) -> bool:
         """Without a named internal extractor, nuclei itself sends the requests in no particular order."""
-        return (
-            len(self.preparers) == 1
-            or (not any(self.block.internal_names)
-            and all(any(name in entry.text for name in payloads.names) for entry in self.block.requests))
+        return len(self.preparers) == 1 or (
+            not any(self.block.internal_names)
+            and all(any(name in entry.text for name in payloads.names) for entry in self.block.requests)
         )
 
     def _restart(self, payloads: Payloads, values: list[Term]) -> None:
@@ -105,7 +107,10 @@ class _Exchange:
             if first_row or not prepared.once:
                 yield prepared
 
-    def _merged(self, prepared: list[Prepared]) -> Iterator[Prepared]:
+    def _merged(self, in_turn: Iterator[Prepared]) -> Iterator[Prepared]:
+        prepared = list(islice(in_turn, 1))
+        self.template.can_fire |= self.purpose == "finding"
+        prepared += in_turn
         if any(each.ok != prepared[0].ok for each in prepared):
             yield from prepared
             return
@@ -130,6 +135,7 @@ class _Exchange:
         attempt = Attempt(step, self.sendable, FALSE if self.sendable is FALSE else verdict)
         if self.purpose == "finding" and attempt.verdict is not FALSE:
             step.evidence = extraction.evidence
+            self.template.can_fire = True
         self.attempts += [attempt, *attempts_at_hops(attempt, self.draft)]
 
     def _response(self, prepared: Prepared, number: int) -> Response:
@@ -160,6 +166,5 @@ class _Exchange:
             # Each callback is judged alone, so none is both dns and http.
             return FALSE if len(protocols) > 1 else verdict
         if self.purpose == "finding":
-            # A response from which an internal extractor took something is never reported.
-            return all_of([extraction.shown, terms.negation(extraction.hidden)])
+            return extraction.shown
         return any_of([extraction.shown, extraction.hidden]) if block.extractors else TRUE

@@ -5,17 +5,24 @@ from typing import NamedTuple
 
 from policyql.diagnostics import quoted
 from policyql.functions.json_field import parse_path
-from policyql.importers import patterns, terms
+from policyql.importers import terms
 from policyql.importers.document import Mapping, Scalar, to_bytes
-from policyql.importers.fallible import FAILED_TEXT, Fallible, every_value, guarded
+from policyql.importers.fallible import FAILED_TEXT, Fallible, guarded
 from policyql.importers.nuclei import dsl
 from policyql.importers.nuclei.blocks import Block
 from policyql.importers.nuclei.matchers import read_part
-from policyql.importers.nuclei.responses import read_header
+from policyql.importers.nuclei.placeholders import with_random_markers
+from policyql.importers.nuclei.responses import Response, read_header
 from policyql.importers.nuclei.scope import Extracted, Scope
 from policyql.importers.nuclei.values import text_of
-from policyql.importers.refusal import RefusalError, unsupported_expression, unsupported_redirects
-from policyql.importers.terms import FALSE, TRUE, Term, any_of
+from policyql.importers.refusal import (
+    RefusalError,
+    never_fires,
+    unsupported_expression,
+    unsupported_redirects,
+)
+from policyql.importers.searching import extraction
+from policyql.importers.terms import FALSE, TRUE, Term, all_of, any_of
 
 _TYPES = ("regex", "kval", "json", "dsl", "xpath")
 _KEYS = frozenset(("type", "name", "part", "group", "attribute", "internal", "case-insensitive", *_TYPES))
@@ -34,8 +41,11 @@ class Extraction(NamedTuple):
 def run_extractors(block: Block, scope: Scope, decisive: bool) -> Extraction:
     """They are `decisive` if the verdict rests on whether they find anything."""
     assert scope.response
-    step = scope.response.step
-    for_matchers, for_requests = dict(scope.extracted), dict(scope.extracted)
+    response = scope.response
+    step = response.step
+    before, for_matchers = scope.extracted, dict(scope.extracted)
+    # What each internal extractor finds in this response.
+    passed_on: dict[str, list[Fallible] | RefusalError] = {}
     scope = scope._replace(extracted=for_matchers)
     evidence: list[Term] = []
     found: dict[bool, list[Term]] = {False: [], True: []}
@@ -45,6 +55,8 @@ def run_extractors(block: Block, scope: Scope, decisive: bool) -> Extraction:
         name, internal = extractor.text("name"), extractor.flag("internal")
         kind = extractor.choice("type", _TYPES)
         items = extractor.scalars(kind)
+        for key in (key for key in _TYPES if key != kind and key in extractor):
+            scope.draft.note(extractor.span_of(key), f"`{key}` is left out: a `{kind}` extractor ignores it")
         outcome: Fallible | RefusalError
         try:
             values = [_extract(kind, item, extractor, scope) for item in items]
@@ -54,10 +66,14 @@ def run_extractors(block: Block, scope: Scope, decisive: bool) -> Extraction:
             if not internal:
                 scope.draft.note(refusal.span, f"this evidence is left out: {refusal.message}")
             outcome = refusal
+            if internal and name:
+                passed_on[name] = refusal
         else:
             hints = [name or _suggest_name(kind, item) for item in items]
             values = [_captured(hint, value, step) for hint, value in zip(hints, values, strict=True)]
             found[internal] += [value.ok for value in values]
+            if internal and name and isinstance(same_name := passed_on.setdefault(name, []), list):
+                same_name += values
             if not internal:
                 evidence += [value.term for value in values if value.ok is not FALSE]
             if kind == "regex" and not internal:
@@ -65,20 +81,35 @@ def run_extractors(block: Block, scope: Scope, decisive: bool) -> Extraction:
             outcome = _latest(name, values, for_matchers.get(name), step)
         if name:
             for_matchers[name] = outcome
-            if internal:
-                for_requests[name] = _unless_from_a_hop(outcome, scope)
-            else:
+            if not internal:
                 scope.template.visible_names.add(name)
-    return Extraction(for_matchers, for_requests, evidence, any_of(found[False]), any_of(found[True]))
+    shown = any_of(found[False])
+    for_requests = before | {
+        name: _passed_on(name, values, before.get(name), shown, response)
+        for name, values in passed_on.items()
+    }
+    return Extraction(for_matchers, for_requests, evidence, shown, any_of(found[True]))
 
 
-def _unless_from_a_hop(outcome: Fallible | RefusalError, scope: Scope) -> Fallible | RefusalError:
-    """Extractors also run on each redirect on the way, whose headers a step does not see."""
-    assert scope.response
-    if isinstance(outcome, RefusalError) or not scope.response.redirected:
-        return outcome
-    if terms.mentions(outcome.term, "headers", "header", "header_values"):
-        return unsupported_redirects(outcome.term.span, "this value may come from a redirect on the way")
+def _passed_on(
+    name: str,
+    values: list[Fallible] | RefusalError,
+    earlier: Fallible | RefusalError | None,
+    shown: Term,
+    response: Response,
+) -> Fallible | RefusalError:
+    if isinstance(values, RefusalError):
+        return values
+    for value in values if response.redirected else []:
+        # Extractors also run on each redirect on the way, whose headers a step does not see.
+        if terms.mentions(value.term, "headers", "header", "header_values"):
+            return unsupported_redirects(value.term.span, "this value may come from a redirect on the way")
+    # nuclei passes on nothing from a response in which a visible extractor found something.
+    kept = [Fallible(value.term, all_of([value.ok, terms.negation(shown)])) for value in values]
+    outcome = _latest(name, kept, earlier, response.step)
+    if shown is TRUE and isinstance(outcome, Fallible) and outcome.ok is FALSE and values:
+        message = "nuclei never passes this value on, because a visible extractor always finds something"
+        return never_fires(values[0].term.span, message, "move the visible extractor to a block of its own")
     return outcome
 
 
@@ -136,23 +167,14 @@ def _extract(kind: str, item: Scalar, extractor: Mapping, scope: Scope) -> Falli
     part = text_of(read_part(extractor, scope))
     if part.ok is FALSE:
         return FAILED_TEXT
-    return _json(item, part) if kind == "json" else _regex(item, extractor.integer("group"), part)
-
-
-def _regex(item: Scalar, group: int, part: Fallible) -> Fallible:
-    selected = patterns.select_group(to_bytes(item.text), group)
-    if selected is None:
-        return FAILED_TEXT
-    subject, pattern = every_value(part.term), terms.text(selected, item.span)
-    value = terms.call("extract", item.span, subject, pattern)
-    if patterns.always_yields_text(selected):
-        return Fallible(value, terms.is_filled(value))
-    return Fallible(value, guarded(part.ok, terms.search("matches", subject, pattern, item.span)))
+    if kind == "json":
+        return _json(item, part)
+    return extraction(part, with_random_markers(item, scope), extractor.integer("group"), span)
 
 
 def _json(item: Scalar, part: Fallible) -> Fallible:
     path = to_bytes(item.text.strip())
-    if parse_path(path) is None:
+    if parse_path(path) is None or b"{{randstr" in path:
         raise unsupported_expression(item.span, f"{quoted(path)} is a jq program, not the path of one field")
     if not part.term.is_call("body"):
         raise unsupported_expression(item.span, "a rule reads JSON only from a whole response body")

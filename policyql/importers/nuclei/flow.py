@@ -7,6 +7,7 @@ from collections.abc import Sequence
 
 from policyql.importers.document import Mapping
 from policyql.importers.draft import Condition, Step, branch
+from policyql.importers.fallible import Fallible
 from policyql.importers.nuclei.blocks import Block
 from policyql.importers.nuclei.exchange import Purpose, run_block
 from policyql.importers.nuclei.flow_syntax import Flow, parse_flow
@@ -19,10 +20,10 @@ from policyql.importers.terms import FALSE
 def lower_flow(document: Mapping, blocks: list[Block], template: Template) -> Condition:
     script = document.scalar("flow")
     if script and script.text.strip():
-        flow = parse_flow(script, blocks)
+        presets, flow = parse_flow(script, blocks)
+        template.extracted |= {name: Fallible(value) for name, value in presets.items()}
     else:
         flow = Flow("run", blocks[0].written.span_of("matchers"), blocks=tuple(blocks))
-        _lint_ungated(blocks, template)
     used = flow.all_blocks
     for block in blocks:
         if block not in used:
@@ -31,21 +32,6 @@ def lower_flow(document: Mapping, blocks: list[Block], template: Template) -> Co
         help = "add a matcher that is not `internal`"
         raise never_fires(flow.span, "nothing in the template reports a finding", help)
     return _Lowering(template).fires(flow, [])
-
-
-def _lint_ungated(blocks: list[Block], template: Template) -> None:
-    """An extractor that only feeds a later request still reports, unless it is internal."""
-    for index, block in enumerate(blocks if template.draft.auditing else []):
-        later = blocks[index + 1 :] or (blocks[index:] if len(block.requests) > 1 else [])
-        for extractor in [] if block.matchers else block.extractors:
-            name = extractor.text("name")
-            if not extractor.flag("internal") and any(
-                other.mentions("{{" + name + "}}", "path", "raw", "body", "headers") for other in later
-            ):
-                message = "this extractor prepares a later request, but it reports a finding by itself"
-                template.draft.report.warning(
-                    "setup-step-reports", extractor.span_of("name"), message, "add `internal: true`"
-                )
 
 
 def _can_report(flow: Flow) -> bool:
@@ -93,7 +79,7 @@ class _Lowering:
         condition = self.fires(first, spine)
         if _can_report(rest):
             message = "this block reports a finding by itself, whatever the blocks after it find"
-            help = "add `internal: true` to its matchers if it only checks that the next request is worth sending"
+            help = "add `internal: true` to its matchers if it only decides whether to go on"
             self.draft.report.warning("setup-step-reports", first.span, message, help)
         elif rest.kind != "or" and all(operand.kind == "run" for operand in rest.operands):
             # What follows the finding is there for its effect, such as cleaning up.

@@ -1,5 +1,6 @@
 """Parses the part of JavaScript that a boolean `flow` needs.
 
+flow       := {"set" "(" string "," string ")" [";"]} statements
 statements := {statement [";"]}
 statement  := "if" "(" expression ")" statement | "{" statements "}" | expression
 """
@@ -9,10 +10,11 @@ from __future__ import annotations
 from typing import Literal, NamedTuple
 
 from policyql.diagnostics import quoted
-from policyql.importers.document import Scalar
+from policyql.importers.document import Scalar, to_bytes
 from policyql.importers.formula import Dialect, Formula, Parser
 from policyql.importers.nuclei.blocks import Block
 from policyql.importers.refusal import RefusalError, malformed, unsupported_flow
+from policyql.importers.terms import Term, text
 from policyql.source import Span
 
 _DIALECT = Dialect(
@@ -39,7 +41,8 @@ class Flow(NamedTuple):
         return [*self.blocks, *(block for operand in self.operands for block in operand.all_blocks)]
 
 
-def parse_flow(script: Scalar, blocks: list[Block]) -> Flow:
+def parse_flow(script: Scalar, blocks: list[Block]) -> tuple[dict[str, Term], Flow]:
+    """The names that the script first sets to constants, and the rest of it."""
     return _FlowParser(script, blocks).parse()
 
 
@@ -49,8 +52,23 @@ class _FlowParser:
         self.blocks = blocks
         self.parser = Parser(_DIALECT, script)
 
-    def parse(self) -> Flow:
-        return self._statements("")
+    def parse(self) -> tuple[dict[str, Term], Flow]:
+        presets = {}
+        while self.parser.token.text == "set":
+            call = self._expression()
+            if call.kind != "call" or [operand.kind for operand in call.operands] != ["string", "string"]:
+                raise self._scripted(call.start, call.end)
+            name, value = (operand.text[1:-1] for operand in call.operands)
+            presets[name] = text(to_bytes(value), self.script.locate(call.start, call.end))
+            self.parser.accept(";")
+        return presets, self._statements("")
+
+    def _expression(self) -> Formula:
+        start, end = self.parser.token[2:]
+        try:
+            return self.parser.expression()
+        except RefusalError:
+            raise self._scripted(start, end) from None
 
     def _statements(self, closer: str) -> Flow:
         statements = []
@@ -68,12 +86,7 @@ class _FlowParser:
         if self.parser.accept("{"):
             return self._statements("}")
         conditional = self.parser.accept("if")
-        start, end = self.parser.token[2:]
-        try:
-            formula = self.parser.expression()
-        except RefusalError:
-            raise self._scripted(start, end) from None
-        flow = self._convert(formula)
+        flow = self._convert(self._expression())
         return Flow("and", flow.span, (flow, self._statement())) if conditional else flow
 
     def _convert(self, formula: Formula) -> Flow:

@@ -167,6 +167,18 @@ def _folded(compute: Callable[..., bytes], call: Call) -> Fallible:
     return call.result(call.literal(compute(call.span, *values)))
 
 
+def _replace_regex(call: Call) -> Fallible:
+    if call.text(0).known is not None:
+        return _folded(constants.replace_regex, call)
+    kept = patterns.kept_by_replacing(call.constant(1), call.constant(2))
+    if kept is None:
+        message = (
+            "`replace_regex` can be imported only where it cuts off an end, or keeps one group of the whole"
+        )
+        raise unsupported_expression(call.span, message)
+    return call.result(call.builtin("extract", call.text(0), call.literal(kept)))
+
+
 def _length(call: Call) -> Fallible:
     return call.result(call.builtin("length", call.text(0)))
 
@@ -179,6 +191,7 @@ _FUNCTIONS: dict[str, tuple[int, int, Callable[[Call], Fallible]]] = {
     "trimspace": (1, 1, partial(_same, "trim")),
     "hexencode": (1, 1, partial(_same, "hex")),
     "replace": (3, 3, partial(_same, "replace")),
+    "replaceregex": (3, 3, _replace_regex),
     "len": (1, 1, _length),
     "base64decode": (1, 1, partial(_decode, "base64_decode")),
     "hexdecode": (1, 1, partial(_decode, "hex_decode")),
@@ -218,12 +231,15 @@ _FUNCTIONS: dict[str, tuple[int, int, Callable[[Call], Fallible]]] = {
 }
 # The rest of nuclei's functions, so that a placeholder that calls one is not mistaken for plain text.
 _OTHERS = frozenset(
-    """aescbc aesgcm bintodec countsubstr count cookieunsign datetime deflate generatedotnetgadget
-    generatejavagadget generatejwt getnetworkport gzip gzipdecode gzipmtime hextodec htmlescape htmlunescape index
-    inflate ipformat jarm join jsonminify jsonprettify llmprompt mmh3 octtodec padding printdebug publicip
-    randip resolve rsaencrypt shuffle sort split totitle tounixtime uniq unixtime unpack waitfor xor zip zlib
-    zlibdecode""".split()  # noqa: SIM905
-)
+    (
+        "aescbc", "aesgcm", "bintodec", "count", "cookieunsign", "datetime", "deflate",
+        "generatedotnetgadget", "generatejavagadget", "generatejwt", "getNetworkPort", "gzip", "gzipdecode",
+        "gzipmtime", "hextodec", "htmlescape", "htmlunescape", "index", "inflate", "ipformat", "jarm",
+        "join", "jsonminify", "jsonprettify", "llmprompt", "mmh3", "octtodec", "padding", "printdebug",
+        "publicip", "randip", "resolve", "rsaencrypt", "sort", "split", "tobool", "totitle", "tounixtime",
+        "uniq", "unixtime", "unpack", "waitfor", "xor", "zip", "zlib", "zlibdecode",
+    )
+)  # fmt: skip
 
 
 def is_function(name: str) -> bool:

@@ -17,6 +17,7 @@ from policyql.importers.refusal import unsupported_request
 from policyql.importers.terms import DURATION, STRING, Term, all_of
 from policyql.source import Span
 
+_TIME = rb"(\d{1,9}(?:\.\d+)?)(ms|s|m|h)"
 _MILLISECONDS = {b"ms": 1, b"s": 1000, b"m": 60_000, b"h": 3_600_000}
 
 
@@ -154,10 +155,11 @@ def _annotation_fields(raw: RawRequest, scope: Scope) -> list[tuple[str, Term]]:
     fields = {}
     for name, value in raw.annotations:
         if name == "@timeout":
-            if not (time := re.fullmatch(rb"(\d{1,9})(ms|s|m|h)", value.known or b"")):
+            if re.fullmatch(b"(?:%s)+" % _TIME, written := value.known or b""):
+                total = sum(float(count) * _MILLISECONDS[unit] for count, unit in re.findall(_TIME, written))
+                fields["timeout"] = terms.number(round(total), value.span, DURATION)
+            else:
                 scope.draft.note(value.span, "this `@timeout` is left out: it is not a number with a unit")
-                continue
-            fields["timeout"] = terms.number(int(time[1]) * _MILLISECONDS[time[2]], value.span, DURATION)
         elif name == "@Host":
             if not urls.is_target(value):
                 raise urls.other_host(value.span, "`@Host`")

@@ -10,7 +10,7 @@ from policyql.importers.document import Mapping, Scalar, to_bytes, to_text
 from policyql.importers.fallible import Fallible, derived, guarded
 from policyql.importers.nuclei import dsl
 from policyql.importers.nuclei.blocks import Block
-from policyql.importers.nuclei.placeholders import render
+from policyql.importers.nuclei.placeholders import render, with_random_markers
 from policyql.importers.nuclei.scope import Scope
 from policyql.importers.nuclei.values import search, text_of
 from policyql.importers.refusal import malformed, unsupported_expression
@@ -55,6 +55,10 @@ def _matcher(matcher: Mapping, scope: Scope) -> Term:
     for key in matcher.values:
         if key in ITEM_KEYS.values() and key != ITEM_KEYS[kind]:
             raise malformed(matcher.span_of(key), f"a `{kind}` matcher takes no `{key}`")
+    if kind != "word" and matcher.flag("case-insensitive"):
+        raise malformed(
+            matcher.span_of("case-insensitive"), "only a `word` matcher can be `case-insensitive`"
+        )
     if kind == "xpath":
         raise unsupported_expression(matcher.span_of("type"), "a rule has no form for XPath")
     items = matcher.scalars(ITEM_KEYS[kind])
@@ -84,7 +88,7 @@ def _test(kind: str, item: Scalar, matcher: Mapping, part: Fallible, scope: Scop
         size = terms.call("length", span, text_of(part).term)
         return terms.comparison("==", size, terms.number(item.integer(), span), span)
     if kind == "regex":
-        return search("matches", part, Fallible(terms.text(to_bytes(item.text), span)), span).term
+        return search("matches", part, Fallible(with_random_markers(item, scope)), span).term
     if kind == "binary":
         if not re.fullmatch("(?:[0-9A-Fa-f]{2})*", item.text):
             raise malformed(span, f"{quoted(item.text)} is not pairs of hex digits")

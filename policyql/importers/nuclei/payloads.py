@@ -7,14 +7,14 @@ from typing import NamedTuple
 from policyql import limits
 from policyql.diagnostics import quoted
 from policyql.importers.document import Scalar, to_text
-from policyql.importers.nuclei.blocks import Block
+from policyql.importers.nuclei.blocks import REQUEST_KEYS, Block
 from policyql.importers.nuclei.placeholders import render
 from policyql.importers.nuclei.scope import Scope, Template
 from policyql.importers.refusal import RefusalError, malformed, too_complex
 from policyql.importers.terms import TRUE, Term, all_of
 from policyql.source import Span
 
-_USERS = ("path", "raw", "body", "headers", "matchers", "extractors", "inputs", "host")
+_USERS = (*REQUEST_KEYS, "matchers", "extractors")
 
 
 class Payloads(NamedTuple):

@@ -24,6 +24,10 @@ _MARK = rf"\{{\{{(?:({_NAME})\}}\}})?|§({_NAME})§"
 # nuclei's own test for a placeholder that it could not fill, and the texts that it lets pass.
 _LEFT_OVER = r"(?:%7[Bb]|\{){2}([^}]{1,500})(?:%7[Dd]|\}){2}"
 _ONLY_NUMBERS = r"[0-9+\-/\W]+"
+_OFTEN_INSIDE_WORDS = (
+    "ip", "len", "count", "index", "join", "sort", "split", "trim", "replace", "repeat", "reverse",
+    "contains", "Host", "Port", "Path", "File", "Query", "Input", "Scheme",
+)  # fmt: skip
 # Bounds on the search for the `}}` that ends an expression, which may hold `}}` in its strings.
 _MOST_CLOSERS = 16
 _MOST_EXPRESSIONS = 250
@@ -54,13 +58,23 @@ def render(scalar: Scalar, scope: Scope, line_ends: str = "\n") -> Fallible:
     return derived(terms.concat([piece.term for piece in pieces], scalar.span), pieces)
 
 
+def with_random_markers(scalar: Scalar, scope: Scope) -> terms.Term:
+    """`{{randstr}}` is replaced before the file is read, so it works where no other placeholder does."""
+    pieces = re.split(r"\{\{(randstr(?:_\w+)?)\}\}", scalar.text) if "{{" in scalar.text else [scalar.text]
+    values = [
+        scope.template.random_marker(piece, scalar.span) if index % 2 else _literal(piece, scalar)
+        for index, piece in enumerate(pieces)
+    ]
+    return terms.concat([value.term for value in values], scalar.span)
+
+
 def _literal(text: str, scalar: Scalar) -> Fallible:
     return Fallible(terms.text(to_bytes(text), scalar.span))
 
 
 def _named(name: str, written: str, span: Span, scope: Scope) -> Fallible | None:
     value = scope.resolve(name, span)
-    if value is None and written[0] == "{" and not (scope.response or scope.lenient):
+    if value is None and written[0] == "{" and not scope.response and _must_be_filled(name, scope):
         value = scope.lookup(name, span)
     if value is None:
         return None
@@ -68,6 +82,14 @@ def _named(name: str, written: str, span: Span, scope: Scope) -> Fallible | None
     if scope.lenient and not scope.response and value.ok is not TRUE:
         return Fallible(terms.or_else(value.term, terms.text(to_bytes(written), span), span))
     return value
+
+
+def _must_be_filled(name: str, scope: Scope) -> bool:
+    """Even when told to skip its check, nuclei evaluates a text in which a name that it knows occurs."""
+    if not scope.lenient:
+        return True
+    declared = [key for section in scope.template.declared.values() for key in section.keys]
+    return any(known in name for known in (*declared, *scope.payloads, *_OFTEN_INSIDE_WORDS))
 
 
 def _computed(scalar: Scalar, start: int, scope: Scope) -> tuple[Fallible | None, int]:

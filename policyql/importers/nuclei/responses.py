@@ -90,7 +90,7 @@ class Response(NamedTuple):
         if name in _SCANNER_ONLY:
             raise unsupported_expression(span, f"a rule has no name for `{name}`")
         term = self._read_tcp(name, span) if self.protocol == "tcp" else self._read_http(name, span)
-        return term and Fallible(term)
+        return Fallible(term) if term else None
 
     def body(self, span: Span) -> Term:
         body = terms.response("body", self.step, span)
@@ -139,7 +139,8 @@ def read_header(response: Response, name: str, span: Span, draft: Draft | None) 
     cookies = terms.response("header_values", response.step, span, b"Set-Cookie")
     pattern = terms.text(rb'(?i)(?:^|[\s,])%s="?([^;"\s]*)' % name.replace(".", r"\.").encode(), span)
     cookie = terms.call("extract", span, cookies, pattern)
-    value = cookie if "-" in name else terms.or_else(header.term, cookie, span)
+    either = cookie if "-" in name else terms.or_else(header.term, cookie, span)
+    value = terms.capture(name, either, response.step, span)
     return Fallible(value, terms.is_filled(value))
 
 

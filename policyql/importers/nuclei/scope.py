@@ -30,7 +30,7 @@ class Template:
         self.draft = draft
         self.read_word_list = read_word_list
         self.declared = {name: document.mapping(name) for name in ("constants", "variables")}
-        self.inputs: dict[str, Term] = {}
+        self.inputs: dict[str, Fallible] = {}
         self.lets: dict[str, Fallible] = {}
         self.used: set[str] = set()
         # The variables being worked out, which cannot stand for themselves.
@@ -41,6 +41,8 @@ class Template:
         self.visible_names: set[str] = set()
         self.has_callbacks = "interactsh-url" in draft.report.source[document.span]
         self.sent_callback = False
+        # Whether one of the requests so far can already yield a finding.
+        self.can_fire = False
 
     def random_marker(self, name: str, span: Span) -> Fallible:
         """`{{randstr}}` is replaced throughout the file by one value of 27 characters."""
@@ -48,6 +50,21 @@ class Template:
             draw = self.draft.random("random_string", span, terms.number(27, span))
             self.lets[name] = Fallible(terms.let(name, draw, span))
         return self.lets[name]
+
+    def new_input(self, name: str, span: Span) -> Fallible:
+        help = "supply a value when scanning, or give the input a default; without one the rule sends nothing"
+        value = Fallible(Term("input", name, (), STRING, span))
+        if self.can_fire:
+            # nuclei does without the later requests if it has no value, so the rule must not insist on one.
+            help = "supply a value when scanning; while it is empty, only the earlier requests can match"
+            optional = Term("input", name, (terms.text(b"", span),), STRING, span)
+            value = Fallible(optional, terms.is_filled(optional))
+        if name in self.visible_names:
+            help = "add `internal: true` to its extractor; only then can a later request use the value"
+        message = f"nothing defines {quoted(name)}, so it becomes `input {legal_name(name)}`"
+        self.draft.report.warning("undefined-placeholder", span, message, help)
+        self.inputs[name] = value
+        return value
 
     def note_unused_variables(self) -> None:
         for declared in self.declared.values():
@@ -87,7 +104,9 @@ class Scope(NamedTuple):
             raise extracted
         if extracted and (self.response or extracted.ok is not FALSE):
             return extracted
-        if term := self.template.inputs.get(name) or target_value(name, span):
+        if name in self.template.inputs:
+            return self.template.inputs[name]
+        if term := target_value(name, span):
             return Fallible(term)
         if name.lower() == "randstr" or name.startswith("randstr_"):
             return self.template.random_marker(name, span)
@@ -99,13 +118,7 @@ class Scope(NamedTuple):
             return value
         if self.response:
             return read_header(self.response, name, span, self.draft)
-        self.template.inputs[name] = Term("input", name, (), STRING, span)
-        message = f"nothing defines {quoted(name)}, so it becomes `input {legal_name(name)}`"
-        help = "supply a value when scanning, or give the input a default; without one the rule sends nothing"
-        if name in self.template.visible_names:
-            help = "add `internal: true` to its extractor; only then can a later request use the value"
-        self.draft.report.warning("undefined-placeholder", span, message, help)
-        return Fallible(self.template.inputs[name])
+        return self.template.new_input(name, span)
 
     def _variable(self, name: str, span: Span) -> Fallible | None:
         template = self.template

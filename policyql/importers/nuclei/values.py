@@ -7,6 +7,7 @@ from policyql.importers import terms
 from policyql.importers.fallible import FAILED_TEST, Fallible, derived, every_value, inverted
 from policyql.importers.nuclei.responses import CALLBACK_PROTOCOL, DIALLED_ADDRESS
 from policyql.importers.refusal import unsupported_expression
+from policyql.importers.searching import matches
 from policyql.importers.terms import BOOL, DURATION, FALSE, INT, STRING, Term
 from policyql.source import Span
 
@@ -38,7 +39,7 @@ def search(operator: str, subject: Fallible, needle: Fallible, span: Span) -> Fa
         return _called_back(operator, subject, needle, span)
     text, wanted = text_of(subject).term, text_of(needle).term
     if operator == "matches":
-        wanted = terms.text(constant_of(needle, "a pattern"), wanted.span)
+        return derived(matches(text, wanted, span), [subject, needle])
     if operator == "contains" and text.is_call("lower") and _is_lower_case(wanted):
         operator, text = "icontains", text.args[0]
     if operator != "startswith":

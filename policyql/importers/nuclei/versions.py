@@ -34,8 +34,8 @@ def compare_versions(arguments: list[Fallible], span: Span) -> Fallible:
         operator, bound = parsed[1].decode(), parsed[2]
         if operator == "~>" or not re.match(_RELEASE, bound):
             raise unsupported_expression(span, f"a rule has no form for the constraint {quoted(constraint)}")
-        versions = (terms.call("version", span, side) for side in (subject.term, terms.text(bound, span)))
-        test = terms.comparison("==" if operator in ("", "=", "!=") else operator, *versions, span)
+        found, limit = (terms.call("version", span, side) for side in (subject.term, terms.text(bound, span)))
+        test = terms.comparison("==" if operator in ("", "=", "!=") else operator, found, limit, span)
         holds = all_of([is_release, test])
         tests.append(all_of([is_version, terms.negation(holds)]) if operator == "!=" else holds)
     known = all_of(argument.ok for argument in arguments)

@@ -5,7 +5,7 @@ from policyql.importers.assembly import assemble
 from policyql.importers.document import Mapping, Sequence
 from policyql.importers.draft import Draft
 from policyql.importers.naming import rule_id
-from policyql.importers.planning import await_callbacks_last
+from policyql.importers.planning import with_callbacks_last
 from policyql.importers.refusal import RefusalError
 from policyql.importers.xray.detail import read_detail
 from policyql.importers.xray.script import Script
@@ -31,5 +31,5 @@ def import_poc(document: Mapping, draft: Draft) -> nodes.Rule:
     if (name := rule_id(stem)) != stem:
         draft.note(written.span, f"the id becomes {quoted(name)}", "an id is letters, digits, `-` and `_`")
     condition = Script(document, draft).lower()
-    await_callbacks_last(condition)
+    condition = with_callbacks_last(condition, draft)
     return assemble(nodes.Name(name, written.span), read_detail(document, stem), condition)

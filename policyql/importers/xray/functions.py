@@ -12,6 +12,7 @@ from policyql.importers.alphabets import may_hold
 from policyql.importers.draft import Draft
 from policyql.importers.fallible import FAILED_TEXT, Fallible, derived, every_value
 from policyql.importers.refusal import malformed, unsupported_expression
+from policyql.importers.searching import matches
 from policyql.importers.terms import INT, Term
 from policyql.importers.xray.objects import Object, Value, scalar_of, text_of
 from policyql.source import Span
@@ -57,16 +58,20 @@ def _search(operator: str, call: Call) -> Value:
 
 
 def _pattern(call: Call) -> Term:
-    written = call.constant(call.text(0))
-    return terms.text(patterns.from_dotnet(written.value), written.span)
+    written = call.text(0)
+    parts = [
+        part if part.known is None else terms.text(patterns.from_dotnet(part.known), part.span)
+        for part in terms.parts_of(written)
+    ]
+    return terms.concat(parts, written.span)
 
 
 def _matches(call: Call) -> Value:
-    return call.result(terms.search("matches", every_value(call.text(1)), _pattern(call), call.span))
+    return call.result(matches(call.text(1), _pattern(call), call.span))
 
 
 def _submatch(call: Call) -> Value:
-    return Object("groups", items=(call.result(every_value(call.text(1))), Fallible(_pattern(call))))
+    return Object("groups", items=(call.result(call.text(1)), Fallible(_pattern(call))))
 
 
 def _to_int(call: Call) -> Value:

@@ -3,9 +3,10 @@
 from typing import Literal, NamedTuple, TypeAlias
 
 from policyql.diagnostics import quoted
-from policyql.importers import fallible, patterns, terms
-from policyql.importers.fallible import FAILED_TEXT, Fallible, guarded
+from policyql.importers import fallible, terms
+from policyql.importers.fallible import Fallible
 from policyql.importers.refusal import unsupported_expression
+from policyql.importers.searching import extraction
 from policyql.importers.terms import DURATION, STRING, Term
 from policyql.source import Span
 
@@ -72,15 +73,8 @@ def entry_of(subject: Object, key: bytes, span: Span) -> Fallible:
         return fallible.header(key, subject.step, span)
     if subject.kind != "groups":
         raise unsupported_expression(span, "a rule can look up only headers and named groups")
-    text, written = subject.items
-    selected = patterns.select_group(written.term.known, key.decode(errors="replace"))
-    if selected is None:
-        return FAILED_TEXT
-    pattern = terms.text(selected, written.term.span)
-    value = terms.call("extract", span, text.term, pattern)
-    if patterns.always_yields_text(selected):
-        return Fallible(value, terms.is_filled(value))
-    return Fallible(value, guarded(text.ok, terms.search("matches", text.term, pattern, span)))
+    source, pattern = subject.items
+    return extraction(source, pattern.term, key.decode(errors="replace"), span)
 
 
 def scalar_of(value: Value, span: Span) -> Fallible:
