@@ -53,13 +53,14 @@ class Fetched(NamedTuple):
 
 
 class Client:
-    """Lives for one scan, because cookies carry from step to step."""
+    """Lives for one scan, because cookies and callbacks carry from step to step."""
 
     def __init__(self, server: Server, scan: Scan) -> None:
         self._server = server
         self._target = parse_url(scan.url)
         self._callback_host = scan.callback_host
         self._jar = CookieJar()
+        self._callbacks: set[str] = set()
 
     def fetch(self, request: ir.HttpRequest | ir.TcpRequest, scope: Scope) -> Fetched:
         if isinstance(request, ir.TcpRequest):
@@ -131,13 +132,13 @@ class Client:
         return answer
 
     def _response(self, answer: Answer, elapsed: int, exchanges: list[Exchange]) -> Response:
-        protocols = [
+        self._callbacks.update(
             protocol
             for message, each in exchanges
             if each and each.callbacks and carries_callback(message, self._callback_host)
             for protocol in each.callbacks
-        ]
-        return Response(answer, elapsed, frozenset(protocols))
+        )
+        return Response(answer, elapsed, frozenset(self._callbacks))
 
 
 def request_target(base: bytes, path: bytes, request: ir.HttpRequest) -> bytes:

@@ -150,3 +150,8 @@ def test_tcp_sends_everything_on_one_connection(url, port):
 def test_a_callback_needs_the_host_to_have_been_sent(body, protocol, fired):
     items = f'http a {{ POST "/" body: {body} match called_back({protocol}) }}'
     assert run(items, lambda _: Answer(callbacks=("dns",))).fired is fired
+
+
+def test_a_callback_that_an_earlier_step_caused_counts():
+    items = 'http a { POST "/" body: callback_url } http b { GET "/" match called_back() }'
+    assert run(items, lambda _: Answer(callbacks=("dns",))).fired
