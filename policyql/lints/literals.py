@@ -71,6 +71,13 @@ def stand_in_text(study: Study, report: Report) -> None:
 
 def nuclei_placeholder(study: Study, report: Report) -> None:
     suspects = [(text, span) for text, span in _texts(study) if b"{{" in text or b"\xc2\xa7" in text]
+    # As the fallback of `or_else`, a placeholder is meant as text: nuclei sends it for a missing value.
+    meant_as_text = {
+        each.arguments[1].span
+        for each in study.expressions
+        if isinstance(each, ir.Call) and each.function == "or_else"
+    }
+    suspects = [(text, span) for text, span in suspects if span not in meant_as_text]
     names = _defined_names(study.rule, report.source.text) if suspects else set()
     for text, span in suspects:
         for found in re.finditer(_PLACEHOLDER, text):

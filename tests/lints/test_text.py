@@ -41,6 +41,7 @@ def test_sought_text(test, expected):
         ('GET "/" header "Cookie": "id=YOUR_SESSION_HERE"', "stand-in-text"),
         ('GET "/todo"', ""),
         ('GET "/?u={{user}}"', "nuclei-placeholder"),
+        ('GET "/?u=" + or_else(user, "{{user}}")', ""),
         ('GET "/?u={{md5(user)}}"', "nuclei-placeholder"),
         ('GET "/?u=§user§"', "nuclei-placeholder"),
         ('GET "/?u={{BaseURL}}"', "nuclei-placeholder"),
