@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from policyql import ir
 from policyql.backends.nuclei import literals, verdicts
 from policyql.backends.nuclei.http import fits_path_mode
-from policyql.backends.nuclei.queries import warn_of_query
+from policyql.backends.nuclei.queries import note_query_values, warn_of_query
 from policyql.backends.nuclei.scope import Binding, Scope
 from policyql.backends.nuclei.shapes import ANYTHING, one_of
 from policyql.backends.nuclei.verdicts import IsFilled
@@ -51,6 +51,7 @@ def warn_of_habits(run: ir.Run, inputs: tuple[ir.Input, ...], scope: Scope, repo
     is_filled = scope._replace(bindings=ChainMap(assumed, scope.bindings)).is_filled
     if isinstance(request, ir.HttpRequest):
         warn_of_query(step, request, is_filled, report)
+        note_query_values(step, request, scope, report)
         if not request.verbatim:
             _warn_of_request_headers(request, is_filled, report)
             _warn_of_empty_body(request, is_filled, report)

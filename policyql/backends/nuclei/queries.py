@@ -3,10 +3,12 @@
 import re
 
 from policyql import ir
+from policyql.backends.nuclei.escaping import escaped_by
 from policyql.backends.nuclei.loops import paths_of
+from policyql.backends.nuclei.scope import Scope
 from policyql.backends.nuclei.verdicts import IsFilled
 from policyql.diagnostics import Report, quoted
-from policyql.functions.paths import encode_request_target
+from policyql.functions.paths import encode_query, encode_request_target
 from policyql.functions.patterns import valid_text
 from policyql.ir.walk import constant_text, parts_of
 
@@ -32,6 +34,31 @@ def warn_of_query(step: ir.Step, request: ir.HttpRequest, is_filled: IsFilled, r
             message = f"nuclei rebuilds the query, and sends {quoted(written)} as {shown}"
             report.warning("nuclei-query", request.path.span, message, _query_help(query, request.verbatim))
             return
+
+
+def note_query_values(step: ir.Step, request: ir.HttpRequest, scope: Scope, report: Report) -> None:
+    """Where only the scan can show whether the query changes, because inserted text may help to shape it."""
+    if isinstance(request.path, ir.Constant):
+        return
+    for path in paths_of(step, request):
+        # The known text of the parameter that is being written; None before the query.
+        parameter: bytes | None = None
+        for part in parts_of(path):
+            if (known := constant_text(part)) is None:
+                if scope.shape(part).may_hold(_shaping(parameter, request.verbatim)):
+                    message = "if this path's inserted text holds query syntax, nuclei may rebuild the query"
+                    help = "if the text is a single value, wrap it in `url_encode`"
+                    report.note("nuclei-query-value", request.path.span, message, help)
+                    return
+            elif parameter is not None or b"?" in known:
+                query = known.partition(b"?")[2] if parameter is None else parameter + known
+                parameter = query.rpartition(b"&")[2]
+
+
+def _shaping(parameter: bytes | None, verbatim: bool) -> bytes:
+    if parameter is None:
+        return b"?#" if verbatim else b"?"
+    return (b"&" if b"=" in parameter else b"&=") + (escaped_by(encode_query) if verbatim else b"")
 
 
 def _sample(path: ir.Expression, is_filled: IsFilled) -> bytes:

@@ -46,7 +46,7 @@ def page(lines, before=""):
         ("query", page('GET "/?a" verbatim: true'), page('GET "/?a=" verbatim: true')),
         ("query", page('GET "/?a=1&b=2&a=3"'), page('GET "/?a=1&a=3&b=2"')),
         ("query", page('GET "/?"'), page('GET "/?a=1&&b=2"')),
-        ("query", page('GET "/?a=\\(x)"', 'input x = ""'), page('GET "/?a=\\(x)"', "input x")),
+        ("query", page('GET "/?a=\\(hex(x))"', 'input x = ""'), page('GET "/?a=\\(hex(x))"', "input x")),
         (
             "query",
             'http p for v in ["1", ""] { GET "/?a=\\(v)" }',
@@ -86,7 +86,11 @@ def page(lines, before=""):
         ("empty-body", page('POST "/" timeout: 20s'), page('POST "/"')),
         ("empty-body", page('PUT "/" body: x', 'input x = ""'), page('DELETE "/" body: x', 'input x = ""')),
         ("request-header", page('GET "/" header "User-Agent": ""'), page('GET "/" header "Accept": ""')),
-        ("finding-field", page('GET "/\\(type)"', "input type"), page('GET "/\\(kind)"', "input kind")),
+        (
+            "finding-field",
+            page('GET "/\\(hex(type))"', "input type"),
+            page('GET "/\\(hex(kind))"', "input kind"),
+        ),
         (
             "empty-body",
             page('PUT "/" body: crlf(x)', 'input x = ""'),
@@ -97,6 +101,8 @@ def page(lines, before=""):
             page('GET "/" verbatim: true header "Accept-Encoding": "gzip" match body == "a"'),
             page('GET "/" verbatim: true match has_header("Content-Length")'),
         ),
+        ("query-value", page('GET "/\\(x)"', "input x"), page('GET "/\\(url_encode(x))"', "input x")),
+        ("query-value", page('GET "/?\\(base64(x))"', "input x"), page('GET "/?a=\\(base64(x))"', "input x")),
         ("query", page('GET "/a#" verbatim: true'), page('GET "/a#b" verbatim: true')),
         (
             "tcp-reset",
