@@ -1,5 +1,6 @@
 """Sorts out the items of a block, and reads its fields."""
 
+import re
 from collections.abc import Mapping
 from typing import TypeVar
 
@@ -46,6 +47,8 @@ _OTHER_FORMS = {
     "url": 'GET "/path"',
     "headers": 'header "Name": "value"',
     "content_type": 'header "Content-Type": "text/html"',
+    "cookie": 'header "Cookie": "name=value"',
+    "json": 'body: `{"key": 1}`',
     "matchers": "match status == 200",
     "id": "rule my-check {",
 }
@@ -139,7 +142,7 @@ class Block:
     def headers(self, typer: Typer) -> tuple[ir.Header, ...]:
         headers = []
         for header in self.of_kind(nodes.Header):
-            name = self.settings.constant(header.name, Type.STRING, "a header's name")
+            name = self._header_name(header.name)
             named = name is not None and check_header_name(name, self.report)
             value = typer.expect(header.value, Type.STRING, "a header's value")
             if value and typer.scope.has_control(value):
@@ -149,6 +152,17 @@ class Block:
             elif value and named:
                 headers.append(ir.Header((constant_text(name) or b"").decode(), value, header.span))
         return tuple(headers)
+
+    def _header_name(self, name: nodes.Expression) -> ir.Constant | None:
+        if isinstance(name, nodes.Name | nodes.Arithmetic):
+            written = self.report.source[name.span]
+            if re.fullmatch(r"[A-Z][\w-]*", written):
+                fix = Edit(name.span, f'"{written}"')
+                self.report.error(
+                    "bad-header", name.span, "a header's name is a string", "put it in quotes", fix
+                )
+                return None
+        return self.settings.constant(name, Type.STRING, "a header's name")
 
     def _add_field(self, field: nodes.Field, phrase: str, known: Mapping[str, str]) -> None:
         name, span = field.name.text, field.name.span

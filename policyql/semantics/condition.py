@@ -8,7 +8,7 @@ from collections.abc import Mapping, Sequence
 from typing import Literal, NamedTuple
 
 from policyql import ir
-from policyql.diagnostics import Edit, closest, either, quoted
+from policyql.diagnostics import Edit, either, quoted
 from policyql.ir.rule import runs_of
 from policyql.semantics.scope import Binding, Scope
 from policyql.semantics.steps import check_step
@@ -83,7 +83,7 @@ class _Walk:
     def _leaf(self, name: nodes.Name, negated: bool) -> Checked:
         if name.text not in self.steps:
             self.misspelt = True
-            meant = closest(name.text, self.steps)
+            meant = self.scope.closest(name.text, self.steps)
             help = f"did you mean `{meant}`?" if meant else f"name {either(list(self.steps)[:10])}"
             fix = Edit(name.span, meant, safe=False) if meant else None
             self.report.error("unknown-step", name.span, f"there is no step {quoted(name.text)}", help, fix)

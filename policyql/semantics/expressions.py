@@ -98,7 +98,7 @@ class Typer:
             case nodes.Boolean():
                 return build.boolean(expression.value, span)
             case nodes.ListOf():
-                help = "a list stands only after `in`, `any`, `all` and in fields such as `tags:`"
+                help = "write it in place, after `in`, `any` or `all`; to try several paths, use `for`"
                 self.report.error("type-mismatch", span, "a list is not a value", help)
             case nodes.Mapping():
                 help = 'to send JSON, write it as a string: `{"key": 1}` between backticks'

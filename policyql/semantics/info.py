@@ -79,6 +79,12 @@ def _text(expression: nodes.Expression, name: str, block: Block, form_name: str 
             "type-mismatch", expression.span, message, 'write one string, as in "first, second"'
         )
         return ""
+    if name == "cwe" and isinstance(expression, nodes.Integer):
+        spelling = Edit(expression.span, f'"CWE-{expression.value}"')
+        block.report.error(
+            "bad-metadata", expression.span, "a CWE id is text", f"write {spelling.text}", spelling
+        )
+        return ""
     value = constant_text(block.settings.constant(expression, Type.STRING, f"`{name}:`"))
     if value is None:
         return ""

@@ -48,6 +48,12 @@ def _remedy(found: ir.Expression, wanted: Type, report: Report) -> tuple[str, Ed
     if number is not None and wanted in (Type.STRING, Type.VERSION):
         spelling = f'"{number}"' if wanted is Type.STRING else f'version("{number}")'
         return f"write `{spelling}`", Edit(found.span, spelling, safe=written.isdigit())
+    if wanted is Type.STRING and written in ("true", "false"):
+        return f'a JSON field or a header is text: write `"{written}"`', Edit(
+            found.span, f'"{written}"', False
+        )
+    if wanted is Type.BOOL and number is not None:
+        return f"say what to test, as in `status == {number}`; for several, `status in […]`", None
     if function := _CONVERSIONS.get((found.type, wanted)):
         safe = wanted is Type.VERSION and text is not None
         return f"convert it: `{function}({shown})`", Edit(found.span, f"{function}({written})", safe)

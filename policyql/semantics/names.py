@@ -1,5 +1,7 @@
 """Resolves a name or a function, and explains why one cannot be used."""
 
+from itertools import chain
+
 from policyql import ir
 from policyql.diagnostics import Edit, closest, quoted
 from policyql.functions.table import BUILTINS, Builtin, Group
@@ -62,7 +64,9 @@ def resolve_function(name: nodes.Name, place: Place, scope: Scope) -> Builtin | 
         return builtin if _usable(builtin, name, place, scope) else None
     message, fix = f"there is no function {quoted(name.text)}", None
     functions = [key for key, candidate in BUILTINS.items() if candidate.parameters is not None]
-    if builtin or name.text in scope.visible:
+    if name.text == "headers":
+        help, fix = "write `header(name)` for one header", Edit(name.span, "header", safe=False)
+    elif builtin or name.text in scope.visible:
         message, help = f"{quoted(name.text)} is not a function", "write it without parentheses"
     elif usage := _OPERATORS_ELSEWHERE.get(name.text):
         help = f"use the operator, as in `{usage}`"
@@ -128,8 +132,13 @@ def _report_unknown_name(name: nodes.Name, place: Place, scope: Scope) -> None:
         for key, builtin in BUILTINS.items()
         if builtin.group in place.groups and builtin.parameters is None
     ]
-    meant = closest(name.text, [*scope.visible, *names, "true", "false"]) or _ELSEWHERE.get(name.text.lower())
-    if meant:
+    known = chain(scope.visible, names, ("true", "false"))
+    meant = scope.closest(name.text, known) or _ELSEWHERE.get(name.text.lower())
+    if name.text.lower() in ("null", "nil", "none", "undefined"):
+        help = 'an absent header, title, group or JSON field is `""`, so compare with that'
+        fix = Edit(name.span, '""', safe=False)
+        scope.report.error("unknown-name", name.span, f"there is no {quoted(name.text)}", help, fix)
+    elif meant:
         # `True` has one reading; a misspelling may have several.
         fix = Edit(name.span, meant, safe=meant == name.text.lower())
         scope.report.error(

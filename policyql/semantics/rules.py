@@ -4,7 +4,7 @@ import re
 from collections.abc import Mapping
 
 from policyql import ir
-from policyql.diagnostics import Edit, Report, closest, quoted
+from policyql.diagnostics import Edit, Report, quoted
 from policyql.functions.types import INT_MAX, INT_MIN
 from policyql.ir import Type
 from policyql.ir.build import TooLargeError
@@ -140,7 +140,7 @@ def _check_reported(block: Block, checked: Checked, scope: Scope) -> Mapping[str
     for name in names:
         shown = quoted(name.text)
         if (binding := checked.defined.get(name.text)) is None:
-            meant = closest(name.text, checked.defined)
+            meant = scope.closest(name.text, checked.defined)
             help = (
                 f"did you mean `{meant}`?"
                 if meant

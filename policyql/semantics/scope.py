@@ -1,10 +1,11 @@
 """The names that a rule defines, and what each place in it may see."""
 
 import re
+from collections.abc import Iterable
 from enum import Enum
 
 from policyql import ir, limits
-from policyql.diagnostics import Report, quoted
+from policyql.diagnostics import Report, closest, quoted
 from policyql.functions.table import BUILTINS, Group
 from policyql.ir.build import TooLargeError
 from policyql.source import Span
@@ -12,6 +13,7 @@ from policyql.syntax import nodes
 
 _PURE = (Group.TEXT, Group.CONVERSION, Group.CODEC)
 _SCAN = (*_PURE, Group.TARGET, Group.CALLBACK)
+_GUESSES = 50
 
 
 class Place(Enum):
@@ -72,6 +74,10 @@ class Scope:
             self.visible[name.text] = binding
             self.bindings.append(binding)
         return binding
+
+    def closest(self, word: str, names: Iterable[str]) -> str | None:
+        """Each guess reads all of a rule's names, so a flood of errors gets none."""
+        return closest(word, names) if self.report.error_count < _GUESSES else None
 
     def report_duplicate(self, name: nodes.Name, first: nodes.Name) -> None:
         line = self.report.source.position(first.span.start)[0]

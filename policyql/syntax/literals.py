@@ -11,6 +11,7 @@ from policyql.syntax.lalr import Token
 
 UNITS = {"ms": 1, "s": 1000, "m": 60_000}
 _SIMPLE_ESCAPES = {"n": b"\n", "r": b"\r", "t": b"\t", '"': b'"', "\\": b"\\"}
+_FOREIGN_ESCAPES = {"/": "/", "'": "'", "0": r"\x00"}
 _ESCAPE = r"(?s)\\(?:x([0-9A-Fa-f]{2})|u\{([0-9A-Fa-f]{1,6})\}|(.|\Z))"
 _ESCAPES_HELP = r"the escapes are `\n`, `\r`, `\t`, `\"`, `\\`, `\xNN` and `\u{…}`"
 
@@ -46,7 +47,9 @@ def _malformed_number(token: Token, report: Report) -> nodes.Expression:
         report.error("bad-number", span, message, f"write `{spelling}`", Edit(span, spelling))
         return nodes.Duration(value, span)
     if "." in text:
-        help = f'for a version write `version("{text[:40]}")`; for a time, milliseconds such as `1500ms`'
+        help = (
+            f'for a version write `version("{text[:40]}")`; for a time, `1500ms`; other text goes in quotes'
+        )
         report.error("bad-number", span, f"{quoted(text)} is not a whole number", help)
     else:
         help = "write decimal digits, or a duration such as `500ms` or `5s`; text goes in quotes"
@@ -137,6 +140,9 @@ def _report_escape(match: re.Match[str], token: Token, report: Report) -> None:
     elif letter == "u" and (short := re.match("[0-9A-Fa-f]{4}", match.string[span.end : span.end + 4])):
         span = Span(span.start, span.end + 4)
         fix = Edit(span, f"\\u{{{short[0]}}}", safe=short[0][0] not in "dD")
+        help = f"write `{fix.text}`, or use backticks to keep the backslash"
+    elif letter in _FOREIGN_ESCAPES and not re.search(r"\\[.dsw]", inner):
+        fix = Edit(span, _FOREIGN_ESCAPES[letter], safe=False)
         help = f"write `{fix.text}`, or use backticks to keep the backslash"
     elif token.kind == "STRING" and "`" not in inner:
         # With other escapes in the string, its meaning would change between backticks.

@@ -6,13 +6,12 @@ from collections.abc import Callable
 from policyql.diagnostics import Edit, Report, closest, quoted
 from policyql.functions.table import BUILTINS
 from policyql.source import Span
+from policyql.syntax.foreign_forms import report_foreign_form
 from policyql.syntax.lalr import END, Token, UnexpectedTokenError
+from policyql.syntax.site import CLOSERS, METHODS, Site
 from policyql.syntax.vocabulary import FIELDS, ITEM_KEYWORDS, SEARCH_OPERATORS
 
-_STRINGS = ("STRING", "BLOCK_STRING", "RAW_STRING", "FOREIGN_STRING")
-_CLOSERS = {"{": "}", "[": "]", "(": ")"}
 _BINARY = ("AND", "OR", "COMPARE", "EQUAL", "PLUS", "MINUS", "STAR", "IN", *map(str.upper, SEARCH_OPERATORS))
-_METHODS = ("get", "post", "put", "head", "delete", "patch", "options", "trace")
 _OTHER_WORDS = {
     "includes": "contains", "has": "contains", "like": "matches", "regex": "matches", "match": "matches",
     "is": "==", "equals": "==", "eq": "==", "ne": "!=",
@@ -36,50 +35,11 @@ _FORMS = {
 }
 
 
-class _Place:
-    """The surroundings of the error. `at(0)` is the token that does not fit."""
-
-    def __init__(self, error: UnexpectedTokenError, report: Report) -> None:
-        self.error = error
-        self.report = report
-        self.text = report.source.text
-        self.token, self.previous = self.at(0), self.at(-1)
-        # The tokens of the constructs that are still unfinished.
-        self.pending = [value for value in error.values if isinstance(value, Token)]
-        self.openers = open_brackets(error)
-
-    def at(self, distance: int) -> Token:
-        index, tokens = self.error.index + distance, self.error.tokens
-        return tokens[index] if 0 <= index < len(tokens) else Token(END, "", 0)
-
-    def starts_line(self, distance: int) -> bool:
-        return "\n" in self.text[self.at(distance - 1).end : self.at(distance).start]
-
-    def touches(self, distance: int) -> bool:
-        """Whether a token follows the one before it with no space."""
-        return self.at(distance - 1).end == self.at(distance).start and self.at(distance).kind != END
-
-    @property
-    def after_lone_word(self) -> bool:
-        """The previous token is a word that was taken for the name of a field."""
-        return (
-            self.previous.kind == "NAME" and self.error.values[-1] is self.previous and len(self.openers) > 0
-        )
-
-
-def open_brackets(error: UnexpectedTokenError) -> list[Token]:
-    """The brackets that are open at the error. One that was just closed may still be on the stack."""
-    openers: list[Token] = []
-    for value in error.values:
-        if isinstance(value, Token) and value.text in _CLOSERS:
-            openers.append(value)
-        elif isinstance(value, Token) and value.text in _CLOSERS.values():
-            openers.pop()
-    return openers
-
-
 def explain(error: UnexpectedTokenError, report: Report) -> None:
-    place = _Place(error, report)
+    place = Site(error, report)
+    # A header that lacks its `:` because a `=` stands there has been reported.
+    if place.pending and place.pending[-1].kind == "HEADER" and place.at(-2).text == "=":
+        return
     errors_before = report.error_count
     for recognise in _RECOGNISERS:
         recognise(place)
@@ -87,7 +47,7 @@ def explain(error: UnexpectedTokenError, report: Report) -> None:
             return
 
 
-def _outside_any_rule(place: _Place) -> None:
+def _outside_any_rule(place: Site) -> None:
     token = place.token
     if place.openers or (place.pending and place.pending[-1].kind != "RBRACE"):
         return
@@ -102,7 +62,7 @@ def _outside_any_rule(place: _Place) -> None:
         place.report.error("unexpected-token", token.span, f"expected `rule`, found {_shown(token)}", help)
 
 
-def _broken_string(place: _Place) -> None:
+def _broken_string(place: Site) -> None:
     token, report = place.token, place.report
     for distance in (-1, -2):
         string = place.at(distance)
@@ -130,49 +90,7 @@ def _broken_string(place: _Place) -> None:
         report.error("unclosed-string", span, "this string is never closed", help)
 
 
-def _foreign_form(place: _Place) -> None:
-    token, previous, following = place.token, place.previous, place.at(1)
-    message = help = ""
-    if token.text == "/" and (previous.kind == "METHOD" or previous.text.lower() in _METHODS):
-        message, help = "a path is a string", f'put it in quotes: `{previous.text.upper()} "/path"`'
-    elif token.text == "/" and following.text == "*":
-        message, help = "`/*` does not start a comment", "start each line of it with `#`"
-    elif token.text == "/" and previous.kind in ("MATCHES", "COMMA", "COMPARE", "LSQB"):
-        message, help = (
-            "slashes do not make a regex",
-            "put the pattern between backticks; `(?i)` ignores case",
-        )
-    elif token.text in ("/", "%") and not place.touches(0):
-        message, help = (
-            f"there is no `{token.text}` operator",
-            "the arithmetic operators are `+`, `-` and `*`",
-        )
-    elif token.text == "." and following.text.isidentifier():
-        word = closest(following.text, (*SEARCH_OPERATORS, *BUILTINS)) or "status"
-        usage = f'body {word} "text"' if word in SEARCH_OPERATORS else BUILTINS[word].usage
-        message, help = "values have no fields or methods", f"write `{usage}`"
-    elif token.text == "[" and place.touches(0) and previous.text.isidentifier():
-        message, help = (
-            "values cannot be indexed",
-            'use `header("Name")`, `json(".a[0]")` or `substr(s, 0, 1)`',
-        )
-    elif token.text == "$" or (token.text == "{" and "{" in (following.text, previous.text)):
-        message, help = (
-            "this is not how a variable is written",
-            'write its bare name, or `"\\(name)"` in a string',
-        )
-    elif token.kind in _STRINGS and place.touches(0) and previous.text in ("r", "b", "f", "rb"):
-        message, help = (
-            "strings take no prefix",
-            "backticks make a raw string, and `\\(name)` inserts a value",
-        )
-    elif (token.text == "-" and place.starts_line(0)) or (token.text, previous.text) == ("|", ":"):
-        message, help = "this is YAML's syntax", 'write a list as `["a", "b"]`, and long text between `"""`'
-    if message:
-        place.report.error("foreign-syntax", token.span, message, help)
-
-
-def _lone_word(place: _Place) -> None:
+def _lone_word(place: Site) -> None:
     """A word started an item, but no `:` follows."""
     if not place.after_lone_word or place.openers[-1].text != "{" or place.pending[-2].text != "{":
         return
@@ -196,7 +114,7 @@ def _lone_word(place: _Place) -> None:
     elif continues_line:
         help = "put text between quotes, and join tests with `and` or `or`"
         report.error("unexpected-token", word.span, f"{quoted(word.text)} does not continue this item", help)
-    elif word.text.lower() in _METHODS:
+    elif word.text.lower() in METHODS:
         fix = Edit(word.span, word.text.upper())
         report.error("bad-request", word.span, "a method is in upper case", f"write `{fix.text}`", fix)
     elif token.text == "=" and word.text not in FIELDS:
@@ -224,7 +142,7 @@ def _lone_word(place: _Place) -> None:
         report.error("unexpected-token", word.span, message, f"write `{meant}`" if meant else help, guess)
 
 
-def _missing_value(place: _Place) -> None:
+def _missing_value(place: Site) -> None:
     """The first word of the next line was taken for the value that the line before lacks."""
     wants_value = (*_BINARY, "NOT", "COLON")
     for distance in (0, -1, -2):
@@ -238,7 +156,7 @@ def _missing_value(place: _Place) -> None:
             return
 
 
-def _malformed_item(place: _Place) -> None:
+def _malformed_item(place: Site) -> None:
     token, previous, report = place.token, place.previous, place.report
     if token.text == ":" and previous.kind in _FORMS and previous.kind != "RULE":
         fix = Edit(token.span, "" if place.text[token.end : token.end + 1].isspace() else " ", safe=False)
@@ -256,7 +174,7 @@ def _malformed_item(place: _Place) -> None:
         report.error("bad-name", token.span, f"{_shown(token)} is reserved, and cannot stand here", help)
 
 
-def _unclosed_bracket(place: _Place) -> None:
+def _unclosed_bracket(place: Site) -> None:
     if not place.openers:
         return
     token, opener = place.token, place.openers[-1]
@@ -268,11 +186,11 @@ def _unclosed_bracket(place: _Place) -> None:
         return
     message = f"this `{opener.text}` is never closed"
     place.report.error(
-        "unbalanced-bracket", opener.span, message, f"add the missing `{_CLOSERS[opener.text]}`"
+        "unbalanced-bracket", opener.span, message, f"add the missing `{CLOSERS[opener.text]}`"
     )
 
 
-def _badly_indented_opener(place: _Place) -> Token | None:
+def _badly_indented_opener(place: Site) -> Token | None:
     """The first `{` whose `}` is indented less than its own line: that `}` was meant for an outer block."""
     source = place.report.source
 
@@ -291,17 +209,17 @@ def _badly_indented_opener(place: _Place) -> Token | None:
     return None
 
 
-def _anything_else(place: _Place) -> None:
+def _anything_else(place: Site) -> None:
     token, report = place.token, place.report
-    keyword = next((t for t in reversed(place.pending) if t.kind in _FORMS or t.text in _CLOSERS), None)
+    keyword = next((t for t in reversed(place.pending) if t.kind in _FORMS or t.text in CLOSERS), None)
     if token.kind == "INVALID":
         help = "remove it; text goes between quotes, and names are ASCII"
         report.error("unexpected-character", token.span, f"{_shown(token)} has no meaning here", help)
         return
     if keyword is None or keyword.text == "{":
         help = "start a new item here, or join this to the one before with an operator such as `and` or `+`"
-    elif keyword.text in _CLOSERS:
-        help = f"separate values with `,` and end with `{_CLOSERS[keyword.text]}`"
+    elif keyword.text in CLOSERS:
+        help = f"separate values with `,` and end with `{CLOSERS[keyword.text]}`"
     else:
         help = f"write it as in `{_FORMS[keyword.kind]}`"
     report.error(
@@ -313,10 +231,10 @@ def _shown(token: Token) -> str:
     return "the end of the file" if token.kind == END else quoted(token.text)
 
 
-_RECOGNISERS: tuple[Callable[[_Place], None], ...] = (
+_RECOGNISERS: tuple[Callable[[Site], None], ...] = (
     _outside_any_rule,
     _broken_string,
-    _foreign_form,
+    report_foreign_form,
     _missing_value,
     _lone_word,
     _malformed_item,

@@ -1,5 +1,6 @@
 """Parses a file, and carries on after a syntax error so that later ones are reported too."""
 
+import re
 from bisect import bisect_left
 
 from policyql import limits
@@ -44,11 +45,7 @@ def report_too_deep(span: Span, report: Report) -> None:
 def _report_stray(token: Token, source: Source, report: Report) -> None:
     span = token.span
     if token.kind == "FENCE":
-        line = Span(span.start, min(span.end + 1, len(source.text)))
-        message = "a Markdown fence is not part of a rule"
-        report.error(
-            "markdown-fence", span, message, "remove this line and keep only the rule", Edit(line, "")
-        )
+        _report_fence(token, source, report)
     elif token.kind == "FOREIGN_COMMENT":
         slashes = Span(span.start, span.start + 2)
         # An unquoted path or URL looks the same, and must not be commented out.
@@ -59,6 +56,16 @@ def _report_stray(token: Token, source: Source, report: Report) -> None:
     else:
         message = f"{quoted(token.text[0])} is an invisible character, not a space"
         report.error("unexpected-character", span, message, "write a plain space", Edit(span, " "))
+
+
+def _report_fence(token: Token, source: Source, report: Report) -> None:
+    """The token runs to the end of its line, so removing it is safe only if it holds no part of the rule."""
+    help, fix = "remove the three marks; a raw string has one backtick at each end", None
+    if re.fullmatch(r"[`~]+ ?[\w+-]*\s*", token.text):
+        starts_line = source.position(token.start)[1] == 1
+        removed = Span(token.start, min(token.end + starts_line, len(source.text)))
+        help, fix = "remove this line and keep only the rule", Edit(removed, "")
+    report.error("markdown-fence", token.span, "a Markdown fence is not part of a rule", help, fix)
 
 
 class _Recovery:
@@ -74,7 +81,8 @@ class _Recovery:
         return first < len(self._offsets) and self._offsets[first] < span.end
 
     def resume(self, error: UnexpectedTokenError) -> int:
-        from policyql.syntax.mistakes import explain, open_brackets
+        from policyql.syntax.mistakes import explain
+        from policyql.syntax.site import open_brackets
 
         source, report = self._transformer.source, self._transformer.report
         line = source.position(error.token.start)[0]

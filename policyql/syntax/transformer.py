@@ -125,6 +125,10 @@ class Transformer:
 
     def compare(self, children: Children) -> nodes.Expression:
         left, token, right = children
+        if token.text == "=" and self._follows_header(left):
+            message, fix = "a header's name is followed by `:`", Edit(Span(left.span.end, token.end), ":")
+            self.report.error("foreign-syntax", token.span, message, "write `:` in place of `=`", fix)
+            return nodes.Name("", _span(children))
         operator = self._operator(token)
         if operator.endswith("matches"):
             search = nodes.Search("matches", left, right, None, operator != "matches", _span(children))
@@ -208,6 +212,10 @@ class Transformer:
         self.report.error("bad-insertion", Span(start - 2, min(end + 1, limit)), message, help)
         self.broken_lines.add(self.source.position(start)[0])
         return None, limit
+
+    def _follows_header(self, name: nodes.Expression) -> bool:
+        start = name.span.start
+        return isinstance(name, nodes.Text) and self.source.text.endswith("header ", 0, start)
 
     def _negated(self, children: Children) -> bool:
         return children[1].kind == "NOT" and self._operator(children[1]) == "not"

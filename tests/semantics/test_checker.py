@@ -62,21 +62,33 @@ def step(lines, name="page"):
         ("tcp s { port: 1 match status == 200 }", [("not-available-here", "status")]),
         ("tcp s { port: 65536 }", [("bad-value", "65536")]),
         (step("capture a = body") + step("capture a = body", "next"), [("duplicate-name", "a")]),
-        (step("capture a = body") + step("capture a = 1", "b") + "condition: page or b", [("type-mismatch", "a")]),
+        (
+            step("capture a = body") + step("capture a = 1", "b") + "condition: page or b",
+            [("type-mismatch", "a")],
+        ),
         (step("body: callback_url match called_back()") + step("", "b"), [("bad-callback", "called_back()")]),
-        (step("body: callback_url match called_back()") + "condition: not page", [("bad-callback", "called_back()")]),
+        (
+            step("body: callback_url match called_back()") + "condition: not page",
+            [("bad-callback", "called_back()")],
+        ),
         (step("body: callback_url match called_back() == false"), [("bad-callback", "called_back()")]),
         (step("match called_back()"), [("bad-callback", "called_back()")]),
         (step("capture a = body") + 'test "t" fires { expect a == "" }', [("not-available-here", "a")]),
-        (step("capture a = body") + 'test "t" fires { otherwise { body: a } }', [("not-available-here", "a")]),
+        (
+            step("capture a = body") + 'test "t" fires { otherwise { body: a } }',
+            [("not-available-here", "a")],
+        ),
         (step("") + 'test "t" fires { otherwise { body: file("../x") } }', [("bad-argument", '"../x"')]),
         (step("") + 'test "t" fires { input x = "" }', [("unknown-name", "x")]),
-        (step("") + 'tags: ["a,b"] references: ["example.com"]', [("bad-metadata", '"a,b"'), ("bad-metadata", '"example.com"')]),
+        (
+            step("") + 'tags: ["a,b"] references: ["example.com"]',
+            [("bad-metadata", '"a,b"'), ("bad-metadata", '"example.com"')],
+        ),
         (step("") + 'cvss: "9.8"', [("bad-metadata", '"9.8"')]),
         (step("") + 'description: "\\xff"', [("bad-metadata", '"\\xff"')]),
         (step("") + 'metadata: { "a": ["b"] }', [("type-mismatch", '["b"]')]),
     ],
-)  # fmt: skip
+)
 def test_errors_point_at_their_cause(items, expected):
     assert faults(items) == expected
 
@@ -168,11 +180,14 @@ def doubling(seed, times):
         ("http a { " * 5000, "too-deep"),
         (doubling('"ab"', 60) + step("body: a60"), "constant-too-large"),
         (doubling('"ab"', 20) + step("body: replace(a20, `a`, a20)"), "constant-too-large"),
-        (doubling('"ab"', 20) + f'http s for n in [{"1," * 9999}] {{ GET "/\\(n)" body: a20 }}', "constant-too-large"),
+        (
+            doubling('"ab"', 20) + f'http s for n in [{"1," * 9999}] {{ GET "/\\(n)" body: a20 }}',
+            "constant-too-large",
+        ),
         (step("match status == " + "9" * 10_000), "bad-number"),
     ],
     ids=range(9),
-)  # fmt: skip
+)
 def test_input_past_a_limit_is_refused(items, code):
     assert {found for found, _ in faults(items)} == {code}
 
@@ -195,3 +210,11 @@ def test_input_past_a_limit_is_refused(items, code):
 )
 def test_input_within_the_limits_compiles(items, target):
     assert "sample" in policyql.compile(rule_with(items), target)
+
+
+def test_a_flood_of_unknown_names_is_reported_without_guessing_at_each():
+    lets = " ".join(f"let known{n} = true" for n in range(300))
+    lines = " ".join(f"match knwon{n}" for n in range(300))
+    helps = [found.help for found in analyse(rule_with(lets + " " + step(lines))).diagnostics]
+    assert len(helps) == 300
+    assert "did you mean" in helps[0] and "did you mean" not in helps[-1]

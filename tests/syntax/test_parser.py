@@ -170,3 +170,10 @@ def test_damaged_tables_do_not_matter(damage, monkeypatch):
 
     monkeypatch.setattr(tables, "read_resource", read)
     assert tables.load_tables.__wrapped__("policyql") == tables.build_tables(GRAMMAR)
+
+
+@pytest.mark.parametrize("piece", ['"a\\', "'a\\", '"""a\\'])
+def test_an_unclosed_string_of_many_escaped_quotes_is_read_once(piece):
+    # Starting again at each quote would take many minutes.
+    tokens, _ = parser_for("policyql").tokenise(piece * 60_000)
+    assert tokens[0].kind == "INVALID"
