@@ -32,6 +32,8 @@ SOFT_404 = b"""<!DOCTYPE html>
 configurations and your user account.</p></body></html>
 """
 
+MOVED = b"<html><body>The document is now at %b</body></html>\n"
+
 BLOCKED = b"""<html><head><title>Request Rejected</title></head>
 <body><h1>Access denied</h1><p>The requested URL was rejected by the security policy, and the request was
 blocked. Please consult your administrator.</p><p>Support ID: 7301958264410</p></body></html>

@@ -1,15 +1,24 @@
 """Harmless servers on which sloppy rules fire. Each is also declared in the catalogue."""
 
+import re
 from collections.abc import Callable, Sequence
+from itertools import count
 from typing import NamedTuple
 from urllib.parse import unquote_to_bytes
 
 from policyql import ir
 from policyql.evaluator import Answer, HttpMessage, Message, Scan, Server, TcpMessage
 from policyql.evaluator.client import LATENCY
-from policyql.evaluator.messages import Headers, payload_of
+from policyql.evaluator.messages import Headers, first_header, payload_of
 from policyql.ir.rule import DEFAULT_TIMEOUT
-from policyql.ir.walk import calls_to, clause_expressions, constant_number, constant_text, subexpressions
+from policyql.ir.walk import (
+    calls_to,
+    clause_expressions,
+    constant_number,
+    constant_text,
+    subexpressions,
+    variables_in,
+)
 from policyql.testing import decoy_pages as pages
 
 _HTML, _PLAIN, _JSON = b"text/html; charset=utf-8", b"text/plain; charset=utf-8", b"application/json"
@@ -18,6 +27,9 @@ _SHORT_NUMBER = 4
 # How far a slow server overshoots a rule's threshold, in milliseconds, and how many speeds are tried.
 _OVERSHOOT = 20
 _SPEEDS = 8
+_HOST_NAME = rb"(?<![\w-])[\w-]++(?:\.[\w-]++)++"
+# How much of a request's end is searched for one.
+_SEARCHED = 1024
 
 
 class Decoy(NamedTuple):
@@ -26,6 +38,8 @@ class Decoy(NamedTuple):
     what: str
     # The decoy's variants for a rule; none if it has no bearing on that rule.
     servers: Callable[[ir.Rule], Sequence[Server]]
+    # Whether its answer depends on the request.
+    listens: bool = False
 
 
 def scan_for_decoys(rule: ir.Rule) -> Scan:
@@ -34,17 +48,36 @@ def scan_for_decoys(rule: ir.Rule) -> Scan:
     return Scan("http://www.shop.test", inputs)
 
 
+def with_distinct_rows(condition: ir.Condition) -> ir.Condition:
+    """For a decoy that does not listen, rows of a `for` that differ only in path or body fare alike."""
+    if isinstance(condition, ir.Branch):
+        return condition.replace(operands=tuple(map(with_distinct_rows, condition.operands)))
+    step, loop = condition.step, condition.step.loop
+    if loop is None:
+        return condition
+    # A header's value can keep a request from being sent.
+    headers = (
+        [header.value for header in step.request.headers] if isinstance(step.request, ir.HttpRequest) else []
+    )
+    read = {variable.name for variable in variables_in(*headers, *clause_expressions(step))}
+    columns = [n for n, variable in enumerate(loop.variables) if variable.name in read]
+    rows: dict[object, tuple[ir.Expression, ...]] = {}
+    for row in loop.rows:
+        rows.setdefault(tuple(row[n] for n in columns), row)
+    return condition.replace(step=step.replace(loop=loop.replace(rows=tuple(rows.values()))))
+
+
 def _uses(rule: ir.Rule, kind: type) -> bool:
     return any(isinstance(step.request, kind) for step in rule.steps)
 
 
-def _site(respond: Callable[[HttpMessage], Answer]) -> Server:
+def _site(respond: Callable[[HttpMessage], Answer | None]) -> Server:
     return lambda message: (
         respond(message) if isinstance(message, HttpMessage) else Answer(body=pages.HTTP_400)
     )
 
 
-def _web(*variants: Callable[[HttpMessage], Answer]) -> Callable[[ir.Rule], list[Server]]:
+def _web(*variants: Callable[[HttpMessage], Answer | None]) -> Callable[[ir.Rule], list[Server]]:
     return lambda rule: [_site(respond) for respond in variants] if _uses(rule, ir.HttpRequest) else []
 
 
@@ -71,9 +104,9 @@ def _says(banner: bytes) -> Callable[[bytes], bytes]:
     return lambda _: banner
 
 
-def _as_text(body: bytes, status: int = 200, extra: Headers = ()) -> Answer:
+def _as_text(body: bytes) -> Answer:
     """An echo is harmless only if no browser can take it for HTML."""
-    return _page(body, _PLAIN, status, (("X-Content-Type-Options", b"nosniff"), *extra))
+    return _page(body, _PLAIN, extra=(("X-Content-Type-Options", b"nosniff"),))
 
 
 def _as_html(text: bytes) -> bytes:
@@ -84,6 +117,10 @@ def _as_html(text: bytes) -> bytes:
 
 def _form_decoded(text: bytes) -> bytes:
     return unquote_to_bytes(text.replace(b"+", b" "))
+
+
+def _echo(request: HttpMessage) -> Answer:
+    return _as_text(payload_of(request))
 
 
 def _decoded_echo(request: HttpMessage) -> Answer:
@@ -114,7 +151,16 @@ def _same_site_redirect(request: HttpMessage) -> Answer:
     if request.target.startswith(b"/en-gb/"):
         return _page(pages.HOME)
     location = request.origin.encode() + b"/en-gb" + request.target
-    return _as_text(b"Redirecting to " + unquote_to_bytes(location), 307, (("Location", location),))
+    # The markup is not escaped, which is harmless because no browser shows the body of a redirect.
+    return _page(pages.MOVED % unquote_to_bytes(location), status=307, extra=(("Location", location),))
+
+
+def _relative_redirect(request: HttpMessage) -> Answer | None:
+    """Keeps only the last host name in the request, which makes a path of it. It answers nothing else."""
+    hosts = re.findall(_HOST_NAME, unquote_to_bytes(request.target[-_SEARCHED:]))
+    if not hosts or first_header(request.headers, "Referer"):
+        return None
+    return _page(b"", status=302, extra=(("Location", hosts[-1]),))
 
 
 def _login_redirect(request: HttpMessage) -> Answer:
@@ -152,19 +198,36 @@ def _slow(rule: ir.Rule) -> list[Server]:
     def slowly(delay: int) -> Server:
         return _site(lambda _: _page(pages.HOME)._replace(delay=delay))
 
-    return [slowly(delay) for delay in delays]
+    # No two answers take exactly the same time, so "slower than the last" needs a margin.
+    jitter = count(_OVERSHOOT)
+    return [*map(slowly, delays), _site(lambda _: _page(pages.HOME)._replace(delay=next(jitter)))]
 
 
 DECOYS = (
-    Decoy("echo", "a server that repeats the request", _web(lambda request: _as_text(payload_of(request)))),
-    Decoy("echo-decoded", "a server that repeats the request, URL-decoded", _web(_decoded_echo)),
-    Decoy("debug-page", "a PHP information page that lists the request", _web(_debug_page)),
+    Decoy("echo", "a server that repeats the request", _web(_echo), listens=True),
+    Decoy(
+        "echo-decoded", "a server that repeats the request, URL-decoded", _web(_decoded_echo), listens=True
+    ),
+    Decoy("debug-page", "a PHP information page that lists the request", _web(_debug_page), listens=True),
     Decoy("catch-all", "a site that serves its home page for every path", _web(_always(pages.HOME))),
     Decoy("login-page", "a site that serves a login form for every path", _web(_login)),
     Decoy("empty-page", "an empty 200", _web(_always(b""))),
-    Decoy("soft-404", 'a "not found" page that has status 200 and shows the path', _web(_soft_404)),
-    Decoy("same-site-redirect", "a redirect within the site that keeps the path", _web(_same_site_redirect)),
-    Decoy("login-redirect", "a redirect to the site's own login form", _web(_login_redirect)),
+    Decoy(
+        "soft-404", 'a "not found" page that has status 200 and shows the path', _web(_soft_404), listens=True
+    ),
+    Decoy(
+        "same-site-redirect",
+        "a redirect within the site that keeps the path",
+        _web(_same_site_redirect),
+        listens=True,
+    ),
+    Decoy("login-redirect", "a redirect to the site's own login form", _web(_login_redirect), listens=True),
+    Decoy(
+        "relative-redirect",
+        "a redirect to a path that looks like a host name",
+        _web(_relative_redirect),
+        listens=True,
+    ),
     Decoy("slow-server", "a server that is equally slow for every request", _slow),
     Decoy("wordy-page", "a help page of common words and numbers", _wordy),
     Decoy("minified-script", "a minified script", _web(_always(pages.SCRIPT, b"application/javascript"))),
@@ -176,6 +239,6 @@ DECOYS = (
     Decoy("xml-rpc-fault", "a generic XML-RPC fault", _web(_always(pages.XML_RPC_FAULT, b"text/xml"))),
     Decoy("tcp-silent", "a port that accepts and says nothing", _tcp(_says(b""))),
     Decoy("tcp-chatty", "an unrelated service's greeting", _tcp(*map(_says, pages.BANNERS))),
-    Decoy("tcp-echo", "a port that repeats what it is sent", _tcp(lambda sent: sent)),
+    Decoy("tcp-echo", "a port that repeats what it is sent", _tcp(lambda sent: sent), listens=True),
     Decoy("tcp-http-400", "a web server's answer to bytes that are not HTTP", _tcp(_says(pages.HTTP_400))),
 )

@@ -7,7 +7,7 @@ from policyql.diagnostics import Report
 from policyql.evaluator import EvaluationError, ReadFile, evaluate
 from policyql.source import Source
 from policyql.testing.coverage import note_gaps
-from policyql.testing.decoys import DECOYS, Decoy, scan_for_decoys
+from policyql.testing.decoys import DECOYS, Decoy, scan_for_decoys, with_distinct_rows
 from policyql.testing.narration import evidence, narrate, narrate_values
 from policyql.testing.playing import Play, play
 from policyql.testing.results import Result
@@ -37,7 +37,8 @@ def run_rule(
     if report is not None:
         note_gaps(rule, plays, all(result.passed for result in results), allowed, report)
     if decoys:
-        tried = (_try_decoy(rule, decoy, source, decoy.name in allowed) for decoy in DECOYS)
+        short = rule.replace(condition=with_distinct_rows(rule.condition))
+        tried = (_try_decoy(rule if d.listens else short, d, source, d.name in allowed) for d in DECOYS)
         results += [result for result in tried if result]
     return [result._replace(line=source.position(result.span.start)[0]) for result in results]
 

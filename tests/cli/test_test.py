@@ -30,7 +30,7 @@ def failed(results):
 
 def test_a_sound_rule_passes_quietly():
     ran = run_cli("test", "-", input=GOOD)
-    assert (ran.exit_code, ran.stdout, ran.stderr) == (0, "1 rule; tests: 2 passed; decoys: 17 passed\n", "")
+    assert (ran.exit_code, ran.stdout, ran.stderr) == (0, "1 rule; tests: 2 passed; decoys: 18 passed\n", "")
     assert 'PASS <stdin>:5 sample: test "open"' in run_cli("test", "-v", "-", input=GOOD).stdout
 
 

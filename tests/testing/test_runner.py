@@ -4,7 +4,7 @@ import pytest
 
 from policyql.diagnostics import Report
 from policyql.diagnostics.catalog import entries
-from policyql.evaluator import HttpMessage
+from policyql.evaluator import HttpMessage, TcpMessage
 from policyql.evaluator.messages import first_header
 from policyql.pipeline import analyse
 from policyql.testing import run_rule
@@ -143,14 +143,20 @@ def test_the_slow_decoy_is_equally_slow_for_a_baseline(baseline):
     assert not failures(f'http a {{ GET "/a" {baseline} }} {probe}')
 
 
-def test_no_decoy_serves_a_request_as_unescaped_html():
+@pytest.mark.parametrize(("limit", "expected"), [("usual", ["slow-server"]), ("usual + 2s", [])])
+def test_a_comparison_of_two_times_needs_a_margin(limit, expected):
+    steps = f'http a {{ GET "/a" capture usual = elapsed }} http b {{ GET "/b" match elapsed > {limit} }}'
+    assert list(failures(steps)) == expected
+
+
+def test_no_decoy_shows_a_request_as_unescaped_html():
     rule, _ = example('http a { GET "/" match elapsed > 1s }')
     markup = b"<b>\"'%3Cb%3E"
     request = HttpMessage(
         "POST", b"/%b?%b=%b" % ((markup,) * 3), (("X", markup),), markup, "http://site.test"
     )
     answers = [server(request) for decoy in DECOYS for server in decoy.servers(rule)]
-    echoing = [answer for answer in answers if b"<b>" in answer.body]
+    echoing = [answer for answer in answers if b"<b>" in answer.body and answer.status != 307]
     assert echoing and all(first_header(a.headers, "Content-Type").startswith(b"text/plain") for a in echoing)
 
 
@@ -163,3 +169,21 @@ def test_junit_is_well_formed_whatever_the_bytes():
     assert [root.get(name) for name in ("failures", "errors")] == ["1", str(len(errors))]
     assert int(root.get("tests")) == len(results) + len(errors)
     assert r"\x00\xff]]>" in root.find(".//failure").text
+
+
+def test_a_decoy_that_does_not_listen_gives_every_request_one_answer():
+    rule, _ = example('http a { GET "/" match title == "x" } tcp b { port: 1 }')
+    pairs = [
+        (HttpMessage("GET", b"/a"), HttpMessage("GET", b"/?to=b.example", body=b"b")),
+        (TcpMessage(b"a"), TcpMessage(b"b")),
+    ]
+    for decoy in DECOYS:
+        differs = any(server(a) != server(b) for server in decoy.servers(rule) for a, b in pairs)
+        assert differs == decoy.listens, decoy.name
+
+
+def test_the_last_row_of_a_long_loop_meets_every_decoy():
+    rows = "".join(f'["/{n}", "acme_role"], ' for n in range(300))
+    loop = "http a for path, mark in [{}] {{ GET path match body contains mark }}"
+    assert list(failures(loop.format(rows + '["/x", "Larkfield"]'))).count("catch-all") == 1
+    assert "soft-404" in failures(loop.format(rows + '["/acme_role", "acme_role"]'))
