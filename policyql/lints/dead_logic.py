@@ -116,6 +116,8 @@ class _Fold:
                     _report(
                         self._report, test.span, True, "every text holds the empty string; write the text"
                     )
+                elif attempt.http and attempt.http.method == "HEAD" and _is_content(subject):
+                    _report(self._report, test.span, False, "the answer to HEAD has no body; send GET")
                 elif operator != "icontains" and (help := _impossible_text(subject, text, whole=False)):
                     _report(self._report, test.span, False, help)
         truth = Subject((attempt, test), _TRUTH)
@@ -190,6 +192,10 @@ def _domain(tested: ir.Expression, attempt: Attempt) -> tuple[Domain, str]:
             help = f"an answer comes within the step's `timeout:`, which is {timeout / 1000:g}s"
             return Domain((0,), (timeout,)), help
     return _TRUTH if tested.type is ir.Type.BOOL else Domain(), "no version is below 0"
+
+
+def _is_content(subject: ir.Expression) -> bool:
+    return isinstance(subject, ir.Call) and subject.function in ("body", "title", "json")
 
 
 def _impossible_text(subject: ir.Expression, text: bytes, whole: bool) -> str | None:

@@ -13,7 +13,7 @@ from policyql.lints.readings import Reading, pattern_weight, text_weight
 from policyql.lints.regex_outline import outline
 from policyql.lints.samples import World
 from policyql.lints.specificity import ENOUGH, is_media_type
-from policyql.lints.vocabulary import FRAMING_HEADERS, USUAL_HEADERS
+from policyql.lints.vocabulary import FRAMING_HEADERS, USUAL_HEADERS, WIDESPREAD_HEADERS
 
 LOCATION_PARTS = frozenset(["location", "headers"])
 _SCRIPT = rb"(?i)<script|\bon[a-z]{3,20} ?=|\b(?:alert|confirm|prompt)[(`]|javascript:"
@@ -118,7 +118,8 @@ def _judge_presence(fact: Fact, info: ir.Info) -> Fact:
     if info.severity == "info" and reading.parts <= USUAL_HEADERS - FRAMING_HEADERS:
         return fact._replace(kind=Kind.TEXT, weight=ENOUGH)
     if not is_text or not sought:
-        if not reading.selector or reading.selector.decode("latin-1") in USUAL_HEADERS:
+        name = reading.selector.decode("latin-1")
+        if not name or name in USUAL_HEADERS or (name in WIDESPREAD_HEADERS and info.severity != "info"):
             return fact._replace(kind=Kind.SHAPE)
         kind = Kind.WILDCARD if reading.has_wildcard else Kind.TEXT
         return fact._replace(kind=kind, weight=reading.weight, sought=reading.selector)

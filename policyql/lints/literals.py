@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterator
+from itertools import chain
 
 from policyql import ir
 from policyql.diagnostics import Edit, Report, quoted
@@ -15,7 +16,7 @@ from policyql.source import Span
 
 _REGEX_SYNTAX = rb"""(?x)
     (?<![.*/\\])\.\*(?![*/]) | \(\.[*+]\??\) | \\[dsw][*+{] | ^\(\?[ims]+\)
-  | \[(?:0-9|a-z|A-Z|a-f)[\w.-]{0,20}\][*+{]
+  | \[(?:0-9|a-z|A-Z|a-f)[\w.-]{0,20}\][*+{] | \\\[[A-Za-z]{3,30}\\\] | ^\^[A-Za-z]{3}
 """
 # Searched in lower-case text whose word separators have all been turned into `_`.
 _STAND_INS = rb"""(?x)(?<![a-z])(?:
@@ -41,6 +42,8 @@ _NUCLEI_NAMES = {
     "interactsh-url": "callback_host",
 }
 _PLACEHOLDER = rb"\{\{ ?([\w-]{1,64}|\w{1,20}\(\w{1,64}\)) ?\}\}|\xc2\xa7(\w{1,64})\xc2\xa7"
+# Payloads are full of these, so they count only round a name that the rule defines.
+_OTHER_INSERTION = rb"(?:[$#]|(?<=[=/]))\{(\w{1,64})\}|\\\((\w{1,64})\)"
 
 
 def regex_in_literal(study: Study, report: Report) -> None:
@@ -70,7 +73,7 @@ def stand_in_text(study: Study, report: Report) -> None:
 
 
 def nuclei_placeholder(study: Study, report: Report) -> None:
-    suspects = [(text, span) for text, span in _texts(study) if b"{{" in text or b"\xc2\xa7" in text]
+    suspects = [(text, span) for text, span in _texts(study) if re.search(rb"\{|\\\(|\xc2\xa7", text)]
     # As the fallback of `or_else`, a placeholder is meant as text: nuclei sends it for a missing value.
     meant_as_text = {
         each.arguments[1].span
@@ -80,9 +83,15 @@ def nuclei_placeholder(study: Study, report: Report) -> None:
     suspects = [(text, span) for text, span in suspects if span not in meant_as_text]
     names = _defined_names(study.rule, report.source.text) if suspects else set()
     for text, span in suspects:
-        for found in re.finditer(_PLACEHOLDER, text):
+        others = (
+            found
+            for found in re.finditer(_OTHER_INSERTION, text)
+            if found[found.lastindex or 0].decode() in names
+        )
+        for found in chain(re.finditer(_PLACEHOLDER, text), others):
             if advice := _insertion_for((found[1] or found[2]).decode(), names):
                 meant, help = advice
+                help += '; that needs `"` or `"""`, not backticks' * report.source[span].startswith("`")
                 message = f"{quoted(found[0])} is plain text here; nothing is put in its place"
                 report.warning(
                     "nuclei-placeholder", span, message, help, _insert(found[0], meant, span, report)

@@ -18,7 +18,10 @@ ON_SITE = (
 LONGER_HOST = (b"https://%s.shop.internal/%s", b"http://%s.shop.internal/%s")
 
 _DOMAINS = rb"com|net|org|io|me|sh|co|cn|pro|live|site|online|fun|example|test|invalid|tld"
-_ADDRESS = rb"(?i)(?<![a-z0-9-])((?:[a-z0-9-]{1,63}\.){1,5}(?:%s))(?![a-z0-9-])([\w/]{0,80})" % _DOMAINS
+_LABELS = rb"(?:[a-z0-9-]{1,63}\.){1,5}"
+# Without a scheme, only the last label tells a host from a file's name.
+_HOST = rb"(?<=://)%s[a-z]{2,24}|%s(?:%s)" % (_LABELS, _LABELS, _DOMAINS)
+_ADDRESS = rb"(?i)(?<![a-z0-9-])(%s)(?![a-z0-9-])([\w/]{0,80})" % _HOST
 
 
 class Address(NamedTuple):

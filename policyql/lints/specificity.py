@@ -30,7 +30,7 @@ def weight_of(text: bytes) -> float:
         return min(weight / 2 + (marks > 0), ENOUGH)
     is_sentence = len(text.split()) > 2
     is_keyword = text.isupper() and len(text) > 3
-    is_compound = bool(re.search(rb"[A-Za-z][./][A-Za-z]", text))
+    is_compound = bool(re.search(rb"[A-Za-z][./][A-Za-z]|/[a-z]+-[a-z]", text))
     is_element = bool(re.fullmatch(rb"</?[a-z]+>", text)) and tokens[0] not in FILLER
     is_section = bool(re.fullmatch(rb"\[[A-Za-z]{4,}\]", text))
     shape = (marks > 0) + is_sentence + is_keyword + is_compound + is_element + 3 * is_section

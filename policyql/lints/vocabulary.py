@@ -14,25 +14,26 @@ FILLER = _words(
 )
 
 COMMON = FILLER | _words(
-    b"""about access account accounts action active add address admin administration administrator all allow
-    allowed api app application applications auth authenticated authentication author authorization
-    available back backup bad blog build button cache change check click client command company complete
-    completed config configuration configurations configure configured connected connection console contact
-    cookie copyright count create created current dashboard database date db debug default delete deleted
-    denied description details device directory disabled document documentation domain done download edit
-    email empty enable enabled enter environment errors event example exception executed export fail failed
-    failure false field file filename files find first forbidden found function general group hello help
-    home host hostname image import index info information install installed internal invalid item items key
-    keys language last level license list local localhost location log logged login logout logs mail main
-    manage management manager menu method mode model more name names network new news next none number
-    object online open option options order output page pages panel pass password passwords path permission
-    php please policy port portal post powered privacy private product profile project properties public
-    query read ready register report request required reset resource response result results return role
-    root running save saved search secret secure security select send server service services session set
-    setting settings setup show sign site size source sql start state string submit succeeded successful
+    b"""about access account accounts action active add address admin administration administrator all
+    allow allowed api app application applications auth authenticated authentication author authorization
+    available back backup bad blog build button cache change charset check click client command company
+    complete completed config configuration configurations configure configured congratulations connected
+    connection console contact cookie copyright count create created credentials current dashboard database
+    date db debug default delete deleted denied description details device directory disabled document
+    documentation domain done download edit email empty enable enabled enter environment errors event
+    example exception executed export fail failed failure false field file filename files find first
+    forbidden found function general group hello help home host hostname image import index info
+    information install installed internal invalid item items key keys language last level license list
+    local localhost location log logged login logout logs mail main manage management manager menu method
+    mode model more name names network new news next none number object online open option options order
+    output page pages panel pass password passwords path permission php please policy port portal post
+    powered privacy private product profile project properties public query read ready register report
+    request required reset resource response result results return role root running save saved search
+    secret secure security select send server service services session set setting settings setup shell
+    show sign site size source sql start state string stylesheet submit subscribe succeeded successful
     successfully support system table terms test time timestamp token tools total unauthorized unknown
-    update updated upload uploaded url user username users valid value version versions view vulnerability
-    vulnerable warning web website welcome"""
+    update updated upload uploaded url user username users valid value version versions view viewport
+    vulnerability vulnerable warning web website welcome window"""
 )
 
 # What stock error, login and block pages say, as lower-case words with single spaces.
@@ -41,11 +42,11 @@ STOCK_PHRASES = frozenset(
     for phrase in _words(
         b"""200_ok http_1.1_200 http_1.1_200_ok http_1.0_200_ok 302_found 400_bad_request 401_unauthorized
         403_forbidden 404_not_found 500_internal_server_error access_denied all_rights_reserved
-        an_error_occurred bad_request doctype_html file_not_found forgot_password forgot_your_password
-        internal_server_error log_in method_not_allowed not_found page_not_found permission_denied
-        please_log_in please_sign_in powered_by privacy_policy remember_me service_unavailable sign_in
-        something_went_wrong type_password input_type_password xml_version xml_version_1.0
-        xml_version_1.0_encoding_utf_8"""
+        an_error_occurred bad_request command_executed_successfully doctype_html file_not_found
+        forgot_password forgot_your_password internal_server_error log_in method_not_allowed not_found
+        page_not_found permission_denied please_log_in please_sign_in powered_by privacy_policy remember_me
+        service_unavailable sign_in something_went_wrong type_password input_type_password xml_version
+        xml_version_1.0 xml_version_1.0_encoding_utf_8"""
     )
 )
 
@@ -65,3 +66,9 @@ FRAMING_HEADERS = frozenset(
 USUAL_HEADERS = FRAMING_HEADERS | {
     "cache-control", "location", "pragma", "server", "set-cookie", "www-authenticate", "x-powered-by",
 }  # fmt: skip
+# So many sites send these that their presence singles none out, though their value or absence may.
+WIDESPREAD_HEADERS = frozenset(
+    ["age", "alt-svc", "content-language", "content-security-policy", "referrer-policy",
+     "strict-transport-security", "via", "x-cache", "x-content-type-options", "x-frame-options",
+     "x-request-id", "x-xss-protection"]
+)  # fmt: skip

@@ -65,6 +65,11 @@ def test_alive(lines):
     assert dead(lines) == ""
 
 
+def test_the_answer_to_head_has_no_body():
+    assert codes(step(MARK, 'HEAD "/"')) == "dead-logic"
+    assert codes(step('match has_header("X-Acme-Build")', 'HEAD "/"')) == ""
+
+
 def test_a_longer_timeout_makes_room_for_a_delay():
     assert "dead-logic" not in codes(step("timeout: 20s match elapsed > 15s"))
 

@@ -89,3 +89,12 @@ def test_a_redirect_to_a_random_host():
     let = 'let host = random_string(8) + ".example"\n'
     assert codes(let + step(f"match {LOCATION} contains host", 'GET "//\\(host)"')) == "unanchored-redirect"
     assert codes(let + step(f'match {LOCATION} == "//\\(host)"', 'GET "//\\(host)"')) == ""
+
+
+@pytest.mark.parametrize("host", ["elsewhere.com", "elsewhere.de", "a.elsewhere.museum"])
+def test_a_foreign_host_is_recognised_in_any_domain(host):
+    check = step(
+        f'match header("Location") startswith any ["https://{host}/", "{host}"]',
+        f'GET "/?to=https://{host}/"',
+    )
+    assert codes(check) == "unanchored-redirect"
