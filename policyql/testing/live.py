@@ -1,7 +1,6 @@
 """A `Server` that is one real host. It contacts no other, and bounds every answer in size and time."""
 
 import http.client
-import re
 import socket
 import ssl
 import threading
@@ -19,6 +18,7 @@ from policyql.evaluator import Answer, HttpMessage, Message, TcpMessage
 from policyql.evaluator.messages import Headers, first_header, header_values, without_headers
 from policyql.evaluator.urls import Url, parse_url
 from policyql.ir.rule import DEFAULT_TIMEOUT
+from policyql.testing.live_response import LiveResponse
 
 # Where nuclei cuts a body too.
 BODY_BYTES = 10 * limits.MIB
@@ -91,8 +91,8 @@ class LiveServer:
         return Answer(response.status, headers, body, delay)
 
     def _read(self, response: http.client.HTTPResponse) -> tuple[Headers, bytes]:
-        lines = response.headers.raw_items()
-        headers = tuple((k, re.sub(r"\r?\n[ \t]*", " ", v).encode("latin-1")) for k, v in lines)
+        assert isinstance(response, LiveResponse)
+        headers = response.fields
         data = bytearray()
         # A body that ends early is still judged, as scanners do.
         with suppress(http.client.IncompleteRead):
@@ -143,6 +143,8 @@ class LiveServer:
 
 class _Connection(urllib3.connection.HTTPConnection):
     """Overrides the hooks by which `http.client` lets a subclass send any request line, for `verbatim`."""
+
+    response_class = LiveResponse
 
     def _validate_path(self, url: str) -> None:
         """The evaluator has already encoded what the step wants encoded."""

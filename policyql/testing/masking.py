@@ -6,11 +6,12 @@ from collections.abc import Iterator, Mapping
 from policyql import ir
 from policyql.evaluator import Answer, HttpMessage, Outcome
 from policyql.evaluator.messages import Headers
-from policyql.functions.codecs import base64, url_encode
+from policyql.functions.codecs import base64, base64_decode, url_encode
 from policyql.ir.walk import constant_text, rule_expressions, subexpressions
 
 _SECRET_NAME = (
-    r"pass(?:word|wd|phrase)?|pwd|secret|token|key|auth(?:orization)?|credentials?|session(?:_?id)?|csrf|xsrf"
+    r"(?:password|secret)[_-]\w{1,24}|pass(?:word|wd|phrase)?|pwd?|secret|token|key|auth(?:orization)?"
+    r"|credentials?|session(?:_?id)?|csrf|xsrf"
 )
 _NAMED = _SECRET_NAME.encode()
 # In each, the last group that took part is the secret.
@@ -19,6 +20,10 @@ _SECRETS_IN_TEXT = (
     rb"""(?i)(?:%b)[ \t]{0,8}[=:][ \t]{0,8}(?:(?:basic|bearer) )?([^\s"'&<>;,]+)""" % _NAMED,
     rb"""(?i)(?:%b)["'][^<>]{0,80}?\b(?:value|content)=["']([^"']+)""" % _NAMED,
     rb"(?i)(?:%b)>([^<>\r\n]+)</" % _NAMED,
+    # In a configuration file the value runs to the end of its line, whatever it holds.
+    rb"""(?im)^[ \t]{0,16}[\w.-]{0,40}(?:pass(?:word|wd)?|secret)[ \t]{0,8}[=:][ \t]{0,8}([^\r\n]+)""",
+    rb"(?im)(?:^(?:requirepass|masterauth)|\blogin \S{1,80}\s{1,8}password) (\S+)",
+    rb"\$(?:[156y]|2[aby]|apr1|argon2id?|[PHS])\$([\w./$=,+]{8,})",
     rb"://[^\s/:@]{0,80}:([^\s/@]{1,200})@",
     rb"PRIVATE KEY-----([A-Za-z0-9+/=\s\\]+)",
     rb"\beyJ([\w-]{8,2000}\.[\w-]{8,8000}\.[\w-]*)",
@@ -50,7 +55,8 @@ class Mask:
     def is_secret(name: str, value: bytes, outcome: Outcome) -> bool:
         """Whether an input is named like a credential, or was sent as one."""
         sent = (m.headers for m in outcome.requests if isinstance(m, HttpMessage))
-        carried = any(value in text for headers in sent for key, text in headers if _holds_secret(key))
+        texts = [text for headers in sent for key, text in headers if _holds_secret(key)]
+        carried = any(value in text or value in base64_decode(text.rpartition(b" ")[2]) for text in texts)
         return carried or bool(re.search(f"{_SECRET_NAME}|cookie|user|login", name))
 
     def secret(self, value: bytes) -> bytes:

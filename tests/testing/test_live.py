@@ -107,3 +107,26 @@ def test_a_failure_is_named_without_quoting_the_server(loopback):
     assert (outcome.fired, notices) == (False, "a request failed: connection refused")
     with raw_server(b"\x1b[2Jhello\r\n") as url:
         assert live(items, url)[1] == "a request failed: the answer is not valid HTTP"
+
+
+@pytest.mark.parametrize(
+    "opening",
+    [
+        b"HTTP/1.1 103 Early Hints\r\nX-Last: early\r\n\r\nHTTP/1.1 100 Continue\r\n\r\nHTTP/1.1 200 OK\r\n",
+        b"HTTP/1.1 200 OK\r\n" + b"Set-Cookie: a=b\r\n" * 150,
+        b"HTTP/1.1 200 OK\r\nLink: " + b"a" * 70_000 + b"\r\n",
+        b"HTTP/1.1 200 OK\r\nOdd Name: a\r\n",
+        b"HTTP/1.0 200\nA: b\n",
+    ],
+    ids=["interim", "many", "long", "odd-name", "bare-lf"],
+)
+def test_a_head_is_read_as_scanners_read_it(opening):
+    rest = b"X-Last: one\r\n two\r\nTransfer-Encoding: chunked\r\n\r\n3\r\nabc\r\n0\r\n\r\n"
+    items = 'http a { GET "/" match status == 200 and header("X-Last") == "one two" and body == "abc" }'
+    with raw_server(opening + rest) as url:
+        assert live(items, url)[0].fired
+
+
+def test_an_endless_head_is_refused():
+    with raw_server(b"HTTP/1.1 200 OK\r\n" + b"A: b\r\n" * 200_000) as url:
+        assert "not valid HTTP" in live('http a { GET "/" }', url)[1]

@@ -118,3 +118,26 @@ def test_the_servers_name_stays_where_the_rule_needs_it():
     block = recorded('http a { GET "/" match body contains "page" }', lambda _: page, url="http://web:81")
     assert "a web page at http://127.0.0.1/x" in block
     recorded('http a { GET "/" match body endswith "site.test" }', lambda _: page, url="http://site.test")
+
+
+@pytest.mark.parametrize(
+    "line",
+    [
+        b"SECRET_KEY_BASE=tr0ub4dor",
+        b"DB_PASSWORD_2=tr0ub4dor",
+        b"DB_PASS=a&tr0ub4dor",
+        b"  password: two tr0ub4dor",
+        b"requirepass tr0ub4dor",
+        b"machine db login ann password tr0ub4dor",
+        b"root:$6$salt$tr0ub4dor:19000:0",
+    ],
+)
+def test_secrets_in_configuration_files_are_masked(line):
+    answer = Answer(body=b"HOST=db\n%b\nPORT=5432\n" % line)
+    block = recorded('http a { GET "/" match body contains "HOST=" }', lambda _: answer)
+    assert "tr0ub4dor" not in block and "PORT=5432" in block
+
+
+def test_an_input_inside_basic_credentials_is_masked_whatever_its_name():
+    items = 'input word http a { GET "/" header "Authorization": "Basic " + base64("ann:" + word) }'
+    assert "tr0ub4dor" not in recorded(items, lambda _: Answer(), word=b"tr0ub4dor")
