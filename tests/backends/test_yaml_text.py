@@ -7,7 +7,8 @@ from policyql.backends.yaml_text import to_yaml
 
 PIECES = [
     *" \n\r\t:#-?|>&*!%@`'\"\\,[]{}=~^$(/_aZ0.é中\0\x1b\x7f\x85\xa0\u2028\ufeff\U0001f600",
-    *("yes", "No", "null", "1e3", "0x1f", "1_0", "2024-01-02", "12:30", "<<", "---", "...", ": ", " #", "\n\n", ".inf"),
+    *("yes", "No", "null", "1e3", "0x1f", "1_0", "2024-01-02", "12:30"),
+    *("<<", "---", "...", ": ", " #", "\n\n", ".inf"),
 ]  # fmt: skip
 
 
@@ -26,5 +27,6 @@ def test_layout():
         "http": [{"path": ["{{BaseURL}}/"], "raw": "GET /\nHost: x\n", "dsl": 'a == "b"'}],
     }
     assert to_yaml(document) == (
-        'id: a-b\nhttp:\n  - path:\n      - "{{BaseURL}}/"\n    raw: |\n      GET /\n      Host: x\n    dsl: a == "b"\n'
+        'id: a-b\nhttp:\n  - path:\n      - "{{BaseURL}}/"\n'
+        '    raw: |\n      GET /\n      Host: x\n    dsl: a == "b"\n'
     )
