@@ -1,7 +1,7 @@
 """Runs many unrelated templates, each on its own target, in one or a few offline nuclei processes.
 
 nuclei would run every template on every target. A workflow prevents that: its first step sends nothing
-and only names the target's address, and each name leads to that target's templates. So templates run
+and only names the target's address, and each name leads to that target's template. So templates run
 byte for byte as they were given, on real targets.
 """
 
@@ -53,22 +53,22 @@ def run_nuclei(
 
 
 class _Batch:
-    """Jobs that can share a process, where an address has one URL and `-var` reaches every template."""
+    """Jobs for one process, where the templates of an address share cookies and `-var` reaches all."""
 
     def __init__(self) -> None:
         self.jobs: dict[int, Job] = {}
-        self._targets: dict[str, str] = {}
+        self._addresses: set[str] = set()
         self._inputs: dict[str, bytes | None] = {}
 
     def admit(self, index: int, job: Job, inputs: dict[str, bytes | None]) -> bool:
         fits = (
             len(self.jobs) < _JOBS_PER_PROCESS
-            and self._targets.get(address_of(job.target), job.target) == job.target
+            and address_of(job.target) not in self._addresses
             and all(self._inputs.get(name, value) == value for name, value in inputs.items())
         )
         if fits:
             self.jobs[index] = job
-            self._targets[address_of(job.target)] = job.target
+            self._addresses.add(address_of(job.target))
             self._inputs |= inputs
         return fits
 
@@ -93,20 +93,21 @@ def _run_batch(
     arguments = ["-w", "workflow.yaml", "-dc", "-bs", str(parallel)]
     for input_name, value in {name: value for job in jobs for name, value in job.inputs}.items():
         arguments += ["-var", f"{input_name}={os.fsdecode(value)}"]
-    targets = list(dict.fromkeys(job.target for job in jobs))
+    targets = [job.target for job in jobs]
     return _results(len(jobs), *run_offline(nuclei, files, targets, arguments, callback_server))
 
 
 def _routing(jobs: list[Job]) -> dict[str, str]:
-    templates: dict[str, list[dict[str, str]]] = {}
-    for index, job in enumerate(jobs):
-        templates.setdefault(address_of(job.target), []).append({"template": f"job-{index}.yaml"})
+    addresses = [address_of(job.target) for job in jobs]
     info = {"name": "Routing", "author": "policyql", "severity": "info"}
     matchers = [
         {"name": address, "type": "regex", "part": "Hostname", "regex": [f"^{re.escape(address)}$"]}
-        for address in templates
+        for address in addresses
     ]
-    routes = [{"name": address, "subtemplates": listed} for address, listed in templates.items()]
+    routes = [
+        {"name": address, "subtemplates": [{"template": f"job-{index}.yaml"}]}
+        for index, address in enumerate(addresses)
+    ]
     router = {"id": "policyql-router", "info": info, "javascript": [{"code": "true", "matchers": matchers}]}
     steps = [{"template": "router.yaml", "matchers": routes}]
     return {

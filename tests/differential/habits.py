@@ -1,4 +1,4 @@
-"""What each published habit may change. Only that is set aside, and only if the rule drew its warning."""
+"""What each published habit may change. Only that is set aside, and only if the rule drew its diagnostic."""
 
 import re
 from collections.abc import Callable
@@ -73,6 +73,19 @@ def _reset_as_empty(server):
     return lambda message: server(message) or (Answer() if isinstance(message, TcpMessage) else None)
 
 
+def _with_trimmed_headers(server):
+    def trimmed(value):
+        return value.decode(errors="surrogateescape").strip().encode(errors="surrogateescape")
+
+    def answer(message):
+        given = server(message)
+        return given and given._replace(
+            headers=tuple((name, trimmed(value)) for name, value in given.headers)
+        )
+
+    return answer
+
+
 def _each_step(rule, change):
     def changed(condition):
         if isinstance(condition, ir.Branch):
@@ -121,8 +134,10 @@ def _with_lossy_regexes(rule):
 HABITS = {
     "nuclei-empty-body": Habit(http=_unframed_if_empty),
     "nuclei-query": Habit(http=_in_target(_query_as_parameters)),
+    "nuclei-query-value": Habit(http=_in_target(_query_as_parameters)),
     "nuclei-request-header": Habit(http=_without_empty_agent),
     "nuclei-tcp-reset": Habit(server=_reset_as_empty),
+    "nuclei-verbatim-header": Habit(server=_with_trimmed_headers),
     "xray-invalid-utf8": Habit(rule=_with_lossy_regexes),
     "xray-path-value": Habit(http=_in_target(_fully_decoded)),
     "xray-per-directory": Habit(rule=_with_slash_before_query, http=_in_target(_slash_before_query)),

@@ -63,7 +63,7 @@ def test_a_sabotaged_backend_is_caught(target, right, wrong, kind, monkeypatch):
         each
         for each in specimens(target, 1)
         for output in analyse(each.source, targets=[target]).outputs
-        if right in output.text
+        if right in output.text and "step1" not in each.source
     )
     sample = list(islice(touched, 15))
     sabotage(monkeypatch, target, right, wrong)

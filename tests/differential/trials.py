@@ -33,7 +33,7 @@ def compare(specimens, target):
             errors = tuple(
                 sorted({found.code for found in analysis.diagnostics if found.severity == "error"})
             )
-            warnings = {found.code for found in analysis.diagnostics if found.severity == "warning"}
+            warnings = {found.code for found in analysis.diagnostics if found.severity != "error"}
             for script in specimen.scripts:
                 pair = specimen._replace(scripts=[script])
                 comparisons.append(

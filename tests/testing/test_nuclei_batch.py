@@ -3,6 +3,7 @@ from base64 import b64encode
 import pytest
 
 from policyql.evaluator import Answer
+from policyql.evaluator.messages import first_header
 from policyql.testing.loopback import Loopback
 from policyql.testing.nuclei_batch import Job, run_nuclei
 from policyql.testing.nuclei_process import NucleiError
@@ -43,6 +44,17 @@ def test_inputs_and_base_paths_do_not_leak_between_jobs():
     assert [result.extracted for result in results] == [["/a,b=c"], ["/d"], [], ["/base/e"]]
 
 
+def test_jobs_on_one_target_share_no_cookies():
+    def sets_cookie(message):
+        return Answer(headers=(("Set-Cookie", b"a=1"),))
+
+    twice = template('/", "{{BaseURL}}/again')
+    with Loopback() as loopback:
+        endpoint = loopback.open().play(sets_cookie)
+        run_nuclei(engine("nuclei"), [Job(twice, endpoint.url())] * 4)
+    assert [first_header(message.headers, "Cookie") for message in endpoint.received] == [b"", b"a=1"] * 4
+
+
 def test_a_template_that_does_not_load_is_not_called_silent():
     broken = {
         template("/", "matchers: [{type: dsl, dsl: ['a((']}]"): "Unbalanced parenthesis",
@@ -51,8 +63,8 @@ def test_a_template_that_does_not_load_is_not_called_silent():
         HEAD: "no requests",
     }
     with Loopback() as loopback:
-        url = loopback.open().play(echo).url()
-        *results, sound = run_nuclei(engine("nuclei"), [Job(text, url) for text in [*broken, template("/")]])
+        jobs = [Job(text, loopback.open().play(echo).url()) for text in [*broken, template("/")]]
+        *results, sound = run_nuclei(engine("nuclei"), jobs)
     for result, reason in zip(results, broken.values(), strict=True):
         assert reason in result.error
     assert (sound.error, sound.extracted) == (None, ["/"])

@@ -56,12 +56,21 @@ def warn_of_habits(run: ir.Run, inputs: tuple[ir.Input, ...], scope: Scope, repo
             _warn_of_request_headers(request, is_filled, report)
             _warn_of_empty_body(request, is_filled, report)
         clauses = clause_expressions(step)
+        if request.verbatim:
+            _note_trimmed_headers(clauses, report)
         _warn_of_compression(request, clauses, report)
         _warn_of_charset(clauses, report)
     elif verdicts.may_hold(run, {"body": b"", "called_back": False}, is_filled):
         message = "nuclei takes a reset tcp connection for an empty answer, on which this step can hold"
         help = "require some text from the peer, in this step or in another that is joined by `and`"
         report.warning("nuclei-tcp-reset", step.span, message, help)
+
+
+def _note_trimmed_headers(clauses: list[ir.Expression], report: Report) -> None:
+    for call in calls_to(("header", "header_values", "headers", "content_type"), *clauses)[:1]:
+        message = "in a verbatim step, nuclei trims non-ASCII white space from the values of headers"
+        help = "if a value may begin or end with such a space, remove `verbatim: true`"
+        report.note("nuclei-verbatim-header", call.span, message, help)
 
 
 def _warn_of_request_headers(request: ir.HttpRequest, is_filled: IsFilled, report: Report) -> None:

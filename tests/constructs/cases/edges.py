@@ -74,6 +74,23 @@ CASES = [
         [f"GET /{word}" for word in WORDS[:60]],
     ),
     rule(
+        "verbatim-header-space",
+        r'http a { GET "/" verbatim: true match header("X-A") == "a\u{a0}" }',
+        reply("", "X-A: a\xa0"),
+        reply("", "X-A: a"),
+        ["GET /"],
+        habit={"nuclei": "nuclei-verbatim-header"},
+    ),
+    rule(
+        "extracted-query",
+        rf'{COPIES} http b {{ GET "/b?\(text)" }}',
+        reply("<a=>"),
+        NO,
+        ["GET /a", "GET /b?a="],
+        ["GET /a"],
+        habit={"nuclei": "nuclei-query-value"},
+    ),
+    rule(
         "verbatim-under-not",
         f'http a {{ GET "/a" verbatim: true {IS_YES} }} condition: not a',
         NO,
