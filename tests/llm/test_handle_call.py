@@ -134,7 +134,7 @@ def test_a_scanners_habit_is_told_but_does_not_reject():
         ("\x00\x1b[2J", "error["),
         (GOOD + "#" * 70_000, "longer than"),
         (with_items("let a = " + "(" * 20_000 + "1" + ")" * 20_000), "too-deep"),
-        (with_items("\n".join(f"let a{n} = b{n}" for n in range(2000))), "and 1995 more"),
+        (with_items("\n".join(f"let a{n} = b{n}" for n in range(40))), "and 35 more"),
     ],
     ids=lambda value: ascii(value[:12]),
 )
@@ -173,6 +173,10 @@ COSTLY = {
     ),
     "pattern on a constant": with_items(
         doubling('hex(sha256("a"))', 15) + "let m = a15 matches `[36]*3.{900}x`"
+    ),
+    "many suggestions": with_items("".join(f"let a{n} = b{n}\n" for n in range(3000))),
+    "large patterns": with_items(
+        "".join(f"let a{n} = target_host matches `\\pL{{300}}{n}`\n" for n in range(999))
     ),
     "long loop": GOOD.replace("http config", f"http config for n in [{'1,' * 9000}]"),
     "loop times tests": GOOD.replace("http config", f"http config for n in [{'1,' * 5000}]").replace(
