@@ -2,12 +2,12 @@
 
 from collections import Counter
 
-from policyql import ir, limits
+from policyql import ir
+from policyql.backends.growth import refuse_growth
 from policyql.backends.nuclei.http import spelling_count
 from policyql.backends.nuclei.lets import Prepared
 from policyql.backends.nuclei.verdicts import may_hold
 from policyql.diagnostics import Report, quoted
-from policyql.ir.build import TooLargeError
 from policyql.ir.ranges import Range, beyond
 from policyql.ir.rule import DEFAULT_TIMEOUT
 from policyql.ir.walk import (
@@ -31,35 +31,13 @@ def refuse_unsupported(rule: ir.Rule, prepared: Prepared, report: Report) -> Non
         report.error(
             "nuclei-number-range", number.span, message, "use smaller numbers, or compare them as text"
         )
-    _refuse_growth(rule)
+    refuse_growth(rule)
     _refuse_inputs(rule, report)
     for step in rule.steps:
         _refuse_timeout(step.request, report)
         if isinstance(step.request, ir.HttpRequest) and not step.request.verbatim:
             _refuse_repeats(step.request, report)
     _refuse_callbacks(rule.runs[-1], prepared.shares_callback, report)
-
-
-def _refuse_growth(rule: ir.Rule) -> None:
-    """A value that doubles again and again makes a small template, which would exhaust nuclei's memory."""
-    sizes: dict[str, int] = {}
-
-    def size(value: ir.Expression) -> int:
-        match value:
-            case ir.Concat():
-                return sum(map(size, value.parts))
-            case ir.Variable():
-                return sizes.get(value.name, 1)
-            case ir.Call("hex" | "base64" | "url_encode" | "lower" | "upper" | "crlf" as function, (text,)):
-                return size(text) * (2 if function == "hex" else 1)
-        return len(constant_text(value) or b"x")
-
-    captures = [capture for step in rule.steps for capture in step.captures]
-    definitions: list[ir.Let | ir.Capture] = [*rule.lets, *captures]
-    for named in definitions:
-        sizes[named.name] = size(named.value)
-        if sizes[named.name] > limits.CONSTANT_BYTES:
-            raise TooLargeError(named.value.span)
 
 
 def _refuse_inputs(rule: ir.Rule, report: Report) -> None:

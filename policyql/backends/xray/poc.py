@@ -3,6 +3,7 @@
 from collections import Counter
 
 from policyql import ir, limits
+from policyql.backends.growth import refuse_growth
 from policyql.backends.target import Document
 from policyql.backends.xray import cel, habits, placeholders, responses
 from policyql.backends.xray.cel import Cel
@@ -24,13 +25,17 @@ _SAFE_INTS = Range(-(2**62), 2**62 - 1)
 
 
 def lower_poc(rule: ir.Rule, report: Report) -> Document:
+    errors_before = report.error_count
     for error in unsupported_requests(rule):
         refuse(report, error)
     for number in beyond(_SAFE_INTS, rule_expressions(rule), rule):
         message = "this number may pass 2^62, near which xray's arithmetic fails"
         refuse(report, UnsupportedError(number.span, message, "use smaller numbers, or compare them as text"))
     habits.warn_of_root(rule, report)
-    return _Poc(rule, report).document()
+    document = _Poc(rule, report).document()
+    if report.error_count == errors_before:
+        refuse_growth(rule)
+    return document
 
 
 class _Poc:
