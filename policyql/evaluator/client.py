@@ -3,7 +3,7 @@
 import re
 from typing import NamedTuple
 
-from policyql import effort, ir
+from policyql import effort, ir, limits
 from policyql.evaluator.callbacks import carries_callback
 from policyql.evaluator.cookies import CookieJar, SetCookie, cookies_set_by
 from policyql.evaluator.messages import (
@@ -20,7 +20,7 @@ from policyql.evaluator.responses import Response, as_received
 from policyql.evaluator.scan import Scan
 from policyql.evaluator.trace import Exchange
 from policyql.evaluator.urls import Url, parse_url, resolve
-from policyql.evaluator.values import Scope
+from policyql.evaluator.values import EvaluationError, Scope
 from policyql.functions.paths import encode_request_target
 from policyql.ir.rule import DEFAULT_MAX_REDIRECTS, DEFAULT_TIMEOUT
 
@@ -115,6 +115,8 @@ class Client:
                 break
             if not (location := first_header(answer.headers, "Location")):
                 break
+            if len(location) > limits.MIB:
+                raise EvaluationError("a redirect's Location grows past 1 MiB", request.span)
             try:
                 destination = resolve(hop.url, location)
             except ValueError:

@@ -37,7 +37,7 @@ def test_a_sound_rule_passes_quietly():
 def test_json_has_one_result_for_each_test_and_decoy():
     results = results_of("-", input=GOOD, status=0)
     assert results[0] == {"file": "<stdin>", "rule": "sample", "name": "open", "kind": "test", "passed": True}
-    assert [result["kind"] for result in results] == ["test"] * 2 + ["decoy"] * 17
+    assert [result["kind"] for result in results] == ["test"] * 2 + ["decoy"] * 18
 
 
 def test_a_failure_prints_its_trace_and_the_line_that_would_allow_it():

@@ -156,7 +156,7 @@ def test_no_decoy_shows_a_request_as_unescaped_html():
         "POST", b"/%b?%b=%b" % ((markup,) * 3), (("X", markup),), markup, "http://site.test"
     )
     answers = [server(request) for decoy in DECOYS for server in decoy.servers(rule)]
-    echoing = [answer for answer in answers if b"<b>" in answer.body and answer.status != 307]
+    echoing = [answer for answer in answers if answer and b"<b>" in answer.body and answer.status != 307]
     assert echoing and all(first_header(a.headers, "Content-Type").startswith(b"text/plain") for a in echoing)
 
 
@@ -187,3 +187,9 @@ def test_the_last_row_of_a_long_loop_meets_every_decoy():
     loop = "http a for path, mark in [{}] {{ GET path match body contains mark }}"
     assert list(failures(loop.format(rows + '["/x", "Larkfield"]'))).count("catch-all") == 1
     assert "soft-404" in failures(loop.format(rows + '["/acme_role", "acme_role"]'))
+
+
+def test_a_location_that_doubles_with_each_hop_fails_its_test():
+    reply = 'otherwise { status: 302 header "Location": request_path + request_path }'
+    step = 'http a { GET "/x" redirects: true max_redirects: 100 match title == "x" }'
+    assert "grows past" in failures(f'{step} test "t" silent {{ {reply} }}')["t"].reason
