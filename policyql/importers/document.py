@@ -12,6 +12,7 @@ from policyql.source import Span
 _NULLS = frozenset(("", "~", "null", "Null", "NULL"))
 _FLAGS = dict.fromkeys(("true", "yes", "on", "y"), True) | dict.fromkeys(("false", "no", "off", "n"), False)
 _LONGEST_LOCATED = 300
+_MOST_REPEATS = 250
 
 
 class Scalar:
@@ -33,10 +34,12 @@ class Scalar:
         """Where a piece of the value was written, or the whole scalar if escapes or folding hide it."""
         if not 0 < end - start <= _LONGEST_LOCATED:
             return self.span
-        # Quotes, escapes and indentation only ever push a piece further on.
-        earliest = self.span.start + start
-        found = self.source.find(self.text[start:end], earliest, self.span.end)
-        return self.span if found < 0 else Span(found, found + end - start)
+        piece, found = self.text[start:end], self.span.start - 1
+        # Indentation and escapes shift the offsets, but the n-th occurrence is still the n-th.
+        for _ in range(min(self.text.count(piece, 0, start), _MOST_REPEATS) + 1):
+            if (found := self.source.find(piece, found + 1, self.span.end)) < 0:
+                return self.span
+        return Span(found, found + len(piece))
 
     def integer(self) -> int:
         digits = self.text.strip()

@@ -12,6 +12,12 @@ from policyql.importers.draft import Condition, Draft, Step, branch, branches_of
 from policyql.importers.refusal import unsupported_flow
 from policyql.importers.terms import CALLBACK_BIT, FALSE, TRUE, Term, all_of, any_of, operands_of
 
+_SENT_WITHOUT_VALUE = "this request is sent even if a value for it was not found"
+_SENT_AFTER_CALLBACK = (
+    "this request is sent even if an earlier one has caused the callback",
+    "a rule awaits a callback only in its last step",
+)
+
 
 class Attempt(NamedTuple):
     step: Step
@@ -37,6 +43,8 @@ def plan(
         if attempt.verdict is FALSE:
             note_preparation(attempt, certain, draft)
     if len(deciding) == 1:
+        if deciding[0] < len(attempts) - 1 and attempts[deciding[0]].verdict.reads & CALLBACK_BIT:
+            draft.note(attempts[-1].step.request.span, *_SENT_AFTER_CALLBACK)
         return _chain(attempts, _requirement(attempts[deciding[0]]), spine, draft)
     alternatives = None if send_all else _as_alternatives(attempts, deciding, spine, draft)
     return alternatives or _with_running_verdict(attempts, deciding, spine, draft)
@@ -47,9 +55,7 @@ def note_preparation(attempt: Attempt, certain: Sequence[Term], draft: Draft) ->
     span = attempt.step.request.span
     draft.note_unanswered(span)
     if any(guard not in certain for guard in operands_of("and", attempt.sendable)):
-        draft.note(
-            span, "this request is sent even if a value for it was not found", "the value is then empty"
-        )
+        draft.note(span, _SENT_WITHOUT_VALUE, "the value is then empty")
 
 
 def _requirement(attempt: Attempt) -> Term:
@@ -135,6 +141,8 @@ def _as_alternatives(
     for group, parts in zip(groups, needs, strict=True):
         options.append(_chain(group, all_of(part for part in parts if part not in common), (), draft))
     draft.note(groups[1][0].step.request.span, "this request is skipped once an earlier one has matched")
+    for group in groups[1:] if unmet else []:
+        draft.note(group[0].step.request.span, _SENT_WITHOUT_VALUE, "the value is then empty")
     head = [_chain(shared, all_of(common), spine, draft)] if shared else []
     return branch("and", [*head, branch("or", options), *(attempt.step for attempt in tail)])
 
@@ -167,6 +175,8 @@ def _with_running_verdict(
             # The scanner stops here without these values, so only an earlier success lets the rule go on.
             attempts[index - 1].step.conditions.append(any_of([so_far, all_of(guards)]))
             settled.update(guards)
+        if index > deciding[0] and guards:
+            draft.note(step.request.span, _SENT_WITHOUT_VALUE, "the value is then empty")
         if index not in deciding:
             continue
         so_far = any_of([so_far, all_of(part for part in needs[index] if part not in settled)])
@@ -176,6 +186,8 @@ def _with_running_verdict(
         if attempt.step.loop:
             message = "a later request depends on which of several alternatives was tried"
             raise unsupported_flow(attempt.step.request.span, message)
+    if all_of([*common, so_far]).reads & CALLBACK_BIT:
+        draft.note(attempts[-1].step.request.span, *_SENT_AFTER_CALLBACK)
     if so_far is not TRUE:
         draft.note_unanswered(attempts[-1].step.request.span)
     return _chain(attempts, all_of([*common, so_far]), spine, draft)

@@ -245,8 +245,12 @@ def operands_of(operator: str, term: Term) -> tuple[Term, ...]:
 
 
 def _logic(operator: str, terms: Iterable[Term]) -> Term:
+    neutral = truth(operator == "and")
+    given = [term for term in terms if term is not neutral]
+    if len(given) == 1 and given[0].op != "const":
+        return given[0]
     operands: dict[Term, None] = {}
-    for term in terms:
+    for term in given:
         for operand in operands_of(operator, term):
             if operand.op == "const":
                 return truth(operand.value)
@@ -256,7 +260,7 @@ def _logic(operator: str, terms: Iterable[Term]) -> Term:
     kept = tuple(term for term in operands if term.op != dual or operands.keys().isdisjoint(term.args))
     if len(kept) > 1:
         return Term(operator, None, kept, BOOL, kept[0].span)
-    return kept[0] if kept else truth(operator == "and")
+    return kept[0] if kept else neutral
 
 
 def all_of(terms: Iterable[Term]) -> Term:

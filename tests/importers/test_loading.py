@@ -65,6 +65,13 @@ def test_positions_count_characters():
     assert findings(text, "error")[0][:2] == ("unimportable-expression", "jarm(Host)")
 
 
+def test_repeated_pieces_of_a_block_scalar_have_their_own_positions():
+    lines = ["GET / HTTP/1.1", *(f"{name}: {{{{rand_base(6)}}}}" for name in "ABC")]
+    request = "".join(f"\n                    {line}" for line in lines)
+    text = template(f"http:\n  - matchers: [{{type: status, status: [200]}}]\n    raw:\n      - |{request}\n")
+    assert [found.line for found in analyse(text, "a.yaml").diagnostics] == [8, 9, 10]
+
+
 def test_a_later_stage_points_into_the_yaml():
     text = PLAIN.replace("type: word", "type: regex").replace("words:", "regex:").replace("acme", "(?=a)")
     [(_, underlined, message)] = findings(text, "error")

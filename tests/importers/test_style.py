@@ -1,5 +1,7 @@
 """An imported rule reads as if written by hand, and keeps all that described the original."""
 
+import re
+
 import pytest
 
 from policyql.importers.patterns import always_yields_text, from_dotnet, select_group
@@ -12,6 +14,7 @@ from tests.importers.support import (
     with_cel,
     with_dsl,
 )
+from tests.support import ROOT
 
 
 def test_a_whole_template():
@@ -115,6 +118,11 @@ http:
 )
 def test_idioms(text, expected):
     assert expected in steps_text(text)
+
+
+def test_the_example_in_the_manual():
+    written, rule = re.findall(r"(?s)```(?:yaml|pql)\n(.*?)```", (ROOT / "docs/importing.md").read_text())
+    assert imported_text(written) == rule
 
 
 def test_a_sleep_delays_the_next_request():

@@ -38,8 +38,8 @@ def import_template(
     blocks = read_blocks(document)
     if draft.auditing:
         lint_template(blocks, "flow" in document, draft.report)
-    template = Template(document, draft, read_word_list)
-    condition = lower_flow(document, blocks, template)
+    template = Template(document, blocks, draft, read_word_list)
+    condition = lower_flow(document, template)
     condition = with_callbacks_last(condition, draft)
     template.note_unused_variables()
     return assemble(

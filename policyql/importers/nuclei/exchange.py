@@ -1,7 +1,7 @@
 """Runs through a block as nuclei would, noting each request and the verdict on its response."""
 
 from collections.abc import Callable, Iterator
-from functools import partial
+from functools import cached_property, partial
 from itertools import islice
 from typing import Literal
 
@@ -65,7 +65,9 @@ class _Exchange:
         # Alternatives can stop at the first success. In a sequence, each request may prepare for the next.
         alternatives = self.purpose != "effect" and not block.mentions("interactsh", "matchers")
         if len(self.preparers) > 1:
-            alternatives = alternatives and not (chained or block.compares_responses)
+            alternatives = alternatives and not (
+                chained or block.compares_responses or self._hands_on_latest()
+            )
         if len(payloads.rows) > 1 and alternatives and self._each_request_stands_alone(payloads):
             self._loop_over(payloads)
         else:
@@ -80,6 +82,17 @@ class _Exchange:
         self.template.extracted = self.scope.extracted
         self.template.responses |= dict.fromkeys((block.id, block.protocol), self.scope.history[-1])
         return self.attempts
+
+    @cached_property
+    def _exports(self) -> bool:
+        """Whether another block uses what this one extracts."""
+        others = [other for other in self.template.blocks if other is not self.block]
+        names = [name for name in self.block.internal_names if name]
+        return any(other.mentions(name, *REQUEST_KEYS, "matchers") for other in others for name in names)
+
+    def _hands_on_latest(self) -> bool:
+        """Unless it is told to stop, nuclei sends every request, and other blocks get the latest value."""
+        return self._exports and not self.block.written.flag("stop-at-first-match")
 
     def _each_request_stands_alone(self, payloads: Payloads) -> bool:
         """Without a named internal extractor, nuclei itself sends the requests in no particular order."""
@@ -128,10 +141,14 @@ class _Exchange:
         response = self._response(prepared, number)
         history = (*self.scope.history, response)
         scope = self.scope._replace(response=response, history=history)
-        extraction = run_extractors(block, scope, decisive=not block.matchers and self.purpose != "effect")
+        self.sendable = all_of([self.sendable, prepared.ok])
+        # The rule may send a request that nuclei would not; no other block must get a value out of that.
+        counts = self.sendable if self.sendable is not TRUE and self._exports else TRUE
+        extraction = run_extractors(
+            block, scope, counts, decisive=not block.matchers and self.purpose != "effect"
+        )
         verdict = self._verdict(extraction, scope._replace(extracted=extraction.for_matchers))
         self.scope = self.scope._replace(extracted=extraction.for_requests, history=history)
-        self.sendable = all_of([self.sendable, prepared.ok])
         attempt = Attempt(step, self.sendable, FALSE if self.sendable is FALSE else verdict)
         if self.purpose == "finding" and attempt.verdict is not FALSE:
             step.evidence = extraction.evidence

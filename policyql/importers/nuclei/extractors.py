@@ -38,8 +38,8 @@ class Extraction(NamedTuple):
     hidden: Term
 
 
-def run_extractors(block: Block, scope: Scope, decisive: bool) -> Extraction:
-    """They are `decisive` if the verdict rests on whether they find anything."""
+def run_extractors(block: Block, scope: Scope, counts: Term, decisive: bool) -> Extraction:
+    """Values are passed on only if `counts` holds. `decisive` says that the verdict rests on them."""
     assert scope.response
     response = scope.response
     step = response.step
@@ -84,8 +84,10 @@ def run_extractors(block: Block, scope: Scope, decisive: bool) -> Extraction:
             if not internal:
                 scope.template.visible_names.add(name)
     shown = any_of(found[False])
+    # nuclei passes on nothing from a response in which a visible extractor found something.
+    handed_on = all_of([counts, terms.negation(shown)])
     for_requests = before | {
-        name: _passed_on(name, values, before.get(name), shown, response)
+        name: _passed_on(name, values, before.get(name), handed_on, response)
         for name, values in passed_on.items()
     }
     return Extraction(for_matchers, for_requests, evidence, shown, any_of(found[True]))
@@ -95,7 +97,7 @@ def _passed_on(
     name: str,
     values: list[Fallible] | RefusalError,
     earlier: Fallible | RefusalError | None,
-    shown: Term,
+    handed_on: Term,
     response: Response,
 ) -> Fallible | RefusalError:
     if isinstance(values, RefusalError):
@@ -104,10 +106,9 @@ def _passed_on(
         # Extractors also run on each redirect on the way, whose headers a step does not see.
         if terms.mentions(value.term, "headers", "header", "header_values"):
             return unsupported_redirects(value.term.span, "this value may come from a redirect on the way")
-    # nuclei passes on nothing from a response in which a visible extractor found something.
-    kept = [Fallible(value.term, all_of([value.ok, terms.negation(shown)])) for value in values]
+    kept = [Fallible(value.term, all_of([value.ok, handed_on])) for value in values]
     outcome = _latest(name, kept, earlier, response.step)
-    if shown is TRUE and isinstance(outcome, Fallible) and outcome.ok is FALSE and values:
+    if handed_on is FALSE and isinstance(outcome, Fallible) and outcome.ok is FALSE and values:
         message = "nuclei never passes this value on, because a visible extractor always finds something"
         return never_fires(values[0].term.span, message, "move the visible extractor to a block of its own")
     return outcome

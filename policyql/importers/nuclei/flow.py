@@ -17,7 +17,8 @@ from policyql.importers.refusal import never_fires, unsupported_flow
 from policyql.importers.terms import FALSE
 
 
-def lower_flow(document: Mapping, blocks: list[Block], template: Template) -> Condition:
+def lower_flow(document: Mapping, template: Template) -> Condition:
+    blocks = template.blocks
     script = document.scalar("flow")
     if script and script.text.strip():
         presets, flow = parse_flow(script, blocks)

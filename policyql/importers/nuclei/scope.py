@@ -11,6 +11,7 @@ from policyql.importers.document import Mapping, Scalar
 from policyql.importers.draft import Draft
 from policyql.importers.fallible import FAILED_TEXT, Fallible
 from policyql.importers.naming import legal_name
+from policyql.importers.nuclei.blocks import Block
 from policyql.importers.nuclei.placeholders import render
 from policyql.importers.nuclei.responses import Response, read_header, target_value
 from policyql.importers.refusal import RefusalError, malformed, never_fires, unsupported_redirects
@@ -25,8 +26,13 @@ class Template:
     """The names that last for the whole template."""
 
     def __init__(
-        self, document: Mapping, draft: Draft, read_word_list: Callable[[str], bytes] | None
+        self,
+        document: Mapping,
+        blocks: list[Block],
+        draft: Draft,
+        read_word_list: Callable[[str], bytes] | None,
     ) -> None:
+        self.blocks = blocks
         self.draft = draft
         self.read_word_list = read_word_list
         self.declared = {name: document.mapping(name) for name in ("constants", "variables")}
