@@ -79,7 +79,7 @@ def review(text: str, target: Targets = None, allow: str | Collection[str] = ())
 def _review(text: str, targets: tuple[str, ...], allowed: frozenset[str]) -> Verdict:
     try:
         with bounded():
-            return _judge(analyse_untrusted(text, targets, allowed), allowed)
+            return _judge(analyse_untrusted(text, targets, allowed), targets, allowed)
     except UnfitError as error:
         return Verdict(Stage.UNREADABLE, (str(error),))
 
@@ -117,7 +117,7 @@ def _privileges(analysis: Analysis) -> Iterator[tuple[Span, str]]:
             yield call.span, "`file()` cannot be used here. Write the content as a string."
 
 
-def _judge(analysis: Analysis, allowed: frozenset[str]) -> Verdict:
+def _judge(analysis: Analysis, targets: Sequence[str], allowed: frozenset[str]) -> Verdict:
     diagnostics = analysis.diagnostics
     if len(analysis.tree.rules) > 1:
         return Verdict(Stage.PARSED, (f"Send one rule at a time, not {len(analysis.tree.rules)}.",))
@@ -127,13 +127,13 @@ def _judge(analysis: Analysis, allowed: frozenset[str]) -> Verdict:
         return Verdict(stage, tuple(errors) or (feedback.NO_RULE,))
     [rule] = analysis.rules
     warnings = [found for found in diagnostics if found.severity == "warning"]
-    habits = [found for found in warnings if _is_habit(found)]
+    habits = [found for found in warnings if _is_habit(found, targets)]
     results = run_rule(rule, analysis.source, allow=allowed)
     problems = (
         *errors,
         *_missing_tests(rule),
         *(feedback.failure(result) for result in results if result.failed and result.kind == "test"),
-        *(feedback.diagnostic(found) for found in warnings if found not in habits),
+        *(feedback.diagnostic(found) for found in warnings if not _is_habit(found, targets)),
         *feedback.decoy_hits([result for result in results if result.failed and result.kind == "decoy"]),
     )
     if problems:
@@ -143,13 +143,13 @@ def _judge(analysis: Analysis, allowed: frozenset[str]) -> Verdict:
     return Verdict(Stage.ACCEPTED, (), summary, tuple(map(feedback.diagnostic, habits)))
 
 
-def _is_habit(warning: Diagnostic) -> bool:
+def _is_habit(warning: Diagnostic, targets: Sequence[str]) -> bool:
     """A backend warns of what its scanner does to a sound rule, which no repair is sure to avoid."""
-    from policyql.backends import target_names
     from policyql.diagnostics.catalog import entries
 
     entry = entries().get(warning.code)
-    return entry is None or entry.area in target_names()
+    # Only a third party's backend has codes outside the catalogue.
+    return entry is None or entry.area in targets
 
 
 def _missing_tests(rule: ir.Rule) -> Iterator[str]:

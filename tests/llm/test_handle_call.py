@@ -192,7 +192,7 @@ COSTLY = {
 def test_work_is_bounded(name):
     started = time.process_time()
     text = rejection(COSTLY[name])
-    assert "too much work" in text or "too-large" in text
+    assert any(words in text for words in ("too much work", "too-large", "3,000 problems"))
     assert time.process_time() - started < 10
 
 
