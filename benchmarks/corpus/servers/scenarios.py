@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 from benchmarks.corpus.servers.drafts import Piece, header_lines
 from benchmarks.corpus.servers.goals import Formula, Pivot, Term, pivots
-from benchmarks.corpus.servers.playbook import NOT_FOUND, Line, Playbook, request_key
+from benchmarks.corpus.servers.playbook import NOT_FOUND, Line, Playbook
 from benchmarks.corpus.servers.solver import Solver
 from benchmarks.corpus.servers.stage import Stage
 from benchmarks.corpus.servers.words import Word
@@ -32,10 +32,10 @@ class Scenario(NamedTuple):
 
 
 class Director:
-    """With `repeats`, the rule sends a request again that the original sends once; both get one answer."""
+    """Only if requests come `in_sequence` can two that are alike get different answers."""
 
-    def __init__(self, rule: ir.Rule, words: Sequence[Word], repeats: bool, seed: int) -> None:
-        self._rule, self._words, self._repeats = rule, words, repeats
+    def __init__(self, rule: ir.Rule, words: Sequence[Word], in_sequence: bool, seed: int) -> None:
+        self._rule, self._words, self._in_sequence = rule, words, in_sequence
         self._random = Random(f"{seed} {rule.id}")
         self._formula = Formula(rule)
 
@@ -114,9 +114,9 @@ class Director:
             for row in rows:
                 answer = stage.drafts[index].answer() if row is stage.formula.steps[index] else NOT_FOUND
                 Client(partial(record, answer), scan).fetch(row.request, stage.scope(index))
-        if self._repeats:
+        if not self._in_sequence:
             richest = sorted(lines, key=lambda line: _richness(line.answer))
-            lines = list({repr(request_key(line.request)): line for line in richest}.values())
+            lines = list({line.request._replace(timeout=None): line for line in richest}.values())
         return Playbook(lines)
 
 

@@ -11,7 +11,7 @@ from policyql import ir
 from policyql.ir.walk import calls_to
 
 # Milliseconds. A busy machine can only add to a delay, so one that must stay short keeps further away.
-_OVER, _UNDER = 200, 2500
+_OVER, _UNDER = 200, 4000
 _ROUNDS = 3
 _PLACES: dict[str, Place] = {"startswith": "start", "endswith": "end"}
 

@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 from benchmarks.corpus.servers.drafts import Piece, header_lines
 from benchmarks.corpus.servers.witness import witness
 from policyql.evaluator import Answer
+from policyql.evaluator.messages import header_values, without_headers
 from policyql.functions.codecs import hex_decode
 from policyql.functions.patterns import PatternError, compile_pattern
 
@@ -29,9 +30,10 @@ class Word(NamedTuple):
         if re.fullmatch(_BODY_PARTS, self.part):
             return answer._replace(body=b"\n".join(filter(None, (answer.body, self.text))))
         name = re.sub(r"_\d+$", "", self.part).replace("_", "-")
-        in_block = name in ("header", "all-headers")
-        lines = header_lines(Piece(self.text)) if in_block else [(name, self.text)]
-        return answer._replace(headers=(*answer.headers, *lines))
+        if name in ("header", "all-headers"):
+            return answer._replace(headers=(*answer.headers, *header_lines(Piece(self.text))))
+        value = b" ".join([*header_values(answer.headers, name), self.text])
+        return answer._replace(headers=(*without_headers(answer.headers, name.lower()), (name, value)))
 
 
 def words_of(document: dict[str, Any]) -> list[Word]:

@@ -2,6 +2,7 @@
 
 import re
 from collections import Counter
+from functools import lru_cache
 from typing import NamedTuple
 
 from benchmarks.corpus.servers.callback_names import without_callback_names
@@ -31,15 +32,15 @@ class Difference(NamedTuple):
     recompiled: object
 
 
-def repeats_requests(pair: Pair) -> bool:
-    return _declares(pair, ("is repeated",))
+def keeps_sequence(pair: Pair) -> bool:
+    """nuclei sends payloads concurrently, and an import may repeat a request to judge a redirect."""
+    return "payloads:" not in pair.original and not _declares(pair, ("is repeated",))
 
 
 def difference(pair: Pair, original: Run, recompiled: Run) -> Difference | None:
     if original.error or recompiled.error:
         return Difference("error", original.error, recompiled.error)
-    text = pair.original.encode()
-    theirs, ours = ([_spelt(message, text) for message in run.requests] for run in (original, recompiled))
+    theirs, ours = ([_spelt(message, pair) for message in run.requests] for run in (original, recompiled))
     missing, added = Counter(theirs) - Counter(ours), Counter(ours) - Counter(theirs)
     may_skip = _declares(pair, _SKIPS_ON_A_HIT if original.fired else _SKIPS_ON_A_MISS)
     if original.fired != recompiled.fired:
@@ -48,8 +49,7 @@ def difference(pair: Pair, original: Run, recompiled: Run) -> Difference | None:
         kind = "request" if missing and added else "request skipped" if missing else "request added"
         return Difference(kind, next(iter(missing), None), next(iter(added), None))
     remaining = iter(theirs)
-    # nuclei sends payloads concurrently, so they have no order.
-    if not added and "payloads:" not in pair.original and not all(request in remaining for request in ours):
+    if not added and keeps_sequence(pair) and not all(request in remaining for request in ours):
         return Difference("order of requests", theirs, ours)
     return None
 
@@ -58,15 +58,29 @@ def _declares(pair: Pair, phrases: tuple[str, ...]) -> bool:
     return any(phrase in note for note in pair.notes for phrase in phrases)
 
 
-def _spelt(message: Message, original: bytes) -> bytes:
+def _spelt(message: Message, pair: Pair) -> bytes:
     message = without_callback_names(message)
     if isinstance(message, TcpMessage):
         return b"tls " * message.tls + message.data
-    # nuclei draws a browser's name, unless the template gives one.
     chosen = [
         b"%b: %b" % (name.lower().encode(), value)
         for name, value in message.headers
-        if not (name.lower() == "user-agent" and value.startswith(b"Mozilla/") and value not in original)
+        if not _is_scanners_choice(name.lower(), value, pair)
     ]
     lines = sorted(line for line in chosen if not _DEFAULT_LINES.fullmatch(line))
-    return b"\n".join([message.method.encode() + b" " + message.target, *lines, b"", message.body])
+    target = re.sub(rb"%[89a-fA-F][0-9a-fA-F]", lambda escape: escape[0].upper(), message.target)
+    return b"\n".join([message.method.encode() + b" " + target, *lines, b"", message.body])
+
+
+def _is_scanners_choice(name: str, value: bytes, pair: Pair) -> bool:
+    """nuclei draws a browser's name, and concurrent requests race for the cookies that the server sets."""
+    if name != "user-agent" and (name != "cookie" or keeps_sequence(pair)):
+        return False
+    if not _sets_header(pair.original, name):
+        return True
+    return name == "user-agent" and b"/5.0" in value and value not in pair.original.encode()
+
+
+@lru_cache(maxsize=16)
+def _sets_header(original: str, name: str) -> bool:
+    return re.search(rf"""(?i)(?<![\w-]){name}["']?:""", original) is not None

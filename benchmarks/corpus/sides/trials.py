@@ -9,7 +9,7 @@ from benchmarks.corpus.servers.callback_names import STAND_INS
 from benchmarks.corpus.servers.drafts import FRAMING
 from benchmarks.corpus.servers.playbook import Playbook, redirects_away
 from benchmarks.corpus.servers.scenarios import Director
-from benchmarks.corpus.sides.comparison import Run, repeats_requests
+from benchmarks.corpus.sides.comparison import Run, keeps_sequence
 from benchmarks.corpus.sides.pairs import Pair
 from policyql.evaluator import Answer, Outcome, Scan, evaluate
 from policyql.evaluator.client import HEADER_CONTROLS
@@ -37,7 +37,7 @@ class Trial(NamedTuple):
 
 def trials_for(pair: Pair, loopback: Loopback, seed: int) -> Iterator[Trial]:
     endpoint, seen = loopback.open(), set()
-    for kind, build, base in Director(pair.rule, pair.words, repeats_requests(pair), seed).scenarios():
+    for kind, build, base in Director(pair.rule, pair.words, keeps_sequence(pair), seed).scenarios():
         # xray appends to the target's directory.
         url = endpoint.url(base if pair.scanner == "xray" else pair.base or base.removesuffix("/"))
         scan = Scan(url, pair.inputs, seed, STAND_INS[pair.scanner])
