@@ -4,18 +4,20 @@ import os
 import sys
 import time
 from collections.abc import Iterable, Iterator, Sequence
+from itertools import groupby
 from typing import TextIO, TypeVar
 
 import click
 
 from policyql.cli.files import PATH_FAULTS
 from policyql.diagnostics import Diagnostic
-from policyql.diagnostics.render import render
+from policyql.diagnostics.render import printable, render
 
 T = TypeVar("T")
 
 # A run that ends sooner shows no bar, and so does not pay for importing rich.
 _PROGRESS_DELAY = 0.5
+_SHOWN_PER_FILE = 200
 
 
 def uses_colour(stream: TextIO) -> bool:
@@ -29,8 +31,15 @@ def say(text: str) -> None:
 
 def show_diagnostics(diagnostics: Iterable[Diagnostic]) -> None:
     colour = uses_colour(sys.__stderr__ or sys.stderr) and sys.stderr.isatty()
-    for diagnostic in diagnostics:
-        say(render(diagnostic, colour) + "\n")
+    for file, group in groupby(diagnostics, lambda found: found.file):
+        of_file = list(group)
+        # Errors are the last to be left out.
+        hidden = set(sorted(of_file, key=lambda found: found.severity != "error")[_SHOWN_PER_FILE:])
+        for diagnostic in of_file:
+            if diagnostic not in hidden:
+                say(render(diagnostic, colour) + "\n")
+        if hidden:
+            say(f"and {len(hidden):,} more in {printable(file)}; `check --format json` lists all\n")
 
 
 def print_json(diagnostics: Iterable[Diagnostic], **more: object) -> None:

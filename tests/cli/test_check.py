@@ -182,3 +182,14 @@ def test_version_and_targets():
     listing = run_cli("targets").stdout
     assert listing.startswith("nuclei: ")
     assert "json" in listing.partition("xray: ")[2]
+
+
+def test_a_flood_of_errors_is_cut_short_but_counted():
+    shown = check(CLEAN.replace("GET", "match status == true\n" * 250 + "GET")).stderr
+    assert shown.count("error[type-mismatch]") == 200
+    assert shown.endswith("and 50 more in a.pql; `check --format json` lists all\n\n250 errors\n")
+
+
+def test_closed_streams_cause_no_traceback():
+    done = subprocess.run(["sh", "-c", '"$@" <&- >&-', "sh", *POLICYQL, "check", "-"], capture_output=True)
+    assert (done.returncode, done.stderr.partition(b":")[0]) == (1, b"error[no-rules]")
