@@ -195,14 +195,18 @@ def _awaits_http(endpoint: Endpoint, hint: Message | None) -> bool:
 
 def _read_message(reader: Reader, endpoint: Endpoint, hint: Message | None, tls: bool) -> Message | None:
     """None for a connection that a client opened and did not use."""
-    if isinstance(hint, TcpMessage):
-        reader.fill(len(hint.data))
-    elif endpoint.protocol != "tcp" and starts_like_http(reader):
+    if isinstance(hint, TcpMessage) and (hint.data or endpoint.protocol != "any"):
+        while reader.data != hint.data and hint.data.startswith(reader.data) and reader.more():
+            pass
+        if reader.data == hint.data:
+            return TcpMessage(hint.data, endpoint.port, tls)
+    elif _awaits_http(endpoint, hint):
+        reader.more()
+    reader.patience = _STALLED if endpoint.protocol == "http" and _awaits_http(endpoint, hint) else _QUIET
+    if endpoint.protocol != "tcp" and starts_like_http(reader):
         reader.patience = _STALLED
         return read_request(reader, endpoint.url(scheme="https" if tls else "http"))
-    else:
-        reader.patience = _QUIET
-        reader.drain()
+    reader.drain()
     unused = not reader.data and (reader.closed or _awaits_http(endpoint, hint))
     return None if unused else TcpMessage(bytes(reader.data), endpoint.port, tls)
 

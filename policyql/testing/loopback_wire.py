@@ -1,9 +1,11 @@
-"""Reads requests from a socket and spells answers, changing no byte of either."""
+"""Reads requests from a socket and spells answers, byte for byte."""
 
+import gzip
 import re
 import socket
+import zlib
 
-from policyql.evaluator.messages import Answer, HttpMessage, first_header
+from policyql.evaluator.messages import Answer, HttpMessage, Message, Server, first_header, without_headers
 from policyql.evaluator.responses import reason_phrase
 
 _REQUEST_LINE = re.compile(rb"([!-~]+) ([^\n]*) HTTP/[0-9.]+\r?\n")
@@ -83,6 +85,32 @@ def _read_chunks(reader: Reader, offset: int) -> bytes:
         if not size:
             return bytes(body)
         body += reader.data[start : start + size]
+
+
+def encoding_bodies(server: Server) -> Server:
+    """For a server whose bodies are what the rule should read, under headers pasted from a real response."""
+
+    def encoded(message: Message) -> Answer | None:
+        answer = server(message)
+        return _as_declared(answer) if answer and isinstance(message, HttpMessage) else answer
+
+    return encoded
+
+
+def _as_declared(answer: Answer) -> Answer:
+    headers, body = answer.headers, answer.body
+    match first_header(headers, "Content-Encoding").strip().lower():
+        case b"gzip":
+            body = gzip.compress(body)
+        case b"deflate":
+            body = zlib.compress(body)
+    declared = first_header(headers, "Content-Length").strip()
+    # A body that is shorter than declared is read all the same, so only a length that cuts it is put right.
+    if declared.isdigit() and int(declared[:18]) < len(body):
+        headers = (*without_headers(headers, "content-length"), ("Content-Length", b"%d" % len(body)))
+    if first_header(headers, "Transfer-Encoding").strip().lower() == b"chunked":
+        body = (b"%x\r\n%b\r\n" % (len(body), body) if body else b"") + b"0\r\n\r\n"
+    return answer._replace(headers=headers, body=body)
 
 
 def spell_response(request: HttpMessage, answer: Answer) -> bytes:

@@ -26,6 +26,7 @@ from policyql.testing.loopback import Endpoint, Loopback, protocol_for
 from policyql.testing.loopback_fence import Fence
 from policyql.testing.loopback_programs import ProgramError
 from policyql.testing.loopback_tls import CertificateError
+from policyql.testing.loopback_wire import encoding_bodies
 from policyql.testing.nuclei_batch import Job, Result, run_nuclei
 from policyql.testing.nuclei_callbacks import Interactsh, interactsh_server
 from policyql.testing.nuclei_process import NucleiError
@@ -108,7 +109,7 @@ def _prepare(case: Case, loopback: Loopback, listener: Interactsh | None) -> _Tr
         return Verdict("failed", "with its random values pinned, the rule is too large", [])
     if refusal := next((found for found in report.diagnostics if found.severity == "error"), None):
         return Verdict("failed", f"the rule does not compile: {refusal.message}", [])
-    fence = Fence(server, rule, predicted, endpoint)
+    fence = Fence(encoding_bodies(server), rule, predicted, endpoint)
     if fence.crossed:
         return Verdict("not_run", _LEAVES_LOOPBACK, [])
     endpoint.play(

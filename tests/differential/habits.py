@@ -50,15 +50,18 @@ def _without_empty_agent(message):
 
 
 def _query_as_parameters(target):
-    path, _, query = re.sub(rb"#(?= |\Z)", b"", target).partition(b"?")
+    """nuclei takes a verbatim target to end at the first white space, and sends the rest as it is."""
+    head = re.match(r"\S*", target.decode(errors="surrogateescape"))[0].encode(errors="surrogateescape")
+    address, mark, fragment = head.partition(b"#")
+    path, _, query = address.partition(b"?")
     query = re.sub(rb"%[89A-Fa-f][0-9A-Fa-f]", lambda escape: unquote_to_bytes(escape[0]), query)
-    query, *rest = re.split(rb"([# ])", valid_text(query).encode(), maxsplit=1)
+    query = valid_text(query).encode()
     values = {}
     for key, _, value in (pair.partition(b"=") for pair in query.split(b"&")):
         if key or value:
             values.setdefault(key, []).append(value)
     pairs = b"&".join(key + b"=" + value for key, each in values.items() for value in each)
-    return path + b"?" * bool(pairs) + pairs + b"".join(rest)
+    return path + b"?" * bool(pairs) + pairs + mark * bool(fragment) + fragment + target[len(head) :]
 
 
 def _fully_decoded(target):

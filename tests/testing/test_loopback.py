@@ -88,6 +88,19 @@ def test_what_is_recorded_does_not_follow_the_expectation():
     assert endpoint.received[0].data == b"xyz"
 
 
+@pytest.mark.parametrize(
+    ("expected", "sent", "kind"),
+    [
+        (HttpMessage("GET", b"/"), b"no line end", TcpMessage),
+        (TcpMessage(b"PING"), GET, HttpMessage),
+        (TcpMessage(b""), GET, HttpMessage),
+    ],
+)
+def test_the_other_protocol_than_expected_is_answered(expected, sent, kind):
+    endpoint, heard = exchange(Answer(body=b"hi"), sent, protocol="any", expected=[expected])
+    assert (heard[-2:], type(endpoint.received[0])) == (b"hi", kind)
+
+
 def test_https():
     system_program("openssl")
     endpoint, heard = exchange(Answer(body=b"hi"), GET, tls=True)

@@ -52,6 +52,27 @@ def test_everything_that_a_test_can_say_is_served(only_nuclei):
     assert found == [("passed", "")] * 7
 
 
+def test_a_body_is_encoded_as_the_reply_s_headers_say(only_nuclei):
+    gzip, chunked = 'header "Content-Encoding": "gzip"', 'header "Transfer-Encoding": "chunked"'
+    short, long = 'header "Content-Length": "3"', 'header "Content-Length": "999"'
+    pasted = [
+        gzip,
+        chunked,
+        short,
+        long,
+        'header "Content-Encoding": "deflate"',
+        f"{gzip} {chunked}",
+        f"{gzip} {short}",
+        f"{gzip} {long}",
+    ]
+    tests = (
+        f'test "t{n}" fires {{ otherwise {{ {headers} body: "whole" }} }}' for n, headers in enumerate(pasted)
+    )
+    assert verdicts(f'http a {{ GET "/" match body == "whole" }} {" ".join(tests)}') == [
+        ("passed", "")
+    ] * len(pasted)
+
+
 def test_each_failure_says_what_nuclei_did(only_nuclei):
     found = verdicts(
         """http a { GET "/" match status == 200 capture text = body } report text
