@@ -2,6 +2,7 @@
 
 import json
 import re
+from typing import Any
 
 from policyql.functions.patterns import valid_text
 
@@ -27,7 +28,9 @@ def parse_path(path: bytes) -> tuple[str | int, ...] | None:
 def json_field(body: bytes, path: bytes) -> bytes:
     """A string is given as it is, and anything else but null as compact JSON with sorted keys."""
     try:
-        value = json.loads(valid_text(body), parse_int=_number, parse_float=_number, parse_constant=_refuse)
+        value: Any = json.loads(
+            valid_text(body), parse_int=_number, parse_float=_number, parse_constant=_refuse
+        )
         for segment in parse_path(path) or ():
             if not isinstance(value, list if isinstance(segment, int) else dict):
                 return b""
