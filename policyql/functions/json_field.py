@@ -32,7 +32,8 @@ def json_field(body: bytes, path: bytes) -> bytes:
             valid_text(body), parse_int=_number, parse_float=_number, parse_constant=_refuse
         )
         for segment in parse_path(path) or ():
-            if not isinstance(value, list if isinstance(segment, int) else dict):
+            container: type = list if isinstance(segment, int) else dict
+            if not isinstance(value, container):
                 return b""
             value = value[segment]
         text = value if isinstance(value, str | None) else _compact(value)
