@@ -5,14 +5,16 @@ from __future__ import annotations
 from collections.abc import Collection
 from typing import TypeAlias
 
-from policyql.diagnostics import closest, quoted
+from policyql.diagnostics import closest, either, quoted
 from policyql.importers.refusal import RefusalError, malformed
 from policyql.source import Span
 
 _NULLS = frozenset(("", "~", "null", "Null", "NULL"))
 _FLAGS = dict.fromkeys(("true", "yes", "on", "y"), True) | dict.fromkeys(("false", "no", "off", "n"), False)
+# Finding a piece costs a search, so these keep the work linear in the size of a scalar.
 _LONGEST_LOCATED = 300
 _MOST_REPEATS = 250
+_FURTHEST_LOCATED = 20_000
 
 
 class Scalar:
@@ -32,7 +34,7 @@ class Scalar:
 
     def locate(self, start: int, end: int) -> Span:
         """Where a piece of the value was written, or the whole scalar if escapes or folding hide it."""
-        if not 0 < end - start <= _LONGEST_LOCATED:
+        if not 0 < end - start <= _LONGEST_LOCATED or start > _FURTHEST_LOCATED:
             return self.span
         piece, found = self.text[start:end], self.span.start - 1
         # Indentation and escapes shift the offsets, but the n-th occurrence is still the n-th.
@@ -40,6 +42,10 @@ class Scalar:
             if (found := self.source.find(piece, found + 1, self.span.end)) < 0:
                 return self.span
         return Span(found, found + len(piece))
+
+    def locate_text(self, piece: str) -> Span:
+        start = self.text.find(piece, 0, _FURTHEST_LOCATED)
+        return self.span if start < 0 else self.locate(start, start + len(piece))
 
     def integer(self) -> int:
         digits = self.text.strip()
@@ -114,7 +120,9 @@ class Mapping:
         """The first option is the default."""
         chosen = self.text(key).strip().lower() or options[0]
         if chosen not in options:
-            raise malformed(self.values[key].span, f"{quoted(chosen)} is not a valid `{key}`")
+            raise malformed(
+                self.values[key].span, f"{quoted(chosen)} is not a valid `{key}`", f"write {either(options)}"
+            )
         return chosen
 
     def listed(self, key: str) -> list[Value]:

@@ -2,14 +2,16 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Iterable
 from typing import Literal, NamedTuple, TypeAlias
 
-from policyql.diagnostics import Report
+from policyql.diagnostics import Report, quoted
 from policyql.importers import terms
 from policyql.importers.refusal import too_complex
 from policyql.importers.terms import Term
 from policyql.source import Span
+from policyql.syntax import nodes
 
 MOST_STEPS = 500
 
@@ -98,6 +100,13 @@ class Draft:
         """Tells of a difference from the original. An audit converts nothing, so it is spared these."""
         if not self.auditing:
             self.report.note("import-change", span, message, help)
+
+    def rule_name(self, written: str, span: Span) -> nodes.Name:
+        """Only letters, digits and single separators, so an id can never steer a file elsewhere."""
+        joined = re.sub(r"[^A-Za-z0-9]{2,}|[^A-Za-z0-9_]", "-", written)
+        if (name := joined[:200].strip("-_") or "imported") != written:
+            self.note(span, f"the id becomes {quoted(name)}", "an id is letters, digits, `-` and `_`")
+        return nodes.Name(name, span)
 
     def note_unanswered(self, span: Span) -> None:
         message = "the rule is silent if this request gets no answer, which the original can do without"

@@ -53,6 +53,12 @@ def short_circuit(operator: str, operands: list[Fallible]) -> Fallible:
     return Fallible(all_of(results) if operator == "&&" else any_of(results), ok)
 
 
+def choice(condition: Fallible, chosen: Fallible, otherwise: Fallible) -> Fallible:
+    """`?:` between conditions."""
+    branches = [[condition, chosen], [inverted(condition), otherwise]]
+    return short_circuit("||", [short_circuit("&&", pair) for pair in branches])
+
+
 def absorbing(operator: str, operands: list[Fallible]) -> Fallible:
     """CEL's `&&` or `||`, where a deciding operand on either side hides a failure."""
     results = [operand.term for operand in operands]

@@ -18,6 +18,7 @@ from policyql.importers.document import Scalar
 from policyql.importers.refusal import RefusalError, malformed, too_complex
 
 _NESTING = 40
+_LONGEST_SUM = 1000
 
 
 class Dialect(NamedTuple):
@@ -121,6 +122,8 @@ class Parser:
             while self._precedence.get(self.token.text) == level:
                 operators.append(self.advance().text)
                 operands.append(self._binary(level))
+            if len(operands) > _LONGEST_SUM and operators[0] not in ("&&", "||"):
+                raise too_complex(self._scalar.span, f"the expression joins over {_LONGEST_SUM} values")
             left = Formula(
                 "chain", operators[0], tuple(operands), left.start, operands[-1].end, (*operators,)
             )

@@ -3,11 +3,14 @@
 import re
 from collections.abc import Iterable
 
-from policyql.importers.document import Mapping, Scalar, Sequence, Value, to_bytes
+from policyql.importers.document import Mapping, Scalar, Sequence, Value
+from policyql.importers.spelling import literal
 from policyql.semantics.info import FORMS
 from policyql.source import Span
 from policyql.syntax import nodes
 
+# Leaves room for a number within the language's limit.
+_LONGEST_KEY = 90
 _ORDER = (
     "name", "severity", "author", "description", "impact", "remediation",
     "tags", "references", "cve", "cwe", "cvss", "intrusive", "metadata",
@@ -66,7 +69,7 @@ class Info:
             self._keep(key, _scalar(value))
 
     def _keep(self, key: str, value: nodes.Expression) -> None:
-        free = key = key or "unnamed"
+        free = key = " ".join(re.sub(r"[\x00-\x1f]", " ", key).split())[:_LONGEST_KEY] or "unnamed"
         while free in self._metadata:
             self._counts[key] = self._counts.get(key, 1) + 1
             free = f"{key}-{self._counts[key]}"
@@ -95,7 +98,6 @@ def _scalar(value: Scalar) -> nodes.Expression:
 
 
 def _text(text: str, span: Span) -> nodes.Text:
-    style = "block" if "\n" in text else "raw" if '"' in text or "\\" in text else "quoted"
     # Descriptions are text, even if a `!!binary` value was not.
-    data = to_bytes(text).decode(errors="replace").encode()
-    return nodes.Text((data,) if data else (), style, span)  # type: ignore[arg-type]
+    spelled = literal(text.encode(errors="replace"), span)
+    return spelled.replace(style="block") if "\n" in text else spelled

@@ -30,12 +30,6 @@ def legal_name(words: str, default: str = "value") -> str:
     return f"{name}_{default}" if name in _RESERVED else name
 
 
-def rule_id(written: str) -> str:
-    """Only letters, digits and single separators, so an id can never steer a file elsewhere."""
-    joined = re.sub(r"[^A-Za-z0-9]{2,}|[^A-Za-z0-9_]", "-", written)
-    return joined[:200].strip("-_") or "imported"
-
-
 def name_for_request(request: Request, path: Term | None) -> str:
     """After the last telling segment of the path."""
     if path is None:

@@ -24,6 +24,8 @@ class Attempt(NamedTuple):
     # What must hold for the scanner to send this request at all.
     sendable: Term
     verdict: Term
+    # Whether the scanner sends no more once the verdict holds.
+    stops: bool = False
 
 
 def plan(
@@ -94,20 +96,23 @@ def _without_idle_tail(attempts: list[Attempt], draft: Draft) -> list[Attempt]:
 
 
 def _chain(attempts: Sequence[Attempt], requirement: Term, spine: Sequence[Step], draft: Draft) -> Condition:
-    """Joins the steps by `and`, and tests each part of the requirement as early as it can be known."""
     steps = [attempt.step for attempt in attempts]
-    for part in operands_of("and", requirement):
-        holder = steps[-1]
-        if not part.reads & CALLBACK_BIT:
-            holder = next(
-                step for step in (*spine, *steps) if step.number >= (part.last_step or steps[0].number)
-            )
-        holder.conditions.append(part)
-        if steps[0].number <= holder.number < steps[-1].number and part.direct:
-            draft.note(
-                steps[-1].request.span, "this request is skipped once an earlier response rules out a match"
-            )
+    _place(requirement, [*spine, *steps], steps, draft)
     return branch("and", steps)
+
+
+def _place(requirement: Term, needed: Sequence[Step], own: Sequence[Step], draft: Draft) -> None:
+    """Tests each part of the requirement in the earliest needed step that can know it. `own` are the last."""
+    for part in operands_of("and", requirement):
+        holder = own[-1]
+        if not part.reads & CALLBACK_BIT:
+            holder = next(step for step in needed if step.number >= (part.last_step or own[0].number))
+        holder.conditions.append(part)
+        # Where the very next request lacks a value, the scanner stops as well.
+        if holder.number < own[-1].number - (not part.direct):
+            draft.note(
+                own[-1].request.span, "this request is skipped once an earlier response rules out a match"
+            )
 
 
 def _as_alternatives(
@@ -126,8 +131,9 @@ def _as_alternatives(
     if foreign >> groups[0][0].step.number:
         return None
     needs = [operands_of("and", _requirement(group[-1])) for group in groups]
-    common = [part for part in needs[0] if shared and all(part in other for other in needs[1:])]
-    common = [part for part in common if part.last_step < groups[0][0].step.number]
+    before = [*spine, *(attempt.step for attempt in shared)]
+    common = [part for part in needs[0] if before and part.last_step <= before[-1].number]
+    common = [part for part in common if all(part in other for other in needs[1:])]
     # An alternative is sent without any test, so it must not lack a value that a chain would wait for.
     unmet = [
         guard
@@ -143,8 +149,9 @@ def _as_alternatives(
     draft.note(groups[1][0].step.request.span, "this request is skipped once an earlier one has matched")
     for group in groups[1:] if unmet else []:
         draft.note(group[0].step.request.span, _SENT_WITHOUT_VALUE, "the value is then empty")
-    head = [_chain(shared, all_of(common), spine, draft)] if shared else []
-    return branch("and", [*head, branch("or", options), *(attempt.step for attempt in tail)])
+    _place(all_of(common), before, before[-1:], draft)
+    first, last = ([attempt.step for attempt in part] for part in (shared, tail))
+    return branch("and", [*first, branch("or", options), *last])
 
 
 def _mask(attempts: Sequence[Attempt]) -> int:
@@ -153,10 +160,10 @@ def _mask(attempts: Sequence[Attempt]) -> int:
 
 def _reads(attempts: Sequence[Attempt]) -> int:
     reads = 0
-    for step, sendable, verdict in attempts:
+    for step, sendable, verdict, _ in attempts:
         rows = [value for row in step.loop.rows for value in row] if step.loop else []
         for term in (sendable, verdict, *step.request.values, *step.evidence, *rows):
-            reads |= term.reads
+            reads |= term.depends
     return reads
 
 
@@ -169,7 +176,7 @@ def _with_running_verdict(
     settled = set(common)
     so_far = FALSE
     for index in range(deciding[0], deciding[-1] + 1):
-        step, sendable, _ = attempts[index]
+        step, sendable, *_ = attempts[index]
         guards = [guard for guard in operands_of("and", sendable) if guard not in settled]
         if index > deciding[0] and guards and _holds_to_the_end(guards, needs, index):
             # The scanner stops here without these values, so only an earlier success lets the rule go on.
@@ -188,6 +195,9 @@ def _with_running_verdict(
             raise unsupported_flow(attempt.step.request.span, message)
     if all_of([*common, so_far]).reads & CALLBACK_BIT:
         draft.note(attempts[-1].step.request.span, *_SENT_AFTER_CALLBACK)
+    if attempts[deciding[0]].stops:
+        message = "this request and those after it are sent even if an earlier one has matched"
+        draft.note(attempts[deciding[0] + 1].step.request.span, message)
     if so_far is not TRUE:
         draft.note_unanswered(attempts[-1].step.request.span)
     return _chain(attempts, all_of([*common, so_far]), spine, draft)

@@ -32,7 +32,7 @@ def extraction(source: Fallible, pattern: Term, group: int | str, span: Span) ->
 
 
 def _with_constant_pattern(subject: Term, pattern: Term) -> tuple[Term, bytes, dict[Term, Term]]:
-    """Puts a fixed word for each random value, in the pattern and in the text to be searched alike."""
+    """Puts a fixed number for each random value, in the pattern and in the text to be searched alike."""
     if pattern.known is not None:
         return subject, pattern.known, {}
     stand_ins: dict[Term, Term] = {}
@@ -46,9 +46,13 @@ def _with_constant_pattern(subject: Term, pattern: Term) -> tuple[Term, bytes, d
                 or (not is_number and may_hold(part, _PUNCTUATION))
             ):
                 raise unsupported_expression(part.span, "a pattern can hold only constants and random words")
-            count = len(stand_ins) + 1
-            word = b"80719364520%d" % count if is_number else b"randomvalue" + b"x" * count + b"z"
+            # Digits, since the pattern may ignore letter case.
+            word = b"80719364520%03d" % len(stand_ins)
             stand_ins[part] = terms.text(word, part.span)
+            # A text that happens to hold the number must not pass for one that holds the value.
+            subject = terms.call(
+                "replace", part.span, subject, stand_ins[part], terms.text(word[::-1], part.span)
+            )
             subject = terms.call("replace", part.span, subject, part, stand_ins[part])
         pieces.append(stand_ins[part].value if part.known is None else part.known)
     return subject, b"".join(pieces), stand_ins

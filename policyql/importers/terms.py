@@ -33,16 +33,33 @@ class Term:
     concat, and, or, not: nothing.
     """
 
-    __slots__ = ("_hash", "_known", "args", "direct", "nodes", "op", "reads", "span", "type", "value")
+    __slots__ = (
+        "_hash",
+        "_known",
+        "args",
+        "depends",
+        "direct",
+        "nodes",
+        "op",
+        "reads",
+        "span",
+        "type",
+        "value",
+    )
     reads: int
     direct: int
+    depends: int
     nodes: int
 
     def __init__(
         self, op: str, value: Any, args: tuple[Term, ...], type: Type, span: Span, reads: int = 0
     ) -> None:
-        # `reads` has the steps that the term depends on; `direct` leaves out those behind a capture.
-        direct, nodes = reads, 1
+        # `reads` has the steps whose responses or captures the term names, and `direct` leaves out the
+        # captures. `depends` adds the steps that those captures read in turn.
+        depends = direct = reads
+        nodes = 1
+        for argument in args:
+            depends |= argument.depends
         if op == "capture":
             direct = 0
         else:
@@ -53,7 +70,7 @@ class Term:
             if nodes > _MOST_NODES:
                 raise too_complex(span, "the expression grows too large once its variables are filled in")
         self.op, self.value, self.args, self.type, self.span = op, value, args, type, span
-        self.reads, self.direct, self.nodes = reads, direct, nodes
+        self.reads, self.direct, self.depends, self.nodes = reads, direct, depends, nodes
         self._hash: int | None = None
         self._known: Any = value if op == "const" else None if reads else _UNKNOWN
 

@@ -342,7 +342,14 @@ SEQUENCES = {
                 matchers: [{type: word, part: body_2, words: [hit]}]
             """),
         [{"/a": page('{"items": [{"id": 7}]}', Set_Cookie="AcmeSID=s1; Path=/x"), "/b/7/s1": "hit"}],
-        [{"/a": page("no json", Set_Cookie="AcmeSID=s1"), "*": "hit"}, {"/a": "{}", "*": "hit"}],
+        [
+            {"/a": page("no json", Set_Cookie="AcmeSID=s1"), "*": "hit"},
+            {"/a": "{}", "*": "hit"},
+            *(
+                {"/a": page(body, Set_Cookie="AcmeSID=s1"), "*": "hit"}
+                for body in ("[]", '"{"', '{"items": {}}')
+            ),
+        ],
     ),
     "an extractor alone reports": case(
         template("""
@@ -367,6 +374,30 @@ SEQUENCES = {
         [{"/a%20b?u=x+y": "hello x y"}, {"/c?u=z": "hello z"}],
         [{"/c?u=z": "hello x y"}],
         same_requests=False,
+    ),
+    "with payloads, only the request that lacks a value is skipped": Case(
+        template("""
+            http:
+              - path: ["{{BaseURL}}/form"]
+                extractors: [{type: regex, name: csrf, internal: true, regex: ['k\\d']}]
+              - path: ["{{BaseURL}}/login/{{csrf}}", "{{BaseURL}}/{{page}}"]
+                payloads: {page: [a]}
+                matchers: [{type: word, words: [hit]}]
+            """),
+        [{"/a": "hit"}, {"/form": "k1", "/login/k1": "hit"}],
+        [{"/login/": "hit"}],
+        same_requests=False,
+    ),
+    "a row inherits what the one before it extracted or lacked": Case(
+        template("""
+            http:
+              - path: ["{{BaseURL}}/{{page}}", "{{BaseURL}}/use/{{page}}/{{csrf}}"]
+                payloads: {page: [a, b]}
+                extractors: [{type: regex, name: csrf, internal: true, regex: ['k\\d']}]
+                matchers: [{type: word, part: body_2, words: [hit]}]
+            """),
+        [{"/a": "k1", "/use/b/k1": "hit"}, {"/a": "k1", "/b": "k2", "/use/b/k2": "hit"}],
+        [{"/b": "k2", "/use/b/k2": "hit"}],
     ),
     "payloads through a sequence": Case(
         template("""

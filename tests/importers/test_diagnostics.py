@@ -21,6 +21,14 @@ def two_requests(second, operators):
 
 
 REFUSALS = [
+    (one(WORD).replace("severity: info", "severity: high."), "malformed-template", "high."),
+    (
+        flow("http(1) && http(2)", "internal", "shown")
+        .replace("/1']", "/{{p}}']\n    payloads: {p: [a, b]}")
+        .replace("/2", "/{{b1_p}}"),
+        "unimportable-expression",
+        "{{b1_p}}",
+    ),
     (one(WORD) + "ssl: [{address: x}]\n", "unimportable-protocol", "ssl"),
     (one(WORD) + "self-contained: true\n", "unimportable-request", "self-contained"),
     (one(WORD) + "extra: 1\n", "unknown-key", "extra"),

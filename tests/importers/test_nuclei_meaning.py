@@ -8,7 +8,7 @@ from policyql.testing.loopback import Loopback, protocol_for
 from policyql.testing.nuclei_batch import Job, run_nuclei
 from tests.engines.programs import engine
 from tests.importers.nuclei_cases import CASES
-from tests.importers.support import imported_rule, on_the_wire, template, with_dsl
+from tests.importers.support import imported_rule, on_the_wire, steps_text, template, with_dsl
 
 
 @pytest.mark.parametrize("name", CASES)
@@ -49,6 +49,16 @@ def test_the_originals_agree():
 def test_duration_counts_seconds(delay, fires):
     rule = imported_rule(with_dsl("duration >= 5.5 && 7 >= duration"))
     assert evaluate(rule, lambda message: Answer(delay=delay), Scan()).fired is fires
+
+
+def test_with_numbered_responses_a_callback_is_judged_on_the_last():
+    text = template("""
+        http:
+          - path: ["{{BaseURL}}/a?u={{interactsh-url}}", "{{BaseURL}}/b"]
+            matchers:
+              - {type: dsl, dsl: ['interactsh_protocol == "dns" && body_1 == "" && status_code == 200']}
+        """)
+    assert steps_text(text).endswith('GET "/b" match called_back("dns") match status == 200 }')
 
 
 @pytest.mark.parametrize(("protocols", "fires"), [(("dns", "http"), True), (("dns",), False), ((), False)])

@@ -156,7 +156,6 @@ id: a
 info:
   name: "Two\\nlines {{x}}"
   author: [alice, "鲍勃"]
-  severity: urgent
   impact: Much.
   remediation: Update.
   owner: team
@@ -175,7 +174,6 @@ http: [{path: ["{{BaseURL}}"], matchers: [{type: status, status: [200]}]}]
         ("CWE-79",),
     )
     assert dict(kept.metadata) == {
-        "severity": "urgent",
         "owner": "team",
         "tags": "two words",
         "references": "see the manual",

@@ -2,11 +2,9 @@
 
 from collections.abc import Callable
 
-from policyql.diagnostics import quoted
 from policyql.importers.assembly import assemble
 from policyql.importers.document import Mapping
 from policyql.importers.draft import Draft
-from policyql.importers.naming import rule_id
 from policyql.importers.nuclei.blocks import read_blocks
 from policyql.importers.nuclei.flow import lower_flow
 from policyql.importers.nuclei.lints import lint_template
@@ -31,9 +29,7 @@ def import_template(
 ) -> nodes.Rule:
     _refuse_what_is_out_of_reach(document, draft.report.source.text)
     written_id = document.required("id")
-    name = rule_id(written_id.text)
-    if name != written_id.text:
-        draft.note(written_id.span, f"the id becomes {quoted(name)}", "an id is letters, digits, `-` and `_`")
+    name = draft.rule_name(written_id.text, written_id.span)
     fields = read_info(document)
     blocks = read_blocks(document)
     if draft.auditing:
@@ -43,7 +39,7 @@ def import_template(
     condition = with_callbacks_last(condition, draft)
     template.note_unused_variables()
     return assemble(
-        nodes.Name(name, written_id.span),
+        name,
         fields,
         condition,
         [value.term for value in template.inputs.values()],

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING
 from policyql.diagnostics import quoted
 from policyql.importers import terms
 from policyql.importers.document import Scalar, to_bytes
-from policyql.importers.fallible import FAILED_TEST, Fallible, derived, inverted, short_circuit
+from policyql.importers.fallible import FAILED_TEST, Fallible, choice, derived, inverted, short_circuit
 from policyql.importers.formula import Dialect, Formula, parse_formula
 from policyql.importers.nuclei.functions import call_function, is_function
 from policyql.importers.nuclei.values import compare, same_kind, search, text_of
@@ -71,8 +71,7 @@ def lower(formula: Formula, scalar: Scalar, scope: Scope) -> Fallible:
     if kind == "choice":
         condition, chosen, otherwise = (lower(operand, scalar, scope) for operand in formula.operands)
         if condition.term.type is chosen.term.type is otherwise.term.type is BOOL:
-            branches = [[condition, chosen], [inverted(condition), otherwise]]
-            return short_circuit("||", [short_circuit("&&", pair) for pair in branches])
+            return choice(condition, chosen, otherwise)
     if kind == "unary":
         operand = lower(formula.operands[0], scalar, scope)
         if formula.text == "!":

@@ -42,7 +42,7 @@ class _Exchange:
         else:
             self.preparers = [partial(prepare_http, block, entry) for entry in block.requests]
         self.start = self.scope = self.start._replace(request_count=len(self.preparers))
-        self.sendable = TRUE
+        self.sendable = self.payloads_ok = TRUE
         self.attempts: list[Attempt] = []
 
     def run(self) -> list[Attempt]:
@@ -72,10 +72,16 @@ class _Exchange:
             self._loop_over(payloads)
         else:
             for index, row in enumerate(payloads.rows):
+                extracted, sendable = self.scope.extracted, self.sendable
                 values = [
                     named(name, value, payloads.span) for name, value in zip(payloads.names, row, strict=True)
                 ]
                 self._restart(payloads, values if len(payloads.rows) == 1 else list(row))
+                if index and self._rows_interact(payloads):
+                    self.scope, self.sendable = self.scope._replace(extracted=extracted), sendable
+                elif index and self.start.numbered and sendable != payloads.ok:
+                    message = "later rows are sent even if a value was not found for an earlier one"
+                    self.draft.note(payloads.span, message, "each row asks for its values again")
                 prepared = self._prepare_in_turn(first_row=index == 0)
                 for request in self._merged(prepared) if alternatives else prepared:
                     self._send(request)
@@ -101,9 +107,16 @@ class _Exchange:
             and all(any(name in entry.text for name in payloads.names) for entry in self.block.requests)
         )
 
+    def _rows_interact(self, payloads: Payloads) -> bool:
+        """A row inherits what earlier rows extracted or lacked, which matters if their requests differ."""
+        extracting = self.block.requests[:-1]
+        return self.start.numbered and any(
+            name in entry.text for name in payloads.names for entry in extracting
+        )
+
     def _restart(self, payloads: Payloads, values: list[Term]) -> None:
         self.scope = self.start._replace(payloads=dict(zip(payloads.names, values, strict=True)))
-        self.sendable = payloads.ok
+        self.sendable = self.payloads_ok = payloads.ok
 
     def _loop_over(self, payloads: Payloads) -> None:
         self.draft.note(payloads.span, "the payloads are tried in order, and only until one matches")
@@ -138,10 +151,11 @@ class _Exchange:
         request, loop = prepared.request, prepared.loop
         number = self.draft.step_count + 1
         step = self.draft.new_step(request, written.text("id") or written.text("name"), loop)
-        response = self._response(prepared, number)
+        response = self._response(prepared, number)._replace(payload_names=tuple(self.scope.payloads))
         history = (*self.scope.history, response)
         scope = self.scope._replace(response=response, history=history)
-        self.sendable = all_of([self.sendable, prepared.ok])
+        # In turn, a request that lacks a value ends the block; side by side, only it is skipped.
+        self.sendable = all_of([self.sendable if self.scope.numbered else self.payloads_ok, prepared.ok])
         # The rule may send a request that nuclei would not; no other block must get a value out of that.
         counts = self.sendable if self.sendable is not TRUE and self._exports else TRUE
         extraction = run_extractors(
@@ -149,7 +163,8 @@ class _Exchange:
         )
         verdict = self._verdict(extraction, scope._replace(extracted=extraction.for_matchers))
         self.scope = self.scope._replace(extracted=extraction.for_requests, history=history)
-        attempt = Attempt(step, self.sendable, FALSE if self.sendable is FALSE else verdict)
+        verdict = FALSE if self.sendable is FALSE else verdict
+        attempt = Attempt(step, self.sendable, verdict, written.flag("stop-at-first-match"))
         if self.purpose == "finding" and attempt.verdict is not FALSE:
             step.evidence = extraction.evidence
             self.template.can_fire = True
@@ -163,7 +178,9 @@ class _Exchange:
                 terms.mentions(value, "callback_host") for value in (*prepared.request.values, *rows)
             )
             self.template.sent_callback |= awaits
-            awaits = awaits or (self.template.sent_callback and self.block.compares_responses)
+            if self.block.compares_responses:
+                # Then each response takes over the callbacks of those before it.
+                awaits = self.template.sent_callback and len(self.scope.history) + 1 == len(self.preparers)
         if self.block.protocol == "tcp":
             return tcp_response(self.block, number, awaits)
         limit, request = max(self.block.written.integer("max-size"), 0), prepared.request

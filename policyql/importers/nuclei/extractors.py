@@ -1,5 +1,6 @@
 """A block's extractors, run on one response."""
 
+import json
 from functools import reduce
 from typing import NamedTuple
 
@@ -175,11 +176,24 @@ def _extract(kind: str, item: Scalar, extractor: Mapping, scope: Scope) -> Falli
 
 def _json(item: Scalar, part: Fallible) -> Fallible:
     path = to_bytes(item.text.strip())
-    if parse_path(path) is None or b"{{randstr" in path:
+    if (segments := parse_path(path)) is None or b"{{randstr" in path:
         raise unsupported_expression(item.span, f"{quoted(path)} is a jq program, not the path of one field")
     if not part.term.is_call("body"):
         raise unsupported_expression(item.span, "a rule reads JSON only from a whole response body")
-    step = part.term.last_step
-    # jq yields null for a missing field, which nuclei counts as finding the empty text.
-    is_json = terms.is_filled(terms.response("json", step, item.span, b"."))
-    return Fallible(terms.response("json", step, item.span, path), is_json)
+
+    def field(written: bytes) -> Term:
+        return terms.response("json", part.term.last_step, item.span, written)
+
+    # jq yields null for a missing field, which nuclei counts as finding the empty text. But it fails on
+    # looking inside a value of the wrong kind.
+    guards, prefix = [terms.is_filled(field(b"."))], ""
+    for segment in segments:
+        opener = b"[" if isinstance(segment, int) else b"{"
+        if prefix:
+            parent, pattern = field(b"." + to_bytes(prefix.removeprefix("."))), rb"^(?:$|\%b)" % opener
+        else:
+            parent, pattern = part.term, rb"^\s*\%b" % opener
+        guards.append(terms.search("matches", parent, terms.text(pattern, item.span), item.span))
+        plain = isinstance(segment, str) and segment.isascii() and segment.isidentifier()
+        prefix += f".{segment}" if plain else f"[{json.dumps(segment)}]"
+    return Fallible(field(path), all_of(guards))

@@ -3,12 +3,12 @@
 import re
 from collections.abc import Callable
 from functools import partial
-from typing import NamedTuple
 
 from policyql.diagnostics import quoted
 from policyql.functions import codecs
 from policyql.importers import patterns, terms
 from policyql.importers.alphabets import ALPHANUMERIC
+from policyql.importers.calls import BaseCall
 from policyql.importers.draft import Draft
 from policyql.importers.fallible import FAILED_TEXT, Fallible, derived
 from policyql.importers.formula import Formula
@@ -23,12 +23,7 @@ _DIGITS, _LOWER = ALPHANUMERIC[:10], ALPHANUMERIC[10:36]
 _MANY = 10**9
 
 
-class Call(NamedTuple):
-    name: str
-    arguments: list[Fallible]
-    draft: Draft
-    span: Span
-
+class Call(BaseCall):
     def text(self, index: int) -> Term:
         return text_of(self.arguments[index]).term
 
@@ -40,15 +35,6 @@ class Call(NamedTuple):
             raise malformed(self.span, f"`{self.name}` needs a whole number, not {quoted(digits)}")
         return int(digits)
 
-    def result(self, term: Term, *guards: Term) -> Fallible:
-        return derived(term, [*self.arguments, *(Fallible(term, guard) for guard in guards)])
-
-    def builtin(self, function: str, *arguments: Term) -> Term:
-        return terms.call(function, self.span, *arguments)
-
-    def literal(self, value: bytes) -> Term:
-        return terms.text(value, self.span)
-
 
 def _same(function: str, call: Call) -> Fallible:
     arguments = [call.text(index) for index in range(len(call.arguments))]
@@ -58,9 +44,7 @@ def _same(function: str, call: Call) -> Fallible:
 
 
 def _decode(function: str, call: Call) -> Fallible:
-    encoded = call.text(0)
-    decoded = call.builtin(function, encoded)
-    return call.result(decoded, any_of([terms.is_filled(decoded), terms.negation(terms.is_filled(encoded))]))
+    return call.decoded(function, call.text(0))
 
 
 def _searches(operator: str, join: Callable[[list[Term]], Term], call: Call) -> Fallible:
@@ -107,15 +91,13 @@ def _substr(call: Call) -> Fallible:
 
 def _to_number(call: Call) -> Fallible:
     digits = call.text(0)
-    if digits.is_call("string"):
-        return call.result(digits.args[0])
-    whole = terms.search("matches", digits, call.literal(rb"^-?[0-9]+$"), call.span)
-    if digits.known is None:
+    number = call.whole_number(digits)
+    if digits.known is not None and number.ok is FALSE:
+        raise unsupported_expression(call.span, f"{quoted(digits.known)} is not a whole number")
+    if digits.known is None and not digits.is_call("string"):
         message = "a number with a fraction, an exponent or a plus sign counts as no number"
         call.draft.note(call.span, message, "a rule has only whole numbers")
-    elif whole is FALSE:
-        raise unsupported_expression(call.span, f"{quoted(digits.known)} is not a whole number")
-    return call.result(call.builtin("int", digits), whole)
+    return number
 
 
 def _url_encode(call: Call) -> Fallible:

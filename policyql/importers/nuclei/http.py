@@ -60,7 +60,9 @@ def prepare_http(block: Block, entry: Scalar, scope: Scope, loop: Loop | None) -
     fields += [("root", terms.switch(entry.span))] if root else []
     fields += [("verbatim", terms.switch(written.span_of("unsafe")))] if unsafe else []
     fields += _annotation_fields(raw, scope)
-    span = raw.target.span if block.is_raw else entry.span
+    span = entry.span
+    if block.is_raw:
+        span = raw.method.span if raw.target.span == entry.span else raw.target.span
     request = Request(_method(raw.method), path, _headers(headers, unsafe), tuple(fields), span)
     return Prepared(request, all_of(guards), loop, any(name == "@once" for name, _ in raw.annotations))
 

@@ -44,8 +44,9 @@ def _read_field(written: Mapping, key: str, value: Value, info: Info) -> bool:
         info.set_line(key, value.text, value.span)
     elif key in ("description", "impact", "remediation"):
         info.set_text(key, value.text, value.span)
-    elif key == "severity" and (severity := value.text.strip().lower()) in SEVERITIES:
-        info.set_word(key, severity, value.span)
+    elif key == "severity":
+        if value.text.strip():
+            info.set_word(key, written.choice(key, SEVERITIES), value.span)
     else:
         return False
     return True

@@ -31,8 +31,7 @@ def parse_raw(rendered: Term, scalar: Scalar, unsafe: bool) -> RawRequest:
     )
 
     def term_of(piece: str) -> Term:
-        start = scalar.text.find(lead := piece.partition(_OPEN)[0].partition("\r")[0])
-        span = scalar.locate(start, start + len(lead)) if start >= 0 else scalar.span
+        span = scalar.locate_text(piece.partition(_OPEN)[0].partition("\r")[0])
         pieces = re.split(f"{_OPEN}([0-9]+){_CLOSE}", piece)
         return terms.concat(
             [

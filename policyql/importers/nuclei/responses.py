@@ -81,6 +81,7 @@ class Response(NamedTuple):
     reads_between: bool = False
     read_names: tuple[str, ...] = ()
     redirected: bool = False
+    payload_names: tuple[str, ...] = ()
 
     def read(self, name: str, span: Span) -> Fallible | None:
         if name == CALLBACK_PROTOCOL:

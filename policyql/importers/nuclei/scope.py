@@ -14,7 +14,13 @@ from policyql.importers.naming import legal_name
 from policyql.importers.nuclei.blocks import Block
 from policyql.importers.nuclei.placeholders import render
 from policyql.importers.nuclei.responses import Response, read_header, target_value
-from policyql.importers.refusal import RefusalError, malformed, never_fires, unsupported_redirects
+from policyql.importers.refusal import (
+    RefusalError,
+    malformed,
+    never_fires,
+    unsupported_expression,
+    unsupported_redirects,
+)
 from policyql.importers.terms import FALSE, STRING, Term
 from policyql.source import Span
 
@@ -182,6 +188,8 @@ class Scope(NamedTuple):
         return None
 
     def _remembered(self, response: Response, name: str, span: Span) -> Fallible:
+        if name in response.payload_names:
+            raise unsupported_expression(span, "a rule cannot tell which payload an earlier request had last")
         if response.redirected and response is not self.response:
             message = (
                 "of an earlier request that was redirected, nuclei remembers the redirect and not the page"

@@ -1,10 +1,8 @@
 """Imports xray PoCs in the v2 format."""
 
-from policyql.diagnostics import quoted
 from policyql.importers.assembly import assemble
 from policyql.importers.document import Mapping, Sequence
 from policyql.importers.draft import Draft
-from policyql.importers.naming import rule_id
 from policyql.importers.planning import with_callbacks_last
 from policyql.importers.refusal import RefusalError
 from policyql.importers.xray.detail import read_detail
@@ -28,8 +26,7 @@ def import_poc(document: Mapping, draft: Draft) -> nodes.Rule:
         raise RefusalError("unimportable-protocol", document.span_of("transport"), message, help)
     written = document.required("name")
     stem = written.text.removeprefix("poc-yaml-")
-    if (name := rule_id(stem)) != stem:
-        draft.note(written.span, f"the id becomes {quoted(name)}", "an id is letters, digits, `-` and `_`")
+    name = draft.rule_name(stem, written.span)
     condition = Script(document, draft).lower()
     condition = with_callbacks_last(condition, draft)
-    return assemble(nodes.Name(name, written.span), read_detail(document, stem), condition)
+    return assemble(name, read_detail(document, stem), condition)

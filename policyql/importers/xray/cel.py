@@ -6,7 +6,7 @@ from policyql.diagnostics import quoted
 from policyql.importers import terms
 from policyql.importers.document import Scalar, to_bytes
 from policyql.importers.draft import Draft
-from policyql.importers.fallible import Fallible, absorbing, derived, inverted, short_circuit
+from policyql.importers.fallible import Fallible, absorbing, choice, derived, inverted
 from policyql.importers.formula import Formula, parse_formula
 from policyql.importers.refusal import malformed, unsupported_expression
 from policyql.importers.terms import BOOL, DURATION, INT, STRING, TRUE, Term
@@ -89,8 +89,7 @@ class Environment:
         if kind == "choice":
             condition, chosen, otherwise = (scalar_of(operand, span) for operand in operands())
             if condition.term.type is chosen.term.type is otherwise.term.type is BOOL:
-                branches = [[condition, chosen], [inverted(condition), otherwise]]
-                return short_circuit("||", [short_circuit("&&", pair) for pair in branches])
+                return choice(condition, chosen, otherwise)
         raise unsupported_expression(
             span, f"a rule has no form for {quoted(scalar.text[formula.start : formula.end])}"
         )

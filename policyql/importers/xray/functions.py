@@ -9,6 +9,7 @@ from policyql.diagnostics import quoted
 from policyql.functions.codecs import percent_encode
 from policyql.importers import patterns, terms
 from policyql.importers.alphabets import may_hold
+from policyql.importers.calls import BaseCall
 from policyql.importers.draft import Draft
 from policyql.importers.fallible import FAILED_TEXT, Fallible, derived, every_value
 from policyql.importers.refusal import malformed, unsupported_expression
@@ -21,9 +22,11 @@ _CONSTRAINT = rb"\s*(<=|>=|!=|<|>|=|)\s*(v?\d+(?:\.\d+)*)\s*"
 _PLAIN_VERSION = rb"^v?\d+(?:\.\d+)*$"
 
 
-class Call:
+class Call(BaseCall):
     def __init__(self, name: str, values: list[Value], draft: Draft, span: Span) -> None:
-        self.name, self.values, self.draft, self.span = name, values, draft, span
+        super().__init__(name, [value for value in values if isinstance(value, Fallible)], draft, span)
+        # All the arguments, objects included.
+        self.values = values
 
     def text(self, index: int) -> Term:
         return text_of(self.values[index], self.span).term
@@ -37,15 +40,6 @@ class Call:
         if term.known is None:
             raise unsupported_expression(term.span, f"this argument of `{self.name}` must be a constant")
         return Term("const", term.known, (), term.type, term.span)
-
-    def builtin(self, function: str, *arguments: Term) -> Term:
-        return terms.call(function, self.span, *arguments)
-
-    def literal(self, value: bytes) -> Term:
-        return terms.text(value, self.span)
-
-    def result(self, term: Term) -> Fallible:
-        return derived(term, [value for value in self.values if isinstance(value, Fallible)])
 
 
 def _same(function: str, call: Call) -> Value:
@@ -72,14 +66,6 @@ def _matches(call: Call) -> Value:
 
 def _submatch(call: Call) -> Value:
     return Object("groups", items=(call.result(call.text(1)), Fallible(_pattern(call))))
-
-
-def _to_int(call: Call) -> Value:
-    digits = call.text(0)
-    if digits.is_call("string"):
-        return call.result(digits.args[0])
-    whole = terms.search("matches", digits, call.literal(rb"^-?[0-9]+$"), call.span)
-    return derived(call.builtin("int", digits), [call.result(digits), Fallible(digits, whole)])
 
 
 def _substr(call: Call) -> Value:
@@ -116,7 +102,7 @@ def _url_decode(call: Call) -> Value:
         subject = call.literal(subject.value.replace(b"+", b"%20"))
     elif may_hold(subject, b"+"):
         subject = call.builtin("replace", subject, call.literal(b"+"), call.literal(b" "))
-    return _decoded("url_decode", subject, call)
+    return call.decoded("url_decode", subject)
 
 
 def _base64_decode(call: Call) -> Value:
@@ -128,13 +114,7 @@ def _base64_decode(call: Call) -> Value:
     elif not call.builtin("base64_decode", subject).known:
         digits = subject.known.translate(bytes.maketrans(b"-_", b"+/"), b"=\r\n")
         subject = call.literal(digits + b"=" * (-len(digits) % 4))
-    return _decoded("base64_decode", subject, call)
-
-
-def _decoded(function: str, subject: Term, call: Call) -> Value:
-    decoded = call.builtin(function, subject)
-    valid = terms.any_of([terms.is_filled(decoded), terms.negation(terms.is_filled(subject))])
-    return derived(decoded, [call.result(decoded), Fallible(decoded, valid)])
+    return call.decoded("base64_decode", subject)
 
 
 def _random(function: str, call: Call) -> Value:
@@ -199,7 +179,7 @@ _FUNCTIONS: dict[str, tuple[int, Callable[[Call], Value]]] = {
     "size": (1, partial(_same, "length")),
     "faviconHash": (1, partial(_same, "favicon_hash")),
     "replaceAll": (3, partial(_same, "replace")),
-    "int": (1, _to_int),
+    "int": (1, lambda call: call.whole_number(call.text(0))),
     "substr": (3, _substr),
     "sha": (2, _sha),
     "urlencode": (1, _url_encode),
@@ -207,7 +187,7 @@ _FUNCTIONS: dict[str, tuple[int, Callable[[Call], Value]]] = {
     "rev": (1, partial(_folded, lambda data: data.decode(errors="replace")[::-1].encode())),
     "urldecode": (1, _url_decode),
     "base64Decode": (1, _base64_decode),
-    "hexDecode": (1, lambda call: _decoded("hex_decode", call.text(0), call)),
+    "hexDecode": (1, lambda call: call.decoded("hex_decode", call.text(0))),
     "randomInt": (2, partial(_random, "random_int")),
     "randomLowercase": (1, partial(_random, "random_string")),
     "get404Path": (
