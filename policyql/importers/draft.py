@@ -8,7 +8,7 @@ from typing import Literal, NamedTuple, TypeAlias
 
 from policyql.diagnostics import Report, quoted
 from policyql.importers import terms
-from policyql.importers.refusal import too_complex
+from policyql.importers.refusal import too_complex, unsupported_request
 from policyql.importers.terms import Term
 from policyql.source import Span
 from policyql.syntax import nodes
@@ -36,6 +36,13 @@ class Request(NamedTuple):
         headers = tuple((name, next(remaining)) for name, _ in self.headers)
         fields = tuple((name, next(remaining)) for name, _ in self.fields)
         return Request(self.method, path, headers, fields, self.span)
+
+
+def http_method(written: str, span: Span) -> str:
+    # The parser takes those three for misspelt operators.
+    if not re.fullmatch("[A-Z]+", written) or written in ("AND", "OR", "NOT"):
+        raise unsupported_request(span, "the method is not a fixed word in capitals that a rule can use")
+    return written
 
 
 class Loop(NamedTuple):

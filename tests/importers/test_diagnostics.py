@@ -21,6 +21,7 @@ def two_requests(second, operators):
 
 
 REFUSALS = [
+    (raw("NOT / HTTP/1.1\\n"), "unimportable-request", "NOT"),
     (one(WORD).replace("severity: info", "severity: high."), "malformed-template", "high."),
     (
         flow("http(1) && http(2)", "internal", "shown")

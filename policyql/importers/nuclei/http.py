@@ -6,8 +6,8 @@ from typing import NamedTuple
 
 from policyql.diagnostics import quoted
 from policyql.importers import terms
-from policyql.importers.document import Scalar, to_bytes
-from policyql.importers.draft import Loop, Request
+from policyql.importers.document import Scalar, to_bytes, to_text
+from policyql.importers.draft import Loop, Request, http_method
 from policyql.importers.nuclei import urls
 from policyql.importers.nuclei.blocks import Block
 from policyql.importers.nuclei.placeholders import refuse_left_overs, render
@@ -63,18 +63,13 @@ def prepare_http(block: Block, entry: Scalar, scope: Scope, loop: Loop | None) -
     span = entry.span
     if block.is_raw:
         span = raw.method.span if raw.target.span == entry.span else raw.target.span
-    request = Request(_method(raw.method), path, _headers(headers, unsafe), tuple(fields), span)
+    verb = http_method(to_text(raw.method.known or b""), raw.method.span)
+    request = Request(verb, path, _headers(headers, unsafe), tuple(fields), span)
     return Prepared(request, all_of(guards), loop, any(name == "@once" for name, _ in raw.annotations))
 
 
 def _name(key: Scalar) -> Term:
     return terms.text(to_bytes(key.text), key.span)
-
-
-def _method(method: Term) -> str:
-    if method.known is None or not re.fullmatch(rb"[A-Z]+", method.known):
-        raise unsupported_request(method.span, "the method is not a fixed word in capitals")
-    return str(method.known.decode())
 
 
 def _route(target: Term, block: Block, unsafe: bool) -> tuple[Term, bool]:

@@ -4,7 +4,7 @@ import re
 
 from policyql.importers import terms
 from policyql.importers.document import Mapping, Scalar, to_bytes
-from policyql.importers.draft import Request
+from policyql.importers.draft import Request, http_method
 from policyql.importers.refusal import unsupported_request
 from policyql.importers.terms import DURATION, Term
 from policyql.importers.xray.cel import Environment
@@ -36,9 +36,7 @@ def _tcp(written: Mapping, environment: Environment) -> Request:
 
 
 def _http(written: Mapping, environment: Environment) -> Request:
-    method = written.text("method", "GET").strip().upper()
-    if not re.fullmatch("[A-Z]+", method):
-        raise unsupported_request(written.span_of("method"), "the method is not a fixed word in capitals")
+    method = http_method(written.text("method", "GET").strip().upper(), written.span_of("method"))
     if written.flag("no_cookie") and environment.draft.step_count:
         raise unsupported_request(written.span_of("no_cookie"), "a rule cannot leave out its earlier cookies")
     target = written.scalar("path") or Scalar("", False, written.span_of("method"), "")
