@@ -2,6 +2,7 @@
 
 import json
 import re
+from copy import deepcopy
 from typing import Any, Literal, NamedTuple
 
 from policyql.evaluator import Answer
@@ -33,7 +34,7 @@ class Draft:
         # Text for the header block as a whole, and for the values of single headers.
         self.head: Pieces = {}
         self.headers: dict[str, Pieces] = {}
-        self.fields: dict[bytes, bytes] = {}
+        self.fields: dict[bytes, Any] = {}
 
     def answer(self) -> Answer:
         headers = [(name, _joined(pieces, b" ")) for name, pieces in self.headers.items() if pieces]
@@ -61,10 +62,10 @@ def _joined(pieces: Pieces, separator: bytes) -> bytes:
     return whole[-1] if whole else separator.join(dict.fromkeys(piece.text for piece in ordered))
 
 
-def _document(fields: dict[bytes, bytes], words: Pieces) -> bytes:
+def _document(fields: dict[bytes, Any], words: Pieces) -> bytes:
     document: Any = None
     for path, value in fields.items():
-        document = _with_field(document, parse_path(path) or (), value.decode(errors="replace"))
+        document = _with_field(document, parse_path(path) or (), deepcopy(value))
     members = [member for piece in words.values() if (member := _as_member(piece.text))]
     if not isinstance(document, dict | list):
         return b"{%b}" % b",".join(members) if members else json.dumps(document).encode()
@@ -75,7 +76,7 @@ def _document(fields: dict[bytes, bytes], words: Pieces) -> bytes:
     return b"{" + b",".join([*members, text[1:]])
 
 
-def _with_field(node: Any, path: tuple[str | int, ...], value: str) -> Any:
+def _with_field(node: Any, path: tuple[str | int, ...], value: Any) -> Any:
     if not path:
         return node if isinstance(node, dict | list) else value
     key = path[0]

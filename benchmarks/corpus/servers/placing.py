@@ -11,7 +11,9 @@ from policyql.ir.walk import subexpressions
 
 # Asks for any text that is not empty.
 FILLER = Piece(b"/w7", "first")
-_PASSING_ON = ("lower", "upper", "trim", "substr", "replace", "url_decode", "url_encode", "crlf", "version")
+_PASSING_ON = ("lower", "upper", "trim", "substr", "url_decode", "url_encode", "crlf", "version")
+# A field that starts with a bracket may be a string too, so both are tried.
+_CONTAINERS = {"{": {"w": 7}, "[": [{}]}
 _INVERSES = {
     "hex": codecs.hex_decode,
     "hex_decode": codecs.hex_encode,
@@ -58,7 +60,8 @@ def place(stage: Stage, subject: Term, key: object, piece: Piece | None, variant
         case ir.Call("json", (ir.Constant(bytes(path)),)):
             fields = stage.edit(subject.step).fields
             if piece:
-                fields[path] = piece.text
+                text = piece.text.decode(errors="replace")
+                fields[path] = _CONTAINERS.get(text, text) if variant else text
             else:
                 fields.pop(path, None)
         case ir.Call("extract", (inner, ir.Constant(bytes(pattern)))):
@@ -70,6 +73,9 @@ def place(stage: Stage, subject: Term, key: object, piece: Piece | None, variant
                 into(option)
         case ir.Call("string", (ir.Call("status"),)) if piece and piece.text.isdigit():
             stage.edit(subject.step).status = int(piece.text.ljust(3, b"0"))
+        case ir.Call("replace", (inner, *both)):
+            old, new = (stage.value(subject.part(each)) for each in both)
+            into(inner, piece._replace(text=piece.text.replace(new, old)) if piece and new else piece)
         case ir.Call(function, (inner, *_)) if function in _PASSING_ON:
             into(inner)
         case ir.Call(function, (inner,)) if function in _INVERSES:

@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterator, Sequence
 from functools import partial, reduce
 from itertools import islice
 from random import Random
-from typing import NamedTuple
+from typing import NamedTuple, TypeVar
 
 from benchmarks.corpus.servers.drafts import Piece, header_lines
 from benchmarks.corpus.servers.goals import Formula, Pivot, Term, pivots
@@ -17,6 +17,8 @@ from policyql.evaluator import Answer, HttpMessage, Message, Scan
 from policyql.evaluator.client import Client
 from policyql.evaluator.scan import opening_scope
 from policyql.ir.walk import rule_expressions, subexpressions
+
+T = TypeVar("T")
 
 # Of each kind, for one rule.
 _MOST_PIVOTS, _MOST_PLACES, _MOST_WORDS = 8, 3, 3
@@ -79,7 +81,7 @@ class Director:
             page = reduce(lambda answer, word: word.added_to(answer), words, Answer())
             yield Scenario("every page holds the YAML's words", lambda _, page=page: Playbook((), page))
 
-    def _some(self, items: Sequence, most: int) -> list:
+    def _some(self, items: Sequence[T], most: int) -> list[T]:
         return [
             items[index] for index in sorted(self._random.sample(range(len(items)), min(most, len(items))))
         ]

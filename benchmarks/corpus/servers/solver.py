@@ -106,7 +106,7 @@ class Solver:
 
     def _set_number(self, subject: Term, number: int, test: Term) -> None:
         match subject.expression:
-            case ir.Call("status") if 200 <= number < 600:
+            case ir.Call("status") if 200 <= number <= 999:
                 self._stage.edit(subject.step).status = number
             case ir.Call("int", (inner,)):
                 self._place(subject.part(inner), test, Piece(b"%d" % number, "whole"))

@@ -50,6 +50,8 @@ def make_pair(entry: Entry, imported: Imported, seed: int) -> Pair:
     document = _load(original)
     if reason := why_not_run(document):
         raise LeftOutError(reason)
+    if any(sum("read" in each for each in block.get("inputs") or ()) > 1 for block in blocks_of(document)):
+        raise LeftOutError("holds a tcp dialogue, and these servers answer once")
     inputs = {each.name: b"given" + each.name[:8].encode() for each in rule.inputs if each.default is None}
     names = set(re.findall(r"\w[\w-]*", " ".join(re.findall(r"\{\{(.*?)\}\}", original)))) if inputs else ()
     return Pair(
