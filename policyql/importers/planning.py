@@ -4,7 +4,7 @@ A scanner sends every request of a sequence, and reports if the verdict holds af
 stops when its condition is decided, and a step sees only its own response and earlier captures.
 """
 
-from collections.abc import Sequence
+from collections.abc import Container, Sequence
 from typing import NamedTuple
 
 from policyql.importers import terms
@@ -40,7 +40,7 @@ def plan(
     if not send_all:
         attempts = _without_idle_tail(attempts, draft)
     deciding = [index for index, attempt in enumerate(attempts) if attempt.verdict is not FALSE]
-    certain = operands_of("and", _requirement(attempts[deciding[-1]]))
+    certain = _parts(_requirement(attempts[deciding[-1]]))
     for attempt in attempts:
         if attempt.verdict is FALSE:
             note_preparation(attempt, certain, draft)
@@ -52,7 +52,7 @@ def plan(
     return alternatives or _with_running_verdict(attempts, deciding, spine, draft)
 
 
-def note_preparation(attempt: Attempt, certain: Sequence[Term], draft: Draft) -> None:
+def note_preparation(attempt: Attempt, certain: Container[Term], draft: Draft) -> None:
     """Tells how a request that decides nothing differs once it is a step."""
     span = attempt.step.request.span
     draft.note_unanswered(span)
@@ -62,6 +62,11 @@ def note_preparation(attempt: Attempt, certain: Sequence[Term], draft: Draft) ->
 
 def _requirement(attempt: Attempt) -> Term:
     return all_of([attempt.sendable, attempt.verdict])
+
+
+def _parts(condition: Term) -> dict[Term, None]:
+    """The conjuncts, as an ordered set."""
+    return dict.fromkeys(operands_of("and", condition))
 
 
 def _without_repeats(attempts: Sequence[Attempt]) -> list[Attempt]:
@@ -84,9 +89,9 @@ def _without_repeats(attempts: Sequence[Attempt]) -> list[Attempt]:
 def _without_idle_tail(attempts: list[Attempt], draft: Draft) -> list[Attempt]:
     """Requests after the verdict often clean up, so they stay, unless they may lack a value."""
     last = max(index for index, attempt in enumerate(attempts) if attempt.verdict is not FALSE)
-    certain = set(operands_of("and", _requirement(attempts[last])))
+    certain = _parts(_requirement(attempts[last]))
     for index in range(last + 1, len(attempts)):
-        if not certain.issuperset(operands_of("and", attempts[index].sendable)):
+        if not _parts(attempts[index].sendable).keys() <= certain.keys():
             for attempt in attempts[index:]:
                 draft.note(
                     attempt.step.request.span, "this request is left out: the result is known before it"
@@ -130,7 +135,7 @@ def _as_alternatives(
     groups[0] = groups[0][len(shared) :]
     if foreign >> groups[0][0].step.number:
         return None
-    needs = [operands_of("and", _requirement(group[-1])) for group in groups]
+    needs = [_parts(_requirement(group[-1])) for group in groups]
     before = [*spine, *(attempt.step for attempt in shared)]
     common = [part for part in needs[0] if before and part.last_step <= before[-1].number]
     common = [part for part in common if all(part in other for other in needs[1:])]
@@ -171,7 +176,7 @@ def _with_running_verdict(
     attempts: list[Attempt], deciding: list[int], spine: Sequence[Step], draft: Draft
 ) -> Condition:
     """Every request is sent, and a bool capture carries an early success to the last step."""
-    needs = {index: operands_of("and", _requirement(attempts[index])) for index in deciding}
+    needs = {index: _parts(_requirement(attempts[index])) for index in deciding}
     common = [part for part in needs[deciding[0]] if all(part in other for other in needs.values())]
     settled = set(common)
     so_far = FALSE
@@ -203,7 +208,7 @@ def _with_running_verdict(
     return _chain(attempts, all_of([*common, so_far]), spine, draft)
 
 
-def _holds_to_the_end(guards: list[Term], needs: dict[int, tuple[Term, ...]], start: int) -> bool:
+def _holds_to_the_end(guards: list[Term], needs: dict[int, dict[Term, None]], start: int) -> bool:
     return all(guard in parts for index, parts in needs.items() if index >= start for guard in guards)
 
 
