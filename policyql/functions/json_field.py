@@ -2,7 +2,6 @@
 
 import json
 import re
-from typing import Any
 
 from policyql.functions.patterns import valid_text
 
@@ -28,14 +27,9 @@ def parse_path(path: bytes) -> tuple[str | int, ...] | None:
 def json_field(body: bytes, path: bytes) -> bytes:
     """A string is given as it is, and anything else but null as compact JSON with sorted keys."""
     try:
-        value: Any = json.loads(
-            valid_text(body), parse_int=_number, parse_float=_number, parse_constant=_refuse
-        )
+        value = json.loads(valid_text(body), parse_int=_number, parse_float=_number, parse_constant=_refuse)
         for segment in parse_path(path) or ():
-            container: type = list if isinstance(segment, int) else dict
-            if not isinstance(value, container):
-                return b""
-            value = value[segment]
+            value = _member(value, segment)
         text = value if isinstance(value, str | None) else _compact(value)
     except (ValueError, LookupError, RecursionError):
         return b""
@@ -50,6 +44,12 @@ def _compact(value: object) -> str:
     if isinstance(value, dict):
         return "{" + ",".join(f"{_compact(key)}:{_compact(value[key])}" for key in sorted(value)) + "}"
     return json.dumps(value, ensure_ascii=False).replace("\x7f", "\\u007f")
+
+
+def _member(value: object, segment: str | int) -> object:
+    if isinstance(value, list) and isinstance(segment, int):
+        return value[segment]
+    return value.get(segment) if isinstance(value, dict) else None
 
 
 def _number(spelling: str) -> float:
