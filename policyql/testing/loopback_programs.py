@@ -5,11 +5,14 @@ import subprocess
 import tempfile
 import time
 from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager
+from contextlib import contextmanager
+from itertools import islice
+from random import SystemRandom
 
 from policyql.testing.loopback import HOST
 
 _START_SECONDS = 30
+_QUIET_PORTS = range(12000, 32000)
 
 
 class ProgramError(Exception):
@@ -17,9 +20,22 @@ class ProgramError(Exception):
 
 
 def free_ports(count: int) -> list[int]:
-    with ExitStack() as stack:
-        held = [stack.enter_context(socket.create_server((HOST, 0))) for _ in range(count)]
-        return [listener.getsockname()[1] for listener in held]
+    """Nothing holds them until the program starts, so they lie below those that the system hands out."""
+    candidates = SystemRandom().sample(_QUIET_PORTS, 50 * count)
+    ports = list(islice(filter(_is_free, candidates), count))
+    if len(ports) < count:
+        raise ProgramError(f"too few ports of {HOST} are free")
+    return ports
+
+
+def _is_free(port: int) -> bool:
+    try:
+        with socket.socket() as stream, socket.socket(type=socket.SOCK_DGRAM) as datagrams:
+            stream.bind((HOST, port))
+            datagrams.bind((HOST, port))
+    except OSError:
+        return False
+    return True
 
 
 @contextmanager

@@ -6,6 +6,7 @@ import pytest
 
 from policyql.evaluator import Answer, HttpMessage, TcpMessage
 from policyql.testing.loopback import HOST, Loopback
+from policyql.testing.loopback_programs import free_ports
 from tests.engines.programs import system_program
 
 GET = b"GET / HTTP/1.1\r\nConnection: close\r\n\r\n"
@@ -112,6 +113,11 @@ def test_callbacks_are_played_with_the_request():
     played = []
     exchange(Answer(callbacks=("dns", "http")), GET, call_back=lambda *call: played.append(call))
     assert [(message.target, protocol) for message, protocol in played] == [(b"/", "dns"), (b"/", "http")]
+
+
+def test_a_port_set_aside_for_a_program_is_not_one_that_an_endpoint_could_get():
+    with Loopback() as loopback:
+        assert max(free_ports(20)) < min(loopback.open().port for _ in range(20))
 
 
 def test_a_fault_in_a_server_is_raised():

@@ -73,7 +73,6 @@ CASES = [
         [tcp("a")],
         refused={"nuclei": "nuclei-timeout"},
     ),
-    rule("tcp-wait", f'tcp a {{ send: "a" wait: 1s {IS_YES} }}', YES, NO, [tcp("a")]),
     rule("tcp-not-a-dead-host", f'tcp a {{ send: "a" {IS_YES} }} condition: not a', NO, DEAD, [tcp("a")], []),
     rule(
         "tcp-not-a-reset",

@@ -4,7 +4,7 @@ import hashlib
 import re
 import time
 
-from tests.constructs.model import DEAD, IS_YES, NO, OWN_TEST, YES, Sent, reply, request, rule
+from tests.constructs.model import DEAD, IS_YES, NO, OWN_TEST, YES, Sent, reply, request, rule, tcp
 
 A, B, C = "GET /a", "GET /b", "GET /c"
 LOOP = f'http a for path in ["/a", "/b", "/c"] {{ GET path {IS_YES} }}'
@@ -44,13 +44,13 @@ def multiplies(message):
 
 
 class ReadyLater:
-    """Says yes once a second has passed since `/a` was asked for, by the clock or by simulated time."""
+    """Says yes once a second has passed since a scan's first request, by the clock or by simulated time."""
 
     def __init__(self):
         self.started = {}
 
     def __call__(self, message):
-        started = self.started.setdefault(message.origin, time.monotonic())
+        started = self.started.setdefault(getattr(message, "origin", None) or message.port, time.monotonic())
         return YES if message.wait >= 1000 or time.monotonic() - started >= 1 else NO
 
 
@@ -75,6 +75,13 @@ CASES = [
         "not-an-empty-capture", 'http a { GET "/a" capture x = body } condition: not a', reply(""), YES, [A]
     ),
     rule("wait", f'http a {{ GET "/a" }} http b {{ GET "/b" wait: 1s {IS_YES} }}', ReadyLater(), NO, [A, B]),
+    rule(
+        "tcp-wait",
+        f'tcp a {{ send: "a" match body != "" }} tcp b {{ send: "b" wait: 1s {IS_YES} }}',
+        ReadyLater(),
+        NO,
+        [tcp("a"), tcp("b")],
+    ),
     passes_on("capture-in-a-path", "a b/%41#é", r'GET "/b/\(token)"', "GET /b/a%20b/%41%23%C3%A9"),
     passes_on("capture-in-a-query", 'a b&c="#', r'GET "/b?t=\(token)"', 'GET /b?t=a%20b&c="%23'),
     passes_on("capture-in-a-header", " t\t", 'GET "/b" header "X-T": token', Sent(B, {"X-T": "t"})),
