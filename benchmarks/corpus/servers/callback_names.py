@@ -1,13 +1,10 @@
 """Takes out of a request the one thing that cannot be pinned: the callback host that a scanner draws."""
 
 import re
-from typing import TypeVar
 from urllib.parse import unquote_to_bytes
 
-from policyql.evaluator import HttpMessage, TcpMessage
+from policyql.evaluator import Message, TcpMessage
 from policyql.functions.codecs import base64_decode, hex_decode
-
-M = TypeVar("M", HttpMessage, TcpMessage)
 
 # What the evaluator takes for the host: of the same form and length as each scanner's own.
 STAND_INS = {"nuclei": b"c" * 33 + b".127.0.0.1:10000", "xray": b"c00000000.oob.test"}
@@ -16,7 +13,7 @@ _NAME = re.compile(rb"[a-z0-9]{33}\.127\.0\.0\.1(?::|%3[Aa]|%253[Aa])\d{5}|c\d{8
 _ENCODED = re.compile(rb"(?:[A-Za-z0-9+/]|%2[BbFf]){24,4000}(?:=|%3[Dd])*")
 
 
-def without_callback_names(message: M) -> M:
+def without_callback_names(message: Message) -> Message:
     if isinstance(message, TcpMessage):
         return message._replace(data=_masked(message.data))
     headers = tuple([(name, _masked(value)) for name, value in message.headers])
