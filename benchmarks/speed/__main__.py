@@ -61,9 +61,12 @@ def main(parts: tuple[str, ...], templates: Path | None, rounds: int) -> None:
 
 
 def _show(label: str, ours: float, other: float, goal: float) -> None:
-    verdict = "met" if ours / other <= goal else "MISSED"
+    # The goals are for the commands as users run them; one process is shown for comparison.
+    verdict = (
+        "" if "one process" in label else f"  goal {goal:g}: {'met' if ours / other <= goal else 'MISSED'}"
+    )
     times = f"{ours * 1000:9.1f} ms / {other * 1000:8.1f} ms"
-    print(f"{label:48} {times} = {ours / other:6.3f}  goal {goal:g}: {verdict}")
+    print(f"{label:48} {times} = {ours / other:6.3f}{verdict}")
 
 
 def _compile(folder: Path, count: int, *options: str, target: str = "nuclei") -> Command:
