@@ -16,6 +16,7 @@ from policyql.syntax import nodes
 from policyql.syntax.vocabulary import REPLY_FIELDS, TEST_FIELDS
 
 _CALLBACKS: Mapping[str | None, tuple[str, ...]] = {"true": ("dns", "http"), "dns": ("dns",)}
+_INTERIM_STATUSES = (100, *range(102, 200))
 _TCP_REPLY_FIELDS = {name: help for name, help in REPLY_FIELDS.items() if name != "status"}
 
 
@@ -41,7 +42,9 @@ def _check_reply(reply: nodes.Reply, scope: Scope) -> ir.Reply:
         block = Block(reply.items, "a reply", (nodes.Header,), REPLY_FIELDS, scope)
     status = block.expression("status", Type.INT, typer)
     delay = block.expression("delay", Type.DURATION, typer)
-    block.within("status", status, 100, 999)
+    if block.within("status", status, 100, 999) in _INTERIM_STATUSES:
+        message = "an interim status is not an answer: a scanner waits for the one that follows"
+        scope.report.error("bad-value", block.fields["status"].value.span, message, "give the final status")
     block.within("delay", delay, 0)
     return ir.Reply(
         kind=reply.kind,

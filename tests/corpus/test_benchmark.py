@@ -7,6 +7,7 @@ from click.testing import CliRunner
 from benchmarks.corpus.__main__ import main
 from benchmarks.corpus.loading import load_errors
 from benchmarks.corpus.sides.confinement import why_not_run
+from tests.engines.programs import engine
 
 
 def template(block):
@@ -45,6 +46,8 @@ def test_a_load_catches_what_validation_misses():
 
 
 def test_every_part_is_reported(tmp_path):
+    for program in ("nuclei", "interactsh-server", "xray-runner"):
+        engine(program)
     (tmp_path / "sound.yaml").write_text(getting("{{BaseURL}}/about"))
     (tmp_path / "weak.yaml").write_text(getting("{{BaseURL}}/a", "{type: status, status: [200]}"))
     (tmp_path / "foreign.yaml").write_text(getting("{{BaseURL}}/go?to=http://a.example"))

@@ -218,3 +218,8 @@ def test_a_flood_of_unknown_names_is_reported_without_guessing_at_each():
     helps = [found.help for found in analyse(rule_with(lets + " " + step(lines))).diagnostics]
     assert len(helps) == 300
     assert "did you mean" in helps[0] and "did you mean" not in helps[-1]
+
+
+def test_a_reply_cannot_be_an_interim_response():
+    test = 'test "t" silent { otherwise { status: %d } }'
+    assert [faults(step("") + test % status) for status in (101, 103)] == [[], [("bad-value", "103")]]
