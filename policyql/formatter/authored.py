@@ -9,7 +9,7 @@ from policyql.formatter.page import Page
 from policyql.source import Source
 from policyql.syntax import nodes
 from policyql.syntax.lalr import Token, parser_for
-from policyql.syntax.literals import block_lines as block_lines
+from policyql.syntax.literals import block_lines
 
 
 class AuthoredWriter(ExpressionWriter):

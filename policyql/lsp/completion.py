@@ -21,6 +21,9 @@ from policyql.lsp.vocabulary import (
 )
 from policyql.source import Span
 
+# The items in whose expressions operators are proposed.
+_WITH_OPERATORS = ("match", "capture", "let", "expect", "on")
+
 
 class Proposal(NamedTuple):
     label: str
@@ -106,7 +109,7 @@ def _operands(place: Place, item: Item) -> list[Proposal]:
     ]
     if previous in SEARCHES:
         return _operator_words("any", "all") + proposals
-    if item.head in ("match", "capture", "let", "expect", "on"):
+    if item.head in _WITH_OPERATORS:
         return proposals + _operator_words("not") + _constants(BOOLEANS)
     return proposals + (_operator_words("not") if item.head == "condition" else [])
 
@@ -120,7 +123,7 @@ def _operators(place: Place, item: Item) -> list[Proposal]:
         return _operator_words("in") if any(inner.name is place.token for inner in item.items) else []
     if item.head == "condition":
         return _operator_words("and", "or")
-    if item.head in ("match", "capture", "let", "expect", "on") and place.token is not item.name:
+    if item.head in _WITH_OPERATORS and place.token is not item.name:
         return _operator_words(*["when"] * (item.head == "on"), "and", "or", *SEARCHES, "in", "not")
     return []
 
