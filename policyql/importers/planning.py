@@ -12,7 +12,7 @@ from policyql.importers.draft import Condition, Draft, Step, branch, branches_of
 from policyql.importers.refusal import unsupported_flow
 from policyql.importers.terms import CALLBACK_BIT, FALSE, TRUE, Term, all_of, any_of, operands_of
 
-_SENT_WITHOUT_VALUE = "this request is sent even if a value for it was not found"
+_SENT_WITHOUT_VALUE = ("this request is sent even if a value for it was not found", "the value is then empty")
 _SENT_AFTER_CALLBACK = (
     "this request is sent even if an earlier one has caused the callback",
     "a rule awaits a callback only in its last step",
@@ -57,7 +57,7 @@ def note_preparation(attempt: Attempt, certain: Container[Term], draft: Draft) -
     span = attempt.step.request.span
     draft.note_unanswered(span)
     if any(guard not in certain for guard in operands_of("and", attempt.sendable)):
-        draft.note(span, _SENT_WITHOUT_VALUE, "the value is then empty")
+        draft.note(span, *_SENT_WITHOUT_VALUE)
 
 
 def _requirement(attempt: Attempt) -> Term:
@@ -153,7 +153,7 @@ def _as_alternatives(
         options.append(_chain(group, all_of(part for part in parts if part not in common), (), draft))
     draft.note(groups[1][0].step.request.span, "this request is skipped once an earlier one has matched")
     for group in groups[1:] if unmet else []:
-        draft.note(group[0].step.request.span, _SENT_WITHOUT_VALUE, "the value is then empty")
+        draft.note(group[0].step.request.span, *_SENT_WITHOUT_VALUE)
     _place(all_of(common), before, before[-1:], draft)
     first, last = ([attempt.step for attempt in part] for part in (shared, tail))
     return branch("and", [*first, branch("or", options), *last])
@@ -188,7 +188,7 @@ def _with_running_verdict(
             attempts[index - 1].step.conditions.append(any_of([so_far, all_of(guards)]))
             settled.update(guards)
         if index > deciding[0] and guards:
-            draft.note(step.request.span, _SENT_WITHOUT_VALUE, "the value is then empty")
+            draft.note(step.request.span, *_SENT_WITHOUT_VALUE)
         if index not in deciding:
             continue
         so_far = any_of([so_far, all_of(part for part in needs[index] if part not in settled)])

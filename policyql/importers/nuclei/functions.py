@@ -135,10 +135,10 @@ def _random_text(alphabet: bytes, call: Call, second_is_alphabet: bool = False) 
 
 
 def _random_int(call: Call) -> Fallible:
-    bounds = [call.count(index) for index in range(len(call.arguments))] + [0, 2**31 - 1][
-        len(call.arguments) :
-    ]
-    return Fallible(call.draft.random("random_int", call.span, *(terms.number(b, call.span) for b in bounds)))
+    low = call.count(0) if call.arguments else 0
+    high = call.count(1) if len(call.arguments) == 2 else 2**31 - 1
+    bounds = terms.number(low, call.span), terms.number(high, call.span)
+    return Fallible(call.draft.random("random_int", call.span, *bounds))
 
 
 def _folded(compute: Callable[..., bytes], call: Call) -> Fallible:

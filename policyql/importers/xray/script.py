@@ -93,11 +93,9 @@ class Script:
         if formula.kind == "chain" and formula.text == "&&":
             return branch("and", [self._condition(operand) for operand in formula.operands])
         if formula.kind == "chain" and formula.text == "||":
-            if len(formula.operands) == 2 and [(f.kind, f.text) for f in formula.operands][1] == (
-                "name",
-                "true",
-            ):
-                return self._optional(formula.operands[0])
+            first, second, *others = formula.operands
+            if not others and second.kind == "name" and second.text == "true":
+                return self._optional(first)
             return self._alternatives(formula.operands)
         raise unsupported_flow(self._span(formula), "the top-level expression does more than join rules")
 
