@@ -9,7 +9,7 @@ from policyql.backends.xray.cel import Cel
 from policyql.backends.xray.facts import as_text
 from policyql.backends.xray.refusal import within_limits
 from policyql.backends.xray.variables import Variables
-from policyql.ir.walk import rule_expressions, subexpressions
+from policyql.ir.walk import constant_text, rule_expressions, subexpressions
 from policyql.source import Span
 
 # A byte takes up to four characters of a CEL literal.
@@ -23,7 +23,7 @@ def literal_placeholders(rule: ir.Rule) -> set[str]:
     texts = [text.encode() for text in (*described, *(f"{key} {value}" for key, value in info.metadata))]
     texts += [given.default or b"" for given in rule.inputs]
     nodes = subexpressions(*rule_expressions(rule))
-    texts += [node.value for node in nodes if isinstance(node, ir.Constant) and isinstance(node.value, bytes)]
+    texts += filter(None, map(constant_text, nodes))
     braced = (text for text in texts if b"{" in text or b"}" in text)
     pairs = (pair for text in braced for pair in re.findall(rb"\{\s*+(\w++)|\b(\w++)\s*+\}", text))
     return {(opened or closed).decode() for opened, closed in pairs}

@@ -2,12 +2,13 @@
 
 from collections.abc import Iterable
 
-from policyql.backends.xray import cel, facts
+from policyql.backends.xray import cel
 from policyql.backends.xray.cel import Cel
 from policyql.backends.xray.facts import ALPHANUMERIC, DIGITS, HIGH, made_of
 from policyql.backends.xray.regexp2 import GROUP, or_empty
 from policyql.functions import text
 from policyql.functions.numbers import INT_CEILING, VERSION_PART_DIGITS
+from policyql.functions.table import LOWER_CASE_LETTERS
 
 HEX_DIGITS = DIGITS + b"abcdef"
 SPACE = r"\t-\r "
@@ -196,11 +197,11 @@ def or_else(subject: Cel, fallback: Cel) -> Cel:
 
 def random_string(count: int, alphabet: bytes) -> Cel:
     """Lower-case letters will do for any alphabet that has them all."""
-    letters = bytes(range(97, 123))
     if count < 1:
         return _EMPTY
-    if set(letters) <= set(alphabet):
-        return cel.call("randomLowercase", "string", cel.number(count)).knowing(made_of(letters, count))
+    if set(LOWER_CASE_LETTERS) <= set(alphabet):
+        known = made_of(LOWER_CASE_LETTERS, count)
+        return cel.call("randomLowercase", "string", cel.number(count)).knowing(known)
     position = cel.call("randomInt", "int", cel.number(0), cel.number(len(alphabet)))
     one = cel.call("substr", "string", cel.data(alphabet), position, cel.number(1))
-    return cel.concat([one.knowing(facts.made_of(alphabet, 1))] * count)
+    return cel.concat([one.knowing(made_of(alphabet, 1))] * count)
