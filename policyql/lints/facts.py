@@ -124,14 +124,15 @@ def _judge_presence(fact: Fact, info: ir.Info) -> Fact:
         kind = Kind.WILDCARD if reading.has_wildcard else Kind.TEXT
         return fact._replace(kind=kind, weight=reading.weight, sought=reading.selector)
     least = outline(sought) if _is_pattern(test) else None
-    if reading.parts <= {"content-type", "headers"} and is_media_type(least.text if least else sought):
+    text = least.text if least else sought
+    if reading.parts <= {"content-type", "headers"} and is_media_type(text):
         return fact._replace(kind=Kind.SHAPE)
     if least:
         weight = pattern_weight(sought, reading)
     else:
         anchored = not isinstance(test, ir.Search) or test.operator in ("startswith", "endswith")
         weight = text_weight(sought, reading, anchored)
-    if _is_reply_code(fact, least.text if least else sought):
+    if _is_reply_code(fact, text):
         weight = ENOUGH
     if _is_size(test) or reading.parts == {"content-length"}:
         return fact._replace(kind=Kind.SHAPE, weight=reading.weight)
@@ -158,7 +159,7 @@ def _judge_echo(fact: Fact, info: ir.Info) -> Fact:
     """Markup that comes back unescaped is the very proof of an injection."""
     text = outline(fact.sought).text if _is_pattern(fact.test) else fact.sought[:4096]
     if fact.attempt.http and fact.reading.parts == {"body"}:
-        is_in_url = not any(sent.body for sent in fact.attempt.sent[:1])
+        is_in_url = not fact.attempt.sent[0].body
         if re.search(_SCRIPT, text) or (
             re.search(rb"""[<>"']""", text) if _claims_injection(info) else is_in_url and _has_tag(text)
         ):

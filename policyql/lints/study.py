@@ -18,7 +18,7 @@ class Study:
         self.routes: Formula[Fact] = Formula()
         self.attempts: dict[str, list[Attempt]] = {}
         # Every expression that runs while scanning, as written.
-        self.expressions = list(subexpressions(*rule_expressions(rule)))
+        self.expressions = subexpressions(*rule_expressions(rule))
         self._samples = World.of(rule)
         self._when_empty = World(self._samples)
         self._readings: dict[str, Reading] = {}
