@@ -47,8 +47,12 @@ class Response(NamedTuple):
 def as_received(answer: Answer, method: str) -> Answer:
     """What a client makes of an answer: header values are trimmed, and some responses have no body."""
     headers = tuple([(name, value.strip(b" \t")) for name, value in answer.headers])
-    bodiless = method == "HEAD" or answer.status in (204, 304) or answer.status < 200
-    return Answer(answer.status, headers, b"" if bodiless else answer.body, answer.delay, answer.callbacks)
+    body = answer.body if may_have_body(method, answer.status) else b""
+    return Answer(answer.status, headers, body, answer.delay, answer.callbacks)
+
+
+def may_have_body(method: str, status: int) -> bool:
+    return method != "HEAD" and status >= 200 and status not in (204, 304)
 
 
 def head_of(answer: Answer) -> bytes:

@@ -6,7 +6,7 @@ import socket
 import zlib
 
 from policyql.evaluator.messages import Answer, HttpMessage, Message, Server, first_header, without_headers
-from policyql.evaluator.responses import reason_phrase
+from policyql.evaluator.responses import may_have_body, reason_phrase
 
 _REQUEST_LINE = re.compile(rb"([!-~]+) ([^\n]*) HTTP/[0-9.]+\r?\n")
 _END_OF_HEAD = re.compile(rb"\n\r?\n")
@@ -116,7 +116,7 @@ def _as_declared(answer: Answer) -> Answer:
 def spell_response(request: HttpMessage, answer: Answer) -> bytes:
     """The end of the connection ends the body, so the client sees no header that the answer lacks."""
     headers = list(answer.headers)
-    has_body = request.method != "HEAD" and answer.status >= 200 and answer.status not in (204, 304)
+    has_body = may_have_body(request.method, answer.status)
     ends_early = not has_body or first_header(answer.headers, "Content-Length")
     if ends_early and first_header(request.headers, "Connection").lower() != b"close":
         # Otherwise the client might put its next request on a connection that is about to close.
