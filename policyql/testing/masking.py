@@ -41,7 +41,7 @@ class Mask:
         constants = [constant_text(each) or b"" for each in subexpressions(*rule_expressions(rule))]
         self._spelled = b"\n".join(constants)
         words = dict.fromkeys(re.findall(rb"[A-Za-z0-9]{3,}", self._spelled))
-        self._public = _any_of([word for word in words if len(word) <= 64][:_SEARCHED_COUNT])
+        self._public = any_of([word for word in words if len(word) <= 64][:_SEARCHED_COUNT])
         drawn = (outcome.variables.get(let.name) for let in rule.lets if _is_drawn(let))
         self._drawn = {value for value in drawn if isinstance(value, bytes)}
         self._stand_ins: dict[bytes, bytes] = {}
@@ -49,7 +49,7 @@ class Mask:
         secrets = [form for value in credentials for form in (value, url_encode(value), base64(value))]
         secrets += _secrets_in(outcome)
         searched = [secret for secret in dict.fromkeys(secrets) if len(secret) >= _SEARCHED_LENGTH]
-        self._known = _any_of(searched[:_SEARCHED_COUNT])
+        self._known = any_of(searched[:_SEARCHED_COUNT])
 
     @staticmethod
     def is_secret(name: str, value: bytes, outcome: Outcome) -> bool:
@@ -114,6 +114,6 @@ def _secrets_in(outcome: Outcome) -> Iterator[bytes]:
                 yield value.rpartition(b" ")[2]
 
 
-def _any_of(texts: list[bytes]) -> re.Pattern[bytes]:
+def any_of(texts: list[bytes]) -> re.Pattern[bytes]:
     """Finds the longest of the texts, as its one group."""
     return re.compile(b"(%b)" % (b"|".join(map(re.escape, sorted(texts, key=len, reverse=True))) or b"(?!)"))

@@ -1,6 +1,5 @@
 """Writes the exchanges of a run as the syntax of a test."""
 
-import re
 from collections import defaultdict
 from collections.abc import Iterator
 from typing import Literal
@@ -13,6 +12,7 @@ from policyql.evaluator.urls import parse_url
 from policyql.functions.table import BUILTINS
 from policyql.ir.walk import step_expressions, subexpressions, variables_in
 from policyql.syntax import nodes
+from policyql.testing.masking import any_of
 
 # A shorter value turns up by chance.
 _NAMED_LENGTH = 4
@@ -24,8 +24,7 @@ class Transcriber:
     def __init__(self, rule: ir.Rule, outcome: Outcome, scan: Scan, with_names: bool) -> None:
         self._rule, self._outcome, self._scan = rule, outcome, scan
         self._names = dict(reversed(list(_named_values(rule, scan)))) if with_names else {}
-        longest_first = sorted(self._names, key=len, reverse=True)
-        self._named = re.compile(b"(%b)" % (b"|".join(map(re.escape, longest_first)) or b"(?!)"))
+        self._named = any_of(list(self._names))
 
     def test(self, name: str, fires: bool) -> nodes.Test:
         base = parse_url(self._scan.url).path
