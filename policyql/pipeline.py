@@ -1,6 +1,7 @@
 """Runs the stages in order, from a file's content to typed rules and each target's output."""
 
 from collections.abc import Callable, Mapping, Sequence
+from dataclasses import replace
 from typing import NamedTuple
 
 from policyql import ir, limits
@@ -129,8 +130,6 @@ def _after_allow(report: Report, tree: nodes.File, levels: Levels) -> list[Diagn
     diagnostics = report.diagnostics
     if not diagnostics:
         return diagnostics
-    from dataclasses import replace
-
     from policyql.semantics.allowing import Allowances
 
     allowances = Allowances(tree)

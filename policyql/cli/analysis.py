@@ -8,7 +8,7 @@ from policyql.cli.console import with_progress
 from policyql.cli.files import InputFile, unreadable
 from policyql.cli.workers import ordered_map
 from policyql.diagnostics import Diagnostic, Report, Severity, quoted
-from policyql.pipeline import Analysis, Output, analyse
+from policyql.pipeline import Analysis, Output, analyse, open_source
 from policyql.source import Source, Span
 
 
@@ -40,7 +40,7 @@ def check_files(files: Sequence[InputFile], options: Options, jobs: int | None, 
     for index, result in enumerate(results):
         for key, rule_id, span in _claims(result):
             first, first_id = owners.setdefault(key, (index, rule_id))
-            if (first, first_id) != (index, rule_id) and (first_id == rule_id) == (key[0] == ""):
+            if (first, first_id) != (index, rule_id):
                 result.diagnostics.append(_clash(result.file, span, rule_id, results[first].file, first_id))
                 for loser, lost_id in ((result, rule_id), (results[first], first_id)):
                     loser.outputs[:] = [output for output in loser.outputs if output.rule_id != lost_id]
@@ -61,13 +61,12 @@ def _claims(result: Checked) -> Iterator[tuple[tuple[str, str], str, Span]]:
     spans = dict(result.ids)
     for rule_id, span in spans.items():
         yield ("", rule_id), rule_id, span
+    # By now a rule whose id is taken has lost its outputs, so it is not reported twice.
     for output in list(result.outputs):
         yield (output.target, output.file_name.lower()), output.rule_id, spans[output.rule_id]
 
 
 def _clash(file: InputFile, span: Span, rule_id: str, other: InputFile, other_id: str) -> Diagnostic:
-    from policyql.pipeline import open_source
-
     try:
         report = open_source(file.read(), file.name)
     except OSError:

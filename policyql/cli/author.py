@@ -11,7 +11,7 @@ import click
 
 from policyql.cli.console import say
 from policyql.cli.files import find_inputs, write_atomically
-from policyql.cli.model_options import ModelOptions, allow_option, model_options, target_option
+from policyql.cli.model_options import ModelOptions, allow_option, model_options, required_target_option
 from policyql.cli.settings import chosen_targets, project_settings
 from policyql.diagnostics.render import count
 from policyql.limits import FILE_BYTES, MIB
@@ -31,7 +31,7 @@ _INPUT = click.Path(dir_okay=False, allow_dash=True)
     "--output", "-o", type=click.Path(file_okay=False, path_type=Path), metavar="DIR",
     help="Write ID.pql here, or ID.pql.draft if no rule was accepted.",
 )  # fmt: skip
-@target_option
+@required_target_option
 @allow_option
 @model_options
 def command(

@@ -8,23 +8,14 @@ from policyql import __version__
 from policyql.cli.analysis import Options, check_files
 from policyql.cli.console import exit_status, print_json, say, show_diagnostics
 from policyql.cli.files import find_inputs
-from policyql.cli.settings import (
-    chosen_targets,
-    complete_target,
-    jobs_option,
-    paths_argument,
-    project_settings,
-)
+from policyql.cli.settings import chosen_targets, jobs_option, paths_argument, project_settings, target_option
 from policyql.cli.summary import show_summary
 from policyql.diagnostics.render import count
 
 
 @click.command()
 @paths_argument
-@click.option(
-    "--target", "-t", "named", multiple=True, metavar="NAME", shell_complete=complete_target,
-    help="Also report what this scanner cannot do. May repeat.",
-)  # fmt: skip
+@target_option("Also report what this scanner cannot do. May repeat.")
 @click.option("--strict", is_flag=True, help="Fail on warnings too.")
 @click.option("--fix", is_flag=True, help="Apply the safe fixes to .pql files, then report what is left.")
 @click.option(
@@ -43,10 +34,13 @@ def command(
     options = Options(targets, lint=True, author=settings.author, levels=dict(settings.levels))
     files, diagnostics = find_inputs(paths)
     results = check_files(files, options, jobs, "checking")
-    if fix:
+    fixable = [
+        r.file for r in results if fix and any(found.fix and found.fix.safe for found in r.diagnostics)
+    ]
+    if fixable:
         from policyql.cli.fixing import fix_files
 
-        diagnostics += fix_files(results, options)
+        diagnostics += fix_files(fixable, options)
         results = check_files(files, options, jobs, "checking")
     diagnostics += [found for result in results for found in result.diagnostics]
     if form == "json":

@@ -7,26 +7,18 @@ import click
 
 from policyql.cli.analysis import Options, check_files
 from policyql.cli.console import exit_status, say, show_diagnostics
-from policyql.cli.files import find_inputs, unwritable, write_atomically
-from policyql.cli.settings import (
-    chosen_targets,
-    complete_target,
-    jobs_option,
-    paths_argument,
-    project_settings,
-)
+from policyql.cli.files import InputFile, find_inputs, unwritable, write_atomically
+from policyql.cli.settings import chosen_targets, jobs_option, paths_argument, project_settings, target_option
 from policyql.cli.summary import show_summary
 from policyql.diagnostics import Diagnostic
 from policyql.diagnostics.render import count
 from policyql.pipeline import Output
+from policyql.syntax.detection import YAML_SUFFIXES
 
 
 @click.command()
 @paths_argument
-@click.option(
-    "--target", "-t", "named", multiple=True, metavar="NAME", shell_complete=complete_target,
-    help="nuclei or xray. May repeat with -o, giving DIR/<target>/.",
-)  # fmt: skip
+@target_option("nuclei or xray. May repeat with -o, giving DIR/<target>/.")
 @click.option(
     "--output", "-o", "folder", type=click.Path(file_okay=False, path_type=Path), metavar="DIR",
     help="Write one file per rule, in place of standard output.",
@@ -45,11 +37,7 @@ def command(
         raise click.UsageError("Several targets need -o DIR; or choose one with --target.")
     files, diagnostics = find_inputs(paths)
     if folder:
-        # Earlier output is not input, unless it was named.
-        inside = f"{folder.resolve()}/"
-        files = [
-            f for f in files if not (f.root and f.name.endswith("ml") and _is_below(f.name, inside, f.root))
-        ]
+        files = [file for file in files if not _is_earlier_output(file, folder)]
     options = Options(targets, validate=validate, author=settings.author, levels=dict(settings.levels))
     results = check_files(files, options, jobs, "compiling")
     diagnostics += [found for result in results for found in result.diagnostics]
@@ -58,9 +46,7 @@ def command(
         sys.stdout.write("---\n".join(output.text for output in outputs))
         faults = []
     else:
-        faults = _write(
-            outputs, folder, len(targets) > 1, {file.name for file in files if file.name.endswith("ml")}
-        )
+        faults = _write(outputs, folder, len(targets) > 1, files)
     diagnostics += faults
     show_diagnostics(diagnostics)
     show_summary(diagnostics, len(files))
@@ -69,12 +55,22 @@ def command(
     sys.exit(exit_status(diagnostics))
 
 
-def _is_below(name: str, output: str, root: str) -> bool:
-    return str(Path(name).resolve()).startswith(output) and not f"{Path(root).resolve()}/".startswith(output)
+def _is_earlier_output(file: InputFile, output: Path) -> bool:
+    """YAML that a search of a folder found below the output folder. What was named is always input."""
+    if not (file.root and _is_yaml(file)):
+        return False
+    output = output.resolve()
+    return Path(file.name).resolve().is_relative_to(output) and not Path(file.root).resolve().is_relative_to(
+        output
+    )
 
 
-def _write(outputs: list[Output], folder: Path, by_target: bool, sources: set[str]) -> list[Diagnostic]:
-    originals = {Path(name).resolve() for name in sources}
+def _is_yaml(file: InputFile) -> bool:
+    return file.name.lower().endswith(YAML_SUFFIXES)
+
+
+def _write(outputs: list[Output], folder: Path, by_target: bool, inputs: list[InputFile]) -> list[Diagnostic]:
+    originals = {Path(file.name).resolve() for file in inputs if _is_yaml(file)}
     faults = []
     for output in outputs:
         path = folder / output.target / output.file_name if by_target else folder / output.file_name

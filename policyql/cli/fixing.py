@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from pathlib import Path
 
-from policyql.cli.analysis import Checked, Options, analyse_file
+from policyql.cli.analysis import Options, analyse_file
 from policyql.cli.console import say
 from policyql.cli.files import InputFile, unwritable, write_atomically
 from policyql.diagnostics import Diagnostic
@@ -16,15 +16,14 @@ from policyql.syntax import looks_like_yaml
 _ROUNDS = 10
 
 
-def fix_files(results: Sequence[Checked], options: Options) -> list[Diagnostic]:
+def fix_files(files: Sequence[InputFile], options: Options) -> list[Diagnostic]:
     """Returns a diagnostic for each file that could not be rewritten."""
     faults = []
-    for result in results:
-        if any(found.fix and found.fix.safe for found in result.diagnostics):
-            try:
-                _fix(result.file, options)
-            except OSError as error:
-                faults.append(unwritable(result.file.name, error))
+    for file in files:
+        try:
+            _fix(file, options)
+        except OSError as error:
+            faults.append(unwritable(file.name, error))
     return faults
 
 

@@ -2,12 +2,12 @@
 
 import click
 
-from policyql.cli.model_options import allow_option, target_option
+from policyql.cli.model_options import allow_option, required_target_option
 from policyql.cli.settings import chosen_targets, project_settings
 
 
 @click.command()
-@target_option
+@required_target_option
 @allow_option
 def command(named: tuple[str, ...], allow: tuple[str, ...]) -> None:
     """Serve check, test, compile and the language guide to an MCP client, on standard input and output."""

@@ -3,11 +3,11 @@
 import json
 from collections.abc import Callable
 from pathlib import Path
-from typing import Any, NamedTuple, TypeVar
+from typing import Any, NamedTuple
 
 import click
 
-from policyql.cli.settings import complete_target
+from policyql.cli.settings import Command, target_option
 from policyql.llm.author import TURNS
 from policyql.llm.cache import ReplyCache, default_folder
 from policyql.llm.definitions import GRAMMARS
@@ -15,7 +15,6 @@ from policyql.llm.endpoint import Endpoint, SetupError
 from policyql.llm.protocols import PROTOCOLS, Model
 from policyql.llm.review import allowed_names
 
-Command = TypeVar("Command", bound=Callable[..., Any])
 _DEFAULT = Model()
 
 
@@ -87,9 +86,7 @@ def _stacked(*options: Callable[[Any], Any]) -> Callable[[Command], Command]:
 
 
 # fmt: off
-target_option = click.option(
-    "--target", "-t", "named", multiple=True, metavar="NAME", shell_complete=complete_target,
-    help="A scanner that rules must compile for. May repeat.")
+required_target_option = target_option("A scanner that rules must compile for. May repeat.")
 allow_option = click.option(
     "--allow", multiple=True, metavar="NAME", callback=_known_names,
     help="Waive a lint or a decoy. May repeat.")

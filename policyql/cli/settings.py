@@ -1,12 +1,15 @@
 """Options that several commands share, and the project's settings behind them."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from pathlib import Path
+from typing import Any, TypeVar
 
 import click
 
 from policyql.backends import TargetError, load_target, target_names
 from policyql.settings import Settings, SettingsError, find_settings
+
+Command = TypeVar("Command", bound=Callable[..., Any])
 
 paths_argument = click.argument(
     "paths", metavar="PATH...", nargs=-1, required=True, type=click.Path(readable=False, allow_dash=True)
@@ -20,7 +23,14 @@ jobs_option = click.option(
 )
 
 
-def complete_target(ctx: click.Context, param: click.Parameter, typed: str) -> list[str]:
+def target_option(help: str) -> Callable[[Command], Command]:
+    """`--target`, passed to the command as `named`."""
+    return click.option(
+        "--target", "-t", "named", multiple=True, metavar="NAME", shell_complete=_complete_target, help=help
+    )
+
+
+def _complete_target(ctx: click.Context, param: click.Parameter, typed: str) -> list[str]:
     return [name for name in target_names() if name.startswith(typed)]
 
 

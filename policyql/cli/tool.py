@@ -7,7 +7,7 @@ from typing import Any
 import click
 
 from policyql.cli.console import say
-from policyql.cli.model_options import ModelOptions, server_options, target_option
+from policyql.cli.model_options import ModelOptions, required_target_option, server_options
 from policyql.cli.settings import chosen_targets, project_settings
 from policyql.llm import definitions, grammars, protocols
 from policyql.llm.endpoint import GrammarError, RequestError
@@ -23,7 +23,7 @@ _PROBE_TOKENS = 16
     "--format", "form", type=click.Choice(_FORMATS), default="responses", show_default=True,
     help="A tool definition as JSON, a grammar, the system prompt for XML tags, or the language guide.",
 )  # fmt: skip
-@target_option
+@required_target_option
 @click.option(
     "--probe", is_flag=True, help="Instead, make one tiny request to see if the grammar is accepted."
 )
