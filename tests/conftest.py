@@ -2,6 +2,26 @@ import os
 
 import pytest
 
+from policyql.testing.loopback import Loopback
+from tests.engines.xray import XrayRunner
+
+
+@pytest.fixture
+def in_scratch_folder(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+
+
+@pytest.fixture
+def loopback():
+    with Loopback() as servers:
+        yield servers
+
+
+@pytest.fixture(scope="module")
+def xray():
+    with XrayRunner() as runner:
+        yield runner
+
 
 @pytest.hookimpl(wrapper=True)
 def pytest_runtest_makereport():

@@ -22,9 +22,7 @@ WARNED = CLEAN.replace("  http", "  let spare = 1\n  http")
 MISTYPED = CLEAN.replace("== 200", '== "200"')
 
 
-@pytest.fixture(autouse=True)
-def _in_scratch_folder(tmp_path, monkeypatch):
-    monkeypatch.chdir(tmp_path)
+pytestmark = pytest.mark.usefixtures("in_scratch_folder")
 
 
 def check(text, *options, name="a.pql"):

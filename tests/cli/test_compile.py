@@ -29,9 +29,7 @@ GOOD = RULE.format(id="good")
 BAD = RULE.format(id="bad").replace("body contains", "bdy contains")
 
 
-@pytest.fixture(autouse=True)
-def _in_scratch_folder(tmp_path, monkeypatch):
-    monkeypatch.chdir(tmp_path)
+pytestmark = pytest.mark.usefixtures("in_scratch_folder")
 
 
 def write(name, content):

@@ -46,9 +46,7 @@ def assert_golden(path, actual):
     assert actual == path.read_text(encoding="utf-8")
 
 
-@pytest.fixture(autouse=True)
-def _in_scratch_folder(tmp_path, monkeypatch):
-    monkeypatch.chdir(tmp_path)
+pytestmark = pytest.mark.usefixtures("in_scratch_folder")
 
 
 @pytest.mark.parametrize("code", entries())

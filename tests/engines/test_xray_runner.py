@@ -8,23 +8,10 @@ from pathlib import Path
 import pytest
 
 from policyql.evaluator import Answer
-from policyql.testing.loopback import Loopback
-from tests.engines.xray import Job, XrayRunner
+from tests.engines.xray import Job
+from tests.support import CORPUS
 
 HERE = Path(__file__).parent
-CORPUS = HERE.parents[2] / "shared/corpus/xray"
-
-
-@pytest.fixture(scope="module")
-def xray():
-    with XrayRunner() as runner:
-        yield runner
-
-
-@pytest.fixture
-def loopback():
-    with Loopback() as servers:
-        yield servers
 
 
 def poc(condition="true", request=None, output=None, **top):
@@ -35,7 +22,7 @@ def poc(condition="true", request=None, output=None, **top):
 
 @pytest.mark.skipif(not CORPUS.is_dir(), reason="the corpus of official PoCs is not beside the checkout")
 def test_official_pocs_load(xray):
-    paths = sorted(CORPUS.glob("*.yml"))
+    paths = sorted(CORPUS.glob("xray/*.yml"))
     errors = xray.check([path.read_text(encoding="utf-8") for path in paths])
     assert paths
     assert {path.name: error for path, error in zip(paths, errors, strict=True) if error} == {}

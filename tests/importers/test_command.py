@@ -14,9 +14,7 @@ GOOD = one("{type: word, words: [acme_worker_pool]}")
 WITH_LIST = GOOD.replace("/a", "/{{page}}") + "    payloads: {page: %s}\n"
 
 
-@pytest.fixture(autouse=True)
-def _in_scratch_folder(tmp_path, monkeypatch):
-    monkeypatch.chdir(tmp_path)
+pytestmark = pytest.mark.usefixtures("in_scratch_folder")
 
 
 def write(name, text):
