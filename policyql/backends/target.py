@@ -1,5 +1,6 @@
 """What a backend gives the compiler. A third party's entry point names one `Target`."""
 
+import json
 from collections.abc import Callable, Mapping
 from types import MappingProxyType
 from typing import Any, NamedTuple, TypeAlias
@@ -7,8 +8,15 @@ from typing import Any, NamedTuple, TypeAlias
 from policyql import ir
 from policyql.backends.yaml_text import to_yaml
 from policyql.diagnostics import Report
+from policyql.resources import read_resource
 
 Document: TypeAlias = dict[str, Any]
+
+
+def shipped_schema(target: str) -> Document:
+    """The JSON Schema of a built-in target."""
+    schema: Document = json.loads(read_resource(f"targets/{target}/schema.json"))
+    return schema
 
 
 class Target(NamedTuple):

@@ -22,11 +22,11 @@ from policyql.evaluator.trace import Exchange
 from policyql.evaluator.urls import Url, parse_url, resolve
 from policyql.evaluator.values import EvaluationError, Scope
 from policyql.functions.paths import encode_request_target
+from policyql.functions.text import HEADER_CONTROLS
 from policyql.ir.rule import DEFAULT_MAX_REDIRECTS, DEFAULT_TIMEOUT
 
 # Even an instant answer takes some milliseconds, so `elapsed > 6s` holds after `delay: 6s`.
 LATENCY = 1
-HEADER_CONTROLS = rb"[\x00-\x08\x0a-\x1f\x7f]"
 REDIRECT_STATUSES = (301, 302, 303, 307, 308)
 _ABOUT_THE_BODY = (
     "content-encoding",

@@ -18,6 +18,9 @@ COMPARISONS: Mapping[str, Callable[[Any, Any], bool]] = {
     ">=": operator.ge,
 }
 
+# The comparison that says the same with its sides swapped.
+MIRRORED = {"<": ">", "<=": ">=", ">": "<", ">=": "<=", "==": "==", "!=": "!="}
+
 SEARCHES: Mapping[str, Callable[[bytes, bytes], bool]] = {
     "contains": operator.contains,
     "icontains": lambda subject, needle: lower(needle) in lower(subject),

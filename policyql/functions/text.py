@@ -3,7 +3,16 @@
 from policyql.functions.patterns import extract, valid_text
 
 WHITE_SPACE = b" \t\n\v\f\r"
+# A header whose value holds one of these is never sent.
+HEADER_CONTROLS = rb"[\x00-\x08\x0a-\x1f\x7f]"
 TITLE_PATTERN = rb"(?is)<title[^>]*>(.*?)</title>"
+
+
+def as_text(data: bytes) -> str | None:
+    try:
+        return data.decode()
+    except UnicodeDecodeError:
+        return None
 
 
 def lower(data: bytes) -> bytes:

@@ -11,6 +11,7 @@ from typing import NamedTuple
 
 from policyql import ir
 from policyql.diagnostics import Report, quoted
+from policyql.functions.operators import MIRRORED
 from policyql.functions.text import lower, upper
 from policyql.ir.rule import DEFAULT_TIMEOUT
 from policyql.ir.walk import constant_text
@@ -19,7 +20,6 @@ from policyql.lints.study import Study
 from policyql.lints.value_sets import TOP, Domain, Intervals, union
 from policyql.source import Span
 
-_MIRRORED = {"<": ">", "<=": ">=", ">": "<", ">=": "<="}
 _DIGEST_LENGTHS = {"md5": 32, "sha1": 40, "sha256": 64}
 _TRUTH = Domain((0,), (2,))
 # A chain of bool captures could otherwise carry every earlier test into each later one.
@@ -106,7 +106,7 @@ class _Fold:
                 return self._comparison(subject, operator, constant, test.span, attempt)
             case ir.Compare(operator, ir.Constant() as constant, subject):
                 return self._comparison(
-                    subject, _MIRRORED.get(operator, operator), constant, test.span, attempt
+                    subject, MIRRORED.get(operator, operator), constant, test.span, attempt
                 )
             case ir.Compare(operator, left, right) if left == right and left.type is not ir.Type.VERSION:
                 _report(self._report, test.span, operator in ("==", "<=", ">="), "both sides are the same")

@@ -1,12 +1,12 @@
 """Many tasks at once: reading them from JSON Lines, and running a bounded number at a time."""
 
 import json
-import re
 from collections.abc import Callable, Iterator, Sequence
 from multiprocessing.pool import ThreadPool
 from typing import NamedTuple
 
 from policyql.llm.author import Author, Work
+from policyql.semantics.rules import id_fault
 
 
 class Task(NamedTuple):
@@ -51,7 +51,7 @@ def _task(line: str, number: int) -> Task:
 
 
 def _is_rule_id(name: str) -> bool:
-    return len(name) <= 100 and re.fullmatch(r"[A-Za-z0-9]+(?:[-_][A-Za-z0-9]+)*", name) is not None
+    return len(name) <= 100 and id_fault(name) is None
 
 
 def write_all(

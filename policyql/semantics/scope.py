@@ -7,6 +7,7 @@ from enum import Enum
 from policyql import ir, limits
 from policyql.diagnostics import Report, closest, quoted
 from policyql.functions.table import BUILTINS, Group
+from policyql.functions.text import HEADER_CONTROLS
 from policyql.ir.build import TooLargeError
 from policyql.source import Span
 from policyql.syntax import nodes
@@ -94,7 +95,7 @@ class Scope:
         """Whether the author's own text in a string holds a control character other than tab."""
         match text:
             case ir.Constant(bytes(value)):
-                return re.search(rb"[\x00-\x08\x0a-\x1f\x7f]", value) is not None
+                return re.search(HEADER_CONTROLS, value) is not None
             case ir.Variable():
                 return self.visible[text.name].has_control
             case ir.Concat(parts) | ir.Call("crlf" | "lower" | "upper", parts):

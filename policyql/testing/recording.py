@@ -6,11 +6,11 @@ from typing import NamedTuple
 
 from policyql import ir
 from policyql.evaluator import Answer, EvaluationError, Outcome, Scan, evaluate
-from policyql.evaluator.client import HEADER_CONTROLS
 from policyql.evaluator.messages import without_headers
 from policyql.evaluator.scan import SIMULATED_ORIGIN
 from policyql.evaluator.urls import Url, parse_url
 from policyql.formatter import format_item, format_tree
+from policyql.functions.text import HEADER_CONTROLS
 from policyql.ir.walk import calls_to, rule_expressions
 from policyql.pipeline import analyse
 from policyql.syntax import nodes

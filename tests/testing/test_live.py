@@ -9,14 +9,7 @@ import pytest
 from policyql.evaluator import Answer, Scan, evaluate
 from policyql.evaluator.urls import parse_url
 from policyql.testing.live import BODY_BYTES, LiveServer
-from policyql.testing.loopback import Loopback
 from tests.evaluator.running import redirect, rule_of
-
-
-@pytest.fixture
-def loopback():
-    with Loopback() as opened:
-        yield opened
 
 
 def live(items, url, seconds=30):

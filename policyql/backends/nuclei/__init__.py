@@ -1,18 +1,12 @@
 """The nuclei backend. docs/nuclei.md explains the forms that it emits."""
 
-import json
+from functools import partial
 
 from policyql.backends.nuclei.rendering import render
 from policyql.backends.nuclei.template import lower_rule
-from policyql.backends.target import Document, Target
-from policyql.resources import read_resource
+from policyql.backends.target import Target, shipped_schema
 
 __all__ = ["TARGET"]
-
-
-def _schema() -> Document:
-    schema: Document = json.loads(read_resource("targets/nuclei/schema.json"))
-    return schema
 
 
 TARGET = Target(
@@ -21,7 +15,7 @@ TARGET = Target(
     lower=lower_rule,
     file_name=lambda rule: f"{rule.id}.yaml",
     render=render,
-    schema=_schema,
+    schema=partial(shipped_schema, "nuclei"),
     limited={
         "int": "numbers and arithmetic that may pass 2^53 are refused",
         "timeout": "at most 300s, and not on a tcp or verbatim step",

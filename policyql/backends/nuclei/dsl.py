@@ -4,10 +4,10 @@ from policyql import ir
 from policyql.backends.nuclei.calls import lower_call
 from policyql.backends.nuclei.literals import call, number, quote, string
 from policyql.backends.nuclei.scope import Scope
+from policyql.functions.operators import MIRRORED
 from policyql.ir import build
 from policyql.ir.walk import constant_number, constant_text
 
-_MIRRORED = {"<": ">", "<=": ">=", ">": "<", ">=": "<=", "==": "==", "!=": "!="}
 _SEARCHES = {
     "contains": ("contains", "contains_any"),
     "startswith": ("starts_with", "starts_with"),
@@ -77,7 +77,7 @@ def _arguments(node: ir.Call, scope: Scope) -> list[str]:
 def _compare(node: ir.Compare, scope: Scope) -> str:
     operator, left, right = node.operator, node.left, node.right
     if isinstance(left, ir.Constant):
-        operator, left, right = _MIRRORED[operator], right, left
+        operator, left, right = MIRRORED[operator], right, left
     if left.type is ir.Type.VERSION:
         return _compare_versions(operator, left, right, scope)
     limit = constant_number(right) or 0

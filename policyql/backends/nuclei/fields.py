@@ -8,7 +8,7 @@ from policyql import ir
 from policyql.backends.nuclei import dsl, literals, shapes
 from policyql.backends.nuclei.calls import CALLBACK_MARKER
 from policyql.backends.nuclei.scope import Scope
-from policyql.functions.text import crlf
+from policyql.functions.text import as_text, crlf
 from policyql.ir.walk import constant_text, parts_of
 
 # nuclei evaluates 250 placeholders in a field and sends the rest as text. A raw request is one field.
@@ -109,7 +109,7 @@ def placeholder(code: str) -> str:
 
 def _split(text: bytes) -> list[Piece]:
     runs = re.split(_MISREAD, text, maxsplit=_MOST_SPLITS + 1)
-    if len(runs) > 2 * _MOST_SPLITS + 1 or literals.as_text(text) is None:
+    if len(runs) > 2 * _MOST_SPLITS + 1 or as_text(text) is None:
         return [_encoded(text)]
     return [_encoded(run) if odd % 2 else run for odd, run in enumerate(runs) if run]
 

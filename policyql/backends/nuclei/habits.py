@@ -5,13 +5,14 @@ from collections import ChainMap
 from collections.abc import Iterator
 
 from policyql import ir
-from policyql.backends.nuclei import literals, verdicts
+from policyql.backends.nuclei import verdicts
 from policyql.backends.nuclei.http import fits_path_mode
 from policyql.backends.nuclei.queries import note_query_values, warn_of_query
 from policyql.backends.nuclei.scope import Binding, Scope
 from policyql.backends.nuclei.shapes import ANYTHING, one_of
 from policyql.backends.nuclei.verdicts import IsFilled
 from policyql.diagnostics import Report, quoted
+from policyql.functions.text import as_text
 from policyql.ir.walk import (
     calls_to,
     clause_expressions,
@@ -144,7 +145,7 @@ def _body_needles(clauses: list[ir.Expression]) -> Iterator[ir.Expression]:
 
 def _depends_on_charset(needle: bytes, others: set[bytes]) -> bool:
     """False for text that the step also looks for in the other encoding."""
-    text = literals.as_text(needle)
+    text = as_text(needle)
     if text is None:
         twins = {needle.decode(charset, "replace").encode() for charset in _CHARSETS}
         return bool(re.fullmatch(_GBK_TEXT, needle)) and others.isdisjoint(twins)

@@ -7,6 +7,7 @@ from policyql.backends.nuclei import fields, literals, paths, shapes
 from policyql.backends.nuclei.fields import Inserted, Piece, as_one, pieces_of, shape_of
 from policyql.backends.nuclei.scope import Scope
 from policyql.backends.target import Document
+from policyql.functions.text import HEADER_CONTROLS
 from policyql.ir.rule import DEFAULT_MAX_REDIRECTS, DEFAULT_TIMEOUT
 
 _PATH_METHODS = (
@@ -139,7 +140,7 @@ def _checked(value: list[Piece], scope: Scope) -> list[Piece]:
     code = literals.substitution(whole.code, r"^[ \t]+|[ \t]+$", "")
     if inserted.may_hold(shapes.CONTROLS):
         code = scope.share(code)
-        control = literals.quote(r"[\x00-\x08\x0a-\x1f\x7f]")
+        control = literals.quote(HEADER_CONTROLS.decode())
         code = literals.choice(f"{code} =~ {control}", 'hex_decode("not sent")', code)
     return [whole._replace(code=code)]
 

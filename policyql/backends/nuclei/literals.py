@@ -3,18 +3,12 @@
 import re
 
 from policyql.functions.codecs import percent_encode
+from policyql.functions.text import as_text
 
 # nuclei takes this for the start of a placeholder, even percent-encoded.
 OPENER = rb"(?:\{|%7[Bb|]){2}"
 # Also its other markers, the word that makes it wait for callbacks, and text that it would parse as a date.
 _MISREAD = OPENER + rb"|\}\}|\xc2\xa7|(?i:interactsh)|\A(?=(?s:.{0,40})\Z)(?:.*\d:\d\d|\d{4}-\d\d-\d\d)"
-
-
-def as_text(data: bytes) -> str | None:
-    try:
-        return data.decode()
-    except UnicodeDecodeError:
-        return None
 
 
 def is_printable(data: bytes, controls: bytes = b"") -> bool:

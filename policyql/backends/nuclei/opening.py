@@ -5,9 +5,10 @@ from policyql.backends.nuclei import dsl, script, shapes
 from policyql.backends.nuclei.calls import PROTOCOL
 from policyql.backends.nuclei.draft import Draft
 from policyql.backends.nuclei.lets import CALLBACK, Prepared
-from policyql.backends.nuclei.literals import as_text, choice, string
+from policyql.backends.nuclei.literals import choice, string
 from policyql.backends.nuclei.scope import Binding, Place, unboxed, variable_name
 from policyql.backends.nuclei.verdicts import awaits_callback
+from policyql.functions.text import as_text
 from policyql.ir.walk import clause_expressions
 
 # Undefined when the scan has callbacks turned off.

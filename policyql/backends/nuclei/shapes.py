@@ -5,9 +5,9 @@ from collections.abc import Callable, Iterable, Sequence
 from typing import NamedTuple
 
 from policyql import ir
-from policyql.backends.nuclei.literals import as_text
 from policyql.backends.nuclei.regexes import extracted_bytes
 from policyql.functions.table import LOWER_CASE_LETTERS
+from policyql.functions.text import as_text
 from policyql.ir.walk import constant_number, constant_text
 
 _DIGITS = b"0123456789"

@@ -1,20 +1,14 @@
 """The xray backend. docs/xray.md explains the forms that it emits and what they were checked with."""
 
-import json
+from functools import partial
 
-from policyql.backends.target import Document, Target
+from policyql.backends.target import Target, shipped_schema
 from policyql.backends.xray.detail import file_stem
 from policyql.backends.xray.poc import lower_poc
-from policyql.resources import read_resource
 
 __all__ = ["TARGET"]
 
 _NOT_IN_TCP = "not in a rule with tcp steps"
-
-
-def _schema() -> Document:
-    schema: Document = json.loads(read_resource("targets/xray/schema.json"))
-    return schema
 
 
 TARGET = Target(
@@ -22,7 +16,7 @@ TARGET = Target(
     summary="Chaitin xray PoCs in the v2 format, for 1.9.4 and later",
     lower=lower_poc,
     file_name=lambda rule: f"{file_stem(rule)}.yml",
-    schema=_schema,
+    schema=partial(shipped_schema, "xray"),
     unsupported={
         "json": "xray has no JSON function; use `matches` or `extract`",
         "tls": "xray has no TLS for tcp steps",

@@ -7,6 +7,7 @@ from typing import Literal, NamedTuple, TypeAlias
 
 from policyql.backends.xray import facts
 from policyql.backends.xray.facts import ANYTHING, Facts
+from policyql.functions.text import as_text
 
 Kind: TypeAlias = Literal["bool", "int", "string", "bytes", "object"]
 
@@ -52,7 +53,7 @@ def string(text: str) -> Cel:
 
 
 def data(value: bytes) -> Cel:
-    text = facts.as_text(value)
+    text = as_text(value)
     return _bytes(value) if text is None else string(text)
 
 

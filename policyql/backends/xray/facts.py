@@ -3,6 +3,7 @@
 from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
+from policyql.functions.text import as_text
 from policyql.source import Span
 
 DIGITS = b"0123456789"
@@ -35,13 +36,6 @@ def made_of(alphabet: Iterable[int], least_length: int = 0, lossy: Span | None =
 
 
 ANYTHING = made_of(range(256))
-
-
-def as_text(data: bytes) -> str | None:
-    try:
-        return data.decode()
-    except UnicodeDecodeError:
-        return None
 
 
 def of_constant(data: bytes) -> Facts:

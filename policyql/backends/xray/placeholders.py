@@ -6,9 +6,9 @@ from collections.abc import Iterable
 from policyql import ir
 from policyql.backends.xray import cel
 from policyql.backends.xray.cel import Cel
-from policyql.backends.xray.facts import as_text
 from policyql.backends.xray.refusal import within_limits
 from policyql.backends.xray.variables import Variables
+from policyql.functions.text import as_text
 from policyql.ir.walk import constant_text, rule_expressions, subexpressions
 from policyql.source import Span
 

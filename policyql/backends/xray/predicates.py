@@ -5,9 +5,8 @@ from typing import Protocol
 from policyql import ir
 from policyql.backends.xray import cel, regexp2, responses, text
 from policyql.backends.xray.cel import Cel
-from policyql.backends.xray.facts import as_text
 from policyql.functions.operators import SEARCHES
-from policyql.functions.text import lower
+from policyql.functions.text import as_text, lower
 from policyql.ir.walk import constant_text
 
 _METHODS = {
