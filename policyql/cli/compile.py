@@ -6,7 +6,7 @@ from pathlib import Path
 import click
 
 from policyql.cli.analysis import Options, check_files
-from policyql.cli.console import exit_status, say, show_diagnostics
+from policyql.cli.console import exit_status, print_document, say, show_diagnostics
 from policyql.cli.files import InputFile, find_inputs, unwritable, write_atomically
 from policyql.cli.settings import chosen_targets, jobs_option, paths_argument, project_settings, target_option
 from policyql.cli.summary import show_summary
@@ -43,7 +43,7 @@ def command(
     diagnostics += [found for result in results for found in result.diagnostics]
     outputs = [output for result in results for output in result.outputs]
     if folder is None:
-        sys.stdout.write("---\n".join(output.text for output in outputs))
+        print_document("---\n".join(output.text for output in outputs))
         faults = []
     else:
         faults = _write(outputs, folder, len(targets) > 1, files)

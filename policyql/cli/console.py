@@ -1,4 +1,7 @@
-"""Diagnostics and progress on standard error, JSON on standard output, and the exit status."""
+"""Diagnostics and progress on standard error, results on standard output, and the exit status.
+
+Names and rules are other people's text, so control characters are spelt out here, as they are printed.
+"""
 
 import os
 import sys
@@ -11,7 +14,7 @@ import click
 
 from policyql.cli.files import PATH_FAULTS
 from policyql.diagnostics import Diagnostic
-from policyql.diagnostics.render import printable, render
+from policyql.diagnostics.render import escape_controls, render
 
 T = TypeVar("T")
 
@@ -25,8 +28,23 @@ def uses_colour(stream: TextIO) -> bool:
 
 
 def say(text: str) -> None:
-    """A line on standard error; it appears above a progress bar."""
-    print(text, file=sys.stderr)
+    """One line on standard error, whatever `text` holds. It appears above a progress bar."""
+    _write_error(escape_controls(text) + "\n")
+
+
+def say_lines(text: str) -> None:
+    """Like `say`, for a text whose line breaks and tabs are its own, such as a rule."""
+    _write_error(escape_controls(text.removesuffix("\n"), keep="\n\t") + "\n")
+
+
+def _write_error(text: str) -> None:
+    # One write, so that the lines of several threads stay apart.
+    sys.stderr.write(text)
+
+
+def print_document(text: str) -> None:
+    """A rule or a template on standard output: exact for a file or a pipe, and harmless for a terminal."""
+    sys.stdout.write(escape_controls(text, keep="\n\t") if sys.stdout.isatty() else text)
 
 
 def show_diagnostics(diagnostics: Iterable[Diagnostic]) -> None:
@@ -37,9 +55,10 @@ def show_diagnostics(diagnostics: Iterable[Diagnostic]) -> None:
         hidden = set(sorted(of_file, key=lambda found: found.severity != "error")[_SHOWN_PER_FILE:])
         for diagnostic in of_file:
             if diagnostic not in hidden:
-                say(render(diagnostic, colour) + "\n")
+                _write_error(render(diagnostic, colour) + "\n\n")
         if hidden:
-            say(f"and {len(hidden):,} more in {printable(file)}; `check --format json` lists all\n")
+            say(f"and {len(hidden):,} more in {file}; `check --format json` lists all")
+            say("")
 
 
 def print_json(diagnostics: Iterable[Diagnostic], **more: object) -> None:

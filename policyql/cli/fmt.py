@@ -14,7 +14,7 @@ from policyql.cli.files import RULE_SUFFIXES, InputFile, find_inputs, unreadable
 from policyql.cli.settings import jobs_option, paths_argument
 from policyql.cli.workers import ordered_map
 from policyql.diagnostics import Diagnostic
-from policyql.diagnostics.render import count
+from policyql.diagnostics.render import count, escape_controls
 from policyql.formatter import format_source
 from policyql.pipeline import open_source
 from policyql.source import encode_like
@@ -57,17 +57,22 @@ def _format(mode: _Mode, file: InputFile) -> _Result:
     if text is None:
         return _Result(report.diagnostics)
     if mode == "write" and file.content is not None:
-        return _Result(output=encode_like(original, text))
+        return _Result(output=_for_reading(text) if sys.stdout.isatty() else encode_like(original, text))
     if text == report.source.text:
         return _Result()
     if mode != "write":
-        shown = _diff(file.name, report.source.text, text) if mode == "diff" else f"{file.name}\n"
-        return _Result(changed=True, output=shown.encode(errors="surrogateescape"))
+        name = escape_controls(file.name)
+        shown = _diff(name, report.source.text, text) if mode == "diff" else f"{name}\n"
+        return _Result(changed=True, output=_for_reading(shown))
     try:
         write_atomically(Path(file.name).resolve(), encode_like(original, text))
     except OSError as error:
         return _Result([unwritable(file.name, error)])
     return _Result(changed=True)
+
+
+def _for_reading(text: str) -> bytes:
+    return escape_controls(text, keep="\n\t").encode()
 
 
 def _diff(name: str, before: str, after: str) -> str:

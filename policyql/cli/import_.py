@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 import click
 
-from policyql.cli.console import exit_status, print_json, say, show_diagnostics, with_progress
+from policyql.cli.console import exit_status, print_document, print_json, say, show_diagnostics, with_progress
 from policyql.cli.files import InputFile, find_inputs, unreadable, unwritable, write_atomically
 from policyql.cli.settings import jobs_option, paths_argument
 from policyql.cli.workers import ordered_map
@@ -68,7 +68,7 @@ def command(paths: tuple[str, ...], folder: Path | None, form: str, jobs: int | 
         print_json(diagnostics, results=[_to_json(result, folder) for result in results])
     else:
         if folder is None:
-            sys.stdout.write("\n".join(rule.text for result in results for rule in result.rules))
+            print_document("\n".join(rule.text for result in results for rule in result.rules))
         show_diagnostics(diagnostics)
         if folder or len(files) > 1:
             _show_summary(results, folder)

@@ -4,6 +4,8 @@ import gc
 import io
 import os
 import sys
+from collections.abc import Iterator
+from contextlib import contextmanager, nullcontext
 from importlib import import_module
 from typing import Any
 
@@ -47,11 +49,17 @@ class _Commands(click.Group):
             ctx.fail(f"No such command '{cmd_name}'. Did you mean '{meant}'?")
         return None
 
+    def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
+        # With no arguments, click's error is the help page, which must keep its lines.
+        with _escaped_errors() if args else nullcontext():
+            return super().parse_args(ctx, args)
+
     def invoke(self, ctx: click.Context) -> Any:
         """Ends quietly, with the status that a shell gives for the signal; click would exit with 1."""
         try:
             try:
-                return super().invoke(ctx)
+                with _escaped_errors():
+                    return super().invoke(ctx)
             finally:
                 sys.stdout.flush()
         except KeyboardInterrupt:
@@ -60,10 +68,24 @@ class _Commands(click.Group):
             _discard_output()
             ctx.exit(_CLOSED_PIPE)
         except OSError as error:
+            from policyql.cli.console import say
+
             place = f"{error.filename}: " if error.filename else ""
-            click.echo(f"error: {place}{error.strerror or error}", err=True)
+            say(f"error: {place}{error.strerror or error}")
             _discard_output()
             ctx.exit(2)
+
+
+@contextmanager
+def _escaped_errors() -> Iterator[None]:
+    """Usage errors repeat arguments, and a shell's `*` makes an argument of any file's name."""
+    try:
+        yield
+    except click.ClickException as error:
+        from policyql.diagnostics.render import escape_controls
+
+        error.message = escape_controls(error.message)
+        raise
 
 
 def _discard_output() -> None:

@@ -4,7 +4,7 @@ from collections.abc import Iterator, Sequence
 
 import click
 
-from policyql.diagnostics.render import count, printable
+from policyql.diagnostics.render import count, escape_controls, printable
 from policyql.testing import Result
 
 
@@ -26,7 +26,7 @@ def result_lines(file: str, results: Sequence[Result], verbose: bool) -> Iterato
         if result.reason:
             yield f"  {printable(result.reason)}"
         if verbose or not fooled:
-            yield from (f"    {line}" for line in result.trace)
+            yield from (f"    {escape_controls(line)}" for line in result.trace)
         if result.kind == "decoy" and result.trace:
             fooled.append(f'"{result.name}"')
     if fooled:

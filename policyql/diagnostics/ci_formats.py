@@ -7,6 +7,7 @@ from urllib.parse import quote
 
 from policyql.diagnostics.catalog import entries
 from policyql.diagnostics.model import Diagnostic
+from policyql.diagnostics.render import escape_controls
 
 _GITHUB_LEVELS = {"error": "error", "warning": "warning", "note": "notice"}
 _SPECIAL = "%\r\n"
@@ -27,10 +28,10 @@ def _sarif_rule(code: str) -> dict[str, object]:
     # A third party's target may use codes of its own.
     if (entry := entries().get(code)) is None:
         return {"id": code}
-    explanation = {"text": entry.explanation.strip()}
+    explanation = _sarif_message(entry.explanation.strip())
     return {
         "id": code,
-        "shortDescription": {"text": entry.summary},
+        "shortDescription": _sarif_message(entry.summary),
         "fullDescription": explanation,
         "help": explanation,
     }
@@ -50,9 +51,14 @@ def _sarif_result(found: Diagnostic, rule_index: int) -> dict[str, object]:
         "ruleId": found.code,
         "ruleIndex": rule_index,
         "level": found.severity,
-        "message": {"text": _message(found)},
+        "message": _sarif_message(_message(found)),
         "locations": [{"physicalLocation": {"artifactLocation": artifact, "region": region}}],
     }
+
+
+def _sarif_message(text: str) -> dict[str, str]:
+    """A single brace would start a placeholder (section 3.11.5 of the specification)."""
+    return {"text": text.replace("{", "{{").replace("}", "}}")}
 
 
 def github_annotations(diagnostics: Sequence[Diagnostic]) -> str:
@@ -69,6 +75,7 @@ def _annotation(found: Diagnostic) -> str:
 
 
 def _escape(text: str, special: str) -> str:
+    text = escape_controls(text, keep=special)
     return "".join(f"%{ord(character):02X}" if character in special else character for character in text)
 
 

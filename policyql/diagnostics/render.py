@@ -1,5 +1,6 @@
 """Draws a diagnostic with its source line underlined."""
 
+import re
 import unicodedata
 from collections.abc import Iterable
 
@@ -7,6 +8,8 @@ from policyql.diagnostics.model import Diagnostic
 
 _COLOURS = {"error": "1;31", "warning": "1;33", "note": "1;36"}
 _GUTTER_COLOUR = "1;34"
+# C0 and C1 controls, Unicode's line breaks, what reorders text, and a name's bytes that are not UTF-8.
+_CONTROL = r"[\x00-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff]"
 
 
 def render(diagnostic: Diagnostic, colour: bool = False) -> str:
@@ -49,8 +52,13 @@ def count(number: int, noun: str) -> str:
 
 
 def printable(text: str) -> str:
-    """Keeps a file's control characters away from the terminal."""
+    """Spells out every character that cannot be seen, so that a reader can find it in the file."""
     return "".join(c if c.isprintable() else "    " if c == "\t" else ascii(c)[1:-1] for c in text)
+
+
+def escape_controls(text: str, keep: str = "") -> str:
+    """Spells out what a terminal or a log would act on, such as ESC as `\\x1b`, and changes nothing else."""
+    return re.sub(_CONTROL, lambda found: found[0] if found[0] in keep else ascii(found[0])[1:-1], text)
 
 
 def _split_excerpt(diagnostic: Diagnostic) -> tuple[str, str, str]:
