@@ -1,17 +1,21 @@
 """Runs many unrelated templates, each on its own target, in one or a few offline nuclei processes.
 
-nuclei would run every template on every target. A workflow prevents that: its first step sends nothing
-and only names the target's address, and each name leads to that target's template. So templates run
+nuclei would run every template on every target. A workflow prevents that: its first step leaves the
+target alone and only names its address, and each name leads to that target's template. So templates run
 byte for byte as they were given, on real targets.
 """
 
 import json
 import os
 import re
-from collections.abc import Sequence
+import socket
+import threading
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any, NamedTuple
 
+from policyql.testing.loopback import HOST
 from policyql.testing.nuclei_process import NucleiError, address_of, run_offline
 
 _JOBS_PER_PROCESS = 1000
@@ -89,15 +93,39 @@ def _batches(jobs: dict[int, Job]) -> list[dict[int, Job]]:
 def _run_batch(
     nuclei: str | Path, jobs: list[Job], callback_server: str | None, parallel: int
 ) -> list[Result]:
-    files = {f"job-{index}.yaml": job.template for index, job in enumerate(jobs)} | _routing(jobs)
+    files = {f"job-{index}.yaml": job.template for index, job in enumerate(jobs)}
     arguments = ["-w", "workflow.yaml", "-dc", "-bs", str(parallel)]
     for input_name, value in {name: value for job in jobs for name, value in job.inputs}.items():
         arguments += ["-var", f"{input_name}={os.fsdecode(value)}"]
     targets = [job.target for job in jobs]
-    return _results(len(jobs), *run_offline(nuclei, files, targets, arguments, callback_server))
+    with _closing_server() as router_address:
+        files |= _routing(jobs, router_address)
+        return _results(len(jobs), *run_offline(nuclei, files, targets, arguments, callback_server))
 
 
-def _routing(jobs: list[Job]) -> dict[str, str]:
+@contextmanager
+def _closing_server() -> Iterator[str]:
+    """The address of a server that closes each connection. nuclei runs matchers only after an exchange."""
+    stopping = threading.Event()
+
+    def serve() -> None:
+        while not stopping.is_set():
+            listener.accept()[0].close()
+
+    with socket.create_server((HOST, 0), backlog=socket.SOMAXCONN) as listener:
+        thread = threading.Thread(target=serve, daemon=True)
+        thread.start()
+        try:
+            yield f"{HOST}:{listener.getsockname()[1]}"
+        finally:
+            stopping.set()
+            # One last connection wakes the thread.
+            with socket.socket() as waker:
+                waker.connect(listener.getsockname())
+                thread.join()
+
+
+def _routing(jobs: list[Job], router_address: str) -> dict[str, str]:
     addresses = [address_of(job.target) for job in jobs]
     info = {"name": "Routing", "author": "policyql", "severity": "info"}
     matchers = [
@@ -108,7 +136,7 @@ def _routing(jobs: list[Job]) -> dict[str, str]:
         {"name": address, "subtemplates": [{"template": f"job-{index}.yaml"}]}
         for index, address in enumerate(addresses)
     ]
-    router = {"id": "policyql-router", "info": info, "javascript": [{"code": "true", "matchers": matchers}]}
+    router = {"id": "policyql-router", "info": info, "tcp": [{"host": [router_address], "matchers": matchers}]}
     steps = [{"template": "router.yaml", "matchers": routes}]
     return {
         "router.yaml": json.dumps(router),

@@ -7,6 +7,7 @@ from typing import Literal, NamedTuple
 
 from policyql import ir
 from policyql.backends import load_target
+from policyql.backends.nuclei.versions import is_supported, supported_range
 from policyql.diagnostics import Report, quoted
 from policyql.evaluator import (
     EvaluationError,
@@ -29,7 +30,7 @@ from policyql.testing.loopback_tls import CertificateError
 from policyql.testing.loopback_wire import encoding_bodies
 from policyql.testing.nuclei_batch import Job, Result, run_nuclei
 from policyql.testing.nuclei_callbacks import Interactsh, interactsh_server
-from policyql.testing.nuclei_process import NucleiError
+from policyql.testing.nuclei_process import NucleiError, version_of
 from policyql.testing.nuclei_values import reported_by
 
 __all__ = ["Case", "NucleiError", "Verdict", "run_on_nuclei"]
@@ -70,6 +71,12 @@ def run_on_nuclei(cases: Sequence[Case]) -> list[Verdict]:
     nuclei = shutil.which("nuclei")
     if nuclei is None:
         raise NucleiError("there is no `nuclei` on PATH; install it, or use `--engine builtin`")
+    version = version_of(nuclei)
+    if version and not is_supported(version):
+        raise NucleiError(
+            f"nuclei v{version} is not supported: templates are made for {supported_range()}; "
+            "put one of those on PATH, or use `--engine builtin`"
+        )
     try:
         with ExitStack() as stack:
             program = any(uses_callbacks(case.rule) for case in cases) and shutil.which("interactsh-server")

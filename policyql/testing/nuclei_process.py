@@ -49,6 +49,17 @@ def run_offline(
     return [json.loads(line) for line in printed.split("\n") if line.startswith('{"')], log
 
 
+def version_of(nuclei: str | Path) -> str | None:
+    """Such as `3.11.1`, or None if the program does not tell."""
+    with tempfile.TemporaryDirectory(prefix="policyql-nuclei-") as folder:
+        try:
+            printed, log = _execute([str(Path(nuclei).absolute()), "-duc", "-nc", "-version"], Path(folder))
+        except NucleiError:
+            return None
+    found = re.search(r"Version: v?([0-9]+\.[0-9]+\.[0-9]+)", log + printed)
+    return found[1] if found else None
+
+
 @contextmanager
 def _refusing_resolver() -> Iterator[str]:
     """An address of ours that refuses every query, so that no name is looked up anywhere."""

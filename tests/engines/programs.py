@@ -16,6 +16,8 @@ ENGINES = Path.home() / ".cache" / "policyql" / "bin"
 
 def engine(name):
     """A program that tests/engines/install builds, such as `nuclei` or `interactsh-server`."""
+    if name == "nuclei" and (other := os.environ.get("POLICYQL_TEST_NUCLEI")):
+        return Path(other).resolve(strict=True)
     if not (ENGINES / name).exists():
         pytest.skip(f"{name} is not built: run tests/engines/install, which needs Go")
     return ENGINES / name
@@ -31,8 +33,9 @@ def system_program(name):
 def put_on_path(monkeypatch, folder, *engines):
     """Leaves only the named engines, and openssl, to be found."""
     folder.mkdir(exist_ok=True)
-    for program in [*map(engine, engines), Path(system_program("openssl"))]:
-        (folder / program.name).symlink_to(program)
+    programs = {name: engine(name) for name in engines} | {"openssl": system_program("openssl")}
+    for name, program in programs.items():
+        (folder / name).symlink_to(program)
     monkeypatch.setenv("PATH", str(folder))
 
 

@@ -1,9 +1,11 @@
 import pytest
 
+from policyql.backends.nuclei import versions
 from policyql.pipeline import analyse
 from policyql.testing.loopback import Loopback
 from policyql.testing.nuclei_engine import Case, NucleiError, run_on_nuclei
-from tests.engines.programs import put_on_path
+from policyql.testing.nuclei_process import version_of
+from tests.engines.programs import engine, put_on_path
 
 CALLS_BACK = r"""
   http fetch { GET "/fetch?url=\(callback_url)" match called_back() }
@@ -127,3 +129,17 @@ def test_no_nuclei(monkeypatch, tmp_path):
     monkeypatch.setenv("PATH", str(tmp_path))
     with pytest.raises(NucleiError, match="no `nuclei` on PATH"):
         run_on_nuclei([])
+
+
+@pytest.mark.parametrize("version", ["2.9.15", "3.1.0", "3.9.9", "3.12.0", "4.10.0"])
+def test_a_version_outside_the_range_is_named(version, monkeypatch, tmp_path):
+    program = tmp_path / "nuclei"
+    program.write_text(f"#!/bin/sh\necho '[INF] Nuclei Engine Version: v{version}' >&2\n")
+    program.chmod(0o755)
+    monkeypatch.setenv("PATH", str(tmp_path))
+    with pytest.raises(NucleiError, match=rf"v{version} is not supported.* v3\.10\.0 to v3\.11\.x"):
+        run_on_nuclei([])
+
+
+def test_the_real_binary_tells_its_version():
+    assert version_of(engine("nuclei")) in versions.tested_versions()

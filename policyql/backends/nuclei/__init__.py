@@ -4,6 +4,7 @@ from functools import partial
 
 from policyql.backends.nuclei.rendering import render
 from policyql.backends.nuclei.template import lower_rule
+from policyql.backends.nuclei.versions import supported_range
 from policyql.backends.target import Target, shipped_schema
 
 __all__ = ["TARGET"]
@@ -11,7 +12,7 @@ __all__ = ["TARGET"]
 
 TARGET = Target(
     name="nuclei",
-    summary="ProjectDiscovery nuclei templates, for v3.10.0",
+    summary=f"ProjectDiscovery nuclei templates, for {supported_range()}",
     lower=lower_rule,
     file_name=lambda rule: f"{rule.id}.yaml",
     render=render,

@@ -7,6 +7,7 @@ import pytest
 import yaml
 
 from policyql.backends.nuclei import TARGET
+from policyql.backends.nuclei.versions import supported_range
 from policyql.backends.validation import schema_faults
 from policyql.resources import read_resource, resource_path
 from tests.backends.nuclei.support import compiled, template
@@ -139,7 +140,11 @@ def test_the_schema_is_strict(change):
     assert schema_faults(document, TARGET)
 
 
-def test_the_supported_version_is_the_one_that_the_tests_build():
-    [version] = json.loads(read_resource("targets/nuclei/versions.json"))["supported"]
-    assert f"nuclei/v3 v{version}" in resource_path("tests/engines/nuclei/go.mod").read_text()
-    assert version in TARGET.summary
+def test_the_newest_supported_version_is_the_one_that_the_tests_build():
+    newest = json.loads(read_resource("targets/nuclei/versions.json"))["supported"][-1]
+    assert f"nuclei/v3 v{newest}" in resource_path("tests/engines/nuclei/go.mod").read_text()
+
+
+def test_the_manual_states_the_supported_range():
+    assert supported_range() in TARGET.summary
+    assert supported_range() in resource_path("docs/nuclei.md").read_text()
