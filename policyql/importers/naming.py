@@ -2,9 +2,12 @@
 
 import re
 
+from policyql.diagnostics import quoted
 from policyql.functions.table import BUILTINS
-from policyql.importers.draft import Request
+from policyql.importers.draft import Draft, Request
 from policyql.importers.terms import Term, parts_of
+from policyql.source import Span
+from policyql.syntax import nodes
 from policyql.syntax.vocabulary import ITEM_KEYWORDS, SEARCH_OPERATORS
 
 _RESERVED = frozenset(
@@ -16,7 +19,30 @@ _RESERVED = frozenset(
     )
 )
 _LONGEST = 32
+_LONGEST_ID = 200
+_DIGEST_LENGTH = 12
 _EXTENSIONS = r"\.(?:php\d?|aspx?|ashx|asmx|jsp[ax]?|jsf|s?html?|cgi|do|action|cfm|pl|txt)\Z"
+
+
+def rule_name(written: str, span: Span, draft: Draft) -> nodes.Name:
+    if (name := legal_id(written)) != written:
+        draft.note(span, f"the id becomes {quoted(name)}", "an id is ASCII letters, digits, `-` and `_`")
+    return nodes.Name(name, span)
+
+
+def legal_id(written: str) -> str:
+    """Only letters, digits and single separators, so an id can never steer a file elsewhere.
+
+    If more than punctuation is lost, a digest of the whole text keeps the id apart from others.
+    """
+    kept = re.sub(r"[^A-Za-z0-9]{2,}|[^A-Za-z0-9_]", "-", written).strip("-_")
+    if kept and written.isascii() and len(kept) <= _LONGEST_ID:
+        return kept
+    import hashlib
+
+    digest = hashlib.sha256(written.encode(errors="surrogatepass")).hexdigest()[:_DIGEST_LENGTH]
+    stem = kept[: _LONGEST_ID - _DIGEST_LENGTH - 1].rstrip("-_") or "imported"
+    return f"{stem}-{digest}"
 
 
 def snake_case(words: str) -> str:

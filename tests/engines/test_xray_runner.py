@@ -58,6 +58,19 @@ def test_broken_pocs_do_not_load(xray, broken, reason):
     assert reason in error
 
 
+def test_favicon_hash_breaks_the_line_twice_after_a_full_one(xray, loopback):
+    """The values are the mmh3 package's, for the base64 with its line breaks written out by hand."""
+    hashes = {"full": f'faviconHash("{"a" * 57}")', "short": 'faviconHash("icon")'}
+    [result] = xray.run([Job(poc(set=hashes), loopback.refusing().url())])
+    assert result.variables == {"full": b"-1576910110", "short": b"1355950459"}
+
+
+def test_matches_can_be_made_to_refuse_a_named_group(xray, loopback):
+    text, target = poc(set={"found": '"(?P<n>a)".matches("a")'}), loopback.refusing().url()
+    results = xray.run([Job(text, target), Job(text, target, readings=("plain_matches",))])
+    assert [len(result.faults) for result in results] == [0, 1]
+
+
 @pytest.mark.parametrize("host", ["0.0.0.0", "localhost"])
 def test_only_a_loopback_address_is_contacted(xray, loopback, host):
     """Both spellings would lead to this test's own server, were they let through."""

@@ -22,7 +22,7 @@ from tests.engines.programs import engine
 # The other plausible answer to each open question about xray; xray-runner/main.go describes them.
 READINGS = (
     "output_when_false", "errors_propagate", "empty_groups", "dotnet_patterns", "repeated_insertion",
-    "drop_undeclared", "parsed_paths", "lower_case_names", "byte_offsets", "percent_space",
+    "drop_undeclared", "parsed_paths", "lower_case_names", "byte_offsets", "percent_space", "plain_matches",
 )  # fmt: skip
 
 
@@ -52,9 +52,8 @@ class Result(NamedTuple):
     @property
     def reported(self):
         """The captures that a compiled rule reports, without the empty ones."""
-        shown = {
-            path.removeprefix("report_"): v for path, v in self.detail.items() if path.startswith("report_")
-        }
+        prefix = "vulnerability.report_"
+        shown = {path.removeprefix(prefix): v for path, v in self.detail.items() if path.startswith(prefix)}
         return {name: value for name, value in shown.items() if value}
 
 

@@ -24,7 +24,7 @@ TARGET = Target(
     limited={
         "method": "one of eleven common methods",
         "request header": "a name cannot repeat; no Transfer-Encoding, Trailer or false Content-Length",
-        "redirects": "xray follows up to 5, to any host; another setting draws a warning",
+        "redirects": "xray follows up to 5, to any host; `same_host` or another limit draws a warning",
         "verbatim": "only in a rule of one request, whose path needs no encoding",
         "wait": "whole seconds",
         "timeout": "whole seconds in a tcp step",
@@ -33,6 +33,7 @@ TARGET = Target(
         "int": "numbers and arithmetic that may pass 2^62 are refused",
         "lower": "on text that may hold more than ASCII, only when compared or searched directly",
         "extract": "a repeated group must not be able to match nothing",
+        "favicon_hash": "xray gives another hash for 3 lengths in every 57; draws a warning",
         "called_back": "xray does not tell a DNS look-up from an HTTP request",
         "target_url": _NOT_IN_TCP,
         "target_scheme": _NOT_IN_TCP,

@@ -19,6 +19,10 @@ _CHOICE, _OR, _AND, _RELATION, _SUM, _PRODUCT, _UNARY, _MEMBER = range(8)
 _PRECEDENCE = {"||": _OR, "&&": _AND, "+": _SUM, "-": _SUM, "*": _PRODUCT}
 _OPPOSITES = {"==": "!=", "!=": "=="}
 _ESCAPES = {'"': '\\"', "\\": "\\\\", "\n": "\\n", "\r": "\\r", "\t": "\\t"}
+_BYTE_SPELLINGS = [
+    _ESCAPES.get(chr(byte)) or (chr(byte) if " " <= chr(byte) <= "~" else rf"\x{byte:02x}")
+    for byte in range(256)
+]
 _LONGEST_CHAIN = 32
 
 
@@ -48,7 +52,7 @@ def number(value: int) -> Cel:
 
 def string(text: str) -> Cel:
     data = text.encode()
-    escaped = re.sub(r'[^ -~]|["\\]', lambda found: _escape(found[0]), text)
+    escaped = text.translate({ord(character): _escape(character) for character in set(text)})
     return Cel(f'"{escaped}"', "string", facts.of_constant(data), constant=data)
 
 
@@ -58,8 +62,7 @@ def data(value: bytes) -> Cel:
 
 
 def _bytes(value: bytes) -> Cel:
-    text = value.decode("latin-1")
-    escaped = re.sub(r'[^ -~]|["\\]', lambda c: _ESCAPES.get(c[0]) or rf"\x{ord(c[0]):02x}", text)
+    escaped = value.decode("latin-1").translate(_BYTE_SPELLINGS)
     return Cel(f'b"{escaped}"', "bytes", facts.of_constant(value), constant=value)
 
 

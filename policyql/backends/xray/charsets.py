@@ -1,10 +1,10 @@
 """Sets of characters as sorted ranges of code points, and what letter case does to them."""
 
+from bisect import bisect_left, bisect_right
 from collections.abc import Iterable
-from functools import cache, lru_cache
-from typing import TypeAlias
+from functools import cache
+from typing import NamedTuple, TypeAlias
 
-from policyql.functions.patterns import compile_pattern
 from policyql.functions.text import lower
 
 CharSet: TypeAlias = tuple[tuple[int, int], ...]
@@ -15,6 +15,15 @@ EVERYTHING: CharSet = ((0, LAST),)
 LONG_S, KELVIN, DOTTED_I = "\u017f", "\u212a", "\u0130"
 _ASCII_LETTERS = "".join(map(chr, [*range(65, 91), *range(97, 123)]))
 _LAST_CASED = 0x1E943
+# The code points on either side of the surrogates. Of a long stretch that is all unassigned or all for
+# private use, the two ends stand for the whole.
+_SAMPLES = (
+    (range(0xD800),),
+    (
+        range(0xE000, 0x34000), range(0xDFFFF, 0xE0200), (0xEFFFF, 0xF0000),
+        range(0xFFFFD, 0x100001), range(0x10FFFD, LAST + 1),
+    ),
+)  # fmt: skip
 
 
 def union(ranges: Iterable[tuple[int, int]]) -> CharSet:
@@ -51,39 +60,61 @@ def bytes_of(chars: CharSet) -> frozenset[int]:
     return found if is_ascii(chars) else found.union(range(128, 256))
 
 
-@lru_cache(maxsize=256)
+@cache
 def named(spelling: str) -> CharSet:
-    r"""What RE2 means by a class such as `\d`, `[[:alpha:]]` or `\p{Greek}`."""
-    blocks = [range(0xD800), range(0xE000, LAST + 1)] if spelling.startswith(r"\p") else [range(128)]
-    pattern = compile_pattern(f"{spelling}+".encode())
-    runs = (run.decode() for block in blocks for run in pattern.findall("".join(map(chr, block)).encode()))
+    r"""What RE2 means by a class such as `\d`, `[[:alpha:]]` or `\p{Greek}`. There are about 200."""
+    # Not through `compile_pattern`, which would charge effort inside this cache.
+    import re2
+
+    pattern = re2.compile(f"{spelling}+".encode())
+    samples = _unicode_samples() if spelling.startswith(r"\p") else [bytes(range(128))]
+    runs = (run.decode() for sample in samples for run in pattern.findall(sample))
     return union((ord(run[0]), ord(run[-1])) for run in runs)
 
 
-@lru_cache(maxsize=1024)
+@cache
+def _unicode_samples() -> list[bytes]:
+    return ["".join(chr(code) for codes in side for code in codes).encode() for side in _SAMPLES]
+
+
 def folded(chars: CharSet) -> CharSet:
     """With every character that RE2's `(?i)` treats as the same."""
-    if not chars:
-        return chars
-    spelling = "".join(rf"\x{{{low:x}}}-\x{{{high:x}}}" for low, high in chars)
-    partners = compile_pattern(f"(?i)[{spelling}]".encode()).findall(_cased_near(chars).encode())
-    return union([*chars, *of(partner.decode() for partner in partners)])
+    partners = {partner for letter in cased_in(chars) for partner in letter.partners}
+    return union([*chars, *((code, code) for code in partners)])
 
 
-@lru_cache(maxsize=1024)
 def before_lowering(chars: CharSet) -> CharSet:
     """The characters that `lower` turns into one of these."""
-    cased = _cased_near(chars)
-    uncased = complement(union([*complement(chars), *of(cased)]))
-    pairs = zip(cased, lower(cased.encode()).decode(), strict=True)
-    return union([*uncased, *of(before for before, after in pairs if holds(chars, after))])
+    letters = cased_in(chars)
+    uncased = complement(union([*complement(chars), *((each.code, each.code) for each in letters)]))
+    return union([*uncased, *((code, code) for letter in letters for code in letter.lowered_from)])
 
 
-def _cased_near(chars: CharSet) -> str:
-    """Letters with a case; outside ASCII they take a while to list, so only when they may matter."""
-    return _ASCII_LETTERS + LONG_S + KELVIN + DOTTED_I if is_ascii(chars) else _all_cased()
+class Letter(NamedTuple):
+    code: int
+    # Those that differ from it only by case, and those that `lower` turns into it. Each may hold itself.
+    partners: list[int]
+    lowered_from: list[int]
+
+
+def cased_in(chars: CharSet) -> list[Letter]:
+    codes, letters = _letters(ascii_only=is_ascii(chars))
+    return [
+        each for low, high in chars for each in letters[bisect_left(codes, low) : bisect_right(codes, high)]
+    ]
 
 
 @cache
-def _all_cased() -> str:
-    return "".join(c for c in map(chr, range(_LAST_CASED + 1)) if c.lower() != c or c.upper() != c)
+def _letters(ascii_only: bool) -> tuple[list[int], list[Letter]]:
+    """Letters with a case, in order. Outside ASCII they take a while to list, so only when they matter."""
+    candidates = (
+        _ASCII_LETTERS + DOTTED_I + LONG_S + KELVIN if ascii_only else map(chr, range(_LAST_CASED + 1))
+    )
+    cased = "".join(c for c in candidates if c.lower() != c or c.upper() != c)
+    by_fold: dict[str, list[int]] = {}
+    by_lower_case: dict[str, list[int]] = {}
+    for character, lowered in zip(cased, lower(cased.encode()).decode(), strict=True):
+        by_fold.setdefault(character.casefold(), []).append(ord(character))
+        by_lower_case.setdefault(lowered, []).append(ord(character))
+    letters = [Letter(ord(c), by_fold[c.casefold()], by_lower_case.get(c, [])) for c in cased]
+    return [letter.code for letter in letters], letters

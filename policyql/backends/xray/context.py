@@ -4,10 +4,11 @@ from policyql import ir
 from policyql.backends.xray import cel
 from policyql.backends.xray.cel import Cel
 from policyql.backends.xray.facts import ALPHANUMERIC, made_of
-from policyql.backends.xray.refusal import UnsupportedError
-from policyql.backends.xray.regexp2 import GROUP, or_empty
+from policyql.backends.xray.refusal import UnsupportedError, within_limits
+from policyql.backends.xray.regexp2 import GROUP, Translator, or_empty
 from policyql.backends.xray.text import group_of
 from policyql.backends.xray.variables import Variables
+from policyql.backends.xray.work import Work
 from policyql.diagnostics import Report, quoted
 
 CALLBACK_SECONDS = 5
@@ -18,10 +19,12 @@ _AUTHORITY = Cel("request.url.host", "string", made_of(_HOST.alphabet.union(b"[]
 
 
 class Context:
-    def __init__(self, variables: Variables, is_tcp: bool, report: Report) -> None:
+    def __init__(self, variables: Variables, is_tcp: bool, report: Report, work: Work) -> None:
         self.variables = variables
         self.is_tcp = is_tcp
         self.report = report
+        self.work = work
+        self.patterns = Translator(work)
         # The variables for lets, inputs and earlier steps' captures, by the rule's own names.
         self.named: dict[str, Cel] = {}
         # By the identity of the call, since two that are spelled alike give different values.
@@ -30,7 +33,9 @@ class Context:
     def drawn_once(self, call: ir.Call, value: Cel) -> Cel:
         """A variable for a random value. A guard spells its operand twice, and would draw it twice."""
         if id(call) not in self._drawn:
-            self._drawn[id(call)] = self.variables.define(self.variables.fresh("random"), value)
+            self._drawn[id(call)] = self.variables.define(
+                self.variables.fresh("random"), within_limits(value, call.span)
+            )
         return self._drawn[id(call)]
 
     def target(self, call: ir.Call) -> Cel:

@@ -1,11 +1,14 @@
 """A PoC's name, and the `detail` that xray shows with a finding."""
 
+import re
 from collections.abc import Mapping
+from typing import Any
 
 from policyql import ir
 from policyql.backends.target import Document
+from policyql.ir.xray_detail import REPORTED, Path, Scalar, path_of
 
-_REPORTED = "report_"
+_PLACEHOLDER = r"\{\{(\w+)\}\}"
 # Keys that mean something to xray or to readers of our output, and those that xray reserves.
 _RESERVED = (
     "name", "author", "links", "description", "impact", "remediation", "tags", "intrusive", "warning",
@@ -17,14 +20,34 @@ def file_stem(rule: ir.Rule) -> str:
     return rule.id.lower().replace("_", "-")
 
 
-def lower_detail(info: ir.Info, reported: Mapping[str, str]) -> Document:
-    """`reported` gives the variable for each capture that is shown."""
+def names_in_detail(rule: ir.Rule) -> list[str]:
+    """The inputs, lets and reported captures that `xray.` metadata shows with `{{name}}`."""
+    captured = {capture.name for run in rule.runs if not run.negated for capture in run.step.captures}
+    known = captured.intersection(shown.name for shown in rule.reported)
+    known.update((given.name for given in rule.inputs), (let.name for let in rule.lets))
+    placed, _ = _sort_metadata(rule.info)
+    named = (name for value in placed.values() for name in re.findall(_PLACEHOLDER, str(value)))
+    return [name for name in dict.fromkeys(named) if name in known]
+
+
+def literal_metadata(rule: ir.Rule) -> list[str]:
+    """The metadata's keys and values, without the placeholders that are meant to be filled in."""
+    placed, flat = _sort_metadata(rule.info)
+    blanks = dict.fromkeys(names_in_detail(rule), "")
+    return [
+        *(f"{key} {value}" for key, value in flat.items()),
+        *(f"{path} {_replace_placeholders(value, blanks)}" for path, value in placed.items()),
+    ]
+
+
+def lower_detail(info: ir.Info, reported: Mapping[str, str], named: Mapping[str, str]) -> Document:
+    """`reported` gives the variable for each capture that is shown, and `named` for `names_in_detail`."""
     vulnerability = {
         "level": "" if info.severity == "unknown" else info.severity,
         "cve": ", ".join(info.cve),
         "cwe": ", ".join(info.cwe),
         "cvss": info.cvss,
-    }
+    } | {REPORTED + name: _placeholder(variable) for name, variable in reported.items()}
     described = {
         "name": info.name,
         "author": info.author,
@@ -38,8 +61,52 @@ def lower_detail(info: ir.Info, reported: Mapping[str, str]) -> Document:
         "vulnerability": {key: value for key, value in vulnerability.items() if value},
     }
     detail: Document = {key: value for key, value in described.items() if value}
-    for key, value in info.metadata:
-        while key in detail or key in _RESERVED or key.startswith(_REPORTED):
+    placed, flat = _sort_metadata(info)
+    placeholders = {name: _placeholder(variable) for name, variable in named.items()}
+    for (*parents, last), value in placed.items():
+        branch: dict[Any, Any] = detail
+        for parent in parents:
+            branch = branch.setdefault(parent, {})
+        branch[last] = _replace_placeholders(value, placeholders)
+    for key, value in flat.items():
+        while key in detail or key in _RESERVED or key.startswith(REPORTED):
             key = f"metadata_{key}"
         detail[key] = str(value).lower() if isinstance(value, bool) else str(value)
-    return detail | {_REPORTED + name: "{{" + variable + "}}" for name, variable in reported.items()}
+    return {key: _with_lists(value) for key, value in detail.items()}
+
+
+def _sort_metadata(info: ir.Info) -> tuple[dict[Path, Scalar], dict[str, Scalar]]:
+    """The entries whose key spells a place in `detail`, and the others. Of two that clash, the first wins."""
+    placed: dict[Path, Scalar] = {}
+    flat: dict[str, Scalar] = {}
+    # Whether each place holds a map (`str`), a list (`int`) or a value (None).
+    shapes: dict[Path, type | None] = {}
+    for key, value in info.metadata:
+        path = path_of(key, value) or ()
+        wanted = {path[:depth]: type(path[depth]) for depth in range(1, len(path))}
+        fits = all(shapes.get(parent, shape) is shape for parent, shape in wanted.items())
+        if path and fits and path not in shapes:
+            shapes.update({**wanted, path: None})
+            placed[path] = value
+        else:
+            flat[key] = value
+    return placed, flat
+
+
+def _with_lists(value: object) -> object:
+    """A map whose keys are positions becomes a list."""
+    if not isinstance(value, dict):
+        return value
+    if all(isinstance(key, int) for key in value):
+        return [_with_lists(value[position]) for position in sorted(value)]
+    return {key: _with_lists(inner) for key, inner in value.items()}
+
+
+def _placeholder(variable: str) -> str:
+    return "{{" + variable + "}}"
+
+
+def _replace_placeholders(value: Scalar, replacements: Mapping[str, str]) -> Scalar:
+    if not isinstance(value, str):
+        return value
+    return re.sub(_PLACEHOLDER, lambda found: replacements.get(found[1], found[0]), value)

@@ -7,12 +7,12 @@ from functools import partial
 from itertools import pairwise
 from typing import NamedTuple
 
-from policyql import ir
+from policyql import effort, ir
 from policyql.backends.xray import cel, habits, predicates, regexp2, responses, text
 from policyql.backends.xray.cel import Cel
 from policyql.backends.xray.context import Context
 from policyql.backends.xray.facts import made_of
-from policyql.backends.xray.refusal import UnsupportedError, within_limits
+from policyql.backends.xray.refusal import UnsupportedError, too_large, within_limits
 from policyql.diagnostics import quoted
 from policyql.functions.table import LOWER_CASE_LETTERS
 from policyql.functions.text import WHITE_SPACE
@@ -47,6 +47,14 @@ _ON_BYTES: Mapping[str, Callable[..., Cel]] = {
     "sha256": partial(text.sha, "sha256", 64),
     "favicon_hash": text.favicon_hash,
 }
+# A character takes at most four bytes, so a longer constant fits in no expression.
+_LONGEST_CONSTANT = 4 * cel.MAX_LENGTH
+# The effort of lowering one node, besides the length of its text.
+_NODE_EFFORT = 512
+# A byte of a request is escaped several times on its way into the file.
+_BYTE_EFFORT = 16
+# The units of work that each draw of a random string takes.
+_DRAW_COST = 256
 
 
 class Scope(NamedTuple):
@@ -57,12 +65,21 @@ class Scope(NamedTuple):
     # Whether to pay for forms that keep bytes which are not UTF-8.
     keeps_bytes: bool = False
 
+    @property
+    def patterns(self) -> regexp2.Translator:
+        return self.context.patterns
+
     def lower(self, expression: ir.Expression) -> Cel:
-        return within_limits(self._lower(expression), expression.span)
+        if len(constant_text(expression) or b"") > _LONGEST_CONSTANT:
+            raise too_large(expression.span)
+        value = self._lower(expression)
+        effort.spend(_NODE_EFFORT)
+        self.context.work.spend(len(value.text))
+        return within_limits(value, expression.span)
 
     def lower_let(self, let: ir.Let) -> Cel:
         """A random value that is the whole let, or one of its parts, needs no variable of its own."""
-        parts = [_random(part) or self.lower(part) for part in parts_of(let.value)]
+        parts = [self._random(part) or self.lower(part) for part in parts_of(let.value)]
         return within_limits(cel.concat(parts) if len(parts) > 1 else parts[0], let.span)
 
     def exact(self, expression: ir.Expression) -> Cel:
@@ -73,6 +90,7 @@ class Scope(NamedTuple):
         """The exact parts that a string is joined from. A constant among them may be of any length."""
         match expression:
             case ir.Constant(bytes(constant)):
+                effort.spend(_NODE_EFFORT + _BYTE_EFFORT * len(constant))
                 return [cel.data(constant)]
             case ir.Concat():
                 return [piece for part in expression.parts for piece in self.pieces(part)]
@@ -126,21 +144,23 @@ class Scope(NamedTuple):
 
     def _call(self, call: ir.Call) -> Cel:
         name, arguments = call.function, call.arguments
-        if random := _random(call):
+        if random := self._random(call):
             return self.context.drawn_once(call, random)
         if name in _FIELDS:
             return _FIELDS[name]
         if name in _ON_CHARACTERS:
             return _ON_CHARACTERS[name](*map(self.lower, arguments))
+        if name == "favicon_hash":
+            habits.warn_of_favicon_hash(call, self.context.report)
         if name in _ON_BYTES:
             return _ON_BYTES[name](*map(self.exact, arguments))
         match call:
             case ir.Call("body"):
                 return responses.TCP_BODY if self.context.is_tcp else responses.BODY
             case ir.Call("title"):
-                return responses.title(call.span)
+                return responses.title(call.span, self.patterns)
             case ir.Call("header", (ir.Constant(bytes(header)),)):
-                return responses.first_header(header.decode(), self.keeps_bytes, call.span)
+                return responses.first_header(header.decode(), self.keeps_bytes, call.span, self.patterns)
             case ir.Call("header_values", (ir.Constant(bytes(header)),)):
                 return responses.header_values(header.decode())
             case ir.Call("has_header", (ir.Constant(bytes(header)),)):
@@ -155,13 +175,27 @@ class Scope(NamedTuple):
                 habits.warn_of_callback(call, self.context.report)
                 return self.context.called_back()
             case ir.Call("extract", (subject, ir.Constant(bytes(pattern)))):
-                return _extract(self.lower(subject), pattern.decode(), call)
+                return _extract(self.lower(subject), pattern.decode(), call, self.patterns)
             case ir.Call("trim", (subject,)):
                 return _trim(self.lower(subject), call)
             case ir.Call("lower", (subject,)):
                 return _lower_case(self.lower(subject), call)
         help = "search the body with `matches` or `extract`" if name == "json" else "compile for nuclei"
         raise UnsupportedError(call.span, f"xray has nothing like {quoted(name)}", help)
+
+    def _random(self, expression: ir.Expression, lowered: bool = False) -> Cel | None:
+        match expression:
+            case ir.Call("random_int", (ir.Constant(int(low)), ir.Constant(int(high)))):
+                return cel.call("randomInt", "int", cel.number(low), cel.number(high))
+            case ir.Call("random_string", (ir.Constant(int(count)), *given)):
+                alphabet = (given and constant_text(given[0])) or LOWER_CASE_LETTERS
+                alphabet = alphabet.lower() if lowered else alphabet
+                draws = 1 if text.has_all_letters(alphabet) else count
+                self.context.work.spend(draws * (_DRAW_COST + len(alphabet)))
+                return text.random_string(count, alphabet)
+            case ir.Call("lower", (subject,)):
+                return self._random(subject, lowered=True)
+        return None
 
 
 def _lower_case(subject: Cel, call: ir.Call) -> Cel:
@@ -178,20 +212,8 @@ def _may_end_in_return(piece: Cel) -> bool:
     )
 
 
-def _random(expression: ir.Expression, lowered: bool = False) -> Cel | None:
-    match expression:
-        case ir.Call("random_int", (ir.Constant(int(low)), ir.Constant(int(high)))):
-            return cel.call("randomInt", "int", cel.number(low), cel.number(high))
-        case ir.Call("random_string", (ir.Constant(int(count)), *given)):
-            alphabet = (given and constant_text(given[0])) or LOWER_CASE_LETTERS
-            return text.random_string(count, alphabet.lower() if lowered else alphabet)
-        case ir.Call("lower", (subject,)):
-            return _random(subject, lowered=True)
-    return None
-
-
-def _extract(subject: Cel, pattern: str, call: ir.Call) -> Cel:
-    extraction = regexp2.for_extraction(pattern)
+def _extract(subject: Cel, pattern: str, call: ir.Call, patterns: regexp2.Translator) -> Cel:
+    extraction = patterns.for_extraction(pattern)
     if extraction is None:
         message = "xray's regex engine extracts other text when a repeated group can match nothing"
         help = "make the group match at least one character, as in `(a+)*` for `(a*)*`"
@@ -200,7 +222,7 @@ def _extract(subject: Cel, pattern: str, call: ir.Call) -> Cel:
     known = made_of(
         extraction.alphabet & subject.facts.alphabet, 0, lossy if extraction.admits_invalid else None
     )
-    presence = text.matches(regexp2.for_search(pattern), subject) if extraction.never_empty else None
+    presence = text.matches(patterns.for_search(pattern), subject) if extraction.never_empty else None
     return text.group_of(extraction.pattern, subject)._replace(
         facts=known._replace(is_utf8=not known.lossy), presence=presence
     )

@@ -14,7 +14,9 @@ def warn_of_redirects(request: ir.HttpRequest, report: Report) -> None:
     span = field_span(request, "redirects", request.span)
     if request.redirects == "same_host":
         help = "if a page of another host could match, write `redirects: false` and request the final path"
-        report.warning("xray-redirect-host", span, "xray also follows a redirect to another host", help)
+        report.warning(
+            "xray-redirect-host", span, "xray also follows a redirect to another host or port", help
+        )
     limit = DEFAULT_MAX_REDIRECTS if request.max_redirects is None else request.max_redirects
     if limit != XRAY_MAX_REDIRECTS:
         message = f"xray follows up to {XRAY_MAX_REDIRECTS} redirects, not {limit}"
@@ -47,6 +49,12 @@ def warn_of_callback(call: ir.Call, report: Report) -> None:
         message = "xray counts any contact with the callback host, even a DNS look-up alone"
         help = "write `called_back()` if a look-up is proof enough; otherwise also match the response"
         report.warning("xray-callback-protocol", call.span, message, help)
+
+
+def warn_of_favicon_hash(call: ir.Call, report: Report) -> None:
+    message = "xray gives another hash if the length, divided by 57, leaves 0, 55 or 56"
+    help = "check the size of the icon; if it is one of those, compare `md5(...)` instead"
+    report.warning("xray-favicon-hash", call.span, message, help)
 
 
 def warn_of_invalid_utf8(span: Span, report: Report) -> None:

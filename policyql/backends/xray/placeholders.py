@@ -2,10 +2,12 @@
 
 import re
 from collections.abc import Iterable
+from itertools import groupby
 
 from policyql import ir
 from policyql.backends.xray import cel
 from policyql.backends.xray.cel import Cel
+from policyql.backends.xray.detail import literal_metadata
 from policyql.backends.xray.refusal import within_limits
 from policyql.backends.xray.variables import Variables
 from policyql.functions.text import as_text
@@ -20,7 +22,7 @@ def literal_placeholders(rule: ir.Rule) -> set[str]:
     """The words that the rule's own text puts between braces, or could by joining strings."""
     info = rule.info
     described = (info.name, info.author, info.description, info.impact, info.remediation, *info.references)
-    texts = [text.encode() for text in (*described, *(f"{key} {value}" for key, value in info.metadata))]
+    texts = [text.encode() for text in (*described, *literal_metadata(rule))]
     texts += [given.default or b"" for given in rule.inputs]
     nodes = subexpressions(*rule_expressions(rule))
     texts += filter(None, map(constant_text, nodes))
@@ -64,9 +66,9 @@ def _name_for(value: Cel, field: str) -> str:
 def _merged(pieces: Iterable[Cel]) -> list[Cel]:
     """With neighbouring constants joined, since two of them may spell `{{` together."""
     merged: list[Cel] = []
-    for piece in pieces:
-        if merged and isinstance(before := merged[-1].constant, bytes) and isinstance(piece.constant, bytes):
-            merged[-1] = cel.data(before + piece.constant)
-        else:
-            merged.append(piece)
+    for is_constant, group in groupby(pieces, lambda piece: isinstance(piece.constant, bytes)):
+        run = list(group)
+        if is_constant and len(run) > 1:
+            run = [cel.data(b"".join(piece.constant for piece in run if isinstance(piece.constant, bytes)))]
+        merged += run
     return merged

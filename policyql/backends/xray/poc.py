@@ -1,19 +1,22 @@
 """Assembles a PoC: `set`, one xray rule for each attempt of a step, and the expression that calls them."""
 
 from collections import Counter
+from collections.abc import Sequence
+from typing import NamedTuple
 
-from policyql import ir, limits
+from policyql import effort, ir, limits
 from policyql.backends.growth import refuse_growth
 from policyql.backends.target import Document
 from policyql.backends.xray import cel, habits, placeholders, responses
 from policyql.backends.xray.cel import Cel
 from policyql.backends.xray.context import Context
-from policyql.backends.xray.detail import file_stem, lower_detail
+from policyql.backends.xray.detail import file_stem, lower_detail, names_in_detail
 from policyql.backends.xray.expressions import Scope
 from policyql.backends.xray.facts import ANYTHING
 from policyql.backends.xray.refusal import UnsupportedError, refuse, reporting, within_limits
 from policyql.backends.xray.requests import SECOND, lower_request, unsupported_requests
 from policyql.backends.xray.variables import Variables
+from policyql.backends.xray.work import OverworkError, Work
 from policyql.diagnostics import Report
 from policyql.ir import build
 from policyql.ir.ranges import Range, beyond
@@ -22,6 +25,16 @@ from policyql.ir.walk import rule_expressions, step_expressions, variables_in
 
 # Half of 64 bits, so that an offset can be doubled.
 _SAFE_INTS = Range(-(2**62), 2**62 - 1)
+# The effort of assembling one xray rule, besides that of its expressions.
+_RULE_EFFORT = 4096
+
+
+class _Lowered(NamedTuple):
+    """A part of the condition."""
+
+    test: Cel
+    # The xray rules whose being true ends this part and makes it true.
+    last_rules: list[str]
 
 
 def lower_poc(rule: ir.Rule, report: Report) -> Document:
@@ -32,7 +45,13 @@ def lower_poc(rule: ir.Rule, report: Report) -> Document:
         message = "this number may pass 2^62, near which xray's arithmetic fails"
         refuse(report, UnsupportedError(number.span, message, "use smaller numbers, or compare them as text"))
     habits.warn_of_root(rule, report)
-    document = _Poc(rule, report).document()
+    try:
+        document = _Poc(rule, report).document()
+    except OverworkError:
+        message = "this rule grows too large when its patterns and captures are spelled out for xray"
+        help = "use fewer named classes such as `\\pL` and shorter captures, or split the rule"
+        refuse(report, UnsupportedError(rule.span, message, help))
+        return {}
     if report.error_count == errors_before:
         refuse_growth(rule)
     return document
@@ -41,9 +60,12 @@ def lower_poc(rule: ir.Rule, report: Report) -> Document:
 class _Poc:
     def __init__(self, rule: ir.Rule, report: Report) -> None:
         self._rule, self._report = rule, report
-        self._variables = Variables(placeholders.literal_placeholders(rule))
-        self._context = Context(self._variables, isinstance(rule.steps[0].request, ir.TcpRequest), report)
+        work = Work(_length(rule))
+        self._variables = Variables(placeholders.literal_placeholders(rule), work)
+        is_tcp = isinstance(rule.steps[0].request, ir.TcpRequest)
+        self._context = Context(self._variables, is_tcp, report, work)
         self._rules: dict[str, Document] = {}
+        self._tests: dict[str, Cel] = {}
         self._size = 0
         self._needed = _names_needed(rule)
         self._capturers = Counter(c.name for run in rule.runs if not run.negated for c in run.step.captures)
@@ -65,11 +87,12 @@ class _Poc:
                 with reporting(self._report, let.span):
                     value = Scope(self._context, {}, {}, keeps_bytes=True).lower_let(let)
                     self._context.named[let.name] = self._variables.define(self._names[let.name], value)
-        expression = cel.all_of(*required, self._condition(self._rule.condition, is_certain=True))
+        expression = cel.all_of(*required, self._condition(self._rule.condition, [], is_certain=True).test)
         with reporting(self._report, self._rule.span):
             within_limits(expression, self._rule.span)
+        in_detail = {name: self._shown.get(name, self._names[name]) for name in names_in_detail(self._rule)}
         self._variables.drop_unused(
-            [*self._shown.values(), *cel.names_in(expression.text), *self._names_read()]
+            [*self._shown.values(), *in_detail.values(), *cel.names_in(expression.text), *self._names_read()]
         )
         document = {
             "name": f"poc-yaml-{file_stem(self._rule)}",
@@ -78,7 +101,7 @@ class _Poc:
             "set": self._variables.set,
             "rules": {name: _without_empty(fields) for name, fields in self._rules.items()},
             "expression": expression.text,
-            "detail": lower_detail(self._rule.info, self._shown),
+            "detail": lower_detail(self._rule.info, self._shown, in_detail),
         }
         return _without_empty(document)
 
@@ -95,22 +118,38 @@ class _Poc:
         habits.warn_of_input(given, name, self._report)
         return cel.is_present(variable)
 
-    def _condition(self, condition: ir.Condition, is_certain: bool) -> Cel:
-        """`is_certain` if the condition must have held for there to be a finding."""
+    def _condition(self, condition: ir.Condition, after: list[str], is_certain: bool) -> _Lowered:
+        """`after` names the xray rules of which one has just been true, if that is known.
+
+        `is_certain` if the condition must have held for there to be a finding.
+        """
         if isinstance(condition, ir.Branch):
             needs_all = condition.operator == "and"
-            operands = [self._condition(operand, is_certain and needs_all) for operand in condition.operands]
-            return cel.all_of(*operands) if needs_all else cel.any_of(*operands)
-        calls = [
-            self._attempt(attempt, condition.negated, is_certain) for attempt in attempts(condition.step)
-        ]
-        for capture in condition.step.captures:
+            parts: Sequence[ir.Condition | ir.Step] = condition.operands
+        else:
+            needs_all, parts = condition.negated, attempts(condition.step)
+        lowered: list[_Lowered] = []
+        for part in parts:
+            if isinstance(part, ir.Step):
+                lowered.append(self._attempt(part, after, needs_all, is_certain))
+            else:
+                lowered.append(self._condition(part, after, is_certain and needs_all))
+            after = lowered[-1].last_rules if needs_all else []
+        if not isinstance(condition, ir.Branch):
+            self._publish_captures(condition.step)
+        tests = [each.test for each in lowered]
+        if needs_all:
+            return _Lowered(cel.all_of(*tests), after)
+        return _Lowered(cel.any_of(*tests), [name for each in lowered for name in each.last_rules])
+
+    def _publish_captures(self, step: ir.Step) -> None:
+        for capture in step.captures:
             if variable := self._variables.captured.get(self._names.get(capture.name, "")):
                 self._context.named[capture.name] = variable
-        return cel.all_of(*calls) if condition.negated else cel.any_of(*calls)
 
-    def _attempt(self, step: ir.Step, negated: bool, is_certain: bool) -> Cel:
+    def _attempt(self, step: ir.Step, after: list[str], negated: bool, is_certain: bool) -> _Lowered:
         """Adds a rule and returns its call. Negation goes inside, so that no answer is false either way."""
+        effort.spend(_RULE_EFFORT)
         scope = Scope(self._context, {}, {})
         request = lower_request(step.request, scope)
         matched = cel.all_of(*[self._clause(clause, scope) for clause in step.clauses])
@@ -126,11 +165,24 @@ class _Poc:
             raise build.TooLargeError(step.span)
         name = f"r{len(self._rules)}"
         self._rules[name] = {"request": request, "expression": holds.text, "output": output}
-        run = cel.call(name, "bool")
+        self._tests[name] = holds
+        return _Lowered(cel.all_of(self._pause(step, after), cel.call(name, "bool")), [name])
+
+    def _pause(self, step: ir.Step, after: list[str]) -> Cel:
+        """Ends the rules in `after` with the step's `sleep`, which is where xray's manual has it.
+
+        A first request, or one that follows a failure, has no rule before it that is sure to be
+        evaluated. Its `sleep` is returned, for the top-level expression.
+        """
         if not step.request.wait:
-            return run
+            return cel.TRUE
         pause = cel.call("sleep", "bool", cel.number(step.request.wait // SECOND))
-        return cel.all_of(pause, run)
+        for name in after:
+            with reporting(self._report, step.span):
+                self._rules[name]["expression"] = within_limits(
+                    cel.all_of(self._tests[name], pause), step.span
+                ).text
+        return cel.TRUE if after else pause
 
     def _clause(self, clause: ir.Match | ir.Capture, scope: Scope) -> Cel:
         with reporting(self._report, clause.span):
@@ -166,9 +218,14 @@ class _Poc:
         return names
 
 
+def _length(rule: ir.Rule) -> int:
+    """About how many characters the rule was written in."""
+    return max((each.span.end for each in rule_expressions(rule)), default=0) - rule.span.start
+
+
 def _names_needed(rule: ir.Rule) -> set[str]:
-    """The lets that some step depends on, and the captures that another step reads."""
-    needed: set[str] = set()
+    """The lets that a step or `detail` depends on, and the captures that another step reads."""
+    needed = {let.name for let in rule.lets}.intersection(names_in_detail(rule))
     for step in rule.steps:
         own = {capture.name for capture in step.captures}
         needed |= {variable.name for variable in variables_in(*step_expressions(step))} - own

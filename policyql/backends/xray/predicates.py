@@ -3,8 +3,9 @@
 from typing import Protocol
 
 from policyql import ir
-from policyql.backends.xray import cel, regexp2, responses, text
+from policyql.backends.xray import cel, responses, text
 from policyql.backends.xray.cel import Cel
+from policyql.backends.xray.regexp2 import Translator
 from policyql.functions.operators import SEARCHES
 from policyql.functions.text import as_text, lower
 from policyql.ir.walk import constant_text
@@ -27,6 +28,8 @@ _ANCHORED = {"==": r"^{}\z", "startswith": "^{}", "endswith": r"{}\z"}
 
 
 class Operands(Protocol):
+    @property
+    def patterns(self) -> Translator: ...
     def lower(self, expression: ir.Expression) -> Cel: ...
     def exact(self, expression: ir.Expression) -> Cel: ...
     def resolve(self, expression: ir.Expression) -> ir.Expression: ...
@@ -71,12 +74,14 @@ def _search(operator: str, subject: ir.Expression, needle: ir.Expression, scope:
     sought = constant_text(needle)
     header = constant_text(_argument_of("header_values", subject, scope))
     if header and sought is not None and not SEARCHES.get(operator, bytes.__eq__)(b"", sought):
-        found = _test(operator, responses.present_header_values(header.decode()), cel.data(sought))
+        found = _test(
+            operator, responses.present_header_values(header.decode()), cel.data(sought), scope.patterns
+        )
         return cel.all_of(responses.has_header(header.decode()), found)
     value = scope.lower(needle)
     if operator in ("matches", "icontains") or _is_plain(value):
-        return _test(operator, scope.lower(subject), value)
-    return _test(operator, scope.exact(subject), scope.exact(needle))
+        return _test(operator, scope.lower(subject), value, scope.patterns)
+    return _test(operator, scope.exact(subject), scope.exact(needle), scope.patterns)
 
 
 def _is_plain(needle: Cel) -> bool:
@@ -86,15 +91,15 @@ def _is_plain(needle: Cel) -> bool:
     return needle.kind not in ("string", "bytes") or needle.facts.is_ascii
 
 
-def _test(operator: str, subject: Cel, needle: Cel) -> Cel:
+def _test(operator: str, subject: Cel, needle: Cel, patterns: Translator) -> Cel:
     sought = as_text(needle.constant) if isinstance(needle.constant, bytes) else None
     if operator == "matches":
-        return text.matches(regexp2.for_search(sought or ""), subject)
+        return text.matches(patterns.for_search(sought or ""), subject)
     if operator == "==" and sought == "":
         return cel.negation(cel.is_present(subject))
     if operator == "endswith":
         if subject.kind == "bytes" and sought is not None and _is_plain(needle):
-            return text.matches(regexp2.for_text(sought) + r"\z", subject)
+            return text.matches(patterns.for_text(sought) + r"\z", subject)
         return cel.method(cel.as_string(subject), "endsWith", cel.as_string(needle))
     subject, needle = cel.alike(subject, needle)
     if operator == "==":
@@ -123,13 +128,13 @@ def _search_lowered(
     if sought is None:
         return None
     if operator == "matches":
-        return text.matches(regexp2.for_search(sought, lowered=True), scope.lower(original))
+        return text.matches(scope.patterns.for_search(sought, lowered=True), scope.lower(original))
     if lower(constant) != constant:
         return cel.FALSE
     if operator == "contains":
         return _search("icontains", original, needle, scope)
     return text.matches(
-        _ANCHORED[operator].format(regexp2.for_text(sought, lowered=True)), scope.lower(original)
+        _ANCHORED[operator].format(scope.patterns.for_text(sought, lowered=True)), scope.lower(original)
     )
 
 

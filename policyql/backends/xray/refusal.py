@@ -26,16 +26,16 @@ def reporting(report: Report, span: Span) -> Iterator[None]:
     except UnsupportedError as error:
         refuse(report, error)
     except RecursionError:
-        refuse(report, _too_large(span))
+        refuse(report, too_large(span))
 
 
 def within_limits(value: cel.Cel, span: Span) -> cel.Cel:
     if len(value.text) > cel.MAX_LENGTH or value.depth > cel.MAX_DEPTH:
-        raise _too_large(span)
+        raise too_large(span)
     return value
 
 
-def _too_large(span: Span) -> UnsupportedError:
+def too_large(span: Span) -> UnsupportedError:
     message = "this is too long or too deeply nested for one of xray's CEL expressions"
     help = f"xray takes {cel.MAX_LENGTH:,} characters in one; shorten it, or split the rule"
     return UnsupportedError(span, message, help)

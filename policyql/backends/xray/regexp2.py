@@ -4,13 +4,22 @@ There `$` may match before a final line break, `\d`, `\s`, `\w` and `\b` may cov
 `(?i)` folds other letters, depending on options that xray does not publish. So none of them is written.
 """
 
-from collections.abc import Iterator
-from functools import lru_cache
 from typing import NamedTuple
 
 from policyql.backends.xray import charsets
 from policyql.backends.xray.charsets import CharSet
-from policyql.backends.xray.re2_syntax import Anchor, Chars, Group, Item, Repeat, literal, parse
+from policyql.backends.xray.re2_syntax import (
+    RANGE_COST,
+    Anchor,
+    Chars,
+    Group,
+    Item,
+    Repeat,
+    case_cost,
+    literal,
+    parse,
+)
+from policyql.backends.xray.work import Work
 
 GROUP = "value"
 _ESCAPES = {"\t": r"\t", "\n": r"\n", "\f": r"\f", "\r": r"\r"}
@@ -28,36 +37,64 @@ class Extraction(NamedTuple):
     never_empty: bool
 
 
-@lru_cache(maxsize=1024)
-def for_search(pattern: str, lowered: bool = False) -> str:
-    """With `lowered`, the result matches a text when `pattern` matches that text in lower case."""
-    return _Writer(lowered, named=False).options(parse(pattern))
+class Translator:
+    """Translates the patterns of one rule, each of them once, and charges `work` for that."""
 
+    def __init__(self, work: Work | None = None) -> None:
+        self._work = work or Work()
+        self._trees: dict[str, Group] = {}
+        self._searches: dict[tuple[str, bool], str] = {}
+        self._extractions: dict[str, Extraction | None] = {}
+        self._sets: dict[tuple[CharSet, bool], str] = {}
 
-def for_text(text: str, lowered: bool = False) -> str:
-    return _Writer(lowered, named=False).options(Group((literal(text),)))
+    def for_search(self, pattern: str, lowered: bool = False) -> str:
+        """With `lowered`, the result matches a text when `pattern` matches that text in lower case."""
+        if (pattern, lowered) not in self._searches:
+            self._searches[pattern, lowered] = _Writer(self, lowered, named=False).options(
+                self._tree(pattern)
+            )
+        return self._searches[pattern, lowered]
 
+    def for_text(self, text: str, lowered: bool = False) -> str:
+        return _Writer(self, lowered, named=False).options(literal(text, self._work))
 
-@lru_cache(maxsize=1024)
-def for_extraction(pattern: str) -> Extraction | None:
-    """None if a loop's body can match nothing: the two engines then leave the loop at different points."""
-    tree = parse(pattern)
-    items = list(_walk(tree))
-    if any(
-        isinstance(item, Repeat) and item.most not in (0, 1) and _is_nullable(item.item) for item in items
-    ):
-        return None
-    wanted = next(item for item in items if isinstance(item, Group) and item.wanted)
-    chars = charsets.union(pair for item in _walk(wanted) if isinstance(item, Chars) for pair in item.chars)
-    writer = _Writer(lowered=False, named=True)
-    written = writer.item(tree) if tree.wanted else writer.options(tree)
-    certain = _is_certain(tree)
-    return Extraction(
-        or_empty(written) if certain else rf"(?P<{GROUP}>)(?:{written}|\z)",
-        charsets.bytes_of(chars),
-        charsets.holds(chars, "\ufffd"),
-        certain and not _is_nullable(wanted),
-    )
+    def for_extraction(self, pattern: str) -> Extraction | None:
+        """None if a loop's body can match nothing: the two engines then leave it at different points."""
+        if pattern not in self._extractions:
+            self._extractions[pattern] = self._extraction(self._tree(pattern))
+        return self._extractions[pattern]
+
+    def for_set(self, chars: CharSet, lowered: bool) -> str:
+        if (written := self._sets.get((chars, lowered))) is None:
+            self._work.spend(2 * case_cost(chars) if lowered else 0)
+            written = self._sets[chars, lowered] = _set(charsets.before_lowering(chars) if lowered else chars)
+            self._work.spend(RANGE_COST * len(written))
+        self._work.spend(RANGE_COST + len(written))
+        return written
+
+    def _tree(self, pattern: str) -> Group:
+        if pattern not in self._trees:
+            self._trees[pattern] = parse(pattern, self._work)
+        return self._trees[pattern]
+
+    def _extraction(self, tree: Group) -> Extraction | None:
+        items = _walk(tree)
+        nullable = _nullable_among(items)
+        loops = (item for item in items if isinstance(item, Repeat) and item.most not in (0, 1))
+        if any(id(loop.item) in nullable for loop in loops):
+            return None
+        wanted = next(item for item in items if isinstance(item, Group) and item.wanted)
+        sets = {item.chars for item in _walk(wanted) if isinstance(item, Chars)}
+        chars = charsets.union(pair for each in sets for pair in each)
+        writer = _Writer(self, lowered=False, named=True)
+        written = writer.item(tree) if tree.wanted else writer.options(tree)
+        certain = _is_certain(tree)
+        return Extraction(
+            or_empty(written) if certain else rf"(?P<{GROUP}>)(?:{written}|\z)",
+            charsets.bytes_of(chars),
+            charsets.holds(chars, "\ufffd"),
+            certain and id(wanted) not in nullable,
+        )
 
 
 def or_empty(pattern: str) -> str:
@@ -65,22 +102,30 @@ def or_empty(pattern: str) -> str:
     return rf"{pattern}|\z(?P<{GROUP}>)"
 
 
-def _walk(item: Item) -> Iterator[Item]:
-    yield item
-    if isinstance(item, Repeat):
-        yield from _walk(item.item)
-    elif isinstance(item, Group):
-        for option in item.options:
-            for inner in option:
-                yield from _walk(inner)
+def _walk(root: Item) -> list[Item]:
+    """Every item, each before those inside it."""
+    items = [root]
+    for item in items:
+        if isinstance(item, Repeat):
+            items.append(item.item)
+        elif isinstance(item, Group):
+            items.extend(inner for option in item.options for inner in option)
+    return items
 
 
-def _is_nullable(item: Item) -> bool:
-    if isinstance(item, Repeat):
-        return item.least == 0 or _is_nullable(item.item)
-    if isinstance(item, Group):
-        return any(all(map(_is_nullable, option)) for option in item.options)
-    return isinstance(item, Anchor)
+def _nullable_among(items: list[Item]) -> set[int]:
+    """The identities of those items from `_walk` that can match nothing."""
+    found: set[int] = set()
+    for item in reversed(items):
+        if isinstance(item, Repeat):
+            is_nullable = item.least == 0 or id(item.item) in found
+        elif isinstance(item, Group):
+            is_nullable = any(found.issuperset(map(id, option)) for option in item.options)
+        else:
+            is_nullable = isinstance(item, Anchor)
+        if is_nullable:
+            found.add(id(item))
+    return found
 
 
 def _is_certain(item: Item) -> bool:
@@ -93,6 +138,7 @@ def _is_certain(item: Item) -> bool:
 
 
 class _Writer(NamedTuple):
+    translator: Translator
     lowered: bool
     named: bool
 
@@ -101,7 +147,7 @@ class _Writer(NamedTuple):
 
     def item(self, item: Item) -> str:
         if isinstance(item, Chars):
-            return _set(charsets.before_lowering(item.chars) if self.lowered else item.chars)
+            return self.translator.for_set(item.chars, self.lowered)
         if isinstance(item, Anchor):
             return self._boundary(item, None, None) or item.spelling
         if isinstance(item, Repeat):
@@ -115,12 +161,14 @@ class _Writer(NamedTuple):
         neighbours = zip(items, (None, *items), (*items[1:], None), strict=False)
         return "".join(self._boundary(*three) or self.item(three[0]) for three in neighbours)
 
-    def _ungrouped(self, items: tuple[Item, ...]) -> Iterator[Item]:
+    def _ungrouped(self, items: tuple[Item, ...]) -> list[Item]:
+        flat: list[Item] = []
         for item in items:
             if isinstance(item, Group) and len(item.options) == 1 and not (item.wanted and self.named):
-                yield from self._ungrouped(item.options[0])
+                flat += self._ungrouped(item.options[0])
             else:
-                yield item
+                flat.append(item)
+        return flat
 
     def _boundary(self, item: Item, before: Item | None, after: Item | None) -> str | None:
         if not isinstance(item, Anchor) or item.spelling not in (r"\b", r"\B"):
@@ -149,7 +197,6 @@ def _quantifier(repeat: Repeat) -> str:
     return (short or f"{{{repeat.least},{repeat.most or ''}}}") + "?" * repeat.lazy
 
 
-@lru_cache(maxsize=1024)
 def _set(chars: CharSet) -> str:
     if not chars:
         return "(?:(?!))"

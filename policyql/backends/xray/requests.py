@@ -25,8 +25,10 @@ def lower_request(request: ir.HttpRequest | ir.TcpRequest, scope: Scope) -> Docu
         fields["content"] = _text(build.concat(request.sends, request.span), "content", scope)
     else:
         fields |= _http_fields(request, scope)
-    if request.timeout not in (None, DEFAULT_TIMEOUT):
-        fields["read_timeout"] = str(-(-(request.timeout or 0) // SECOND))
+    timeout = request.timeout or DEFAULT_TIMEOUT
+    # Some engines have no default for a tcp rule.
+    if timeout != DEFAULT_TIMEOUT or isinstance(request, ir.TcpRequest):
+        fields["read_timeout"] = str(-(-timeout // SECOND))
     return fields
 
 

@@ -1,9 +1,9 @@
 """What a response holds, in CEL."""
 
-from policyql.backends.xray import cel, regexp2
+from policyql.backends.xray import cel
 from policyql.backends.xray.cel import Cel
 from policyql.backends.xray.facts import ANYTHING, made_of
-from policyql.backends.xray.regexp2 import GROUP, or_empty
+from policyql.backends.xray.regexp2 import GROUP, Translator, or_empty
 from policyql.backends.xray.text import SPACE, group_of
 from policyql.source import Span
 
@@ -30,16 +30,16 @@ def header_values(name: str) -> Cel:
     return cel.choice(has_header(name), present_header_values(name), cel.string(""))
 
 
-def first_header(name: str, exact: bool, span: Span) -> Cel:
+def first_header(name: str, exact: bool, span: Span, patterns: Translator) -> Cel:
     """Read from the header lines, since xray does not say what its map holds for a repeated name."""
     if name.lower() == "content-type":
         return CONTENT_TYPE
     if not exact:
-        pattern = rf"(?im)^{regexp2.for_text(name.lower())}:[ \t]*(?P<{GROUP}>.*?)[ \t\r]*$"
+        pattern = rf"(?im)^{patterns.for_text(name.lower())}:[ \t]*(?P<{GROUP}>.*?)[ \t\r]*$"
         return group_of(or_empty(pattern), HEAD).knowing(_ONE_LINE._replace(lossy=span))
     # Percent-encoding carries every byte through the regex.
     spelled = "".join(
-        regexp2.for_text(c) if c.isalnum() or c in "-_.~" else f"%{ord(c):02X}" for c in name.lower()
+        patterns.for_text(c) if c.isalnum() or c in "-_.~" else f"%{ord(c):02X}" for c in name.lower()
     )
     blanks = r"(?:\+|%20|%09)*"
     pattern = rf"(?i)(?:^|%0A){spelled}%3A{blanks}(?P<{GROUP}>.*?){blanks}(?:%0[AD]|\z)"
@@ -47,8 +47,8 @@ def first_header(name: str, exact: bool, span: Span) -> Cel:
     return cel.call("urldecode", "string", encoded).knowing(_ONE_LINE)
 
 
-def title(span: Span) -> Cel:
+def title(span: Span, patterns: Translator) -> Cel:
     """xray does not say whether its own title is trimmed or has entities decoded."""
-    name = regexp2.for_search("(?i)title")
+    name = patterns.for_search("(?i)title")
     pattern = rf"(?s)<{name}[^>]*>(?>[{SPACE}]*)(?P<{GROUP}>.*?)[{SPACE}]*</{name}>"
     return group_of(or_empty(pattern), BODY).knowing(ANYTHING._replace(lossy=span))

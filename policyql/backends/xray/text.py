@@ -114,9 +114,13 @@ def to_string(value: Cel) -> Cel:
 
 def to_version(subject: Cel) -> Cel:
     part = f"[0-9]{{1,{VERSION_PART_DIGITS}}}"
-    pattern = rf"^[^0-9]*(?P<{GROUP}>{part}(?:\.{part})*)(?!\.?[0-9])"
-    version = group_of(or_empty(pattern), subject).knowing(made_of(DIGITS + b"."))
-    return version._replace(presence=matches(pattern, subject))
+
+    def pattern(opening: str) -> str:
+        return rf"^[^0-9]*{opening}{part}(?:\.{part})*)(?!\.?[0-9])"
+
+    version = group_of(or_empty(pattern(f"(?P<{GROUP}>")), subject).knowing(made_of(DIGITS + b"."))
+    # Some engines compile the pattern of `matches` in a dialect that has no `(?P<`.
+    return version._replace(presence=matches(pattern("(?:"), subject))
 
 
 def base64(subject: Cel) -> Cel:
@@ -195,11 +199,15 @@ def or_else(subject: Cel, fallback: Cel) -> Cel:
     return cel.choice(cel.is_present(subject), subject, fallback)
 
 
+def has_all_letters(alphabet: bytes) -> bool:
+    return all(letter in alphabet for letter in LOWER_CASE_LETTERS)
+
+
 def random_string(count: int, alphabet: bytes) -> Cel:
     """Lower-case letters will do for any alphabet that has them all."""
     if count < 1:
         return _EMPTY
-    if set(LOWER_CASE_LETTERS) <= set(alphabet):
+    if has_all_letters(alphabet):
         known = made_of(LOWER_CASE_LETTERS, count)
         return cel.call("randomLowercase", "string", cel.number(count)).knowing(known)
     position = cel.call("randomInt", "int", cel.number(0), cel.number(len(alphabet)))

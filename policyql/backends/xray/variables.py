@@ -7,6 +7,7 @@ from typing import TypeAlias
 
 from policyql.backends.xray import cel, facts
 from policyql.backends.xray.cel import Cel
+from policyql.backends.xray.work import Work
 
 # Variable name to CEL source, in the order of evaluation.
 Assignments: TypeAlias = dict[str, str]
@@ -17,12 +18,15 @@ _RESERVED = """
     var void while bool bytes double dyn int list map string type uint duration timestamp optional google
     request response
 """
+# The units of work that an entry takes besides its text.
+_ENTRY_COST = 256
 
 
 class Variables:
-    def __init__(self, literal_placeholders: Iterable[str]) -> None:
+    def __init__(self, literal_placeholders: Iterable[str], work: Work | None = None) -> None:
         """No variable takes a name that the author's own text holds between braces."""
         self.set: Assignments = {}
+        self._work = work or Work()
         self._taken = {*_RESERVED.split(), *literal_placeholders}
         self._attempts: Counter[str] = Counter()
         self._outputs: list[Assignments] = []
@@ -60,7 +64,7 @@ class Variables:
             value = cel.as_bytes(value) if earlier.kind == "bytes" else cel.as_string(value)
             value = cel.choice(only_if or cel.TRUE, value, earlier)
             value = value.knowing(facts.one_of([value.facts, earlier.facts]))
-        self._outputs[-1][name] = value.text
+        self._assign(-1, name, value)
         self.captured[name] = Cel(name, value.kind, value.facts)
         self._assigners.setdefault(name, []).append(len(self._outputs) - 1)
 
@@ -81,8 +85,12 @@ class Variables:
             else:
                 ready = max(positions[0] for positions in assigners)
                 for position in {each for positions in assigners for each in positions if each >= ready}:
-                    self._outputs[position][name] = value.text
+                    self._assign(position, name, value)
         return self._shared[key]
+
+    def _assign(self, position: int, name: str, value: Cel) -> None:
+        self._work.spend(_ENTRY_COST + len(value.text))
+        self._outputs[position][name] = value.text
 
     def drop_unused(self, used: Iterable[str]) -> None:
         """xray's linter rejects a variable that nothing reads."""

@@ -3,6 +3,7 @@
 from policyql.importers.assembly import assemble
 from policyql.importers.document import Mapping, Sequence
 from policyql.importers.draft import Draft
+from policyql.importers.naming import rule_name
 from policyql.importers.planning import with_callbacks_last
 from policyql.importers.refusal import RefusalError
 from policyql.importers.xray.detail import read_detail
@@ -26,7 +27,9 @@ def import_poc(document: Mapping, draft: Draft) -> nodes.Rule:
         raise RefusalError("unimportable-protocol", document.span_of("transport"), message, help)
     written = document.required("name")
     stem = written.text.removeprefix("poc-yaml-")
-    name = draft.rule_name(stem, written.span)
-    condition = Script(document, draft).lower()
-    condition = with_callbacks_last(condition, draft)
-    return assemble(name, read_detail(document, stem), condition)
+    name = rule_name(stem, written.span, draft)
+    script = Script(document, draft)
+    rule = assemble(name, (), with_callbacks_last(script.lower(), draft), script.inputs)
+    # The detail comes last, since its placeholders need the names that the rule has been given.
+    fields = read_detail(document, stem, script.placeholders_in(rule), draft)
+    return rule.replace(items=(*fields, *rule.items))

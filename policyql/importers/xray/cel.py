@@ -40,6 +40,9 @@ class Environment:
     def evaluate(self, scalar: Scalar) -> Value:
         return self._lower(parse_formula(DIALECT, scalar), scalar)
 
+    def evaluate_part(self, formula: Formula, scalar: Scalar) -> Value:
+        return self._lower(formula, scalar)
+
     def test(self, scalar: Scalar) -> Term:
         return _condition(self.evaluate(scalar), scalar.span).term
 

@@ -1,32 +1,99 @@
 """A PoC's name and `detail`."""
 
 import re
+from typing import NamedTuple
 
-from policyql.importers.document import Mapping, Scalar, Value
+from policyql.diagnostics import quoted
+from policyql.importers.document import Mapping, Scalar, Sequence, Value
+from policyql.importers.draft import Draft
 from policyql.importers.info import Info, entries_of, is_text_list
+from policyql.importers.xray.cel import PLACEHOLDER
 from policyql.ir.rule import SEVERITIES
+from policyql.ir.xray_detail import PREFIX, REPORTED, Path, key_of, path_of
 from policyql.syntax import nodes
 
+# `Info` cuts a longer key short.
+_LONGEST_KEY = 90
 
-def read_detail(document: Mapping, stem: str) -> list[nodes.Item]:
+
+def read_detail(
+    document: Mapping, stem: str, placeholders: dict[str, str | None], draft: Draft
+) -> list[nodes.Item]:
+    """`placeholders` gives what to write for each of the PoC's variables; None if the rule lacks it."""
     info, span = Info(), document.required("name").span
     info.set_line("name", stem.strip() or "imported", span)
     info.set_word("severity", "unknown", span)
     info.set_list("cve", [(found.upper(), span) for found in re.findall(r"(?i)cve-\d{4}-\d{4,}", stem)])
     detail = document.mapping("detail")
+    keeper = _Keeper(info, placeholders, draft)
     for key, value in detail.values.items():
         if key == "vulnerability" and isinstance(value, Mapping):
             for inner, item in value.values.items():
                 if inner not in ("level", "cve", "cwe", "cvss") or not _read_field(value, inner, item, info):
-                    info.keep(f"{key}.{inner}", item)
-        elif not _read_field(detail, key, value, info):
-            info.keep(key, value)
+                    keeper.keep((key, inner), item)
+        elif not _read_field(detail, key, value, info) or keeper.shows_variable(value):
+            keeper.keep((key,), value)
     if "binding" in document:
         info.keep("binding", document.values["binding"])
     # Only a PoC that was generated has anything to say here.
     if "manual" in document and not document.flag("manual"):
         info.keep("manual", document.values["manual"])
     return info.items()
+
+
+class _Keeper(NamedTuple):
+    """Puts what has no field into `metadata`, under a key from which xray's backend finds its place again."""
+
+    info: Info
+    placeholders: dict[str, str | None]
+    draft: Draft
+
+    def shows_variable(self, value: Value) -> bool:
+        names = re.findall(PLACEHOLDER, value.text) if isinstance(value, Scalar) else []
+        return any(name in self.placeholders for name in names)
+
+    def keep(self, path: Path, value: Value) -> None:
+        if isinstance(value, Sequence):
+            for position, item in enumerate(value.items):
+                self.keep((*path, position), item)
+        elif isinstance(value, Mapping):
+            for key, item in value.values.items():
+                self.keep((*path, key), item)
+        elif not self._is_report(path, value):
+            self._keep_scalar(path, value)
+
+    def _is_report(self, path: Path, value: Scalar) -> bool:
+        """Whether this is how a compiled rule shows a capture, which `report` will say again."""
+        shown = re.fullmatch(PLACEHOLDER, value.text)
+        return (
+            path[:-1] in ((), ("vulnerability",))
+            and str(path[-1]).startswith(REPORTED)
+            and bool(shown and self.placeholders.get(shown[1]))
+        )
+
+    def _keep_scalar(self, path: Path, value: Scalar) -> None:
+        key = key_of(path)
+        flat_key = ".".join(part for part in path if isinstance(part, str))
+        if len(path) == 1 and not self.shows_variable(value) and not flat_key.startswith(PREFIX):
+            self.info.keep(flat_key, value)
+        elif len(key) <= _LONGEST_KEY and path_of(key, value.text) == path:
+            self.info.keep(key, self._renamed(value))
+        else:
+            self.draft.note(
+                value.span, f"{quoted(flat_key)} is kept as plain metadata", "only the report changes"
+            )
+            self.info.keep(f"detail.{flat_key}" if flat_key.startswith(PREFIX) else flat_key, value)
+
+    def _renamed(self, value: Scalar) -> Scalar:
+        def spelled(found: re.Match[str]) -> str:
+            replacement = self.placeholders.get(found[1], found[0])
+            if replacement is None:
+                message = f"{quoted(found[0])} becomes plain text: the rule has no such value"
+                self.draft.note(value.span, message, "only the report changes")
+            return found[0] if replacement is None else replacement
+
+        text = re.sub(PLACEHOLDER, spelled, value.text)
+        return Scalar(text, value.plain and text == value.text, value.span, value.source)
 
 
 def _read_field(parent: Mapping, key: str, value: Value, info: Info) -> bool:

@@ -6,7 +6,7 @@ from functools import partial
 from urllib.parse import quote_plus
 
 from policyql.diagnostics import quoted
-from policyql.functions.codecs import percent_encode
+from policyql.functions.codecs import base64, percent_encode
 from policyql.importers import patterns, terms
 from policyql.importers.alphabets import may_hold
 from policyql.importers.calls import BaseCall
@@ -20,6 +20,9 @@ from policyql.source import Span
 
 _CONSTRAINT = rb"\s*(<=|>=|!=|<|>|=|)\s*(v?\d+(?:\.\d+)*)\s*"
 _PLAIN_VERSION = rb"^v?\d+(?:\.\d+)*$"
+_BASE64_LINE = 76
+# An empty group that only makes sure that a later one of the same name is set.
+_PRESET_GROUP = rb"(?s)\A\(\?P<(\w+)>\)(?=.*\(\?P<\1>)"
 
 
 class Call(BaseCall):
@@ -65,7 +68,10 @@ def _matches(call: Call) -> Value:
 
 
 def _submatch(call: Call) -> Value:
-    return Object("groups", items=(call.result(call.text(1)), Fallible(_pattern(call))))
+    pattern = _pattern(call)
+    if pattern.op == "const":
+        pattern = terms.text(re.sub(_PRESET_GROUP, b"", pattern.value), pattern.span)
+    return Object("groups", items=(call.result(call.text(1)), Fallible(pattern)))
 
 
 def _substr(call: Call) -> Value:
@@ -79,6 +85,16 @@ def _sha(call: Call) -> Value:
     if (algorithm := call.constant(call.text(1)).value) not in (b"sha1", b"sha256"):
         raise unsupported_expression(call.span, f"a rule has no hash {quoted(algorithm)}")
     return call.result(call.builtin(algorithm.decode(), call.text(0)))
+
+
+def _favicon_hash(call: Call) -> Value:
+    """xray's writes a second line break after base64 whose last line is full; `favicon_hash` does not."""
+    known = call.text(0).known
+    if known is None or (known and len(base64(known)) % _BASE64_LINE == 0):
+        message = "`favicon_hash` differs from xray's hash if the length, divided by 57, leaves 0, 55 or 56"
+        help = "the verdict is the same for any other length; for one of these, work out the hash anew"
+        call.draft.note(call.span, message, help)
+    return _same("favicon_hash", call)
 
 
 def _url_encode(call: Call) -> Value:
@@ -177,7 +193,7 @@ _FUNCTIONS: dict[str, tuple[int, Callable[[Call], Value]]] = {
     **dict.fromkeys(("string", "bytes"), (1, lambda call: call.result(call.text(0)))),
     **{name: (1, partial(_same, name)) for name in ("md5", "base64", "hex", "upper")},
     "size": (1, partial(_same, "length")),
-    "faviconHash": (1, partial(_same, "favicon_hash")),
+    "faviconHash": (1, _favicon_hash),
     "replaceAll": (3, partial(_same, "replace")),
     "int": (1, lambda call: call.whole_number(call.text(0))),
     "substr": (3, _substr),

@@ -1,13 +1,13 @@
 """Runs through a PoC's top-level expression, making a step of each rule that it calls."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Container, Sequence
 from itertools import groupby
 
 from policyql.diagnostics import quoted
 from policyql.importers import terms
 from policyql.importers.alternatives import merge_alternatives
-from policyql.importers.document import Mapping, as_mapping
+from policyql.importers.document import Mapping, Scalar, as_mapping, to_text
 from policyql.importers.draft import Condition, Draft, Loop, Request, Step, branch
 from policyql.importers.fallible import Fallible
 from policyql.importers.formula import Formula, parse_formula
@@ -16,9 +16,10 @@ from policyql.importers.refusal import malformed, never_fires, unsupported_flow,
 from policyql.importers.terms import CALLBACK_BIT, FALSE, TRUE, Term
 from policyql.importers.xray.cel import PLACEHOLDER, Environment
 from policyql.importers.xray.literals import DIALECT
-from policyql.importers.xray.objects import Value, scalar_of
+from policyql.importers.xray.objects import Value, scalar_of, text_of
 from policyql.importers.xray.requests import read_request
 from policyql.source import Span
+from policyql.syntax import nodes
 
 
 class Script:
@@ -30,13 +31,19 @@ class Script:
         self.environment = Environment(draft, document.text("transport") == "tcp")
         detail = document.values.get("detail")
         self.shown = set(re.findall(PLACEHOLDER, draft.report.source[detail.span])) if detail else set()
+        # Where each variable that `detail` shows is assigned, and the payloads that no step shows yet.
+        self.shown_at: dict[Span, str] = {}
+        self.payloads_to_show: list[Scalar] = []
+        self.inputs: list[Term] = []
+        # Whether the pause that is pending was asked for only if the latest rule matched.
+        self.pauses_on_match = False
         self.called: set[str] = set()
         self.cached: set[tuple[object, ...]] = set()
         self.connections: dict[str, str] = {}
 
     def lower(self) -> Condition:
         formula = parse_formula(DIALECT, self.expression)
-        self._assign(self.document.mapping("set"))
+        self._assign(self.document.mapping("set"), required=set(map(_required_name, _conjuncts(formula))))
         payloads = self.document.mapping("payloads")
         payloads.allow_only(("continue", "payloads"))
         rows = [as_mapping(row) for row in payloads.mapping("payloads").values.values()]
@@ -50,18 +57,41 @@ class Script:
             for row in rows or [Mapping(self.document.span)]:
                 self.environment.variables = dict(opening)
                 self._assign(row)
+                self.payloads_to_show = list(row.keys.values())
                 options.append(self._condition(formula))
             condition = branch("or", options)
         self._note_left_overs()
         return condition
 
-    def _assign(self, assignments: Mapping) -> None:
+    def placeholders_in(self, rule: nodes.Rule) -> dict[str, str | None]:
+        """For each variable that `detail` shows, what stands for it in the rule that was assembled."""
+        spelled: dict[str, str | None] = {}
+        for name, value in self.environment.variables.items():
+            if name in self.shown:
+                is_text = isinstance(value, Fallible) and value.term.type in (terms.STRING, terms.INT)
+                known = text_of(value, rule.span).term.known if is_text else None
+                spelled[name] = None if known is None else to_text(known)
+        declared = [item.name for item in rule.items if isinstance(item, nodes.Let | nodes.Input)]
+        reported = [name for item in rule.items if isinstance(item, nodes.Reported) for name in item.names]
+        for given in (*declared, *reported):
+            if given.span in self.shown_at:
+                spelled[self.shown_at[given.span]] = "{{" + given.text + "}}"
+        return spelled
+
+    def _assign(self, assignments: Mapping, required: Container[str | None] = ()) -> None:
+        """An empty variable that is `required` not to be is one for the operator to fill in."""
         for key, source in assignments.entries():
             value = self.environment.evaluate(source)
             if isinstance(value, Fallible):
                 if value.ok is FALSE:
                     raise never_fires(source.span, "this value cannot be worked out", "check the arguments")
-                value = Fallible(terms.let(key.text, value.term, key.span))
+                if key.text in required and value.term.known == b"":
+                    self.inputs.append(Term("input", key.text, (), terms.STRING, key.span))
+                    value = Fallible(self.inputs[-1])
+                else:
+                    value = Fallible(terms.let(key.text, value.term, key.span))
+            if key.text in self.shown:
+                self.shown_at[key.span] = key.text
             self.environment.variables[key.text] = value
 
     def _over_payloads(self, formula: Formula, rows: list[Mapping]) -> Step | None:
@@ -82,6 +112,7 @@ class Script:
             Term("loop", n, (), value.type, span, reads) for n, value in zip(names, table[0], strict=True)
         )
         environment.variables = opening | {each.value: Fallible(each) for each in variables}
+        self.payloads_to_show = list(rows[0].keys.values())
         return self._step(formula, self._request(formula), Loop(variables, table, span))
 
     def _condition(self, formula: Formula) -> Condition:
@@ -89,9 +120,11 @@ class Script:
             return self._step(formula, self._request(formula))
         if formula.kind == "unary" and formula.text == "!":
             self.draft.note_unanswered(self._span(formula))
-            return negate(self._condition(formula.operands[0]))
+            negated = negate(self._condition(formula.operands[0]))
+            self.pauses_on_match = False
+            return negated
         if formula.kind == "chain" and formula.text == "&&":
-            return branch("and", [self._condition(operand) for operand in formula.operands])
+            return self._sequence(formula)
         if formula.kind == "chain" and formula.text == "||":
             first, second, *others = formula.operands
             if not others and second.kind == "name" and second.text == "true":
@@ -99,15 +132,36 @@ class Script:
             return self._alternatives(formula.operands)
         raise unsupported_flow(self._span(formula), "the top-level expression does more than join rules")
 
+    def _sequence(self, chain: Formula) -> Condition:
+        """Besides rules, it may hold `sleep(n)`, and the test that an input has been filled in."""
+        conditions = []
+        for operand in chain.operands:
+            if _is_sleep(operand) and "sleep" not in self.rules:
+                self.environment.evaluate_part(operand, self.expression)
+                self.pauses_on_match = False
+            elif _required_name(operand) not in [given.value for given in self.inputs]:
+                conditions.append(self._condition(operand))
+        if not conditions:
+            raise unsupported_flow(self._span(chain), "this part of the top-level expression calls no rule")
+        return branch("and", conditions)
+
     def _alternatives(self, formulas: Sequence[Formula]) -> Condition:
         options: list[Condition] = []
+        # A pause that follows a match comes before the next step, not before the next alternative.
+        pauses: list[Term] = []
         for test, group in groupby(formulas, self._plain_test):
             alike = list(group)
             if test is None:
-                options += map(self._condition, alike)
+                for formula in alike:
+                    options.append(self._condition(formula))
+                    if self.pauses_on_match and self.environment.pause:
+                        pauses.append(self.environment.pause)
+                        self.environment.pause = None
             else:
                 merged = merge_alternatives([self._request(formula) for formula in alike], self.draft)
                 options += [self._step(alike[index], request, loop) for index, request, loop in merged]
+        if pauses and not self.environment.pause:
+            self.environment.pause, self.pauses_on_match = max(pauses, key=lambda pause: pause.value), True
         steps = [option for option in options if isinstance(option, Step) and not option.negated]
         if len(steps) < len(options) or not any(
             t.reads & CALLBACK_BIT for s in steps[:-1] for t in s.conditions
@@ -172,20 +226,29 @@ class Script:
         step = self.draft.new_step(request, name, loop)
         environment.step = step.number
         step.conditions.append(environment.test(rule.required("expression")))
+        self.pauses_on_match = bool(environment.pause) and _is_sleep(
+            _conjuncts(parse_formula(DIALECT, rule.required("expression")))[-1]
+        )
+        for key in self.payloads_to_show:
+            if key.text in self.shown:
+                self._output(key, environment.variables[key.text], step)
+        self.payloads_to_show = []
         for key, source in rule.mapping("output").entries():
-            environment.variables[key.text] = self._output(key.text, environment.evaluate(source), step)
+            environment.variables[key.text] = self._output(key, environment.evaluate(source), step)
         environment.step = 0
         step.conditions = list(terms.operands_of("and", terms.all_of(step.conditions)))
         return step
 
-    def _output(self, name: str, value: Value, step: Step) -> Value:
+    def _output(self, key: Scalar, value: Value, step: Step) -> Value:
         """A rule whose output fails is false."""
         if not isinstance(value, Fallible):
             return value
-        captured = terms.capture(name, value.term, step.number, value.term.span)
+        is_shown = key.text in self.shown
+        captured = terms.capture(key.text, value.term, step.number, key.span if is_shown else value.term.span)
         filled = value.term.type is terms.STRING and value.ok == terms.is_filled(value.term)
         step.conditions.append(terms.is_filled(captured) if filled else value.ok)
-        if name in self.shown:
+        if is_shown:
+            self.shown_at[key.span] = key.text
             step.evidence.append(captured)
         return Fallible(captured)
 
@@ -202,3 +265,19 @@ class Script:
                 )
         if pause := self.environment.pause:
             self.draft.note(pause.span, "this pause is left out: no request follows it")
+
+
+def _conjuncts(formula: Formula) -> Sequence[Formula]:
+    return formula.operands if formula.kind == "chain" and formula.text == "&&" else [formula]
+
+
+def _is_sleep(formula: Formula) -> bool:
+    return formula.kind == "call" and formula.text == "sleep"
+
+
+def _required_name(formula: Formula) -> str | None:
+    """The variable in `name != ""`."""
+    if formula.kind != "chain" or formula.operators != ("!=",):
+        return None
+    name, compared = formula.operands
+    return name.text if name.kind == "name" and compared.text == '""' else None

@@ -1,9 +1,12 @@
 """Compiled rules do on the runner what the evaluator says, under each reading of xray's manual."""
 
+import time
+
 import pytest
 
 from policyql.evaluator import Answer, Scan, evaluate
 from policyql.evaluator.messages import first_header
+from policyql.functions.codecs import favicon_hash
 from policyql.functions.patterns import valid_text
 from tests.backends.xray.compiling import compiled
 from tests.engines.xray import READINGS, Job, input_pins
@@ -117,7 +120,7 @@ def test_conditions(verdicts, condition, fires, silent):
 )
 def test_functions_take_every_byte(verdicts, value):
     items = f'http a {{ GET "/" capture x = body }} http b {{ POST "/b" body: {value} }}'
-    assert verdicts(items, EVERY_BYTE + b"\r\n", "a" * 57, base="/a%20b/") == [True, True]
+    assert verdicts(items, EVERY_BYTE + b"\r\n", "a" * 58, base="/a%20b/") == [True, True]
 
 
 @pytest.mark.parametrize(
@@ -133,6 +136,42 @@ def test_functions_take_every_byte(verdicts, value):
 )
 def test_values_in_paths_are_encoded(verdicts, path, value):
     assert verdicts(f'input x = "" http a {{ GET {path} }}', "", base="/app/", x=value) == [True]
+
+
+@pytest.mark.parametrize("size", [0, 1, 54, 55, 56, 57, 58, 111, 112, 114, 115])
+def test_the_favicon_hash_differs_only_at_the_published_lengths(xray, loopback, size):
+    _, poc, warnings = compiled('http a { GET "/" capture hash = favicon_hash(body) } report hash')
+    [result] = xray.run([Job(poc, loopback.open().play(as_server(b"i" * size)).url())])
+    differs = int(result.reported["hash"]) != favicon_hash(b"i" * size)
+    assert (differs, warnings) == (size > 0 and size % 57 in (0, 55, 56), {"xray-favicon-hash"})
+
+
+def test_same_host_follows_to_another_host_as_the_warning_says(xray, loopback):
+    rule, poc, warnings = compiled(
+        'http a { GET "/" redirects: same_host max_redirects: 5 match body contains "elsewhere" }'
+    )
+    other = loopback.open().play(as_server("elsewhere"))
+    server = as_server(Answer(302, (("Location", other.url("/").encode()),)))
+    first = loopback.open().play(server)
+    [result] = xray.run([Job(poc, first.url())])
+    assert len(evaluate(rule, server, Scan(first.url())).requests) == 1
+    assert (result.findings, len(other.received), warnings) == (1, 1, {"xray-redirect-host"})
+
+
+def test_a_pause_comes_before_its_request_whichever_branch_matched(xray, loopback):
+    _, poc, _ = compiled("""
+        http a for p in ["/1", "/2"] { GET p match body == "x" }
+        http b { GET "/3" wait: 1s }
+    """)
+    arrivals = []
+
+    def server(message):
+        arrivals.append(time.monotonic())
+        return Answer(body=b"x" if message.target == b"/2" else b"")
+
+    [result] = xray.run([Job(poc, loopback.open().play(server).url())])
+    assert (result.findings, len(arrivals)) == (1, 3)
+    assert arrivals[2] - arrivals[1] >= 1
 
 
 def test_braces_stay_text(verdicts):

@@ -123,6 +123,44 @@ def test_metadata_stays_text(xray, loopback):
     assert (result.detail["author"], moved) == (b"policyql", [b"{{ seen }}", b"1", b"true"])
 
 
+def test_a_report_is_under_vulnerability(document):
+    detail = document(page("capture release = title") + " report release")["detail"]
+    assert detail["vulnerability"]["report_release"] == "{{release}}"
+    assert "report_release" not in detail
+
+
+@pytest.mark.parametrize(
+    ("condition", "pausing_rules", "expression"),
+    [
+        ("a and b and c", ["r1"], "r0() && r1() && r2()"),
+        ("(a or not b) and c", ["r0", "r1"], "(r0() || r1()) && r2()"),
+        ("a and (c or b)", ["r0"], "r0() && (r1() || r2())"),
+        ("a and b or c", [], "r0() && r1() || sleep(2) && r2()"),
+        ("c and a and b", [], "sleep(2) && r0() && r1() && r2()"),
+    ],
+)
+def test_a_pause_ends_the_rules_that_lead_to_it(document, condition, pausing_rules, expression):
+    steps = {name: f'http {name} {{ GET "/{name}" match status == 200 }}' for name in "ab"}
+    steps["c"] = 'http c { GET "/c" wait: 2s }'
+    poc = document(
+        " ".join(steps[name] for name in re.findall(r"\b[abc]\b", condition)) + f" condition: {condition}"
+    )
+    pausing = [name for name, rule in poc["rules"].items() if rule["expression"].endswith(" && sleep(2)")]
+    assert (pausing, poc["expression"]) == (pausing_rules, expression)
+
+
+def test_every_tcp_rule_has_a_read_timeout(document):
+    rules = document("tcp a { port: 1 } tcp b { port: 1 timeout: 3s }")["rules"]
+    assert [rule["request"]["read_timeout"] for rule in rules.values()] == ["10", "3"]
+
+
+def test_no_named_group_is_given_to_matches(xray, loopback):
+    _, poc, _ = compiled(page('match version(body) > version("1") and body matches `(?P<n>v)`'))
+    target = loopback.open().play(lambda message: Answer(body=b"v2")).url()
+    [result] = xray.run([Job(poc, target, readings=("plain_matches",))])
+    assert (result.findings, result.faults) == (1, [])
+
+
 def doubling(count):
     return "capture c0 = body " + " ".join(f"capture c{n + 1}? = c{n} + c{n}" for n in range(count))
 

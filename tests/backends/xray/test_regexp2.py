@@ -4,8 +4,9 @@ import json
 from random import Random
 
 import pytest
+import re2
 
-from policyql.backends.xray import cel, regexp2, text
+from policyql.backends.xray import cel, charsets, regexp2, text
 from policyql.functions import patterns
 from policyql.functions.text import lower
 from tests.engines.xray import Job
@@ -49,10 +50,11 @@ def is_valid(pattern):
 
 def expectations(pattern, subject):
     """Pairs of CEL and the value that RE2 gives."""
+    translator = regexp2.Translator()
     source, value = pattern.encode(), cel.as_bytes(cel.data(subject))
-    yield text.matches(regexp2.for_search(pattern), value), patterns.matches(subject, source)
-    yield text.matches(regexp2.for_search(pattern, True), value), patterns.matches(lower(subject), source)
-    if extraction := regexp2.for_extraction(pattern):
+    yield text.matches(translator.for_search(pattern), value), patterns.matches(subject, source)
+    yield text.matches(translator.for_search(pattern, True), value), patterns.matches(lower(subject), source)
+    if extraction := translator.for_extraction(pattern):
         found = patterns.valid_text(patterns.extract(subject, source))
         assert set(found.encode()) <= extraction.alphabet
         assert found or not (extraction.never_empty and patterns.matches(subject, source))
@@ -103,6 +105,22 @@ def test_known_differences_between_the_engines_are_undone(xray, loopback, readin
     assert disagreements(xray, loopback, encoded, readings) == []
 
 
+def test_case_is_folded_as_in_re2():
+    letters = [chr(letter.code) for letter in charsets.cased_in(charsets.EVERYTHING)]
+    subject = "".join(letters).encode()
+    for letter in letters:
+        partners = re2.compile(f"(?i){letter}".encode()).findall(subject)
+        assert charsets.folded(charsets.of(letter)) == charsets.of(map(bytes.decode, partners)), letter
+
+
+@pytest.mark.parametrize("name", ["Any", "C", "Co", "Cf", "L", "Mn", "Han", "Common"])
+def test_a_named_class_is_the_same_as_over_all_of_unicode(name):
+    pattern = re2.compile(rf"\p{{{name}}}+".encode())
+    sides = ("".join(map(chr, side)).encode() for side in (range(0xD800), range(0xE000, 0x110000)))
+    runs = [run.decode() for side in sides for run in pattern.findall(side)]
+    assert charsets.named(rf"\p{{{name}}}") == tuple((ord(run[0]), ord(run[-1])) for run in runs)
+
+
 @pytest.mark.parametrize(
     ("pattern", "written"),
     [
@@ -114,4 +132,4 @@ def test_known_differences_between_the_engines_are_undone(xray, loopback, readin
     ],
 )
 def test_spelling(pattern, written):
-    assert regexp2.for_search(pattern) == written
+    assert regexp2.Translator().for_search(pattern) == written

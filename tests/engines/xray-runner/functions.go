@@ -144,6 +144,12 @@ func (r readings) find(a arguments) (*regexp2.Match, error) {
 }
 
 func (r readings) matches(a arguments) any {
+	if r.PlainMatches {
+		if _, err := regexp2.Compile(a.text(0), regexp2.None); err != nil {
+			return err
+		}
+		r.DotnetPatterns = true
+	}
 	match, err := r.find(a)
 	return orError(match != nil, err)
 }
@@ -220,13 +226,17 @@ func base64Decode(a arguments) any {
 	return orError(string(decoded), err)
 }
 
+// As Becivells/iconhash, which xray's manual names: a break after each full line, and one more at the end.
 func faviconHash(a arguments) any {
-	var lines []string
-	for line := range slices.Chunk(base64.StdEncoding.AppendEncode(nil, []byte(a.text(0))), 76) {
-		lines = append(lines, string(line))
-	}
+	const width = 76
 	state := murmur3.New32()
-	state.Write([]byte(strings.Join(lines, "\n") + "\n"))
+	for line := range slices.Chunk(base64.StdEncoding.AppendEncode(nil, []byte(a.text(0))), width) {
+		state.Write(line)
+		if len(line) == width {
+			state.Write([]byte("\n"))
+		}
+	}
+	state.Write([]byte("\n"))
 	return int32(state.Sum32())
 }
 

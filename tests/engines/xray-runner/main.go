@@ -51,6 +51,8 @@ type readings struct {
 	ByteOffsets bool `json:"byte_offsets"`
 	// `urlencode` gives %20 for a space, not +.
 	PercentSpace bool `json:"percent_space"`
+	// `matches`, unlike `submatch`, has regexp2's default dialect and so fails on `(?P<`, as in pocV.
+	PlainMatches bool `json:"plain_matches"`
 }
 
 type result struct {
