@@ -3,6 +3,7 @@
 import click
 
 from policyql.cli.model_options import allow_option, required_target_option
+from policyql.cli.serving import end_at_once_on_interrupt
 from policyql.cli.settings import chosen_targets, project_settings
 
 
@@ -16,4 +17,12 @@ def command(named: tuple[str, ...], allow: tuple[str, ...]) -> None:
         from policyql.llm.mcp_server import build_server
     except ImportError as error:
         raise click.UsageError(f"version 2 of `mcp` is needed ({error}); install `policyql[mcp]`") from None
-    build_server(targets, allow).run()
+    end_at_once_on_interrupt()
+    try:
+        build_server(targets, allow).run()
+    except ExceptionGroup as errors:
+        # A client that has gone is a closed pipe, as for any command, but the SDK's task group wraps it.
+        _, others = errors.split(BrokenPipeError)
+        if others:
+            raise
+        raise BrokenPipeError from None

@@ -28,6 +28,9 @@ class Server(LanguageServer):
         super().__init__("policyql", __version__, types.TextDocumentSyncKind.Full)
         self.documents: dict[str, Document] = {}
         self._settings_faults: set[str] = set()
+        self.was_shut_down = False
+        # pygls works this out too, but then swallows its own `SystemExit`.
+        self.exit_status = 0
 
     def document(self, uri: str) -> Document:
         """The same object for as long as the text is unchanged. A file that is not open counts as empty."""
@@ -67,6 +70,8 @@ class Server(LanguageServer):
 
 def create_server() -> Server:
     server = Server()
+    server.feature(types.SHUTDOWN)(_shutdown)
+    server.feature(types.EXIT)(_exit)
     server.feature(types.TEXT_DOCUMENT_DID_OPEN)(_opened)
     server.feature(types.TEXT_DOCUMENT_DID_CHANGE)(_changed)
     server.feature(types.TEXT_DOCUMENT_DID_SAVE)(_saved)
@@ -83,15 +88,28 @@ def create_server() -> Server:
     return server
 
 
+def _shutdown(ls: Server, params: None) -> None:
+    ls.was_shut_down = True
+
+
+def _exit(ls: Server, params: None) -> None:
+    ls.exit_status = 0 if ls.was_shut_down else 1
+
+
 def _opened(ls: Server, params: types.DidOpenTextDocumentParams) -> None:
     ls.publish(params.text_document.uri)
 
 
-async def _changed(ls: Server, params: types.DidChangeTextDocumentParams) -> None:
+def _changed(ls: Server, params: types.DidChangeTextDocumentParams) -> None:
     uri = params.text_document.uri
-    await asyncio.sleep(_TYPING_PAUSE)
-    if ls.workspace.get_text_document(uri).version == params.text_document.version:
-        ls.publish(uri)
+
+    def publish_if_latest() -> None:
+        is_latest = ls.workspace.get_text_document(uri).version == params.text_document.version
+        if is_latest and not ls.was_shut_down:
+            ls.publish(uri)
+
+    # A timer, because pygls prints a traceback for a coroutine that is still waiting at `exit`.
+    asyncio.get_running_loop().call_later(_TYPING_PAUSE, publish_if_latest)
 
 
 def _saved(ls: Server, params: types.DidSaveTextDocumentParams) -> None:
