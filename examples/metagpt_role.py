@@ -15,8 +15,8 @@ from policyql.llm.metagpt import WriteRule
 
 
 @register_provider(LLMType.OPENAI)
-class Gpt5(OpenAILLM):
-    """GPT-5 refuses the `max_tokens` and `temperature` that MetaGPT sends. Other models do not need this."""
+class ReasoningModel(OpenAILLM):
+    """OpenAI's reasoning models refuse the `max_tokens` and `temperature` that MetaGPT sends."""
 
     def _cons_kwargs(self, *arguments, **options):
         fields = super()._cons_kwargs(*arguments, **options)

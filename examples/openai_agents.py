@@ -7,7 +7,7 @@ import sys
 
 from agents import Agent, CustomTool, ModelSettings, Runner, set_tracing_disabled
 
-from policyql.llm import custom_tool, handle_call
+from policyql.llm import DEFAULT_MODEL, custom_tool, handle_call
 
 # Traces would upload the description and every draft.
 set_tracing_disabled(True)
@@ -30,7 +30,7 @@ tool = CustomTool(
 )
 agent = Agent(
     name="Rule author",
-    model="gpt-5",
+    model=DEFAULT_MODEL,
     instructions="Write a PolicyQL rule for the user's check. Submit it, and fix it until it is accepted.",
     tools=[tool],
     model_settings=ModelSettings(parallel_tool_calls=False, max_tokens=16_000),

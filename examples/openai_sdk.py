@@ -7,14 +7,14 @@ import sys
 
 from openai import OpenAI
 
-from policyql.llm import custom_tool, handle_call
+from policyql.llm import DEFAULT_MODEL, custom_tool, handle_call
 
 client = OpenAI()
 conversation = [{"role": "user", "content": f"Write a PolicyQL rule for this check: {sys.argv[1]}"}]
 
 for _ in range(5):
     response = client.responses.create(
-        model="gpt-5",
+        model=DEFAULT_MODEL,
         input=conversation,
         tools=[custom_tool("nuclei")],
         tool_choice="required",

@@ -1,6 +1,7 @@
 """The benchmark's commands."""
 
 import json
+import os
 import shutil
 from collections.abc import Callable, Sequence
 from pathlib import Path
@@ -12,6 +13,7 @@ from benchmarks.authoring.baseline import TemplateAuthor, require_working, score
 from benchmarks.authoring.rules import score_rule
 from benchmarks.authoring.suite import Score, Task, load_tasks
 from policyql.cli.model_options import ModelOptions, model_options
+from policyql.diagnostics.render import printable
 from policyql.llm.author import Author, Work
 from policyql.llm.batch import write_all
 from policyql.testing.nuclei_process import NucleiError
@@ -21,10 +23,17 @@ _HEADING = """\
 | Answers | Tasks | Compiles | Accepted | Solved | Right verdicts | Turns | Tokens in | Tokens out |
 |---|---|---|---|---|---|---|---|---|"""
 
+
+def _new_file(context: click.Context, parameter: click.Parameter, path: Path | None) -> Path | None:
+    if path and os.path.lexists(path):
+        raise click.BadParameter(f"{path} exists; name a new file")
+    return path
+
+
 _first = click.option("--first", type=click.IntRange(1), help="Use only the first N tasks.")
 _nuclei = click.option("--nuclei", help="The nuclei program. By default it is looked for on PATH.")
 _details = click.option(
-    "--details", type=Path, help="Write each task's answer and score here, as JSON Lines."
+    "--details", type=Path, callback=_new_file, help="A new file for each answer and score, as JSON Lines."
 )
 
 
@@ -88,7 +97,7 @@ def _run(
     label: str, author: Author, suite: list[Task], concurrency: int, nuclei: Path | None
 ) -> list[dict[str, Any]]:
     def progress(index: int) -> Callable[[str], None]:
-        return lambda line: click.echo(f"{label}: {suite[index].id}: {line}", err=True)
+        return lambda line: click.echo(printable(f"{label}: {suite[index].id}: {line}"), err=True)
 
     works = []
     for work in write_all(author, [task.description for task in suite], concurrency, progress):
@@ -160,7 +169,8 @@ def _publish(rows: list[list[dict[str, Any]]], details: Path | None) -> None:
         cells += [total.get(key, "-") for key in ("turns", "input_tokens", "output_tokens")]
         click.echo(f"| {' | '.join(cells)} |")
     if details:
-        details.write_text("".join(f"{json.dumps(record)}\n" for records in rows for record in records))
+        with details.open("x") as file:
+            file.writelines(f"{json.dumps(record)}\n" for records in rows for record in records)
 
 
 if __name__ == "__main__":

@@ -1,6 +1,8 @@
 """`policyql author`."""
 
 import json
+import os
+import stat
 import sys
 from collections.abc import Callable, Sequence
 from itertools import count as counting
@@ -13,7 +15,7 @@ from policyql.cli.console import say
 from policyql.cli.files import find_inputs, write_atomically
 from policyql.cli.model_options import ModelOptions, allow_option, model_options, required_target_option
 from policyql.cli.settings import chosen_targets, project_settings
-from policyql.diagnostics.render import count
+from policyql.diagnostics.render import count, printable
 from policyql.limits import FILE_BYTES, MIB
 from policyql.llm.author import Author, Work
 from policyql.llm.batch import Task, read_tasks, write_all
@@ -62,9 +64,9 @@ def command(
             f"[{index + 1}/{len(tasks)} {tasks[index].id or f'line {tasks[index].line}'}] " if batch else ""
         )
         # One write, so that the lines of several threads stay apart.
-        return lambda line: click.echo(f"{label}{line}\n", err=True, nl=False)
+        return lambda line: click.echo(printable(label + line) + "\n", err=True, nl=False)
 
-    say(f"asking {chosen.model} for {count(len(tasks), 'rule')}")
+    say(f"asking {printable(chosen.model)} for {count(len(tasks), 'rule')}")
     works = []
     # In the order of the tasks, so that a second run gives each rule the same name.
     shelf = _Shelf(author, output, {task.id.lower() for task in tasks if task.id})
@@ -90,7 +92,7 @@ def command(
 
 
 class _Shelf:
-    """Names the results and writes them. A rule that is already in the folder is never replaced."""
+    """Names the results and writes them. Whatever is already in the folder is never replaced."""
 
     def __init__(self, author: Author, folder: Path | None, reserved: set[str]) -> None:
         self._author = author
@@ -108,17 +110,27 @@ class _Shelf:
                 continue
             text = file_text(work, name, self._author.targets, self._author.allow)
             path = self._folder and self._folder / f"{name}{'.pql' if accepted else DRAFT_SUFFIX}"
-            if not (path and path.exists()) or (path.is_file() and path.read_bytes() == text.encode()):
+            is_free = not (path and os.path.lexists(path))
+            if is_free or (path and _holds(path, text.encode())):
                 break
         self._taken.add(name.lower())
-        if path:
+        if path and is_free:
             try:
                 write_atomically(path, text.encode())
             except OSError:
                 # It was paid for.
-                say(text)
+                click.echo(text, err=True)
                 raise
         return text, path
+
+
+def _holds(path: Path, data: bytes) -> bool:
+    """Whether it is a regular file, not a link to one, with just this content."""
+    try:
+        found = path.lstat()
+        return stat.S_ISREG(found.st_mode) and found.st_size == len(data) and path.read_bytes() == data
+    except OSError:
+        return False
 
 
 def _single_task(description: str | None, file: str | None) -> Task:
@@ -132,9 +144,9 @@ def _batch_tasks(name: str) -> tuple[list[Task], bool]:
     """A bad line is reported, and does not stop the others."""
     tasks, faults = read_tasks(_read(name))
     for line, fault in faults:
-        say(f"{name}:{line}: error: {fault}")
+        say(printable(f"{name}:{line}: error: {fault}"))
     if not tasks:
-        raise click.UsageError(f"{name} holds no task.")
+        raise click.UsageError(f"{printable(name)} holds no task.")
     return tasks, bool(faults)
 
 
@@ -142,11 +154,11 @@ def _read(name: str) -> str:
     [file], _ = find_inputs([name])
     data = file.read()
     if len(data) > FILE_BYTES:
-        raise click.UsageError(f"{file.name} is larger than {FILE_BYTES // MIB} MiB.")
+        raise click.UsageError(f"{printable(file.name)} is larger than {FILE_BYTES // MIB} MiB.")
     try:
         return decode(data, file.name).text
     except EncodingError as error:
-        raise click.UsageError(f"{file.name}: {error}; save it as UTF-8") from None
+        raise click.UsageError(f"{printable(file.name)}: {error}; save it as UTF-8") from None
 
 
 def _require_writable(folder: Path) -> None:

@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 import click
 
 from policyql.cli.settings import Command, target_option
+from policyql.diagnostics.render import printable
 from policyql.llm.author import TURNS
 from policyql.llm.cache import ReplyCache, default_folder
 from policyql.llm.definitions import GRAMMARS
@@ -54,7 +55,7 @@ class ModelOptions(NamedTuple):
 
 
 def _warn(message: str) -> None:
-    click.echo(f"warning: {message}", err=True)
+    click.echo(f"warning: {printable(message)}", err=True)
 
 
 def _json_object(context: click.Context, parameter: click.Parameter, text: str) -> dict[str, Any]:
@@ -73,7 +74,7 @@ def _known_names(
     try:
         return tuple(sorted(allowed_names(names)))
     except ValueError as error:
-        raise click.BadParameter(str(error)) from None
+        raise click.BadParameter(printable(str(error))) from None
 
 
 def _stacked(*options: Callable[[Any], Any]) -> Callable[[Command], Command]:

@@ -9,6 +9,7 @@ import click
 from policyql.cli.console import say
 from policyql.cli.model_options import ModelOptions, required_target_option, server_options
 from policyql.cli.settings import chosen_targets, project_settings
+from policyql.diagnostics.render import printable
 from policyql.llm import definitions, grammars, protocols
 from policyql.llm.endpoint import GrammarError, RequestError
 from policyql.llm.guide import guide
@@ -77,5 +78,6 @@ def _probe(chosen: ModelOptions, targets: tuple[str, ...]) -> int:
         say(f"error: the request was refused, which says nothing about the grammar: {refusal}")
         return 1
     read, written = protocols.tokens_used(reply)
-    click.echo(f"{model.name} accepted the {model.grammar} grammar ({read:,} tokens in, {written:,} out)")
+    name = printable(model.name)
+    click.echo(f"{name} accepted the {model.grammar} grammar ({read:,} tokens in, {written:,} out)")
     return 0

@@ -3,10 +3,10 @@
 from collections.abc import Collection
 from typing import NamedTuple
 
-from policyql.llm.definitions import custom_tool
+from policyql.llm.definitions import DEFAULT_MODEL, custom_tool
 from policyql.llm.guide import Targets
 
-__all__ = ["Reply", "custom_tool", "handle_call"]
+__all__ = ["DEFAULT_MODEL", "Reply", "custom_tool", "handle_call"]
 
 
 class Reply(NamedTuple):

@@ -1,5 +1,6 @@
 """The repair loop: a model writes a rule, and is told what is wrong until it is accepted or out of turns."""
 
+from collections import Counter
 from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass
 from typing import Literal
@@ -8,11 +9,13 @@ from policyql.diagnostics.render import count
 from policyql.llm import protocols
 from policyql.llm.endpoint import Endpoint, EndpointError, GrammarError, Json, RequestError
 from policyql.llm.extraction import find_rule
-from policyql.llm.protocols import Exchange, Model, Submission
-from policyql.llm.review import Stage, Verdict, review
+from policyql.llm.hidden import review_for_saving
+from policyql.llm.protocols import OUTPUT_LIMIT, Exchange, Model, Submission
+from policyql.llm.review import Stage, Verdict
 
 TURNS = 5
 _CUT_OFF = "Your reply reached the output limit and was discarded. Send a shorter, complete one."
+_UNFINISHED = "Your reply ended before it was complete and was discarded. Send a complete one."
 _NOTHING = "Your reply held nothing to check. Send the whole answer in the form asked for."
 
 
@@ -61,7 +64,7 @@ class Author:
         return find_rule(content)
 
     def judge(self, text: str) -> Verdict:
-        return review(text, self.targets, self.allow)
+        return review_for_saving(text, self.targets, self.allow)
 
     def write(self, task: str, progress: Callable[[str], None] = lambda line: None) -> Work:
         work = Work()
@@ -92,15 +95,17 @@ class Author:
                 return
             history.append(Exchange(submission, feedback))
         work.reason = f"no rule was accepted in {count(work.turns, 'turn')}"
-        if cut := sum(exchange.submission.cut_off for exchange in history):
+        reasons = Counter(exchange.submission.cut_off for exchange in history if exchange.submission.cut_off)
+        if cut := reasons.pop(OUTPUT_LIMIT, 0):
             limit = f"{self.model.max_output_tokens:,} tokens"
             work.reason += f"; {cut} cut off at {limit}, so a larger --max-output-tokens may help"
+        work.reason += "".join(f"; {number} left incomplete ({why})" for why, number in reasons.items())
 
     def _ask(self, task: str, history: list[Exchange], progress: Callable[[str], None]) -> tuple[Json, bool]:
         model = self.model
-        request = protocols.request(model, self.targets, self.instructions(model), task, history)
+        parts = (model, self.targets, self.instructions(model), task, history)
         try:
-            return self.endpoint.ask(model.api, request)
+            return self.endpoint.ask(model.api, protocols.request(*parts), protocols.identity(*parts))
         except GrammarError as error:
             if not (model.constrained and self.fall_back):
                 raise
@@ -111,8 +116,10 @@ class Author:
     def _weigh(self, submission: Submission, work: Work) -> tuple[str, str]:
         """A line for the operator, and the feedback for the model."""
         # A cut-off text is never judged: half of a condition can be a valid, weaker one.
-        if submission.cut_off:
+        if submission.cut_off == OUTPUT_LIMIT:
             return "cut off at the output limit", _CUT_OFF
+        if submission.cut_off:
+            return f"the reply is incomplete ({submission.cut_off})", _UNFINISHED
         if submission.text is None:
             return "the reply held no rule", _NOTHING
         verdict = self.judge(submission.text)

@@ -1,5 +1,6 @@
 """Keeps each paid reply on disk, so that an interrupted batch resumes where it stopped."""
 
+import errno
 import hashlib
 import json
 import os
@@ -18,7 +19,10 @@ def default_folder() -> Path:
 
 
 class ReplyCache:
-    """A damaged entry is a miss, and a folder that cannot be written costs one warning."""
+    """A damaged entry is a miss, and a folder that cannot be written costs one warning.
+
+    Only an intact entry is ever replaced. Another file of that name is set aside; a link or a FIFO stays.
+    """
 
     def __init__(self, folder: Path, warn: Callable[[str], None]) -> None:
         self._folder = folder
@@ -26,8 +30,12 @@ class ReplyCache:
         self._warned = False
 
     def get(self, request: object) -> dict[str, Any] | None:
+        path = self._path(request)
         try:
-            entry = json.loads(self._path(request).read_bytes())
+            # Reading a FIFO would wait for ever.
+            if not path.is_file():
+                return None
+            entry = json.loads(path.read_bytes())
             reply: dict[str, Any] = entry["reply"]
             intact = entry["format"] == FORMAT and entry["digest"] == _digest([request, reply])
         except (OSError, ValueError, LookupError, TypeError, RecursionError):
@@ -42,6 +50,7 @@ class ReplyCache:
             descriptor, unfinished = tempfile.mkstemp(".part", dir=self._folder)
             with os.fdopen(descriptor, "w", encoding="ascii") as file:
                 json.dump(entry, file)
+            self._make_room(request)
             Path(unfinished).replace(self._path(request))
         except OSError as error:
             if unfinished:
@@ -50,6 +59,18 @@ class ReplyCache:
             if not self._warned:
                 self._warned = True
                 self._warn(f"replies are not being kept: cannot write to {self._folder}: {error.strerror}")
+
+    def _make_room(self, request: object) -> None:
+        """Raises OSError."""
+        path = self._path(request)
+        if not os.path.lexists(path):
+            return
+        if path.is_symlink() or not path.is_file():
+            raise FileExistsError(errno.EEXIST, f"{path.name} is not a regular file")
+        if self.get(request) is None:
+            # Another task with the same request may have moved it already.
+            with suppress(FileNotFoundError):
+                path.rename(path.with_suffix(f".{os.urandom(4).hex()}.damaged"))
 
     def _path(self, request: object) -> Path:
         return self._folder / f"{_digest([FORMAT, request])}.json"

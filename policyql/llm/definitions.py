@@ -7,6 +7,7 @@ from policyql.llm import grammars
 from policyql.llm.extraction import TOOL_NAME
 from policyql.llm.guide import Targets, guide
 
+DEFAULT_MODEL = "gpt-5.6-sol"
 GRAMMARS = ("lark", "regex", "none")
 RESULT_TAG = "result"
 

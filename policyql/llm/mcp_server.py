@@ -10,8 +10,11 @@ from pydantic import BaseModel, Field
 
 from policyql import __version__
 from policyql.backends import TargetError
+from policyql.diagnostics import Diagnostic
+from policyql.diagnostics.render import printable
 from policyql.llm import handle_call, services
 from policyql.llm.guide import guide, target_list
+from policyql.llm.hidden import escaped
 
 _INSTRUCTIONS = (
     "PolicyQL is a typed language for security checks that compiles to nuclei and xray. Read `guide`, "
@@ -37,6 +40,12 @@ class Compiled(Verdict):
     yaml: str = Field(description="Empty if the rule has an error.")
 
 
+def _shown(found: Diagnostic) -> dict[str, object]:
+    """A message may quote the rule, and a client may print it."""
+    fields = found.to_json()
+    return {name: escaped(value) if isinstance(value, str) else value for name, value in fields.items()}
+
+
 def build_server(targets: Sequence[str] = (), allow: Collection[str] = ()) -> MCPServer:
     """`targets` apply when a call names none. Only the operator's `allow` can waive a lint or a decoy."""
     server = MCPServer("policyql", instructions=_INSTRUCTIONS, version=__version__)
@@ -46,7 +55,7 @@ def build_server(targets: Sequence[str] = (), allow: Collection[str] = ()) -> MC
         try:
             return target_list(target or targets)
         except TargetError as error:
-            raise ToolError(str(error)) from None
+            raise ToolError(printable(str(error))) from None
 
     @server.tool("guide", annotations=harmless, structured_output=False)
     def read_guide(target: Target = None) -> str:
@@ -57,7 +66,7 @@ def build_server(targets: Sequence[str] = (), allow: Collection[str] = ()) -> MC
     def check(source: Rule, target: Target = None) -> Findings:
         """Lists a rule's errors and lints, and what the target cannot do. `ok` means no error."""
         checked = services.check(source, chosen(target), allow)
-        diagnostics = [found.to_json() for found in checked.diagnostics[:_MOST_DIAGNOSTICS]]
+        diagnostics = [_shown(found) for found in checked.diagnostics[:_MOST_DIAGNOSTICS]]
         return Findings(ok=checked.ok, text=checked.text, diagnostics=diagnostics)
 
     @server.tool(annotations=harmless)

@@ -3,6 +3,8 @@
 Importing this imports MetaGPT's actions, which need its config2.yaml.
 """
 
+from pathlib import Path
+from tempfile import TemporaryDirectory
 from typing import Any
 
 from metagpt.actions import Action
@@ -14,19 +16,23 @@ from policyql.llm.author import TURNS, Work
 from policyql.llm.definitions import WRITE_THE_RULE
 from policyql.llm.extraction import find_rule
 from policyql.llm.guide import guide
-from policyql.llm.review import review
+from policyql.llm.hidden import review_for_saving
 from policyql.llm.saving import chosen_id, file_text
 
 __all__ = ["WriteRule", "register_tools"]
 
 _TAGS = ["policyql", "security"]
+_METHODS = ["__init__", "guide", "compile"]
 _NAMES = ("check_rule", "RuleCompiler")
 
 
 def register_tools() -> list[str]:
     """Registers `check_rule` and `RuleCompiler`, and returns the value for `DataInterpreter(tools=...)`."""
-    register_tool(tags=_TAGS)(tools.check_rule)
-    register_tool(tags=_TAGS, include_functions=["__init__", "guide", "compile"])(tools.RuleCompiler)
+    # MetaGPT writes each schema to a file that it never reads, by default over whatever has that name.
+    with TemporaryDirectory() as scratch:
+        schema = str(Path(scratch, "schema.yml"))
+        register_tool(tags=_TAGS, schema_path=schema)(tools.check_rule)
+        register_tool(tags=_TAGS, schema_path=schema, include_functions=_METHODS)(tools.RuleCompiler)
     for name in _NAMES:
         # The model is told to import from this. MetaGPT gives the file's path, cut at any "metagpt" in it.
         tool = TOOL_REGISTRY.get_tool(name)
@@ -52,7 +58,7 @@ class WriteRule(Action):  # type: ignore[misc]
         for _ in range(self.turns):
             reply = await self._aask(prompt, [f"{guide(self.target)}\n{WRITE_THE_RULE}"])
             text = find_rule(reply) or reply
-            verdict = review(text, self.target, self.allow)
+            verdict = review_for_saving(text, self.target, self.allow)
             work.consider(text, verdict)
             if verdict.ok:
                 work.status = "accepted"

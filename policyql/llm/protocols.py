@@ -1,22 +1,28 @@
 """How a conversation looks on the wire, for each kind of server. Nothing here sends anything."""
 
 import json
+import re
 from collections.abc import Callable, Mapping, Sequence
 from types import MappingProxyType
 from typing import Any, NamedTuple
 
 from policyql.diagnostics.render import printable
-from policyql.llm import definitions, grammars
+from policyql.llm import definitions, grammars, replay
 from policyql.llm.endpoint import Api, Json
 from policyql.llm.extraction import TOOL_NAME, find_rule, rule_in_arguments, rule_in_input
 from policyql.llm.guide import guide
 
 PROTOCOLS = ("responses", "chat", "function", "xml", "text", "vllm", "llamacpp")
 _CONSTRAINED = ("responses", "chat", "vllm", "llamacpp")
+# These reason by default, but on Chat Completions they take function tools only if told not to.
+_FUNCTIONS_WITHOUT_REASONING = re.compile(r"\bgpt-5\.6\b")
+_UNFINISHED_COMPLETIONS = ("abort", "error", "insufficient_system_resource")
+# The Responses API's name for it, used for both APIs.
+OUTPUT_LIMIT = "max_output_tokens"
 
 
 class Model(NamedTuple):
-    name: str = "gpt-5"
+    name: str = definitions.DEFAULT_MODEL
     protocol: str = "responses"
     # "lark", "regex" or "none".
     grammar: str = "lark"
@@ -38,10 +44,11 @@ class Submission(NamedTuple):
     """One reply, understood."""
 
     text: str | None = None
-    # What stands for the reply in later requests, and the tool call that feedback answers.
+    # What stands for the reply in later requests: the reply as it came, and its gist for the cache's key.
     replay: Sequence[Json] = ()
-    call_id: str | None = None
-    cut_off: bool = False
+    gist: Sequence[Json] = ()
+    # Why the reply is not complete, such as `OUTPUT_LIMIT`.
+    cut_off: str = ""
     refusal: str = ""
 
 
@@ -63,9 +70,31 @@ def request(
     model: Model, targets: Sequence[str], system: str, task: str, history: Sequence[Exchange]
 ) -> Json:
     """The arguments of the SDK's `create`. They hold the whole conversation, so no server has to."""
+    if model.protocol == "function" and _FUNCTIONS_WITHOUT_REASONING.search(model.name):
+        model = model._replace(reasoning_effort=model.reasoning_effort or "none")
+    return _request(model, targets, system, task, [(said.replay, feedback) for said, feedback in history])
+
+
+def identity(
+    model: Model, targets: Sequence[str], system: str, task: str, history: Sequence[Exchange]
+) -> Json:
+    """The request as the cache knows it: what the user chose, and what each side said.
+
+    It leaves out what is there only to suit a server, so that mending that costs nobody their cache.
+    """
+    return _request(model, targets, system, task, [(said.gist, feedback) for said, feedback in history])
+
+
+def _request(
+    model: Model,
+    targets: Sequence[str],
+    system: str,
+    task: str,
+    history: Sequence[tuple[Sequence[Json], str]],
+) -> Json:
     turns: list[Json] = [{"role": "user", "content": task}]
-    for submission, feedback in history:
-        turns += [*submission.replay, _answer(model, submission.call_id, feedback)]
+    for said, feedback in history:
+        turns += [*said, *(replay.tool_results(said, feedback) or [_user_feedback(model, feedback)])]
     fields: Json = {"model": model.name, **_tools(model, targets)}
     if model.api == "responses":
         fields |= {"instructions": system, "input": turns, "store": False}
@@ -105,13 +134,9 @@ def _server_grammar(model: Model) -> Json:
     return {}
 
 
-def _answer(model: Model, call_id: str | None, feedback: str) -> Json:
-    if call_id is None:
-        tagged = f"<{definitions.RESULT_TAG}>\n{feedback}\n</{definitions.RESULT_TAG}>"
-        return {"role": "user", "content": tagged if model.protocol == "xml" else feedback}
-    if model.api == "responses":
-        return {"type": "custom_tool_call_output", "call_id": call_id, "output": feedback}
-    return {"role": "tool", "tool_call_id": call_id, "content": feedback}
+def _user_feedback(model: Model, feedback: str) -> Json:
+    tagged = f"<{definitions.RESULT_TAG}>\n{feedback}\n</{definitions.RESULT_TAG}>"
+    return {"role": "user", "content": tagged if model.protocol == "xml" else feedback}
 
 
 def read(model: Model, reply: Json, find: Callable[[str], str | None] = find_rule) -> Submission:
@@ -137,59 +162,81 @@ def _read_response(reply: Json) -> Submission:
     ]
     if refusals := [part for part in parts if part.get("type") == "refusal"]:
         return _refused(_text(refusals[0].get("refusal")) or "no reason given")
-    if _object(reply.get("incomplete_details")).get("reason") == "content_filter":
+    reason = _text(_object(reply.get("incomplete_details")).get("reason"))
+    if reason == "content_filter":
         return _refused("content_filter")
-    if reply.get("status", "completed") != "completed" or any(i.get("status") == "incomplete" for i in items):
-        return Submission(cut_off=True)
+    status = reply.get("status", "completed")
+    if status != "completed" or any(item.get("status") == "incomplete" for item in items):
+        other_status = "" if status in ("completed", "incomplete") else _text(status)
+        return Submission(cut_off=_one_line(reason or other_status) or "no reason given")
     for index, call in enumerate(items):
-        if call.get("type") == "custom_tool_call" and (call_id := _text(call.get("call_id"))):
-            replay = items[: index + 1]
-            # Unstored reasoning can be sent back only in its encrypted form, and an id would refer to it.
-            if any(item.get("type") == "reasoning" and not item.get("encrypted_content") for item in replay):
-                replay = [{key: call.get(key) for key in ("type", "call_id", "name", "input")}]
-            return Submission(rule_in_input(_text(call.get("input"))), replay, call_id)
+        if call.get("type") == "custom_tool_call" and _text(call.get("call_id")):
+            gist = items[: index + 1]
+            if any(item.get("type") == "reasoning" and not item.get("encrypted_content") for item in gist):
+                gist = [{key: call.get(key) for key in ("type", "call_id", "name", "input")}]
+            return Submission(rule_in_input(_text(call.get("input"))), replay.output_items(items), gist)
     content = "".join(_text(part.get("text")) for part in parts)
-    return Submission(find_rule(content), [_said(content)])
+    gist = [_said(content)]
+    return Submission(find_rule(content), replay.output_items(items) if content else gist, gist)
 
 
 def _read_completion(model: Model, reply: Json, find: Callable[[str], str | None]) -> Submission:
     choice = next(iter(_objects(reply.get("choices"))), {})
-    message = _object(choice.get("message"))
-    if message.get("refusal") or choice.get("finish_reason") == "content_filter":
-        return _refused(_text(message.get("refusal")) or "content_filter")
-    if choice.get("finish_reason") in ("length", "abort"):
+    message, finish = _object(choice.get("message")), _text(choice.get("finish_reason"))
+    if message.get("refusal") or finish.startswith("content_filter"):
+        return _refused(_text(message.get("refusal")) or finish)
+    if finish == "length" or finish in _UNFINISHED_COMPLETIONS:
         # Some chat templates insist that the roles alternate.
-        return Submission(replay=[_said("")], cut_off=True)
-    for call in _objects(message.get("tool_calls")):
-        if custom := _object(call.get("custom")):
-            text: str | None = rule_in_input(_text(custom.get("input")))
-        else:
-            text = rule_in_arguments(_object(call.get("function")).get("arguments"))
-        if text is not None:
-            return _called(model, text, _text(call.get("id")) or "call_0")
+        said = _said("")
+        reason = OUTPUT_LIMIT if finish == "length" else finish
+        return Submission(None, [replay.without_calls(message) | said], [said], cut_off=reason)
+    calls = [(call, _rule_in_call(call)) for call in _objects(message.get("tool_calls"))]
+    text, gist = _gist(model, message, calls, find)
+    if calls and model.protocol in ("chat", "function"):
+        return Submission(text, [replay.with_calls(message, calls)], [gist])
+    # Servers refuse a message with no content, and a call where no tool was offered.
+    stand_in = gist if calls or not message.get("content") else {}
+    return Submission(text, [replay.without_calls(message) | stand_in], [gist])
+
+
+def _rule_in_call(call: Json) -> str | None:
+    if custom := _object(call.get("custom")):
+        return rule_in_input(_text(custom.get("input")))
+    return rule_in_arguments(_object(call.get("function")).get("arguments"))
+
+
+def _gist(
+    model: Model, message: Json, calls: Sequence[tuple[Json, str | None]], find: Callable[[str], str | None]
+) -> tuple[str | None, Json]:
+    """The rule, wherever the message holds it, and the plainest message that says the same."""
+    for call, rule in calls:
+        if rule is not None:
+            return rule, _called(model, rule, _text(call.get("id")) or "call_0")
     content = message.get("content")
     content = _text(content) or "".join(_text(part.get("text")) for part in _objects(content))
     if text := find(content):
-        return Submission(text, [_said(content)])
+        return text, _said(content)
     text = find(_text(message.get("reasoning_content") or message.get("reasoning")))
-    return Submission(text, [_said(text or content)])
+    return text, _said(text or content)
 
 
-def _called(model: Model, text: str, call_id: str) -> Submission:
-    """The call is replayed in good form, because servers refuse broken JSON in the history."""
+def _called(model: Model, text: str, call_id: str) -> Json:
     call: Json
     if model.protocol == "chat":
         call = {"type": "custom", "custom": {"name": TOOL_NAME, "input": _sendable(text)}}
     elif model.protocol == "function":
         call = {"type": "function", "function": {"name": TOOL_NAME, "arguments": json.dumps({"rule": text})}}
     else:
-        return Submission(text, [_said(text)])
-    message = {"role": "assistant", "content": None, "tool_calls": [{"id": call_id, **call}]}
-    return Submission(text, [message], call_id)
+        return _said(text)
+    return {"role": "assistant", "content": None, "tool_calls": [{"id": call_id, **call}]}
 
 
 def _refused(reason: str) -> Submission:
-    return Submission(refusal=printable(" ".join(reason.split())[:300]))
+    return Submission(refusal=_one_line(reason) or "no reason given")
+
+
+def _one_line(text: str) -> str:
+    return printable(" ".join(text.split())[:300])
 
 
 def _said(content: str) -> Json:

@@ -8,6 +8,7 @@ from policyql.diagnostics import Report
 from policyql.diagnostics.render import printable
 from policyql.formatter import format_source
 from policyql.llm.author import Work
+from policyql.llm.hidden import spelt_out
 from policyql.llm.review import review
 from policyql.source import Source
 from policyql.syntax import nodes, parse
@@ -25,7 +26,7 @@ def chosen_id(text: str) -> str:
 
 def file_text(work: Work, rule_id: str, targets: Sequence[str], allow: Collection[str]) -> str:
     """Laid out if it parses. A draft starts with comments that say what is wrong with it."""
-    text = (work.text or "").encode(errors="replace").decode()
+    text = spelt_out((work.text or "").encode(errors="replace").decode())
     if work.status == "accepted":
         text = _with_waivers(text, targets, allow)
     if found := _ID.match(text):
@@ -38,8 +39,6 @@ def file_text(work: Work, rule_id: str, targets: Sequence[str], allow: Collectio
     # These comments and the layout move every line.
     headings = [re.sub(r"^line \d+: ", "", problem.partition("\n")[0]) for problem in problems]
     lines = [f"DRAFT, not accepted: {work.reason}", *(f"- {heading}" for heading in headings)]
-    # A draft is unchecked text on its way to a terminal.
-    text = re.sub(r"[\x00-\x08\x0b-\x1f\x7f-\x9f]", lambda control: printable(control[0]), text)
     return "".join(f"# {printable(line)}\n" for line in lines) + text
 
 

@@ -42,7 +42,7 @@ def response(*output, **fields):
         "id": "resp_1",
         "object": "response",
         "created_at": 1,
-        "model": "gpt-5",
+        "model": "m",
         "status": "completed",
     }
     return {**envelope, "output": list(output), "usage": usage, **fields}

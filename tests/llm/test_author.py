@@ -6,7 +6,7 @@ from pathlib import Path
 
 import pytest
 
-from policyql.llm import custom_tool, endpoint, grammars, handle_call
+from policyql.llm import DEFAULT_MODEL, custom_tool, endpoint, grammars, handle_call
 from policyql.llm.protocols import PROTOCOLS
 from policyql.testing.loopback import Loopback
 from tests.llm.scripted import (
@@ -59,7 +59,7 @@ def test_repairs_a_rule_on_each_protocol(protocol):
 
 def test_responses_is_the_default_and_is_stateless():
     _, (first, second) = author([custom_call(MISTYPED), custom_call(GOOD)], "--reasoning-effort", "low")
-    assert (first["model"], first["tools"], first["store"]) == ("gpt-5", [custom_tool()], False)
+    assert (first["model"], first["tools"], first["store"]) == (DEFAULT_MODEL, [custom_tool()], False)
     assert first["tool_choice"] == {"type": "custom", "name": "submit_rule"}
     assert (first["parallel_tool_calls"], first["reasoning"]) == (False, {"effort": "low"})
     answer = {"type": "custom_tool_call_output", "call_id": "call_1", "output": handle_call(MISTYPED).text}
@@ -132,7 +132,8 @@ def test_a_reply_with_no_rule_costs_a_turn(reply):
     [
         (
             "responses",
-            custom_call(GOOD) | {"status": "incomplete", "incomplete_details": {"reason": "steered"}},
+            custom_call(GOOD)
+            | {"status": "incomplete", "incomplete_details": {"reason": "max_output_tokens"}},
         ),
         ("text", completion(GOOD, "length")),
     ],
@@ -198,7 +199,7 @@ def test_waits_out_a_rate_limit_and_a_failing_server(waits):
         ),
         (failure(404, "No such model."), "check --model", 1),
         (failure(400, "Too long.", "context_length_exceeded"), "rejected the request (400): Too long.", 1),
-        (response(status="failed", error={"code": "server_error", "message": "Oops."}), "failed: Oops.", 1),
+        (response(status="failed", error={"code": "server_error", "message": "Oops."}), "failed: Oops.", 5),
         (Raw(200, "<html>"), "check --base-url", 1),
         (completion(GOOD), "check --protocol", 1),
     ],

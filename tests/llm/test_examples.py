@@ -9,7 +9,7 @@ from pathlib import Path
 import pytest
 
 import policyql
-from policyql.llm import custom_tool, handle_call
+from policyql.llm import DEFAULT_MODEL, custom_tool, handle_call
 from tests.llm.installed import installed
 from tests.llm.scripted import GOOD, MISTYPED, UNTESTED, completion, custom_call, response, scripted
 from tests.support import ROOT
@@ -38,7 +38,7 @@ def run_metagpt(name, server):
     python = installed("metagpt") / "bin" / "python"
     llm = {
         "api_type": "openai",
-        "model": "gpt-5",
+        "model": DEFAULT_MODEL,
         "api_key": "none",
         "base_url": server.url,
         "calc_usage": False,
@@ -60,7 +60,7 @@ def test_an_openai_sdk_repairs_a_rule(name):
         done = run_example(sys.executable, name, OPENAI_BASE_URL=server.url, OPENAI_API_KEY="none")
     assert (done.returncode, done.stdout) == (0, f"{GOOD}\n"), done.stderr
     first, second = server.requests[:2]
-    assert first["tools"] == [custom_tool("nuclei")]
+    assert (first["model"], first["tools"]) == (DEFAULT_MODEL, [custom_tool("nuclei")])
     answer = {
         "type": "custom_tool_call_output",
         "call_id": "call_1",
@@ -77,10 +77,14 @@ assert "Built-in names" in RuleCompiler().guide()
 assert RuleCompiler().compile({UNTESTED!r})["yaml"] == ""
 print(RuleCompiler("xray").compile({GOOD!r})["yaml"])"""
     replies = [("json", json.dumps(plan)), ("json", '["check_rule", "RuleCompiler"]'), ("python", code)]
+    mine = Path("metagpt/tools/schemas/check_rule.yml")
+    mine.parent.mkdir(parents=True)
+    mine.write_text("mine")
     with scripted(*(completion(f"```{kind}\n{text}\n```") for kind, text in replies)) as server:
         printed = run_metagpt("metagpt_interpreter.py", server)
     assert handle_call(MISTYPED, "nuclei").text in printed
     assert policyql.compile(GOOD, "xray") in printed
+    assert mine.read_text() == "mine"
     prompt = str(server.requests[2]["messages"])
     for taught in ("from policyql.llm.tools import check_rule", "policyql/llm/tools.py", "guide", "__init__"):
         assert taught in prompt

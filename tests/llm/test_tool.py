@@ -9,7 +9,7 @@ from pydantic import TypeAdapter
 from policyql.diagnostics import Report
 from policyql.formatter import format_source
 from policyql.functions.table import BUILTINS
-from policyql.llm import custom_tool, grammars, handle_call
+from policyql.llm import DEFAULT_MODEL, custom_tool, grammars, handle_call
 from policyql.llm.guide import guide
 from policyql.source import Source
 from tests.llm.scripted import completion, failure, response, scripted
@@ -86,7 +86,7 @@ def test_probe_makes_one_small_request():
     with scripted(
         response(status="incomplete", incomplete_details={"reason": "max_output_tokens"})
     ) as server:
-        assert "gpt-5 accepted the lark grammar" in printed("--probe", "--base-url", server.url)
+        assert f"{DEFAULT_MODEL} accepted the lark grammar" in printed("--probe", "--base-url", server.url)
     [request] = server.requests
     assert request["max_output_tokens"] == 16
     assert request["tools"] == [custom_tool()]
