@@ -4,10 +4,12 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 from typing import NamedTuple
 
-from policyql import ir, limits
+from policyql import effort, ir, limits
 from policyql.backends import Document, Target, load_target
 from policyql.diagnostics import CompileError, Diagnostic, Report, Severity, has_errors
 from policyql.ir.build import TooLargeError
+from policyql.ir.sizes import unrolled_text_size
+from policyql.ir.walk import rule_expressions, subexpressions
 from policyql.semantics import check_file, report_too_large
 from policyql.source import NOWHERE, EncodingError, Source, Span, decode
 from policyql.syntax import looks_like_yaml, nodes, parse
@@ -59,6 +61,7 @@ def analyse(
         if lint:
             from policyql.lints import lint_rule
 
+            _spend_on_pass(rule)
             lint_rule(rule, report)
         outputs += [output for target in backends if (output := _emit(rule, target, report, validate))]
     return Analysis(report.source, tree, rules, outputs, _after_allow(report, tree, levels or {}))
@@ -103,7 +106,15 @@ def read_tree(report: Report, read_word_list: ReadWordList | None = None, lint: 
     return import_yaml(report.source, report, read_word_list=read_word_list, lint=lint)
 
 
+def _spend_on_pass(rule: ir.Rule) -> None:
+    """The lints and each backend read every node and byte of a rule, and may do so for each row of a loop."""
+    if effort.is_counted():
+        nodes = len(subexpressions(*rule_expressions(rule)))
+        effort.spend(24 * unrolled_text_size(rule), operations=2 * nodes + 16 * len(rule.steps))
+
+
 def _emit(rule: ir.Rule, target: Target, report: Report, validate: bool) -> Output | None:
+    _spend_on_pass(rule)
     errors_before = report.error_count
     try:
         document = target.lower(rule, report)

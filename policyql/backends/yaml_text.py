@@ -4,6 +4,8 @@ import re
 from collections.abc import Callable
 from typing import Any
 
+from policyql import effort
+
 # Plain only when no YAML 1.1 or 1.2 reader could take it for a number, date, boolean or structure.
 _PLAIN = re.compile(
     r"(?!(?i:y|n|yes|no|on|off|true|false|null)\Z)[A-Za-z_/(^$](?:[!-9;-~]|:(?=[!-~])| (?![ #]))*+(?<! )\Z"
@@ -24,6 +26,7 @@ def _write_mapping(mapping: dict[str, Any], first: str, indent: str, write: Call
 
 
 def _write_value(value: object, lead: str, indent: str, write: Callable[[str], None]) -> None:
+    effort.spend(8 * len(value) if isinstance(value, str) else 0)
     if isinstance(value, dict) and value:
         write(f"{lead}\n")
         _write_mapping(value, indent, indent, write)

@@ -39,6 +39,7 @@ class Report:
     def add(
         self, severity: Severity, code: str, span: Span, message: str, help: str, fix: Edit | None = None
     ) -> None:
+        effort.spend(len(message) + len(help) + (len(fix.text) if fix else 0), operations=5)
         self.error_count += severity == "error"
         source = self.source
         line, column = source.position(span.start)
@@ -68,6 +69,7 @@ def quoted(text: str | bytes) -> str:
         shown = shown.decode("utf-8", "backslashreplace")
     if len(shown) > _QUOTED_WIDTH:
         shown = shown[: _QUOTED_WIDTH - 1] + "…"
+    effort.spend_on(shown, 8)
     return "`" + "".join(c if c.isprintable() else ascii(c)[1:-1] for c in shown) + "`"
 
 
@@ -81,7 +83,10 @@ def closest(word: str, candidates: Iterable[str]) -> str | None:
     """The candidate that `word` is probably a misspelling of."""
     from difflib import get_close_matches
 
+    word = word[:100].lower()
     by_lower_case = {candidate.lower(): candidate for candidate in islice(candidates, _CANDIDATES)}
-    effort.spend(512 * len(by_lower_case))
-    matches = get_close_matches(word[:100].lower(), by_lower_case, n=1, cutoff=0.7)
+    # Only a candidate of about the same length is compared, which takes cubic time at worst.
+    compared = sum(len(word) <= 2 * len(candidate) <= 4 * len(word) for candidate in by_lower_case)
+    effort.spend(64 * len(by_lower_case) + (512 + len(word) ** 3) * compared, operations=4)
+    matches = get_close_matches(word, by_lower_case, n=1, cutoff=0.7)
     return by_lower_case[matches[0]] if matches else None

@@ -4,6 +4,7 @@ import re
 import time
 from typing import NamedTuple
 
+from policyql import effort
 from policyql.evaluator.messages import Headers, header_values
 from policyql.evaluator.urls import Url
 from policyql.functions.codecs import url_decode
@@ -33,10 +34,13 @@ class CookieJar:
     def __init__(self) -> None:
         # By domain, path and name, oldest first.
         self._cookies: dict[tuple[str, bytes, bytes], _Stored] = {}
+        # The bytes of all that was ever stored.
+        self._size = 0
 
     def store(self, url: Url, cookies: list[SetCookie]) -> None:
         host = url.hostname.lower()
         for name, value, attributes in cookies:
+            effort.spend(len(host), operations=2)
             named_domain = attributes.get(b"domain", b"").decode().lower()
             domain = _accepted_domain(host, named_domain)
             if domain is None:
@@ -47,6 +51,7 @@ class CookieJar:
             if _has_expired(attributes):
                 self._cookies.pop((domain, path, name), None)
             else:
+                self._size += len(domain) + len(path) + len(name) + len(value)
                 self._cookies[domain, path, name] = _Stored(value, not named_domain, b"secure" in attributes)
 
     def pairs_for(self, url: Url) -> list[bytes]:
@@ -54,6 +59,8 @@ class CookieJar:
         if not self._cookies:
             return []
         host, path = url.hostname.lower(), _decoded_path(url)
+        # Each cookie is compared with the URL, and those that fit are joined into a header.
+        effort.spend(len(host) + len(self._cookies) * 64 + self._size)
         trusted = url.scheme == "https" or re.fullmatch(r"(.*\.)?localhost|127(\.[0-9]+){3}|::1", host)
         fitting = [
             (scope, name + b"=" + cookie.value)
@@ -71,6 +78,7 @@ def cookies_set_by(headers: Headers) -> list[SetCookie]:
 
 
 def _parse(line: bytes) -> SetCookie | None:
+    effort.spend(2 * len(line) + 64 * line.count(b";"))
     first, *rest = (part.strip(b" \t") for part in line.split(b";"))
     pair = re.fullmatch(rb'(%b)[ \t]*=(%b|"%b")' % (_NAME, _VALUE, _VALUE), first)
     if pair is None:

@@ -4,7 +4,7 @@ from collections.abc import Callable, Mapping
 from typing import Any, NamedTuple, TypeAlias
 
 from policyql import effort, ir, limits
-from policyql.functions import operators
+from policyql.functions import costs, operators
 from policyql.functions.table import BUILTINS
 from policyql.source import Span
 
@@ -48,13 +48,16 @@ class Scope(NamedTuple):
                 compute = BUILTINS[function].compute
                 if compute is None:
                     return self.lookup(function, values[0] if values else b"")
+                costs.spend_on_call(function, values)
                 if function == "replace" and values[1]:
                     _require_room(values[0].count(values[1]) * len(values[2]), expression.span)
                 elif values and isinstance(values[0], bytes):
                     _require_room(len(values[0]), expression.span)
                 return compute(*values)
             case ir.Search(operator, subject, needle):
-                return operators.SEARCHES[operator](self.value(subject, seen), self.value(needle, seen))
+                texts = self.value(subject, seen), self.value(needle, seen)
+                costs.spend_on_search(operator, *texts)
+                return operators.SEARCHES[operator](*texts)
             case ir.Compare(operator, left, right):
                 return operators.compare(operator, left.type, self.value(left, seen), self.value(right, seen))
             case ir.Logic(operator, operands):

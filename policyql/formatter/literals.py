@@ -2,6 +2,8 @@
 
 import re
 
+from policyql import effort
+
 # Letters and marks that Unicode counts as printable but that draw nothing.
 _BLANK_GLYPHS = (
     "[\u034f\u115f\u1160\u17b4\u17b5\u180b-\u180f\u2800\u3164\ufe00-\ufe0f\uffa0\U000e0100-\U000e01ef]"
@@ -48,7 +50,9 @@ def reveal(text: str, keep: str = "") -> str:
     """Escapes every character that cannot be seen, but for those in `keep`."""
     if _is_visible(text):
         return text
-    escapes = {ord(char): _escape(char) for char in set(text) if char not in keep and not _is_visible(char)}
+    characters = set(text)
+    effort.spend_on(characters, 64)
+    escapes = {ord(char): _escape(char) for char in characters if char not in keep and not _is_visible(char)}
     return text.translate(escapes)
 
 
@@ -61,6 +65,7 @@ def duration_literal(milliseconds: int) -> str:
 
 
 def _decoded(value: bytes) -> str:
+    effort.spend_on(value, 8)
     return value.decode("utf-8", "surrogateescape")
 
 

@@ -4,8 +4,12 @@ import binascii
 import re
 import struct
 
+from policyql import effort
+
 _BASE64 = rb"(?:[A-Za-z0-9+/]{4})*+(?:[A-Za-z0-9+/]{2}==|[A-Za-z0-9+/]{3}=)?"
 _MASK = 0xFFFFFFFF
+# Each escape is a call from the regex engine back into Python, and a piece to join.
+_PER_ESCAPED_BYTE = 36
 
 
 def base64(data: bytes) -> bytes:
@@ -30,6 +34,7 @@ def hex_decode(data: bytes) -> bytes:
 
 def percent_encode(data: bytes, unsafe: bytes) -> bytes:
     """Encodes each byte that the pattern `unsafe` matches."""
+    effort.spend_on(data, _PER_ESCAPED_BYTE)
     return re.sub(unsafe, lambda match: b"%%%02X" % match[0][0], data)
 
 
@@ -38,6 +43,7 @@ def url_encode(data: bytes) -> bytes:
 
 
 def url_decode(data: bytes) -> bytes:
+    effort.spend_on(data, _PER_ESCAPED_BYTE // 3)
     if re.search(rb"%(?![0-9A-Fa-f]{2})", data):
         return b""
     return re.sub(rb"%(..)", lambda match: binascii.unhexlify(match[1]), data)
@@ -51,6 +57,7 @@ def digest(algorithm: str, data: bytes) -> bytes:
 
 def favicon_hash(data: bytes) -> int:
     """The hash that search engines index icons by: MurmurHash3 of base64 in lines of 76."""
+    effort.spend_on(data, 16)
     encoded = base64(data)
     lines = [encoded[start : start + 76] for start in range(0, len(encoded), 76)]
     return _murmur3(b"\n".join(lines) + b"\n")

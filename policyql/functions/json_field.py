@@ -3,6 +3,7 @@
 import json
 import re
 
+from policyql import effort
 from policyql.functions.patterns import valid_text
 
 _SEGMENT = r'\.([A-Za-z_][A-Za-z0-9_-]*)|\.?\[([0-9]{1,9})\]|\.?\[("(?:[^"\\]|\\.)*")\]|\.("(?:[^"\\]|\\.)*")'
@@ -10,6 +11,7 @@ _SEGMENT = r'\.([A-Za-z_][A-Za-z0-9_-]*)|\.?\[([0-9]{1,9})\]|\.?\[("(?:[^"\\]|\\
 
 def parse_path(path: bytes) -> tuple[str | int, ...] | None:
     """The keys and indexes of a path, or None if it is malformed. `.` is the whole document."""
+    effort.spend_on(path, 32)
     text = valid_text(path)
     if text == ".":
         return ()
@@ -27,23 +29,40 @@ def parse_path(path: bytes) -> tuple[str | int, ...] | None:
 def json_field(body: bytes, path: bytes) -> bytes:
     """A string is given as it is, and anything else but null as compact JSON with sorted keys."""
     try:
-        value = json.loads(valid_text(body), parse_int=_number, parse_float=_number, parse_constant=_refuse)
+        value = _document(body)
         for segment in parse_path(path) or ():
             value = _member(value, segment)
         text = value if isinstance(value, str | None) else _compact(value)
-    except (ValueError, LookupError, RecursionError):
+    except (LookupError, RecursionError):
         return b""
     return re.sub("[\ud800-\udfff]", "\ufffd", text or "").encode()
 
 
+@effort.memoized(1)
+def _document(body: bytes) -> object:
+    """None if it is not JSON. A step reads many fields of one body."""
+    effort.spend(16 * len(body), operations=4)
+    try:
+        return json.loads(valid_text(body), parse_int=_number, parse_float=_number, parse_constant=_refuse)
+    except (ValueError, RecursionError):
+        return None
+
+
 def _compact(value: object) -> str:
+    effort.spend()
     if isinstance(value, float):
         return _spelling(value)
     if isinstance(value, list):
-        return f"[{','.join(map(_compact, value))}]"
+        return _enclosed("[]", list(map(_compact, value)))
     if isinstance(value, dict):
-        return "{" + ",".join(f"{_compact(key)}:{_compact(value[key])}" for key in sorted(value)) + "}"
+        return _enclosed("{}", [f"{_compact(key)}:{_compact(value[key])}" for key in sorted(value)])
     return json.dumps(value, ensure_ascii=False).replace("\x7f", "\\u007f")
+
+
+def _enclosed(brackets: str, members: list[str]) -> str:
+    text = ",".join(members)
+    effort.spend(len(text) // 8, operations=0)
+    return brackets[0] + text + brackets[1]
 
 
 def _member(value: object, segment: str | int) -> object:

@@ -2,6 +2,8 @@
 
 import re
 
+from policyql import effort
+
 # `int` saturates here, so that a few of its results can be added without passing 2^53.
 INT_CEILING = 10**15
 # Both scanners hold a version's part in 64 bits.
@@ -21,7 +23,8 @@ def to_string(number: int) -> bytes:
 
 
 def to_version(data: bytes) -> bytes:
-    match = re.search(rb"[0-9]+(?:\.[0-9]+)*", data)
+    effort.spend_on(data, 8)
+    match = re.search(rb"[0-9]++(?:\.[0-9]++)*+", data)
     if match is None or any(len(part) > VERSION_PART_DIGITS for part in match[0].split(b".")):
         return b""
     return match[0]
@@ -29,6 +32,7 @@ def to_version(data: bytes) -> bytes:
 
 def version_key(version: bytes) -> tuple[int, ...]:
     """Orders versions, with missing parts as 0. The version must not be empty."""
+    effort.spend_on(version, 8)
     parts = [int(part) for part in version.split(b".")]
     while parts and parts[-1] == 0:
         parts.pop()

@@ -1,23 +1,21 @@
 """RE2 patterns, searched as Go searches them: each invalid UTF-8 byte reads as U+FFFD."""
 
 import re
-from functools import lru_cache
 from typing import Any
 
 from policyql import effort
+from policyql.functions import pattern_costs
 
 _ESCAPED_BYTES = dict.fromkeys(range(0xDC80, 0xDD00), 0xFFFD)
-# A short pattern such as `\pL{300}` can take a quarter of a second to compile.
-_COST_PER_INSTRUCTION = 50
-_LARGEST_PROGRAM = 400_000
 
 
 class PatternError(ValueError):
     """The pattern is not valid RE2; the text is the reason."""
 
 
-@lru_cache(maxsize=2048)
+@effort.memoized(2048)
 def compile_pattern(pattern: bytes) -> Any:
+    """Charges no effort, so a cache may call it. An author's pattern goes through `admit_pattern` first."""
     import re2
 
     try:
@@ -33,11 +31,32 @@ def compile_pattern(pattern: bytes) -> Any:
         compiled = re2.compile(pattern, options)
     except re2.error as error:
         reason = error.args[0].decode(errors="replace") if isinstance(error.args[0], bytes) else error.args[0]
-        if "too large" in reason:
-            effort.spend(_LARGEST_PROGRAM * _COST_PER_INSTRUCTION)
         raise PatternError(reason) from None
-    effort.spend(compiled.programsize * _COST_PER_INSTRUCTION)
+    # The library would keep its last 128 patterns, each of up to 8 MB.
+    re2.purge()
     return compiled
+
+
+def admit_pattern(pattern: bytes) -> None:
+    """Compiles an author's pattern, and charges for that once. Raises `PatternError`."""
+    if effort.is_counted():
+        _search_costs(pattern)
+    else:
+        compile_pattern(pattern)
+
+
+@effort.memoized(0)
+def _search_costs(pattern: bytes) -> tuple[int, int]:
+    effort.spend(pattern_costs.of_reading(pattern), operations=8)
+    effort.spend(pattern_costs.of_expanding(pattern_costs.repeats_in(pattern)))
+    try:
+        compiled = compile_pattern(pattern)
+    except PatternError as error:
+        if "too large" in str(error):
+            effort.spend(pattern_costs.of_program(pattern_costs.LARGEST_PROGRAM))
+        raise
+    effort.spend(pattern_costs.of_program(compiled.programsize))
+    return pattern_costs.of_search(pattern, compiled.programsize, compiled.groups)
 
 
 def group_count(pattern: bytes) -> int:
@@ -47,9 +66,10 @@ def group_count(pattern: bytes) -> int:
 def find(subject: bytes, pattern: bytes, group: int = 0) -> bytes | None:
     """A group of the first match: empty if the group took no part, None if nothing matches."""
     searched = subject if subject.isascii() else valid_text(subject).encode()
-    compiled = compile_pattern(pattern)
-    effort.spend(len(subject) * compiled.programsize // 8)
-    match = compiled.search(searched)
+    if effort.is_counted():
+        to_start, per_byte = _search_costs(pattern)
+        effort.spend(to_start + per_byte * (len(searched) + 1))
+    match = compile_pattern(pattern).search(searched)
     if match is None:
         return None
     start, end = match.span(group)
@@ -74,4 +94,5 @@ def valid_text(data: bytes) -> str:
     try:
         return data.decode()
     except UnicodeDecodeError:
+        effort.spend_on(data, 8)
         return data.decode(errors="surrogateescape").translate(_ESCAPED_BYTES)

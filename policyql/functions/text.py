@@ -1,5 +1,6 @@
 """Functions on text."""
 
+from policyql import effort
 from policyql.functions.patterns import extract, valid_text
 
 WHITE_SPACE = b" \t\n\v\f\r"
@@ -26,7 +27,9 @@ def upper(data: bytes) -> bytes:
     if data.isascii():
         return data.upper()
     text = valid_text(data)
-    return text.translate({ord(character): _upper_character(character) for character in set(text)}).encode()
+    characters = set(text)
+    effort.spend_on(characters, 64)
+    return text.translate({ord(character): _upper_character(character) for character in characters}).encode()
 
 
 def _upper_character(character: str) -> str:

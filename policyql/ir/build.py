@@ -5,7 +5,7 @@ from itertools import groupby
 from typing import Any, Literal
 
 from policyql import effort, limits
-from policyql.functions import operators
+from policyql.functions import costs, operators
 from policyql.functions.table import BUILTINS
 from policyql.functions.types import Type
 from policyql.ir.expressions import (
@@ -46,6 +46,7 @@ def call(function: str, arguments: Sequence[Expression], span: Span) -> Expressi
     values = _values(arguments) if builtin.compute else None
     if builtin.compute is None or values is None:
         return Call(function, tuple(arguments), builtin.result, span)
+    costs.spend_on_call(function, values)
     if function == "replace" and values[1]:
         _require_room(values[0].count(values[1]) * len(values[2]), span)
     value = builtin.compute(*values)
@@ -58,6 +59,7 @@ def call(function: str, arguments: Sequence[Expression], span: Span) -> Expressi
 
 def concat(parts: Iterable[Expression], span: Span) -> Expression:
     flat = [piece for part in parts for piece in parts_of(part) if constant_text(piece) != b""]
+    effort.spend(64 * len(flat), operations=0)
     _require_room(sum(len(constant_text(piece) or b"") for piece in flat), span)
     merged: list[Expression] = []
     for is_constant, group in groupby(flat, lambda piece: isinstance(piece, Constant)):
@@ -81,6 +83,7 @@ def arithmetic(operator: str, left: Expression, right: Expression, span: Span) -
 
 def compare(operator: str, left: Expression, right: Expression, span: Span) -> Expression:
     if values := _values((left, right)):
+        effort.spend(len(constant_text(left) or b"") // 64, operations=0)
         return boolean(operators.compare(operator, left.type, *values), span)
     return Compare(operator, left, right, span)
 
@@ -93,6 +96,7 @@ def member(subject: Expression, options: Sequence[Expression], span: Span) -> Ex
 
 def search(operator: str, subject: Expression, needle: Expression, span: Span) -> Expression:
     if values := _values((subject, needle)):
+        costs.spend_on_search(operator, *values)
         return boolean(operators.SEARCHES[operator](*values), span)
     return Search(operator, subject, needle, span)
 

@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 from typing import NamedTuple
 
+from policyql import effort
 from policyql.functions.numbers import INT_CEILING
 from policyql.functions.operators import ARITHMETIC
 from policyql.functions.types import Type
@@ -45,6 +46,7 @@ def range_of(expression: Expression, variables: dict[str, Range]) -> Range:
         case Call("random_int", (low, high)):
             return Range(constant_number(low) or 0, (constant_number(high) or 0) - 1)
         case Arithmetic():
+            effort.spend()
             left, right = range_of(expression.left, variables), range_of(expression.right, variables)
             corners = [ARITHMETIC[expression.operator](a, b) for a in left for b in right]
             return Range(*(max(-_BEYOND, min(end, _BEYOND)) for end in (min(corners), max(corners))))

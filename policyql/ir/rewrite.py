@@ -3,6 +3,7 @@
 from collections.abc import Callable, Mapping
 from operator import is_not
 
+from policyql import effort
 from policyql.ir import build
 from policyql.ir.expressions import (
     Arithmetic,
@@ -18,7 +19,7 @@ from policyql.ir.expressions import (
     Variable,
 )
 from policyql.ir.rule import HttpRequest, Match, Step, TcpRequest
-from policyql.ir.walk import operands_of
+from policyql.ir.walk import operands_of, request_expressions
 
 Change = Callable[[Expression], Expression]
 
@@ -26,6 +27,7 @@ Change = Callable[[Expression], Expression]
 def rewrite(expression: Expression, change: Change) -> Expression:
     """Applies `change` to every node, operands first."""
     if old := operands_of(expression):
+        effort.spend(96 * len(old))
         new = [rewrite(operand, change) for operand in old]
         if any(map(is_not, old, new)):
             expression = _rebuild(expression, new)
@@ -55,6 +57,7 @@ def attempts(step: Step) -> list[Step]:
     names = [variable.name for variable in step.loop.variables]
 
     def attempt(values: Mapping[str, Expression]) -> Step:
+        effort.spend(operations=4 + len(step.clauses) + len(request_expressions(step.request)))
         return map_step(step, lambda expression: substitute(expression, values)).replace(loop=None)
 
     return [attempt(dict(zip(names, row, strict=True))) for row in step.loop.rows]

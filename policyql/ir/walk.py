@@ -4,6 +4,7 @@ from collections.abc import Callable, Mapping
 from operator import attrgetter
 from typing import Any
 
+from policyql import effort
 from policyql.ir.expressions import (
     Arithmetic,
     Call,
@@ -42,6 +43,7 @@ def subexpressions(*roots: Expression) -> list[Expression]:
     """The roots and all below them, parents first. Variables are not followed."""
     found: list[Expression] = []
     _collect(roots, found)
+    effort.spend(16 * len(found), operations=0)
     return found
 
 

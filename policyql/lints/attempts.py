@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from functools import cached_property
 from typing import NamedTuple
 
-from policyql import ir
+from policyql import effort, ir
 from policyql.functions.paths import encode_request_target
 from policyql.ir.build import TooLargeError
 from policyql.ir.rewrite import attempts
@@ -99,6 +99,7 @@ def _send(step: ir.Step, row: tuple[ir.Expression, ...], samples: World) -> Sent
     world, request = World(samples), step.request
     for variable, value in zip(step.loop.variables if step.loop else (), row, strict=True):
         world.define(variable.name, value)
+    effort.spend(operations=4)
     if isinstance(request, ir.TcpRequest):
         return Sent(b"", (), b"".join(map(world.text, request.sends)))
     headers = tuple(world.text(header.value) for header in request.headers)

@@ -9,7 +9,7 @@ from collections.abc import Hashable, Sequence
 from itertools import islice
 from typing import NamedTuple
 
-from policyql import ir
+from policyql import effort, ir
 from policyql.diagnostics import Report, quoted
 from policyql.functions.operators import MIRRORED
 from policyql.functions.text import lower, upper
@@ -22,12 +22,15 @@ from policyql.source import Span
 
 _DIGEST_LENGTHS = {"md5": 32, "sha1": 40, "sha256": 64}
 _TRUTH = Domain((0,), (2,))
+_TRUE: Intervals = [((1,), (2,))]
+_FALSE: Intervals = [((0,), (1,))]
 # A chain of bool captures could otherwise carry every earlier test into each later one.
 _SUBJECTS_CARRIED = 16
 
 
 class Subject(NamedTuple):
-    identity: Hashable
+    # The same number for the same expression, since hashing an expression walks all of it.
+    identity: int
     domain: Domain
     is_version: bool = False
 
@@ -61,6 +64,7 @@ class _Fold:
         self._report = report
         self._flags: dict[str, Outcomes] = {}
         self._captured: dict[str, int] = {}
+        self._numbers: dict[Hashable, int] = {}
 
     def condition(self, condition: ir.Condition) -> Outcomes:
         """A step may go unanswered, so nothing follows from its being false."""
@@ -120,8 +124,8 @@ class _Fold:
                     _report(self._report, test.span, False, "the answer to HEAD has no body; send GET")
                 elif operator != "icontains" and (help := _impossible_text(subject, text, whole=False)):
                     _report(self._report, test.span, False, help)
-        truth = Subject((attempt, test), _TRUTH)
-        return Outcomes({truth: [((1,), (2,))]}, {truth: [((0,), (1,))]})
+        truth = Subject(self._number((attempt, test)), _TRUTH)
+        return Outcomes({truth: _TRUE}, {truth: _FALSE})
 
     def _comparison(
         self, tested: ir.Expression, operator: str, constant: ir.Constant, span: Span, attempt: Attempt
@@ -136,7 +140,7 @@ class _Fold:
             _report(self._report, span, operator == "!=", help)
             return _UNKNOWN
         domain, help = _domain(tested, attempt)
-        subject = Subject(self._identity(tested, attempt), domain, is_version)
+        subject = Subject(self._number(self._identity(tested, attempt)), domain, is_version)
         true = domain.where(operator, constant)
         false = domain.complement(true)
         if true and false:
@@ -145,6 +149,9 @@ class _Fold:
         if not (is_version and true):
             _report(self._report, span, bool(true), help)
         return _UNKNOWN
+
+    def _number(self, identity: Hashable) -> int:
+        return self._numbers.setdefault(identity, len(self._numbers))
 
     def _identity(self, tested: ir.Expression, attempt: Attempt) -> Hashable:
         """A capture with one definition is the same value in every step."""
@@ -155,6 +162,8 @@ class _Fold:
     def _join(self, operator: str, operands: Sequence[Outcomes], span: Span) -> Outcomes:
         if len(operands) == 1:
             return operands[0]
+        sets = [values for operand in operands for limits in operand for values in limits.values()]
+        effort.spend(128 * sum(map(len, sets)))
         if operator == "or":
             operands = [operand.negated() for operand in operands]
         all_hold = _all_of([operand.when_true for operand in operands])
@@ -174,7 +183,7 @@ def _all_of(operands: Sequence[Limits]) -> Limits:
 
 
 def _one_of(operands: Sequence[Limits]) -> Limits:
-    shared = [subject for subject in operands[0] if all(subject in limits for limits in operands[1:])]
+    shared = [subject for subject in operands[0] if all(subject in limits for limits in operands)]
     return {subject: union(limits[subject] for limits in operands) for subject in shared}
 
 

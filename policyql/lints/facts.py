@@ -4,7 +4,7 @@ import re
 from enum import IntEnum
 from typing import NamedTuple
 
-from policyql import ir
+from policyql import effort, ir
 from policyql.functions.patterns import matches
 from policyql.functions.table import BUILTINS, Group
 from policyql.ir.walk import subexpressions
@@ -69,6 +69,7 @@ def judge(fact: Fact, info: ir.Info, empty: World) -> Fact:
         is_delay = not is_true_when_empty and _grows_true(fact)
         return fact._replace(kind=Kind.DELAY, weight=ENOUGH) if is_delay else fact._replace(kind=Kind.SHAPE)
     fact = fact._replace(sought=_sought(fact))
+    effort.spend_on(reading.selector, 8)
     if is_true_when_empty:
         return _judge_absence(fact, info)
     if reading.parts & LOCATION_PARTS and fact.attempt.redirects.is_sought(test, fact.holds, reading.parts):
@@ -173,6 +174,7 @@ def _has_tag(text: bytes) -> bool:
 
 def _claims_injection(info: ir.Info) -> bool:
     described = " ".join((info.name, *info.tags, *info.cwe))
+    effort.spend_on(described, 4)
     return bool(re.search(r"(?i)xss|cross.site.scripting|html.injection|\bcwe-(?:79|80)\b", described))
 
 

@@ -4,9 +4,9 @@ import re
 from collections.abc import Iterator
 from itertools import chain
 
-from policyql import ir
+from policyql import effort, ir
 from policyql.diagnostics import Edit, Report, quoted
-from policyql.functions.patterns import PatternError, compile_pattern
+from policyql.functions.patterns import PatternError, admit_pattern
 from policyql.functions.table import BUILTINS
 from policyql.ir.walk import constant_text
 from policyql.lints.facts import Fact, Kind
@@ -57,6 +57,7 @@ def regex_in_literal(study: Study, report: Report) -> None:
 
 def accidental_class(study: Study, report: Report) -> None:
     for pattern, span in _patterns(study):
+        effort.spend_on(pattern, 32)
         for written in outline(pattern).single_classes:
             if _spells_a_word(written[1:-1]):
                 message = f"{quoted(written)} is a character class: it matches any one of its characters"
@@ -217,7 +218,7 @@ def _use_matches(test: ir.Search, report: Report) -> Edit | None:
     if pattern is None or report.source[between].strip() != "contains":
         return None
     try:
-        compile_pattern(pattern)
+        admit_pattern(pattern)
     except PatternError:
         return None
     return Edit(between, " matches ", safe=False)

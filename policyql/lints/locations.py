@@ -4,7 +4,7 @@ import re
 from collections.abc import Callable
 from typing import NamedTuple
 
-from policyql import ir
+from policyql import effort, ir
 from policyql.lints.samples import HOST, Response, World, only_header, url_decoded
 
 # Each has the host, and what follows it in the request, put in.
@@ -59,5 +59,6 @@ class Redirects:
 
 
 def _address_in(text: bytes) -> Address | None:
+    effort.spend_on(text[:4096], 64)
     found = re.search(_ADDRESS, url_decoded(url_decoded(text[:4096])))
     return Address(found[1], found[2]) if found else None

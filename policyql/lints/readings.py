@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Mapping
 from typing import NamedTuple
 
-from policyql import ir
+from policyql import effort, ir
 from policyql.functions.table import BUILTINS, Group
 from policyql.ir.walk import constant_text, operands_of
 from policyql.lints.attempts import Attempt
@@ -36,6 +36,7 @@ def read(expression: ir.Expression, attempt: Attempt, captures: Mapping[str, Rea
         BUILTINS[expression.function].group is Group.RESPONSE or expression.function == "called_back"
     ):
         return _response(expression, attempt)
+    effort.spend(96, operations=0)
     inner = _combined(read(operand, attempt, captures) for operand in operands_of(expression))
     if isinstance(expression, ir.Call) and expression.function == "extract" and inner.parts:
         pattern = constant_text(expression.arguments[1]) or b""

@@ -1,9 +1,9 @@
 """The least that a text must hold to match a valid RE2 pattern."""
 
 import re
-from functools import lru_cache
 from typing import NamedTuple
 
+from policyql import effort
 from policyql.lints.specificity import weight_of
 
 _PIECE = rb"""(?sx)
@@ -35,7 +35,7 @@ class Outline(NamedTuple):
     single_classes: tuple[bytes, ...]
 
 
-@lru_cache(maxsize=1024)
+@effort.memoized(1024)
 def outline(pattern: bytes) -> Outline:
     # For each open group, its alternatives so far; each is a list of pieces.
     groups: list[list[list[bytes]]] = [[[]]]

@@ -8,7 +8,7 @@ import re
 from collections.abc import Callable, Mapping
 from zlib import crc32
 
-from policyql import ir
+from policyql import effort, ir
 from policyql.functions.table import BUILTINS, LOWER_CASE_LETTERS, Group
 from policyql.ir.build import TooLargeError
 from policyql.ir.rewrite import rewrite
@@ -51,6 +51,7 @@ class World:
         return world
 
     def define(self, name: str, expression: ir.Expression) -> None:
+        effort.spend()
         value = self.value(expression, seed=name)
         if isinstance(value, bytes) and len(value) > 4096:
             self._room -= len(value)
@@ -70,7 +71,10 @@ class World:
 
     def text(self, expression: ir.Expression) -> bytes:
         value = self.value(expression)
-        return value if isinstance(value, bytes) else b"%d" % value
+        text = value if isinstance(value, bytes) else b"%d" % value
+        # For the patterns that the lints search it with.
+        effort.spend(16 * len(text))
+        return text
 
     def _sample(self, expression: ir.Expression, seed: str) -> ir.Expression:
         if isinstance(expression, ir.Variable):
@@ -116,6 +120,7 @@ def url_decoded(text: bytes) -> bytes:
     """Decodes as servers do: a malformed escape stays as it is."""
     if b"%" not in text:
         return text
+    effort.spend_on(text, 12)
     return re.sub(rb"%([0-9A-Fa-f]{2})", lambda escape: bytes([int(escape[1], 16)]), text)
 
 
@@ -129,6 +134,7 @@ def _random_value(call: ir.Call, seed: str) -> ir.Value:
 
 
 def _random_text(seed: str, length: int, alphabet: bytes = LOWER_CASE_LETTERS) -> bytes:
+    effort.spend(16 * length)
     state, picked = crc32(seed.encode()), bytearray()
     for _ in range(length):
         state = (state * 1103515245 + 12345) % 2**31

@@ -5,6 +5,7 @@ Weights add up along a route, so several weak texts that are all required can be
 
 import re
 
+from policyql import effort
 from policyql.lints.vocabulary import COMMON, FILLER, MEDIA_WORDS, SIGNATURES, STOCK_PHRASES
 
 ENOUGH = 5.0
@@ -15,10 +16,12 @@ _LONG = 200
 _NUMBER_WEIGHTS = {1: 1, 2: 1, 3: 2, 4: 2, 5: 4}
 
 
+@effort.memoized(1024)
 def weight_of(text: bytes) -> float:
     """From 0 to `ENOUGH`."""
     if len(text) > _LONG or any(signature in text for signature in SIGNATURES):
         return ENOUGH
+    effort.spend(32 * len(text), operations=2)
     tokens = re.findall(_TOKEN, text.lower())
     if b" ".join(tokens) in STOCK_PHRASES:
         return 1

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable
 
-from policyql import ir
+from policyql import effort, ir
 from policyql.ir.walk import rule_expressions, subexpressions
 from policyql.lints.attempts import Attempt, attempts_of
 from policyql.lints.facts import Fact, Kind, judge
@@ -85,6 +85,7 @@ class Study:
                 operator, other, ir.Constant(bool(value))
             ):
                 return self._test(other, holds == (value == (operator == "==")), attempt)
+        effort.spend(operations=6)
         reading = read(test, attempt, self._readings)
         origin = reading.attempts[0] if len(reading.attempts) == 1 else attempt
         return self.routes.fact(judge(Fact(test, holds, reading, origin), self.rule.info, self._when_empty))

@@ -19,10 +19,13 @@ from policyql.testing import run_rule
 
 # More than fits in a reply of 16,000 tokens.
 MOST_CHARACTERS = 64 * 1024
-# Some hundred times what a typical rule needs.
+# About a second at worst, and some fifty times what a typical rule needs.
 _EFFORT = 40_000_000
 # The extension keeps the text from being read as YAML.
 _NAME = "rule.pql"
+# Later problems are only counted, so that the cache does not keep megabytes of them.
+_WORDED = 50
+_UNWORDED = "one more problem"
 _one_at_a_time = Lock()
 
 
@@ -75,13 +78,15 @@ def review(text: str, target: Targets = None, allow: str | Collection[str] = ())
     return _review(text[: MOST_CHARACTERS + 1], targets, allowed)
 
 
-@lru_cache(maxsize=256)
+@lru_cache(maxsize=64)
 def _review(text: str, targets: tuple[str, ...], allowed: frozenset[str]) -> Verdict:
     try:
         with bounded():
-            return _judge(analyse_untrusted(text, targets, allowed), targets, allowed)
+            verdict = _judge(analyse_untrusted(text, targets, allowed), targets, allowed)
     except UnfitError as error:
         return Verdict(Stage.UNREADABLE, (str(error),))
+    worded, counted = verdict.problems[:_WORDED], verdict.problems[_WORDED:]
+    return verdict._replace(problems=worded + (_UNWORDED,) * len(counted), notes=verdict.notes[:_WORDED])
 
 
 @contextmanager

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 
 from policyql import ir, limits
 from policyql.diagnostics import Report, quoted
-from policyql.functions.patterns import PatternError, compile_pattern
+from policyql.functions.patterns import PatternError, admit_pattern
 from policyql.ir.walk import constant_number, constant_text
 
 _PATTERN_REMEDIES = (
@@ -25,7 +25,7 @@ def check_pattern(pattern: ir.Expression, report: Report) -> bool:
         report.error("not-constant", pattern.span, "a pattern must be a constant", help)
         return False
     try:
-        compile_pattern(text)
+        admit_pattern(text)
     except PatternError as error:
         help = next(
             (remedy for sign, remedy in _PATTERN_REMEDIES if re.search(sign, text)),

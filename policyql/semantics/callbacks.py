@@ -16,12 +16,13 @@ def check_callbacks(rule: ir.Rule, report: Report) -> None:
         if not calls:
             continue
         plain = {id(call) for match in run.step.matches for call in _joined_tests(match.condition)}
+        sends_address = run is runs[-1] and _sends_address(rule)
         for call in calls:
-            if fault := _fault(rule, run, run is runs[-1], id(call) in plain):
+            if fault := _fault(run, run is runs[-1], id(call) in plain, sends_address):
                 report.error("bad-callback", call.span, *fault)
 
 
-def _fault(rule: ir.Rule, run: ir.Run, is_last: bool, is_plain: bool) -> tuple[str, str] | None:
+def _fault(run: ir.Run, is_last: bool, is_plain: bool, sends_address: bool) -> tuple[str, str] | None:
     if not is_last:
         return "`called_back` works only in the condition's last step", "move this step to the end"
     if run.step.loop:
@@ -29,7 +30,7 @@ def _fault(rule: ir.Rule, run: ir.Run, is_last: bool, is_plain: bool) -> tuple[s
     if run.negated or not is_plain:
         help = "write it in a `match`, joined only by `and` or `or`"
         return "`called_back` cannot be negated, compared or captured", help
-    if not _sends_address(rule):
+    if not sends_address:
         return (
             "the target is never told where to call back",
             "put `callback_url` or `callback_host` in the request",

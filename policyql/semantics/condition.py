@@ -5,9 +5,10 @@ for it to be reached.
 """
 
 from collections.abc import Mapping, Sequence
+from itertools import islice
 from typing import Literal, NamedTuple
 
-from policyql import ir
+from policyql import effort, ir
 from policyql.diagnostics import Edit, either, quoted
 from policyql.ir.rule import runs_of
 from policyql.semantics.scope import Binding, Scope
@@ -39,6 +40,7 @@ def check_condition(written: nodes.Expression | None, steps: Sequence[nodes.Step
                     "unused-step", step.name.span, f"the condition never runs step {quoted(name)}", help
                 )
             # Where it would run is unknown, so it gets the benefit of the doubt.
+            effort.spend(2 * (len(defined) + len(scope.visible)))
             shown = scope.visible
             scope.visible = {**defined, **shown}
             defined |= check_step(step, scope)[1]
@@ -84,7 +86,7 @@ class _Walk:
         if name.text not in self.steps:
             self.misspelt = True
             meant = self.scope.closest(name.text, self.steps)
-            help = f"did you mean `{meant}`?" if meant else f"name {either(list(self.steps)[:10])}"
+            help = f"did you mean `{meant}`?" if meant else f"name {either(islice(self.steps, 10))}"
             fix = Edit(name.span, meant, safe=False) if meant else None
             self.report.error("unknown-step", name.span, f"there is no step {quoted(name.text)}", help, fix)
             return Checked(None, {}, {})

@@ -2,12 +2,13 @@
 
 from collections.abc import Sequence
 
-from policyql import ir, limits
+from policyql import effort, ir, limits
 from policyql.diagnostics import Edit, quoted
 from policyql.diagnostics.render import count
 from policyql.functions.types import INT_MAX, INT_MIN
 from policyql.ir import Type, build
-from policyql.ir.walk import operands_of
+from policyql.ir.sizes import text_size
+from policyql.ir.walk import operands_of, subexpressions
 from policyql.semantics.arguments import check_arguments, check_pattern
 from policyql.semantics.mismatches import report_incomparable, report_wrong_type
 from policyql.semantics.names import resolve_function, resolve_name
@@ -44,9 +45,12 @@ class Typer:
         return None
 
     def infer(self, expression: nodes.Expression) -> ir.Expression | None:
+        effort.spend()
         typed = self._infer(expression)
         if isinstance(typed, ir.Constant) and isinstance(typed.value, bytes):
             self.scope.spend(len(typed.value), typed.span)
+            # A setting, such as a rule's name, is read by several patterns.
+            effort.spend_on(typed.value, 32 if self.place is Place.SETTING else 1)
         return typed
 
     def items(self, expression: nodes.Expression, after: str) -> Sequence[nodes.Expression]:
@@ -181,6 +185,7 @@ class Typer:
             report_wrong_type(option, subject.type, message, self.report)
         if strangers:
             return None
+        _spend_on_copies(subject, len(options))
         test = build.member(subject, options, membership.span)
         return build.negation(test, membership.span) if membership.negated else test
 
@@ -201,6 +206,7 @@ class Typer:
             return None
         if isinstance(subject, ir.Constant) and isinstance(subject.value, bytes):
             self.scope.spend(len(subject.value) * len(needles), span)
+        _spend_on_copies(subject, len(needles))
         tests = [build.search(operator, subject, n, n.span if search.quantifier else span) for n in needles]
         test = build.logic("and" if search.quantifier == "all" else "or", tests, span)
         return build.negation(test, span) if search.negated else test
@@ -262,5 +268,12 @@ def _all(expressions: list[ir.Expression | None]) -> list[ir.Expression] | None:
     return typed if len(typed) == len(expressions) else None
 
 
+def _spend_on_copies(subject: ir.Expression, copies: int) -> None:
+    """Later stages see a list's subject once for each item."""
+    if copies > 1 and effort.is_counted():
+        effort.spend(copies * (64 * len(subexpressions(subject)) + text_size(subject)))
+
+
 def _height(expression: ir.Expression) -> int:
+    effort.spend(32, operations=0)
     return 1 + max(map(_height, operands_of(expression)), default=0)

@@ -3,7 +3,7 @@
 import re
 from typing import Literal
 
-from policyql import ir
+from policyql import effort, ir
 from policyql.diagnostics import Edit, Report, quoted
 from policyql.ir import Type
 from policyql.ir.walk import constant_text, parts_of
@@ -85,6 +85,7 @@ def check_path(written: nodes.Expression, typer: Typer, loop: ir.Loop | None = N
         return None
     names = [variable.name for variable in loop.variables] if loop else []
     for row in loop.rows if loop else [()]:
+        effort.spend(32 * len(parts_of(path)), operations=0)
         if not _check_start(path, dict(zip(names, row, strict=True)), typer.report):
             break
     return path

@@ -3,7 +3,7 @@
 import re
 from collections.abc import Mapping
 
-from policyql import ir
+from policyql import effort, ir
 from policyql.diagnostics import closest, quoted
 from policyql.functions.patterns import valid_text
 from policyql.ir import Type
@@ -70,6 +70,7 @@ def _check_expects(
     if not test.fires:
         message = "a `silent` test has no finding to check"
         scope.report.error("bad-test", written[0].span, message, "move `expect` to a test that `fires`")
+    effort.spend(8 * len(reported))
     scope.visible.update(reported)
     typer = Typer(scope, Place.EXPECT)
     expects = [typer.expect(expect.condition, Type.BOOL, "what follows `expect`") for expect in written]
@@ -92,6 +93,7 @@ def _check_inputs(block: Block, scope: Scope) -> tuple[tuple[str, bytes], ...]:
     for item in block.of_kind(nodes.Input):
         name = item.name
         if scope.declared.get(name.text, ("", ""))[0] != "input":
+            effort.spend(4 * len(scope.declared))
             meant = closest(name.text, [key for key, (kind, _) in scope.declared.items() if kind == "input"])
             help = f"did you mean `{meant}`?" if meant else f"declare it in the rule with `input {name.text}`"
             scope.report.error("unknown-name", name.span, f"the rule has no input {quoted(name.text)}", help)

@@ -9,6 +9,7 @@ from collections.abc import Callable
 from functools import cache
 from typing import Any
 
+from policyql import effort
 from policyql.source import Span, make_span
 from policyql.syntax.tables import load_tables
 
@@ -84,6 +85,7 @@ class Parser:
     ) -> Any:
         """`recover` may cut the error's stacks back and return the index to go on from, or raise."""
         actions, productions, shortcuts = self.tables.actions, self.tables.productions, self._shortcuts
+        effort.spend(128 * len(tokens))
         state, accepting = self.tables.starts[start]
         states: list[int] = [state]
         values: list[Any] = []

@@ -133,7 +133,9 @@ def _pieces(
 
 
 def _report_escape(match: re.Match[str], token: Token, report: Report) -> None:
-    span, letter, inner = Span(*match.span()), match[3], token.text[1:-1]
+    span, letter = Span(*match.span()), match[3]
+    # A block may have a fault on each of its lines, so only the rest of that line is read.
+    inner = token.text[1:-1] if token.kind == "STRING" else match.string[span.start : match.endpos]
     message, fix = f"{quoted(match[0])} is not an escape", None
     if letter is None:
         message, help = f"{quoted(match[0])} is not a Unicode character", r"for raw bytes write `\xNN`"

@@ -3,7 +3,7 @@
 import re
 from bisect import bisect_left
 
-from policyql import limits
+from policyql import effort, limits
 from policyql.diagnostics import Edit, Report, quoted
 from policyql.source import NOWHERE, Source, Span
 from policyql.syntax import nodes
@@ -89,6 +89,8 @@ class _Recovery:
         # Text that was skipped may have held the brace that now seems to be missing or surplus.
         follows_from_earlier = self._offsets and error.token.kind in (END, "RBRACE")
         if not follows_from_earlier and line not in self._transformer.broken_lines:
+            # To find a missing brace, every earlier one is measured against its line.
+            effort.spend(128 * error.index if error.token.kind in (END, "RULE") else 0)
             explain(error, report)
         self._offsets.append(error.token.start)
         if len(self._offsets) >= limits.SYNTAX_ERRORS:

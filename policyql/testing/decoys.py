@@ -6,7 +6,7 @@ from itertools import count
 from typing import NamedTuple
 from urllib.parse import unquote_to_bytes
 
-from policyql import ir
+from policyql import effort, ir
 from policyql.evaluator import Answer, HttpMessage, Message, Scan, Server, TcpMessage
 from policyql.evaluator.client import LATENCY
 from policyql.evaluator.messages import Headers, first_header, payload_of
@@ -110,13 +110,19 @@ def _as_text(body: bytes) -> Answer:
 
 
 def _as_html(text: bytes) -> bytes:
+    effort.spend(4 * len(text))
     for character, entity in zip(b"&<>\"'", (b"&amp;", b"&lt;", b"&gt;", b"&quot;", b"&#039;"), strict=True):
         text = text.replace(bytes([character]), entity)
     return text
 
 
+def _decoded(text: bytes) -> bytes:
+    effort.spend(48 * text.count(b"%"), operations=0)
+    return unquote_to_bytes(text)
+
+
 def _form_decoded(text: bytes) -> bytes:
-    return unquote_to_bytes(text.replace(b"+", b" "))
+    return _decoded(text.replace(b"+", b" "))
 
 
 def _echo(request: HttpMessage) -> Answer:
@@ -130,7 +136,7 @@ def _decoded_echo(request: HttpMessage) -> Answer:
 
 
 def _soft_404(request: HttpMessage) -> Answer:
-    return _page(pages.SOFT_404 % _as_html(unquote_to_bytes(request.target)))
+    return _page(pages.SOFT_404 % _as_html(_decoded(request.target)))
 
 
 def _login(_: HttpMessage) -> Answer:
@@ -141,6 +147,7 @@ def _debug_page(request: HttpMessage) -> Answer:
     fields = [(b"REQUEST_METHOD", request.method.encode()), (b"REQUEST_URI", request.target)]
     fields += [(b"HTTP_" + name.upper().replace("-", "_").encode(), value) for name, value in request.headers]
     rows = [(b"$_SERVER['%b']" % _as_html(name), value) for name, value in fields]
+    effort.spend(16 * (request.target.count(b"&") + request.body.count(b"&")))
     for pair in filter(None, [*request.target.partition(b"?")[2].split(b"&"), *request.body.split(b"&")]):
         name, _, value = map(_form_decoded, pair.partition(b"="))
         rows.append((b"$_REQUEST['%b']" % _as_html(name), value))
@@ -152,12 +159,12 @@ def _same_site_redirect(request: HttpMessage) -> Answer:
         return _page(pages.HOME)
     location = request.origin.encode() + b"/en-gb" + request.target
     # The markup is not escaped, which is harmless because no browser shows the body of a redirect.
-    return _page(pages.MOVED % unquote_to_bytes(location), status=307, extra=(("Location", location),))
+    return _page(pages.MOVED % _decoded(location), status=307, extra=(("Location", location),))
 
 
 def _relative_redirect(request: HttpMessage) -> Answer | None:
     """Keeps only the last host name in the request, which makes a path of it. It answers nothing else."""
-    hosts = re.findall(_HOST_NAME, unquote_to_bytes(request.target[-_SEARCHED:]))
+    hosts = re.findall(_HOST_NAME, _decoded(request.target[-_SEARCHED:]))
     if not hosts or first_header(request.headers, "Referer"):
         return None
     return _page(b"", status=302, extra=(("Location", hosts[-1]),))

@@ -1,10 +1,11 @@
 """Runs one rule's tests and decoys. Nothing here opens a file or a connection."""
 
-from collections.abc import Collection
+from collections.abc import Collection, Sequence
 
-from policyql import ir
+from policyql import effort, ir
 from policyql.diagnostics import Report
-from policyql.evaluator import EvaluationError, ReadFile, evaluate
+from policyql.evaluator import EvaluationError, Outcome, ReadFile, evaluate
+from policyql.ir.walk import clause_expressions, subexpressions
 from policyql.source import Source
 from policyql.testing.coverage import note_gaps
 from policyql.testing.decoys import DECOYS, Decoy, scan_for_decoys, with_distinct_rows
@@ -12,6 +13,8 @@ from policyql.testing.narration import evidence, narrate, narrate_values
 from policyql.testing.playing import Play, play
 from policyql.testing.results import Result
 from policyql.testing.spelling import spell
+
+_ATTEMPTS_TOLD = 5
 
 
 def run_rule(
@@ -30,6 +33,7 @@ def run_rule(
     results, plays = [], []
     for test in rule.tests:
         try:
+            _spend_on_opening(rule)
             plays.append(play(rule, test, read_file))
             results.append(_judge(rule, plays[-1], source))
         except EvaluationError as error:
@@ -43,10 +47,27 @@ def run_rule(
     return [result._replace(line=source.position(result.span.start)[0]) for result in results]
 
 
+def _spend_on_opening(rule: ir.Rule) -> None:
+    """Every run sets up its target, inputs and lets anew."""
+    effort.spend(32 * len(rule.inputs), operations=16 + 4 * len(rule.lets) + len(rule.reported))
+
+
+def _spend_on_narration(outcome: Outcome, expects: Sequence[ir.Expression] = ()) -> None:
+    """A trace spells each part of each clause, parts of parts included, for a few attempts of a step."""
+    if not effort.is_counted():
+        return
+    roots = list(expects)
+    for step in outcome.steps:
+        roots += clause_expressions(step.run.step) * min(len(step.attempts), _ATTEMPTS_TOLD)
+    for part in subexpressions(*roots):
+        effort.spend(80 * len(subexpressions(part)))
+
+
 def _judge(rule: ir.Rule, played: Play, source: Source) -> Result:
     test, outcome = played.test, played.outcome
     if played.passed:
         return Result(rule.id, test.name, "test", True, test.span)
+    _spend_on_narration(outcome, test.expects)
     trace = narrate(outcome, source)
     if outcome.missing_inputs:
         name = outcome.missing_inputs[0]
@@ -80,12 +101,14 @@ def _try_decoy(rule: ir.Rule, decoy: Decoy, source: Source, allowed: bool) -> Re
     passed = Result(rule.id, decoy.name, "decoy", True, rule.span)
     for server in servers:
         try:
+            _spend_on_opening(rule)
             outcome = evaluate(rule, server, scan_for_decoys(rule))
         except EvaluationError as error:
             return passed._replace(passed=False, reason=error.message)
         if outcome.fired and allowed:
             return passed._replace(allowed=True)
         if outcome.fired:
+            _spend_on_narration(outcome)
             reason = f"fired on {decoy.what}: {evidence(outcome)}"
             return passed._replace(passed=False, reason=reason, trace=tuple(narrate(outcome, source)))
     return passed

@@ -1,0 +1,33 @@
+"""How large a typed rule is, for charging effort before a stage reads it."""
+
+from collections import Counter
+
+from policyql.ir.expressions import Expression
+from policyql.ir.rule import Rule, Step
+from policyql.ir.walk import (
+    clause_expressions,
+    constant_text,
+    request_expressions,
+    subexpressions,
+    variables_in,
+)
+
+
+def text_size(*roots: Expression) -> int:
+    """The bytes of constant text, counting each use."""
+    return sum(len(constant_text(part) or b"") for part in subexpressions(*roots))
+
+
+def unrolled_text_size(rule: Rule) -> int:
+    """The bytes of constant text outside tests, once each row of a `for` has a step of its own."""
+    return text_size(*(let.value for let in rule.lets)) + sum(map(_unrolled_text_size, rule.steps))
+
+
+def _unrolled_text_size(step: Step) -> int:
+    roots = [*request_expressions(step.request), *clause_expressions(step)]
+    if step.loop is None:
+        return text_size(*roots)
+    uses = Counter(variable.name for variable in variables_in(*roots))
+    columns = zip(step.loop.variables, zip(*step.loop.rows, strict=True), strict=True)
+    inserted = sum(max(uses[variable.name], 1) * text_size(*column) for variable, column in columns)
+    return len(step.loop.rows) * text_size(*roots) + inserted

@@ -1,0 +1,176 @@
+"""Texts of at most 64 KB, each of which makes one stage work far harder than its size suggests."""
+
+
+def rule(lets="", match='body contains "Larkspur"', *, loop="", request='GET "/"', reply="", more=""):
+    return f"""rule costly {{
+name: "Costly" severity: low
+{lets}
+http page {loop} {{ {request}
+match {match} }}
+test "hit" fires {{ otherwise {{ {reply} }} }}
+test "miss" silent {{ otherwise {{ {reply} }} }}
+{more}
+}}"""
+
+
+def doubled(seed, times):
+    """Defines `big`."""
+    lets = "".join(f"let d{n + 1} = d{n} + d{n}\n" for n in range(times))
+    return f"let d0 = {seed}\n{lets}let big = d{times}\n"
+
+
+def each(form, times, joiner="\n"):
+    return joiner.join(form.replace("@", str(n)) for n in range(times))
+
+
+def rows(times):
+    return f"for p in [{each('@', times, ',')}]"
+
+
+def pattern(text, reply=""):
+    return rule(match=f"body matches `{text}`", reply=reply)
+
+
+def nested(opening, core, closing, depth):
+    return opening * depth + core + closing * depth
+
+
+def tests(times):
+    return each('test "@" silent {}', times)
+
+
+def total(terms):
+    """A balanced sum of 2^terms reads of the status."""
+    return "status" if terms == 0 else f"({total(terms - 1)}+{total(terms - 1)})"
+
+
+LOOPED = 'GET "/?\\(p)"'
+FOLLOWED = 'GET "/" redirects: true max_redirects: 100 '
+NOISE = 'let noise = random_string(4096, "ab")\n'
+WIDE = "title" + "+title" * 2500
+BACK = 'body contains "Larkspur" and called_back()'
+
+# fmt: off
+COSTLY = {
+    # Parsing and its errors.
+    "stray characters": rule("@" * 60_000),
+    "open quotes": rule("“" * 21_000),
+    "open single quotes": rule("‘" * 21_000),
+    "escaped quotes": rule('"' + '\\\\"\\"' * 12_000),
+    "open blocks": rule('\\\\""" ' * 10_000),
+    "block of bad escapes": rule('let a = """' + "\\/\n" * 21_000 + '"""'),
+    "block of insertions": rule('let a = """' + "\\(\n" * 21_000 + '"""'),
+    "insertions": rule('let a = "' + "\\(1)" * 15_000 + '"'),
+    "unclosed rules": "rule a {" + " x:{}" * 12_000 + "\nrule b {" * 60,
+    "bad numbers": rule("let a = [" + "1x," * 21_000 + "]"),
+    "foreign operators": rule(match="a" + "&a" * 30_000),
+    # Checking.
+    "unknown functions": rule(match="hexx()" + "+hexx()" * 9000),
+    "unknown fields": rule("nam:1 " * 10_000),
+    "long misspellings": rule(each(f"let {'ab' * 48}@ = 1", 290) + each(f"\nlet x@ = {'aab' * 32}", 50)),
+    "unknown inputs": rule(each("input i@", 2500), more='test "t" fires {' + "input x " * 4000 + "}"),
+    "unknown steps": rule(each(f"tcp {'s' * 70}@ {{}}", 10), more="condition: x" + " or x" * 12_000),
+    "many callbacks": rule(match=" or ".join(["called_back()"] * 2000),
+                           request='GET "/" body: callback_url' + "+target_host" * 2400),
+    "deep sum": rule(match=total(12) + "+1" * 50 + " > 1"),
+    "empty path parts": rule(loop="for p in [" + '"",' * 9000 + "]", request="GET p" + "+p" * 15_000),
+    "wide subject": rule(match=WIDE + " contains any [" + each('"@"', 5000, ",") + "]"),
+    "wide member": rule(match=WIDE + " in [" + each('"@"', 5000, ",") + "]"),
+    "long name": rule(doubled('"\\u{80}"', 21) + "description: big"),
+    # Folding and built-ins.
+    **{
+        f"{function} {when}": rule(doubled(seed + part, 19) + each(f"let f@ = {function}(big)", 200))
+        for function, seed in [("url_encode", '"   "'), ("url_decode", '"%41"'), ("favicon_hash", '"abc"'),
+                               ("upper", '"\\xff\\xfe"'), ("lower", '"ΣÉ"'), ("version", '"11."'),
+                               ("crlf", '"\\n\\n"'), ("base64_decode", '"QUJD"')]
+        for when, part in [("folded", ""), ("run", "+substr(target_host,0,0)")]
+    },
+    "versions compared": rule(doubled('"1."', 17) + "let v = version(big)",
+                              "version(title + big) in [" + "v," * 200 + "]"),
+    "near misses": rule(f'let n = "{"a" * 1200}ba" let h = "{"a" * 2490}"',
+                        "body contains any [" + "n," * 300 + "p+n]", reply="body: h",
+                        loop="for p in [" + '"",' * 300 + "]"),
+    "json fields": rule(doubled('"1,"', 18), each('json(".[@]") == "x"', 300, " or "),
+                        reply='body: "[" + big + "1]"'),
+    "json written out": rule(doubled('"1,"', 16), each('json(".") == "@"', 300, " or "),
+                             reply='body: "[" + big + "1]"'),
+    "json path": rule(doubled('".a"', 18), 'json(big) == "x"', loop=rows(20), request=LOOPED),
+    "titles": rule(doubled('"<title>"', 16), each('title == "@"', 900, " or "), reply="body: big"),
+    # Patterns.
+    "large programs": rule(match=each("not title matches `\\pL{150}x@`", 6, "\nmatch ")),
+    "optional runs": pattern("x{0,1000}" * 90),
+    "optional runs, admitted": pattern("x{0,1000}" * 15),
+    "copied optional runs": pattern("(?:" + "x?" * 3000 + "){80}"),
+    "many counts": pattern("x{1000}y" * 7000),
+    "many groups": pattern("(a*)" * 5000),
+    "some groups": rule(NOISE, "body matches `(?:" + "([ab]?)" * 300 + ")*$`", reply="body: noise"),
+    "folded classes": pattern("(?i)[" + "\\PL" * 9000 + "]"),
+    "doubled classes": rule(doubled("`\\pL`", 20), "body matches big"),
+    "doubled pattern": rule(doubled("`a|`", 21), "body matches big"),
+    "posix openers": pattern("[" + "[:a" * 20_000 + "]"),
+    "many states": rule(NOISE, each("body matches `[ab]*a[ab]{20}c@`", 900, " or "), reply="body: noise"),
+    "many threads": rule(NOISE, each("body matches `[ab]*a[ab]{900}c@`", 99, " or "), reply="body: noise"),
+    "many dots": rule(NOISE, each("body matches `.*a.{300}c@`", 99, " or "), reply="body: noise"),
+    "many patterns": rule(match="body matches any [" + each("`a@`", 7000, ",") + "]"),
+    # Lints.
+    "long list": rule(match="title in [" + each('"@"', 9000, ",") + "]"),
+    "many numbers": rule(match="status in [" + "1," * 30_000 + "]"),
+    "redirect facts": rule(request='GET "/?u=http://other.example"',
+                           match="headers contains any [" + each('"@"', 8000, ",") + "]"),
+    "rows of redirect facts": rule(loop=rows(900), request='GET "/?\\(p)' + "a." * 2000 + '"',
+                                   match='headers contains "x\\(p)"'),
+    "deep logic": rule(match=nested("(status>1 and (status<9 or ", "title in [" + each("`@`", 3000, ",")
+                                    + "]", "))", 14)),
+    "carried sets": rule(match="true capture f = length(body) in [" + each("@0", 2000, ",") + "] match f"
+                         + " or f" * 8000),
+    "random samples": rule(each("let r@ = random_string(4096)", 2000)),
+    "large needles": rule(doubled("random_string(4096)", 6), " or ".join(["body contains big"] * 2000)),
+    "placeholders": rule(doubled('"{{a}}"', 17), request='POST "/" body: big'),
+    # Backends.
+    "binary body": rule(doubled('"\\xff{\\x00"', 18), request='POST "/" body: big'),
+    "binary needle": rule(doubled('"\\xff\\"\\n"', 17), "body icontains big"),
+    "long path": rule(doubled('"/ é"', 20), request="GET big"),
+    "many steps": rule(each('http s@ { GET "/" match status == @ }', 1400)),
+    "many captures": rule(each('http s@{GET "/" capture c@=title}report c@', 1200)),
+    "chained lets": rule("let c = target_host\n" + each("let c@ = md5(c)", 3000)),
+    "rows of a large step": rule(loop=rows(2000), request=LOOPED, match=each('title=="@"', 2000, " or ")),
+    "large rows": rule(doubled('"\\xff"', 18), loop='for p in [big,"a"]', request='GET "/"' + "+p" * 50),
+    # Tests.
+    "tests of inputs": rule(each('input i@=""', 2200), more=tests(1400)),
+    "tests of lets": rule(each("let l@=target_url", 1500), more=tests(1400)),
+    "tests of rows": rule(loop=rows(500), request=LOOPED, more=tests(2000)),
+    "failing tests": rule(match="false or " + nested("md5(", WIDE, ")", 55) + '==""',
+                          more=each('test "@" fires {}', 99)),
+    "unread clauses": rule(match="status==1 and " + each('title=="@"', 1500, " and "),
+                           more=each('test "@" fires {}', 1500)),
+    "cookie attributes": rule(doubled('";"', 20), loop=rows(20), request=LOOPED,
+                              reply='header "Set-Cookie": "x=1" + big'),
+    "many cookies": rule(loop=rows(400), request=LOOPED, reply=each('header "Set-Cookie":"@=1"', 900)),
+    "growing jar": rule(loop=rows(6000), request=LOOPED, reply='header "Set-Cookie": request_query + "=1"'),
+    "large cookie": rule(doubled('"a"', 20), loop=rows(5000), request=LOOPED,
+                         more='test "t" fires { on GET "/?0" { header "Set-Cookie": "x=" + big } }'),
+    "encoded paths": rule(doubled('" " + substr(target_host, 0, 0)', 18), loop=rows(99),
+                          request='GET "/\\(p)" + big'),
+    "encoded base": rule(doubled('"/é"', 17), more=each('test "@" silent { base: big }', 99)),
+    # Decoys.
+    "form fields": rule(doubled('"a&" + substr(target_host, 0, 0)', 18), request='POST "/" body: big'),
+    "stray percents": rule(doubled('"%" + substr(target_host, 0, 0)', 19), request='POST "/" body: big'),
+    # The simulated client and server.
+    "redirect loop": rule(loop=rows(900), request=FOLLOWED + " body: string(p)",
+                          reply='status: 302 header "Location": "/"'),
+    "dotted location": rule(doubled('"/."', 18), request=FOLLOWED,
+                            reply='status: 302 header "Location": big'),
+    "resent headers": rule(loop=rows(99), request=FOLLOWED + 'header "A":"" ' * 3000 + "body: string(p)",
+                           reply='status: 307 header "Location": "/"'),
+    "resent cookies": rule(doubled('";"', 18), request=FOLLOWED + ' header "Cookie": big',
+                           reply='status: 307 header "Location": "/"'),
+    "resent callback": rule(doubled('"%"', 16), BACK, request=FOLLOWED + " body: callback_url + big",
+                            reply='status: 307 header "Location": "/" callback: true'),
+    "header reads": rule(loop=rows(99), request=LOOPED, match=each('header("b")=="@"', 1000, " or "),
+                         reply='header "A":"" ' * 1400),
+    "long header name": rule(doubled('"A"', 17), each('has_header("b@")', 1000, " or "), loop=rows(30),
+                             request=LOOPED, reply='header big: ""'),
+    "replies of another kind": rule(loop=rows(5000), request=LOOPED,
+                                    more='test "t" silent {' + "on tcp{}" * 4500 + "}"),
+}
+# fmt: on
