@@ -1,5 +1,7 @@
 """A project's settings, from `policyql.toml` or `[tool.policyql]` in `pyproject.toml`."""
 
+import re
+import stat
 from collections.abc import Mapping
 from pathlib import Path
 from types import MappingProxyType
@@ -9,6 +11,8 @@ from policyql.diagnostics import Severity, closest, either, quoted
 
 _LEVELS: Mapping[str, Severity | None] = {"error": "error", "warning": "warning", "note": "note", "off": None}
 _KEYS = ("targets", "author", "lints")
+# More than spaces and commas, with no control character or line break.
+_AUTHOR = r"(?=.*[^\s,])[^\x00-\x1f\x7f-\x9f\u2028\u2029]+"
 
 
 class Settings(NamedTuple):
@@ -42,6 +46,9 @@ def _read_table(path: Path) -> Any:
     from policyql.source import decode
 
     try:
+        # Reading a pipe or a device might never end.
+        if stat.S_IFMT(path.stat().st_mode) not in (stat.S_IFREG, stat.S_IFDIR):
+            return None
         data = path.read_bytes()
     except (FileNotFoundError, NotADirectoryError):
         return None
@@ -64,7 +71,7 @@ def _settings_from(table: Any) -> Settings:
     targets, author = table.get("targets", []), table.get("author")
     if not isinstance(targets, list) or not all(isinstance(target, str) for target in targets):
         raise SettingsError('`targets` must be a list of names, such as ["nuclei", "xray"]')
-    if author is not None and not (isinstance(author, str) and author.strip(", ") and author.isprintable()):
+    if author is not None and not (isinstance(author, str) and re.fullmatch(_AUTHOR, author)):
         raise SettingsError("`author` must be one line of text")
     return Settings(tuple(dict.fromkeys(targets)), author, _levels_from(table.get("lints", {})))
 

@@ -107,4 +107,6 @@ def encode_like(original: bytes, text: str) -> bytes:
     before = original.decode(encoding)
     if before.count("\r\n") * 2 > before.count("\n"):
         text = text.replace("\n", "\r\n")
+    elif "\r" in before and "\n" not in before:
+        text = text.replace("\n", "\r")
     return (("\ufeff" if before.startswith("\ufeff") else "") + text).encode(encoding)

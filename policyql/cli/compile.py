@@ -7,8 +7,10 @@ import click
 
 from policyql.cli.analysis import Options, check_files
 from policyql.cli.console import exit_status, print_document, say, show_diagnostics
-from policyql.cli.files import InputFile, find_inputs, unwritable, write_atomically
+from policyql.cli.files import InputFile, find_inputs, unwritable
+from policyql.cli.outputs import OutputWriter
 from policyql.cli.settings import chosen_targets, jobs_option, paths_argument, project_settings, target_option
+from policyql.cli.stamps import Stamp
 from policyql.cli.summary import show_summary
 from policyql.diagnostics import Diagnostic
 from policyql.diagnostics.render import count
@@ -57,7 +59,7 @@ def command(
 
 def _is_earlier_output(file: InputFile, output: Path) -> bool:
     """YAML that a search of a folder found below the output folder. What was named is always input."""
-    if not (file.root and _is_yaml(file)):
+    if not (file.root and _is_yaml(file.name)):
         return False
     output = output.resolve()
     return Path(file.name).resolve().is_relative_to(output) and not Path(file.root).resolve().is_relative_to(
@@ -65,21 +67,21 @@ def _is_earlier_output(file: InputFile, output: Path) -> bool:
     )
 
 
-def _is_yaml(file: InputFile) -> bool:
-    return file.name.lower().endswith(YAML_SUFFIXES)
+def _is_yaml(name: str) -> bool:
+    return name.lower().endswith(YAML_SUFFIXES)
 
 
 def _write(outputs: list[Output], folder: Path, by_target: bool, inputs: list[InputFile]) -> list[Diagnostic]:
-    originals = {Path(file.name).resolve() for file in inputs if _is_yaml(file)}
+    writer = OutputWriter(inputs)
     faults = []
     for output in outputs:
         path = folder / output.target / output.file_name if by_target else folder / output.file_name
+        # A third party's target may write a format in which `#` starts no comment.
+        stamp = Stamp("Generated", f"the rule {output.rule_id}") if _is_yaml(output.file_name) else None
         try:
             if Path(output.file_name).name != output.file_name:
                 raise OSError("the target named a file outside the output folder")
-            if originals and path.resolve() in originals:
-                raise OSError("it is one of the inputs")
-            write_atomically(path, output.text.encode())
+            writer.write(path, output.text, stamp)
         except OSError as error:
             faults.append(unwritable(str(path), error))
     return faults

@@ -1,13 +1,17 @@
-"""Finding, reading and writing files."""
+"""Finding and reading files."""
 
 import os
+import re
 import stat
 import sys
 from collections.abc import Iterable, Iterator
+from contextlib import suppress
+from dataclasses import replace
 from pathlib import Path
 from typing import NamedTuple
 
 from policyql import limits
+from policyql.cli.writing import write_atomically as write_atomically
 from policyql.diagnostics import Diagnostic, Report
 from policyql.source import NOWHERE, Source
 from policyql.syntax.detection import YAML_SUFFIXES
@@ -19,6 +23,10 @@ STANDARD_INPUT = "<stdin>"
 PATH_FAULTS = ("unreadable-path", "unwritable-path")
 # How far above a template its tree's `helpers` folder may lie.
 _TREE_DEPTH = 6
+# What a shell hands over for `<(command)`, and its like. Whoever writes there has started already.
+_OPEN_STREAM = r"/dev/(stdin|tty|null|fd/\d+)|/proc/\w+/fd/\d+"
+# How long a named pipe may be without a writer.
+_WRITER_SECONDS = 2
 
 
 class InputFile(NamedTuple):
@@ -26,44 +34,52 @@ class InputFile(NamedTuple):
     name: str
     # The folder on the command line in which it was found; "" if it was named itself.
     root: str = ""
-    # Set for standard input, which worker processes cannot read.
+    # Set for standard input and named pipes, which can be read only once.
     content: bytes | None = None
+    # Why it will not be read, if that is known in advance.
+    refusal: str = ""
 
     @property
     def folder(self) -> Path:
-        return Path() if self.content is not None else Path(self.name).parent
+        return Path(self.name).parent
 
     def read(self) -> bytes:
         """Stops just past the size limit, which the pipeline then reports. Raises OSError."""
+        if self.refusal:
+            raise OSError(self.refusal)
         return _read_limited(Path(self.name)) if self.content is None else self.content
 
     def read_beside(self, name: str) -> bytes:
         """A test's `file(name)`: beside or below the rule, also after following links. Raises OSError."""
-        return _read_within(self.folder, name)
+        folder = self.folder.resolve()
+        return _read_within(folder, folder / name, allow_hidden=True)
 
     def read_word_list(self, name: str) -> bytes:
-        """A list that a template names, relative to its own folder or to the top of its tree.
+        """A list that a template names: beside or below the template, or inside nuclei's `helpers` folder.
 
-        The top is the folder on the command line, or the nearest one that holds nuclei's `helpers`.
+        The name counts from the template's folder or from the top of its tree, which is the folder on the
+        command line or the nearest one that holds `helpers`. Raises OSError.
         """
-        folder = self.folder.absolute()
-        tops = [folder, *([Path(self.root)] if self.root else [])]
+        folder = self.folder.resolve()
+        tops = [folder, *([Path(self.root).resolve()] if self.root else [])]
         if Path(name).parts[:1] == ("helpers",):
             tops += [top for top in folder.parents[:_TREE_DEPTH] if (top / "helpers").is_dir()][:1]
-        for top in tops[:-1]:
-            try:
-                return _read_within(top, name)
-            except FileNotFoundError:
-                continue
-        return _read_within(tops[-1], name)
+            places = [(top / name, top / "helpers") for top in tops]
+        else:
+            places = [(top / name, folder) for top in tops if (top / name).is_relative_to(folder)]
+        for path, boundary in places:
+            with suppress(FileNotFoundError):
+                return _read_within(boundary, path, allow_hidden=False)
+        return _read_within(folder, folder / name, allow_hidden=False)
 
 
 def find_inputs(
     paths: Iterable[str], suffixes: tuple[str, ...] = ALL_SUFFIXES
 ) -> tuple[list[InputFile], list[Diagnostic]]:
-    """Each file once, in a stable order, and a diagnostic for each folder that gave none.
+    """Each file once, in a stable order, and a diagnostic for each path that gave none.
 
-    Hidden files and folders are skipped. A file that is named is taken whatever its extension.
+    A search skips hidden entries, pipes, sockets and devices. A file that is named is taken whatever its
+    extension. If it is one that would never answer, it is skipped too, unless there is nothing else.
     """
     found: dict[str, InputFile] = {}
     faults: list[Diagnostic] = []
@@ -77,9 +93,12 @@ def find_inputs(
                 faults.append(_path_fault("unreadable-path", path, message, "check the path"))
             for name in names:
                 found.setdefault(os.path.realpath(name), InputFile(name, path))
-        else:
-            found.setdefault(os.path.realpath(path), InputFile(path))
-    return list(found.values()), faults
+        elif (real := os.path.realpath(path)) not in found:
+            found[real] = _named_input(path)
+    usable = [file for file in found.values() if not file.refusal]
+    if not usable:
+        return list(found.values()), faults
+    return usable, faults + [_skipped(file) for file in found.values() if file.refusal]
 
 
 def unreadable(name: str, error: OSError) -> Diagnostic:
@@ -91,34 +110,6 @@ def unwritable(name: str, error: OSError) -> Diagnostic:
     return _path_fault("unwritable-path", name, f"cannot write this path: {_reason(error)}", help)
 
 
-def write_atomically(path: Path, data: bytes) -> None:
-    """Creates missing folders and keeps an old file's permissions. Raises OSError.
-
-    A link at `path` is replaced, not followed; resolve the path first to edit a file in place.
-    """
-    try:
-        old = path.lstat()
-    except FileNotFoundError:
-        old = None
-    is_file = old is not None and stat.S_ISREG(old.st_mode)
-    if old and is_file and old.st_size == len(data) and path.read_bytes() == data:
-        return
-    draft = path.with_name(f".policyql-{os.urandom(6).hex()}.tmp")
-    try:
-        try:
-            draft.write_bytes(data)
-        except FileNotFoundError:
-            path.parent.mkdir(parents=True, exist_ok=True)
-            draft.write_bytes(data)
-        if old and is_file:
-            draft.chmod(stat.S_IMODE(old.st_mode))
-        draft.replace(path)
-    except BaseException:
-        if draft.exists():
-            draft.unlink()
-        raise
-
-
 def _walk(folder: str, suffixes: tuple[str, ...], faults: list[Diagnostic]) -> Iterator[str]:
     def note(error: OSError) -> None:
         faults.append(unreadable(error.filename, error))
@@ -127,7 +118,46 @@ def _walk(folder: str, suffixes: tuple[str, ...], faults: list[Diagnostic]) -> I
         folders[:] = sorted(name for name in folders if not name.startswith("."))
         for name in sorted(names):
             if name.lower().endswith(suffixes) and not name.startswith("."):
-                yield str(Path(parent, name))
+                path = str(Path(parent, name))
+                if not _is_special(path):
+                    yield path
+
+
+def _is_special(path: str) -> bool:
+    """A pipe, a socket or a device. What is missing is not, so that reading it reports the reason."""
+    try:
+        return not stat.S_ISREG(Path(path).stat().st_mode)
+    except OSError:
+        return False
+
+
+def _named_input(path: str) -> InputFile:
+    if not _is_special(path) or re.fullmatch(_OPEN_STREAM, path):
+        return InputFile(path)
+    try:
+        if not Path(path).is_fifo():
+            raise OSError("it is not a regular file")
+        return InputFile(path, content=_read_named_pipe(path))
+    except OSError as error:
+        return InputFile(path, refusal=_reason(error))
+
+
+def _read_named_pipe(path: str) -> bytes:
+    """Opening a pipe in the usual way would wait for a writer for ever."""
+    from select import select
+
+    with os.fdopen(os.open(path, os.O_RDONLY | os.O_NONBLOCK), "rb") as pipe:
+        select([pipe], [], [], _WRITER_SECONDS)
+        # From here on a read waits for a slow writer, but ends at once if there is none.
+        os.set_blocking(pipe.fileno(), True)
+        if data := pipe.read(limits.FILE_BYTES + 1):
+            return data
+    raise OSError("it is a pipe to which nothing writes")
+
+
+def _skipped(file: InputFile) -> Diagnostic:
+    fault = _path_fault("unreadable-path", file.name, f"skipped: {file.refusal}", "check the path")
+    return replace(fault, severity="note")
 
 
 def _read_limited(path: Path) -> bytes:
@@ -137,12 +167,15 @@ def _read_limited(path: Path) -> bytes:
         return data if len(data) < 65536 else data + file.read(limits.FILE_BYTES + 1 - len(data))
 
 
-def _read_within(folder: Path, name: str) -> bytes:
-    if "\0" in name:
+def _read_within(boundary: Path, path: Path, *, allow_hidden: bool) -> bytes:
+    """The boundary is not resolved here, so if it is a link, everything lies outside it."""
+    if "\0" in str(path):
         raise OSError("a file name cannot hold NUL")
-    path = Path(os.path.realpath(folder / name))
-    if not path.is_relative_to(folder.resolve()):
-        raise PermissionError(f"it lies outside {folder}")
+    path = Path(os.path.realpath(path))
+    if not path.is_relative_to(boundary):
+        raise PermissionError(f"it lies outside {os.path.relpath(boundary)}")
+    if not allow_hidden and any(part.startswith(".") for part in path.relative_to(boundary).parts):
+        raise PermissionError("it is a hidden file, which may hold secrets")
     if not stat.S_ISREG(path.stat().st_mode):
         raise OSError("it is not a regular file")
     data = _read_limited(path)

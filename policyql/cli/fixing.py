@@ -5,12 +5,14 @@ from pathlib import Path
 
 from policyql.cli.analysis import Options, analyse_file
 from policyql.cli.console import say
-from policyql.cli.files import InputFile, unwritable, write_atomically
+from policyql.cli.files import InputFile, unwritable
+from policyql.cli.writing import edit_in_place
 from policyql.diagnostics import Diagnostic
 from policyql.diagnostics.fixes import apply_safe_fixes
 from policyql.diagnostics.render import count
 from policyql.source import encode_like
 from policyql.syntax import looks_like_yaml
+from policyql.syntax.comments import keep_comments
 
 # One fix may uncover another, as when a rule first parses.
 _ROUNDS = 10
@@ -36,10 +38,11 @@ def _fix(file: InputFile, options: Options) -> None:
         # A fix is PolicyQL text, which has no place in YAML.
         if looks_like_yaml(analysis.source):
             break
-        text, applied = apply_safe_fixes(analysis.source.text, analysis.diagnostics)
+        diagnostics = keep_comments(analysis.source, analysis.diagnostics)
+        text, applied = apply_safe_fixes(analysis.source.text, diagnostics)
         if not applied:
             break
         content, total = text, total + applied
     if isinstance(content, str):
-        write_atomically(Path(file.name).resolve(), encode_like(original, content))
+        edit_in_place(Path(file.name), encode_like(original, content))
         say(f"fixed {count(total, 'problem')} in {file.name}")

@@ -10,9 +10,10 @@ from typing import Literal, NamedTuple
 import click
 
 from policyql.cli.console import exit_status, say, show_diagnostics, with_progress
-from policyql.cli.files import RULE_SUFFIXES, InputFile, find_inputs, unreadable, unwritable, write_atomically
+from policyql.cli.files import RULE_SUFFIXES, InputFile, find_inputs, unreadable, unwritable
 from policyql.cli.settings import jobs_option, paths_argument
 from policyql.cli.workers import ordered_map
+from policyql.cli.writing import edit_in_place
 from policyql.diagnostics import Diagnostic
 from policyql.diagnostics.render import count, escape_controls
 from policyql.formatter import format_source
@@ -26,6 +27,8 @@ class _Result(NamedTuple):
     diagnostics: Sequence[Diagnostic] = ()
     changed: bool = False
     output: bytes = b""
+    # What to write to the file. A worker does not write, since it may be ended at any moment.
+    content: bytes | None = None
 
 
 @click.command()
@@ -38,6 +41,7 @@ def command(paths: tuple[str, ...], check: bool, diff: bool, jobs: int | None) -
     mode: _Mode = "diff" if diff else "check" if check else "write"
     files, diagnostics = find_inputs(paths, RULE_SUFFIXES)
     results = list(with_progress(ordered_map(partial(_format, mode), files, jobs), files, "formatting"))
+    results = [_save(file, result) for file, result in zip(files, results, strict=True)]
     click.echo(b"".join(result.output for result in results), nl=False)
     diagnostics += [found for result in results for found in result.diagnostics]
     show_diagnostics(diagnostics)
@@ -64,11 +68,17 @@ def _format(mode: _Mode, file: InputFile) -> _Result:
         name = escape_controls(file.name)
         shown = _diff(name, report.source.text, text) if mode == "diff" else f"{name}\n"
         return _Result(changed=True, output=_for_reading(shown))
+    return _Result(changed=True, content=encode_like(original, text))
+
+
+def _save(file: InputFile, result: _Result) -> _Result:
+    if result.content is None:
+        return result
     try:
-        write_atomically(Path(file.name).resolve(), encode_like(original, text))
+        edit_in_place(Path(file.name), result.content)
     except OSError as error:
         return _Result([unwritable(file.name, error)])
-    return _Result(changed=True)
+    return result
 
 
 def _for_reading(text: str) -> bytes:

@@ -1,17 +1,19 @@
 """`policyql import`."""
 
-import re
 import sys
 from collections import Counter
 from collections.abc import Sequence
+from itertools import pairwise
 from pathlib import Path
 from typing import NamedTuple
 
 import click
 
 from policyql.cli.console import exit_status, print_document, print_json, say, show_diagnostics, with_progress
-from policyql.cli.files import InputFile, find_inputs, unreadable, unwritable, write_atomically
+from policyql.cli.files import InputFile, find_inputs, unreadable, unwritable
+from policyql.cli.outputs import OutputWriter
 from policyql.cli.settings import jobs_option, paths_argument
+from policyql.cli.stamps import Stamp
 from policyql.cli.workers import ordered_map
 from policyql.diagnostics import Diagnostic, has_errors, quoted
 from policyql.diagnostics.render import count
@@ -21,6 +23,8 @@ from policyql.pipeline import open_source
 from policyql.semantics import check_file
 from policyql.syntax import nodes
 from policyql.syntax.detection import YAML_SUFFIXES
+from policyql.syntax.lalr import parser_for
+from policyql.syntax.site import STRINGS
 
 # The summary lists this many messages under each cause.
 _MESSAGES_SHOWN = 5
@@ -61,8 +65,9 @@ def command(paths: tuple[str, ...], folder: Path | None, form: str, jobs: int | 
     results = list(with_progress(ordered_map(_import, files, jobs), files, "importing"))
     _drop_repeated_ids(results)
     if folder:
+        writer = OutputWriter(files, guard=_protect_tests)
         for result in results:
-            _write(result, folder)
+            _write(result, folder, writer)
     diagnostics += [found for result in results for found in result.diagnostics]
     if form == "json":
         print_json(diagnostics, results=[_to_json(result, folder) for result in results])
@@ -107,13 +112,20 @@ def _drop_repeated_ids(results: Sequence[_Imported]) -> None:
                 result.rules[:] = [other for other in result.rules if other is not rule]
 
 
-def _write(result: _Imported, folder: Path) -> None:
+def _protect_tests(path: Path) -> None:
+    """Tests that went to a copy would no longer run, and nothing would fail to show it."""
+    source = open_source(InputFile(str(path)).read(), str(path)).source
+    # Tokens, since a rule that is being edited may not parse.
+    tokens, _ = parser_for("policyql").tokenise(source.text)
+    if any(word.kind == "TEST" and name.kind in STRINGS for word, name in pairwise(tokens)):
+        raise OSError("it holds tests, which importing again would lose")
+
+
+def _write(result: _Imported, folder: Path, writer: OutputWriter) -> None:
     for rule in result.rules:
         path = folder / f"{rule.id}.pql"
         try:
-            if path.is_file() and re.search(rb'(?m)^\s*test "[^\n]*" (?:fires|silent) \{', path.read_bytes()):
-                raise OSError("it holds tests, which importing again would lose")
-            write_atomically(path, rule.text.encode())
+            writer.write(path, rule.text, Stamp("Imported", Path(result.file.name).name))
         except OSError as error:
             result.diagnostics.append(unwritable(str(path), error))
         else:

@@ -1,13 +1,13 @@
 """`policyql new`."""
 
-import re
 from pathlib import Path
 
 import click
 
 from policyql.cli.console import say
-from policyql.cli.files import write_atomically
 from policyql.cli.settings import project_settings
+from policyql.cli.writing import write_atomically
+from policyql.formatter import string_literal
 from policyql.semantics.rules import id_fault
 
 _HEAD = """\
@@ -53,7 +53,7 @@ def command(rule_id: str, folder: Path) -> None:
     path = folder / f"{rule_id}.pql"
     if path.exists() or path.is_symlink():
         raise click.UsageError(f"{path} exists already.")
-    author = re.sub(r'["\\]', r"\\\g<0>", project_settings().author or "")
-    head = _HEAD.format(id=rule_id, author=f'  author: "{author}"\n' if author else "")
+    author = project_settings().author
+    head = _HEAD.format(id=rule_id, author=f"  author: {string_literal(author.encode())}\n" if author else "")
     write_atomically(path, (head + _BODY).encode())
     say(f"wrote {path}; next, run `policyql test {path}`")

@@ -1,6 +1,7 @@
 """`policyql test`."""
 
 import sys
+from contextlib import suppress
 from dataclasses import replace
 from functools import partial
 from itertools import groupby
@@ -12,7 +13,7 @@ import click
 from policyql import ir
 from policyql.cli.analysis import Options, analyse_file
 from policyql.cli.console import exit_status, print_json, show_diagnostics, uses_colour, with_progress
-from policyql.cli.files import InputFile, find_inputs, unreadable, unwritable, write_atomically
+from policyql.cli.files import InputFile, find_inputs, unreadable, unwritable
 from policyql.cli.settings import jobs_option, paths_argument, project_settings
 from policyql.cli.summary import show_summary
 from policyql.cli.verdicts import result_json, result_lines, totals
@@ -44,6 +45,17 @@ def _known_names(
     return names
 
 
+def _report_path(context: click.Context, parameter: click.Parameter, path: Path | None) -> Path | None:
+    if path:
+        from policyql.cli.junit_file import objection_to
+
+        # A path that cannot be reached is reported with the results, when it is written.
+        with suppress(OSError):
+            if objection := objection_to(path):
+                raise click.BadParameter(f"will not write to {path}: {objection}")
+    return path
+
+
 @click.command()
 @paths_argument
 @click.option(
@@ -57,8 +69,9 @@ def _known_names(
 @click.option("--verbose", "-v", is_flag=True, help="List what passed too, and show every trace.")
 @click.option("--format", "form", type=click.Choice(["text", "json", "junit"]), default="text")
 @click.option(
-    "--junit", type=click.Path(dir_okay=False, path_type=Path), help="Also write JUnit XML to this file."
-)
+    "--junit", type=click.Path(dir_okay=False, path_type=Path), callback=_report_path,
+    help="Also write JUnit XML to this file, which must be new, empty or a report.",
+)  # fmt: skip
 @jobs_option
 def command(
     paths: tuple[str, ...],
@@ -83,8 +96,10 @@ def command(
         _rerun_on_nuclei(tested)
     diagnostics = [found for each in tested for found in each.diagnostics]
     if junit:
+        from policyql.cli.junit_file import write_report
+
         try:
-            write_atomically(junit, _junit(tested).encode())
+            write_report(junit, _junit(tested))
         except OSError as error:
             diagnostics.append(unwritable(str(junit), error))
     if form == "json":

@@ -24,7 +24,7 @@ def ordered_map(work: Callable[[T], R], items: Sequence[T], jobs: int | None = N
     from concurrent.futures import ProcessPoolExecutor
 
     try:
-        pool = ProcessPoolExecutor(processes, initializer=_leave_interrupts_to_parent)
+        pool = ProcessPoolExecutor(processes, initializer=_follow_parent)
     except (OSError, NotImplementedError):
         # Some sandboxes have no semaphores.
         yield from map(work, items[1:])
@@ -35,8 +35,21 @@ def ordered_map(work: Callable[[T], R], items: Sequence[T], jobs: int | None = N
         pool.shutdown(cancel_futures=True)
 
 
-def _leave_interrupts_to_parent() -> None:
+def _follow_parent() -> None:
+    """A worker leaves Ctrl-C to its parent and ends with it, even if the parent is killed.
+
+    One that lived on would hold standard output open, and whatever reads that would wait for ever.
+    """
+    from multiprocessing import parent_process
+    from threading import Thread
+
+    def end_with_parent() -> None:
+        if parent := parent_process():
+            parent.join()
+            os._exit(1)
+
     signal.signal(signal.SIGINT, signal.SIG_IGN)
+    Thread(target=end_with_parent, daemon=True).start()
 
 
 def _usable_cores() -> int:

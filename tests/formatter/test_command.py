@@ -22,7 +22,7 @@ def rule(tmp_path):
 
 
 @pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16"])
-@pytest.mark.parametrize("line_break", ["\n", "\r\n"])
+@pytest.mark.parametrize("line_break", ["\n", "\r\n", "\r"])
 def test_a_file_keeps_its_encoding_and_line_breaks(rule, encoding, line_break):
     rule.write_bytes(UNTIDY.replace("\n", line_break).encode(encoding))
     assert fmt(rule).exit_code == 0

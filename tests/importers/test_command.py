@@ -1,6 +1,7 @@
 """`policyql import`, and YAML as the input of the other commands."""
 
 import json
+import os
 from pathlib import Path
 
 import pytest
@@ -78,14 +79,40 @@ def test_the_first_rule_keeps_an_id():
     files = write("a.yaml", GOOD), write("b.yaml", GOOD.replace("sample", "SAMPLE"))
     result = run_cli("import", *files, "-o", "out")
     assert (result.exit_code, "error[duplicate-id]" in result.stderr) == (1, True)
-    assert [path.read_text() for path in Path("out").iterdir()] == [imported_text(GOOD)]
+    assert [path.read_text().partition("\n")[2] for path in Path("out").iterdir()] == [imported_text(GOOD)]
 
 
-def test_a_rule_that_has_gained_tests_is_not_overwritten():
-    edited = imported_text(GOOD)[:-2] + '  test "empty" silent {}\n}\n'
-    write("out/sample.pql", edited)
-    assert run_cli("import", write("a.yaml", GOOD), "-o", "out").exit_code == 2
-    assert Path("out/sample.pql").read_text() == edited
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-16"])
+@pytest.mark.parametrize(
+    "test", ['  test "empty" silent {}\n}', "test`a`fires{}}", 'test # why\n"a"\nsilent {']
+)
+def test_a_rule_that_has_gained_tests_is_not_overwritten(test, encoding):
+    run_cli("import", write("a.yaml", GOOD), "-o", "out")
+    path = Path("out/sample.pql")
+    edited = (path.read_text()[:-2] + test).encode(encoding)
+    path.write_bytes(edited)
+    result = run_cli("import", "a.yaml", "-o", "out")
+    assert (result.exit_code, "it holds tests" in result.stderr, path.read_bytes()) == (2, True, edited)
+
+
+def test_an_edited_rule_is_kept_and_an_untouched_one_is_not():
+    run_cli("import", write("a.yaml", GOOD), "-o", "out")
+    path = Path("out/sample.pql")
+    assert path.read_text().startswith("# Imported by policyql from a.yaml (sha256:")
+    assert run_cli("fmt", "--check", path).exit_code == 0
+    assert run_cli("import", write("a.yaml", GOOD.replace("/a", "/b")), "-o", "out").exit_code == 0
+    assert list(Path("out").iterdir()) == [path]
+    edited = path.read_text() + '# test "later" fires {\n'
+    path.write_text(edited)
+    result = run_cli("import", "a.yaml", "-o", "out", "--format", "json")
+    assert (result.exit_code, json.loads(result.stdout)["diagnostics"]) == (0, [])
+    assert Path(result.stderr.split()[-1]).read_text() == edited
+    assert "later" not in path.read_text()
+
+
+def test_an_input_is_not_overwritten():
+    Path("a.yaml").symlink_to(write("sample.pql", GOOD))
+    assert (run_cli("import", "a.yaml", "-o", ".").exit_code, Path("sample.pql").read_text()) == (2, GOOD)
 
 
 def test_word_lists_come_from_the_template_tree():
@@ -101,6 +128,54 @@ def test_word_lists_come_from_nowhere_else(name):
     Path("tree/link.txt").symlink_to(private)
     result = run_cli("import", "tree")
     assert (result.exit_code, result.stdout, "error[unreadable-helper]" in result.stderr) == (1, "", True)
+
+
+@pytest.mark.parametrize("path", ["tree", "tree/http/a.yaml"])
+@pytest.mark.parametrize(
+    ("name", "is_read"),
+    [
+        ("helpers/lists/../pages.txt", True),
+        ("helpers/inside.txt", True),
+        ("pages.txt", True),
+        ("helpers/../.env", False),
+        ("helpers/../private.txt", False),
+        ("helpers/lists/../../private.txt", False),
+        ("helpers/leaves.txt", False),
+        ("helpers/up/private.txt", False),
+        ("private.txt", False),
+        ("http/../private.txt", False),
+        (".env", False),
+        ("disguised.txt", False),
+        ("helpers/pipe.txt", False),
+    ],
+)
+def test_word_lists_lie_inside_helpers_or_beside_the_template(path, name, is_read):
+    for file in (
+        "helpers/pages.txt",
+        "helpers/lists/x",
+        "http/pages.txt",
+        ".env",
+        "http/.env",
+        "private.txt",
+    ):
+        write(f"tree/{file}", "first_word\nsecond_word")
+    links = {"helpers/inside.txt": "pages.txt", "helpers/leaves.txt": "../private.txt", "helpers/up": ".."}
+    for link, target in (links | {"http/disguised.txt": ".env"}).items():
+        Path("tree", link).symlink_to(target)
+    os.mkfifo("tree/helpers/pipe.txt")
+    write("tree/http/a.yaml", WITH_LIST % name)
+    result = run_cli("import", path)
+    assert ("first_word" in result.output, "error[unreadable-helper]" in result.stderr) == (
+        is_read,
+        not is_read,
+    )
+
+
+def test_a_link_cannot_pose_as_helpers():
+    write("tree/private.txt", "do_not_read")
+    Path("tree/helpers").symlink_to(".")
+    result = run_cli("import", write("tree/http/a.yaml", WITH_LIST % "helpers/private.txt"))
+    assert (result.exit_code, result.stdout) == (1, "")
 
 
 @pytest.mark.parametrize("name", ["absent.yaml", "a.pql"])
