@@ -9,6 +9,7 @@ from policyql.diagnostics import Edit, closest, quoted
 from policyql.ir import Type
 from policyql.ir.rule import SEVERITIES
 from policyql.ir.walk import constant_text
+from policyql.semantics import cvss
 from policyql.semantics.blocks import Block
 from policyql.syntax import nodes
 
@@ -17,20 +18,20 @@ class Form(NamedTuple):
     pattern: str
     phrase: str
     example: str
+    # Follows the example in the help.
+    advice: str = ""
 
 
-_CVSS_2 = r"(CVSS:2\.0/)?AV:[LAN]/AC:[HML]/Au:[MSN]/C:[NPC]/I:[NPC]/A:[NPC]"
-_CVSS_3 = r"CVSS:3\.[01]/AV:[NALP]/AC:[LH]/PR:[NLH]/UI:[NR]/S:[UC]/C:[HLN]/I:[HLN]/A:[HLN]"
-_CVSS_4 = r"CVSS:4\.0/AV:[NALP]/AC:[LH]/AT:[NP]/PR:[NLH]/UI:[NPA](/V[CIA]:[HLN]){3}(/S[CIA]:[HLN]){3}"
 _ONE_LINE = r"(?=.*\S)[^\x00-\x08\x0a-\x1f]+"
 
 FORMS: Mapping[str, Form] = {
     "name": Form(_ONE_LINE, "one line of text", "Git configuration is published"),
     "author": Form(rf"(?=.*[^\s,]){_ONE_LINE}", "one line of text", "security team"),
     "cvss": Form(
-        f"({_CVSS_2}|{_CVSS_3}|{_CVSS_4})(/[A-Z]{{1,3}}:[A-Za-z]{{1,5}})*",
+        cvss.VECTOR,
         "a CVSS vector",
         "CVSS:3.1/AV:N/AC:L/PR:N/UI:N/S:U/C:H/I:N/A:N",
+        "; give every base metric, and none twice; versions 2.0 and 4.0 fix their order",
     ),
     "tags": Form(r"[^\s,\x00-\x1f]+", "one word with no comma or space", "file-read"),
     "references": Form(
@@ -98,7 +99,7 @@ def _text(expression: nodes.Expression, name: str, block: Block, form_name: str 
     if form and not re.fullmatch(form.pattern, text):
         mended = text.strip().upper() if name in ("cve", "cwe") else ""
         fix = Edit(expression.span, f'"{mended}"') if re.fullmatch(form.pattern, mended) else None
-        help = f"write {fix.text}" if fix else f'write it like "{form.example}"'
+        help = f"write {fix.text}" if fix else f'write it like "{form.example}"{form.advice}'
         block.report.error("bad-metadata", expression.span, f"{quoted(text)} is not {form.phrase}", help, fix)
     return text
 
