@@ -4,6 +4,7 @@ import pytest
 
 from policyql.testing.loopback import Loopback
 from tests.engines.xray import XrayRunner
+from tests.support import SHARED
 
 
 @pytest.fixture
@@ -34,9 +35,15 @@ def pytest_make_collect_report():
 
 
 def _without_skip(report):
-    """In CI a skip is a failure: it would mean that a promised check did not run."""
-    if report.skipped and os.environ.get("CI"):
-        reason = report.longrepr[2] if isinstance(report.longrepr, tuple) else report.longrepr
+    """In CI a skip is a failure: it would mean that a promised check did not run.
+
+    The exception is a test that needs the corpus, on a clone that has no SHARED folder at all.
+    """
+    if not (report.skipped and os.environ.get("CI")):
+        return report
+    reason = report.longrepr[2] if isinstance(report.longrepr, tuple) else str(report.longrepr)
+    needs_shared = f"{SHARED}{os.sep}" in reason or "the corpus" in reason
+    if SHARED.exists() or not needs_shared:
         report.outcome = "failed"
         report.longrepr = f"a skip is a failure in CI. {reason}"
     return report

@@ -12,7 +12,9 @@ from policyql.diagnostics import has_errors
 from policyql.pipeline import analyse
 
 ROOT = Path(__file__).parent.parent
-CORPUS = ROOT.parent / "shared" / "corpus"
+# Public test data that is kept beside the checkout; a plain clone has none.
+SHARED = ROOT.parent / "shared"
+CORPUS = SHARED / "corpus"
 # The command, for tests that need a process of its own.
 POLICYQL = [sys.executable, "-m", "policyql"]
 

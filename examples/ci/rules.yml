@@ -1,5 +1,6 @@
 # A GitHub Actions workflow for a repository of rules. Copy it to .github/workflows/, and set the
-# repository variable POLICYQL to what pip should install, such as git+https://HOST/policyql.git@v0.1.0.
+# repository variable POLICYQL to what pip should install, such as
+# git+https://HOST/policyql.git@25643f669e9efed1ec862c439df5ae1392d64ff7
 name: rules
 on: [push, pull_request]
 

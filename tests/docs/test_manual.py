@@ -13,7 +13,7 @@ from policyql.cli.main import main
 from policyql.settings import find_settings
 from tests.docs.tables import refreshed
 from tests.docs.walkthrough import blocks, follow
-from tests.support import ROOT, run_cli
+from tests.support import ROOT, needs, run_cli
 
 PAGES = [ROOT / "README.md", ROOT / "CONTRIBUTING.md", *sorted((ROOT / "docs").glob("*.md"))]
 every_page = pytest.mark.parametrize("page", PAGES, ids=lambda page: page.stem)
@@ -88,6 +88,20 @@ def test_the_hooks_pass_a_good_rule_and_stop_a_bad_one(scratch):
         assert [
             run_cli(*words, name).exit_code for name in ("rules/exposures/git-config.pql", "bad.pql")
         ] == [0, 1]
+
+
+@pytest.mark.parametrize(
+    ("name", "pattern"), [("examples/ci/rules.yml", r"\.git@(\S+)"), ("docs/commands.md", r"rev: (\S+)")]
+)
+def test_examples_name_a_revision_that_exists(name, pattern):
+    [revision] = re.findall(pattern, read(ROOT / name))
+    assert re.fullmatch("[0-9a-f]{40}", revision)
+    git = [needs("git"), "-C", ROOT]
+    # A shallow clone or an unpacked archive has no history in which to look.
+    shallow = subprocess.run([*git, "rev-parse", "--is-shallow-repository"], capture_output=True, text=True)
+    has_history = (ROOT / ".git").exists() and shallow.stdout.strip() == "false"
+    if has_history:
+        subprocess.run([*git, "merge-base", "--is-ancestor", revision, "HEAD"], check=True)
 
 
 def test_the_example_workflow_passes_on_the_library(scratch):

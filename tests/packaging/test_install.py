@@ -1,5 +1,6 @@
 """Installs the project as users do, into empty environments, and uses it from another folder."""
 
+import re
 import shutil
 import subprocess
 import sys
@@ -103,6 +104,8 @@ def test_a_git_url_installs_with_all_extras(tmp_path):
         shutil.copy(ROOT / name, repository)
     for words in ("init", "add .", "-c user.name=test -c user.email=test@example.com commit -m test"):
         run(git, *words.split(), cwd=repository)
-    programs = environment_with(tmp_path / "env", f"policyql[all] @ git+{Path(repository).as_uri()}")
+    tutorial = (ROOT / "docs/tutorial.md").read_text(encoding="utf-8")
+    [requirement] = re.findall(r'pip install "(.* git\+)https://HOST/policyql.git"', tutorial)
+    programs = environment_with(tmp_path / "env", requirement + Path(repository).as_uri())
     assert "id: git-config" in run(programs / "policyql", "compile", RULE, "-t", "nuclei", cwd=tmp_path)
     run(programs / "python", "-c", "import openai, mcp, pygls", cwd=tmp_path)
