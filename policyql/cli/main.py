@@ -84,7 +84,8 @@ def _escaped_errors() -> Iterator[None]:
     except click.ClickException as error:
         from policyql.diagnostics.render import escape_controls
 
-        error.message = escape_controls(error.message)
+        # A new error would lose the usage line and the hints that click's subclasses add.
+        error.message = escape_controls(error.message)  # type: ignore[misc]
         raise
 
 
