@@ -11,7 +11,7 @@ from typing import Any
 
 import click
 
-from policyql.cli.console import say
+from policyql.cli.console import print_document, say, say_lines
 from policyql.cli.files import find_inputs, write_atomically
 from policyql.cli.model_options import ModelOptions, allow_option, model_options, required_target_option
 from policyql.cli.settings import chosen_targets, project_settings
@@ -63,8 +63,7 @@ def command(
         label = (
             f"[{index + 1}/{len(tasks)} {tasks[index].id or f'line {tasks[index].line}'}] " if batch else ""
         )
-        # One write, so that the lines of several threads stay apart.
-        return lambda line: click.echo(printable(label + line) + "\n", err=True, nl=False)
+        return lambda line: say(printable(label + line))
 
     say(f"asking {printable(chosen.model)} for {count(len(tasks), 'rule')}")
     works = []
@@ -86,7 +85,7 @@ def command(
         if batch:
             click.echo(json.dumps(_record(tasks[index], work, text, path)))
         elif text and not path:
-            click.echo(text, nl=False, color=True)
+            print_document(text)
     _summarise(works, bool(batch))
     sys.exit(int(faulty or any(work.status != "accepted" for work in works)))
 
@@ -119,7 +118,7 @@ class _Shelf:
                 write_atomically(path, text.encode())
             except OSError:
                 # It was paid for.
-                click.echo(text, err=True)
+                say_lines(text)
                 raise
         return text, path
 
@@ -144,7 +143,7 @@ def _batch_tasks(name: str) -> tuple[list[Task], bool]:
     """A bad line is reported, and does not stop the others."""
     tasks, faults = read_tasks(_read(name))
     for line, fault in faults:
-        say(printable(f"{name}:{line}: error: {fault}"))
+        say(f"{printable(name)}:{line}: error: {fault}")
     if not tasks:
         raise click.UsageError(f"{printable(name)} holds no task.")
     return tasks, bool(faults)

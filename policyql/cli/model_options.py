@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 
 import click
 
+from policyql.cli.console import say
 from policyql.cli.settings import Command, target_option
 from policyql.diagnostics.render import printable
 from policyql.llm.author import TURNS
@@ -55,7 +56,7 @@ class ModelOptions(NamedTuple):
 
 
 def _warn(message: str) -> None:
-    click.echo(f"warning: {printable(message)}", err=True)
+    say(f"warning: {message}")
 
 
 def _json_object(context: click.Context, parameter: click.Parameter, text: str) -> dict[str, Any]:
