@@ -58,10 +58,10 @@ def analyse(
     rules = [] if misspelt else rules
     outputs = []
     for rule in rules:
+        _spend_on_passes(rule, len(backends) + 1 if lint else len(backends))
         if lint:
             from policyql.lints import lint_rule
 
-            _spend_on_pass(rule)
             lint_rule(rule, report)
         outputs += [output for target in backends if (output := _emit(rule, target, report, validate))]
     return Analysis(report.source, tree, rules, outputs, _after_allow(report, tree, levels or {}))
@@ -106,15 +106,15 @@ def read_tree(report: Report, read_word_list: ReadWordList | None = None, lint: 
     return import_yaml(report.source, report, read_word_list=read_word_list, lint=lint)
 
 
-def _spend_on_pass(rule: ir.Rule) -> None:
+def _spend_on_passes(rule: ir.Rule, passes: int) -> None:
     """The lints and each backend read every node and byte of a rule, and may do so for each row of a loop."""
     if effort.is_counted():
         nodes = len(subexpressions(*rule_expressions(rule)))
-        effort.spend(24 * unrolled_text_size(rule), operations=2 * nodes + 16 * len(rule.steps))
+        operations = 2 * nodes + 16 * len(rule.steps)
+        effort.spend(passes * 24 * unrolled_text_size(rule), passes * operations)
 
 
 def _emit(rule: ir.Rule, target: Target, report: Report, validate: bool) -> Output | None:
-    _spend_on_pass(rule)
     errors_before = report.error_count
     try:
         document = target.lower(rule, report)

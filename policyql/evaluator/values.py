@@ -42,9 +42,11 @@ class Scope(NamedTuple):
         return value
 
     def _compute(self, expression: ir.Expression, seen: Seen | None) -> Any:
+        # Patterns that bind fields are slow, and this is the evaluator's innermost loop.
         match expression:
-            case ir.Call(function, arguments):
-                values = [self.value(argument, seen) for argument in arguments]
+            case ir.Call():
+                function = expression.function
+                values = [self.value(argument, seen) for argument in expression.arguments]
                 compute = BUILTINS[function].compute
                 if compute is None:
                     return self.lookup(function, values[0] if values else b"")
@@ -54,17 +56,18 @@ class Scope(NamedTuple):
                 elif values and isinstance(values[0], bytes):
                     _require_room(len(values[0]), expression.span)
                 return compute(*values)
-            case ir.Search(operator, subject, needle):
-                texts = self.value(subject, seen), self.value(needle, seen)
-                costs.spend_on_search(operator, *texts)
-                return operators.SEARCHES[operator](*texts)
-            case ir.Compare(operator, left, right):
-                return operators.compare(operator, left.type, self.value(left, seen), self.value(right, seen))
-            case ir.Logic(operator, operands):
-                decide = all if operator == "and" else any
-                return decide(self.value(operand, seen) for operand in operands)
-            case ir.Variable(name):
-                return self.variables[name]
+            case ir.Search():
+                texts = self.value(expression.subject, seen), self.value(expression.needle, seen)
+                costs.spend_on_search(expression.operator, *texts)
+                return operators.SEARCHES[expression.operator](*texts)
+            case ir.Compare():
+                sides = self.value(expression.left, seen), self.value(expression.right, seen)
+                return operators.compare(expression.operator, expression.left.type, *sides)
+            case ir.Logic():
+                decide = all if expression.operator == "and" else any
+                return decide(self.value(operand, seen) for operand in expression.operands)
+            case ir.Variable():
+                return self.variables[expression.name]
             case ir.Not(operand):
                 return not self.value(operand, seen)
             case ir.Concat(parts):

@@ -7,7 +7,11 @@ Each term answers to a measured worst case. `x{0,1000}` written 30 times takes s
 import re
 from typing import NamedTuple
 
-_REPEAT = rb"(\)?)(?:\(\?[a-zA-Z-]*\)|\\Q\\E)*+\{([0-9]{1,4})(?:,([0-9]{0,4}))?\}"
+_REPEAT = rb"(\)?)(?:\(\?[a-zA-Z-]*\)|\\Q\\E)*+\{([0-9]{1,8})(?:,([0-9]{0,4}))?\}"
+# Literal characters, of which none is optional.
+_OPENING = (
+    rb"""(?:\(\?[ims]+\))?(?:\^|\\b)?((?:(?:[\w <>=:"'/-]|\\[.(\[$])(?![?*+{]|\(\?[a-zA-Z-]*\))){1,8})"""
+)
 # RE2 refuses repeats that multiply to more than this.
 _MOST_COPIES = 1000
 # Covers the lints and the backends too, which read a pattern in Python.
@@ -56,11 +60,30 @@ def of_program(instructions: int) -> int:
     return instructions * _PER_INSTRUCTION
 
 
-def of_search(pattern: bytes, instructions: int, groups: int) -> tuple[int, int]:
-    """The effort to start a search, and that for each byte of its subject."""
-    repeats = repeats_in(pattern)
+class Search(NamedTuple):
+    to_start: int
+    per_byte: int
+    # What every match starts with, in lower case. RE2 is quick over the text before it.
+    opening: bytes
+
+    def on(self, subject: bytes) -> int:
+        # Outside ASCII, more characters than `lower` knows of share a case with `k` and `s`.
+        start = subject.lower().find(self.opening) if subject.isascii() else 0
+        slow = len(subject) - start if start >= 0 else 0
+        return self.to_start + 2 * len(subject) + self.per_byte * (slow + 1)
+
+
+def of_search(pattern: bytes, repeats: Repeats, instructions: int, groups: int) -> Search:
     positions = (len(pattern) + repeats.counted) * repeats.copies
     # A class takes many instructions, of which few are live at once.
     live = min(instructions, 3 * positions + instructions // 32)
     # Each live instruction carries its own copy of the groups.
-    return 2 * live * groups, 24 + live * (40 + groups) // 64
+    return Search(2 * live * groups, 24 + live * (40 + groups) // 64, _opening(pattern))
+
+
+def _opening(pattern: bytes) -> bytes:
+    """Empty unless it is plain to see."""
+    found = re.match(_OPENING, pattern)
+    if found is None or b"|" in pattern or rb"\Q" in pattern:
+        return b""
+    return found[1].replace(b"\\", b"").lower()

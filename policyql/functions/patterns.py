@@ -46,9 +46,10 @@ def admit_pattern(pattern: bytes) -> None:
 
 
 @effort.memoized(0)
-def _search_costs(pattern: bytes) -> tuple[int, int]:
+def _search_costs(pattern: bytes) -> pattern_costs.Search:
     effort.spend(pattern_costs.of_reading(pattern), operations=8)
-    effort.spend(pattern_costs.of_expanding(pattern_costs.repeats_in(pattern)))
+    repeats = pattern_costs.repeats_in(pattern)
+    effort.spend(pattern_costs.of_expanding(repeats))
     try:
         compiled = compile_pattern(pattern)
     except PatternError as error:
@@ -56,7 +57,7 @@ def _search_costs(pattern: bytes) -> tuple[int, int]:
             effort.spend(pattern_costs.of_program(pattern_costs.LARGEST_PROGRAM))
         raise
     effort.spend(pattern_costs.of_program(compiled.programsize))
-    return pattern_costs.of_search(pattern, compiled.programsize, compiled.groups)
+    return pattern_costs.of_search(pattern, repeats, compiled.programsize, compiled.groups)
 
 
 def group_count(pattern: bytes) -> int:
@@ -65,10 +66,15 @@ def group_count(pattern: bytes) -> int:
 
 def find(subject: bytes, pattern: bytes, group: int = 0) -> bytes | None:
     """A group of the first match: empty if the group took no part, None if nothing matches."""
+    return _find(subject, pattern, group)
+
+
+# Decoys and tests serve the same page many times.
+@effort.memoized(0)
+def _find(subject: bytes, pattern: bytes, group: int) -> bytes | None:
     searched = subject if subject.isascii() else valid_text(subject).encode()
     if effort.is_counted():
-        to_start, per_byte = _search_costs(pattern)
-        effort.spend(to_start + per_byte * (len(searched) + 1))
+        effort.spend(_search_costs(pattern).on(searched), operations=2)
     match = compile_pattern(pattern).search(searched)
     if match is None:
         return None

@@ -46,7 +46,7 @@ def range_of(expression: Expression, variables: dict[str, Range]) -> Range:
         case Call("random_int", (low, high)):
             return Range(constant_number(low) or 0, (constant_number(high) or 0) - 1)
         case Arithmetic():
-            effort.spend()
+            effort.spend(operations=2)
             left, right = range_of(expression.left, variables), range_of(expression.right, variables)
             corners = [ARITHMETIC[expression.operator](a, b) for a in left for b in right]
             return Range(*(max(-_BEYOND, min(end, _BEYOND)) for end in (min(corners), max(corners))))

@@ -22,6 +22,7 @@ from policyql.ir.walk import (
 from policyql.testing import decoy_pages as pages
 
 _HTML, _PLAIN, _JSON = b"text/html; charset=utf-8", b"text/plain; charset=utf-8", b"application/json"
+_ENTITIES = ((b"&", b"&amp;"), (b"<", b"&lt;"), (b">", b"&gt;"), (b'"', b"&quot;"), (b"'", b"&#039;"))
 # A page of any length holds most numbers of this many digits.
 _SHORT_NUMBER = 4
 # How far a slow server overshoots a rule's threshold, in milliseconds, and how many speeds are tried.
@@ -111,13 +112,15 @@ def _as_text(body: bytes) -> Answer:
 
 def _as_html(text: bytes) -> bytes:
     effort.spend(4 * len(text))
-    for character, entity in zip(b"&<>\"'", (b"&amp;", b"&lt;", b"&gt;", b"&quot;", b"&#039;"), strict=True):
-        text = text.replace(bytes([character]), entity)
+    for character, entity in _ENTITIES:
+        text = text.replace(character, entity)
     return text
 
 
 def _decoded(text: bytes) -> bytes:
-    effort.spend(48 * text.count(b"%"), operations=0)
+    if b"%" not in text:
+        return text
+    effort.spend(48 * text.count(b"%"))
     return unquote_to_bytes(text)
 
 

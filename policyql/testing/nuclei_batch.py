@@ -136,7 +136,11 @@ def _routing(jobs: list[Job], router_address: str) -> dict[str, str]:
         {"name": address, "subtemplates": [{"template": f"job-{index}.yaml"}]}
         for index, address in enumerate(addresses)
     ]
-    router = {"id": "policyql-router", "info": info, "tcp": [{"host": [router_address], "matchers": matchers}]}
+    router = {
+        "id": "policyql-router",
+        "info": info,
+        "tcp": [{"host": [router_address], "matchers": matchers}],
+    }
     steps = [{"template": "router.yaml", "matchers": routes}]
     return {
         "router.yaml": json.dumps(router),

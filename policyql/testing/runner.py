@@ -99,10 +99,11 @@ def _try_decoy(rule: ir.Rule, decoy: Decoy, source: Source, allowed: bool) -> Re
     if not servers:
         return None
     passed = Result(rule.id, decoy.name, "decoy", True, rule.span)
+    scan = scan_for_decoys(rule)
     for server in servers:
         try:
             _spend_on_opening(rule)
-            outcome = evaluate(rule, server, scan_for_decoys(rule))
+            outcome = evaluate(rule, server, scan)
         except EvaluationError as error:
             return passed._replace(passed=False, reason=error.message)
         if outcome.fired and allowed:
