@@ -1,27 +1,109 @@
-"""A limit that every target shares."""
+"""Limits that every target shares. They are checked before lowering, so that a refusal is quick."""
+
+from itertools import chain
 
 from policyql import ir, limits
 from policyql.ir.build import TooLargeError
-from policyql.ir.walk import constant_text
+from policyql.ir.walk import (
+    clause_expressions,
+    constant_number,
+    constant_text,
+    operands_of,
+    request_expressions,
+    rule_expressions,
+    subexpressions,
+)
+
+# How much more text than its source holds a rule may put into the output.
+EXPANSION_BYTES = 4 * limits.MIB
+# An escape takes about this many times longer to write than a plain byte.
+_ESCAPE_WEIGHT = 8
+# Shorter text counts once in a loop, so that every loop of ordinary requests fits.
+_LONG_TEXT = 4096
+_PRINTABLE = bytes(range(0x20, 0x7F))
+_PLAIN_IN_PATH = _PRINTABLE.translate(None, b' "#%<>\\^`{|}')
+_DIGESTS = ("md5", "sha1", "sha256")
 
 
 def refuse_growth(rule: ir.Rule) -> None:
-    """A value that doubles again and again makes small output that would exhaust a scanner's memory."""
+    """Raises `TooLargeError` for a short rule that would exhaust the compiler's memory or a scanner's."""
+    _refuse_large_values(rule)
+    _refuse_large_output(rule)
+
+
+def _refuse_large_values(rule: ir.Rule) -> None:
+    """A value that doubles again and again makes small output, and is built only at scan time."""
     sizes: dict[str, int] = {}
+    total = 0
 
-    def size(value: ir.Expression) -> int:
-        match value:
-            case ir.Concat():
-                return sum(map(size, value.parts))
-            case ir.Variable():
-                return sizes.get(value.name, 1)
-            case ir.Call("hex" | "base64" | "url_encode" | "lower" | "upper" | "crlf" as function, (text,)):
-                return size(text) * (2 if function == "hex" else 1)
-        return len(constant_text(value) or b"x")
+    def spend(value: ir.Expression, name: str | None = None) -> None:
+        nonlocal total
+        size = _size(value, sizes)
+        total += size
+        is_one_value = value.type is ir.Type.STRING
+        if total > limits.RULE_CONSTANT_BYTES or (is_one_value and size > limits.CONSTANT_BYTES):
+            raise TooLargeError(value.span)
+        if name:
+            sizes[name] = max(size if is_one_value else 1, sizes.get(name, 1))
 
-    captures = [capture for step in rule.steps for capture in step.captures]
-    definitions: list[ir.Let | ir.Capture] = [*rule.lets, *captures]
-    for named in definitions:
-        sizes[named.name] = size(named.value)
-        if sizes[named.name] > limits.CONSTANT_BYTES:
-            raise TooLargeError(named.value.span)
+    for let in rule.lets:
+        spend(let.value, let.name)
+    for step in rule.steps:
+        if step.loop:
+            for row in step.loop.rows:
+                for variable, cell in zip(step.loop.variables, row, strict=True):
+                    spend(cell, variable.name)
+        for field in request_expressions(step.request):
+            spend(field)
+        for clause in step.clauses:
+            if isinstance(clause, ir.Capture):
+                spend(clause.value, clause.name)
+            else:
+                spend(clause.condition)
+
+
+def _size(value: ir.Expression, sizes: dict[str, int]) -> int:
+    """Roughly how much text the rule itself puts into a value. What a server gives counts as one byte."""
+    if isinstance(value, ir.Variable):
+        return sizes.get(value.name, 1)
+    if (text := constant_text(value)) is not None:
+        return len(text)
+    operands = [_size(operand, sizes) for operand in operands_of(value)]
+    match value:
+        case ir.Call("random_string", (length, *_)):
+            return constant_number(length) or 0
+        case ir.Call("hex"):
+            return operands[0] * 2
+        case ir.Call("base64"):
+            return operands[0] * 4 // 3
+        case ir.Call(function) if function in _DIGESTS and operands[0] <= limits.CONSTANT_BYTES:
+            return 1
+        case ir.Call("or_else" | "extract" | "substr"):
+            return max(operands)
+    return sum(operands) or 1
+
+
+def _refuse_large_output(rule: ir.Rule) -> None:
+    """A constant that doubles is folded, and must then be written out wherever it is used."""
+    end = max((value.span.end for value in rule_expressions(rule)), default=0)
+    left = EXPANSION_BYTES + _ESCAPE_WEIGHT * max(end - rule.span.start, 0)
+
+    def spend(value: ir.Expression, plain: bytes, attempts: int = 1) -> None:
+        nonlocal left
+        for text in filter(None, map(constant_text, subexpressions(value))):
+            escapes = len(text.translate(None, plain))
+            weight = len(text) - escapes + escapes * _ESCAPE_WEIGHT
+            left -= weight * attempts if weight > _LONG_TEXT else weight
+            if left < 0:
+                raise TooLargeError(value.span)
+
+    for let in rule.lets:
+        if not isinstance(let.value, ir.Constant):
+            spend(let.value, _PLAIN_IN_PATH)
+    for step in rule.steps:
+        rows = step.loop.rows if step.loop else ((),)
+        path = step.request.path if isinstance(step.request, ir.HttpRequest) else None
+        for cell in chain.from_iterable(rows):
+            spend(cell, _PLAIN_IN_PATH)
+        for value in (*request_expressions(step.request), *clause_expressions(step)):
+            spend(value, _PLAIN_IN_PATH if value is path else _PRINTABLE, len(rows))

@@ -5,17 +5,15 @@ import re
 
 from policyql import ir
 from policyql.backends.nuclei.escaping import escape, escape_all
-from policyql.backends.nuclei.literals import call, choice, quote, string, substitution
+from policyql.backends.nuclei.literals import CALLBACK_MARKER, call, choice, quote, string, substitution
 from policyql.backends.nuclei.regexes import first_match
-from policyql.backends.nuclei.scope import Place, Scope
+from policyql.backends.nuclei.scope import Place, Scope, body_part
 from policyql.functions import codecs
 from policyql.functions.json_field import parse_path
 from policyql.functions.numbers import INT_CEILING, VERSION_PART_DIGITS
 from policyql.functions.text import WHITE_SPACE
 from policyql.ir.walk import constant_number, constant_text
 
-# nuclei swaps this for a fresh host name before it evaluates a request.
-CALLBACK_MARKER = '"{{interactsh-url}}"'
 # How the target called back; empty while the response is first judged.
 PROTOCOL = "interactsh_protocol"
 
@@ -65,7 +63,7 @@ def _response(node: ir.Call, scope: Scope) -> str | None:
         case "status":
             return "status_code"
         case "body":
-            return "data" if scope.place is Place.TCP else "body"
+            return body_part(scope.place) or "body"
         case "headers":
             return "all_headers"
         case "title":
@@ -81,7 +79,7 @@ def _response(node: ir.Call, scope: Scope) -> str | None:
         case "has_header":
             return f"(all_headers =~ {string(f'(?i){header_line(argument)}'.encode())})"
         case "json":
-            return scope.extractors.json_field(_jq(argument))
+            return scope.extractors.json_field(_jq(argument), body_part(scope.place))
         case "callback_host":
             return CALLBACK_MARKER
         case "called_back":
@@ -129,9 +127,8 @@ def _target(name: str, place: Place) -> str:
     if name != "target_port":
         variable, pattern = _TARGET[name]
         return substitution("host", pattern, "$1$2") if place is Place.BARE else variable
-    if place is Place.REQUEST:
+    if place in (Place.REQUEST, Place.TCP):
         return "to_number(Port)"
-    # A javascript block leaves `Port` empty when the target names none.
     url = "host" if place is Place.BARE else "RootURL"
     named = substitution(url, r"^\w+://[^/?#]*:(\d+)(?:[/?#].*)?$", "$1")
     return call("to_number", substitution(substitution(named, "^https:.*", "443"), "^http:.*", "80"))

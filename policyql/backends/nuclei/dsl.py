@@ -24,7 +24,7 @@ def lower(expression: ir.Expression, scope: Scope) -> str:
         case ir.Constant(bytes(value)):
             return string(value)
         case ir.Variable():
-            return scope.bindings[expression.name].code
+            return scope.read(expression.name)
         case ir.Call():
             return lower_call(expression, _arguments(expression, scope), scope)
         case ir.Concat():

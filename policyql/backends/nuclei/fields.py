@@ -6,7 +6,7 @@ from typing import NamedTuple, TypeAlias
 
 from policyql import ir
 from policyql.backends.nuclei import dsl, literals, shapes
-from policyql.backends.nuclei.calls import CALLBACK_MARKER
+from policyql.backends.nuclei.literals import CALLBACK_MARKER
 from policyql.backends.nuclei.scope import Scope
 from policyql.functions.text import as_text, crlf
 from policyql.ir.walk import constant_text, parts_of

@@ -2,6 +2,19 @@
 
 from policyql import ir
 from policyql.backends.target import Document
+from policyql.diagnostics import Report, quoted
+from policyql.ir.walk import field_span
+
+# The tags in the `.nuclei-ignore` file that comes with the public templates.
+_IGNORED_TAGS = ("dos", "local", "fuzz", "bruteforce", "txt-service")
+
+
+def warn_of_tags(rule: ir.Rule, report: Report) -> None:
+    tags = dict.fromkeys(tag.strip().lower() for tag in rule.info.tags)
+    for tag in filter(_IGNORED_TAGS.__contains__, tags):
+        message = f"nuclei's stock ignore file leaves out every template with the tag {quoted(tag)}"
+        help = f"use another tag, or scan with `-itags {tag}`"
+        report.warning("nuclei-ignored-tag", field_span(rule.info, "tags", rule.span), message, help)
 
 
 def lower_info(rule: ir.Rule) -> Document:

@@ -4,13 +4,13 @@ from collections.abc import Mapping
 from typing import NamedTuple
 
 from policyql import ir
-from policyql.backends.nuclei import dsl, literals, shapes, verdicts
+from policyql.backends.nuclei import callbacks, dsl, literals, shapes, verdicts
 from policyql.backends.nuclei.calls import PROTOCOL
 from policyql.backends.nuclei.http import follows_redirects
 from policyql.backends.nuclei.leaves import Leaf, Usage
 from policyql.backends.nuclei.matchers import lower_condition
 from policyql.backends.nuclei.regexes import first_match
-from policyql.backends.nuclei.scope import Binding, Scope, from_text, to_text, variable_name
+from policyql.backends.nuclei.scope import Binding, Scope, body_part, from_text, to_text, variable_name
 from policyql.backends.target import Document
 from policyql.ir import build
 from policyql.ir.walk import constant_text, variables_in
@@ -62,6 +62,8 @@ def judge(leaf: Leaf, usage: Usage, outer: Scope, evidence: Mapping[str, str]) -
         extractors.cleared.append(_HOP)
         if awaits:
             extractors.guard += f" && {_ON_LAST_RESPONSE}"
+    if awaits and callbacks.CALLBACK in scope.bindings:
+        callbacks.listen(scope)
     captures = _capture(leaf, usage, scope, condition)
 
     is_visible = leaf.decides
@@ -118,7 +120,8 @@ def _capture(leaf: Leaf, usage: Usage, scope: Scope, condition: ir.Expression) -
         required = kind is ir.Type.STRING and not capture.optional
         match capture.value:
             case ir.Call("extract", (ir.Call("body" | "headers" as part), pattern)) if not extractors.guard:
-                options = {"part": "header"} if part == "headers" else {}
+                source = "header" if part == "headers" else body_part(scope.place)
+                options = {"part": source} if source else {}
                 extractors.add(
                     "regex", variable, first_match(constant_text(pattern) or b""), **options, group=1
                 )

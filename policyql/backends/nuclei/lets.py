@@ -5,6 +5,7 @@ from collections.abc import Callable
 from typing import NamedTuple
 
 from policyql import ir
+from policyql.backends.nuclei.callbacks import CALLBACK, EMPTY_MARKER
 from policyql.backends.nuclei.verdicts import awaits_callback
 from policyql.functions.table import BUILTINS, Group
 from policyql.ir import build
@@ -16,27 +17,67 @@ from policyql.ir.walk import (
     request_expressions,
     rule_expressions,
     subexpressions,
+    variables_in,
 )
 
 # The most nodes in a let that is written out; a hundred bytes of repeated text count as one.
 _INLINE_LIMIT = 32
-# No name in a rule has a capital, so those made here cannot clash.
-CALLBACK = "CALLBACK"
 
 
 class Prepared(NamedTuple):
-    # Its lets are those that must be computed before the first request. None holds a random call.
+    # Its lets are those that are too large to write out. None holds a random call.
     rule: ir.Rule
     # Each random call, by the name that replaced it.
     draws: dict[str, ir.Call]
     # Whether `callback_host` became the variable CALLBACK. A marker gives a new host wherever it stands.
     shares_callback: bool
+    # For each let that only a block can compute, one call of each target or callback built-in behind it.
+    late: dict[str, dict[str, ir.Expression]]
+
+    def late_values(self, *expressions: ir.Expression) -> dict[str, ir.Expression]:
+        """Where these read the target or the shared callback host, directly or through lets, by name."""
+        found: dict[str, ir.Expression] = {}
+        for node in subexpressions(*expressions):
+            if isinstance(node, ir.Call) and _is_call(node, Group.TARGET):
+                found.setdefault(node.function, node)
+            elif isinstance(node, ir.Variable) and node.kind == "let":
+                found = ({CALLBACK: node} if node.name == CALLBACK else self.late.get(node.name, {})) | found
+        return found
 
 
 def prepare(rule: ir.Rule) -> Prepared:
+    rule, draws = _without_small_lets(rule)
+    shares_callback = not _marker_suffices(rule)
+    if shares_callback:
+        lets = tuple(let.replace(value=rewrite(let.value, _name_callback)) for let in rule.lets)
+        condition = _map_steps(rule.condition, lambda step: _rewrite_step(step, _name_callback))
+        rule = rule.replace(lets=lets, condition=condition)
+    prepared = Prepared(rule, draws, shares_callback, {})
+    for let in rule.lets:
+        if values := prepared.late_values(let.value):
+            prepared.late[let.name] = values
+    if shares_callback:
+        condition = _map_steps(rule.condition, lambda step: _with_marker(step, prepared))
+        prepared = prepared._replace(rule=rule.replace(condition=condition))
+    return prepared
+
+
+def _with_marker(step: ir.Step, prepared: Prepared) -> ir.Step:
+    """A step's operators can make the shared host only if its request holds a marker."""
+    request, clauses = step.request, clause_expressions(step)
+    cells = [value for row in step.loop.rows for value in row] if step.loop else []
+    needs_host = awaits_callback(*clauses) or CALLBACK in prepared.late_values(*clauses, *cells)
+    has_marker = any(variable.name == CALLBACK for variable in variables_in(*request_expressions(request)))
+    if has_marker or not needs_host or not isinstance(request, ir.HttpRequest):
+        return step
+    marker = ir.Variable(EMPTY_MARKER, "let", ir.Type.STRING, request.path.span)
+    return step.replace(request=request.replace(path=build.concat([request.path, marker], marker.span)))
+
+
+def _without_small_lets(rule: ir.Rule) -> tuple[ir.Rule, dict[str, ir.Call]]:
     nodes = subexpressions(*rule_expressions(rule))
-    if not rule.lets and not any(_is_call(node, Group.TARGET, Group.CALLBACK) for node in nodes):
-        return Prepared(rule, {}, False)
+    if not rule.lets and not any(_is_call(node, Group.CALLBACK) for node in nodes):
+        return rule, {}
     uses = Counter(node.name for node in nodes if isinstance(node, ir.Variable))
     inlined: dict[str, ir.Expression] = {}
     stored: dict[str, ir.Let] = {}
@@ -57,31 +98,14 @@ def prepare(rule: ir.Rule) -> Prepared:
         draws[name] = node
         return ir.Variable(name, "let", node.type, node.span)
 
-    def store_target(node: ir.Expression) -> ir.Expression:
-        """A tcp block sees only the address that it connects to."""
-        if not (isinstance(node, ir.Call) and _is_call(node, Group.TARGET)):
-            return node
-        name = node.function.upper()
-        stored[name] = ir.Let(name, node, node.span)
-        return ir.Variable(name, "let", node.type, node.span)
-
-    def prepare_step(step: ir.Step) -> ir.Step:
-        step = _rewrite_step(step, expand)
-        return _rewrite_step(step, store_target) if isinstance(step.request, ir.TcpRequest) else step
-
     for let in rule.lets:
         value = draw(let.name, let.value) if _is_call(let.value, Group.RANDOM) else rewrite(let.value, expand)
         if _weight(value, repeated=uses[let.name] > 1) <= _INLINE_LIMIT:
             inlined[let.name] = value
         else:
             stored[let.name] = let.replace(value=value)
-    condition = _map_steps(rule.condition, prepare_step)
-    rule = rule.replace(condition=condition, lets=tuple(stored.values()))
-    if _marker_suffices(rule):
-        return Prepared(rule, draws, False)
-    lets = tuple(let.replace(value=rewrite(let.value, _name_callback)) for let in rule.lets)
-    condition = _map_steps(condition, lambda step: _rewrite_step(step, _name_callback))
-    return Prepared(rule.replace(lets=lets, condition=condition), draws, True)
+    condition = _map_steps(rule.condition, lambda step: _rewrite_step(step, expand))
+    return rule.replace(condition=condition, lets=tuple(stored.values())), draws
 
 
 def _is_call(node: ir.Expression, *groups: Group) -> bool:

@@ -5,6 +5,8 @@ import re
 from policyql.functions.codecs import percent_encode
 from policyql.functions.text import as_text
 
+# nuclei swaps this for a fresh host name before it evaluates a request.
+CALLBACK_MARKER = '"{{interactsh-url}}"'
 # nuclei takes this for the start of a placeholder, even percent-encoded.
 OPENER = rb"(?:\{|%7[Bb|]){2}"
 # Also its other markers, the word that makes it wait for callbacks, and text that it would parse as a date.

@@ -5,8 +5,7 @@ from typing import NamedTuple
 
 from policyql import ir
 from policyql.backends.nuclei import dsl, http, literals, script, shapes
-from policyql.backends.nuclei.scope import REPEAT_LIMIT, Binding, Scope, unboxed, variable_name
-from policyql.functions.table import BUILTINS, Group
+from policyql.backends.nuclei.scope import Binding, Recipe, Scope, unboxed, variable_name
 from policyql.ir.rewrite import substitute
 from policyql.ir.walk import (
     clause_expressions,
@@ -29,16 +28,16 @@ class Table(NamedTuple):
     bindings: dict[str, Binding]
 
 
-def lower_loop(loop: ir.Loop, taken: Container[str], prelude: Scope) -> Table:
-    """`prelude` is the block that runs before each attempt; `taken` are the names of captures."""
+def lower_loop(loop: ir.Loop, taken: Container[str], outer: Scope) -> Table:
+    """`outer` has the names that the rows can read; `taken` are the names of captures."""
     columns: list[list[str]] = []
     assignments: list[str] = []
     bindings = {}
     known = [all(isinstance(row[i], ir.Constant) for row in loop.rows) for i in range(len(loop.variables))]
     for variable, values, is_known in zip(loop.variables, zip(*loop.rows, strict=True), known, strict=True):
-        shape = shapes.one_of([prelude.shape(value) for value in values])
+        shape = shapes.one_of([outer.shape(value) for value in values])
         if not is_known:
-            bindings[variable.name] = Binding(_selected(values, prelude), shape)
+            bindings[variable.name] = Binding("", shape, _selected(values, outer))
             continue
         name = variable_name(variable.name) + "Item" * (variable.name in taken)
         cell = "row" if sum(known) == 1 else f"row[{len(columns)}]"
@@ -58,20 +57,20 @@ def lower_loop(loop: ir.Loop, taken: Container[str], prelude: Scope) -> Table:
     return Table(rows or ["null"] * len(loop.rows), assignments, bindings)
 
 
-def _selected(values: Sequence[ir.Expression], prelude: Scope) -> str:
+def _selected(values: Sequence[ir.Expression], outer: Scope) -> Recipe:
     """Values known only at scan time are picked in the DSL, by the row's number."""
 
-    def pick(start: int, end: int) -> str:
+    def pick(start: int, end: int, scope: Scope) -> str:
         if end - start == 1:
-            return dsl.operand(values[start], prelude)
+            return dsl.operand(values[start], scope)
         middle = (start + end) // 2
-        return literals.choice(f"{_ROW} < {middle}", pick(start, middle), pick(middle, end))
+        return literals.choice(f"{_ROW} < {middle}", pick(start, middle, scope), pick(middle, end, scope))
 
-    code = pick(0, len(values))
-    calls = (node for node in subexpressions(*values) if isinstance(node, ir.Call))
-    if len(code) > REPEAT_LIMIT or any(BUILTINS[call.function].group is Group.TARGET for call in calls):
-        return prelude.extractors.store(code, values[0].type)
-    return code
+    def lower(scope: Scope) -> str:
+        # The step's own captures must not hide the earlier ones that a row reads.
+        return scope.share(pick(0, len(values), scope._replace(bindings=outer.bindings)), values[0].type)
+
+    return Recipe(lower)
 
 
 def listed_paths(run: ir.Run) -> list[ir.Expression] | None:

@@ -5,7 +5,7 @@ from typing import NamedTuple
 from policyql import ir
 from policyql.backends.nuclei import dsl, literals
 from policyql.backends.nuclei.calls import PROTOCOL, header_line
-from policyql.backends.nuclei.scope import Scope
+from policyql.backends.nuclei.scope import Scope, body_part
 from policyql.backends.target import Document
 from policyql.ir import build
 from policyql.ir.walk import constant_number, constant_text
@@ -37,7 +37,7 @@ def lower_condition(condition: ir.Expression, scope: Scope, internal: bool) -> D
         (condition.operator, condition.operands) if isinstance(condition, ir.Logic) else ("and", (condition,))
     )
     found = [_plain(term) or _Matcher(_Kind("dsl"), [dsl.lower(term, scope)]) for term in operands]
-    matchers = [_document(matcher, internal) for matcher in _grouped(found, operator)]
+    matchers = [_document(matcher, internal, scope) for matcher in _grouped(found, operator)]
     return ({"matchers-condition": operator} if len(matchers) > 1 else {}) | {"matchers": matchers}
 
 
@@ -91,11 +91,12 @@ def _search(operator: str, part: str, needle: bytes) -> _Matcher | None:
     return _Matcher(_Kind("binary", part), [needle.hex()]) if operator == "contains" else None
 
 
-def _document(matcher: _Matcher, internal: bool) -> Document:
+def _document(matcher: _Matcher, internal: bool, scope: Scope) -> Document:
     kind = matcher.kind
+    reads_part = kind.type not in ("status", "dsl")
     document = {
         "type": kind.type,
-        "part": kind.part,
+        "part": kind.part or (body_part(scope.place) if reads_part else ""),
         _LIST_KEYS.get(kind.type, kind.type): matcher.values,
         "condition": matcher.operator if len(matcher.values) > 1 and kind.type != "status" else "",
         "case-insensitive": kind.ignore_case,

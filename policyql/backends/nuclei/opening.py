@@ -1,25 +1,22 @@
 """What is settled once for each target: inputs, random values, the callback host and lets."""
 
 from policyql import ir
-from policyql.backends.nuclei import dsl, script, shapes
+from policyql.backends.nuclei import callbacks, dsl, script, shapes
 from policyql.backends.nuclei.calls import PROTOCOL
 from policyql.backends.nuclei.draft import Draft
-from policyql.backends.nuclei.lets import CALLBACK, Prepared
+from policyql.backends.nuclei.lets import Prepared
 from policyql.backends.nuclei.literals import choice, string
-from policyql.backends.nuclei.scope import Binding, Place, unboxed, variable_name
+from policyql.backends.nuclei.scope import Binding, Place, Recipe, Scope, unboxed, variable_name
 from policyql.backends.nuclei.verdicts import awaits_callback
 from policyql.functions.text import as_text
-from policyql.ir.walk import clause_expressions
-
-# Undefined when the scan has callbacks turned off.
-CALLBACK_HOST = script.stored("callback-host_response")
+from policyql.ir.walk import clause_expressions, variables_in
 
 
 def open_template(prepared: Prepared, draft: Draft) -> None:
     rule, flow = prepared.rule, draft.flow
     for given in rule.inputs:
         _read_input(given, draft)
-    prelude = draft.scope(Place.BARE)
+    prelude = draft.request_scope(Place.REQUEST)
     for name, call in prepared.draws.items():
         variable, shape, value = variable_name(name), prelude.shape(call), flow.draw(call)
         flow.setup.append(script.assign(variable, value if shape.is_inert else f"[{value}]"))
@@ -28,20 +25,26 @@ def open_template(prepared: Prepared, draft: Draft) -> None:
         # Otherwise a response header named Interactsh-Protocol would count as a callback.
         flow.setup.append(script.assign(PROTOCOL, '""'))
     if prepared.shares_callback:
-        # With `error` set, the block does not listen itself, so early callbacks are kept for the last step.
-        block = {"id": "callback-host", "code": "url", "args": {"url": "{{interactsh-url}}"}}
-        draft.blocks["javascript"].append(block)
-        flow.setup += [
-            'javascript("callback-host");',
-            f"if ({CALLBACK_HOST}) {script.assign(CALLBACK, CALLBACK_HOST)}",
-        ]
-        draft.bindings[CALLBACK] = Binding(CALLBACK, shapes.CALLBACK_HOST)
+        draft.bindings |= callbacks.share_host(flow)
+    settled = []
     for let in rule.lets:
-        code = prelude.extractors.store(
-            dsl.lower(let.value, prelude), let.value.type, variable_name(let.name)
-        )
-        draft.bindings[let.name] = Binding(code, prelude.shape(let.value))
-    flow.setup += draft.prelude("lets", prelude.extractors)
+        shape, variable = prelude.shape(let.value), variable_name(let.name)
+        if let.name in prepared.late:
+            draft.bindings[let.name] = Binding("", shape, _recipe(let.value))
+        else:
+            code = prelude.extractors.store(dsl.lower(let.value, prelude), let.value.type, variable)
+            draft.bindings[let.name] = Binding(code, shape)
+            # Once the flow has set a variable, nuclei does not compute it again.
+            settled.append(script.assign(variable, script.stored(variable)))
+    if settled:
+        flow.setup += [draft.refresh(), *settled]
+
+
+def _recipe(value: ir.Expression) -> Recipe:
+    def lower(scope: Scope) -> str:
+        return scope.share(dsl.operand(value, scope), value.type)
+
+    return Recipe(lower, tuple(variable.name for variable in variables_in(value)))
 
 
 def _read_input(given: ir.Input, draft: Draft) -> None:

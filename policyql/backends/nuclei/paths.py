@@ -22,7 +22,7 @@ from policyql.functions.paths import encode_path, encode_query, encode_request_t
 _BASE = shapes.made_of(b"/")
 _ENCODED = shapes.made_of(range(0x21, 0x7F))
 # The base path without and with its final slash. `BaseURL` has its escapes decoded; these two keep them.
-_SLASHED = 'ends_with(BaseURL, "/")'
+_SLASHED = 'BaseURL =~ "^[^#]*/(#|$)"'
 _TRIMMED = substitution('Path + "/" + ' + choice(_SLASHED, '""', "File"), "/+$|^/(/)", "$1")
 _WHOLE = "(" + _TRIMMED + " + " + choice(_SLASHED, '"/"', '""') + ")"
 

@@ -3,10 +3,10 @@
 from collections import Counter
 
 from policyql import ir
-from policyql.backends.growth import refuse_growth
+from policyql.backends.nuclei.callbacks import CALLBACK
 from policyql.backends.nuclei.http import spelling_count
 from policyql.backends.nuclei.lets import Prepared
-from policyql.backends.nuclei.verdicts import may_hold
+from policyql.backends.nuclei.verdicts import awaits_callback, may_hold
 from policyql.diagnostics import Report, quoted
 from policyql.ir.ranges import Range, beyond
 from policyql.ir.rule import DEFAULT_TIMEOUT
@@ -16,6 +16,7 @@ from policyql.ir.walk import (
     constant_text,
     field_span,
     rule_expressions,
+    step_expressions,
     subexpressions,
 )
 
@@ -31,13 +32,33 @@ def refuse_unsupported(rule: ir.Rule, prepared: Prepared, report: Report) -> Non
         report.error(
             "nuclei-number-range", number.span, message, "use smaller numbers, or compare them as text"
         )
-    refuse_growth(rule)
     _refuse_inputs(rule, report)
     for step in rule.steps:
         _refuse_timeout(step.request, report)
         if isinstance(step.request, ir.HttpRequest) and not step.request.verbatim:
             _refuse_repeats(step.request, report)
     _refuse_callbacks(rule.runs[-1], prepared.shares_callback, report)
+    for step in prepared.rule.steps:
+        if isinstance(step.request, ir.TcpRequest):
+            _check_tcp_values(step, prepared.late_values(*step_expressions(step)), report)
+
+
+def _check_tcp_values(step: ir.Step, values: dict[str, ir.Expression], report: Report) -> None:
+    """A tcp block knows only the address that it connects to, and with a marker only a callback judges it."""
+    assert isinstance(step.request, ir.TcpRequest)
+    for name, value in values.items():
+        if name in ("target_url", "target_scheme"):
+            message = f"nuclei does not tell a tcp step the value of `{name}`"
+            help = "write it out from `target_host`, or capture it in an earlier http step"
+            report.error("nuclei-tcp-target", value.span, message, help)
+        elif name in ("target_host", "target_port") and step.request.port is not None:
+            message = f"where nuclei connects to this step's own port, `{name}` has that port too"
+            help = "use `target_hostname`, or capture the value in an earlier http step"
+            report.warning("nuclei-tcp-port", value.span, message, help)
+        elif name == CALLBACK and not awaits_callback(*clause_expressions(step)):
+            message = "nuclei gives a tcp step the callback host only if that step requires a callback"
+            help = "add `match called_back()` to this step, or capture the host in an earlier http step"
+            report.error("nuclei-callback", value.span, message, help)
 
 
 def _refuse_inputs(rule: ir.Rule, report: Report) -> None:
@@ -47,7 +68,7 @@ def _refuse_inputs(rule: ir.Rule, report: Report) -> None:
     needed = {
         "duration": "elapsed" in calls,
         "host": any(name.startswith("target_") for name in calls),
-        "data": any(isinstance(step.request, ir.TcpRequest) for step in rule.steps),
+        "raw": any(isinstance(step.request, ir.TcpRequest) for step in rule.steps),
     }
     for given in rule.inputs:
         if given.name in _RESERVED or needed.get(given.name):

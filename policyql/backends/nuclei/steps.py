@@ -5,13 +5,11 @@ from policyql.backends.nuclei import http, script, shapes, tcp
 from policyql.backends.nuclei.draft import Draft
 from policyql.backends.nuclei.judging import Judgement, judge
 from policyql.backends.nuclei.leaves import Leaf, Usage
-from policyql.backends.nuclei.lets import CALLBACK
 from policyql.backends.nuclei.loops import Table, listed_paths, lower_loop
-from policyql.backends.nuclei.opening import CALLBACK_HOST
-from policyql.backends.nuclei.scope import Binding, Place, Scope, from_text, unboxed, variable_name
-from policyql.backends.nuclei.verdicts import awaits_callback
+from policyql.backends.nuclei.scope import Binding, Place, TooLongError, from_text, unboxed, variable_name
+from policyql.backends.nuclei.verdicts import may_hold
 from policyql.backends.target import Document
-from policyql.ir.walk import clause_expressions, step_expressions, variables_in
+from policyql.ir.build import TooLargeError
 
 # A block's id prefixes its response's variables, so with these a header could pose as `status_code`.
 _UNSAFE_IDS = ("status", "all", "interactsh")
@@ -22,8 +20,7 @@ def lower_step(leaf: Leaf, usage: Usage, draft: Draft) -> str:
     step, request = leaf.run.step, leaf.run.step.request
     protocol = "tcp" if isinstance(request, ir.TcpRequest) else "http"
     name = step.name + "-step" * (step.name in _UNSAFE_IDS)
-    prelude = draft.scope(Place.BARE)
-    table = lower_loop(step.loop, usage.captured, prelude) if step.loop else None
+    table = lower_loop(step.loop, usage.captured, draft.scope(_place(request))) if step.loop else None
     loop = table.bindings if table else {}
 
     # Under `not`, only the last attempt can settle the rule, so it gets a block of its own.
@@ -36,17 +33,15 @@ def lower_step(leaf: Leaf, usage: Usage, draft: Draft) -> str:
     cleared = dict.fromkeys(variable for judgement in judgements.values() for variable in judgement.cleared)
     paths = None if cleared else listed_paths(leaf.run)
     if paths:
-        table, prelude = None, draft.scope(Place.BARE)
+        table = None
 
-    sending = _sending(
-        request, paths, draft.scope(Place.REQUEST, loop)._replace(extractors=prelude.extractors)
-    )
+    variable_count = len(draft.variables)
+    sending = _sending(leaf.run, paths, draft, loop)
     before = [script.assign(variable, '""') for variable in cleared]
-    before += draft.prelude(f"before-{name}", prelude.extractors, request.wait)
-    if isinstance(request, ir.TcpRequest) and draft.blocks["javascript"]:
-        sending["host"] = tcp.address_after_script(request)
-    if CALLBACK in draft.bindings:
-        before = _with_callback_host(step, judgements[name].operators) + before
+    if protocol == "tcp" and len(draft.variables) > variable_count:
+        # Unlike an http block, this one sees the variables as they were after the block before it.
+        before.append(draft.refresh())
+    before += draft.pause(request.wait)
     draft.blocks[protocol] += [
         {"id": block} | sending | judged.operators for block, judged in judgements.items()
     ]
@@ -65,22 +60,17 @@ def _place(request: ir.HttpRequest | ir.TcpRequest) -> Place:
 
 
 def _sending(
-    request: ir.HttpRequest | ir.TcpRequest, paths: list[ir.Expression] | None, scope: Scope
+    run: ir.Run, paths: list[ir.Expression] | None, draft: Draft, loop: dict[str, Binding]
 ) -> Document:
-    if isinstance(request, ir.TcpRequest):
-        return tcp.lower_request(request, scope)
-    return http.lower_request(request, paths or [request.path], scope)
-
-
-def _with_callback_host(step: ir.Step, operators: Document) -> list[str]:
-    lines = []
-    if any(variable.name == CALLBACK for variable in variables_in(*step_expressions(step))):
-        lines.append(f"if (!{CALLBACK_HOST}) return false;")
-    if awaits_callback(*clause_expressions(step)):
-        # nuclei listens for the host in this variable, but only if an operator's text holds `_` and a digit.
-        lines.append(script.assign("interactsh-url", CALLBACK_HOST))
-        operators.setdefault("extractors", []).append({"type": "dsl", "dsl": ["listen_0"]})
-    return lines
+    request = run.step.request
+    try:
+        if isinstance(request, ir.TcpRequest):
+            scope = draft.request_scope(Place.TCP, loop)
+            needs_text = not may_hold(run, {"body": b""}, scope.is_filled)
+            return tcp.lower_request(request, scope, needs_text)
+        return http.lower_request(request, paths or [request.path], draft.request_scope(Place.REQUEST, loop))
+    except TooLongError:
+        raise TooLargeError(request.span) from None
 
 
 def _pass_on(judgement: Judgement, usage: Usage, draft: Draft) -> list[str]:

@@ -6,23 +6,21 @@ from policyql.backends.nuclei.fields import Piece
 from policyql.backends.nuclei.scope import Scope
 from policyql.backends.target import Document
 
+_FIRST_READ_BYTES = 65536
 
-def lower_request(request: ir.TcpRequest, scope: Scope) -> Document:
-    sends = [pieces for send in request.sends if (pieces := fields.pieces_of(send, scope))]
-    block: Document = {"inputs": [_input(pieces) for pieces in sends]} if sends else {}
-    block["host"] = _address(request, "Hostname")
+
+def lower_request(request: ir.TcpRequest, scope: Scope, needs_text: bool) -> Document:
+    """`needs_text` says that the step's leaf is false of an empty answer."""
+    inputs = [_input(pieces) for send in request.sends if (pieces := fields.pieces_of(send, scope))]
+    if needs_text:
+        # `read-all` loses all that it has read when the peer resets the connection. An input's read keeps
+        # what has arrived, but abandons the step if nothing comes.
+        inputs[-1:] = [(inputs[-1] if inputs else {}) | {"read": _FIRST_READ_BYTES}]
+    block: Document = {"inputs": inputs} if inputs else {}
+    block["host"] = ["tls://" * request.tls + fields.placeholder("Hostname")]
     if request.port is not None:
         block["port"] = str(request.port)
     return block | {"read-all": True}
-
-
-def address_after_script(request: ir.TcpRequest) -> list[str]:
-    """A javascript block leaves in `Hostname` the target's address, which lacks the step's port."""
-    return _address(request, "Input")
-
-
-def _address(request: ir.TcpRequest, variable: str) -> list[str]:
-    return ["tls://" * request.tls + fields.placeholder(variable)]
 
 
 def _input(pieces: list[Piece]) -> Document:

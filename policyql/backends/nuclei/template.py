@@ -1,9 +1,10 @@
 """Assembles a template: a block for each step, and a flow if one block alone cannot do it."""
 
 from policyql import ir
+from policyql.backends.growth import refuse_growth
 from policyql.backends.nuclei.draft import Draft
 from policyql.backends.nuclei.habits import warn_of_habits, warn_of_inputs
-from policyql.backends.nuclei.info import lower_info
+from policyql.backends.nuclei.info import lower_info, warn_of_tags
 from policyql.backends.nuclei.leaves import leaves_of, usage_of
 from policyql.backends.nuclei.lets import prepare
 from policyql.backends.nuclei.opening import open_template
@@ -15,10 +16,13 @@ from policyql.diagnostics import Report
 
 
 def lower_rule(written: ir.Rule, report: Report) -> Document:
+    refuse_growth(written)
     prepared = prepare(written)
     refuse_unsupported(written, prepared, report)
     warn_of_inputs(written.inputs, report)
-    rule, draft = prepared.rule, Draft()
+    warn_of_tags(written, report)
+    rule = prepared.rule
+    draft = Draft("tcp" if isinstance(rule.steps[0].request, ir.TcpRequest) else "http")
     open_template(prepared, draft)
     usage, calls = usage_of(rule), {}
     for leaf in leaves_of(rule.condition):
@@ -27,11 +31,13 @@ def lower_rule(written: ir.Rule, report: Report) -> Document:
     document: Document = {"id": rule.id, "info": lower_info(rule)}
     # Beside evidence, only a flow can keep a header named `error` from hiding the finding.
     has_evidence = rule.reported and draft.blocks["http"]
-    if len(calls) > 1 or draft.flow.functions or draft.flow.setup or has_evidence:
+    if draft.variables:
+        document["variables"] = draft.variables
+    if len(calls) > 1 or draft.flow.functions or draft.flow.setup or draft.variables or has_evidence:
         document["flow"] = draft.flow.text(_condition(rule.condition, calls))
     else:
         _stand_alone(draft, rule.steps[0])
-    return document | {protocol: blocks for protocol, blocks in draft.blocks.items() if blocks}
+    return document | draft.sections()
 
 
 def _condition(condition: ir.Condition, calls: dict[str, str], nested: bool = False) -> str:

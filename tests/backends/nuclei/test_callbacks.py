@@ -51,6 +51,24 @@ CASES = {
     "earlier-step-silent": Case(
         f"http a {{ {SEND} }} http b {{ {SEND} match called_back() }}", reply(), False
     ),
+    "only-the-first-step-sends": Case(
+        f'http a {{ {SEND} }} http b {{ GET "/later" match called_back("http") }}', CALLS
+    ),
+    "verbatim-reads-the-host": Case(
+        'http a { POST "/" body: callback_host capture sent = body }'
+        ' http b { GET "/" verbatim: true match sent == callback_host and called_back() }',
+        lambda message: reply(message.body, callbacks=BOTH),
+    ),
+    "rows-and-redirect": Case(
+        'http a for u in [callback_host, callback_url] { GET "/?u=\\(u)" match u != callback_host }'
+        ' http b { GET "/b" redirects: true match called_back("http") and body == "end" }',
+        redirecting(reply("end")),
+    ),
+    "large-let": Case(
+        "let link = callback_url + " + " + ".join(['"/" + md5(target_host)'] * 20) + " http a {"
+        ' POST "/" body: link match body == link } http b { GET "/" match called_back() }',
+        lambda message: reply(message.body, callbacks=BOTH),
+    ),
     "encoded": Case('http page { POST "/" body: base64("x \\(callback_host)") match called_back() }', CALLS),
     "tcp": Case(
         'tcp t { send: "\\xff\\(callback_host)" match called_back("http") and body contains "v" }', CALLS

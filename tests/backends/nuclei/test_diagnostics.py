@@ -22,8 +22,8 @@ def page(lines, before=""):
         ),
         (
             "input-name",
-            "input data tcp t { port: 1 send: data match body == data }",
-            page('POST "/" body: data', "input data"),
+            "input raw tcp t { port: 1 send: raw match body == raw }",
+            page('POST "/" body: raw', "input raw"),
         ),
         ("timeout", page('GET "/" timeout: 301s'), page('GET "/" timeout: 300s')),
         ("timeout", page('GET "/" verbatim: true timeout: 3s'), page('GET "/" verbatim: true timeout: 10s')),

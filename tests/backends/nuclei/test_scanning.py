@@ -126,7 +126,7 @@ CASES = {
         ("", "verbatim: true", "wait: 1s"),
     ),
     "tcp-target": Case(
-        'tcp t { send: "\\(target_url) \\(target_port)" match body == "yes" }', YES, base="/app"
+        'tcp t { send: "\\(target_host) \\(target_port)" match body == "yes" }', YES, base="/app"
     ),
     "tcp-markers": Case(
         f'input x = "{{{{Host}}}}" tcp t {{ send: "{MARKERS}" send: x send: "\\xff\\n" {IS_YES} }}', YES
@@ -224,7 +224,6 @@ CASES = {
         "condition: (a and b) or c report v",
         {"/a": reply("v1", status=500)},
     ),
-    "timeout": Case('http page { GET "/" timeout: 200ms }', reply(delay=1000), False),
     "wait": Case('http a { GET "/" } http b { GET "/" wait: 1200ms }', YES),
 }
 

@@ -42,7 +42,7 @@ CASES = [
     ),
     match("has-header", 'has_header("X-Empty")', reply("", "x-empty:"), reply("x-empty: 1", "A: x-empty: 1")),
     match("headers", 'headers icontains "x-name: value"', reply("", "X-NAME: value"), "x-name: value"),
-    match("elapsed", "elapsed >= 2s and elapsed < 9s", reply(delay=2100), reply()),
+    match("elapsed", "elapsed >= 5s and elapsed < 60s", reply(delay=5100), reply()),
     *values(
         "json-number",
         'json(".a.b[0]")',

@@ -45,7 +45,7 @@ CASES = [
     *values("arithmetic", "status * 3 - length(body) + -1000", ("ab", -402), (CREATED, -397)),
     *values("join", 'body + "-" + string(status)', ("1", "1-200"), ("", "-200")),
     *values("insertion", r'"\(status * 5000):\(body)"', ("a", "1000000:a"), ("", "1000000:")),
-    match("durations", "elapsed * 2 - 1s >= 3s + 100ms", reply(delay=2100), reply()),
+    match("durations", "elapsed * 2 - 1s >= 9s + 100ms", reply(delay=5100), reply()),
     match("version-is-numeric", 'version(body) < version("2.10")', "2.9.9", "2.10"),
     match("version-pads-with-zeros", 'version(body) == version("1.2")', "v1.02.0.0", "1.2.0.1"),
     match("version-ignores-suffixes", 'version(body) >= version("7.4")', "OpenSSH_7.4p1", "OpenSSH_7.3p9"),

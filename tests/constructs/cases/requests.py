@@ -121,8 +121,9 @@ CASES = [
         None,
         "match body == target_host and target_port == <port>",
     ),
-    follows("timeout-short", 'GET "/" timeout: 2s', YES, reply("yes", delay=4000), ["GET /"]),
-    follows("timeout-long", 'GET "/" timeout: 20s', reply("yes", delay=10500), NO, ["GET /"]),
+    # Times leave seconds to spare on each side, so that a busy machine changes no verdict.
+    follows("timeout-short", 'GET "/" timeout: 6s', YES, reply("yes", delay=9500), ["GET /"]),
+    follows("timeout-long", 'GET "/" timeout: 60s', reply("yes", delay=10500), NO, ["GET /"]),
     follows(
         "redirects-off",
         'GET "/a"',

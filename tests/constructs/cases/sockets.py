@@ -67,9 +67,9 @@ CASES = [
     ),
     rule(
         "tcp-timeout",
-        f'tcp a {{ send: "a" timeout: 2s {IS_YES} }}',
+        f'tcp a {{ send: "a" timeout: 6s {IS_YES} }}',
         YES,
-        reply("yes", delay=4000),
+        reply("yes", delay=9500),
         [tcp("a")],
         refused={"nuclei": "nuclei-timeout"},
     ),
