@@ -12,9 +12,10 @@ from typing import Any
 import click
 
 from policyql.cli.console import print_document, say, say_lines
-from policyql.cli.files import find_inputs, write_atomically
+from policyql.cli.files import find_inputs
 from policyql.cli.model_options import ModelOptions, allow_option, model_options, required_target_option
 from policyql.cli.settings import chosen_targets, project_settings
+from policyql.cli.writing import write_atomically
 from policyql.diagnostics.render import count, printable
 from policyql.limits import FILE_BYTES, MIB
 from policyql.llm.author import Author, Work
