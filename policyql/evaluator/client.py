@@ -1,7 +1,9 @@
 """Sends a step's request as a scanner does: base path, encoding, cookies, redirects and the time limit."""
 
 import re
+from base64 import b64encode
 from typing import NamedTuple
+from urllib.parse import unquote_to_bytes
 
 from policyql import effort, ir, limits
 from policyql.evaluator.callbacks import carries_callback
@@ -16,18 +18,19 @@ from policyql.evaluator.messages import (
     first_header,
     without_headers,
 )
-from policyql.evaluator.responses import Response, as_received
+from policyql.evaluator.receiving import REDIRECT_STATUSES, RefusedAnswerError, check_location, receive
+from policyql.evaluator.responses import Response
 from policyql.evaluator.scan import Scan
 from policyql.evaluator.trace import Exchange
 from policyql.evaluator.urls import Url, parse_url, resolve
 from policyql.evaluator.values import EvaluationError, Scope
+from policyql.functions.locations import split_reference
 from policyql.functions.paths import encode_request_target
 from policyql.functions.text import HEADER_CONTROLS
 from policyql.ir.rule import DEFAULT_MAX_REDIRECTS, DEFAULT_TIMEOUT
 
 # Even an instant answer takes some milliseconds, so `elapsed > 6s` holds after `delay: 6s`.
 LATENCY = 1
-REDIRECT_STATUSES = (301, 302, 303, 307, 308)
 _ABOUT_THE_BODY = (
     "content-encoding",
     "content-language",
@@ -75,7 +78,14 @@ class Client:
             target=request_target(self._target.path, scope.value(request.path), request)
         )
         body = b"" if request.body is None else scope.value(request.body)
-        return self._follow(request, _Hop(request.method, url, headers, body))
+        exchanges: list[Exchange] = []
+        try:
+            return Fetched(
+                exchanges, self._follow(request, _Hop(request.method, url, headers, body), exchanges)
+            )
+        except RefusedAnswerError as refusal:
+            self._note_callbacks(exchanges)
+            return Fetched(exchanges, f"a scanner discards this answer, because {refusal}")
 
     def _converse(self, request: ir.TcpRequest, scope: Scope) -> Fetched:
         port = self._target.named_port or request.port or self._target.port
@@ -92,55 +102,67 @@ class Client:
         exchanges = [Exchange(message, answer)]
         return Fetched(exchanges, self._response(answer, answer.delay + LATENCY, exchanges))
 
-    def _follow(self, request: ir.HttpRequest, first: "_Hop") -> Fetched:
+    def _follow(self, request: ir.HttpRequest, first: "_Hop", exchanges: list[Exchange]) -> Response | str:
+        """Adds each request to `exchanges`, and gives the last response or why there is none."""
         timeout = request.timeout or DEFAULT_TIMEOUT
         hops_allowed = DEFAULT_MAX_REDIRECTS if request.max_redirects is None else request.max_redirects
-        if request.verbatim or request.redirects == "none":
+        if request.redirects == "none":
             hops_allowed = 0
-        exchanges: list[Exchange] = []
         hop, elapsed = first, 0
         while True:
             cookies = [] if request.verbatim else self._jar.pairs_for(hop.addressee)
             message = hop.message(cookies, timeout - elapsed, 0 if exchanges else request.wait)
-            answer = self._ask(message)
-            if answer is None or (elapsed := elapsed + answer.delay + LATENCY) > timeout:
-                late = f"no answer within the timeout of {timeout / 1000:g}s"
-                return Fetched([*exchanges, Exchange(message, None)], _NO_ANSWER if answer is None else late)
-            answer = as_received(answer, hop.method)
-            exchanges.append(Exchange(message, answer))
-            received = [] if request.verbatim else cookies_set_by(answer.headers)
-            if received:
-                self._jar.store(hop.addressee, received)
-            if answer.status not in REDIRECT_STATUSES or len(exchanges) > hops_allowed:
+            sent = self._ask(message)
+            if sent is None or (elapsed := elapsed + sent.delay + LATENCY) > timeout:
+                exchanges.append(Exchange(message, None))
+                return _NO_ANSWER if sent is None else f"no answer within the timeout of {timeout / 1000:g}s"
+            # If the client refuses the answer, the trace shows it as it was sent.
+            exchanges.append(Exchange(message, sent))
+            answer = receive(sent, hop.method, request.verbatim)
+            exchanges[-1] = Exchange(message, answer)
+            if request.verbatim:
                 break
-            if not (location := first_header(answer.headers, "Location")):
+            if received := cookies_set_by(answer.headers):
+                self._jar.store(hop.addressee, received)
+            check_location(answer)
+            location = first_header(answer.headers, "Location")
+            if answer.status not in REDIRECT_STATUSES or not location or len(exchanges) > hops_allowed:
                 break
             if len(location) > limits.MIB:
                 raise EvaluationError("a redirect's Location grows past 1 MiB", request.span)
-            try:
-                destination = resolve(hop.url, location)
-            except ValueError:
-                return Fetched(exchanges, "the redirect's Location is not a URL")
-            if request.redirects == "same_host" and destination.site != first.addressee.site:
+            destination = _destination(hop.url, location)
+            stays = destination is not None and destination.site == first.addressee.site
+            if request.redirects == "same_host" and not stays:
                 break
-            if not destination.is_http:
-                return Fetched(exchanges, "the redirect does not lead to an HTTP server")
+            if destination is None or not destination.is_http:
+                return "the redirect does not lead to an HTTP server"
             hop = hop.redirected(answer.status, location, destination, received, first.url)
-        return Fetched(exchanges, self._response(answer, elapsed, exchanges))
+        return self._response(answer, elapsed, exchanges)
 
     def _ask(self, message: Message) -> Answer | None:
         answer = self._server(message)
         effort.spend(len(answer.body) if answer else 0)
-        return answer
+        return None if answer is None or answer.reset == "in the headers" else answer
 
     def _response(self, answer: Answer, elapsed: int, exchanges: list[Exchange]) -> Response:
+        self._note_callbacks(exchanges)
+        return Response(answer, elapsed, frozenset(self._callbacks))
+
+    def _note_callbacks(self, exchanges: list[Exchange]) -> None:
         self._callbacks.update(
             protocol
             for message, each in exchanges
             if each and each.callbacks and carries_callback(message, self._callback_host)
             for protocol in each.callbacks
         )
-        return Response(answer, elapsed, frozenset(self._callbacks))
+
+
+def _destination(current: Url, location: bytes) -> Url | None:
+    """None for a Location that Go parses but that names no server, as with a port past 65535."""
+    try:
+        return resolve(current, location)
+    except ValueError:
+        return None
 
 
 def request_target(base: bytes, path: bytes, request: ir.HttpRequest) -> bytes:
@@ -162,6 +184,8 @@ class _Hop(NamedTuple):
     headers: Headers
     body: bytes
     referer: bytes = b""
+    # The `user:password` of the Location that led here, which Go sends as Basic authorization.
+    user: bytes | None = None
 
     @property
     def addressee(self) -> Url:
@@ -179,6 +203,10 @@ class _Hop(NamedTuple):
             headers = (("Host", self.url.host.encode()), *without_headers(headers, "host"))
         if self.referer and not first_header(headers, "Referer"):
             headers = (*without_headers(headers, "referer"), ("Referer", self.referer))
+        if self.user is not None and not first_header(headers, "Authorization"):
+            name, _, password = self.user.partition(b":")
+            basic = b"Basic " + b64encode(unquote_to_bytes(name) + b":" + unquote_to_bytes(password))
+            headers = (*without_headers(headers, "authorization"), ("Authorization", basic))
         if cookies:
             pairs = filter(None, [first_header(headers, "Cookie"), *cookies])
             headers = (*without_headers(headers, "cookie"), ("Cookie", b"; ".join(pairs)))
@@ -196,9 +224,15 @@ class _Hop(NamedTuple):
         if not f".{to.hostname}".endswith(f".{start.hostname}"):
             headers = without_headers(headers, *_CREDENTIALS)
         downgraded = (self.url.scheme, to.scheme) == ("https", "http")
-        return _Hop(
-            method, to, headers, body, b"" if downgraded else self.url.origin.encode() + self.url.target
-        )
+        referer = b"" if downgraded else self.url.origin.encode() + self.url.target
+        return _Hop(method, to, headers, body, referer, self._user_after(location))
+
+    def _user_after(self, location: bytes) -> bytes | None:
+        authority = split_reference(location).authority
+        if not authority:
+            return self.user
+        user, at_sign, _ = authority.rpartition(b"@")
+        return user if at_sign else None
 
 
 def _without_cookies(headers: Headers, received: list[SetCookie]) -> Headers:

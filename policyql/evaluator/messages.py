@@ -1,7 +1,7 @@
 """What passes between a rule and a server, whether simulated, served on loopback or live."""
 
 from collections.abc import Callable
-from typing import NamedTuple, TypeAlias
+from typing import Literal, NamedTuple, TypeAlias
 
 Headers: TypeAlias = tuple[tuple[str, bytes], ...]
 
@@ -31,7 +31,7 @@ class TcpMessage(NamedTuple):
 
 
 class Answer(NamedTuple):
-    """A response. For tcp only `body` and `delay` count."""
+    """A response. For tcp only `body`, `delay` and `reset` count."""
 
     status: int = 200
     headers: Headers = ()
@@ -40,6 +40,9 @@ class Answer(NamedTuple):
     delay: int = 0
     # The protocols ("dns", "http") by which the server contacts a callback host found in the request.
     callbacks: tuple[str, ...] = ()
+    # Where the server resets the connection in place of closing it. What came before the reset counts as
+    # the answer, unless the headers are incomplete.
+    reset: Literal["in the headers", "after the body"] | None = None
 
 
 Message: TypeAlias = HttpMessage | TcpMessage

@@ -7,10 +7,11 @@ from typing import TypeAlias
 from policyql import ir
 from policyql.diagnostics import quoted
 from policyql.evaluator.messages import Answer, HttpMessage, Message, first_header
+from policyql.evaluator.routes import ReplyIndex, spellings
 from policyql.evaluator.scan import SIMULATED_ORIGIN, Scan, opening_scope
 from policyql.evaluator.urls import parse_url
 from policyql.evaluator.values import EvaluationError, Scope, Seen
-from policyql.functions.paths import encode_path, encode_request_target
+from policyql.functions.paths import encode_path
 from policyql.ir.walk import constant_text
 
 # Gives the bytes for `file("name")`, or raises OSError.
@@ -34,12 +35,14 @@ class ScriptedServer:
         self._base = parse_url(scan.url).path
         self._opening = opening_scope(rule, scan)
         self._files = _read_files(test, read_file)
+        self._index = ReplyIndex(test.replies, self._base, Scope(self.variables, self.lookup))
         # The positions of the replies that have fitted a request.
         self.used: set[int] = set()
 
     def __call__(self, message: Message) -> Answer | None:
         scope = Scope(self._opening.variables, lambda name, argument: self._read(message, name, argument))
-        for position, reply in enumerate(self._test.replies):
+        for position in self._index.candidates(message, scope):
+            reply = self._test.replies[position]
             if self._fits(reply, message, scope):
                 self.used.add(position)
                 return _answer(reply, scope)
@@ -78,12 +81,8 @@ class ScriptedServer:
 
 
 def path_fits(written: bytes, received: bytes) -> bool:
-    """The path of an `on` is the whole path that the server sees, as sent or as a step would spell it."""
-    if not written.startswith(b"/"):
-        written = b"/" + written
-    if b"?" not in written:
-        received = received.partition(b"?")[0]
-    return received == written or received == encode_request_target(written)
+    """A path without a query fits whatever query the request has."""
+    return (received if b"?" in written else received.partition(b"?")[0]) in spellings(written)
 
 
 def unmet_expectations(

@@ -45,10 +45,9 @@ class Response(NamedTuple):
 
 
 def as_received(answer: Answer, method: str) -> Answer:
-    """What a client makes of an answer: header values are trimmed, and some responses have no body."""
+    """What any client makes of an answer: header values are trimmed, and some responses have no body."""
     headers = tuple([(name, value.strip(b" \t")) for name, value in answer.headers])
-    body = answer.body if may_have_body(method, answer.status) else b""
-    return Answer(answer.status, headers, body, answer.delay, answer.callbacks)
+    return answer._replace(headers=headers, body=answer.body if may_have_body(method, answer.status) else b"")
 
 
 def may_have_body(method: str, status: int) -> bool:
@@ -57,10 +56,14 @@ def may_have_body(method: str, status: int) -> bool:
 
 def head_of(answer: Answer) -> bytes:
     """The status line and the header lines, with names cased and sorted as Go prints them."""
-    named = [("-".join(map(str.capitalize, name.split("-"))), value) for name, value in answer.headers]
+    named = [(canonical_name(name), value) for name, value in answer.headers]
     named.sort(key=lambda header: header[0])
     lines = b"".join(b"%b: %b\r\n" % (name.encode(), value) for name, value in named)
-    return f"HTTP/1.1 {answer.status} {reason_phrase(answer.status)}\r\n".encode() + lines + b"\r\n"
+    return f"HTTP/1.1 {answer.status:03} {reason_phrase(answer.status)}\r\n".encode() + lines + b"\r\n"
+
+
+def canonical_name(name: str) -> str:
+    return "-".join(map(str.capitalize, name.split("-")))
 
 
 def reason_phrase(status: int) -> str:

@@ -5,10 +5,10 @@ from functools import lru_cache
 from typing import NamedTuple
 
 from policyql.functions.codecs import percent_encode, url_decode
+from policyql.functions.locations import location_fault, split_reference
 from policyql.functions.paths import encode_query
 
 _DEFAULT_PORTS = {"http": 80, "https": 443}
-_REFERENCE = rb"(?s)(?:([A-Za-z][A-Za-z0-9+.-]*):)?(?://([^/?#]*))?([^?#]*)(\?[^#]*)?(?:#.*)?"
 _AUTHORITY = rb"(?:[^ ]*@)?(\[[0-9A-Fa-f:.]+\]|[^\x00-\x20\x7f-\xff:@\[\]\\^`{|}%]+)(?::([0-9]{0,9}))?"
 
 
@@ -50,17 +50,17 @@ class Url(NamedTuple):
 @lru_cache(maxsize=64)
 def parse_url(text: str) -> Url:
     """Reads an absolute URL and leaves its path alone. Raises ValueError."""
-    scheme, authority, path, query = _split(text.encode())
+    scheme, authority, path, query, _ = split_reference(text.encode())
     if not scheme or not authority:
         raise ValueError("the URL needs a scheme and a host")
     return Url(scheme.decode().lower(), *_host_and_port(authority), path + (query or b""))
 
 
 def resolve(base: Url, location: bytes) -> Url:
-    """Where a Location header leads, as Go's client resolves it. Raises ValueError where Go gives up."""
-    scheme, authority, path, query = _split(location)
-    if re.search(rb"[\x00-\x1f\x7f]", location.partition(b"#")[0]) or (path and not url_decode(path)):
-        raise ValueError("the URL is malformed")
+    """Where a Location header leads, as Go's client resolves it. Raises ValueError if that is nowhere."""
+    if fault := location_fault(location):
+        raise ValueError(f"the URL has {fault}")
+    scheme, authority, path, query, _ = split_reference(location)
     if re.search(rb"[^A-Za-z0-9%!$&'()*+,\-./:;=@\[\]_~]", path):
         path = percent_encode(url_decode(path), rb"[^A-Za-z0-9$&+,\-./:;=@_~]")
     query = encode_query(query or b"")
@@ -68,21 +68,13 @@ def resolve(base: Url, location: bytes) -> Url:
         name, port = _host_and_port(authority) if authority else ("", None)
         scheme_name = scheme.decode().lower() if scheme else base.scheme
         return Url(scheme_name, name, port, _without_dots(path) + query)
-    if authority is not None:
+    if authority is not None and path:
         path = b"//" + path
-    if b":" in path.partition(b"/")[0]:
-        raise ValueError("the URL is malformed")
     if not path:
         path, query = base.path, query or base.target[len(base.path) :]
     elif not path.startswith(b"/"):
         path = base.path.rpartition(b"/")[0] + b"/" + path
     return base._replace(target=_without_dots(path) + query)
-
-
-def _split(reference: bytes) -> tuple[bytes | None, bytes | None, bytes, bytes | None]:
-    parts = re.fullmatch(_REFERENCE, reference)
-    assert parts is not None, "every part of the pattern is optional"
-    return parts[1], parts[2], parts[3], parts[4]
 
 
 def _host_and_port(authority: bytes) -> tuple[str, int | None]:

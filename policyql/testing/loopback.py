@@ -173,14 +173,14 @@ class Loopback:
         if answer is None:
             # A reset that overtakes the client's `connect` would look like a closed port.
             time.sleep(0 if reader.data else _LATENCY)
-            reader.connection.setsockopt(socket.SOL_SOCKET, socket.SO_LINGER, struct.pack("ii", 1, 0))
+            _reset_on_close(reader.connection)
             return
         for protocol in answer.callbacks:
             if endpoint.call_back:
                 endpoint.call_back(message, protocol)
         has_body = isinstance(message, HttpMessage) and message.body
         self._closing.wait(max(answer.delay / 1000, _LATENCY if has_body else 0))
-        _send_and_finish(reader, message, answer)
+        (_send_and_reset if answer.reset else _send_and_finish)(reader, message, answer)
         if isinstance(message, TcpMessage):
             received[position] = message._replace(data=bytes(reader.data))
 
@@ -211,14 +211,32 @@ def _read_message(reader: Reader, endpoint: Endpoint, hint: Message | None, tls:
     return None if unused else TcpMessage(bytes(reader.data), endpoint.port, tls)
 
 
+def _spelt(message: Message, answer: Answer) -> bytes:
+    return spell_response(message, answer) if isinstance(message, HttpMessage) else answer.body
+
+
+def _reset_on_close(connection: socket.socket) -> None:
+    connection.setsockopt(socket.SOL_SOCKET, socket.SO_LINGER, struct.pack("ii", 1, 0))
+
+
+def _send_and_reset(reader: Reader, message: Message, answer: Answer) -> None:
+    data = _spelt(message, answer)
+    if answer.reset == "in the headers":
+        data = data.partition(b"\r\n\r\n")[0] + b"\r\n" if isinstance(message, HttpMessage) else b""
+    with suppress(OSError):
+        reader.connection.settimeout(_STALLED)
+        reader.connection.sendall(data)
+        _reset_on_close(reader.connection)
+    # A reset discards whatever has not left yet.
+    time.sleep(_LATENCY)
+
+
 def _send_and_finish(reader: Reader, message: Message, answer: Answer) -> None:
     """Closing with bytes unread would reset the connection, so the client gets to close first."""
     connection = reader.connection
     with suppress(OSError):
         connection.settimeout(_STALLED)
-        connection.sendall(
-            spell_response(message, answer) if isinstance(message, HttpMessage) else answer.body
-        )
+        connection.sendall(_spelt(message, answer))
         # The plain method leaves TLS in place for what is still to be read.
         socket.socket.shutdown(connection, socket.SHUT_WR)
     reader.patience = _QUIET

@@ -4,13 +4,24 @@ import gzip
 import re
 import socket
 import zlib
+from http import HTTPStatus
 
-from policyql.evaluator.messages import Answer, HttpMessage, Message, Server, first_header, without_headers
+from policyql.evaluator.messages import (
+    Answer,
+    HttpMessage,
+    Message,
+    Server,
+    first_header,
+    header_values,
+    without_headers,
+)
 from policyql.evaluator.responses import may_have_body, reason_phrase
 
 _REQUEST_LINE = re.compile(rb"([!-~]+) ([^\n]*) HTTP/[0-9.]+\r?\n")
 _END_OF_HEAD = re.compile(rb"\n\r?\n")
 _LINE_END = re.compile(rb"\n")
+_BLOCK_BYTES = 65536
+_FRAMING = ("Content-Length", "Transfer-Encoding")
 
 
 class Reader:
@@ -104,21 +115,43 @@ def _as_declared(answer: Answer) -> Answer:
             body = gzip.compress(body)
         case b"deflate":
             body = zlib.compress(body)
-    declared = first_header(headers, "Content-Length").strip()
+        case b"br":
+            body = _stored_as_brotli(body)
+        case b"zstd":
+            body = _stored_as_zstd(body)
+    declared, *others = {value.strip() for value in header_values(headers, "Content-Length")} or {b""}
     # A body that is shorter than declared is read all the same, so only a length that cuts it is put right.
-    if declared.isdigit() and int(declared[:18]) < len(body):
+    if declared.isdigit() and not others and int(declared[:18]) < len(body):
         headers = (*without_headers(headers, "content-length"), ("Content-Length", b"%d" % len(body)))
     if first_header(headers, "Transfer-Encoding").strip().lower() == b"chunked":
         body = (b"%x\r\n%b\r\n" % (len(body), body) if body else b"") + b"0\r\n\r\n"
     return answer._replace(headers=headers, body=body)
 
 
+def _blocks(body: bytes) -> list[bytes]:
+    return [body[start : start + _BLOCK_BYTES] for start in range(0, len(body), _BLOCK_BYTES)]
+
+
+def _stored_as_brotli(body: bytes) -> bytes:
+    """Uncompressed meta-blocks (RFC 7932, 11.1), which need no compressor."""
+    uncompressed = 1 << 19
+    blocks = (((len(block) - 1) << 3 | uncompressed).to_bytes(3, "little") + block for block in _blocks(body))
+    return b"\x0c" + b"".join(blocks) + b"\x03"
+
+
+def _stored_as_zstd(body: bytes) -> bytes:
+    """A frame of raw blocks (RFC 8878, 3.1.1), the last of them empty."""
+    blocks = ((len(block) << 3).to_bytes(3, "little") + block for block in _blocks(body))
+    return b"\x28\xb5\x2f\xfd\x00\x38" + b"".join(blocks) + b"\x01\x00\x00"
+
+
 def spell_response(request: HttpMessage, answer: Answer) -> bytes:
     """The end of the connection ends the body, so the client sees no header that the answer lacks."""
     headers = list(answer.headers)
     has_body = may_have_body(request.method, answer.status)
-    ends_early = not has_body or first_header(answer.headers, "Content-Length")
-    if ends_early and first_header(request.headers, "Connection").lower() != b"close":
+    ends_early = not has_body or any(first_header(answer.headers, name) for name in _FRAMING)
+    is_last_request = first_header(request.headers, "Connection").lower() == b"close"
+    if ends_early and not is_last_request and answer.status != HTTPStatus.SWITCHING_PROTOCOLS:
         # Otherwise the client might put its next request on a connection that is about to close.
         headers.append(("Connection", b"close"))
     lines = [f"HTTP/1.1 {answer.status:03} {reason_phrase(answer.status)}".encode()]

@@ -25,6 +25,8 @@ class Request(NamedTuple):
     method: str = ""
     # How many redirects the server should put before its answer.
     hops: int = 0
+    verbatim: bool = False
+    follows: bool = False
 
 
 def http_request(terms, mark, row):
@@ -35,10 +37,12 @@ def http_request(terms, mark, row):
     names = rng.choices(_HEADER_NAMES, k=rng.choice([0, 0, 0, 1, 1, 2]))
     for name in names if "repeated header" not in terms.avoid else dict.fromkeys(names):
         lines.append(
-            f'header "{name}": {terms.joined(_fit_for_header(_parts(terms, material.line, row), row)).text}'
+            f'header "{name}": {terms.joined(_fit_for_header(_parts(terms, material.line, row), terms)).text}'
         )
     if rng.random() < 0.06:
         lines.append(f'header "Cookie": "{rng.choice(["own=1", "token=mine; own=1"])}"')
+    if not verbatim and "own encodings" not in terms.avoid and rng.random() < 0.04:
+        lines.append('header "Accept-Encoding": "gzip, deflate, br, zstd"')
     if rng.random() < 0.02:
         lines.append('header "Host": "other.test"')
     if rng.random() < (0.8 if method in ("POST", "PUT", "PATCH") else 0.04):
@@ -49,13 +53,13 @@ def http_request(terms, mark, row):
         if field.partition(":")[0] not in terms.avoid and rng.random() < share
     ]
     if verbatim:
-        return Request([*lines, "verbatim: true"], method)
+        return Request([*lines, "verbatim: true"], method, verbatim=True)
     if rng.random() < 0.8:
         return Request(lines, method, hops=rng.random() < 0.05)
     lines.append(f"redirects: {terms.pick('true true same_host')}")
     if "max_redirects" not in terms.avoid and rng.random() < 0.3:
         lines.append(f"max_redirects: {rng.choice([1, 2, 3, 5])}")
-    return Request(lines, method, rng.choice([0, 1, 1, 2, 3]))
+    return Request(lines, method, rng.choice([0, 1, 1, 2, 3]), follows=True)
 
 
 _OPTIONS = [("root: true", 0.1), ("timeout: 15s", 0.05), ("wait: 20ms", 0.02)]
@@ -91,13 +95,11 @@ def _one_line(part):
     return call("url_encode", part) if isinstance(part.value, bytes) else part
 
 
-def _fit_for_header(parts, row):
-    """The checker rejects a control character that it can see, which may be in any row of a `for`."""
+def _fit_for_header(parts, terms):
+    """The checker rejects a control character that it can see, in any value that a variable may have."""
     for part in parts:
         is_text = isinstance(part, Term) and isinstance(part.value, bytes) and not part.opaque
-        suspect = is_text and (
-            set(part.value) & set(material.CONTROLS) or any(each.text in part.text for each in row)
-        )
+        suspect = is_text and (set(part.value) & set(material.CONTROLS) or terms.is_ambiguous(part))
         yield call("url_encode", part) if suspect else part
 
 

@@ -4,8 +4,7 @@ from random import Random
 from typing import NamedTuple
 
 from policyql.evaluator import Answer
-from policyql.evaluator.responses import as_received
-from tests.differential import material, servers
+from tests.differential import material, oddities, servers
 from tests.differential.conditions import boolean, condition
 from tests.differential.regexes import pattern_for
 from tests.differential.requests import http_request, tcp_request
@@ -134,7 +133,9 @@ class _Writer:
         shared, first_matches = self.names.pop(0), wanted and self.chance(0.4)
         left, first = self.step(first_matches, variables, shared=shared)
         right, second = self.step(wanted, variables, shared=shared)
-        return f"({left} or {right})", [*variables, (first if first_matches else second)[0]]
+        either = (first if first_matches else second)[0]
+        either = either._replace(opaque=first[0].opaque and second[0].opaque, ambiguous=True)
+        return f"({left} or {right})", [*variables, either]
 
     def step(self, matches, variables, *, reportable=True, shared=None):
         rng, index = self.rng, len(self.answers)
@@ -147,12 +148,14 @@ class _Writer:
         request = (http_request if http else tcp_request)(Terms(rng, variables + row, self.avoid), mark, row)
         self.lines += [f"  {line}" for line in request.lines]
         answer = servers.http_answer(rng, 40 * self.chance(0.05)) if http else Answer(body=servers.body(rng))
+        if self.chance(0.25):
+            answer = oddities.made_odd(rng, answer, request, self.avoid)
         hops = [servers.redirect(rng, index, hop, hop + 1 == request.hops) for hop in range(request.hops)]
         if answer.delay:
             hops = [hop._replace(delay=answer.delay) for hop in hops]
         tries = [servers.varied(rng, answer) for _ in range(misses)]
         self.answers[index] = [each for last in [*tries, answer] for each in [*hops, last]]
-        terms = Terms(rng, variables + row, self.avoid, as_received(answer, request.method), http)
+        terms = Terms(rng, variables + row, self.avoid, oddities.as_read(answer, request), http)
         terms.plain = self.plain
         captures = self.clauses(terms, matches, shared)
         self.lines.append("}")
@@ -174,7 +177,9 @@ class _Writer:
         spelt = [", ".join(term.text for term in row) for row in rows]
         listed = ", ".join(f"[{row}]" if len(names) > 1 else row for row in spelt)
         position = rng.randrange(len(rows))
-        row = [Term(name, term.value) for name, term in zip(names, rows[position], strict=True)]
+        row = [
+            Term(name, term.value, ambiguous=True) for name, term in zip(names, rows[position], strict=True)
+        ]
         return f" for {', '.join(names)} in [{listed}]", row, position
 
     def clauses(self, terms, matches, shared):
@@ -200,7 +205,8 @@ class _Writer:
 
     def capture(self, terms, term):
         optional = isinstance(term.value, bytes) and self.chance(0.2 if term.value else 0.9)
-        terms.variables.append(self.define("  capture", term, "?" * optional))
+        variable = self.define("  capture", term, "?" * optional)
+        terms.variables.append(variable._replace(ambiguous=terms.is_ambiguous(term)))
         return terms.variables[-1]
 
 

@@ -12,11 +12,13 @@ _LACKING = {
     "nuclei": frozenset(),
     "xray": frozenset({"json", "tls", "mixed", "verbatim", "repeated header", "wait", "PURGE"}),
 }
+# What nobody knows about a target, so that there is nothing to compare; docs/evidence.md lists it.
+_UNKNOWN = {"nuclei": frozenset(), "xray": frozenset({"framing", "cut body", "own encodings"})}
 
 
 def specimens(target, seed):
     for number in count():
-        yield generate(seed, number, _LACKING[target] if number % 8 else frozenset())
+        yield generate(seed, number, _UNKNOWN[target] | (_LACKING[target] if number % 8 else frozenset()))
 
 
 class Tally:

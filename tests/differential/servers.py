@@ -6,7 +6,8 @@ from collections import Counter
 from typing import NamedTuple
 
 from policyql.evaluator import Answer, HttpMessage
-from tests.differential import material
+from policyql.evaluator.messages import first_header, without_headers
+from tests.differential import material, oddities
 
 # The later ones collide with variables of the scanners and of the generated rules.
 HEADER_NAMES = ["Server", "X-Token", "x-lower", "X_Under", "X.Dot", "ETag"]
@@ -63,14 +64,21 @@ class Script(NamedTuple):
             answers = self.answers.get(step, [Answer(404)])
             chosen = answers[min(asked[step], len(answers) - 1)]
             asked[step] += 1
-            return _at(message.origin.encode(), chosen) if chosen and is_http else chosen
+            return _fitted(chosen, message) if chosen and is_http else chosen
 
         return answer
 
 
-def _at(origin, answer):
-    headers = [(name, value.replace(ORIGIN, origin)) for name, value in answer.headers]
-    return answer._replace(headers=tuple(headers))
+def _fitted(answer, request):
+    """Names the server's own origin, and compresses only as the request allows."""
+    origin = request.origin.encode()
+    own = {ORIGIN: origin, oddities.HOST: origin.partition(b"//")[2]}
+    headers = answer.headers
+    for placeholder, text in own.items():
+        headers = tuple((name, value.replace(placeholder, text)) for name, value in headers)
+    if first_header(headers, "Content-Encoding") not in first_header(request.headers, "Accept-Encoding"):
+        headers = without_headers(headers, "content-encoding")
+    return answer._replace(headers=headers)
 
 
 def http_answer(rng, delay=0):
@@ -87,6 +95,8 @@ def http_answer(rng, delay=0):
 def redirect(rng, step, hop, is_last):
     place = f"{marker(step)}-hop{hop}".encode()
     location = rng.choice([b"/%b", b"/a/../%b?q=1", ORIGIN + b"/%b", b"./%b"]) % place
+    if rng.random() < 0.15:
+        location = rng.choice(oddities.FOLLOWED_LOCATIONS).replace(b"<place>", place)
     # Whether a fragment comes back in a later Referer is no part of the language.
     location += b"#part" * (is_last and rng.random() < 0.2)
     answer = http_answer(rng)

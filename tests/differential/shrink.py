@@ -36,11 +36,17 @@ def describe(comparison):
         lines.append("# the xray runner takes its other readings")
     for step, answers in script.answers.items():
         if f" step{step} " in specimen.source:
-            lines += [f"# step{step} gets {answer[:4] if answer else 'no answer'}" for answer in answers]
+            lines += [f"# step{step} gets {_shown(answer)}" for answer in answers]
     if comparison.result != "unexplained":
         return "\n".join([*lines, f"# {comparison.result}: {', '.join(comparison.details)}"])
     kind, wanted, got = comparison.details
     return "\n".join([*lines, f"# {kind}", f"#   evaluator: {wanted!r}", f"#   scanner:   {got!r}"])
+
+
+def _shown(answer):
+    if answer is None:
+        return "no answer"
+    return f"{answer[:4]}, and a reset {answer.reset}" if answer.reset else str(answer[:4])
 
 
 def _still_differing(cuts, current, target):

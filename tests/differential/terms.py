@@ -10,6 +10,7 @@ from policyql.evaluator.responses import Response
 from policyql.functions.operators import ARITHMETIC
 from policyql.functions.table import BUILTINS
 from tests.differential import material
+from tests.differential.oddities import FRAMING, LEFT_TO_THE_SCANNER
 from tests.differential.regexes import pattern_for
 from tests.differential.servers import HEADER_NAMES, JSON_PATHS
 
@@ -23,6 +24,8 @@ class Term(NamedTuple):
     value: bytes | int | bool
     # A variable of whose value the checker knows nothing, so that it rejects no use of it.
     opaque: bool = False
+    # A variable for which the checker sees other values too: those of other rows, or of another step.
+    ambiguous: bool = False
 
 
 def constant(value):
@@ -54,9 +57,16 @@ class Terms:
         return Term(name if argument is None else f"{name}({material.literal(argument.encode())})", value)
 
     def header_name(self):
-        present = [name for name, _ in self.answer.headers if name != "Location"]
+        present = [name for name, _ in self.answer.headers if self._is_comparable(name)]
         name = self.rng.choice(present if present and self.rng.random() < 0.75 else HEADER_NAMES)
         return self.rng.choice([name, name, name.lower(), name.upper()])
+
+    def _is_comparable(self, name):
+        return name not in LEFT_TO_THE_SCANNER and (name not in FRAMING or "framing" not in self.avoid)
+
+    def is_ambiguous(self, term):
+        """Whether it may read an ambiguous variable."""
+        return any(variable.ambiguous and variable.text in term.text for variable in self.variables)
 
     def variable(self, kind):
         known = [variable for variable in self.variables if type(variable.value) is kind]

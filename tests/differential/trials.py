@@ -7,6 +7,7 @@ from policyql.evaluator import Scan, evaluate
 from policyql.pipeline import analyse
 from policyql.testing.loopback import Loopback
 from policyql.testing.loopback_fence import Fence
+from policyql.testing.loopback_wire import encoding_bodies
 from tests.differential.compare import difference, explaining_habits
 from tests.differential.habits import lossy_text_declared
 from tests.differential.rules import Specimen
@@ -60,7 +61,7 @@ def _prepare(pair, analysis, scanner, loopback):
     endpoint = loopback.open()
     scan = Scan(endpoint.url(scanner.base(pair.base), pair.scheme), dict(pair.inputs))
     predicted = evaluate(rule, script.server(), scan)
-    fence = Fence(script.server(), rule, predicted, endpoint)
+    fence = Fence(encoding_bodies(script.server()), rule, predicted, endpoint)
     trial = Trial(
         rule, output.text, scan.url, scan.inputs, fence, predicted.requests, [endpoint], pair.other_readings
     )

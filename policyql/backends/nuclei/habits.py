@@ -6,7 +6,9 @@ from collections.abc import Iterator
 
 from policyql import ir
 from policyql.backends.nuclei import verdicts
+from policyql.backends.nuclei.answer_habits import warn_of_answers
 from policyql.backends.nuclei.http import fits_path_mode
+from policyql.backends.nuclei.pattern_habits import report_patterns
 from policyql.backends.nuclei.queries import note_query_values, warn_of_query
 from policyql.backends.nuclei.scope import Binding, Scope
 from policyql.backends.nuclei.shapes import ANYTHING, one_of
@@ -19,6 +21,7 @@ from policyql.ir.walk import (
     constant_text,
     operands_of,
     parts_of,
+    step_expressions,
     subexpressions,
 )
 
@@ -50,7 +53,9 @@ def warn_of_habits(run: ir.Run, inputs: tuple[ir.Input, ...], scope: Scope, repo
             known[variable.name] = one_of([scope.shape(value) for value in values])
     assumed = {name: Binding("", shape) for name, shape in known.items()}
     is_filled = scope._replace(bindings=ChainMap(assumed, scope.bindings)).is_filled
+    report_patterns(step_expressions(step), report)
     if isinstance(request, ir.HttpRequest):
+        warn_of_answers(step, request, report)
         warn_of_query(step, request, is_filled, report)
         note_query_values(step, request, scope, report)
         if not request.verbatim:
