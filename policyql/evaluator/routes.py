@@ -1,6 +1,6 @@
 """Finds the replies of a test that may fit a request, without trying them all."""
 
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from heapq import merge
 from itertools import product
@@ -21,7 +21,7 @@ class _Demand(NamedTuple):
     """A `when` that cannot hold unless `subject`, which reads the request, has one of these values."""
 
     subject: ir.Expression
-    values: list[bytes]
+    values: set[bytes]
 
 
 class _Bucket:
@@ -31,25 +31,34 @@ class _Bucket:
         self.undemanding: list[int] = []
         self.by_demand: defaultdict[ir.Expression, dict[bytes, list[int]]] = defaultdict(dict)
 
+    def add(self, position: int, demand: _Demand | None) -> None:
+        if demand is None:
+            self.undemanding.append(position)
+            return
+        for value in demand.values:
+            self.by_demand[demand.subject].setdefault(value, []).append(position)
+
 
 class ReplyIndex:
     """Files each reply under its method and path, and then under an equality in its `when`.
 
     `on GET "/item" when request_query == "id=7"` is filed under ("GET", "/item"), `request_query` and
-    "id=7". A request is then matched with three look-ups, however many such replies there are.
+    "id=7". A request is then matched with a few look-ups, however many such replies there are.
     """
 
     def __init__(self, replies: Sequence[ir.Reply], base: bytes, opening: Scope) -> None:
         self._buckets: defaultdict[_Route, _Bucket] = defaultdict(_Bucket)
+        demands = [_demands(reply.when, opening) for reply in replies]
+        popularity = Counter((d.subject, value) for each in demands for d in each for value in d.values)
+
+        def rivals(demand: _Demand) -> int:
+            return max(popularity[demand.subject, value] for value in demand.values)
+
         for position, reply in enumerate(replies):
-            demand = _demand(reply.when, opening) if reply.when else None
+            # Of several equalities, the one that the fewest replies share tells this reply apart best.
+            demand = min(demands[position], key=rivals, default=None)
             for route in _routes(reply, base, opening):
-                bucket = self._buckets[route]
-                if demand is None:
-                    bucket.undemanding.append(position)
-                    continue
-                for value in demand.values:
-                    bucket.by_demand[demand.subject].setdefault(value, []).append(position)
+                self._buckets[route].add(position, demand)
 
     def candidates(self, message: Message, scope: Scope) -> Iterator[int]:
         """In order, the position of every reply that fits, and perhaps of some that do not."""
@@ -75,21 +84,21 @@ def _routes(reply: ir.Reply, base: bytes, opening: Scope) -> Iterable[_Route]:
     return product([reply.method], spellings(opening.value(reply.path) or base))
 
 
-def _demand(condition: ir.Expression, opening: Scope) -> _Demand | None:
+def _demands(condition: ir.Expression | None, opening: Scope) -> list[_Demand]:
     match condition:
         case ir.Logic("and", operands):
-            return next(filter(None, (_demand(operand, opening) for operand in operands)), None)
+            return [demand for operand in operands for demand in _demands(operand, opening)]
         case ir.Compare("==", left, right):
             return _one_of(left, [right], opening) or _one_of(right, [left], opening)
         case ir.Member(subject, options):
             return _one_of(subject, options, opening)
-    return None
+    return []
 
 
-def _one_of(subject: ir.Expression, options: Sequence[ir.Expression], opening: Scope) -> _Demand | None:
+def _one_of(subject: ir.Expression, options: Sequence[ir.Expression], opening: Scope) -> list[_Demand]:
     if subject.type is not ir.Type.STRING or not _reads_request(subject) or _reads_request(*options):
-        return None
-    return _Demand(subject, [opening.value(option) for option in options])
+        return []
+    return [_Demand(subject, {opening.value(option) for option in options})]
 
 
 def _reads_request(*expressions: ir.Expression) -> bool:

@@ -32,11 +32,11 @@ def difference(expected, actual):
 def explaining_habits(warnings, predict, actual):
     """The fewest habits that were warned of and that account for all of the difference; else none.
 
-    `predict` runs the evaluator as a scanner with the given habits would run.
+    `predict` runs the evaluator as a scanner with the habits of the given codes would run.
     """
-    warned = sorted(warnings & HABITS.keys())
+    warned = sorted(HABITS.keys() & warnings)
     for codes in (codes for size in range(len(warned)) for codes in combinations(warned, size + 1)):
-        sides = predict([HABITS[code] for code in codes]), actual
+        sides = predict(codes), actual
         for code in codes:
             sides = [side._replace(requests=list(map(HABITS[code].request, side.requests))) for side in sides]
         if difference(*sides) is None:

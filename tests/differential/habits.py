@@ -7,8 +7,9 @@ from unittest.mock import patch
 from urllib.parse import unquote_to_bytes
 
 from policyql import ir
-from policyql.evaluator import Answer, HttpMessage, TcpMessage
+from policyql.evaluator import Answer, HttpMessage
 from policyql.evaluator.messages import first_header, without_headers
+from policyql.evaluator.responses import may_have_body
 from policyql.functions.patterns import valid_text
 from policyql.functions.table import BUILTINS
 from policyql.ir.rewrite import map_step, rewrite
@@ -24,6 +25,8 @@ class Habit(NamedTuple):
 
     rule: Callable = _same
     server: Callable = _same
+    # Changes each scripted answer of the steps that drew the diagnostic.
+    answer: Callable = _same
     # Gives one form to all the HTTP requests that the habit makes alike.
     http: Callable = _same
 
@@ -72,8 +75,29 @@ def _slash_before_query(target):
     return re.sub(rb"^([^?]*[^?/])\?", rb"\1/?", target)
 
 
-def _reset_as_empty(server):
-    return lambda message: server(message) or (Answer() if isinstance(message, TcpMessage) else None)
+def _reset_as_empty(answer):
+    return Answer() if answer is None or answer.reset else answer
+
+
+def _closing_after_no_body(server):
+    """The loopback server announces that it closes wherever the body's end does not show it."""
+
+    def answer(message):
+        given = server(message)
+        if not given or not isinstance(message, HttpMessage) or may_have_body(message.method, given.status):
+            return given
+        return given._replace(headers=(*given.headers, ("Connection", b"close")))
+
+    return answer
+
+
+def _with_close_first(rule):
+    def changed(node):
+        is_header = isinstance(node, ir.Call) and node.function == "header"
+        is_connection = is_header and constant_text(node.arguments[0]).lower() == b"connection"
+        return ir.Constant(b"close", node.type, node.span) if is_connection else node
+
+    return _each_step(rule, lambda step: map_step(step, lambda root: rewrite(root, changed)))
 
 
 def _with_trimmed_headers(server):
@@ -139,7 +163,8 @@ HABITS = {
     "nuclei-query": Habit(http=_in_target(_query_as_parameters)),
     "nuclei-query-value": Habit(http=_in_target(_query_as_parameters)),
     "nuclei-request-header": Habit(http=_without_empty_agent),
-    "nuclei-tcp-reset": Habit(server=_reset_as_empty),
+    "nuclei-response-header": Habit(rule=_with_close_first, server=_closing_after_no_body),
+    "nuclei-tcp-reset": Habit(answer=_reset_as_empty),
     "nuclei-verbatim-header": Habit(server=_with_trimmed_headers),
     "xray-invalid-utf8": Habit(rule=_with_lossy_regexes),
     "xray-path-value": Habit(http=_in_target(_fully_decoded)),

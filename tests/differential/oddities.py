@@ -12,29 +12,14 @@ FRAMING = ("Connection", "Transfer-Encoding", "Trailer")
 LEFT_TO_THE_SCANNER = ("Content-Encoding", "Content-Length")
 # Each leads to `<place>` on the same server, or nowhere.
 FOLLOWED_LOCATIONS = [
-    b"//<host>/<place>", b"//guest:a%20b@<host>/<place>", b"///<place>", b"/<place>/a b", b"/<place>/\xc3\xa9",
-    b"/<place>\\a", b"/<place>/%2e%2e/%41", b"/<place>/50%", b"/<place>?q=%zz", b"/\t/<place>", b"<place>/a:b",
+    b"//<host>/<place>", b"//guest:a%20b@<host>/<place>", b"///<place>", b"<place>/a:b",
+    b"/<place>/a b", b"/<place>/\xc3\xa9", b"/<place>\\a", b"/<place>/%2e%2e/%41", b"/<place>?q=%zz",
+    b"/<place>/50%", b"/\t/<place>",
 ]  # fmt: skip
 # Pieces of a Location for a step that does not follow it. Many of the results do not parse.
 _STARTS = [b"", b"/", b"//", b"///", b"/\\", b"https://", b"http:", b"http:/", b"app://", b":", b"1a:"]
 _HOSTS = [b"far.test", b"far.test", b"u:p@far.test", b"[::1]", b"[1.2.3.4]", b"[x", b"f\xc3\xa4r.test", b""]
-_TWISTS = [
-    b"",
-    b"",
-    b"\t",
-    b" ",
-    b"\\",
-    b"\\@",
-    b"@",
-    b"%",
-    b"%2e",
-    b"%c3",
-    b"%25",
-    b":",
-    b":8",
-    b":8:9",
-    b"#%",
-]
+_TWISTS = [b"", b"", b" ", *b"\\ \\@ @ % %2e %c3 %25 : :8 :8:9 #%".split(), b"\t"]
 _HEADERS = [
     [("Pragma", b"no-cache")],
     [("Pragma", b"No-Cache")],

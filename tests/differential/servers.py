@@ -54,6 +54,11 @@ class Script(NamedTuple):
     answers: dict[int, list[Answer | None]]
     unmarked: int | None = None
 
+    def changed(self, steps, change):
+        """With `change` applied to every answer of these steps."""
+        new = {step: list(map(change, self.answers[step])) for step in steps if step in self.answers}
+        return self._replace(answers=self.answers | new)
+
     def server(self):
         asked = Counter()
 

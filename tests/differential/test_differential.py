@@ -1,18 +1,21 @@
 import subprocess
 import sys
-from itertools import islice
+from itertools import chain, islice
+from random import Random
 
 import pytest
 
 from policyql import ir, pipeline
 from policyql.backends import load_target
-from policyql.evaluator import Answer
+from policyql.evaluator import Answer, Scan, evaluate
 from policyql.functions.table import BUILTINS, Group
 from policyql.pipeline import analyse
+from tests.differential.requests import http_request
 from tests.differential.rules import Specimen, generate
 from tests.differential.run import run, specimens
 from tests.differential.servers import Script
 from tests.differential.shrink import describe, shrunk
+from tests.differential.terms import Term, Terms
 from tests.differential.trials import compare
 from tests.engines.programs import engine
 from tests.engines.scanners import SCANNERS
@@ -29,6 +32,33 @@ def test_a_seeded_run_has_no_unexplained_disagreement(target):
 
 def test_the_generator_repeats_itself():
     assert generate(3, 7) == generate(3, 7) != generate(4, 7)
+
+
+def test_a_header_never_gets_a_line_break_from_another_row():
+    """The checker sees every row of a `for`, also through a capture, and not only the one that matches."""
+    row = Term("row", b"plain", ambiguous=True)
+    for seed in range(300):
+        request = http_request(Terms(Random(seed), [row], frozenset()), "s0x", [])
+        lines = "\n".join(request.lines)
+        source = f"""rule a {{ name: "A" severity: info
+            http first for each in ["plain", "a\\nb"] {{ GET "/" capture row = each }}
+            http second {{ {lines} }} }}"""
+        assert analyse(source).rules, source
+
+
+def test_generated_servers_give_odd_answers():
+    refusals, resets, encodings = set(), set(), set()
+    for specimen in islice(specimens("nuclei", 0), 500):
+        [rule], script = analyse(specimen.source).rules, specimen.scripts[0]
+        outcome = evaluate(rule, script.server(), Scan(inputs=dict(specimen.inputs)))
+        refusals |= {attempt.unanswered for step in outcome.steps for attempt in step.attempts}
+        for answer in filter(None, chain(*script.answers.values())):
+            resets.add(answer.reset)
+            encodings.add(dict(answer.headers).get("Content-Encoding"))
+    for subject in ("its Location", "its header", "its Content-Length", "its status"):
+        assert any(subject in refusal for refusal in refusals)
+    assert resets == {None, "in the headers", "after the body"}
+    assert encodings == {None, b"gzip", b"deflate", b"br", b"zstd"}
 
 
 def test_every_function_survives_folding():

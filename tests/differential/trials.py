@@ -1,5 +1,7 @@
 """Compiles specimens for one target, and runs each of their servers on the evaluator and on the scanner."""
 
+import re
+from collections import defaultdict
 from functools import partial
 from typing import Literal, NamedTuple
 
@@ -9,7 +11,7 @@ from policyql.testing.loopback import Loopback
 from policyql.testing.loopback_fence import Fence
 from policyql.testing.loopback_wire import encoding_bodies
 from tests.differential.compare import difference, explaining_habits
-from tests.differential.habits import lossy_text_declared
+from tests.differential.habits import HABITS, lossy_text_declared
 from tests.differential.rules import Specimen
 from tests.engines.scanners import SCANNERS, Trial, observation_of
 
@@ -34,7 +36,7 @@ def compare(specimens, target):
             errors = tuple(
                 sorted({found.code for found in analysis.diagnostics if found.severity == "error"})
             )
-            warnings = {found.code for found in analysis.diagnostics if found.severity != "error"}
+            warnings = _steps_by_warning(specimen.source, analysis.diagnostics)
             for script in specimen.scripts:
                 pair = specimen._replace(scripts=[script])
                 comparisons.append(
@@ -48,12 +50,22 @@ def compare(specimens, target):
         pair = comparisons[position].specimen
         if (details := difference(expected, actual)) is None:
             result, details = "agreed", ()
-        elif habits := explaining_habits(warnings, partial(_predict, pair, trial), actual):
+        elif habits := explaining_habits(warnings, partial(_predict, pair, trial, warnings), actual):
             result, details = "explained", habits
         else:
             result = "unexplained"
         comparisons[position] = Comparison(pair, target, result, bool(expected.findings), details)
     return comparisons
+
+
+def _steps_by_warning(source, diagnostics):
+    """For the code of each warning or note, the numbers of the steps that drew it."""
+    steps = defaultdict(set)
+    for found in diagnostics:
+        if found.severity != "error":
+            above = "\n".join(source.split("\n")[: found.line])
+            steps[found.code].update(map(int, re.findall(r"(?m)^  (?:http|tcp) step(\d)", above)[-1:]))
+    return dict(steps)
 
 
 def _prepare(pair, analysis, scanner, loopback):
@@ -68,9 +80,12 @@ def _prepare(pair, analysis, scanner, loopback):
     return trial, observation_of(predicted)
 
 
-def _predict(pair, trial, habits):
-    server, rule = pair.scripts[0].server(), trial.rule
-    for habit in habits:
-        server, rule = habit.server(server), habit.rule(rule)
+def _predict(pair, trial, warnings, codes):
+    [script], rule = pair.scripts, trial.rule
+    for code in codes:
+        script = script.changed(warnings[code], HABITS[code].answer)
+    server = script.server()
+    for code in codes:
+        server, rule = HABITS[code].server(server), HABITS[code].rule(rule)
     with lossy_text_declared():
         return observation_of(evaluate(rule, server, Scan(trial.target, trial.inputs)))

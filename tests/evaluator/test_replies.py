@@ -52,3 +52,37 @@ def test_files_come_only_through_the_reader():
     assert server_of(replies, {"icon.ico": b"\0"}.get)(HttpMessage("GET", b"/")).body == b"\0"
     with pytest.raises(EvaluationError, match=r"`icon\.ico`: no files can be read here"):
         server_of(replies)
+
+
+def test_the_first_fitting_reply_answers_however_each_is_filed():
+    server = server_of(
+        """on GET "/a" when request_query contains "1" { status: 201 }
+        on GET "/a" when request_query in ["1", "2"] { status: 202 }
+        on GET "/a?3" { status: 203 }
+        on GET "/a" when "4" == request_query and request_body == "b" { status: 204 }
+        on GET request_path when request_query == "4" { status: 205 }
+        on GET "/a" { status: 206 }
+        on GET "/a?5" { status: 207 }"""
+    )
+    statuses = [server(HttpMessage("GET", b"/a?%d" % n)).status for n in range(1, 6)]
+    assert statuses == [201, 202, 203, 205, 206]
+
+
+@pytest.mark.parametrize(
+    "head",
+    [
+        'on GET "/{}"',
+        'on GET "/" + n + "/{}"',
+        'on GET "/" when request_query == "{}"',
+        'on GET "/" when request_body == "" and request_query in ["{0}", "x{0}"]',
+        'on tcp when request_body == "{}"',
+    ],
+)
+def test_a_request_tries_only_the_replies_that_may_fit(head, monkeypatch):
+    server = server_of(" ".join(f"{head.format(number)} {{ }}" for number in range(200)))
+    tried, fits = [], ScriptedServer._fits
+    monkeypatch.setattr(ScriptedServer, "_fits", lambda *given: tried.append(given) or fits(*given))
+    targets = [b"/199", b"/%b/199" % server.variables["n"], b"/?199"]
+    for message in [*(HttpMessage("GET", target) for target in targets), TcpMessage(b"199")]:
+        server(message)
+    assert (server.used, len(tried)) == ({199}, 1)

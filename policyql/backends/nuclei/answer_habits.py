@@ -29,10 +29,10 @@ _DESTINATION = rb"(?i)[\x00-\x20]*(?:[/\\]|https?:)"
 def warn_of_answers(step: ir.Step, request: ir.HttpRequest, report: Report) -> None:
     clauses = clause_expressions(step)
     for name, habit in _REWRITTEN.items():
-        for call in _reads_of(name, clauses)[:1]:
-            help = "search all of `header_values`, or test another header, such as `Upgrade`"
+        for call in _tests_of(name, clauses)[:1]:
+            help = "test another header, such as `Upgrade`, or the status"
             report.warning("nuclei-response-header", call.span, f"nuclei {habit}", help)
-    if not request.verbatim and _seeks_location(clauses):
+    if not request.verbatim and _tests_of(b"location", clauses):
         _warn_of_location(step, request, report)
 
 
@@ -55,11 +55,11 @@ def _reads_of(name: bytes, clauses: list[ir.Expression]) -> list[ir.Call]:
     return [call for call in calls if (constant_text(call.arguments[0]) or b"").lower() == name]
 
 
-def _seeks_location(clauses: list[ir.Expression]) -> bool:
-    if _reads_of(b"location", clauses):
-        return True
+def _tests_of(name: bytes, clauses: list[ir.Expression]) -> list[ir.Call]:
+    """The calls that read this header by its name, or else `headers` if the clauses spell out its line."""
     texts = (constant_text(node) or b"" for node in subexpressions(*clauses))
-    return bool(calls_to(("headers",), *clauses)) and any(b"location" in text.lower() for text in texts)
+    is_spelt = any(name + b":" in text.lower() for text in texts)
+    return _reads_of(name, clauses) or (calls_to(("headers",), *clauses) if is_spelt else [])
 
 
 def _awaited(clauses: list[ir.Expression]) -> Iterator[tuple[ir.Expression, bytes]]:
