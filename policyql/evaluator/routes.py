@@ -3,7 +3,6 @@
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from heapq import merge
-from itertools import product
 from typing import NamedTuple, TypeAlias
 
 from policyql import ir
@@ -64,7 +63,7 @@ class ReplyIndex:
         """In order, the position of every reply that fits, and perhaps of some that do not."""
         routes: set[_Route] = {None}
         if isinstance(message, HttpMessage):
-            routes.update(product([message.method], [message.target, message.target.partition(b"?")[0]]))
+            routes |= {(message.method, message.target), (message.method, message.target.partition(b"?")[0])}
         lists = []
         for bucket in (self._buckets[route] for route in routes if route in self._buckets):
             lists.append(bucket.undemanding)
@@ -79,9 +78,9 @@ def spellings(written: bytes) -> set[bytes]:
 
 
 def _routes(reply: ir.Reply, base: bytes, opening: Scope) -> Iterable[_Route]:
-    if reply.path is None or _reads_request(reply.path):
+    if reply.method is None or reply.path is None or _reads_request(reply.path):
         return [None]
-    return product([reply.method], spellings(opening.value(reply.path) or base))
+    return [(reply.method, path) for path in spellings(opening.value(reply.path) or base)]
 
 
 def _demands(condition: ir.Expression | None, opening: Scope) -> list[_Demand]:

@@ -51,7 +51,7 @@ def location_fault(location: bytes) -> str:
 
 def _is_host_and_port(host: bytes, scheme: bytes) -> bool:
     if host.startswith(b"["):
-        bracketed = re.fullmatch(rb"\[([0-9A-Fa-f:.]+)(?:%25[\w.~-]+)?\](?::[0-9]*)?", host)
+        bracketed = re.fullmatch(rb"\[([0-9A-Fa-f:.]+)(?:%25[^ \\^`{|}\[%]+)?\](?::[0-9]*)?", host)
         return bracketed is not None and _is_ipv6(bracketed[1])
     colon = host.find(b":") if scheme in (b"http", b"https") else host.rfind(b":")
     port = host[colon + 1 :] if colon >= 0 else b""
