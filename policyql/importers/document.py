@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Collection
 from typing import TypeAlias
 
@@ -49,6 +50,11 @@ class Scalar:
 
     def integer(self) -> int:
         digits = self.text.strip()
+        # YAML has more spellings of a number, and Go takes them for a whole one.
+        if self.plain and re.fullmatch(r"0x[0-9A-Fa-f]{1,15}", digits):
+            return int(digits, 16)
+        if self.plain and not digits.isdigit():
+            digits = re.sub(r"^\+|_|\.0*$", "", digits)
         if not (digits.isascii() and digits.removeprefix("-").isdigit() and len(digits) <= 18):
             raise malformed(self.span, f"expected a whole number, found {quoted(self.text)}")
         return int(digits)

@@ -103,10 +103,21 @@ class Draft:
         self.step_count = 0
         self._draws = 0
 
+    def rehearsal(self) -> Draft:
+        """A fresh draft whose diagnostics nobody sees."""
+        return Draft(Report(self.report.source), self.auditing)
+
     def note(self, span: Span, message: str, help: str = "the verdict stays the same") -> None:
-        """Tells of a difference from the original. An audit converts nothing, so it is spared these."""
+        """Tells of a difference from the original. An audit converts nothing, so it is spared these.
+
+        Without `help` it promises the same verdict on every server. If that is not so, use `note_risk`.
+        """
         if not self.auditing:
             self.report.note("import-change", span, message, help)
+
+    def note_risk(self, span: Span, message: str, when: str) -> None:
+        """Tells of a difference that can change the verdict, and when it does."""
+        self.note(span, message, f"the verdict can change {when}")
 
     def rule_name(self, written: str, span: Span) -> nodes.Name:
         """Only letters, digits and single separators, so an id can never steer a file elsewhere."""
@@ -117,7 +128,7 @@ class Draft:
 
     def note_unanswered(self, span: Span) -> None:
         message = "the rule is silent if this request gets no answer, which the original can do without"
-        self.note(span, message, "the verdict is the same on a server that answers")
+        self.note_risk(span, message, "on a server that drops it")
 
     def new_step(self, request: Request, name: str = "", loop: Loop | None = None) -> Step:
         if self.step_count == MOST_STEPS:

@@ -1,13 +1,16 @@
 """Values whose evaluation can fail on a scanner, restated for a language in which nothing fails."""
 
 from collections.abc import Callable, Iterable
-from typing import NamedTuple
+from typing import NamedTuple, TypeVar
 
 from policyql.importers import terms
 from policyql.importers.terms import BOOL, FALSE, TRUE, Term, all_of, any_of, negation
 from policyql.source import NOWHERE, Span
 
 _HEADER_READERS = ("header", "header_values")
+_Item = TypeVar("_Item")
+_LARGEST_REPEATED = 40
+_LONGEST_NESTED = 6
 _ANY_CALLBACK = terms.called_back(None, NOWHERE)
 
 
@@ -42,15 +45,55 @@ def inverted(value: Fallible) -> Fallible:
 
 
 def short_circuit(operator: str, operands: list[Fallible]) -> Fallible:
-    """`&&` or `||` evaluated left to right, where a failure ends the whole expression."""
-    ok = TRUE
-    results: list[Term] = []
-    for operand in operands:
-        results.append(operand.term if operator == "&&" else guarded(ok, operand.term))
-        if operand.ok is not TRUE:
-            decided = negation(all_of(results[:-1])) if operator == "&&" else any_of(results[:-1])
-            ok = all_of([ok, any_of([decided, operand.ok])])
-    return Fallible(all_of(results) if operator == "&&" else any_of(results), ok)
+    """`&&` or `||` evaluated left to right, where a failure ends the whole expression.
+
+    `a || b || c || d` holds when `a or (a.ok and b) or (a.ok and b.ok and (c or (c.ok and d)))`. Halving
+    the list keeps that both short and shallow.
+    """
+    if all(operand.ok is TRUE for operand in operands):
+        return Fallible((all_of if operator == "&&" else any_of)(operand.term for operand in operands))
+    operands = [Fallible(_shared(operand.term), _shared(operand.ok)) for operand in operands]
+    holds = all_of(operand.term for operand in operands) if operator == "&&" else _reaches_true(operands)
+    return Fallible(holds, _ends_cleanly(operator, operands))
+
+
+def _shared(condition: Term) -> Term:
+    """A large condition gets a name before it is repeated, or each level of nesting would double it."""
+    if condition.nodes <= _LARGEST_REPEATED or not condition.reads or condition.reads & terms.CALLBACK_BIT:
+        return condition
+    return terms.capture("holds", condition, condition.last_step, condition.span)
+
+
+def _joined(join: Callable[[list[Term]], Term], conditions: list[Term]) -> Term:
+    """Joined by the same halves that are repeated elsewhere, so that a large one is written only once."""
+    if len(conditions) <= _LONGEST_NESTED:
+        return join(conditions)
+    return _shared(join([_joined(join, half) for half in _halves(conditions)]))
+
+
+def _reaches_true(operands: list[Fallible]) -> Term:
+    if all(operand.ok is TRUE for operand in operands[:-1]):
+        return any_of(operand.term for operand in operands)
+    first, second = _halves(operands)
+    passed, later = _joined(all_of, [operand.ok for operand in first]), _reaches_true(second)
+    return any_of(
+        [_reaches_true(first), guarded(passed, later) if len(second) == 1 else all_of([passed, later])]
+    )
+
+
+def _ends_cleanly(operator: str, operands: list[Fallible]) -> Term:
+    if all(operand.ok is TRUE for operand in operands[1:]):
+        return operands[0].ok
+    first, second = _halves(operands)
+    results = [operand.term for operand in first]
+    decided = negation(_joined(all_of, results)) if operator == "&&" else _joined(any_of, results)
+    return all_of([_ends_cleanly(operator, first), any_of([decided, _ends_cleanly(operator, second)])])
+
+
+def _halves(operands: list[_Item]) -> tuple[list[_Item], list[_Item]]:
+    """A short list loses only its head, which repeats nothing."""
+    middle = 1 if len(operands) <= _LONGEST_NESTED else len(operands) // 2
+    return operands[:middle], operands[middle:]
 
 
 def choice(condition: Fallible, chosen: Fallible, otherwise: Fallible) -> Fallible:

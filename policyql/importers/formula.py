@@ -10,7 +10,7 @@ primary    := number | string | name [arguments] | "(" expressions ")" | "[" exp
 from __future__ import annotations
 
 import re
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from typing import NamedTuple
 
 from policyql.diagnostics import quoted
@@ -48,6 +48,14 @@ class Formula(NamedTuple):
     start: int
     end: int
     operators: tuple[str, ...] = ()
+
+
+def parts_of(formula: Formula) -> Iterator[Formula]:
+    """The formula and all within it."""
+    pending = [formula]
+    while pending:
+        yield (part := pending.pop())
+        pending += part.operands
 
 
 def parse_formula(dialect: Dialect, scalar: Scalar, start: int = 0, end: int | None = None) -> Formula:

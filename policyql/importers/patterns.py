@@ -64,6 +64,14 @@ def always_yields_text(pattern: bytes) -> bool:
     return all(map(any, groups[0][1]))
 
 
+def matches_at_most_once(pattern: bytes) -> bool:
+    """Whether the pattern is tied to the start of the text. Errs towards False."""
+    tokens = tokens_of(pattern)
+    flags = tokens.pop(0) if tokens and re.fullmatch(r"\(\?[a-zA-Z]*\)", tokens[0]) else ""
+    starts = (r"\A",) if "m" in flags else (r"\A", "^")
+    return bool(tokens) and tokens[0] in starts and "|" not in tokens
+
+
 def kept_by_replacing(pattern: bytes, replacement: bytes) -> bytes | None:
     """A pattern that extracts what replacing every match would leave, if there can be only one match."""
     tokens = tokens_of(pattern)

@@ -37,6 +37,7 @@ def plan(
     `send_all`, a success does not end the sequence, because later steps depend on all of it.
     """
     attempts = _without_repeats(attempts)
+    _note_early_callback(attempts, draft)
     if not send_all:
         attempts = _without_idle_tail(attempts, draft)
     deciding = [index for index, attempt in enumerate(attempts) if attempt.verdict is not FALSE]
@@ -50,6 +51,22 @@ def plan(
         return _chain(attempts, _requirement(attempts[deciding[0]]), spine, draft)
     alternatives = None if send_all else _as_alternatives(attempts, deciding, spine, draft)
     return alternatives or _with_running_verdict(attempts, deciding, spine, draft)
+
+
+def _note_early_callback(attempts: Sequence[Attempt], draft: Draft) -> None:
+    """The scanner reports a callback even if it never gets to the end of the sequence."""
+    if not any(attempt.verdict.reads & CALLBACK_BIT for attempt in attempts):
+        return
+    cause = next((attempt for attempt in attempts if _names_callback_host(attempt.step)), attempts[-1])
+    for attempt in attempts:
+        if attempt.step.number > cause.step.number and attempt.sendable != cause.sendable:
+            message = "this request needs a value, but an earlier one may already cause the callback"
+            draft.note_risk(attempt.step.request.span, message, "if the value is not found")
+            return
+
+
+def _names_callback_host(step: Step) -> bool:
+    return any(terms.mentions(value, "callback_host") for value in step.request.values)
 
 
 def note_preparation(attempt: Attempt, certain: Container[Term], draft: Draft) -> None:
@@ -73,15 +90,21 @@ def _without_repeats(attempts: Sequence[Attempt]) -> list[Attempt]:
     """Takes out of each verdict the ways to succeed that an earlier one already covers."""
     if len(attempts) == 1:
         return list(attempts)
-    earlier: list[frozenset[Term]] = []
+    # What each earlier way needs, filed under one of those needs.
+    earlier: dict[Term | None, list[frozenset[Term]]] = {}
+    judged: set[tuple[Term, Term]] = set()
     kept = []
     for attempt in attempts:
-        guards = operands_of("and", attempt.sendable)
-        ways = {
-            way: frozenset((*guards, *operands_of("and", way))) for way in operands_of("or", attempt.verdict)
-        }
-        fresh = [way for way, needs in ways.items() if not any(seen <= needs for seen in earlier)]
-        earlier += [ways[way] for way in fresh]
+        guards, fresh = operands_of("and", attempt.sendable), {}
+        for way in operands_of("or", attempt.verdict):
+            if (attempt.sendable, way) in judged:
+                continue
+            judged.add((attempt.sendable, way))
+            needs = frozenset((*guards, *operands_of("and", way)))
+            if not any(seen <= needs for need in (None, *needs) for seen in earlier.get(need, ())):
+                fresh[way] = needs
+        for needs in fresh.values():
+            earlier.setdefault(max(needs, key=lambda need: need.reads, default=None), []).append(needs)
         kept.append(attempt._replace(verdict=any_of(fresh)))
     return kept
 
@@ -202,7 +225,7 @@ def _with_running_verdict(
         draft.note(attempts[-1].step.request.span, *_SENT_AFTER_CALLBACK)
     if attempts[deciding[0]].stops:
         message = "this request and those after it are sent even if an earlier one has matched"
-        draft.note(attempts[deciding[0] + 1].step.request.span, message)
+        draft.note_risk(attempts[deciding[0] + 1].step.request.span, message, "on a server that drops one")
     if so_far is not TRUE:
         draft.note_unanswered(attempts[-1].step.request.span)
     return _chain(attempts, all_of([*common, so_far]), spine, draft)

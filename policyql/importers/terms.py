@@ -6,7 +6,8 @@ conditions: `base64("a:b")` stays as its author wrote it.
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Iterator, Mapping
+from functools import cache
 from typing import Any
 
 from policyql import limits
@@ -243,7 +244,8 @@ def search(operator: str, subject: Term, needle: Term, span: Span) -> Term:
 def is_never_empty(term: Term) -> bool:
     if term.known is not None:
         return bool(term.known != b"")
-    if term.op in ("let", "concat") or term.is_call("lower", "upper", "base64", "hex", "url_encode"):
+    # An operator who replaces a default is taken to give a value.
+    if term.op in ("let", "input", "concat") or term.is_call("lower", "upper", "base64", "hex", "url_encode"):
         return any(map(is_never_empty, term.args))
     return term.type is INT or term.op == "random" or term.is_call("md5", "sha1", "sha256", "string")
 
@@ -290,11 +292,18 @@ def any_of(terms: Iterable[Term]) -> Term:
 
 def substitute(term: Term, values: Mapping[Term, Term]) -> Term:
     """Replaces terms that read a response or a loop variable, and decides what then can be decided."""
-    if term in values:
-        return values[term]
-    if not any(term.reads & replaced.reads for replaced in values):
-        return term
-    args = tuple(substitute(argument, values) for argument in term.args)
+    done = dict(values)
+
+    def replaced(part: Term) -> Term:
+        if part not in done:
+            is_affected = any(part.reads & each.reads for each in values)
+            done[part] = _with_arguments(part, tuple(map(replaced, part.args))) if is_affected else part
+        return done[part]
+
+    return replaced(term)
+
+
+def _with_arguments(term: Term, args: tuple[Term, ...]) -> Term:
     if args == term.args:
         return term
     if term.op in ("and", "or"):
@@ -310,14 +319,38 @@ def substitute(term: Term, values: Mapping[Term, Term]) -> Term:
     return Term(term.op, term.value, args, term.type, term.span)
 
 
+def with_defaults(term: Term) -> Term:
+    """The term in a scan that sets no input, with its constant lets written out."""
+    if term.op == "capture" or not term.args:
+        return term
+    args = tuple(map(with_defaults, term.args))
+    if term.op == "input" or (term.op == "let" and args[0].known is not None):
+        return args[0]
+    return _with_arguments(term, args)
+
+
 def moved(term: Term, old: int, new: int) -> Term:
     """The same term about another step."""
-    if not term.reads >> old & 1:
-        return term
-    own = term.op == "capture" or not any(argument.reads for argument in term.args)
-    args = tuple(moved(argument, old, new) for argument in term.args)
-    return Term(term.op, term.value, args, term.type, term.span, own << new)
+
+    @cache
+    def move(part: Term) -> Term:
+        if not part.reads >> old & 1:
+            return part
+        own = part.op == "capture" or not any(argument.reads for argument in part.args)
+        return Term(part.op, part.value, tuple(map(move, part.args)), part.type, part.span, own << new)
+
+    return move(term)
+
+
+def subterms(term: Term) -> Iterator[Term]:
+    """The term and all within it. One that is shared comes once."""
+    pending, seen = [term], set()
+    while pending:
+        if id(part := pending.pop()) not in seen:
+            seen.add(id(part))
+            yield part
+            pending += part.args
 
 
 def mentions(term: Term, *functions: str) -> bool:
-    return term.is_call(*functions) or any(mentions(argument, *functions) for argument in term.args)
+    return any(part.is_call(*functions) for part in subterms(term))

@@ -488,4 +488,151 @@ FLOWS = {
     ),
 }
 
-CASES = MATCHERS | DSL | REQUESTS | SEQUENCES | FLOWS
+
+def declaring(variables, path, section="variables", **options):
+    """It fires on the word `hit`, and its requests are compared."""
+    return sent(f"{section}: {variables}\nhttp:\n  - path: ['{{{{BaseURL}}}}{path}']\n", **options)
+
+
+AS_GUEST = (("user", b"guest"),)
+
+VARIABLES = {
+    "a default": declaring("{user: root}", "/{{user}}"),
+    "the operator replaces a variable": declaring("{user: root}", "/{{user}}/{{md5(user)}}", inputs=AS_GUEST),
+    "the operator cannot replace a constant": declaring("{user: root}", "/{{user}}", "constants"),
+    "a derived variable is worked out at load": declaring(
+        "{user: root, token: 'x{{hex_encode(user)}}'}", "/{{user}}/{{token}}", inputs=AS_GUEST
+    ),
+    "the operator replaces a derived variable": declaring(
+        "{name: root, user: '{{md5(name)}}'}", "/{{user}}", inputs=AS_GUEST
+    ),
+    "a variable that seems to need the target delays them all": declaring(
+        "{user: root, token: '{{hex_encode(user)}}', title: my File}", "/{{token}}", inputs=AS_GUEST
+    ),
+    "a default that nuclei encodes": declaring("{query: 'a b', page: '<p>'}", "/{{page}}?q={{query}}"),
+    "a default that starts the path": declaring("{user: /home}", "{{user}}", inputs=(("user", b"/x"),)),
+    "a variable that holds a pattern": case(
+        with_dsl("regex(shape, body) && contains(body, user)")
+        + "variables: {shape: '^v[0-9]', user: root}\n",
+        ["v1 guest"],
+        ["v1 root", "vx guest"],
+        inputs=AS_GUEST,
+    ),
+    "an extracted value replaces a variable": Case(
+        template("""
+            variables: {area: public}
+            http:
+              - path: ["{{BaseURL}}/a/{{area}}", "{{BaseURL}}/b/{{area}}"]
+                extractors: [{type: regex, name: area, internal: true, regex: ['k\\d']}]
+                matchers: [{type: word, part: body_2, words: [hit]}]
+            """),
+        [{"/a/public": "k1", "/b/k1": "hit"}, {"/b/public": "hit"}],
+        [{"/a/public": "k1", "/b/public": "hit"}],
+    ),
+}
+
+
+def two_blocks(matcher, more=""):
+    return template(
+        "http:\n  - path: ['{{BaseURL}}/1']\n"
+        f"  - path: ['{{{{BaseURL}}}}/2']\n{more}    matchers: [{{type: dsl, dsl: ['{matcher}']}}]\n"
+    )
+
+
+def version_below_3(pattern):
+    extractor = (
+        f"    extractors: [{{type: regex, name: found, internal: true, group: 1, regex: ['{pattern}']}}]\n"
+    )
+    return one("""{type: dsl, dsl: ['compare_versions(found, "< 3")']}""", extractor)
+
+
+NAMES = {
+    "a block names its own response": Case(
+        two_blocks('http_2_status_code == 200 && http_2_body == "hit" && http_1_body != "hit"'),
+        hits("2"),
+        hits("1", "12"),
+    ),
+    "a block names itself by id": Case(
+        two_blocks('own_body == "hit"', "    id: own\n"), hits("2"), hits("1")
+    ),
+    "one of several blocks is not called http": Case(
+        two_blocks('http_body == "hit" || body == "hit"'), [{"/2": page("hit", Http_Body="no")}], hits("12")
+    ),
+    "a lone block under a flow is": case(
+        with_dsl('http_body == "hit"') + "flow: http(1)\n", ["hit"], ["other"]
+    ),
+    "with payloads every response has number 0": case(
+        one("{type: word, part: body_0, words: [hit]}", "    body: '{{p}}'\n    payloads: {p: [a]}\n"),
+        ["hit"],
+        [""],
+    ),
+    "several versions are no version": case(
+        version_below_3(r"lib-([\d.]+)/"),
+        ["lib-2.1/", "lib-2.1/ lib-2.1/"],
+        ["lib-2.1/ lib-4.0/", "lib-4.0/ lib-2.1/", "lib-2.1/ lib-2.1/ lib-2.2/", "lib-4.0/", ""],
+    ),
+    "several versions beside a plain match": case(
+        version_below_3(r"lib-(\d)").replace(
+            "matchers: [", r"matchers: [{type: regex, regex: ['lib-(\d)']}, "
+        ),
+        ["lib-1 lib-2", "lib-4"],
+        ["lib-x"],
+    ),
+    "one version in several places is one": case(
+        version_below_3(r"\w+\.js\?(\d+)"), ["a.js?2 b.js?2"], ["a.js?2 b.js?1"]
+    ),
+    "other spellings of a number": case(
+        one("{type: status, status: [0xc9, 202.0]}"), [page(status=201), page(status=202)], [""]
+    ),
+    "an unused list does not end a pitchfork": Case(
+        template("""
+            http:
+              - path: ["{{BaseURL}}/{{page}}"]
+                attack: pitchfork
+                payloads: {page: [1, 2], spare: [a]}
+                matchers: [{type: word, words: [hit]}]
+            """),
+        hits("2", "1"),
+        hits(""),
+        same_requests=False,
+    ),
+}
+
+PARTLY_BROKEN = {
+    "a dropped request ends its block": Case(
+        template("""
+            http:
+              - path: ["{{BaseURL}}/1", "{{BaseURL}}/2?%7B%7Bname%7D%7D", "{{BaseURL}}/3"]
+                matchers: [{type: word, words: [hit]}]
+            """),
+        hits("1"),
+        hits("2", "3"),
+    ),
+    "a dropped request spares the next block": Case(
+        flow("", "shown", "shown").replace("/1", "/1?{{a.b()}}"), hits("2"), hits("1")
+    ),
+    "a missing block after the finding": Case(flow("http(1) && http(4)", "shown"), hits("1"), hits("")),
+    "a missing block is false": Case(flow("http(4) || http(1)", "shown"), hits("1"), hits("")),
+    "a missing block under not": Case(flow("!http('gone') && http(1)", "shown"), hits("1"), hits("")),
+    "a block that cannot match is false": Case(
+        flow("http(1) || http(2)", "shown", "shown").replace("words: [hit]", "part: Nope, words: [hit]", 1),
+        hits("2"),
+        hits("1"),
+    ),
+    "a word that is never worked out": case(
+        one("{type: word, words: ['{{md5({{n}})}}', hit]}") + "variables: {n: 1}\n",
+        ["hit"],
+        ["c4ca4238a0b923820dcc509a6f75849b"],
+    ),
+    "a numbered response that payloads leave undefined": case(
+        one(
+            "{type: word, part: body_1, words: [one]}, {type: word, words: [hit]}",
+            "    body: '{{p}}'\n    payloads: {p: [a]}\n",
+        ),
+        ["hit"],
+        ["one"],
+    ),
+    "arithmetic on text": case(with_dsl("body * 2 == 4", 'body == "hit"'), ["hit"], ["2"]),
+}
+
+CASES = MATCHERS | DSL | REQUESTS | SEQUENCES | FLOWS | VARIABLES | NAMES | PARTLY_BROKEN

@@ -1,7 +1,11 @@
 """What is refused, noted and linted, and where."""
 
+import json
+
 import pytest
 
+from policyql.diagnostics import has_errors
+from policyql.pipeline import analyse
 from tests.importers.nuclei_cases import flow, one
 from tests.importers.support import findings, poc, steps_text, template, with_cel, with_dsl
 
@@ -55,7 +59,12 @@ REFUSALS = [
         '"{{BaseURL}}{{p}}"',
     ),
     (raw("@Host: 127.0.0.2\\nGET / HTTP/1.1\\n"), "other-host", "127.0.0.2"),
-    (raw("POST / HTTP/1.1\\nA: b\\nbody\\n"), "malformed-template", "body"),
+    (raw("POST / HTTP/1.1\\nA: b\\nbody\\n"), "unimportable-request", "body"),
+    (raw("GET / HTTP/1.1\\nX-A : b\\n", "    unsafe: true\n"), "unimportable-request", "X-A "),
+    (one(WORD, "    body: '{{md5({{n}})}}'\n"), "unimportable-expression", "{{md5({{n}})}}"),
+    (one(WORD, "    body: '{{n}}'\n") + "variables: {n: [a]}\n", "unimportable-expression", "[a]"),
+    (one(WORD, "    body: '{{p}}'\n    payloads: {p: {low: [a]}}\n"), "unimportable-request", "p"),
+    (one(WORD).replace("/a", "{{p}}") + "variables: {p: ':81/'}\n", "other-host", '"{{BaseURL}}{{p}}"'),
     (raw("POST / HTTP/1.1\\nTransfer-Encoding: chunked\\n"), "unimportable-request", "Transfer-Encoding"),
     (
         raw("POST / HTTP/1.1\\n\\nab", "    unsafe: true\n"),
@@ -81,7 +90,7 @@ REFUSALS = [
         "unimportable-redirects",
         "body_1",
     ),
-    (flow("http(1) && http(3)", "internal", "shown"), "malformed-template", "3"),
+    (flow("http(1) && http(3)", "internal", "shown"), "template-never-fires", "3"),
     (flow("http(1) && template.x", "shown"), "unimportable-flow", "template"),
     (tcp('host: ["{{Host}}:23"]'), "other-host", '"{{Host}}:23"'),
     (tcp('host: ["{{Hostname}}"], inputs: [{data: a, read: 8}]'), "unimportable-expression", "type"),
@@ -127,6 +136,56 @@ def test_a_change_is_noted_unless_the_file_is_only_audited(text, phrase):
     assert findings(text, "error") == []
     assert any(phrase in message for code, _, message in findings(text, "note") if code == "import-change")
     assert "import-change" not in [code for code, _, _ in findings(text, "note", lint=True)]
+
+
+def fetching(second, extractor, entries="path"):
+    """The second request uses what the first one found."""
+    requests = ["{{BaseURL}}/a", "{{BaseURL}}" + second]
+    if entries == "raw":
+        requests = [f"GET {path} HTTP/1.1\n\n" for path in ("/a", second)]
+    block = (
+        f"  - {entries}: {json.dumps(requests)}\n    extractors: [{{name: t, internal: true, {extractor}}}]\n"
+    )
+    return template(f"http:\n{block}    matchers: [{{type: word, part: body_2, words: [a]}}]\n")
+
+
+RISKS = [
+    (
+        tcp('host: ["{{Hostname}}"], inputs: [{read: 9}, {data: a}]').replace(
+            "type: word", "type: word, part: raw"
+        ),
+        "does not wait",
+    ),
+    (tcp('host: ["{{Hostname}}"]'), "reads one packet"),
+    (tcp('host: ["{{Hostname}}", "{{Host}}:23"]'), "port 23"),
+    (fetching("/{{t}}", "type: regex, regex: [k.]"), "first text that is found"),
+    (fetching("/{{t}}", "type: regex, regex: [k.]", "raw"), "a space in this value"),
+    (
+        fetching("/{{t}}", "type: regex, regex: [k.]")
+        .replace("/a", "/{{interactsh-url}}")
+        .replace("body_2, words: [a]", "interactsh_protocol, words: [dns]"),
+        "may already cause the callback",
+    ),
+    (fetching("/{{t}}{{p}}", "type: regex, regex: [k.]") + "    payloads: {p: [a, b]}\n", "earlier row's"),
+    (flow("http(1) && http(2)", "internal", "shown").replace("/1", "/{{interactsh-url}}"), "overlooks"),
+    (with_dsl('x_acme_role == "a"'), "`-` for each `_`"),
+    (with_dsl("to_number(body) > 1"), "counts as no number"),
+    (one("{type: word, part: header, words: [a]}", "    redirects: true\n"), "is repeated"),
+    (one(WORD, "    body: '{{apiKey}}'\n") + "variables: {apiKey: a}\n", "becomes `input api_key`"),
+    (one(WORD, "    body: '{{data}}'\n") + "variables: {data: a}\n", "becomes `input data_value`"),
+    (with_dsl("regex(shape, body)") + "variables: {shape: a}\n", "`shape` is no input"),
+    (one(WORD, "    body: '{{a}}'\n") + "variables: {a: '{{b}}', b: c}\n", "declared after"),
+]
+
+
+@pytest.mark.parametrize(("text", "phrase"), RISKS, ids=[phrase for _, phrase in RISKS])
+def test_a_note_says_when_the_verdict_can_change(text, phrase):
+    diagnostics = analyse(text, "sample.yaml").diagnostics
+    assert not has_errors(diagnostics)
+    helps = {
+        found.help.startswith("the verdict can change ") for found in diagnostics if phrase in found.message
+    }
+    assert helps == {True}
 
 
 def test_an_exact_import_says_nothing():

@@ -1,5 +1,6 @@
-"""Imports nuclei templates, with the meaning that nuclei v3.10 gives them."""
+"""Imports nuclei templates, with the meaning that nuclei v3.11 gives them."""
 
+import re
 from collections.abc import Callable
 
 from policyql.importers.assembly import assemble
@@ -15,6 +16,7 @@ from policyql.importers.refusal import RefusalError, unsupported_request
 from policyql.source import Span
 from policyql.syntax import nodes
 
+_MOST_REHEARSALS = 4
 _OTHER_PROTOCOLS = ("dns", "file", "headless", "ssl", "websocket", "whois", "code", "javascript", "workflows")
 _KEYS = frozenset(
     (
@@ -34,16 +36,43 @@ def import_template(
     blocks = read_blocks(document)
     if draft.auditing:
         lint_template(blocks, "flow" in document, draft.report)
-    template = Template(document, blocks, draft, read_word_list)
-    condition = lower_flow(document, template)
-    condition = with_callbacks_last(condition, draft)
-    template.note_unused_variables()
-    return assemble(
-        name,
-        fields,
-        condition,
-        [value.term for value in template.inputs.values()],
-    )
+
+    def translate(template: Template) -> nodes.Rule:
+        condition = with_callbacks_last(lower_flow(document, template), template.draft)
+        inputs = [*template.variables.inputs.values(), *(value.term for value in template.inputs.values())]
+        rule = assemble(name, fields, condition, inputs)
+        template.variables.note_changes(
+            {item.name.text for item in rule.items if isinstance(item, nodes.Input)}
+        )
+        return rule
+
+    fixed: set[str] = set()
+    if "variables" in document:
+        fixed = _variables_to_fix(
+            lambda fixed: Template(document, blocks, draft.rehearsal(), read_word_list, fixed), translate
+        )
+    return translate(Template(document, blocks, draft, read_word_list, fixed))
+
+
+def _variables_to_fix(
+    start: Callable[[set[str]], Template], translate: Callable[[Template], nodes.Rule]
+) -> set[str]:
+    """The variables that cannot be inputs, such as one that holds a pattern. Found by trying."""
+    fixed: set[str] = set()
+    for _ in range(_MOST_REHEARSALS):
+        template = start(fixed)
+        if not template.variables.may_give_inputs:
+            return fixed
+        try:
+            translate(template)
+        except RefusalError as refusal:
+            if not (inputs := template.variables.inputs.keys()):
+                return fixed
+            blamed = inputs & set(re.findall(r"[\w-]+", template.draft.report.source[refusal.span]))
+            fixed |= blamed or inputs
+        else:
+            return fixed
+    return set(template.variables.names)
 
 
 def _refuse_what_is_out_of_reach(document: Mapping, text: str) -> None:

@@ -1,5 +1,6 @@
 """The request blocks of a template, and what can be told of them before they are translated."""
 
+from collections.abc import Iterator
 from functools import cached_property
 
 from policyql.importers.document import Mapping, Scalar, Sequence, Value
@@ -44,7 +45,7 @@ _PROTOCOLS = {"http": "http", "requests": "http", "tcp": "tcp", "network": "tcp"
 class Block:
     """`position` counts from 1 within the protocol, as `http(2)` does in a flow."""
 
-    def __init__(self, protocol: str, position: int, written: Mapping) -> None:
+    def __init__(self, protocol: str, position: int, written: Mapping, is_alone: bool) -> None:
         written.allow_only(_KEYS[protocol])
         for key, value in written.values.items():
             if key in _UNSUPPORTED and not (
@@ -54,20 +55,21 @@ class Block:
         self.protocol = protocol
         self.position = position
         self.written = written
+        # What a flow may call it, and the prefix of the names for its response.
+        self.id = written.text("id") or (protocol if is_alone else f"{protocol}_{position}")
+        self._texts: dict[tuple[str, ...], str] = {}
         self.matchers = written.mappings("matchers")
         self.extractors = written.mappings("extractors")
         self.is_raw = "raw" in written
         if self.is_raw and "path" in written:
-            raise malformed(written.span_of("raw"), "the block has both `path` and `raw`", "keep one of them")
+            raise unsupported_request(
+                written.span_of("raw"), "a block with both `path` and `raw` cannot be imported"
+            )
         # For tcp, the hosts.
         self.requests = written.scalars("host" if protocol == "tcp" else "raw" if self.is_raw else "path")
         if not self.requests:
             wanted = "`host`" if protocol == "tcp" else "`path` or `raw`"
-            raise malformed(written.span_of(""), f"the block has no {wanted}")
-
-    @property
-    def id(self) -> str:
-        return self.written.text("id") or f"{self.protocol}_{self.position}"
+            raise unsupported_request(written.span_of(""), f"a block with no {wanted} cannot be imported")
 
     @cached_property
     def internal_names(self) -> list[str]:
@@ -87,8 +89,16 @@ class Block:
         ]
         return any(piece[:1].isdigit() for text in texts for piece in text.split("_")[1:])
 
+    @cached_property
+    def reports_on_callback(self) -> bool:
+        """When a callback comes, nuclei runs the matchers again, and then overlooks `internal`."""
+        return bool(self.matchers) and self.mentions("interactsh-url", *REQUEST_KEYS)
+
     def mentions(self, name: str, *keys: str) -> bool:
-        return any(_holds(self.written.values[key], name) for key in keys if key in self.written)
+        if keys not in self._texts:
+            values = [self.written.values[key] for key in keys if key in self.written]
+            self._texts[keys] = "\0".join(text for value in values for text in _texts_in(value))
+        return name in self._texts[keys]
 
 
 def read_blocks(document: Mapping) -> list[Block]:
@@ -100,7 +110,10 @@ def read_blocks(document: Mapping) -> list[Block]:
                     document.span_of(key), f"`{key}` is another name for a key that is already here"
                 )
             written = document.mappings(key)
-            blocks += [Block(protocol, position, block) for position, block in enumerate(written, 1)]
+            blocks += [
+                Block(protocol, position, block, len(written) == 1)
+                for position, block in enumerate(written, 1)
+            ]
     if not blocks:
         raise malformed(
             document.span_of("id"), "the template has no requests", "add an `http` or `tcp` block"
@@ -108,9 +121,9 @@ def read_blocks(document: Mapping) -> list[Block]:
     return blocks
 
 
-def _holds(value: Value, name: str) -> bool:
+def _texts_in(value: Value) -> Iterator[str]:
     if isinstance(value, Scalar):
-        return name in value.text
-    return any(
-        _holds(item, name) for item in (value.items if isinstance(value, Sequence) else value.values.values())
-    )
+        yield value.text
+    else:
+        for item in value.items if isinstance(value, Sequence) else value.values.values():
+            yield from _texts_in(item)

@@ -6,7 +6,7 @@ from collections.abc import Callable
 from policyql.diagnostics import quoted
 from policyql.functions import codecs
 from policyql.functions.patterns import PatternError, compile_pattern, valid_text
-from policyql.importers.refusal import malformed, unsupported_expression
+from policyql.importers.refusal import unsupported_expression
 from policyql.importers.terms import check_size
 from policyql.source import Span
 
@@ -23,7 +23,7 @@ def url_decode(data: bytes) -> bytes:
 
 def _count(span: Span, digits: bytes) -> int:
     if not re.fullmatch(rb"\d{1,18}", digits):
-        raise malformed(span, f"expected a whole number, found {quoted(digits)}")
+        raise unsupported_expression(span, f"expected a whole number, found {quoted(digits)}")
     return int(digits)
 
 
@@ -41,7 +41,7 @@ def replace_regex(span: Span, data: bytes, pattern: bytes, replacement: bytes) -
     try:
         compiled = compile_pattern(pattern)
     except PatternError as error:
-        raise malformed(span, f"the pattern is not valid RE2: {error}") from None
+        raise unsupported_expression(span, f"the pattern is not valid RE2: {error}") from None
     pieces, done, last_end = [], 0, -1
     for match in compiled.finditer(data):
         # Go skips an empty match that touches the previous one.
@@ -61,7 +61,7 @@ def _hmac(span: Span, algorithm: bytes, data: bytes, key: bytes) -> bytes:
 
     name = algorithm.decode(errors="replace").replace("-", "")
     if name not in ("sha1", "sha256", "sha512"):
-        raise malformed(span, f"`hmac` has no algorithm {quoted(algorithm)}")
+        raise unsupported_expression(span, f"`hmac` has no algorithm {quoted(algorithm)}")
     return hmac.new(key, data, name).hexdigest().encode()
 
 

@@ -3,16 +3,25 @@
 from __future__ import annotations
 
 import re
+from collections.abc import Iterator
 from typing import TYPE_CHECKING
 
 from policyql.diagnostics import quoted
 from policyql.importers import terms
 from policyql.importers.document import Scalar, to_bytes
-from policyql.importers.fallible import FAILED_TEST, Fallible, choice, derived, inverted, short_circuit
-from policyql.importers.formula import Dialect, Formula, parse_formula
+from policyql.importers.fallible import (
+    FAILED_TEST,
+    FAILED_TEXT,
+    Fallible,
+    choice,
+    derived,
+    inverted,
+    short_circuit,
+)
+from policyql.importers.formula import Dialect, Formula, parse_formula, parts_of
 from policyql.importers.nuclei.functions import call_function, is_function
 from policyql.importers.nuclei.values import compare, same_kind, search, text_of
-from policyql.importers.refusal import malformed, unsupported_expression
+from policyql.importers.refusal import unsupported_expression
 from policyql.importers.terms import BOOL, DURATION, FALSE, INT, STRING
 from policyql.source import Span
 
@@ -45,7 +54,23 @@ _DATE = r"\d{4}-\d\d-\d\d(?:[ T]\d\d(?::\d\d){1,2}(?:Z|[-+]\d\d:\d\d)?)?|\d\d?:\
 
 
 def evaluate(scalar: Scalar, scope: Scope) -> Fallible:
-    return lower(parse_formula(DIALECT, scalar), scalar, scope)
+    formulas = scope.template.formulas
+    if scalar not in formulas:
+        formulas[scalar] = parse_formula(DIALECT, scalar)
+    return _lower_test(formulas[scalar], scalar, scope)
+
+
+def _lower_test(formula: Formula, scalar: Scalar, scope: Scope) -> Fallible:
+    return scope.translate(formula, lambda: _names_read(formula), lambda: lower(formula, scalar, scope))
+
+
+def _names_read(formula: Formula) -> Iterator[str]:
+    """A placeholder in a string and a random draw count as names, since their values vary too."""
+    for part in parts_of(formula):
+        if part.kind == "name" and part.text not in ("true", "false"):
+            yield part.text
+        elif "{{" in part.text or (part.kind == "call" and part.text.startswith("rand")):
+            yield ""
 
 
 def test(scalar: Scalar, scope: Scope) -> terms.Term:
@@ -114,7 +139,12 @@ def _number(written: str, span: Span) -> terms.Term:
 
 def _chain(formula: Formula, scalar: Scalar, scope: Scope, span: Span) -> Fallible:
     if formula.text in ("&&", "||"):
-        operands = [_condition(lower(operand, scalar, scope)) for operand in formula.operands]
+        operands = []
+        for operand in _operands(formula):
+            operands.append(_condition(_lower_test(operand, scalar, scope)))
+            # Nothing after a failure is evaluated. The last response goes on, so that all is linted.
+            if operands[-1].ok is FALSE and len(scope.history) < scope.request_count:
+                break
         return short_circuit(formula.text, operands)
     left = lower(formula.operands[0], scalar, scope)
     for operator, operand in zip(formula.operators, formula.operands[1:], strict=True):
@@ -124,11 +154,20 @@ def _chain(formula: Formula, scalar: Scalar, scope: Scope, span: Span) -> Fallib
             options = [lower(option, scalar, scope) for option in operand.operands]
             left = derived(terms.any_of(compare("==", left, o, span).term for o in options), [left, *options])
         else:
-            left = _binary(operator, left, lower(operand, scalar, scope), span)
+            left = _binary(operator, left, lower(operand, scalar, scope), scope, span)
     return left
 
 
-def _binary(operator: str, left: Fallible, right: Fallible, span: Span) -> Fallible:
+def _operands(chain: Formula) -> Iterator[Formula]:
+    """`(a || b) || c` has three."""
+    for operand in chain.operands:
+        if operand.kind == "chain" and operand.text == chain.text:
+            yield from _operands(operand)
+        else:
+            yield operand
+
+
+def _binary(operator: str, left: Fallible, right: Fallible, scope: Scope, span: Span) -> Fallible:
     if operator in ("=~", "!~"):
         found = search("matches", left, right, span) if left.term.type is STRING else FAILED_TEST
         return found if operator == "=~" else inverted(found)
@@ -141,7 +180,8 @@ def _binary(operator: str, left: Fallible, right: Fallible, span: Span) -> Falli
         return derived(terms.concat([text_of(left).term, text_of(right).term], span), [left, right])
     if STRING in (first.type, second.type) and operator in ("-", "*", "/", "%"):
         help = "variables and extracted values are text; wrap them in `to_number()`"
-        raise malformed(span, f"`{operator}` fails on text", help)
+        scope.template.dead_end(span, f"`{operator}` fails on text", help)
+        return FAILED_TEXT
     if operator in ("+", "-") and {first.type, second.type} <= {INT, DURATION}:
         return derived(terms.arithmetic(operator, *same_kind(first, second), span), [left, right])
     if operator == "*" and INT in (first.type, second.type) and {first.type, second.type} <= {INT, DURATION}:

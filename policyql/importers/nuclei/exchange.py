@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterator
 from functools import cached_property, partial
-from itertools import islice
+from itertools import islice, takewhile
 from typing import Literal
 
 from policyql.importers import terms
@@ -14,9 +14,11 @@ from policyql.importers.nuclei.http import Prepared, prepare_http
 from policyql.importers.nuclei.matchers import lower_matchers
 from policyql.importers.nuclei.payloads import Payloads, read_payloads
 from policyql.importers.nuclei.redirects import attempts_at_hops, follows_redirects
+from policyql.importers.nuclei.repeats import Repeats
 from policyql.importers.nuclei.responses import Response
-from policyql.importers.nuclei.scope import Scope, Template, named
+from policyql.importers.nuclei.scope import Scope, Template
 from policyql.importers.nuclei.tcp import endpoints_of, prepare_tcp, tcp_response
+from policyql.importers.nuclei.variables import named
 from policyql.importers.planning import Attempt
 from policyql.importers.refusal import unsupported_request
 from policyql.importers.terms import FALSE, STRING, TRUE, Term, all_of, any_of
@@ -55,13 +57,13 @@ class _Exchange:
             raise unsupported_request(
                 block.written.span_of("iterate-all"), "a rule cannot loop over extracted values"
             )
-        if (
-            payloads.names
-            and block.protocol == "http"
-            and not (len(self.preparers) > 1 and any(block.internal_names))
-        ):
+        is_sequence = len(self.preparers) > 1 and any(block.internal_names)
+        if payloads.names and block.protocol == "http" and not is_sequence:
             # nuclei then sends the requests side by side, and numbers no response.
             self.start = self.start._replace(numbered=False)
+        elif len(payloads.rows) > 1 and is_sequence:
+            message = "a row sees nothing of an earlier row's responses, which nuclei keeps"
+            self.draft.note_risk(payloads.span, message, "if a row matches only with what an earlier one got")
         # Alternatives can stop at the first success. In a sequence, each request may prepare for the next.
         alternatives = self.purpose != "effect" and not block.mentions("interactsh", "matchers")
         if len(self.preparers) > 1:
@@ -81,12 +83,11 @@ class _Exchange:
                     self.scope, self.sendable = self.scope._replace(extracted=extracted), sendable
                 elif index and self.start.numbered and sendable != payloads.ok:
                     message = "later rows are sent even if a value was not found for an earlier one"
-                    self.draft.note(payloads.span, message, "each row asks for its values again")
+                    self.draft.note_risk(payloads.span, message, "if a value is found only for a later row")
                 prepared = self._prepare_in_turn(first_row=index == 0)
                 for request in self._merged(prepared) if alternatives else prepared:
                     self._send(request)
         self.template.extracted = self.scope.extracted
-        self.template.responses |= dict.fromkeys((block.id, block.protocol), self.scope.history[-1])
         return self.attempts
 
     @cached_property
@@ -116,19 +117,25 @@ class _Exchange:
 
     def _restart(self, payloads: Payloads, values: list[Term]) -> None:
         self.scope = self.start._replace(payloads=dict(zip(payloads.names, values, strict=True)))
+        if len(self.preparers) > 1:
+            extracted = [*self.scope.extracted, *(each.text("name") for each in self.block.extractors)]
+            defined = [*extracted, *payloads.names, *self.template.variables.names]
+            self.scope = self.scope._replace(repeats=Repeats(defined))
         self.sendable = self.payloads_ok = payloads.ok
 
     def _loop_over(self, payloads: Payloads) -> None:
         self.draft.note(payloads.span, "the payloads are tried in order, and only until one matches")
-        for prepare in self.preparers:
+        for index, prepare in enumerate(self.preparers):
             reads = 1 << self.draft.step_count + 1
             variables = [Term("loop", name, (), STRING, payloads.span, reads) for name in payloads.names]
             self._restart(payloads, variables)
+            self.scope = self.scope._replace(request=(self.block.id, index))
             self._send(prepare(self.scope, Loop(tuple(variables), payloads.rows, payloads.span)))
 
     def _prepare_in_turn(self, first_row: bool) -> Iterator[Prepared]:
         """Lazily, since a request may use what the one before it extracted."""
-        for prepare in self.preparers:
+        for index, prepare in enumerate(self.preparers):
+            self.scope = self.scope._replace(request=(self.block.id, index))
             prepared = prepare(self.scope, None)
             if first_row or not prepared.once:
                 yield prepared
@@ -137,25 +144,32 @@ class _Exchange:
         prepared = list(islice(in_turn, 1))
         self.template.can_fire |= self.purpose == "finding"
         prepared += in_turn
-        if any(each.ok != prepared[0].ok for each in prepared):
+        # The requests that nuclei drops, and those after them, take no part.
+        sent = list(takewhile(lambda each: each.ok is not FALSE, prepared))
+        if any(each.ok != sent[0].ok for each in sent):
             yield from prepared
             return
-        for index, request, loop in merge_alternatives([each.request for each in prepared], self.draft):
+        for index, request, loop in merge_alternatives([each.request for each in sent], self.draft):
             if loop:
                 message = "this request is skipped once an earlier one has matched"
                 self.draft.note(prepared[index + 1].request.span, message)
             yield Prepared(request, prepared[index].ok, loop)
+        yield from prepared[len(sent) :]
 
     def _send(self, prepared: Prepared) -> None:
         block, written = self.block, self.block.written
         request, loop = prepared.request, prepared.loop
+        # In turn, a request that lacks a value ends the block; side by side, only it is skipped.
+        self.sendable = all_of([self.sendable if self.scope.numbered else self.payloads_ok, prepared.ok])
+        if self.sendable is FALSE:
+            self.draft.note(request.span, "this request is left out: nuclei never sends it")
+            return
         number = self.draft.step_count + 1
         step = self.draft.new_step(request, written.text("id") or written.text("name"), loop)
         response = self._response(prepared, number)._replace(payload_names=tuple(self.scope.payloads))
         history = (*self.scope.history, response)
         scope = self.scope._replace(response=response, history=history)
-        # In turn, a request that lacks a value ends the block; side by side, only it is skipped.
-        self.sendable = all_of([self.sendable if self.scope.numbered else self.payloads_ok, prepared.ok])
+        self.template.remember(block, response)
         # The rule may send a request that nuclei would not; no other block must get a value out of that.
         counts = self.sendable if self.sendable is not TRUE and self._exports else TRUE
         extraction = run_extractors(
@@ -163,7 +177,6 @@ class _Exchange:
         )
         verdict = self._verdict(extraction, scope._replace(extracted=extraction.for_matchers))
         self.scope = self.scope._replace(extracted=extraction.for_requests, history=history)
-        verdict = FALSE if self.sendable is FALSE else verdict
         attempt = Attempt(step, self.sendable, verdict, written.flag("stop-at-first-match"))
         if self.purpose == "finding" and attempt.verdict is not FALSE:
             step.evidence = extraction.evidence

@@ -1,21 +1,24 @@
 """A block's extractors, run on one response."""
 
 import json
-from functools import reduce
+from collections.abc import Callable, Iterable, Iterator
+from functools import partial, reduce
 from typing import NamedTuple
 
 from policyql.diagnostics import quoted
 from policyql.functions.json_field import parse_path
 from policyql.importers import terms
 from policyql.importers.document import Mapping, Scalar, to_bytes
+from policyql.importers.draft import Draft
 from policyql.importers.fallible import FAILED_TEXT, Fallible, guarded
 from policyql.importers.nuclei import dsl
 from policyql.importers.nuclei.blocks import Block
 from policyql.importers.nuclei.matchers import read_part
 from policyql.importers.nuclei.placeholders import with_random_markers
-from policyql.importers.nuclei.responses import Response, read_header
+from policyql.importers.nuclei.responses import read_header
 from policyql.importers.nuclei.scope import Extracted, Scope
 from policyql.importers.nuclei.values import text_of
+from policyql.importers.patterns import matches_at_most_once
 from policyql.importers.refusal import (
     RefusalError,
     never_fires,
@@ -49,6 +52,7 @@ def run_extractors(block: Block, scope: Scope, counts: Term, decisive: bool) -> 
     passed_on: dict[str, list[Fallible] | RefusalError] = {}
     scope = scope._replace(extracted=for_matchers)
     evidence: list[Term] = []
+    caveats: dict[str, list[Callable[[], None]]] = {}
     found: dict[bool, list[Term]] = {False: [], True: []}
     for extractor in block.extractors:
         extractor.allow_only(_KEYS)
@@ -65,7 +69,7 @@ def run_extractors(block: Block, scope: Scope, counts: Term, decisive: bool) -> 
             if decisive:
                 raise
             if not internal:
-                scope.draft.note(refusal.span, f"this evidence is left out: {refusal.message}")
+                _note_lost_evidence(block, refusal, scope.draft)
             outcome = refusal
             if internal and name:
                 passed_on[name] = refusal
@@ -78,8 +82,13 @@ def run_extractors(block: Block, scope: Scope, counts: Term, decisive: bool) -> 
             if not internal:
                 evidence += [value.term for value in values if value.ok is not FALSE]
             if kind == "regex" and not internal:
-                scope.draft.note(extractor.span_of("regex"), "only the first match of a pattern is reported")
+                message = "only the first match of a pattern is reported"
+                scope.draft.note(extractor.span_of("regex"), message, "the finding may show less")
             outcome = _latest(name, values, for_matchers.get(name), step)
+            if name:
+                caveats.setdefault(name, []).extend(
+                    _caveats(extractor, values, before.get(name), scope.draft)
+                )
         if name:
             for_matchers[name] = outcome
             if not internal:
@@ -88,10 +97,56 @@ def run_extractors(block: Block, scope: Scope, counts: Term, decisive: bool) -> 
     # nuclei passes on nothing from a response in which a visible extractor found something.
     handed_on = all_of([counts, terms.negation(shown)])
     for_requests = before | {
-        name: _passed_on(name, values, before.get(name), handed_on, response)
+        name: _passed_on(name, values, before.get(name), handed_on, scope)
         for name, values in passed_on.items()
     }
+    _attach(caveats, (for_matchers, for_requests), scope)
     return Extraction(for_matchers, for_requests, evidence, shown, any_of(found[True]))
+
+
+def _note_lost_evidence(block: Block, refusal: RefusalError, draft: Draft) -> None:
+    message = f"this evidence is left out: {refusal.message}"
+    if any(block.internal_names):
+        draft.note_risk(refusal.span, message, "if it is found, because nuclei then passes on no other value")
+    else:
+        draft.note(refusal.span, message)
+
+
+def _caveats(
+    extractor: Mapping, values: list[Fallible], earlier: Fallible | RefusalError | None, draft: Draft
+) -> Iterator[Callable[[], None]]:
+    """How the rule's value can differ from nuclei's. Each is told only if something uses the value."""
+    kind, name, span = (
+        extractor.choice("type", _TYPES),
+        quoted(extractor.text("name")),
+        extractor.span_of("name"),
+    )
+    items = extractor.scalars(kind)
+    if len(items) > 1 or (kind == "regex" and not all(matches_at_most_once(to_bytes(i.text)) for i in items)):
+        message = f"{name} is the first text that is found, where nuclei takes any one, or the list of all"
+        yield partial(draft.note_risk, span, message, "if a response has several different ones")
+    if not isinstance(earlier, Fallible) or earlier.ok is FALSE:
+        return
+    fresh = [value for value in values if value.ok is not FALSE and value.term != earlier.term]
+    if all(value.ok == terms.is_filled(value.term) for value in fresh):
+        return
+    if kind == "json":
+        message = f"nuclei empties {name} when a later response is JSON without that field"
+        help = (
+            "the template then misses the target; an imported rule keeps the value, so its verdict can "
+            "differ. Add `part: body_1`, with the number of the response that holds it"
+        )
+        yield partial(draft.report.warning, "value-emptied-later", span, message, help)
+    else:
+        message = f"{name} keeps its value where a later response gives the empty text, and nuclei takes that"
+        yield partial(draft.note_risk, span, message, "on such a response")
+
+
+def _attach(caveats: dict[str, list[Callable[[], None]]], views: Iterable[Extracted], scope: Scope) -> None:
+    for view in views:
+        for name, told in caveats.items():
+            if told and isinstance(value := view.get(name), Fallible) and value.ok is not FALSE:
+                scope.template.caveats.setdefault(value.term, told)
 
 
 def _passed_on(
@@ -99,8 +154,10 @@ def _passed_on(
     values: list[Fallible] | RefusalError,
     earlier: Fallible | RefusalError | None,
     handed_on: Term,
-    response: Response,
+    scope: Scope,
 ) -> Fallible | RefusalError:
+    response = scope.response
+    assert response
     if isinstance(values, RefusalError):
         return values
     for value in values if response.redirected else []:
@@ -111,7 +168,8 @@ def _passed_on(
     outcome = _latest(name, kept, earlier, response.step)
     if handed_on is FALSE and isinstance(outcome, Fallible) and outcome.ok is FALSE and values:
         message = "nuclei never passes this value on, because a visible extractor always finds something"
-        return never_fires(values[0].term.span, message, "move the visible extractor to a block of its own")
+        help = "move the visible extractor to a block of its own"
+        return never_fires(values[0].term.span, message, help)
     return outcome
 
 

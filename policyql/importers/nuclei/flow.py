@@ -6,22 +6,25 @@ A flow's own value is ignored: a finding is printed whenever a block that is not
 from collections.abc import Sequence
 
 from policyql.importers.document import Mapping
-from policyql.importers.draft import Condition, Step, branch
+from policyql.importers.draft import Branch, Condition, Step, branch, steps_of
 from policyql.importers.fallible import Fallible
 from policyql.importers.nuclei.blocks import Block
 from policyql.importers.nuclei.exchange import Purpose, run_block
 from policyql.importers.nuclei.flow_syntax import Flow, parse_flow
 from policyql.importers.nuclei.scope import Template
 from policyql.importers.planning import negate, note_preparation, plan, spine_of
-from policyql.importers.refusal import never_fires, unsupported_flow
-from policyql.importers.terms import FALSE
+from policyql.importers.refusal import RefusalError, never_fires, unsupported_flow
+from policyql.importers.terms import FALSE, called_back
+
+# What a part of a flow comes to if it sends nothing, and its negation.
+_NEVER, _ALWAYS = Branch("or", ()), Branch("and", ())
 
 
 def lower_flow(document: Mapping, template: Template) -> Condition:
     blocks = template.blocks
     script = document.scalar("flow")
     if script and script.text.strip():
-        presets, flow = parse_flow(script, blocks)
+        presets, flow = parse_flow(script, template)
         template.extracted |= {name: Fallible(value) for name, value in presets.items()}
     else:
         flow = Flow("run", blocks[0].written.span_of("matchers"), blocks=tuple(blocks))
@@ -29,10 +32,37 @@ def lower_flow(document: Mapping, template: Template) -> Condition:
     for block in blocks:
         if block not in used:
             template.draft.note(block.requests[0].span, "this block is left out: the flow never runs it")
-    if not _can_report(flow):
-        help = "add a matcher that is not `internal`"
-        raise never_fires(flow.span, "nothing in the template reports a finding", help)
-    return _Lowering(template).fires(flow, [])
+    lowering = _Lowering(template)
+    condition = _pruned(lowering.fires(flow, [])) if _can_report(flow) else _NEVER
+    if not _can_hold(condition):
+        raise _why_never(flow, template, lowering.unsatisfiable)
+    for slip in [*template.dead_ends.values()] or lowering.unsatisfiable:
+        template.draft.report.warning("part-never-fires", slip.span, slip.message, slip.help)
+    return condition
+
+
+def _why_never(flow: Flow, template: Template, unsatisfiable: list[RefusalError]) -> RefusalError:
+    if any(block.reports_on_callback and not block.reports for block in flow.all_blocks):
+        message = "the template reports only because nuclei overlooks `internal` when a callback comes"
+        return unsupported_flow(flow.span, message)
+    help = "add a matcher that is not `internal`"
+    silent = never_fires(flow.span, "nothing in the template reports a finding", help)
+    return next(iter((*template.dead_ends.values(), *unsatisfiable)), silent)
+
+
+def _pruned(condition: Condition) -> Condition:
+    """Without the parts that have no step, and those that they decide."""
+    if isinstance(condition, Step):
+        return condition
+    operands = [_pruned(operand) for operand in condition.operands]
+    deciding = _NEVER if condition.operator == "and" else _ALWAYS
+    return deciding if deciding in operands else branch(condition.operator, operands)
+
+
+def _can_hold(condition: Condition) -> bool:
+    if isinstance(condition, Step):
+        return condition.negated or FALSE not in condition.conditions
+    return (all if condition.operator == "and" else any)(map(_can_hold, condition.operands))
 
 
 def _can_report(flow: Flow) -> bool:
@@ -51,6 +81,7 @@ class _Lowering:
     def __init__(self, template: Template) -> None:
         self.template = template
         self.draft = template.draft
+        self.unsatisfiable: list[RefusalError] = []
 
     def fires(self, flow: Flow, spine: list[Step]) -> Condition:
         """The condition under which a flow that can report does so."""
@@ -65,7 +96,10 @@ class _Lowering:
                 gate = self._sends(first)
             else:
                 gate = self.passes(first, spine) if flow.kind == "and" else self._fails(first)
-            return branch("and", [gate, self.fires(rest, spine + spine_of([gate]))])
+            later = self.fires(rest, spine + spine_of([gate]))
+            if any(block.reports_on_callback for block in first.all_blocks):
+                self._allow_for_callback(first, later, is_gate=flow.kind == "and" and first.kind == "run")
+            return branch("and", [gate, later])
         if not others:
             return self.fires(first, spine)
         if flow.kind != "then" and _can_report(rest) and not _reports_when_true(first):
@@ -75,6 +109,21 @@ class _Lowering:
         if flow.kind != "and" and _can_report(rest):
             return branch("or", [self.fires(first, []), self.fires(rest, [])])
         return self._settled_by(first, rest, spine)
+
+    def _allow_for_callback(self, first: Flow, later: Condition, is_gate: bool) -> None:
+        """An internal block that has matched reports when its callback comes, whatever follows it."""
+        steps = steps_of(later)
+        message = "nuclei overlooks `internal` when this block's callback comes, and reports"
+        if is_gate and steps and steps == spine_of([later]) and not _can_hold(later):
+            # That is then the only way to a finding. The later requests may be what causes the callback.
+            for step in steps:
+                step.conditions, step.evidence = [], []
+            steps[-1].conditions.append(called_back(None, first.span))
+            self.draft.note_risk(first.span, message, "on a server that drops a later request")
+        else:
+            self.draft.note_risk(
+                first.span, message, "if the callback comes and the later blocks do not match"
+            )
 
     def _settled_by(self, first: Flow, rest: Flow, spine: list[Step]) -> Condition:
         condition = self.fires(first, spine)
@@ -107,7 +156,7 @@ class _Lowering:
         return negate(self.passes(flow, []))
 
     def _sends(self, flow: Flow) -> Condition:
-        if flow.kind != "run" or not flow.blocks:
+        if flow.kind != "run":
             raise unsupported_flow(flow.span, "the flow sends requests on a condition that decides nothing")
         attempts = [attempt for block in flow.blocks for attempt in run_block(block, self.template, "effect")]
         for attempt in attempts:
@@ -121,7 +170,13 @@ class _Lowering:
         if all(attempt.verdict is FALSE for attempt in attempts):
             judged = [block.written.span_of("matchers") for block, purpose in blocks if purpose != "effect"]
             help = "look for a name that nothing defines, or values of different types being compared"
-            raise never_fires(judged[0] if judged else flow.span, "no response can satisfy this block", help)
+            if judged:
+                self.unsatisfiable.append(never_fires(judged[0], "no response can satisfy this block", help))
+            if not attempts:
+                return _NEVER
+            # Its requests stay, since another block may rely on them.
+            attempts[-1].step.conditions.append(FALSE)
+            return branch("and", [attempt.step for attempt in attempts])
         # Later steps may rely on all that a gate sends and extracts, so its first success does not end it.
         send_all = any(
             purpose == "gate" and (block.is_raw or block.internal_names) and len(block.requests) > 1

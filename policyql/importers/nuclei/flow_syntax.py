@@ -7,13 +7,15 @@ statement  := "if" "(" expression ")" statement | "{" statements "}" | expressio
 
 from __future__ import annotations
 
+from itertools import takewhile
 from typing import Literal, NamedTuple
 
 from policyql.diagnostics import quoted
 from policyql.importers.document import Scalar, to_bytes
 from policyql.importers.formula import Dialect, Formula, Parser
 from policyql.importers.nuclei.blocks import Block
-from policyql.importers.refusal import RefusalError, malformed, unsupported_flow
+from policyql.importers.nuclei.scope import Template
+from policyql.importers.refusal import RefusalError, unsupported_flow
 from policyql.importers.terms import Term, text
 from policyql.source import Span
 
@@ -41,15 +43,15 @@ class Flow(NamedTuple):
         return [*self.blocks, *(block for operand in self.operands for block in operand.all_blocks)]
 
 
-def parse_flow(script: Scalar, blocks: list[Block]) -> tuple[dict[str, Term], Flow]:
+def parse_flow(script: Scalar, template: Template) -> tuple[dict[str, Term], Flow]:
     """The names that the script first sets to constants, and the rest of it."""
-    return _FlowParser(script, blocks).parse()
+    return _FlowParser(script, template).parse()
 
 
 class _FlowParser:
-    def __init__(self, script: Scalar, blocks: list[Block]) -> None:
+    def __init__(self, script: Scalar, template: Template) -> None:
         self.script = script
-        self.blocks = blocks
+        self.template = template
         self.parser = Parser(_DIALECT, script)
 
     def parse(self) -> tuple[dict[str, Term], Flow]:
@@ -98,21 +100,25 @@ class _FlowParser:
             )
         if formula.kind != "call" or formula.text not in ("http", "tcp"):
             raise self._scripted(formula.start, formula.end)
-        own = [block for block in self.blocks if block.protocol == formula.text]
-        chosen = [self._block(own, operand) for operand in formula.operands] or own
-        return Flow("run", span, blocks=tuple(chosen))
+        own = [block for block in self.template.blocks if block.protocol == formula.text]
+        if not own:
+            # The function is then undefined, and the script ends with an error.
+            raise self._scripted(formula.start, formula.end)
+        chosen = [self._block(own, operand) for operand in formula.operands] or [*own]
+        # A call gives up at a block that is not there.
+        return Flow("run", span, blocks=tuple(filter(None, takewhile(bool, chosen))))
 
-    def _block(self, blocks: list[Block], argument: Formula) -> Block:
+    def _block(self, blocks: list[Block], argument: Formula) -> Block | None:
         if argument.kind not in ("number", "string"):
             raise self._scripted(argument.start, argument.end)
         wanted = argument.text.strip("\"'")
         for block in blocks:
-            if wanted in (block.id, str(block.position)):
+            if wanted == str(block.position) or (wanted == block.id and wanted != block.protocol):
                 return block
         span = self.script.locate(argument.start, argument.end)
-        raise malformed(
-            span, f"the flow runs a block {quoted(wanted)} that is not there", "blocks count from 1"
-        )
+        message = f"the flow runs a block {quoted(wanted)} that is not there"
+        self.template.dead_end(span, message, "blocks count from 1")
+        return None
 
     def _scripted(self, start: int, end: int) -> RefusalError:
         return unsupported_flow(

@@ -32,7 +32,8 @@ class Call(BaseCall):
 
     def count(self, index: int) -> int:
         if not re.fullmatch(rb"-?\d{1,18}", digits := self.constant(index)):
-            raise malformed(self.span, f"`{self.name}` needs a whole number, not {quoted(digits)}")
+            message = f"`{self.name}` can be imported only with a whole number, not {quoted(digits)}"
+            raise unsupported_expression(self.span, message)
         return int(digits)
 
 
@@ -92,11 +93,12 @@ def _substr(call: Call) -> Fallible:
 def _to_number(call: Call) -> Fallible:
     digits = call.text(0)
     number = call.whole_number(digits)
-    if digits.known is not None and number.ok is FALSE:
-        raise unsupported_expression(call.span, f"{quoted(digits.known)} is not a whole number")
+    usual = terms.with_defaults(digits)
+    if usual.known is not None and call.whole_number(usual).ok is FALSE:
+        raise unsupported_expression(call.span, f"{quoted(usual.known)} is not a whole number")
     if digits.known is None and not digits.is_call("string"):
         message = "a number with a fraction, an exponent or a plus sign counts as no number"
-        call.draft.note(call.span, message, "a rule has only whole numbers")
+        call.draft.note_risk(call.span, message, "on such a number")
     return number
 
 

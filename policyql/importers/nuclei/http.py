@@ -6,11 +6,12 @@ from typing import NamedTuple
 
 from policyql.diagnostics import quoted
 from policyql.importers import terms
+from policyql.importers.alphabets import may_hold
 from policyql.importers.document import Scalar, to_bytes, to_text
 from policyql.importers.draft import Loop, Request, http_method
 from policyql.importers.nuclei import urls
 from policyql.importers.nuclei.blocks import Block
-from policyql.importers.nuclei.placeholders import refuse_left_overs, render
+from policyql.importers.nuclei.placeholders import render, without_left_overs
 from policyql.importers.nuclei.raw import RawRequest, parse_raw
 from policyql.importers.nuclei.scope import Scope
 from policyql.importers.refusal import unsupported_request
@@ -18,6 +19,7 @@ from policyql.importers.terms import DURATION, STRING, Term, all_of
 from policyql.source import Span
 
 _TIME = rb"(\d{1,9}(?:\.\d+)?)(ms|s|m|h)"
+_HEADER_NAME = rb"[A-Za-z0-9!#$%&'*+\-.^_`|~]+"
 _MILLISECONDS = {b"ms": 1, b"s": 1000, b"m": 60_000, b"h": 3_600_000}
 
 
@@ -37,7 +39,7 @@ def prepare_http(block: Block, entry: Scalar, scope: Scope, loop: Loop | None) -
         # nuclei turns LF into CRLF, unless the text has a CRLF of its own.
         value = render(scalar, scope, "\r\n" if several_lines and "\r\n" not in scalar.text else "\n")
         if not scope.lenient:
-            refuse_left_overs(value.term, scalar)
+            guards.append(without_left_overs(value.term, scalar, scope))
         guards.append(value.ok)
         return value.term
 
@@ -54,7 +56,9 @@ def prepare_http(block: Block, entry: Scalar, scope: Scope, loop: Loop | None) -
     )
     if unsafe:
         body = _framed_body(headers, body, entry.span)
-    path, root, loop = _over_rows(raw.target, loop, lambda target: _route(target, block, unsafe))
+    path, root, loop = _over_rows(raw.target, loop, lambda target: _checked_route(target, block, unsafe))
+    if block.is_raw and not unsafe:
+        _note_spaces(path, scope)
     fields = [] if body.known == b"" else [("body", body)]
     fields += _redirect_fields(block, unsafe)
     fields += [("root", terms.switch(entry.span))] if root else []
@@ -70,6 +74,30 @@ def prepare_http(block: Block, entry: Scalar, scope: Scope, loop: Loop | None) -
 
 def _name(key: Scalar) -> Term:
     return terms.text(to_bytes(key.text), key.span)
+
+
+def _note_spaces(path: Term, scope: Scope) -> None:
+    for part in terms.parts_of(path):
+        if part.op == "capture" and may_hold(part, b" "):
+            message = "a space in this value is encoded, where nuclei cuts the request line at it"
+            scope.draft.note_risk(part.span, message, "if the server puts a space there")
+
+
+def _checked_route(target: Term, block: Block, unsafe: bool) -> tuple[Term, bool]:
+    """Only constant text can be encoded as nuclei does it, so an input's default must not need that."""
+    path, root = _route(target, block, unsafe)
+    if any(part.op == "input" and part.args for part in terms.subterms(target)):
+        expected, _ = _route(terms.with_defaults(target), block, unsafe)
+        if _folded(expected) != _folded(terms.with_defaults(path)):
+            raise unsupported_request(target.span, "a rule would encode this path in another way")
+    return path, root
+
+
+def _folded(text: Term) -> Term:
+    parts = terms.parts_of(text)
+    return terms.concat(
+        [part if part.known is None else terms.text(part.known, part.span) for part in parts], text.span
+    )
 
 
 def _route(target: Term, block: Block, unsafe: bool) -> tuple[Term, bool]:
@@ -108,6 +136,8 @@ def _headers(headers: list[tuple[Term, Term]], unsafe: bool) -> tuple[tuple[Term
     for index, (name, value) in enumerate(headers):
         if name.known is None:
             raise unsupported_request(name.span, "a header's name is not constant")
+        if not re.fullmatch(_HEADER_NAME, name.known):
+            raise unsupported_request(name.span, f"a rule cannot send a header named {quoted(name.known)}")
         lowered = name.known.lower()
         if lowered == b"transfer-encoding":
             raise unsupported_request(name.span, "a rule cannot choose how its body is framed")
@@ -152,11 +182,14 @@ def _annotation_fields(raw: RawRequest, scope: Scope) -> list[tuple[str, Term]]:
     fields = {}
     for name, value in raw.annotations:
         if name == "@timeout":
+            if value.known is None and terms.with_defaults(value).known is not None:
+                raise unsupported_request(value.span, "a rule's timeout is a constant")
             if re.fullmatch(b"(?:%s)+" % _TIME, written := value.known or b""):
                 total = sum(float(count) * _MILLISECONDS[unit] for count, unit in re.findall(_TIME, written))
                 fields["timeout"] = terms.number(round(total), value.span, DURATION)
             else:
-                scope.draft.note(value.span, "this `@timeout` is left out: it is not a number with a unit")
+                message = "this `@timeout` is left out: it is not a number with a unit"
+                scope.draft.note_risk(value.span, message, "on a slow server, if nuclei can read it")
         elif name == "@Host":
             if not urls.is_target(value):
                 raise urls.other_host(value.span, "`@Host`")

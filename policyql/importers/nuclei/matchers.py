@@ -1,6 +1,7 @@
 """A block's matchers, as one condition on one response."""
 
 import re
+from functools import partial
 
 from policyql.diagnostics import quoted
 from policyql.functions.codecs import hex_decode
@@ -13,6 +14,7 @@ from policyql.importers.nuclei.blocks import Block
 from policyql.importers.nuclei.placeholders import render, with_random_markers
 from policyql.importers.nuclei.scope import Scope
 from policyql.importers.nuclei.values import search, text_of
+from policyql.importers.nuclei.versions import without_idle_guards
 from policyql.importers.refusal import malformed, unsupported_expression
 from policyql.importers.terms import FALSE, Term, all_of, any_of
 
@@ -27,13 +29,26 @@ _KEYS = frozenset(
 
 
 def lower_matchers(block: Block, scope: Scope) -> Term:
-    conditions = [_matcher(matcher, scope) for matcher in block.matchers]
+    conditions = [
+        scope.translate(matcher, partial(_names_read, matcher), partial(_matcher, matcher, scope))
+        for matcher in block.matchers
+    ]
     if block.written.choice("matchers-condition", ("or", "and")) == "and":
         return all_of(conditions)
     if sum("name" in matcher for matcher in block.matchers) > (len(conditions) == 1):
         span = next(matcher.span_of("name") for matcher in block.matchers if "name" in matcher)
         scope.draft.note(span, "the findings of named matchers become one finding, without their names")
-    return any_of(conditions)
+    verdict = any_of(conditions)
+    return without_idle_guards(verdict) if block.mentions("versions", "matchers") else verdict
+
+
+def _names_read(matcher: Mapping) -> list[str]:
+    """The empty name stands for whatever a placeholder or an expression may read."""
+    kind = matcher.text("type")
+    if kind not in ("word", "regex", "binary", "size"):
+        return [""]
+    has_placeholder = any("{{" in item.text or "§" in item.text for item in matcher.scalars(ITEM_KEYS[kind]))
+    return [""] if has_placeholder else [matcher.text("part")]
 
 
 def read_part(operator: Mapping, scope: Scope) -> Fallible:

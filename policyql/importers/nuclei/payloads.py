@@ -6,11 +6,11 @@ from typing import NamedTuple
 
 from policyql import limits
 from policyql.diagnostics import quoted
-from policyql.importers.document import Scalar, to_text
+from policyql.importers.document import Mapping, Scalar, to_text
 from policyql.importers.nuclei.blocks import REQUEST_KEYS, Block
 from policyql.importers.nuclei.placeholders import render
 from policyql.importers.nuclei.scope import Scope, Template
-from policyql.importers.refusal import RefusalError, malformed, too_complex
+from policyql.importers.refusal import RefusalError, malformed, too_complex, unsupported_request
 from policyql.importers.terms import TRUE, Term, all_of
 from policyql.source import Span
 
@@ -32,6 +32,10 @@ def read_payloads(block: Block, scope: Scope) -> Payloads:
     span = block.written.span_of("payloads")
     lists: dict[str, list[Scalar]] = {}
     for name, key in written.keys.items():
+        if isinstance(written.values.get(name), Mapping):
+            raise unsupported_request(
+                key.span, "payloads that depend on the scan's aggression cannot be imported"
+            )
         if not block.mentions(name, *_USERS):
             scope.draft.note(key.span, f"the payload {quoted(name)} is left out: nothing uses it")
         elif isinstance(value := written.values.get(name), Scalar):
@@ -48,7 +52,7 @@ def read_payloads(block: Block, scope: Scope) -> Payloads:
     if count > limits.LOOP_VALUES:
         raise too_complex(span, f"the payloads make more than {limits.LOOP_VALUES:,} requests")
     if count == 0:
-        raise malformed(span, "a payload has no values")
+        raise unsupported_request(span, "a payload with no values cannot be imported")
     columns = [[render(value, scope) for value in values[:count]] for values in lists.values()]
     values = [[value.term for value in column] for column in columns]
     rows = product(*values) if attack == "clusterbomb" else zip(*values, strict=True)

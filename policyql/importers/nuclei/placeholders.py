@@ -3,17 +3,18 @@
 from __future__ import annotations
 
 import re
+from itertools import islice
 from typing import TYPE_CHECKING
 
 from policyql.diagnostics import quoted
 from policyql.importers import terms
 from policyql.importers.document import Scalar, to_bytes
-from policyql.importers.fallible import Fallible, derived
-from policyql.importers.formula import Formula, parse_formula
+from policyql.importers.fallible import FAILED_TEXT, Fallible, derived
+from policyql.importers.formula import Formula, parse_formula, parts_of
 from policyql.importers.nuclei import dsl
 from policyql.importers.nuclei.values import text_of
-from policyql.importers.refusal import RefusalError, never_fires
-from policyql.importers.terms import TRUE
+from policyql.importers.refusal import RefusalError
+from policyql.importers.terms import FALSE, TRUE
 from policyql.source import Span
 
 if TYPE_CHECKING:
@@ -88,7 +89,7 @@ def _must_be_filled(name: str, scope: Scope) -> bool:
     """Even when told to skip its check, nuclei evaluates a text in which a name that it knows occurs."""
     if not scope.lenient:
         return True
-    declared = [key for section in scope.template.declared.values() for key in section.keys]
+    declared = scope.template.variables.names
     return any(known in name for known in (*declared, *scope.payloads, *_OFTEN_INSIDE_WORDS))
 
 
@@ -104,8 +105,7 @@ def _computed(scalar: Scalar, start: int, scope: Scope) -> tuple[Fallible | None
         except RefusalError as refusal:
             if "never closed" in refusal.message:
                 continue
-            _refuse_nested_call(scalar, start)
-            break
+            return _nested_call(scalar, start, scope)
         if _is_for_nuclei(formula, scope, scalar.span):
             return text_of(dsl.lower(formula, scalar, scope)), end
         break
@@ -129,33 +129,53 @@ def _is_for_nuclei(formula: Formula, scope: Scope, span: Span) -> bool:
     return any(scope.resolve(name, span) for name in names)
 
 
-def _refuse_nested_call(scalar: Scalar, start: int) -> None:
+def _nested_call(scalar: Scalar, start: int, scope: Scope) -> tuple[Fallible | None, int]:
+    """`{{md5({{n}})}}` is a slip for `{{md5(n)}}`. No server shows the text that nuclei makes of it."""
     nested = re.compile(rf" *(\w+)\( *\{{\{{({_NAME})\}}\}} *\) *\}}\}}").match(scalar.text, start)
-    if nested and dsl.is_function(nested[1]):
-        message = "nuclei does not call a function on an unquoted placeholder, so this stays plain text"
-        help = f"write {quoted('{{' + nested[1] + '(' + nested[2] + ')}}')}"
-        raise never_fires(scalar.locate(start - 2, nested.end()), message, help)
+    if not (nested and dsl.is_function(nested[1])):
+        return None, start
+    span = scalar.locate(start - 2, nested.end())
+    message = "nuclei does not call a function on an unquoted placeholder, so this stays plain text"
+    help = f"write {quoted('{{' + nested[1] + '(' + nested[2] + ')}}')}"
+    if scope.response is None:
+        # Whether such a request is sent depends on the value.
+        raise RefusalError("unimportable-expression", span, message, help)
+    scope.template.dead_end(span, message, help)
+    return FAILED_TEXT, nested.end()
 
 
-def refuse_left_overs(value: terms.Term, scalar: Scalar) -> None:
-    """nuclei drops a request that still seems to hold a placeholder."""
+def names_in_calls(scalar: Scalar) -> set[str]:
+    """The names that the text's placeholders pass to functions."""
+    names = set()
+    for found in islice(re.finditer(r"\{\{([^{}]*)\}\}", scalar.text), _MOST_EXPRESSIONS):
+        try:
+            parts = list(parts_of(parse_formula(dsl.DIALECT, scalar, *found.span(1))))
+        except RefusalError:
+            continue
+        if any(part.kind == "call" and dsl.is_function(part.text) for part in parts):
+            names |= {part.text for part in parts if part.kind == "name"}
+    return names - {"true", "false"}
+
+
+def without_left_overs(value: terms.Term, scalar: Scalar, scope: Scope) -> terms.Term:
+    """nuclei drops a request that still seems to hold a placeholder. Says whether it sends this one."""
     fixed = b"0".join(part.value for part in terms.parts_of(value) if part.op == "const")
     if b"{{" not in fixed and b"%7" not in fixed:
-        return
+        return TRUE
     for left_over in re.finditer(_LEFT_OVER, fixed.decode(errors="replace")):
         inside = left_over[1]
         if not re.fullmatch(_ONLY_NUMBERS, inside, re.ASCII) and not _has_only_literals(inside, scalar):
             message = f"nuclei takes {quoted(left_over[0])} for an unfilled placeholder, and sends nothing"
-            raise never_fires(scalar.span, message, "add `skip-variables-check: true` to send it as it is")
+            scope.template.dead_end(
+                scalar.span, message, "add `skip-variables-check: true` to send it as it is"
+            )
+            return FALSE
+    return TRUE
 
 
 def _has_only_literals(text: str, scalar: Scalar) -> bool:
     try:
-        pending = [parse_formula(dsl.DIALECT, Scalar(text, False, scalar.span, ""))]
+        formula = parse_formula(dsl.DIALECT, Scalar(text, False, scalar.span, ""))
     except RefusalError:
         return False
-    while pending:
-        if (current := pending.pop()).kind == "name" and current.text not in ("true", "false"):
-            return False
-        pending += current.operands
-    return True
+    return all(part.kind != "name" or part.text in ("true", "false") for part in parts_of(formula))

@@ -6,7 +6,7 @@ from typing import NamedTuple
 from policyql.diagnostics import quoted
 from policyql.importers import terms
 from policyql.importers.document import Scalar, to_bytes, to_text
-from policyql.importers.refusal import malformed
+from policyql.importers.refusal import RefusalError, unsupported_request
 from policyql.importers.terms import Term
 
 # While the text is split, a value that is not constant stands as its number between two lone
@@ -50,15 +50,15 @@ def parse_raw(rendered: Term, scalar: Scalar, unsafe: bool) -> RawRequest:
     if len(fields) == 2 and "HTTP" in fields[1]:
         fields.insert(1, "")
     if len(fields) < 3 or "\n" not in text:
-        raise malformed(scalar.span, "the request does not start with a method, a path and a version")
+        message = "the request does not start with a method, a path and a version"
+        raise unsupported_request(scalar.span, message)
     headers = []
     while line := next(lines, "").strip(_BLANKS):
         name, colon, value = line.partition(":")
         if not colon:
             message = f"{quoted(line.replace(_OPEN, '').replace(_CLOSE, ''))} is not a header"
-            raise malformed(
-                term_of(line).span, message, "leave an empty line between the headers and the body"
-            )
+            help = "a rule sends only well-formed headers; leave an empty line before a body"
+            raise RefusalError("unimportable-request", term_of(line).span, message, help)
         headers.append((term_of(name), term_of(value.strip(_BLANKS))))
     body = "\n".join(lines)
     if not unsafe and not any(map(_announces_multipart, headers)):
@@ -68,5 +68,5 @@ def parse_raw(rendered: Term, scalar: Scalar, unsafe: bool) -> RawRequest:
 
 def _announces_multipart(header: tuple[Term, Term]) -> bool:
     name, value = header
-    fixed = b"".join(part.known or b"" for part in terms.parts_of(value))
+    fixed = b"".join(part.known or b"" for part in terms.parts_of(terms.with_defaults(value)))
     return b"Content-Type" in (name.known or b"") and b"multipart/" in fixed

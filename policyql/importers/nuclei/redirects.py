@@ -27,9 +27,8 @@ def attempts_at_hops(attempt: Attempt, draft: Draft) -> list[Attempt]:
             span, "the matchers can hold for a redirect on the way, and the request cannot be repeated"
         )
     limit = fields["max_redirects"].value if "max_redirects" in fields else DEFAULT_MAX_REDIRECTS
-    draft.note(
-        span, "the matchers can hold for a redirect on the way, so the request is repeated to judge each"
-    )
+    message = "the matchers can hold for a redirect on the way, so the request is repeated to judge each"
+    draft.note_risk(span, message, "on a server that answers a repeated request in another way")
     plain = tuple(field for field in step.request.fields if field[0] not in _REDIRECT_FIELDS)
     attempts = []
     for hop in range(limit):

@@ -51,7 +51,8 @@ _COMMON_HEADERS = frozenset(
         *("strict_transport_security", "transfer_encoding", "upgrade", "vary", "via", "www_authenticate"),
     )
 )
-_HEADER_FAMILIES = ("x_", "content_", "access_control_", "cross_origin_", "sec_", "cf_")
+_STANDARD_FAMILIES = ("content_", "access_control_", "cross_origin_", "sec_", "cf_")
+_HEADER_FAMILIES = ("x_", *_STANDARD_FAMILIES)
 # Values that can be compared, but have no spelling of their own.
 CALLBACK_PROTOCOL, DIALLED_ADDRESS = "interactsh_protocol", "ip"
 
@@ -134,6 +135,9 @@ def read_header(response: Response, name: str, span: Span, draft: Draft | None) 
         _lint_unknown(name, span, response, draft)
     if not possible:
         return FAILED_TEXT
+    if draft and "_" in name and name not in _COMMON_HEADERS and not name.startswith(_STANDARD_FAMILIES):
+        message = f"{quoted(name)} is read as the header with `-` for each `_`"
+        draft.note_risk(span, message, "if the server writes that header's name with `_`")
     header = fallible.header(name.replace("_", "-").encode(), response.step, span)
     if usual and "-" not in name:
         return header

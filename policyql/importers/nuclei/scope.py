@@ -2,30 +2,34 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
-from typing import NamedTuple
+import re
+from collections.abc import Callable, Collection, Iterable
+from typing import NamedTuple, TypeVar
 
 from policyql.diagnostics import quoted
 from policyql.importers import terms
 from policyql.importers.document import Mapping, Scalar
 from policyql.importers.draft import Draft
 from policyql.importers.fallible import FAILED_TEXT, Fallible
+from policyql.importers.formula import Formula
 from policyql.importers.naming import legal_name
 from policyql.importers.nuclei.blocks import Block
-from policyql.importers.nuclei.placeholders import render
+from policyql.importers.nuclei.repeats import Repeats
 from policyql.importers.nuclei.responses import Response, read_header, target_value
+from policyql.importers.nuclei.variables import Variables
 from policyql.importers.refusal import (
     RefusalError,
-    malformed,
     never_fires,
     unsupported_expression,
     unsupported_redirects,
 )
-from policyql.importers.terms import FALSE, STRING, Term
+from policyql.importers.terms import FALSE, STRING, TRUE, Term
 from policyql.source import Span
 
 # An extractor that cannot be translated is refused only if something uses its value.
 Extracted = dict[str, Fallible | RefusalError]
+_Result = TypeVar("_Result")
+_LONGEST_ID = 200
 
 
 class Template:
@@ -37,18 +41,24 @@ class Template:
         blocks: list[Block],
         draft: Draft,
         read_word_list: Callable[[str], bytes] | None,
+        fixed: Collection[str],
     ) -> None:
         self.blocks = blocks
         self.draft = draft
         self.read_word_list = read_word_list
-        self.declared = {name: document.mapping(name) for name in ("constants", "variables")}
+        # Whether nuclei keeps what one block has seen for the others, as `http_1_body` and the like.
+        self.shares_values = len(blocks) > 1 or bool(document.text("flow").strip())
+        self.variables = Variables(document, draft, fixed)
+        # The placeholders that nothing defines.
         self.inputs: dict[str, Fallible] = {}
-        self.lets: dict[str, Fallible] = {}
-        self.used: set[str] = set()
-        # The variables being worked out, which cannot stand for themselves.
-        self.pending: set[str] = set()
-        # By block id, the last response of each block that has run.
+        self.markers: dict[str, Fallible] = {}
+        self.formulas: dict[Scalar, Formula] = {}
+        # By the prefix of its names, the latest response of each block that has run.
         self.responses: dict[str, Response] = {}
+        # The slips that keep some part of the template from ever being sent or matching.
+        self.dead_ends: dict[Span, RefusalError] = {}
+        # What to tell of an extracted value, if anything uses it.
+        self.caveats: dict[Term, list[Callable[[], None]]] = {}
         self.extracted: Extracted = {}
         self.visible_names: set[str] = set()
         self.has_callbacks = "interactsh-url" in draft.report.source[document.span]
@@ -58,10 +68,18 @@ class Template:
 
     def random_marker(self, name: str, span: Span) -> Fallible:
         """`{{randstr}}` is replaced throughout the file by one value of 27 characters."""
-        if name not in self.lets:
+        if name not in self.markers:
             draw = self.draft.random("random_string", span, terms.number(27, span))
-            self.lets[name] = Fallible(terms.let(name, draw, span))
-        return self.lets[name]
+            self.markers[name] = Fallible(terms.let(name, draw, span))
+        return self.markers[name]
+
+    def dead_end(self, span: Span, message: str, help: str) -> None:
+        """It becomes the refusal if nothing else can report, and otherwise a warning."""
+        self.dead_ends.setdefault(span, never_fires(span, message, help))
+
+    def remember(self, block: Block, response: Response) -> None:
+        if self.shares_values:
+            self.responses[block.id] = response
 
     def new_input(self, name: str, span: Span) -> Fallible:
         help = "supply a value when scanning, or give the input a default; without one the rule sends nothing"
@@ -78,12 +96,6 @@ class Template:
         self.inputs[name] = value
         return value
 
-    def note_unused_variables(self) -> None:
-        for declared in self.declared.values():
-            for name, key in declared.keys.items():
-                if name not in self.used:
-                    self.draft.note(key.span, f"the variable {quoted(name)} is left out: nothing uses it")
-
 
 class Scope(NamedTuple):
     """Has a `response` inside matchers and extractors, and none while a request is written."""
@@ -98,10 +110,21 @@ class Scope(NamedTuple):
     history: tuple[Response, ...] = ()
     request_count: int = 1
     numbered: bool = True
+    # The id of the block, and the index of the request in it.
+    request: tuple[str, int] = ("", 0)
+    repeats: Repeats | None = None
 
     @property
     def draft(self) -> Draft:
         return self.template.draft
+
+    def translate(
+        self, test: object, names: Callable[[], Iterable[str]], translation: Callable[[], _Result]
+    ) -> _Result:
+        """Translates a test that reads those names, unless an earlier response gave the same result."""
+        if self.repeats is None or self.response is None:
+            return translation()
+        return self.repeats.translate(test, len(self.history), names, translation)
 
     def resolve(self, name: str, span: Span) -> Fallible | None:
         """The value of a name that the template or nuclei defines."""
@@ -110,19 +133,32 @@ class Scope(NamedTuple):
             return value
         if name in self.payloads:
             return Fallible(self.payloads[name])
-        if not (self.response and extracted) and (value := self._variable(name, span)):
+        if value := self._extracted_or_declared(name):
             return value
-        if isinstance(extracted, RefusalError):
-            raise extracted
-        if extracted and (self.response or extracted.ok is not FALSE):
-            return extracted
         if name in self.template.inputs:
             return self.template.inputs[name]
         if term := target_value(name, span):
             return Fallible(term)
         if name.lower() == "randstr" or name.startswith("randstr_"):
             return self.template.random_marker(name, span)
-        return self._numbered(name, span) or self._of_another_block(name, span)
+        return self._of_a_block(name, span) or self._numbered(name, span)
+
+    def _extracted_or_declared(self, name: str) -> Fallible | None:
+        """A variable gives way to an extracted value of the same name, once there is one."""
+        template, extracted = self.template, self.extracted.get(name)
+        if isinstance(extracted, RefusalError):
+            if extracted.code != "template-never-fires":
+                raise extracted
+            template.dead_end(extracted.span, extracted.message, extracted.help)
+            return template.variables.value(name, self) or FAILED_TEXT
+        if extracted is None or extracted.ok is FALSE:
+            return template.variables.value(name, self) or (extracted if self.response else None)
+        for tell in template.caveats.pop(extracted.term, ()):
+            tell()
+        if extracted.ok is TRUE or not (declared := template.variables.value(name, self)):
+            return extracted
+        latest = terms.or_else(extracted.term, declared.term, extracted.term.span)
+        return Fallible(latest, terms.any_of([extracted.ok, declared.ok]))
 
     def lookup(self, name: str, span: Span) -> Fallible:
         """Any other name is a header in a matcher, and the operator's to supply in a request."""
@@ -132,43 +168,20 @@ class Scope(NamedTuple):
             return read_header(self.response, name, span, self.draft)
         return self.template.new_input(name, span)
 
-    def _variable(self, name: str, span: Span) -> Fallible | None:
-        template = self.template
-        section = next((key for key, declared in template.declared.items() if name in declared.keys), None)
-        if section is None or name in template.pending:
-            return None
-        if name in template.lets:
-            return template.lets[name]
-        declared = template.declared[section]
-        written = declared.values.get(name) or Scalar("", False, declared.span_of(name), "")
-        if not isinstance(written, Scalar):
-            raise malformed(
-                written.span, f"the variable {quoted(name)} is a list or a map", "write it as text"
-            )
-        template.used.add(name)
-        template.pending.add(name)
-        try:
-            value = render(written, self._replace(response=None))
-        finally:
-            template.pending.discard(name)
-        if value.term.reads or value.ok.reads:
-            # It depends on a response or a payload, so it is worked out wherever it is used.
-            return value
-        value = Fallible(named(name, value.term, declared.span_of(name)), value.ok)
-        if not any(payload in written.text for payload in self.payloads):
-            template.lets[name] = value
-        return value
-
     def _numbered(self, name: str, span: Span) -> Fallible | None:
         """`body_2` is the body of the block's second response."""
         base, _, digits = name.rpartition("_")
         if not (self.response and base and digits.isascii() and digits.isdigit() and len(digits) < 6):
             return None
         position = int(digits)
+        if not self.numbered and position == 0:
+            # Requests that are sent side by side all have this number.
+            return self._remembered(self.response, base, span)
         if not self.numbered and position <= self.request_count:
             message = f"{quoted(name)} is never defined: nuclei numbers no responses in a block with payloads"
             help = "use `variables` for single values, or give each request a block of its own under a `flow`"
-            raise never_fires(span, message, help)
+            self.template.dead_end(span, message, help)
+            return FAILED_TEXT
         if 0 < position <= len(self.history):
             return self._remembered(self.history[position - 1], base, span)
         if not 0 < position <= self.request_count:
@@ -180,12 +193,21 @@ class Scope(NamedTuple):
                 self.draft.report.warning("unknown-part", span, message, help)
         return FAILED_TEXT
 
-    def _of_another_block(self, name: str, span: Span) -> Fallible | None:
-        """`http_1_body`, or `login_body` for a block with `id: login`."""
-        for block_id, earlier in self.template.responses.items():
-            if name.startswith(block_id + "_"):
-                return self._remembered(earlier, name[len(block_id) + 1 :], span)
+    def _of_a_block(self, name: str, span: Span) -> Fallible | None:
+        """`http_1_body`, or `login_body` for a block with `id: login`. The block may be this one."""
+        responses, end = self.template.responses, min(len(name), _LONGEST_ID)
+        while (end := name.rfind("_", 0, end)) > 0:
+            if response := responses.get(name[:end]):
+                if re.search(r"(?:^|_)[0-9]+$", part := name[end + 1 :]):
+                    return self._numbered_in_a_block(name, span)
+                return self._remembered(response, part, span)
         return None
+
+    def _numbered_in_a_block(self, name: str, span: Span) -> Fallible | None:
+        """`body_2` is no part of a block with `id: body`, but `login_body_2` may be one of `login`."""
+        if name.rpartition("_")[0] in self.template.responses:
+            return None
+        raise unsupported_expression(span, f"a rule has no name for {quoted(name)}")
 
     def _remembered(self, response: Response, name: str, span: Span) -> Fallible:
         if name in response.payload_names:
@@ -196,12 +218,3 @@ class Scope(NamedTuple):
             )
             raise unsupported_redirects(span, message)
         return response.read(name, span) or read_header(response, name, span, self.draft)
-
-
-def named(name: str, value: Term, span: Span) -> Term:
-    """A `let` for a variable or a payload's only value. A number stays a number beneath its text."""
-    if value.reads or value.op == "input":
-        return value
-    if value.is_call("string"):
-        return terms.as_text(terms.let(name, value.args[0], span))
-    return terms.let(name, value, span)

@@ -5,14 +5,14 @@ import re
 from policyql.diagnostics import quoted
 from policyql.importers import terms
 from policyql.importers.document import Mapping
-from policyql.importers.draft import Loop, Request
+from policyql.importers.draft import Draft, Loop, Request
 from policyql.importers.nuclei.blocks import Block
 from policyql.importers.nuclei.http import Prepared
 from policyql.importers.nuclei.placeholders import render
 from policyql.importers.nuclei.responses import Response
 from policyql.importers.nuclei.scope import Scope
 from policyql.importers.nuclei.urls import other_host
-from policyql.importers.refusal import malformed, unsupported_request
+from policyql.importers.refusal import unsupported_request
 from policyql.importers.terms import Term, all_of
 from policyql.source import Span
 
@@ -26,7 +26,7 @@ def endpoints_of(block: Block, scope: Scope) -> list[Endpoint]:
     for written in block.written.scalars("port"):
         for port in filter(None, map(str.strip, written.text.split(","))):
             if not re.fullmatch("[0-9]{1,5}", port):
-                raise malformed(written.span, f"{quoted(port)} is not a port number")
+                raise unsupported_request(written.span, f"{quoted(port)} is not a port number")
             ports.append(int(port))
     fixed: dict[tuple[bool, int | None], Span] = {}
     open_ended: dict[bool, Span] = {}
@@ -44,9 +44,7 @@ def endpoints_of(block: Block, scope: Scope) -> list[Endpoint]:
         raise other_host(block.requests[0].span, "`host`")
     for (_, port_number), span in fixed.items():
         message = f"port {port_number} is tried only when the target names no port"
-        scope.draft.note(
-            span, message, "a rule judges the one service that it is given; scan that port as well"
-        )
+        scope.draft.note_risk(span, message, "unless that port is scanned as a target of its own")
     for tls, span in open_ended.items():
         for number in ports or ([] if any(secure == tls for secure, _ in fixed) else [None]):
             fixed.setdefault((tls, number), span)
@@ -59,6 +57,7 @@ def prepare_tcp(block: Block, endpoint: Endpoint, scope: Scope, loop: Loop | Non
     fields += [("tls", terms.switch(span))] if tls else []
     guards = []
     names = _read_names(block)
+    _note_reads(block, scope.draft)
     for entry in block.written.mappings("inputs"):
         entry.allow_only(("data", "type", "read", "name"))
         if not (data := entry.scalar("data")) or not data.text:
@@ -71,12 +70,28 @@ def prepare_tcp(block: Block, endpoint: Endpoint, scope: Scope, loop: Loop | Non
     return Prepared(Request("", None, (), tuple(fields), span), all_of(guards), loop)
 
 
+def _note_reads(block: Block, draft: Draft) -> None:
+    written, pending = block.written, None
+    for entry in written.mappings("inputs"):
+        if pending and entry.text("data"):
+            message = "the rule does not wait for this read: it sends everything at once"
+            draft.note_risk(
+                pending, message, "on a server that rejects or ignores a client that talks too early"
+            )
+            pending = None
+        if entry.integer("read") > 0:
+            pending = entry.span_of("read")
+    if not written.flag("read-all"):
+        message = "the rule reads until the peer falls silent, where nuclei reads one packet"
+        draft.note_risk(written.span_of("read-size"), message, "if the reply comes in pieces")
+
+
 def _decoded(data: Term, entry: Mapping) -> Term:
     if entry.choice("type", ("text", "hex")) == "text":
         return data
     decoded = terms.call("hex_decode", data.span, data)
-    if decoded.known == b"":
-        raise malformed(data.span, "the data is not pairs of hex digits")
+    if terms.with_defaults(decoded).known == b"":
+        raise unsupported_request(data.span, "the data is not pairs of hex digits")
     return decoded
 
 

@@ -3,7 +3,7 @@
 import re
 
 from policyql.diagnostics import quoted
-from policyql.importers import terms
+from policyql.importers import patterns, terms
 from policyql.importers.fallible import FAILED_TEST, Fallible, guarded
 from policyql.importers.nuclei.values import constant_of, text_of
 from policyql.importers.refusal import unsupported_expression
@@ -17,6 +17,47 @@ _BUILD = rb"(?:\+[0-9A-Za-z~.-]+)?"
 _RELEASE = b"^" + _NUMBERS + _BUILD + b"$"
 _ANY_VERSION = b"^" + _NUMBERS + rb"(?:[A-Za-z~-]" + _WORDS + b")?" + _BUILD + b"$"
 _CONSTRAINT = rb"\s*(<=|>=|!=|~>|<|>|=|)\s*(\S+)\s*"
+
+
+def _is_only_match(value: Term, span: Span) -> Term:
+    """If an extractor's pattern finds different texts, its value is their list, which is no version.
+
+    A rule has no list of matches. It blanks out every copy of the first, and looks again.
+    """
+    if value.op != "capture":
+        return terms.TRUE
+    found = value.args[0]
+    while found.is_call("or_else"):
+        found = found.args[0]
+    if not found.is_call("extract") or patterns.matches_at_most_once(found.args[1].value):
+        return terms.TRUE
+    text, pattern = found.args
+    whole = terms.text(patterns.select_group(pattern.value, 0) or b"", pattern.span)
+    rest = terms.call(
+        "replace", span, text, terms.call("extract", span, text, whole), terms.text(b"\0", span)
+    )
+    other = terms.capture(
+        f"other_{value.value}", terms.call("extract", span, rest, pattern), value.last_step, span
+    )
+    return terms.any_of(terms.comparison("==", other, same, span) for same in (terms.text(b"", span), value))
+
+
+def without_idle_guards(verdict: Term) -> Term:
+    """Where any match of a pattern is a finding anyway, it does not matter whether there are several."""
+    enough = {
+        (way.args[0], patterns.select_group(way.args[1].value, 0))
+        for way in terms.operands_of("or", verdict)
+        if way.op == "search" and way.value == "matches"
+    }
+    values = [
+        part for part in terms.subterms(verdict) if part.op == "capture" and part.args[0].is_call("extract")
+    ]
+    idle = {}
+    for value in values:
+        text, pattern = value.args[0].args
+        if (text, patterns.select_group(pattern.value, 0)) in enough:
+            idle[_is_only_match(value, value.span)] = terms.TRUE
+    return terms.substitute(verdict, idle)
 
 
 def compare_versions(arguments: list[Fallible], span: Span) -> Fallible:
@@ -38,5 +79,5 @@ def compare_versions(arguments: list[Fallible], span: Span) -> Fallible:
         test = terms.comparison("==" if operator in ("", "=", "!=") else operator, found, limit, span)
         holds = all_of([is_release, test])
         tests.append(all_of([is_version, terms.negation(holds)]) if operator == "!=" else holds)
-    known = all_of(argument.ok for argument in arguments)
+    known = all_of([*(argument.ok for argument in arguments), _is_only_match(subject.term, span)])
     return Fallible(guarded(known, all_of(tests)), guarded(known, is_version))

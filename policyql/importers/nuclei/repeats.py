@@ -1,0 +1,52 @@
+"""nuclei runs a block's matchers on each of its responses. This keeps the importer from doing so too.
+
+A test of `body_7` alone has one translation before the seventh response, and one from then on.
+"""
+
+import re
+from bisect import bisect_left
+from collections.abc import Callable, Iterable
+from typing import Any, TypeVar
+
+_Result = TypeVar("_Result")
+
+
+class Repeats:
+    """For one pass through a block's requests. `shadowed` are the names that the template defines itself."""
+
+    def __init__(self, shadowed: Iterable[str]) -> None:
+        self._shadowed = frozenset(shadowed)
+        # By the identity of a test: the responses that it names, or None if it reads anything else.
+        self._positions: dict[int, list[int] | None] = {}
+        self._latest: dict[int, tuple[int, Any]] = {}
+
+    def translate(
+        self,
+        test: object,
+        response: int,
+        names: Callable[[], Iterable[str]],
+        translation: Callable[[], _Result],
+    ) -> _Result:
+        """`test` must outlive this object. `response` is the position of the one being judged."""
+        key = id(test)
+        if key not in self._positions:
+            self._positions[key] = self._positions_of(names())
+        positions = self._positions[key]
+        if positions is None:
+            return translation()
+        passed = bisect_left(positions, response)
+        if passed < len(positions) and positions[passed] == response:
+            return translation()
+        if key not in self._latest or self._latest[key][0] != passed:
+            self._latest[key] = passed, translation()
+        result: _Result = self._latest[key][1]
+        return result
+
+    def _positions_of(self, names: Iterable[str]) -> list[int] | None:
+        positions = set()
+        for name in names:
+            numbered = re.fullmatch(r".+_([0-9]{1,5})", name)
+            if not numbered or name in self._shadowed:
+                return None
+            positions.add(int(numbered[1]))
+        return sorted(positions)
