@@ -61,7 +61,8 @@ class Scope(NamedTuple):
     context: Context
     # The current step's captures. A rule cannot read its own outputs, so each is spelled out where used.
     local: dict[str, ir.Expression]
-    spelled: dict[tuple[str, bool], Cel]
+    # By the identity of the expression, which is held here so that no other can take its place.
+    spelled: dict[tuple[int, bool], tuple[ir.Expression, Cel]]
     # Whether to pay for forms that keep bytes which are not UTF-8.
     keeps_bytes: bool = False
 
@@ -72,7 +73,10 @@ class Scope(NamedTuple):
     def lower(self, expression: ir.Expression) -> Cel:
         if len(constant_text(expression) or b"") > _LONGEST_CONSTANT:
             raise too_large(expression.span)
-        value = self._lower(expression)
+        key = (id(expression), self.keeps_bytes)
+        if key not in self.spelled:
+            self.spelled[key] = expression, self._lower(expression)
+        _, value = self.spelled[key]
         effort.spend(_NODE_EFFORT)
         self.context.work.spend(len(value.text))
         return within_limits(value, expression.span)
@@ -137,10 +141,7 @@ class Scope(NamedTuple):
         if variable.name not in self.local:
             # It is absent only if its definition has been refused.
             return self.context.named.get(variable.name, Cel(variable.name, "string"))
-        key = (variable.name, self.keeps_bytes)
-        if key not in self.spelled:
-            self.spelled[key] = self.lower(self.local[variable.name])
-        return self.spelled[key]
+        return self.lower(self.local[variable.name])
 
     def _call(self, call: ir.Call) -> Cel:
         name, arguments = call.function, call.arguments

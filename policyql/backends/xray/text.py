@@ -1,6 +1,7 @@
 """PolicyQL's functions on values, in CEL. Where xray's own differs at an edge, the edge is handled first."""
 
-from collections.abc import Iterable
+from collections.abc import Sequence
+from functools import cache
 
 from policyql.backends.xray import cel
 from policyql.backends.xray.cel import Cel
@@ -14,6 +15,8 @@ HEX_DIGITS = DIGITS + b"abcdef"
 SPACE = r"\t-\r "
 _UNRESERVED = frozenset(ALPHANUMERIC + b"-_.~")
 _EMPTY = cel.string("")
+# For the few hundred single bytes and escapes that are replaced.
+_short_constant = cache(cel.data)
 
 
 def matches(pattern: str, subject: Cel) -> Cel:
@@ -30,10 +33,15 @@ def whole_or_empty(pattern: str, subject: Cel) -> Cel:
     return group_of(or_empty(rf"^(?P<{GROUP}>{pattern})\z"), subject)
 
 
-def replace_each(subject: Cel, pairs: Iterable[tuple[bytes, bytes]]) -> Cel:
+def replace_each(subject: Cel, pairs: Sequence[tuple[bytes, bytes]]) -> Cel:
+    """Each pair is an ASCII text that is not empty, and the ASCII text to put for it."""
+    if not pairs:
+        return subject
+    replaced = cel.as_string(subject)
     for old, new in pairs:
-        subject = replace(subject, cel.data(old), cel.data(new))
-    return subject
+        replaced = cel.call("replaceAll", "string", replaced, _short_constant(old), _short_constant(new))
+    known = made_of(subject.facts.alphabet.union(*(new for _, new in pairs)))
+    return replaced.knowing(known._replace(is_utf8=known.is_utf8 or subject.facts.is_utf8))
 
 
 def replace(subject: Cel, old: Cel, new: Cel) -> Cel:
