@@ -1,7 +1,7 @@
 """A request's path. xray encodes nothing that a placeholder inserts, so CEL does."""
 
 import re
-from functools import cache
+from functools import cache, lru_cache
 
 from policyql import ir
 from policyql.backends.xray import cel, habits, text
@@ -12,6 +12,9 @@ from policyql.backends.xray.refusal import UnsupportedError
 from policyql.backends.xray.regexp2 import GROUP
 from policyql.functions.paths import encode_path, encode_query, encode_request_target
 from policyql.ir.walk import field_span
+
+# The units of work that a value in a path takes besides its text.
+_VALUE_COST = 512
 
 
 def lower_path(request: ir.HttpRequest, scope: Scope) -> str:
@@ -28,7 +31,7 @@ def lower_path(request: ir.HttpRequest, scope: Scope) -> str:
 
 
 def _encoded(pieces: list[Cel], request: ir.HttpRequest, scope: Scope) -> list[Cel]:
-    encoded, in_query = [], False
+    encoded, in_query, is_warned = [], False, False
     for position, piece in enumerate(pieces):
         if isinstance(constant := piece.constant, bytes):
             encoded.append(cel.data(encode_query(constant) if in_query else encode_request_target(constant)))
@@ -36,13 +39,18 @@ def _encoded(pieces: list[Cel], request: ir.HttpRequest, scope: Scope) -> list[C
             # The value that follows may or may not complete the escape.
             is_unsure = position + 1 < len(pieces) and bool(re.search(rb"%[0-9A-Fa-f]?\Z", constant))
         else:
-            encoded.append(
-                text.percent_encode(piece if in_query else text.mend_escapes(piece), _kept(in_query))
-            )
+            encoded.append(_encoded_value(piece, in_query))
+            scope.context.work.spend(_VALUE_COST + len(encoded[-1].text))
             is_unsure = not piece.facts.whole_escapes or piece.facts.may_hold(b"?")
-        if is_unsure and not in_query:
+        if is_unsure and not in_query and not is_warned:
+            is_warned = True
             habits.warn_of_path_value(request.path.span, scope.context.report)
     return encoded
+
+
+@lru_cache(maxsize=64)
+def _encoded_value(value: Cel, in_query: bool) -> Cel:
+    return text.percent_encode(value if in_query else text.mend_escapes(value), _kept(in_query))
 
 
 @cache

@@ -40,11 +40,16 @@ def template(pieces: Iterable[Cel], hint: str, span: Span, variables: Variables)
         return "{{" + variables.holding(within_limits(value, span), name).text + "}}"
 
     written: list[str] = []
+    # A value that is inserted many times is looked at once.
+    by_source: dict[str, str] = {}
     for piece in _merged(pieces):
         if not isinstance(piece.constant, bytes):
-            # A placeholder writes an int in decimal by itself.
-            number = re.fullmatch(r"string\((\w+)\)", piece.text)
-            written.append(placeholder(Cel(number[1], "int") if number else piece, _name_for(piece, hint)))
+            if piece.text not in by_source:
+                # A placeholder writes an int in decimal by itself.
+                number = re.fullmatch(r"string\((\w+)\)", piece.text)
+                value = Cel(number[1], "int") if number else piece
+                by_source[piece.text] = placeholder(value, _name_for(piece, hint))
+            written.append(by_source[piece.text])
         elif (text := as_text(piece.constant)) is None:
             chunks = (
                 piece.constant[at : at + _BINARY_CHUNK] for at in range(0, len(piece.constant), _BINARY_CHUNK)

@@ -22,7 +22,7 @@ class Work:
 
     def spend(self, units: int) -> None:
         """Also counts towards the caller's ceiling on effort, if there is one."""
-        effort.spend(units)
+        effort.spend(units, operations=0)
         self._left -= units
         if self._left < 0:
             raise OverworkError

@@ -32,7 +32,9 @@ GROWING = {
     "many patterns": page(each(r"match body matches `[\pL#]#` ", 400)),
     "one long capture, joined": page(f'{DOUBLING} match {"+".join(["c12"] * 5000)} == "a"'),
     "one long capture, in many clauses": page(DOUBLING + each(' match c12 == "#"', 3000)),
-    "one long capture, in many attempts": f'http a for n in {ROWS} {{ GET "/" {DOUBLING} match length(c12) == n }}',
+    "one long capture, in many attempts": f"""
+        http a for n in {ROWS} {{ GET "/" {DOUBLING} match length(c12) == n }}
+    """,
     "one long subject, with many options": page(
         f"match lower({'+'.join(['body'] * 3000)}) in [{each(QUOTED, 4000)}]"
     ),
@@ -83,12 +85,20 @@ def test_a_class_that_is_listed_many_times_counts_once():
     assert time.process_time() - start < 2
 
 
+def test_a_value_may_be_inserted_thousands_of_times():
+    lower = lowering('input x = "" http a { GET "/' + r"\(x)" * 5000 + '" }')
+    start = time.process_time()
+    poc, errors = lower()
+    assert time.process_time() - start < 2
+    assert (errors, poc["rules"]["r0"]["request"]["path"].count("{{")) == (0, 5000)
+
+
 def test_effort_is_the_same_with_cold_and_warm_caches(monkeypatch):
     lower = lowering(
         page(r"match lower(title) matches `(?i)\p{Cyrillic}+\d` capture x = extract(body, `\pL`)")
     )
     charges = []
-    monkeypatch.setattr(effort, "spend", lambda size=0: charges[-1].append(size))
+    monkeypatch.setattr(effort, "spend", lambda size=0, operations=1: charges[-1].append((size, operations)))
     charsets.named.cache_clear()
     for _ in range(2):
         charges.append([])
