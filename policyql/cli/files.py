@@ -11,7 +11,6 @@ from pathlib import Path
 from typing import NamedTuple
 
 from policyql import limits
-from policyql.cli.writing import write_atomically as write_atomically
 from policyql.diagnostics import Diagnostic, Report
 from policyql.source import NOWHERE, Source
 from policyql.syntax.detection import YAML_SUFFIXES
