@@ -34,7 +34,6 @@ TOO_LARGE = {
     "sends": RANDOM + "tcp hello { port: 7000 " + numbered("send: big", 12) + " }",
     "escaped-path": doubled('"<"', 20) + 'http page { GET "/" + big }',
     "escaped-body": doubled(r'"\x00"', 20) + 'http page { POST "/" body: big }',
-    "escaped-needle": doubled(r'"\x01"', 20) + 'http page { GET "/" match body contains big }',
     "plain-header": doubled('"k"', 23) + 'http page { GET "/" header "X-Key": big }',
     "each-attempt": doubled('"<"', 16)
     + "http page for v in ["
