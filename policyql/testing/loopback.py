@@ -12,7 +12,7 @@ from typing import Literal, Self, TypeAlias
 from policyql import ir
 from policyql.evaluator.messages import Answer, HttpMessage, Message, Server, TcpMessage
 from policyql.testing.loopback_tls import is_client_hello, server_context
-from policyql.testing.loopback_wire import Reader, read_request, spell_response, starts_like_http
+from policyql.testing.loopback_wire import Reader, read_request, spell_response, starts_like_http, stays_open
 
 HOST = "127.0.0.1"
 # Plays one entry of `Answer.callbacks` for a request. It must contact only a listener of our own.
@@ -135,8 +135,9 @@ class Loopback:
         reader = Reader(connection, patience)
         try:
             tls = self._secure(reader, hint)
-            if message := _read_message(reader, endpoint, hint, tls):
-                self._reply(reader, endpoint, message)
+            message, reused = _read_message(reader, endpoint, hint, tls), False
+            while message and self._reply(reader, endpoint, message, reused):
+                message, reused = _read_next_request(reader, endpoint, tls), True
         except _ClientLeftError:
             pass
         except Exception as fault:
@@ -164,25 +165,33 @@ class Loopback:
             raise _ClientLeftError from None
         return True
 
-    def _reply(self, reader: Reader, endpoint: Endpoint, message: Message) -> None:
+    def _reply(self, reader: Reader, endpoint: Endpoint, message: Message, reused: bool) -> bool:
+        """True if the connection stays open for another request."""
         with self._lock:
             received, position = endpoint.received, len(endpoint.received)
             received.append(message)
             endpoint.times.append(time.monotonic())
             answer = endpoint.server(message)
+        if answer is None and reused:
+            # Go would silently repeat a request that a reused connection drops without a word.
+            answer = Answer(reset="in the headers")
         if answer is None:
             # A reset that overtakes the client's `connect` would look like a closed port.
             time.sleep(0 if reader.data else _LATENCY)
             _reset_on_close(reader.connection)
-            return
+            return False
         for protocol in answer.callbacks:
             if endpoint.call_back:
                 endpoint.call_back(message, protocol)
         has_body = isinstance(message, HttpMessage) and message.body
         self._closing.wait(max(answer.delay / 1000, _LATENCY if has_body else 0))
+        if isinstance(message, HttpMessage) and stays_open(message, answer):
+            _send(reader, _spelt(message, answer))
+            return True
         (_send_and_reset if answer.reset else _send_and_finish)(reader, message, answer)
         if isinstance(message, TcpMessage):
             received[position] = message._replace(data=bytes(reader.data))
+        return False
 
 
 class _ClientLeftError(Exception):
@@ -211,6 +220,19 @@ def _read_message(reader: Reader, endpoint: Endpoint, hint: Message | None, tls:
     return None if unused else TcpMessage(bytes(reader.data), endpoint.port, tls)
 
 
+def _read_next_request(reader: Reader, endpoint: Endpoint, tls: bool) -> HttpMessage | None:
+    reader.data.clear()
+    reader.patience = _STALLED
+    origin = endpoint.url(scheme="https" if tls else "http")
+    return read_request(reader, origin) if starts_like_http(reader) else None
+
+
+def _send(reader: Reader, data: bytes) -> None:
+    with suppress(OSError):
+        reader.connection.settimeout(_STALLED)
+        reader.connection.sendall(data)
+
+
 def _spelt(message: Message, answer: Answer) -> bytes:
     return spell_response(message, answer) if isinstance(message, HttpMessage) else answer.body
 
@@ -223,9 +245,8 @@ def _send_and_reset(reader: Reader, message: Message, answer: Answer) -> None:
     data = _spelt(message, answer)
     if answer.reset == "in the headers":
         data = data.partition(b"\r\n\r\n")[0] + b"\r\n" if isinstance(message, HttpMessage) else b""
+    _send(reader, data)
     with suppress(OSError):
-        reader.connection.settimeout(_STALLED)
-        reader.connection.sendall(data)
         _reset_on_close(reader.connection)
     # A reset discards whatever has not left yet.
     time.sleep(_LATENCY)
@@ -233,11 +254,9 @@ def _send_and_reset(reader: Reader, message: Message, answer: Answer) -> None:
 
 def _send_and_finish(reader: Reader, message: Message, answer: Answer) -> None:
     """Closing with bytes unread would reset the connection, so the client gets to close first."""
-    connection = reader.connection
+    _send(reader, _spelt(message, answer))
     with suppress(OSError):
-        connection.settimeout(_STALLED)
-        connection.sendall(_spelt(message, answer))
         # The plain method leaves TLS in place for what is still to be read.
-        socket.socket.shutdown(connection, socket.SHUT_WR)
+        socket.socket.shutdown(reader.connection, socket.SHUT_WR)
     reader.patience = _QUIET
     reader.drain()

@@ -145,13 +145,28 @@ def _stored_as_zstd(body: bytes) -> bytes:
     return b"\x28\xb5\x2f\xfd\x00\x38" + b"".join(blocks) + b"\x01\x00\x00"
 
 
+def stays_open(request: HttpMessage, answer: Answer) -> bool:
+    """Whether the answer's own Connection header lets another request follow, and its end is plain to see."""
+    words = header_values(answer.headers, "Connection")
+    if not words or answer.reset or answer.status < HTTPStatus.OK:
+        return False
+    if any(b"close" in word.lower() for word in (*words, first_header(request.headers, "Connection"))):
+        return False
+    return (
+        not may_have_body(request.method, answer.status)
+        or first_header(answer.headers, "Transfer-Encoding").strip().lower() == b"chunked"
+        or first_header(answer.headers, "Content-Length").strip() == b"%d" % len(answer.body)
+    )
+
+
 def spell_response(request: HttpMessage, answer: Answer) -> bytes:
     """The end of the connection ends the body, so the client sees no header that the answer lacks."""
     headers = list(answer.headers)
     has_body = may_have_body(request.method, answer.status)
     ends_early = not has_body or any(first_header(answer.headers, name) for name in _FRAMING)
     is_last_request = first_header(request.headers, "Connection").lower() == b"close"
-    if ends_early and not is_last_request and answer.status != HTTPStatus.SWITCHING_PROTOCOLS:
+    closes = answer.status != HTTPStatus.SWITCHING_PROTOCOLS and not stays_open(request, answer)
+    if ends_early and closes and not is_last_request:
         # Otherwise the client might put its next request on a connection that is about to close.
         headers.append(("Connection", b"close"))
     lines = [f"HTTP/1.1 {answer.status:03} {reason_phrase(answer.status)}".encode()]

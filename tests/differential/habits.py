@@ -9,7 +9,6 @@ from urllib.parse import unquote_to_bytes
 from policyql import ir
 from policyql.evaluator import Answer, HttpMessage
 from policyql.evaluator.messages import first_header, without_headers
-from policyql.evaluator.responses import may_have_body
 from policyql.functions.patterns import valid_text
 from policyql.functions.table import BUILTINS
 from policyql.ir.rewrite import map_step, rewrite
@@ -77,18 +76,6 @@ def _slash_before_query(target):
 
 def _reset_as_empty(answer):
     return Answer() if answer is None or answer.reset else answer
-
-
-def _closing_after_no_body(server):
-    """The loopback server announces that it closes wherever the body's end does not show it."""
-
-    def answer(message):
-        given = server(message)
-        if not given or not isinstance(message, HttpMessage) or may_have_body(message.method, given.status):
-            return given
-        return given._replace(headers=(*given.headers, ("Connection", b"close")))
-
-    return answer
 
 
 def _with_close_first(rule):
@@ -163,7 +150,7 @@ HABITS = {
     "nuclei-query": Habit(http=_in_target(_query_as_parameters)),
     "nuclei-query-value": Habit(http=_in_target(_query_as_parameters)),
     "nuclei-request-header": Habit(http=_without_empty_agent),
-    "nuclei-response-header": Habit(rule=_with_close_first, server=_closing_after_no_body),
+    "nuclei-response-header": Habit(rule=_with_close_first),
     "nuclei-tcp-reset": Habit(answer=_reset_as_empty),
     "nuclei-verbatim-header": Habit(server=_with_trimmed_headers),
     "xray-invalid-utf8": Habit(rule=_with_lossy_regexes),

@@ -28,6 +28,7 @@ _HEADERS = [
     [("Connection", b"Upgrade, Close")],
     [("Connection", b"keep-alive"), ("Connection", b"close")],
     [("Connection", b"keep-alive")],
+    [("Connection", b"keep-alive"), ("Transfer-Encoding", b"chunked")],
     [("Transfer-Encoding", b"Chunked")],
     [("Transfer-Encoding", b"chunked"), ("Trailer", b"x-sum, etag")],
     [("Transfer-Encoding", b"chunked"), ("Trailer", b"Content-Length")],

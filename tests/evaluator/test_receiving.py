@@ -75,6 +75,9 @@ CASES = {
     "close hides upgrade": Case(page("Connection: Upgrade, Close"), 'headers not icontains "upgrade"'),
     "close stays": on_nuclei(page("Connection: a", "Connection: close"), 'header("Connection") == "close"'),
     "upgrade": Case(page("Connection: Upgrade", status=101), 'header("Connection") == "Upgrade"'),
+    "keep-alive": Case(
+        page("Connection: keep-alive", "Content-Length: 4"), 'header("Connection") == "keep-alive"'
+    ),
     "verbatim close": verbatim(page("Connection: Upgrade, close"), 'header("Connection") contains "Upgrade"'),
     "control character": refused(page("X-A: a\x01")),
     "carriage return": refused(page("X-A: a\rb")),

@@ -1,6 +1,8 @@
 import socket
 import ssl
 import time
+from contextlib import closing
+from http.client import HTTPConnection
 
 import pytest
 
@@ -123,3 +125,29 @@ def test_a_port_set_aside_for_a_program_is_not_one_that_an_endpoint_could_get():
 def test_a_fault_in_a_server_is_raised():
     with pytest.raises(ZeroDivisionError), Loopback() as loopback:
         talk(loopback.open().play(lambda message: 1 / 0), GET)
+
+
+def test_a_connection_that_the_answer_keeps_alive_serves_the_next_request():
+    kept = Answer(headers=(("Connection", b"keep-alive"), ("Content-Length", b"2")), body=b"ok")
+    with Loopback() as loopback:
+        endpoint = loopback.open().play(lambda message: kept)
+        with closing(HTTPConnection(HOST, endpoint.port, timeout=10)) as client:
+            for path in ("/a", "/b"):
+                client.request("GET", path)
+                response = client.getresponse()
+                assert (response.getheader("Connection"), response.read()) == ("keep-alive", b"ok")
+    assert [message.target for message in endpoint.received] == [b"/a", b"/b"]
+
+
+@pytest.mark.parametrize(
+    ("reset", "sent"),
+    [("in the headers", b"HTTP/1.1 200 OK\r\n"), ("after the body", b"HTTP/1.1 200 OK\r\n\r\nok")],
+)
+def test_a_reset_follows_what_was_sent(reset, sent):
+    with Loopback() as loopback:
+        endpoint = loopback.open().play(lambda message: Answer(body=b"ok", reset=reset))
+        with socket.create_connection((HOST, endpoint.port), timeout=10) as client:
+            client.sendall(b"GET / HTTP/1.1\r\n\r\n")
+            assert client.recv(100) == sent
+            with pytest.raises(ConnectionResetError):
+                client.recv(100)
