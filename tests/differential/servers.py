@@ -59,17 +59,19 @@ class Script(NamedTuple):
         new = {step: list(map(change, self.answers[step])) for step in steps if step in self.answers}
         return self._replace(answers=self.answers | new)
 
+    def step_of(self, message):
+        found = re.search(rb"s([0-9])x", message.target if isinstance(message, HttpMessage) else message.data)
+        return int(found[1]) if found else self.unmarked
+
     def server(self):
         asked = Counter()
 
         def answer(message):
-            is_http = isinstance(message, HttpMessage)
-            found = re.search(rb"s([0-9])x", message.target if is_http else message.data)
-            step = int(found[1]) if found else self.unmarked
+            step = self.step_of(message)
             answers = self.answers.get(step, [Answer(404)])
             chosen = answers[min(asked[step], len(answers) - 1)]
             asked[step] += 1
-            return _fitted(chosen, message) if chosen and is_http else chosen
+            return _fitted(chosen, message) if chosen and isinstance(message, HttpMessage) else chosen
 
         return answer
 

@@ -73,7 +73,7 @@ def _prepare(pair, analysis, scanner, loopback):
     endpoint = loopback.open()
     scan = Scan(endpoint.url(scanner.base(pair.base), pair.scheme), dict(pair.inputs))
     predicted = evaluate(rule, script.server(), scan)
-    fence = Fence(encoding_bodies(script.server()), rule, predicted, endpoint)
+    fence = Fence(encoding_bodies(script.server()), rule, predicted, endpoint, script.step_of)
     trial = Trial(
         rule, output.text, scan.url, scan.inputs, fence, predicted.requests, [endpoint], pair.other_readings
     )
