@@ -5,7 +5,6 @@ import socket
 import ssl
 import threading
 import time
-import zlib
 from collections.abc import Iterator
 from contextlib import closing, contextmanager, suppress
 
@@ -15,23 +14,23 @@ import urllib3.exceptions
 from policyql import __version__, limits
 from policyql.diagnostics import quoted
 from policyql.evaluator import Answer, HttpMessage, Message, TcpMessage
-from policyql.evaluator.messages import Headers, first_header, header_values, without_headers
+from policyql.evaluator.messages import Headers, header_values, without_headers
 from policyql.evaluator.urls import Url, parse_url
 from policyql.ir.rule import DEFAULT_TIMEOUT
+from policyql.testing.live_body import BODY_BYTES, UndecodableError, decoded
 from policyql.testing.live_response import LiveResponse
 
-# Where nuclei cuts a body too.
-BODY_BYTES = 10 * limits.MIB
 _CHUNK = 64 * 1024
 # Seconds after which a tcp peer that has spoken is taken to have finished.
 _SILENCE = 2.0
 _USUAL_HEADERS = (
     ("User-Agent", f"policyql/{__version__}".encode()),
     ("Accept", b"*/*"),
-    ("Accept-Encoding", b"gzip"),
     ("Connection", b"close"),
 )
-_FAILURES = (OSError, ValueError, zlib.error, http.client.HTTPException, urllib3.exceptions.HTTPError)
+# OpenSSL's option for servers without secure renegotiation, which Python names only from 3.12.
+_LEGACY_SERVER_CONNECT = 0x4
+_FAILURES = (OSError, ValueError, UndecodableError, http.client.HTTPException, urllib3.exceptions.HTTPError)
 
 
 class LiveServer:
@@ -43,6 +42,8 @@ class LiveServer:
         self._deadline = time.monotonic() + seconds
         # Whatever kept an answer from being what a scanner would get, each in one line.
         self.notices: list[str] = []
+        # An `Answer` holds only the number of its status line.
+        self.unusual_status_line = False
 
     def __call__(self, message: Message) -> Answer | None:
         if isinstance(message, HttpMessage) and not self._is_target(parse_url(message.origin)):
@@ -86,23 +87,22 @@ class LiveServer:
                 # urllib3's own response would decompress without a bound in older versions.
                 with http.client.HTTPConnection.getresponse(connection) as response:
                     delay = int((time.monotonic() - started) * 1000)
-                    headers, body = self._read(response)
+                    headers, body = self._read(response, _asks_for_gzip(message))
         _left(deadline)
         return Answer(response.status, headers, body, delay)
 
-    def _read(self, response: http.client.HTTPResponse) -> tuple[Headers, bytes]:
+    def _read(self, response: http.client.HTTPResponse, asked_for_gzip: bool) -> tuple[Headers, bytes]:
         assert isinstance(response, LiveResponse)
-        headers = response.fields
+        self.unusual_status_line |= not response.has_usual_status_line
         data = bytearray()
         # A body that ends early is still judged, as scanners do.
-        with suppress(http.client.IncompleteRead):
+        with suppress(http.client.IncompleteRead, ConnectionResetError):
             while len(data) <= BODY_BYTES and (chunk := response.read1(_CHUNK)):
                 data += chunk
-        body = bytes(data)
-        if body and first_header(headers, "Content-Encoding").strip().lower() in (b"gzip", b"deflate"):
-            body = zlib.decompressobj(zlib.MAX_WBITS | 32).decompress(body, BODY_BYTES + 1)
-            headers = without_headers(headers, "content-encoding", "content-length")
-        return without_headers(headers, "transfer-encoding"), self._capped(body)
+        headers, body, notices = decoded(response.fields, self._capped(bytes(data)), asked_for_gzip)
+        for notice in notices:
+            self._notice(notice)
+        return headers, self._capped(body)
 
     def _converse(self, message: TcpMessage, deadline: float) -> Answer:
         data = bytearray()
@@ -124,10 +124,13 @@ class LiveServer:
         return Answer(body=self._capped(bytes(data)))
 
     def _secured(self, connection: socket.socket, deadline: float) -> socket.socket:
-        """Like a scanner, this accepts any certificate: the hosts worth checking often have a bad one."""
+        """Like a scanner, this accepts any certificate and TLS 1.0: hosts worth checking are often old."""
         context = ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
         context.check_hostname = False
         context.verify_mode = ssl.CERT_NONE
+        context.minimum_version = ssl.TLSVersion.MINIMUM_SUPPORTED
+        context.options |= _LEGACY_SERVER_CONNECT
+        context.set_ciphers("ALL:!aNULL:@SECLEVEL=0")
         connection.settimeout(_left(deadline))
         return context.wrap_socket(connection, server_hostname=self._target.hostname)
 
@@ -156,9 +159,17 @@ class _Connection(urllib3.connection.HTTPConnection):
 def _wire_headers(message: HttpMessage) -> Headers:
     headers = without_headers(message.headers, "content-length")
     headers += tuple(usual for usual in _USUAL_HEADERS if not header_values(headers, usual[0]))
+    if _asks_for_gzip(message):
+        headers += (("Accept-Encoding", b"gzip"),)
     if message.body or message.method in ("POST", "PUT", "PATCH"):
         headers += (("Content-Length", b"%d" % len(message.body)),)
     return headers
+
+
+def _asks_for_gzip(message: HttpMessage) -> bool:
+    """Whether Go's client would add an Accept-Encoding of its own."""
+    has_own = any(header_values(message.headers, name) for name in ("Accept-Encoding", "Range"))
+    return message.method != "HEAD" and not has_own
 
 
 def _left(deadline: float) -> float:
@@ -193,6 +204,6 @@ def _cause(error: BaseException) -> str:
         return "the server does not speak TLS that is accepted here"
     if isinstance(error, OSError):
         return (error.strerror or "the server closed the connection").lower()
-    return (
-        "the body cannot be decompressed" if isinstance(error, zlib.error) else "the answer is not valid HTTP"
-    )
+    if isinstance(error, UndecodableError):
+        return "the body cannot be decompressed, so nuclei discards the answer too"
+    return "the answer is not valid HTTP"

@@ -8,7 +8,8 @@ import pytest
 
 from policyql.evaluator import Answer, Scan, evaluate
 from policyql.evaluator.urls import parse_url
-from policyql.testing.live import BODY_BYTES, LiveServer
+from policyql.testing.live import LiveServer
+from policyql.testing.live_body import BODY_BYTES
 from tests.evaluator.running import redirect, rule_of
 
 
@@ -109,7 +110,7 @@ def test_a_failure_is_named_without_quoting_the_server(loopback):
         b"HTTP/1.1 200 OK\r\n" + b"Set-Cookie: a=b\r\n" * 150,
         b"HTTP/1.1 200 OK\r\nLink: " + b"a" * 70_000 + b"\r\n",
         b"HTTP/1.1 200 OK\r\nOdd Name: a\r\n",
-        b"HTTP/1.0 200\nA: b\n",
+        b"HTTP/1.1 200\nA: b\n",
     ],
     ids=["interim", "many", "long", "odd-name", "bare-lf"],
 )
