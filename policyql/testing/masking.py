@@ -1,13 +1,14 @@
-"""Takes cookies and credentials out of a live exchange before it is written into a rule."""
+"""Takes inputs, cookies and what looks like a credential out of an answer that is recorded whole."""
 
 import re
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
 
 from policyql import ir
-from policyql.evaluator import Answer, HttpMessage, Outcome
+from policyql.evaluator import Answer, HttpMessage, Outcome, Scan
 from policyql.evaluator.messages import Headers
-from policyql.functions.codecs import base64, base64_decode, url_encode
+from policyql.functions.codecs import base64, url_encode
 from policyql.ir.walk import constant_text, rule_expressions, subexpressions
+from policyql.testing.input_hiding import input_patterns
 
 _SECRET_NAME = (
     r"(?:password|secret)[_-]\w{1,24}|pass(?:word|wd|phrase)?|pwd?|secret|token|key|auth(?:orization)?"
@@ -37,27 +38,33 @@ _SEARCHED_COUNT = 200
 class Mask:
     """Keeps a secret's length and punctuation, and any word that the rule spells out, so patterns fit."""
 
-    def __init__(self, rule: ir.Rule, outcome: Outcome, inputs: Mapping[str, bytes]) -> None:
+    def __init__(self, rule: ir.Rule, outcome: Outcome, scan: Scan) -> None:
         constants = [constant_text(each) or b"" for each in subexpressions(*rule_expressions(rule))]
         self._spelled = b"\n".join(constants)
         words = dict.fromkeys(re.findall(rb"[A-Za-z0-9]{3,}", self._spelled))
         self._public = any_of([word for word in words if len(word) <= 64][:_SEARCHED_COUNT])
-        drawn = (outcome.variables.get(let.name) for let in rule.lets if _is_drawn(let))
-        self._drawn = {value for value in drawn if isinstance(value, bytes)}
+        self._drawn = drawn_values(rule, outcome)
         self._stand_ins: dict[bytes, bytes] = {}
-        credentials = [value for name, value in inputs.items() if self.is_secret(name, value, outcome)]
-        secrets = [form for value in credentials for form in (value, url_encode(value), base64(value))]
-        secrets += _secrets_in(outcome)
-        searched = [secret for secret in dict.fromkeys(secrets) if len(secret) >= _SEARCHED_LENGTH]
+        self.inputs = {name: self._input(value) for name, value in scan.inputs.items()}
+        # The rule may look for what it sent, which in the test is made of the stand-in.
+        self._input_forms = {
+            encode(value): encode(self.inputs[name])
+            for name, value in scan.inputs.items()
+            for encode in (base64, url_encode, bytes)
+        }
+        searched = [
+            secret for secret in dict.fromkeys(_secrets_in(outcome)) if len(secret) >= _SEARCHED_LENGTH
+        ]
         self._known = any_of(searched[:_SEARCHED_COUNT])
+        self._of_inputs = input_patterns(rule, outcome, scan)
 
-    @staticmethod
-    def is_secret(name: str, value: bytes, outcome: Outcome) -> bool:
-        """Whether an input is named like a credential, or was sent as one."""
-        sent = (m.headers for m in outcome.requests if isinstance(m, HttpMessage))
-        texts = [text for headers in sent for key, text in headers if _holds_secret(key)]
-        carried = any(value in text or value in base64_decode(text.rpartition(b" ")[2]) for text in texts)
-        return carried or bool(re.search(f"{_SECRET_NAME}|cookie|user|login", name))
+    def _input(self, value: bytes) -> bytes:
+        """Not even its punctuation is kept, unless the rule spells all of it."""
+        return (
+            value
+            if value in self._spelled.split(b"\n")
+            else re.sub(rb"[^A-Za-z0-9]", b"x", self.secret(value))
+        )
 
     def secret(self, value: bytes) -> bytes:
         if value in self._drawn or value.lower() in (b"true", b"false", b"null", b"deleted"):
@@ -74,13 +81,19 @@ class Mask:
         return self._stand_ins[value]
 
     def text(self, text: bytes) -> bytes:
+        text = self._without_inputs(text)
         masked = bytearray(text)
         for pattern in (*map(re.compile, _SECRETS_IN_TEXT), self._known):
             for found in pattern.finditer(text):
-                if found[0] not in self._spelled:
-                    start, end = found.span(found.lastindex or 0)
+                start, end = found.span(found.lastindex or 0)
+                if found[0] not in self._spelled and text[start:end] not in self.inputs.values():
                     masked[start:end] = self.secret(text[start:end])
         return bytes(masked)
+
+    def _without_inputs(self, text: bytes) -> bytes:
+        for pattern in self._of_inputs:
+            text = pattern.sub(lambda found: self._input_forms.get(found[0], b"x" * len(found[0])), text)
+        return text
 
     def answer(self, answer: Answer) -> Answer:
         headers = tuple((name, self._header(name, value)) for name, value in answer.headers)
@@ -88,14 +101,19 @@ class Mask:
 
     def _header(self, name: str, value: bytes) -> bytes:
         if name.lower().startswith("set-cookie"):
+            value = self._without_inputs(value)
             pair, mark, attributes = value.partition(b";")
             key, equals, secret = pair.rpartition(b"=") if b"=" not in pair else pair.partition(b"=")
             return value if pair in self._spelled else key + equals + self.secret(secret) + mark + attributes
-        return self.secret(value) if _holds_secret(name) else self.text(value)
+        return self.secret(self._without_inputs(value)) if _holds_secret(name) else self.text(value)
 
 
-def _is_drawn(let: ir.Let) -> bool:
-    return isinstance(let.value, ir.Call) and let.value.function == "random_string"
+def drawn_values(rule: ir.Rule, outcome: Outcome) -> set[bytes]:
+    """The random strings, which are the same in every test and so are no secret."""
+    lets = (
+        let for let in rule.lets if isinstance(let.value, ir.Call) and let.value.function == "random_string"
+    )
+    return {value for let in lets if isinstance(value := outcome.variables.get(let.name), bytes)}
 
 
 def _holds_secret(header: str) -> bool:

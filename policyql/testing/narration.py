@@ -153,8 +153,12 @@ def _place(test: ir.Expression, values: dict[int, ir.Value]) -> str:
     if test.operator == "startswith" or not show(subject, ir.Type.STRING).endswith('…"'):
         return ""
     if test.operator == "matches":
-        needle = find(subject, needle) or b""
+        found = find(subject, needle)
+        if found is None:
+            # The place is within an input, which is hidden.
+            return ""
+        needle = found
     if test.operator == "endswith":
         return around(subject, len(subject) - len(needle), len(needle))
     start = lower(subject).find(lower(needle)) if test.operator == "icontains" else subject.find(needle)
-    return around(subject, start, len(needle))
+    return around(subject, start, len(needle)) if start >= 0 else ""

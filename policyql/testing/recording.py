@@ -1,25 +1,27 @@
 """Turns a live run into a `test` block, and proves that the block replays it."""
 
 import re
-from collections.abc import Iterator
 from typing import NamedTuple
 
 from policyql import ir
-from policyql.evaluator import Answer, EvaluationError, Outcome, Scan, evaluate
+from policyql.evaluator import Answer, EvaluationError, Outcome, Scan
 from policyql.evaluator.messages import without_headers
 from policyql.evaluator.scan import SIMULATED_ORIGIN
 from policyql.evaluator.urls import Url, parse_url
 from policyql.formatter import format_item, format_tree
-from policyql.functions.text import HEADER_CONTROLS
 from policyql.ir.walk import calls_to, rule_expressions
 from policyql.pipeline import analyse
 from policyql.syntax import nodes
 from policyql.testing.masking import Mask
 from policyql.testing.playing import play
 from policyql.testing.recording_text import Transcriber
+from policyql.testing.reduction import reduced
+from policyql.testing.rehearsal import course, fits_a_reply, rehearse
 
-_SHORT_BODY = 4096
-_INCIDENTAL = ("date", "connection", "keep-alive", "content-length", "etag", "last-modified", "accept-ranges")
+_INCIDENTAL = (
+    "date", "connection", "keep-alive", "content-length", "etag", "last-modified", "accept-ranges",
+    "content-encoding", "transfer-encoding",
+)  # fmt: skip
 
 
 class Recording(NamedTuple):
@@ -28,29 +30,36 @@ class Recording(NamedTuple):
     replayed: Outcome | None
 
 
-def record(rule: ir.Rule, written: nodes.Rule, live: Outcome, scan: Scan) -> Recording:
-    """`written` is the rule's syntax. The scan should have the seed that tests use."""
-    mask = Mask(rule, live, scan.inputs)
-    inputs = {
-        name: mask.secret(value) if mask.is_secret(name, value, live) else value
-        for name, value in scan.inputs.items()
-    }
+def record(rule: ir.Rule, written: nodes.Rule, live: Outcome, scan: Scan, whole: bool = False) -> Recording:
+    """`written` is the rule's syntax. The scan should have the seed that tests use.
+
+    Unless the answers are kept `whole`, this raises `NeedsRealText` where a secret might be given away.
+    """
     url = parse_url(scan.url)
-    offline = scan._replace(url=SIMULATED_ORIGIN + url.path.decode(), inputs=inputs)
+    offline = scan._replace(url=SIMULATED_ORIGIN + url.path.decode())
     timed = bool(calls_to(("elapsed",), *rule_expressions(rule)))
-    whole = [answer and _as_reply(mask.answer(answer), timed) for _, answer in live.exchanges]
-    moved = [answer and _moved(answer, url) for answer in whole]
+    answers = [answer and _as_reply(answer, timed) for _, answer in live.exchanges]
+    if whole:
+        mask = Mask(rule, live, scan)
+        offline = offline._replace(inputs=mask.inputs)
+        answers = [answer and mask.answer(answer) for answer in answers]
+    moved = [answer and _moved(answer, url) for answer in answers]
+    if whole:
+        # The tidiest version that keeps the course of the run is taken.
+        versions = [[answer and _tidy(answer) for answer in moved], moved, answers]
+    else:
+        needed, offline = reduced(rule, live, [moved, answers], offline)
+        versions = [needed]
     block = ""
-    # The tidiest version that keeps the course of the run is taken.
-    for version in ([answer and _brief(answer) for answer in moved], moved, whole):
-        # Masking changes what the rule sends next, so the replies are fitted to a rehearsal.
-        rehearsal = _rehearse(rule, iter(version), offline)
-        if version is not whole and _course(rehearsal) != _course(live):
+    for version in versions:
+        # Stand-ins change what the rule sends next, so the replies are fitted to a rehearsal.
+        rehearsal = rehearse(rule, version, offline)
+        if version is not versions[-1] and course(rehearsal) != course(live):
             continue
         for with_names in (True, False):
             test = Transcriber(rule, rehearsal, offline, with_names).test(_free_name(rule), live.fired)
             block = format_item(test)
-            if (replayed := _replay(written, test)) and _course(replayed) == _course(live):
+            if (replayed := _replay(written, test)) and course(replayed) == course(live):
                 return Recording(block, replayed)
     return Recording(block, None)
 
@@ -60,7 +69,7 @@ def _as_reply(answer: Answer, timed: bool) -> Answer:
     headers = tuple(
         (name, _for_any_domain(value) if name.lower() == "set-cookie" else value)
         for name, value in answer.headers
-        if re.fullmatch(r"[\w!#$%&'*+.^`|~-]+", name, re.ASCII) and not re.search(HEADER_CONTROLS, value)
+        if fits_a_reply(name, value)
     )
     return Answer(answer.status, headers, answer.body, answer.delay if timed else 0)
 
@@ -86,21 +95,8 @@ def _for_any_domain(cookie: bytes) -> bytes:
     return re.sub(rb"(?i);\s*expires=[^;]*\b2[0-9]{3}\b[^;]*", b"", cookie)
 
 
-def _brief(answer: Answer) -> Answer:
-    return answer._replace(
-        headers=without_headers(answer.headers, *_INCIDENTAL), body=answer.body[:_SHORT_BODY]
-    )
-
-
-def _rehearse(rule: ir.Rule, answers: Iterator[Answer | None], scan: Scan) -> Outcome:
-    return evaluate(rule, lambda _: next(answers, None), scan)
-
-
-def _course(outcome: Outcome) -> object:
-    """What a replay has to keep: the verdict, what is reported, and how each clause came out."""
-    attempts = [attempt for step in outcome.steps for attempt in step.attempts]
-    clauses = [[judgement.held for judgement in attempt.judgements] for attempt in attempts]
-    return outcome.fired, list(outcome.reported), clauses
+def _tidy(answer: Answer) -> Answer:
+    return answer._replace(headers=without_headers(answer.headers, *_INCIDENTAL))
 
 
 def _replay(written: nodes.Rule, test: nodes.Test) -> Outcome | None:

@@ -14,6 +14,7 @@ from tests.engines import xray
 from tests.engines.programs import engine
 from tests.rules import services, web_servers
 from tests.rules.library import PATHS, WRITTEN_ONLY, compiled, software_claimed, speaks_tcp
+from tests.support import run_cli
 
 RELEASE = r"release=\d+\.\d+\.\d+"
 # For each product: how to start it, and the rules that it draws when exposed, with what they report.
@@ -108,6 +109,17 @@ def test_exposed_software_draws_its_rules_and_secured_software_none(product, sca
     assert sorted(name for _, name, _ in findings) == sorted(expected)
     for _, name, reported in findings:
         assert re.fullmatch(expected[name], " ".join(sorted(reported))), name
+
+
+@pytest.mark.parametrize("product", PRODUCTS)
+def test_recordings_of_exposed_software_pass_as_tests(product):
+    start, expected = PRODUCTS[product]
+    with TemporaryDirectory() as folder, start(Path(folder), exposed=True) as target:
+        runs = {name: run_cli("try", str(PATHS[name]), target, "--record") for name in expected}
+    for name, ran in runs.items():
+        assert ran.exit_code == 0 and " fires " in ran.stdout, ran.output
+        text = PATHS[name].read_text(encoding="utf-8").rstrip().removesuffix("}") + ran.stdout + "}"
+        assert run_cli("test", "-", input=text).exit_code == 0, text
 
 
 def test_each_rule_says_truly_what_it_was_tested_on():

@@ -10,13 +10,13 @@ from policyql.testing.recording import record
 HEAD = 'rule example { name: "Example" severity: high\n'
 
 
-def recorded(items, server, fires=True, url="https://intranet.site.test:8443", **inputs):
+def recorded(items, server, fires=True, url="https://intranet.site.test:8443", whole=False, **inputs):
     """The block, after checking that it passes when pasted into the rule."""
     analysis, scan = analyse(HEAD + items + "\n}"), Scan(url, inputs)
     assert analysis.rules, analysis.diagnostics
     outcome = evaluate(analysis.rules[0], server, scan)
     assert outcome.fired is fires
-    block, replayed = record(analysis.rules[0], analysis.tree.rules[0], outcome, scan)
+    block, replayed = record(analysis.rules[0], analysis.tree.rules[0], outcome, scan, whole)
     pasted = analyse(f"{HEAD}{items}\n{block}}}")
     assert pasted.rules, (block, pasted.diagnostics)
     assert [result.passed for result in run_rule(pasted.rules[0], pasted.source, decoys=False)] == [True], (
@@ -29,7 +29,9 @@ def recorded(items, server, fires=True, url="https://intranet.site.test:8443", *
 def test_any_bytes_replay():
     body = bytes(range(256)) + b'\n  """ \\(x) `\r\n'
     items = f'http a {{ GET "/a b" match md5(body) == "{digest("md5", body).decode()}" }}'
-    assert 'base: "/app"' in recorded(items, lambda _: Answer(body=body), url="http://site.test/app")
+    assert 'base: "/app"' in recorded(
+        items, lambda _: Answer(body=body), url="http://site.test/app", whole=True
+    )
 
 
 def test_random_values_turn_back_into_names():
@@ -44,7 +46,8 @@ def test_random_values_turn_back_into_names():
     assert all(text in block for text in (r"/\(nonce)?", "md5(nonce)", "string(n * 3)", 'md5("s" + nonce)'))
 
 
-def test_cookies_and_credentials_are_masked_and_still_flow():
+@pytest.mark.parametrize("whole", [False, True])
+def test_cookies_and_credentials_are_masked_and_still_flow(whole):
     items = r"""input password
     http login {
       POST "/login" header "Authorization": "Basic " + base64("ann:" + password) body: "p=" + password
@@ -64,7 +67,7 @@ def test_cookies_and_credentials_are_masked_and_still_flow():
         headers = (*(("Set-Cookie", cookie) for cookie in cookies), ("X-Auth-Token", b"tok3nInHeader"))
         return Answer(headers=headers, body=payload_of(message) + leaks)
 
-    block = recorded(items, server, password=b"hunter2!x")
+    block = recorded(items, server, whole=whole, password=b"hunter2!x")
     secrets = ["hunter2", "Zm9vYmFy", "0f3c9b7d21e4", "tok3n", "k3y", "tr0ub4dor", "urlPass1", "QWERTY"]
     assert [text for text in [*secrets, base64(b"ann:hunter2!x").decode(), "intranet"] if text in block] == []
 
@@ -91,11 +94,11 @@ def test_an_absolute_redirect_and_a_reflected_host_replay():
     recorded('http a { GET "/" redirects: same_host match body == "at " + target_host }', server)
 
 
-@pytest.mark.parametrize(("marker_at", "short"), [(0, True), (50_000, False)])
-def test_a_long_body_is_cut_only_if_no_clause_changes(marker_at, short):
-    body = b"." * marker_at + b"marker" + b"." * 50_000
+def test_a_long_body_is_kept_only_on_request():
+    answer = Answer(body=b"." * 50_000 + b"marker" + b"." * 50_000)
     items = 'http a { GET "/" match body contains "marker" match status == 500 }'
-    assert (len(recorded(items, lambda _: Answer(body=body), fires=False)) < 5000) is short
+    assert 'body: "marker"' in recorded(items, lambda _: answer, fires=False)
+    assert answer.body.decode() in recorded(items, lambda _: answer, fires=False, whole=True)
 
 
 def test_silence_delay_and_tcp_are_recorded():
@@ -115,7 +118,9 @@ def test_a_run_that_no_test_can_describe_is_marked():
 
 def test_the_servers_name_stays_where_the_rule_needs_it():
     page = Answer(body=b"a web page at http://web:81/x of site.test")
-    block = recorded('http a { GET "/" match body contains "page" }', lambda _: page, url="http://web:81")
+    block = recorded(
+        'http a { GET "/" match body contains "page" }', lambda _: page, url="http://web:81", whole=True
+    )
     assert "a web page at http://127.0.0.1/x" in block
     recorded('http a { GET "/" match body endswith "site.test" }', lambda _: page, url="http://site.test")
 
@@ -134,7 +139,7 @@ def test_the_servers_name_stays_where_the_rule_needs_it():
 )
 def test_secrets_in_configuration_files_are_masked(line):
     answer = Answer(body=b"HOST=db\n%b\nPORT=5432\n" % line)
-    block = recorded('http a { GET "/" match body contains "HOST=" }', lambda _: answer)
+    block = recorded('http a { GET "/" match body contains "HOST=" }', lambda _: answer, whole=True)
     assert "tr0ub4dor" not in block and "PORT=5432" in block
 
 

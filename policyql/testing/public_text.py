@@ -1,0 +1,74 @@
+"""The text that a rule spells out itself. A recording gives nothing away by repeating it."""
+
+import re
+from collections.abc import Iterable, Iterator
+
+from policyql import ir
+from policyql.functions.codecs import base64, hex_encode, url_encode
+from policyql.functions.text import as_text, lower
+from policyql.ir.walk import calls_to, rule_expressions, subexpressions
+
+# What the client and the response names read without the rule's saying so.
+_SYNTAX = (
+    b"location set-cookie content-type path max-age expires secure https://127.0.0.1 <title></title> true "
+    b'false null {}[]":,;=?&%\\ \t\r\n'
+)
+_HEX_ESCAPE = rb"\\x\{([0-9A-Fa-f]{1,5})\}|\\x([0-9A-Fa-f]{2})"
+# Fewer letters in a row are found in any rule.
+_TELLING_LENGTH = 3
+_UNUSUAL = (*(character.encode() for character in "é中жλ\0"), b"\xff")
+# A run of letters and digits, or any other character.
+WORD = re.compile(rb"(?s)[A-Za-z0-9]+|[\xc2-\xf4][\x80-\xbf]{1,3}|.")
+
+
+class PublicText:
+    def __init__(self, rule: ir.Rule, drawn: Iterable[bytes]) -> None:
+        """`drawn` are the rule's random values."""
+        roots = rule_expressions(rule)
+        constants = [each.value for each in subexpressions(*roots) if isinstance(each, ir.Constant)]
+        texts = [value if isinstance(value, bytes) else b"%d" % value for value in constants]
+        texts += [re.sub(_HEX_ESCAPE, _unescaped, text) for text in texts if rb"\x" in text]
+        texts += drawn
+        decoded = {call.function for call in calls_to(("base64_decode", "hex_decode", "url_decode"), *roots)}
+        texts += [form for text in texts for form in _encodings(text, decoded)]
+        spelled = b"\n".join([*dict.fromkeys(texts), _SYNTAX])
+        self._folded = spelled.lower() + lower(spelled)
+        # Every class in a pattern accepts one of these, unless it is very unusual.
+        self.characters = (*(bytes([byte]) for byte in sorted(set(spelled)) if byte < 0x80), *_UNUSUAL)
+
+    def spells(self, text: bytes) -> bool:
+        return (text if as_text(text) is None else lower(text)) in self._folded
+
+    def explains(self, text: bytes) -> bool:
+        """Whether the text is put together from the rule's words, as `colour` is from `colou?r`."""
+        unspelled = [word for word in WORD.findall(text) if not self.spells(word)]
+        if not all(word.isalnum() for word in unspelled):
+            return False
+        return sum(map(self._stray_letters, unspelled)) < _TELLING_LENGTH
+
+    def _stray_letters(self, word: bytes) -> int:
+        starts = range(len(word) - _TELLING_LENGTH + 1)
+        spelled = [start for start in starts if self.spells(word[start : start + _TELLING_LENGTH])]
+        return len(word) - len({start + offset for start in spelled for offset in range(_TELLING_LENGTH)})
+
+
+def base64_forms(text: bytes) -> list[bytes]:
+    """What the base64 of any longer text holds, for each of the three alignments of `text` in it."""
+    forms = []
+    for before in range(3):
+        first, end = -(-before * 8 // 6), (before + len(text)) * 8 // 6
+        forms.append(base64(bytes(before) + text)[first:end])
+    return forms
+
+
+def _encodings(text: bytes, decoders: set[str]) -> Iterator[bytes]:
+    if "base64_decode" in decoders:
+        yield from base64_forms(text)
+    if "hex_decode" in decoders:
+        yield hex_encode(text)
+    if "url_decode" in decoders:
+        yield url_encode(text)
+
+
+def _unescaped(escape: re.Match[bytes]) -> bytes:
+    return chr(int(escape[1] or escape[2], 16)).encode(errors="ignore")
