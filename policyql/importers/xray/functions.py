@@ -92,8 +92,7 @@ def _favicon_hash(call: Call) -> Value:
     known = call.text(0).known
     if known is None or (known and len(base64(known)) % _BASE64_LINE == 0):
         message = "`favicon_hash` differs from xray's hash if the length, divided by 57, leaves 0, 55 or 56"
-        help = "the verdict is the same for any other length; for one of these, work out the hash anew"
-        call.draft.note(call.span, message, help)
+        call.draft.note_risk(call.span, message, "for an icon of such a length; work out its hash anew")
     return _same("favicon_hash", call)
 
 
@@ -141,7 +140,8 @@ def _random(function: str, call: Call) -> Value:
 def _wait(call: Call) -> Value:
     if call.values[0] != Object("reverse"):
         raise malformed(call.span, "`wait` needs the result of `newReverse()`")
-    call.draft.note(call.span, "the time to wait for the callback becomes the target's own")
+    message = "the time to wait for the callback becomes the target's own"
+    call.draft.note_risk(call.span, message, "if the callback comes late")
     return Fallible(terms.called_back(None, call.span))
 
 

@@ -7,7 +7,9 @@ from policyql.evaluator import Answer, Scan, evaluate
 from policyql.importers.naming import legal_id
 from policyql.ir.xray_detail import key_of, path_of
 from policyql.pipeline import analyse
+from policyql.testing import nuclei_batch
 from tests.backends.xray.compiling import compiled
+from tests.engines.programs import engine
 from tests.engines.xray import Job
 from tests.importers.support import findings, imported_rule, imported_text, site, with_cel
 
@@ -76,8 +78,14 @@ def test_a_fingerprint_keeps_its_shape_and_its_variable():
     fingerprint = {"infos": [{"id": "kiln", "version": "{{version}}", "confidence": 70}]}
     source = imported_text(BANNER + yaml.safe_dump({"detail": {"fingerprint": fingerprint}}))
     assert yaml.safe_load(to_xray(source))["detail"]["fingerprint"] == fingerprint
+
+
+def test_nuclei_runs_a_rule_with_nested_detail(loopback):
+    source = imported_text(BANNER + 'detail: {fingerprint: {infos: [{version: "{{version}}"}]}}')
     [template] = analyse(source, targets=["nuclei"], validate=True).outputs
-    assert yaml.safe_load(template.text)["info"]["metadata"]["xray.fingerprint.infos[0].confidence"] == 70
+    target = loopback.open().play(site({"*": "Kiln/4.2 amber"})).url()
+    [result] = nuclei_batch.run_nuclei(engine("nuclei"), [nuclei_batch.Job(template.text, target)])
+    assert (result.error, len(result.findings)) == (None, 1)
 
 
 def test_a_placeholder_that_the_rule_cannot_fill_draws_a_note():
