@@ -5,7 +5,7 @@ false. An empty set on either side is dead logic.
 """
 
 import re
-from collections.abc import Hashable, Sequence
+from collections.abc import Hashable, Iterable, Sequence
 from itertools import islice
 from typing import NamedTuple
 
@@ -26,6 +26,7 @@ _TRUE: Intervals = [((1,), (2,))]
 _FALSE: Intervals = [((0,), (1,))]
 # A chain of bool captures could otherwise carry every earlier test into each later one.
 _SUBJECTS_CARRIED = 16
+_BATCH = 1000
 
 
 class Subject(NamedTuple):
@@ -100,10 +101,10 @@ class _Fold:
             case ir.Not():
                 return self._test(test.operand, attempt).negated()
             case ir.Logic():
-                return self._join(test.operator, [self._test(e, attempt) for e in test.operands], test.span)
+                return self._join_tests(test.operator, test.operands, attempt, test.span)
             case ir.Member():
-                options = [ir.Compare("==", test.subject, option, option.span) for option in test.options]
-                return self._join("or", [self._test(option, attempt) for option in options], test.span)
+                options = (ir.Compare("==", test.subject, option, option.span) for option in test.options)
+                return self._join_tests("or", options, attempt, test.span)
             case ir.Variable() if self._captured.get(test.name) == 1 and self._flags.get(test.name):
                 return self._flags[test.name]
             case ir.Compare(operator, subject, ir.Constant() as constant):
@@ -159,10 +160,20 @@ class _Fold:
         is_shared = isinstance(inner, ir.Variable) and self._captured.get(inner.name, 1) == 1
         return tested if is_shared else (attempt, tested)
 
+    def _join_tests(
+        self, operator: str, tests: Iterable[ir.Expression], attempt: Attempt, span: Span
+    ) -> Outcomes:
+        """In batches, because the outcomes of a long list take far more memory apart than joined."""
+        outcomes = (self._test(test, attempt) for test in tests)
+        batches = []
+        while batch := list(islice(outcomes, _BATCH)):
+            batches.append(self._join(operator, batch, span))
+        return self._join(operator, batches, span)
+
     def _join(self, operator: str, operands: Sequence[Outcomes], span: Span) -> Outcomes:
         if len(operands) == 1:
             return operands[0]
-        sets = [values for operand in operands for limits in operand for values in limits.values()]
+        sets = (values for operand in operands for limits in operand for values in limits.values())
         effort.spend(128 * sum(map(len, sets)))
         if operator == "or":
             operands = [operand.negated() for operand in operands]

@@ -10,7 +10,7 @@ from zlib import crc32
 
 from policyql import effort, ir
 from policyql.functions.table import BUILTINS, LOWER_CASE_LETTERS, Group
-from policyql.ir.build import TooLargeError
+from policyql.ir import build
 from policyql.ir.rewrite import rewrite
 from policyql.ir.walk import constant_number, constant_text
 
@@ -40,6 +40,8 @@ class World:
         self._response = response
         self._values: dict[str, ir.Value] = {}
         self._room = _LONGEST_VALUE
+        # The subject of the last test, and its value. All the tests of a list share one.
+        self._subject: tuple[ir.Expression, ir.Expression] | None = None
 
     @classmethod
     def of(cls, rule: ir.Rule) -> "World":
@@ -58,13 +60,14 @@ class World:
             if self._room < 0:
                 value = _random_text(name, 12)
         self._values[name] = value
+        self._subject = None
 
     def value(self, expression: ir.Expression, seed: str = "") -> ir.Value:
         if isinstance(expression, ir.Constant):
             return expression.value
         try:
-            folded = rewrite(expression, lambda part: self._sample(part, seed))
-        except TooLargeError:
+            folded = self._fold(expression, seed)
+        except build.TooLargeError:
             return _EMPTY.get(expression.type, 0)
         assert isinstance(folded, ir.Constant)
         return folded.value
@@ -75,6 +78,19 @@ class World:
         # For the patterns that the lints search it with.
         effort.spend(16 * len(text))
         return text
+
+    def _fold(self, test: ir.Expression, seed: str) -> ir.Expression:
+        if isinstance(test, ir.Search) and isinstance(test.needle, ir.Constant):
+            return build.search(test.operator, self._fold_subject(test.subject, seed), test.needle, test.span)
+        if isinstance(test, ir.Compare) and isinstance(test.right, ir.Constant):
+            return build.compare(test.operator, self._fold_subject(test.left, seed), test.right, test.span)
+        return rewrite(test, lambda part: self._sample(part, seed))
+
+    def _fold_subject(self, subject: ir.Expression, seed: str) -> ir.Expression:
+        effort.spend()
+        if self._subject is None or self._subject[0] is not subject:
+            self._subject = subject, self._fold(subject, seed)
+        return self._subject[1]
 
     def _sample(self, expression: ir.Expression, seed: str) -> ir.Expression:
         if isinstance(expression, ir.Variable):

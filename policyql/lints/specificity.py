@@ -11,6 +11,7 @@ from policyql.lints.vocabulary import COMMON, FILLER, MEDIA_WORDS, SIGNATURES, S
 ENOUGH = 5.0
 
 _TOKEN = rb"[a-z]+|[0-9]+(?:\.[0-9]+)*|[^\t\n\r -~]"
+_MARKS = rb"""!"#$%&'()*+,-./:;<=>?@[\]^_`{|}~"""
 _LONG = 200
 # By the number of digits.
 _NUMBER_WEIGHTS = {1: 1, 2: 1, 3: 2, 4: 2, 5: 4}
@@ -25,7 +26,7 @@ def weight_of(text: bytes) -> float:
     tokens = re.findall(_TOKEN, text.lower())
     if b" ".join(tokens) in STOCK_PHRASES:
         return 1
-    marks = len(re.sub(rb"[\w\s]|[^ -~]", b"", text)) + text.count(b"_")
+    marks = len(text) - len(text.translate(None, _MARKS))
     if not tokens:
         return min(marks / 2, ENOUGH)
     weight = sum(_token_weight(token, in_phrase=len(tokens) > 1) for token in tokens)
@@ -33,10 +34,12 @@ def weight_of(text: bytes) -> float:
         return min(weight / 2 + (marks > 0), ENOUGH)
     is_sentence = len(text.split()) > 2
     is_keyword = text.isupper() and len(text) > 3
+    if not marks:
+        return min(weight + is_sentence + is_keyword, ENOUGH)
     is_compound = bool(re.search(rb"[A-Za-z][./][A-Za-z]|/[a-z]+-[a-z]", text))
     is_element = bool(re.fullmatch(rb"</?[a-z]+>", text)) and tokens[0] not in FILLER
     is_section = bool(re.fullmatch(rb"\[[A-Za-z]{4,}\]", text))
-    shape = (marks > 0) + is_sentence + is_keyword + is_compound + is_element + 3 * is_section
+    shape = 1 + is_sentence + is_keyword + is_compound + is_element + 3 * is_section
     return min(weight + shape, ENOUGH)
 
 

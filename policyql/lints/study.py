@@ -3,7 +3,7 @@
 from collections.abc import Iterable
 
 from policyql import effort, ir
-from policyql.ir.walk import rule_expressions, subexpressions
+from policyql.ir.walk import operands_of, rule_expressions, subexpressions
 from policyql.lints.attempts import Attempt, attempts_of
 from policyql.lints.facts import Fact, Kind, judge
 from policyql.lints.readings import NOTHING, Reading, read
@@ -24,6 +24,7 @@ class Study:
         self._readings: dict[str, Reading] = {}
         # The node for a bool capture being true, and for it being false.
         self._flags: dict[tuple[str, bool], int] = {}
+        self._last_read: tuple[ir.Expression, Attempt, Reading] | None = None
         self.routes.root = self._condition(rule.condition)
         # The facts that are on some route.
         self.facts = self.routes.facts_on_routes(lambda _: 0)
@@ -64,6 +65,7 @@ class Study:
             for holds in (True, False):
                 self._flags[capture.name, holds] = self._test(capture.value, holds, attempt)
         self._readings[capture.name] = read(capture.value, attempt, self._readings)
+        self._last_read = None
         self._when_empty.define(capture.name, capture.value)
 
     def _test(self, test: ir.Expression, holds: bool, attempt: Attempt) -> int:
@@ -86,9 +88,19 @@ class Study:
             ):
                 return self._test(other, holds == (value == (operator == "==")), attempt)
         effort.spend(operations=6)
-        reading = read(test, attempt, self._readings)
+        reading = self._read(test, attempt)
         origin = reading.attempts[0] if len(reading.attempts) == 1 else attempt
         return self.routes.fact(judge(Fact(test, holds, reading, origin), self.rule.info, self._when_empty))
+
+    def _read(self, test: ir.Expression, attempt: Attempt) -> Reading:
+        """The tests of a list of constants share their subject, and so its reading."""
+        operands = operands_of(test)
+        if not isinstance(test, ir.Search | ir.Compare) or not isinstance(operands[1], ir.Constant):
+            return read(test, attempt, self._readings)
+        last = self._last_read
+        if last is None or last[0] is not operands[0] or last[1] is not attempt:
+            last = self._last_read = operands[0], attempt, read(operands[0], attempt, self._readings)
+        return last[2]
 
 
 def one_per_step(facts: Iterable[Fact], kind: Kind) -> list[Fact]:
