@@ -18,8 +18,9 @@ from policyql.ir.walk import (
 EXPANSION_BYTES = 4 * limits.MIB
 # An escape takes about this many times longer to write than a plain byte.
 _ESCAPE_WEIGHT = 8
-# Shorter text counts once in a loop, so that every loop of ordinary requests fits.
-_LONG_TEXT = 4096
+# In a loop, short or written-out text with few escapes counts once, so that any word list fits.
+_FEW_ESCAPES = 512
+_SHORT_TEXT = 4096
 _PRINTABLE = bytes(range(0x20, 0x7F))
 _PLAIN_IN_PATH = _PRINTABLE.translate(None, b' "#%<>\\^`{|}')
 _DIGESTS = ("md5", "sha1", "sha256")
@@ -86,14 +87,16 @@ def _size(value: ir.Expression, sizes: dict[str, int]) -> int:
 def _refuse_large_output(rule: ir.Rule) -> None:
     """A constant that doubles is folded, and must then be written out wherever it is used."""
     end = max((value.span.end for value in rule_expressions(rule)), default=0)
-    left = EXPANSION_BYTES + _ESCAPE_WEIGHT * max(end - rule.span.start, 0)
+    written = max(end - rule.span.start, 0)
+    left = EXPANSION_BYTES + _ESCAPE_WEIGHT * written
 
     def spend(value: ir.Expression, plain: bytes, attempts: int = 1) -> None:
         nonlocal left
         for text in filter(None, map(constant_text, subexpressions(value))):
             escapes = len(text.translate(None, plain))
             weight = len(text) - escapes + escapes * _ESCAPE_WEIGHT
-            left -= weight * attempts if weight > _LONG_TEXT else weight
+            is_ordinary = len(text) <= max(written, _SHORT_TEXT) and escapes <= _FEW_ESCAPES
+            left -= weight if is_ordinary else weight * attempts
             if left < 0:
                 raise TooLargeError(value.span)
 

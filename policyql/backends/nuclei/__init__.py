@@ -22,6 +22,6 @@ TARGET = Target(
         "timeout": "at most 300s, and not on a tcp or verbatim step",
         "input": "cannot be named after a response variable, such as `status_code`",
         "called_back": "cannot require both dns and http; in a tcp step, only as a required match",
-        "tcp": "a reset connection counts as an empty answer",
+        "tcp": "a reset connection can count as an empty answer; no `target_url` or `target_scheme`",
     },
 )
