@@ -29,7 +29,7 @@ def target_of(text: str, rule: ir.Rule) -> Url:
                 "the target looks like a file, but `try` takes one URL; write http:// before a host"
             )
         text = f"http://{text}"
-    if "@" in re.split(r"[/?#]", text.partition("://")[2])[0]:
+    if "@" in text.partition("://")[2].partition("/")[0]:
         raise click.UsageError("the URL holds credentials: give them to the rule with `--input NAME=VALUE`")
     try:
         url = parse_url(text)

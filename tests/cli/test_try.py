@@ -180,6 +180,7 @@ def test_callbacks_are_said_to_be_unobservable(endpoint):
         (PAGE, "ftp://{}", (), 2, "must start with http"),
         (PAGE, "http://{}x", (), 2, "malformed"),
         (PAGE, "http://ann:pw@{}", (), 2, "credentials"),
+        (PAGE, "http://127.0.0.1:1#pw@{}", (), 2, "credentials"),
         (PAGE, "{}", ("--input", "x=1"), 2, "no input `x`"),
         (PAGE, "{}", ("--rule", "other"), 2, "`sample`"),
         ("input key " + PAGE, "{}", (), 2, "--input key=VALUE"),
