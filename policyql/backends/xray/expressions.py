@@ -155,6 +155,11 @@ class Scope(NamedTuple):
             habits.warn_of_favicon_hash(call, self.context.report)
         if name in _ON_BYTES:
             return _ON_BYTES[name](*map(self.exact, arguments))
+        return self._call_in_context(call)
+
+    def _call_in_context(self, call: ir.Call) -> Cel:
+        """The functions that need more than their lowered arguments."""
+        name = call.function
         match call:
             case ir.Call("body"):
                 return responses.TCP_BODY if self.context.is_tcp else responses.BODY

@@ -38,7 +38,7 @@ class _Lowered(NamedTuple):
 
 
 def lower_poc(rule: ir.Rule, report: Report) -> Document:
-    errors_before = report.error_count
+    refuse_growth(rule)
     for error in unsupported_requests(rule):
         refuse(report, error)
     for number in beyond(_SAFE_INTS, rule_expressions(rule), rule):
@@ -46,15 +46,12 @@ def lower_poc(rule: ir.Rule, report: Report) -> Document:
         refuse(report, UnsupportedError(number.span, message, "use smaller numbers, or compare them as text"))
     habits.warn_of_root(rule, report)
     try:
-        document = _Poc(rule, report).document()
+        return _Poc(rule, report).document()
     except OverworkError:
         message = "this rule grows too large when its patterns and captures are spelled out for xray"
         help = "use fewer named classes such as `\\pL` and shorter captures, or split the rule"
         refuse(report, UnsupportedError(rule.span, message, help))
         return {}
-    if report.error_count == errors_before:
-        refuse_growth(rule)
-    return document
 
 
 class _Poc:

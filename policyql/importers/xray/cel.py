@@ -83,12 +83,8 @@ class Environment:
             subject, key = operands()
             if isinstance(subject, Object) and (name := text_of(key, span).term.known) is not None:
                 return entry_of(subject, name, span)
-        if kind == "unary":
-            operand = scalar_of(operands()[0], span)
-            if text == "!":
-                return inverted(_condition(operand, span))
-            if operand.term.op == "const" and operand.term.type is INT:
-                return Fallible(terms.number(-operand.term.value, span))
+        if kind == "unary" and (result := _unary(text, scalar_of(operands()[0], span), span)):
+            return result
         if kind == "choice":
             condition, chosen, otherwise = (scalar_of(operand, span) for operand in operands())
             if condition.term.type is chosen.term.type is otherwise.term.type is BOOL:
@@ -123,6 +119,14 @@ def _condition(value: Value, span: Span) -> Fallible:
     if not isinstance(value, Fallible) or value.term.type is not BOOL:
         raise malformed(span, "this is not a condition")
     return value
+
+
+def _unary(operator: str, operand: Fallible, span: Span) -> Fallible | None:
+    if operator == "!":
+        return inverted(_condition(operand, span))
+    if operand.term.op == "const" and operand.term.type is INT:
+        return Fallible(terms.number(-operand.term.value, span))
+    return None
 
 
 def _chain(operators: tuple[str, ...], operands: list[Value], span: Span) -> Value:

@@ -176,7 +176,7 @@ def doubling(count):
         (page("wait: 1500ms"), "wait: 1500ms"),
         (page('header "A": "1" header "a": "2"'), 'header "a": "2"'),
         (page(f'match body contains "{"a" * 100_001}"'), '"aaa'),
-        (page(doubling(40) + ' match c40 == "a"'), "c"),
+        (page(doubling(20) + ' match c20 == "a"'), "c"),
         ('http a { PURGE "/" }', 'PURGE "/"'),
         ('http a { GET "/<" verbatim: true }', "verbatim: true"),
         ('http a { GET "/" } http b { GET "/" verbatim: true }', "verbatim: true"),
