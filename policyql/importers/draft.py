@@ -3,10 +3,11 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
+from functools import partial
 from typing import Literal, NamedTuple, TypeAlias
 
-from policyql.diagnostics import Report, quoted
+from policyql.diagnostics import Edit, Report, Severity, quoted
 from policyql.importers import terms
 from policyql.importers.refusal import too_complex, unsupported_request
 from policyql.importers.terms import Term
@@ -94,6 +95,24 @@ def steps_of(condition: Condition) -> list[Step]:
     return [step for operand in condition.operands for step in steps_of(operand)]
 
 
+class HeldReport(Report):
+    """Keeps back the diagnostics of an attempt that may yet be given up."""
+
+    def __init__(self, report: Report) -> None:
+        super().__init__(report.source)
+        self._report = report
+        self._held: list[Callable[[], None]] = []
+
+    def add(
+        self, severity: Severity, code: str, span: Span, message: str, help: str, fix: Edit | None = None
+    ) -> None:
+        self._held.append(partial(self._report.add, severity, code, span, message, help, fix))
+
+    def release(self) -> None:
+        for add in self._held:
+            add()
+
+
 class Draft:
     """What the parts of one import share."""
 
@@ -102,10 +121,6 @@ class Draft:
         self.auditing = auditing
         self.step_count = 0
         self._draws = 0
-
-    def rehearsal(self) -> Draft:
-        """A fresh draft whose diagnostics nobody sees."""
-        return Draft(Report(self.report.source), self.auditing)
 
     def note(self, span: Span, message: str, help: str = "the verdict stays the same") -> None:
         """Tells of a difference from the original. An audit converts nothing, so it is spared these.

@@ -1,11 +1,12 @@
 """Imports nuclei templates, with the meaning that nuclei v3.11 gives them."""
 
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
+from itertools import count
 
 from policyql.importers.assembly import assemble
 from policyql.importers.document import Mapping
-from policyql.importers.draft import Draft
+from policyql.importers.draft import Draft, HeldReport
 from policyql.importers.nuclei.blocks import read_blocks
 from policyql.importers.nuclei.flow import lower_flow
 from policyql.importers.nuclei.lints import lint_template
@@ -16,7 +17,7 @@ from policyql.importers.refusal import RefusalError, unsupported_request
 from policyql.source import Span
 from policyql.syntax import nodes
 
-_MOST_REHEARSALS = 4
+_MOST_ATTEMPTS = 4
 _OTHER_PROTOCOLS = ("dns", "file", "headless", "ssl", "websocket", "whois", "code", "javascript", "workflows")
 _KEYS = frozenset(
     (
@@ -36,43 +37,33 @@ def import_template(
     blocks = read_blocks(document)
     if draft.auditing:
         lint_template(blocks, "flow" in document, draft.report)
-
-    def translate(template: Template) -> nodes.Rule:
-        condition = with_callbacks_last(lower_flow(document, template), template.draft)
-        inputs = [*template.variables.inputs.values(), *(value.term for value in template.inputs.values())]
-        rule = assemble(name, fields, condition, inputs)
-        template.variables.note_changes(
-            {item.name.text for item in rule.items if isinstance(item, nodes.Input)}
-        )
-        return rule
-
+    # A variable that holds a pattern or a count cannot be an input. Trying shows which those are.
     fixed: set[str] = set()
-    if "variables" in document:
-        fixed = _variables_to_fix(
-            lambda fixed: Template(document, blocks, draft.rehearsal(), read_word_list, fixed), translate
-        )
-    return translate(Template(document, blocks, draft, read_word_list, fixed))
-
-
-def _variables_to_fix(
-    start: Callable[[set[str]], Template], translate: Callable[[Template], nodes.Rule]
-) -> set[str]:
-    """The variables that cannot be inputs, such as one that holds a pattern. Found by trying."""
-    fixed: set[str] = set()
-    for _ in range(_MOST_REHEARSALS):
-        template = start(fixed)
-        if not template.variables.may_give_inputs:
-            return fixed
+    for attempt in count(1):
+        report = HeldReport(draft.report)
+        template = Template(document, blocks, Draft(report, draft.auditing), read_word_list, fixed)
         try:
-            translate(template)
+            rule = _translate(document, template, name, fields)
         except RefusalError as refusal:
             if not (inputs := template.variables.inputs.keys()):
-                return fixed
-            blamed = inputs & set(re.findall(r"[\w-]+", template.draft.report.source[refusal.span]))
-            fixed |= blamed or inputs
+                report.release()
+                raise
+            blamed = inputs & set(re.findall(r"[\w-]+", report.source[refusal.span]))
+            fixed.update((blamed or inputs) if attempt < _MOST_ATTEMPTS else template.variables.names)
         else:
-            return fixed
-    return set(template.variables.names)
+            report.release()
+            break
+    return rule
+
+
+def _translate(
+    document: Mapping, template: Template, name: nodes.Name, fields: Iterable[nodes.Item]
+) -> nodes.Rule:
+    condition = with_callbacks_last(lower_flow(document, template), template.draft)
+    inputs = [*template.variables.inputs.values(), *(value.term for value in template.inputs.values())]
+    rule = assemble(name, fields, condition, inputs)
+    template.variables.note_changes()
+    return rule
 
 
 def _refuse_what_is_out_of_reach(document: Mapping, text: str) -> None:

@@ -61,6 +61,8 @@ def evaluate(scalar: Scalar, scope: Scope) -> Fallible:
 
 
 def _lower_test(formula: Formula, scalar: Scalar, scope: Scope) -> Fallible:
+    if not scope.repeats:
+        return lower(formula, scalar, scope)
     return scope.translate(formula, lambda: _names_read(formula), lambda: lower(formula, scalar, scope))
 
 

@@ -25,6 +25,8 @@ from policyql.importers.terms import FALSE, STRING, TRUE, Term, all_of, any_of
 
 # What the verdict is about: that a finding is printed, that the block counts as true in a flow, or nothing.
 Purpose = Literal["finding", "gate", "effect"]
+# Up to here, translating the matchers afresh for each response is quicker than keeping track.
+_FEW_REQUESTS = 2
 
 
 def run_block(block: Block, template: Template, purpose: Purpose) -> list[Attempt]:
@@ -117,7 +119,7 @@ class _Exchange:
 
     def _restart(self, payloads: Payloads, values: list[Term]) -> None:
         self.scope = self.start._replace(payloads=dict(zip(payloads.names, values, strict=True)))
-        if len(self.preparers) > 1:
+        if len(self.preparers) > _FEW_REQUESTS:
             extracted = [*self.scope.extracted, *(each.text("name") for each in self.block.extractors)]
             defined = [*extracted, *payloads.names, *self.template.variables.names]
             self.scope = self.scope._replace(repeats=Repeats(defined))

@@ -1,7 +1,7 @@
 """A block's extractors, run on one response."""
 
 import json
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable
 from functools import partial, reduce
 from typing import NamedTuple
 
@@ -86,9 +86,8 @@ def run_extractors(block: Block, scope: Scope, counts: Term, decisive: bool) -> 
                 scope.draft.note(extractor.span_of("regex"), message, "the finding may show less")
             outcome = _latest(name, values, for_matchers.get(name), step)
             if name:
-                caveats.setdefault(name, []).extend(
-                    _caveats(extractor, values, before.get(name), scope.draft)
-                )
+                tell = partial(_tell_caveats, extractor, values, before.get(name), scope.draft)
+                caveats.setdefault(name, []).append(tell)
         if name:
             for_matchers[name] = outcome
             if not internal:
@@ -112,10 +111,10 @@ def _note_lost_evidence(block: Block, refusal: RefusalError, draft: Draft) -> No
         draft.note(refusal.span, message)
 
 
-def _caveats(
+def _tell_caveats(
     extractor: Mapping, values: list[Fallible], earlier: Fallible | RefusalError | None, draft: Draft
-) -> Iterator[Callable[[], None]]:
-    """How the rule's value can differ from nuclei's. Each is told only if something uses the value."""
+) -> None:
+    """How the rule's value can differ from nuclei's. It matters only once something uses the value."""
     kind, name, span = (
         extractor.choice("type", _TYPES),
         quoted(extractor.text("name")),
@@ -124,7 +123,7 @@ def _caveats(
     items = extractor.scalars(kind)
     if len(items) > 1 or (kind == "regex" and not all(matches_at_most_once(to_bytes(i.text)) for i in items)):
         message = f"{name} is the first text that is found, where nuclei takes any one, or the list of all"
-        yield partial(draft.note_risk, span, message, "if a response has several different ones")
+        draft.note_risk(span, message, "if a response has several different ones")
     if not isinstance(earlier, Fallible) or earlier.ok is FALSE:
         return
     fresh = [value for value in values if value.ok is not FALSE and value.term != earlier.term]
@@ -136,10 +135,10 @@ def _caveats(
             "the template then misses the target; an imported rule keeps the value, so its verdict can "
             "differ. Add `part: body_1`, with the number of the response that holds it"
         )
-        yield partial(draft.report.warning, "value-emptied-later", span, message, help)
+        draft.report.warning("value-emptied-later", span, message, help)
     else:
         message = f"{name} keeps its value where a later response gives the empty text, and nuclei takes that"
-        yield partial(draft.note_risk, span, message, "on such a response")
+        draft.note_risk(span, message, "on such a response")
 
 
 def _attach(caveats: dict[str, list[Callable[[], None]]], views: Iterable[Extracted], scope: Scope) -> None:

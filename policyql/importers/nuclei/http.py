@@ -56,7 +56,8 @@ def prepare_http(block: Block, entry: Scalar, scope: Scope, loop: Loop | None) -
     )
     if unsafe:
         body = _framed_body(headers, body, entry.span)
-    path, root, loop = _over_rows(raw.target, loop, lambda target: _checked_route(target, block, unsafe))
+    route = _checked_route if scope.template.variables.inputs else _route
+    path, root, loop = _over_rows(raw.target, loop, lambda target: route(target, block, unsafe))
     if block.is_raw and not unsafe:
         _note_spaces(path, scope)
     fields = [] if body.known == b"" else [("body", body)]

@@ -31,6 +31,8 @@ _KEYS = frozenset(
 def lower_matchers(block: Block, scope: Scope) -> Term:
     conditions = [
         scope.translate(matcher, partial(_names_read, matcher), partial(_matcher, matcher, scope))
+        if scope.repeats
+        else _matcher(matcher, scope)
         for matcher in block.matchers
     ]
     if block.written.choice("matchers-condition", ("or", "and")) == "and":
@@ -39,7 +41,11 @@ def lower_matchers(block: Block, scope: Scope) -> Term:
         span = next(matcher.span_of("name") for matcher in block.matchers if "name" in matcher)
         scope.draft.note(span, "the findings of named matchers become one finding, without their names")
     verdict = any_of(conditions)
-    return without_idle_guards(verdict) if block.mentions("versions", "matchers") else verdict
+    return (
+        without_idle_guards(verdict)
+        if block.extractors and block.mentions("versions", "matchers")
+        else verdict
+    )
 
 
 def _names_read(matcher: Mapping) -> list[str]:

@@ -133,7 +133,8 @@ class Scope(NamedTuple):
             return value
         if name in self.payloads:
             return Fallible(self.payloads[name])
-        if value := self._extracted_or_declared(name):
+        value = self._extracted(name, extracted) if extracted else self.template.variables.value(name, self)
+        if value:
             return value
         if name in self.template.inputs:
             return self.template.inputs[name]
@@ -143,15 +144,15 @@ class Scope(NamedTuple):
             return self.template.random_marker(name, span)
         return self._of_a_block(name, span) or self._numbered(name, span)
 
-    def _extracted_or_declared(self, name: str) -> Fallible | None:
+    def _extracted(self, name: str, extracted: Fallible | RefusalError) -> Fallible | None:
         """A variable gives way to an extracted value of the same name, once there is one."""
-        template, extracted = self.template, self.extracted.get(name)
+        template = self.template
         if isinstance(extracted, RefusalError):
             if extracted.code != "template-never-fires":
                 raise extracted
             template.dead_end(extracted.span, extracted.message, extracted.help)
             return template.variables.value(name, self) or FAILED_TEXT
-        if extracted is None or extracted.ok is FALSE:
+        if extracted.ok is FALSE:
             return template.variables.value(name, self) or (extracted if self.response else None)
         for tell in template.caveats.pop(extracted.term, ()):
             tell()

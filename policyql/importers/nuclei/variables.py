@@ -62,6 +62,8 @@ class Variables:
         # The variables being worked out, innermost last. None can stand for itself.
         self._pending: list[str] = []
         self._kept_constant: set[str] = set()
+        # Those that are used, and of them the ones that are not just written into another variable.
+        self._read: set[str] = set()
         self._used: set[str] = set()
         # For each variable, the random ones that it is made of.
         self._draws: dict[str, set[str]] = {}
@@ -69,17 +71,13 @@ class Variables:
         self._first_sent: dict[str, tuple[str, int]] = {}
         self._drawn_again: set[str] = set()
 
-    @property
-    def may_give_inputs(self) -> bool:
-        texts = [each.text for each in self._variables.values.values() if isinstance(each, Scalar)]
-        has_empty = len(self._variables.values) < len(self._order)
-        return has_empty or any(not re.search(rf"{_RANDOM_CALL}|\{{\{{randstr", text) for text in texts)
-
     def value(self, name: str, scope: Scope) -> Fallible | None:
         is_declared = name in self._constants.keys or name in self._order
         if not is_declared or name in self._pending:
             return None
         value = self._values.get(name) or self._work_out(name, scope)
+        if not (self._pending and self._is_frozen(name, scope)):
+            self._read.add(name)
         if self._pending:
             self._draws[self._pending[-1]] |= self._draws[name]
             self._note_late_declaration(name, scope)
@@ -184,12 +182,12 @@ class Variables:
                     "random-drawn-again", self._variables.span_of(drawn), message, help
                 )
 
-    def note_changes(self, declared_inputs: Collection[str]) -> None:
+    def note_changes(self) -> None:
         for section in (self._constants, self._variables):
             for name, key in section.keys.items():
-                self._note_change(name, key.span, declared_inputs)
+                self._note_change(name, key.span)
 
-    def _note_change(self, name: str, span: Span, declared_inputs: Collection[str]) -> None:
+    def _note_change(self, name: str, span: Span) -> None:
         draft, given = self._draft, self.inputs.get(name)
         if name not in self._used:
             message = f"the variable {quoted(name)} is left out: nothing uses it"
@@ -200,7 +198,7 @@ class Variables:
         elif name in self._kept_constant:
             message = f"the variable {quoted(name)} is no input: the rule needs a constant in its place"
             draft.note_risk(span, message, "if a scan sets it with `-var`; edit the rule instead")
-        elif given and given.value != name and given.value in declared_inputs:
+        elif given and given.value != name and name in self._read:
             message = f"the variable {quoted(name)} becomes `input {given.value}`"
             draft.note_risk(span, message, "if a scan still sets it by its old name")
 
