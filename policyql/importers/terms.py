@@ -7,7 +7,8 @@ conditions: `base64("a:b")` stays as its author wrote it.
 from __future__ import annotations
 
 from collections.abc import Iterable, Iterator, Mapping
-from functools import cache
+from functools import cache, reduce
+from operator import or_
 from typing import Any
 
 from policyql import limits
@@ -292,13 +293,15 @@ def any_of(terms: Iterable[Term]) -> Term:
 
 def substitute(term: Term, values: Mapping[Term, Term]) -> Term:
     """Replaces terms that read a response or a loop variable, and decides what then can be decided."""
+    affected = reduce(or_, (each.reads for each in values), 0)
     done = dict(values)
 
     def replaced(part: Term) -> Term:
-        if part not in done:
-            is_affected = any(part.reads & each.reads for each in values)
-            done[part] = _with_arguments(part, tuple(map(replaced, part.args))) if is_affected else part
-        return done[part]
+        if not part.reads & affected:
+            return part
+        if (result := done.get(part)) is None:
+            result = done[part] = _with_arguments(part, tuple(map(replaced, part.args)))
+        return result
 
     return replaced(term)
 

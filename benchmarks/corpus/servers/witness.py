@@ -6,6 +6,7 @@ from typing import NamedTuple
 
 from policyql.backends.xray import re2_syntax
 from policyql.backends.xray.re2_syntax import Anchor, Chars, Group, Item, Repeat
+from policyql.backends.xray.work import Work
 from policyql.functions.patterns import extract, matches
 
 _PREFERRED = "7aZ_-/. "
@@ -23,7 +24,7 @@ class Witness(NamedTuple):
 @lru_cache(maxsize=4096)
 def witness(pattern: bytes, group: bytes | None = None, variant: int = 0) -> Witness | None:
     """With `group`, `extract` gives that text from the witness; if it is empty, any text but none."""
-    tree = re2_syntax.parse(pattern.decode())
+    tree = re2_syntax.parse(pattern.decode(), Work())
     for seed in range(variant, variant + _TRIES):
         writer = _Writer(Random(seed) if seed else None, group)
         text = writer.spell(tree, False)

@@ -1,6 +1,5 @@
 """The request blocks of a template, and what can be told of them before they are translated."""
 
-from collections.abc import Iterator
 from functools import cached_property
 
 from policyql.importers.document import Mapping, Scalar, Sequence, Value
@@ -97,7 +96,7 @@ class Block:
     def mentions(self, name: str, *keys: str) -> bool:
         if keys not in self._texts:
             values = [self.written.values[key] for key in keys if key in self.written]
-            self._texts[keys] = "\0".join(text for value in values for text in _texts_in(value))
+            self._texts[keys] = "\0".join(map(_all_text, values))
         return name in self._texts[keys]
 
 
@@ -121,9 +120,7 @@ def read_blocks(document: Mapping) -> list[Block]:
     return blocks
 
 
-def _texts_in(value: Value) -> Iterator[str]:
+def _all_text(value: Value) -> str:
     if isinstance(value, Scalar):
-        yield value.text
-    else:
-        for item in value.items if isinstance(value, Sequence) else value.values.values():
-            yield from _texts_in(item)
+        return value.text
+    return "\0".join(map(_all_text, value.items if isinstance(value, Sequence) else value.values.values()))

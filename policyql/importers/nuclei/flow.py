@@ -15,9 +15,11 @@ from policyql.importers.nuclei.scope import Template
 from policyql.importers.planning import negate, note_preparation, plan, spine_of
 from policyql.importers.refusal import RefusalError, never_fires, unsupported_flow
 from policyql.importers.terms import FALSE, called_back
+from policyql.source import Span
 
 # What a part of a flow comes to if it sends nothing, and its negation.
 _NEVER, _ALWAYS = Branch("or", ()), Branch("and", ())
+_OVERLOOKED = "nuclei overlooks `internal` when this block's callback comes, and reports"
 
 
 def lower_flow(document: Mapping, template: Template) -> Condition:
@@ -86,6 +88,9 @@ class _Lowering:
     def fires(self, flow: Flow, spine: list[Step]) -> Condition:
         """The condition under which a flow that can report does so."""
         if flow.kind == "run":
+            for block in flow.blocks:
+                if not block.reports and block.reports_on_callback:
+                    self._note_overlooked(block.written.span_of("matchers"))
             return self._run(
                 flow, [(block, "finding" if block.reports else "effect") for block in flow.blocks], spine
             )
@@ -113,17 +118,17 @@ class _Lowering:
     def _allow_for_callback(self, first: Flow, later: Condition, is_gate: bool) -> None:
         """An internal block that has matched reports when its callback comes, whatever follows it."""
         steps = steps_of(later)
-        message = "nuclei overlooks `internal` when this block's callback comes, and reports"
         if is_gate and steps and steps == spine_of([later]) and not _can_hold(later):
             # That is then the only way to a finding. The later requests may be what causes the callback.
             for step in steps:
                 step.conditions, step.evidence = [], []
             steps[-1].conditions.append(called_back(None, first.span))
-            self.draft.note_risk(first.span, message, "on a server that drops a later request")
+            self.draft.note_risk(first.span, _OVERLOOKED, "on a server that drops a later request")
         else:
-            self.draft.note_risk(
-                first.span, message, "if the callback comes and the later blocks do not match"
-            )
+            self._note_overlooked(first.span)
+
+    def _note_overlooked(self, span: Span) -> None:
+        self.draft.note_risk(span, _OVERLOOKED, "if the callback comes and no other block reports")
 
     def _settled_by(self, first: Flow, rest: Flow, spine: list[Step]) -> Condition:
         condition = self.fires(first, spine)

@@ -49,6 +49,8 @@ def without_idle_guards(verdict: Term) -> Term:
         for way in terms.operands_of("or", verdict)
         if way.op == "search" and way.value == "matches"
     }
+    if not enough:
+        return verdict
     values = [
         part for part in terms.subterms(verdict) if part.op == "capture" and part.args[0].is_call("extract")
     ]
