@@ -133,7 +133,7 @@ class Variables:
             and self._order.get(name, -1) > self._order[user]
             and not scope.template.shares_values
         ):
-            message = f"{quoted(name)} is declared after {quoted(user)}, so nuclei does not fill it in there"
+            message = f"{quoted(name)} is declared after {quoted(user)}, so nuclei may not fill it in there"
             self._draft.note_risk(self._variables.span_of(user), message, "unless a scan sets it with `-var`")
 
     def _is_frozen(self, name: str, scope: Scope) -> bool:
