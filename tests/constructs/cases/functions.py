@@ -154,6 +154,12 @@ CASES = [
         "favicon_hash(body)",
         (bytes(range(256)), -757223386),
         ("icon", 1355950459),
-        ("a" * 57, 1654473660),
+    ),
+    match(
+        "favicon-hash-of-a-full-line",
+        "favicon_hash(body) == 1654473660",
+        "a" * 57,
+        "icon",
+        habit={"xray": "xray-favicon-hash"},
     ),
 ]
