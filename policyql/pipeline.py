@@ -8,7 +8,7 @@ from policyql import effort, ir, limits
 from policyql.backends import Document, Target, load_target
 from policyql.diagnostics import CompileError, Diagnostic, Report, Severity, has_errors
 from policyql.ir.build import TooLargeError
-from policyql.ir.sizes import unrolled_text_size
+from policyql.ir.sizes import nested_size, unrolled_text_size
 from policyql.ir.walk import rule_expressions, subexpressions
 from policyql.semantics import check_file, report_too_large
 from policyql.source import NOWHERE, EncodingError, Source, Span, decode
@@ -109,8 +109,8 @@ def read_tree(report: Report, read_word_list: ReadWordList | None = None, lint: 
 def _spend_on_passes(rule: ir.Rule, passes: int) -> None:
     """The lints and each backend read every node and byte of a rule, and may do so for each row of a loop."""
     if effort.is_counted():
-        nodes = len(subexpressions(*rule_expressions(rule)))
-        operations = 2 * nodes + 16 * len(rule.steps)
+        roots = rule_expressions(rule)
+        operations = 2 * len(subexpressions(*roots)) + nested_size(*roots) // 2 + 16 * len(rule.steps)
         effort.spend(passes * 24 * unrolled_text_size(rule), passes * operations)
 
 

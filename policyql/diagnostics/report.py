@@ -39,7 +39,7 @@ class Report:
     def add(
         self, severity: Severity, code: str, span: Span, message: str, help: str, fix: Edit | None = None
     ) -> None:
-        effort.spend(len(message) + len(help) + (len(fix.text) if fix else 0), operations=5)
+        effort.spend(len(message) + len(help) + (len(fix.text) if fix else 0), operations=7)
         self.error_count += severity == "error"
         source = self.source
         line, column = source.position(span.start)

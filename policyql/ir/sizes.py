@@ -7,6 +7,7 @@ from policyql.ir.rule import Rule, Step
 from policyql.ir.walk import (
     clause_expressions,
     constant_text,
+    operands_of,
     request_expressions,
     subexpressions,
     variables_in,
@@ -16,6 +17,15 @@ from policyql.ir.walk import (
 def text_size(*roots: Expression) -> int:
     """The bytes of constant text, counting each use."""
     return sum(len(constant_text(part) or b"") for part in subexpressions(*roots))
+
+
+def nested_size(*roots: Expression) -> int:
+    """The work of a walk from every node. A node counts as often as it is deep."""
+    size, depth, level = 0, 1, list(roots)
+    while level:
+        size += depth * len(level)
+        depth, level = depth + 1, [operand for part in level for operand in operands_of(part)]
+    return size
 
 
 def unrolled_text_size(rule: Rule) -> int:

@@ -19,7 +19,7 @@ from policyql.testing import run_rule
 
 # More than fits in a reply of 16,000 tokens.
 MOST_CHARACTERS = 64 * 1024
-# About a second at worst, and some fifty times what a typical rule needs.
+# About a second at worst, and some seventy times what a typical rule needs.
 _EFFORT = 40_000_000
 # The extension keeps the text from being read as YAML.
 _NAME = "rule.pql"

@@ -5,6 +5,7 @@ from collections.abc import Collection, Sequence
 from policyql import effort, ir
 from policyql.diagnostics import Report
 from policyql.evaluator import EvaluationError, Outcome, ReadFile, evaluate
+from policyql.ir.sizes import nested_size
 from policyql.ir.walk import clause_expressions, subexpressions
 from policyql.source import Source
 from policyql.testing.coverage import note_gaps
@@ -59,8 +60,16 @@ def _spend_on_narration(outcome: Outcome, expects: Sequence[ir.Expression] = ())
     roots = list(expects)
     for step in outcome.steps:
         roots += clause_expressions(step.run.step) * min(len(step.attempts), _ATTEMPTS_TOLD)
-    for part in subexpressions(*roots):
-        effort.spend(80 * len(subexpressions(part)))
+    effort.spend(
+        80 * nested_size(*roots), operations=len(subexpressions(*roots)) + 4 * len(outcome.exchanges)
+    )
+
+
+def _narrated(outcome: Outcome, source: Source) -> list[str]:
+    """Names are shown whole, so only the trace itself tells how long it is."""
+    trace = narrate(outcome, source)
+    effort.spend(4 * sum(map(len, trace)))
+    return trace
 
 
 def _judge(rule: ir.Rule, played: Play, source: Source) -> Result:
@@ -68,7 +77,7 @@ def _judge(rule: ir.Rule, played: Play, source: Source) -> Result:
     if played.passed:
         return Result(rule.id, test.name, "test", True, test.span)
     _spend_on_narration(outcome, test.expects)
-    trace = narrate(outcome, source)
+    trace = _narrated(outcome, source)
     if outcome.missing_inputs:
         name = outcome.missing_inputs[0]
         reason = f'the rule sent nothing, because `{name}` has no value; add `input {name} = "…"` to the test'
@@ -90,6 +99,7 @@ def _unused_replies(played: Play, source: Source) -> list[str]:
     lines = [f"the reply on line {source.position(r.span.start)[0]} fitted no request" for r in played.unused]
     if lines and played.test.base.strip(b"/"):
         lines.append("the path after `on` is the whole path that the server sees, `base:` included")
+    effort.spend(operations=len(lines))
     return lines
 
 
@@ -111,5 +121,5 @@ def _try_decoy(rule: ir.Rule, decoy: Decoy, source: Source, allowed: bool) -> Re
         if outcome.fired:
             _spend_on_narration(outcome)
             reason = f"fired on {decoy.what}: {evidence(outcome)}"
-            return passed._replace(passed=False, reason=reason, trace=tuple(narrate(outcome, source)))
+            return passed._replace(passed=False, reason=reason, trace=tuple(_narrated(outcome, source)))
     return passed

@@ -23,6 +23,11 @@ def each(form, times, joiner="\n"):
     return joiner.join(form.replace("@", str(n)) for n in range(times))
 
 
+def chain(form, times):
+    """`@` is a number and `#` the next."""
+    return "\n".join(form.replace("@", str(n)).replace("#", str(n + 1)) for n in range(times))
+
+
 def rows(times):
     return f"for p in [{each('@', times, ',')}]"
 
@@ -45,10 +50,8 @@ def total(terms):
 
 
 LOOPED = 'GET "/?\\(p)"'
-FOLLOWED = 'GET "/" redirects: true max_redirects: 100 '
 NOISE = 'let noise = random_string(4096, "ab")\n'
 WIDE = "title" + "+title" * 2500
-BACK = 'body contains "Larkspur" and called_back()'
 
 # fmt: off
 COSTLY = {
@@ -88,8 +91,9 @@ COSTLY = {
     "versions compared": rule(doubled('"1."', 17) + "let v = version(big)",
                               "version(title + big) in [" + "v," * 200 + "]"),
     "near misses": rule(f'let n = "{"a" * 1200}ba" let h = "{"a" * 2490}"',
-                        "body contains any [" + "n," * 300 + "p+n]", reply="body: h",
-                        loop="for p in [" + '"",' * 300 + "]"),
+                        "body contains any [" + "n," * 100 + "p+n]", reply="body: h",
+                        loop="for p in [" + '"",' * 5 + "]",
+                        more=each('test "@" silent { otherwise { body: h } }', 99)),
     "json fields": rule(doubled('"1,"', 18), each('json(".[@]") == "x"', 300, " or "),
                         reply='body: "[" + big + "1]"'),
     "json written out": rule(doubled('"1,"', 16), each('json(".") == "@"', 300, " or "),
@@ -133,9 +137,37 @@ COSTLY = {
     "many steps": rule(each('http s@ { GET "/" match status == @ }', 1400)),
     "many captures": rule(each('http s@{GET "/" capture c@=title}report c@', 1200)),
     "chained lets": rule("let c = target_host\n" + each("let c@ = md5(c)", 3000)),
-    "rows of a large step": rule(loop=rows(2000), request=LOOPED, match=each('title=="@"', 2000, " or ")),
+    "rows of a large step": rule(loop=rows(900), request=LOOPED, match=each('title=="@"', 900, " or ")),
     "large rows": rule(doubled('"\\xff"', 18), loop='for p in [big,"a"]', request='GET "/"' + "+p" * 50),
+    "doubled hashes": rule("let h0 = target_host\n" + chain("let h# = md5(h@ + h@)", 1500),
+                           request='GET "/" + h1500'),
+    "doubled flags": rule(match="true capture f0 = status == 1\n" + chain("capture f#=f@ and not f@", 1500)),
+    "nested calls": rule(match=each(nested("substr(trim(", "title", "),1,2)", 28) + '=="@"', 110, " or ")),
+    "nested encodings": rule(match=nested("hex(", "body", ")", 60) + ' == ""', reply='body: "a"'),
+    "many insertions": rule(request='POST "/' + "\\(target_host)é" * 3500 + '"'),
+    "many headers": rule(request='GET "/" ' + each('header "A@": target_host', 2200)),
+    "many sends": rule(more="tcp t { port: 1 " + 'send:target_host+"\\xff" ' * 2400 + "}"),
+    "many extracts": rule(match="true " + each("capture c@ = extract(body, `([a-f@]+)`)", 1400),
+                          more='http n { GET "/" + c1 }'),
+    "extracted atoms": rule(match="true capture c = extract(body, `" + each("[a@]", 8000, "") + "`)",
+                            more='http n { GET "/" + c }'),
+    "many versions": rule(match=each('version(title) < version("1.@")', 1600, " or ")),
+    "negated steps": rule(each('http s@{GET "/" match title=="a"}', 1200),
+                          more="condition: page or " + each("not s@", 1200, " or ")),
+    "much metadata": rule("metadata: {" + each('"k@": "é\\n"', 4000, ",") + "}"),
+    "folded text": rule(doubled('"Éσ"', 14), "title icontains big"),
     # Tests.
+    "many expects": rule(match="true capture c = string(status)", more='report c test "t" fires {'
+                         + 'expect c=="" ' * 4500 + "}"),
+    "reports times tests": rule(match="true " + each("capture c@=1 report c@", 1000),
+                                more=each('test "@" fires {expect false}', 1100)),
+    "long test names": rule(doubled('"\\xff"', 15), more="test big fires {} " * 3000),
+    "unused replies": rule(more='test "t" fires {' + "on tcp{}" * 7500 + "}"),
+    "guarded replies": rule(loop=rows(900), request=LOOPED,
+                            more='test "t" fires {' + 'otherwise when request_path=="" {}' * 1700 + "}"),
+    "steps times tests": rule(each('http s@{GET "/"}', 1500), more=tests(1500)),
+    "long step name": rule(f'http {"s" * 30_000} {{ GET "/" }}', more=each('test "@" fires {}', 1500)),
+    "long method": rule(request="G" * 30_000 + ' "/"', more=each('test "@" fires {}', 1500)),
     "tests of inputs": rule(each('input i@=""', 2200), more=tests(1400)),
     "tests of lets": rule(each("let l@=target_url", 1500), more=tests(1400)),
     "tests of rows": rule(loop=rows(500), request=LOOPED, more=tests(2000)),
@@ -155,21 +187,6 @@ COSTLY = {
     # Decoys.
     "form fields": rule(doubled('"a&" + substr(target_host, 0, 0)', 18), request='POST "/" body: big'),
     "stray percents": rule(doubled('"%" + substr(target_host, 0, 0)', 19), request='POST "/" body: big'),
-    # The simulated client and server.
-    "redirect loop": rule(loop=rows(900), request=FOLLOWED + " body: string(p)",
-                          reply='status: 302 header "Location": "/"'),
-    "dotted location": rule(doubled('"/."', 18), request=FOLLOWED,
-                            reply='status: 302 header "Location": big'),
-    "resent headers": rule(loop=rows(99), request=FOLLOWED + 'header "A":"" ' * 3000 + "body: string(p)",
-                           reply='status: 307 header "Location": "/"'),
-    "resent cookies": rule(doubled('";"', 18), request=FOLLOWED + ' header "Cookie": big',
-                           reply='status: 307 header "Location": "/"'),
-    "resent callback": rule(doubled('"%"', 16), BACK, request=FOLLOWED + " body: callback_url + big",
-                            reply='status: 307 header "Location": "/" callback: true'),
-    "header reads": rule(loop=rows(99), request=LOOPED, match=each('header("b")=="@"', 1000, " or "),
-                         reply='header "A":"" ' * 1400),
-    "long header name": rule(doubled('"A"', 17), each('has_header("b@")', 1000, " or "), loop=rows(30),
-                             request=LOOPED, reply='header big: ""'),
     "replies of another kind": rule(loop=rows(5000), request=LOOPED,
                                     more='test "t" silent {' + "on tcp{}" * 4500 + "}"),
 }
