@@ -125,7 +125,7 @@ def body(rng):
 
 
 def varied(rng, answer):
-    """An answer that differs in one respect, or none at all. A Location and a delay are left alone."""
+    """An answer that differs in one respect, or none at all. A Location, a length and a delay are left alone."""
     roll = rng.random()
     if answer is None or roll < 0.2:
         return None
@@ -133,7 +133,11 @@ def varied(rng, answer):
         return answer._replace(status=rng.choice([200, 404, 500]))
     if roll < 0.8:
         return answer._replace(body=material.near(rng, answer.body) if roll < 0.55 else body(rng))
-    kept = [header for header in answer.headers if header[0] == "Location" or rng.random() < 0.4]
+    kept = [
+        header
+        for header in answer.headers
+        if header[0] in ("Location", "Content-Length") or rng.random() < 0.4
+    ]
     return answer._replace(headers=tuple(kept))
 
 
