@@ -271,7 +271,7 @@ def _all(expressions: list[ir.Expression | None]) -> list[ir.Expression] | None:
 def _spend_on_copies(subject: ir.Expression, copies: int) -> None:
     """Later stages see a list's subject once for each item."""
     if copies > 1 and effort.is_counted():
-        effort.spend(copies * (64 * len(subexpressions(subject)) + text_size(subject)))
+        effort.spend(copies * text_size(subject), operations=copies * len(subexpressions(subject)))
 
 
 def _height(expression: ir.Expression) -> int:

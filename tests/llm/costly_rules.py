@@ -117,6 +117,9 @@ COSTLY = {
     "many dots": rule(NOISE, each("body matches `.*a.{300}c@`", 99, " or "), reply="body: noise"),
     "many patterns": rule(match="body matches any [" + each("`a@`", 7000, ",") + "]"),
     # Lints.
+    "unrolled clauses": rule(loop=rows(45), request=LOOPED, match=each("status==p+@", 3000, " or ")),
+    "captures times answers": rule(request='GET "/?u=http://other.example"', match='headers contains "other" '
+                                   + each("capture c@=headers", 2500)),
     "long list": rule(match="title in [" + each('"@"', 9000, ",") + "]"),
     "many numbers": rule(match="status in [" + "1," * 30_000 + "]"),
     "redirect facts": rule(request='GET "/?u=http://other.example"',
@@ -155,8 +158,16 @@ COSTLY = {
     "negated steps": rule(each('http s@{GET "/" match title=="a"}', 1200),
                           more="condition: page or " + each("not s@", 1200, " or ")),
     "much metadata": rule("metadata: {" + each('"k@": "é\\n"', 4000, ",") + "}"),
+    "encoded values": rule(each("input i@", 1500), request='GET "/"' + each("+i@", 1500, "")),
+    "encoded rows": rule(loop="for p in [" + each('target_host+"@"', 2500, ",") + "]",
+                         request='GET "/"+lower(p)'),
+    "long extract in rows": rule(loop=rows(200), request=LOOPED,
+                                 match="extract(body, `" + "(?:a|b)" * 300 + "`) == string(p)"),
+    "many random values": rule("let r = " + each('random_string(4096, "ab")', 30, "+"), request="GET r"),
     "folded text": rule(doubled('"Éσ"', 14), "title icontains big"),
     # Tests.
+    "wide guard": rule(more='test "t" fires { otherwise when request_path' + "+request_path" * 150
+                       + " in [" + each('"@"', 600, ",") + "] {} }"),
     "many expects": rule(match="true capture c = string(status)", more='report c test "t" fires {'
                          + 'expect c=="" ' * 4500 + "}"),
     "reports times tests": rule(match="true " + each("capture c@=1 report c@", 1000),
