@@ -49,7 +49,7 @@ def check_location(answer: Answer) -> None:
     """Go parses a redirect's Location even if it is not going to follow it. Raises `RefusedAnswerError`."""
     is_redirect = answer.status in REDIRECT_STATUSES
     if is_redirect and (fault := location_fault(first_header(answer.headers, "Location"))):
-        raise RefusedAnswerError(f"its Location has {fault}; only a verbatim step can read it")
+        raise RefusedAnswerError(f"its Location has {fault}; only a verbatim step on nuclei can read it")
 
 
 def _with_lines_split(answer: Answer, verbatim: bool) -> Answer:

@@ -125,7 +125,7 @@ def body(rng):
 
 
 def varied(rng, answer):
-    """An answer that differs in one respect, or none at all. A Location, a length and a delay are left alone."""
+    """An answer that differs in one respect, or none at all. It keeps its Location, length and delay."""
     roll = rng.random()
     if answer is None or roll < 0.2:
         return None

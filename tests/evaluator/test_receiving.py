@@ -176,7 +176,7 @@ def test_a_refused_answer_is_false_under_not_and_says_why():
     [attempt] = outcome.steps[0].attempts
     assert not outcome.fired
     assert attempt.exchanges[0].answer.status == 302
-    assert attempt.unanswered.endswith("has a control character; only a verbatim step can read it")
+    assert attempt.unanswered.endswith("has a control character; only a verbatim step on nuclei can read it")
 
 
 def test_the_cookies_of_a_refused_redirect_are_kept():
