@@ -4,7 +4,9 @@ A scanner sends every request of a sequence, and reports if the verdict holds af
 stops when its condition is decided, and a step sees only its own response and earlier captures.
 """
 
+from bisect import bisect_left
 from collections.abc import Container, Sequence
+from operator import attrgetter
 from typing import NamedTuple
 
 from policyql.importers import terms
@@ -131,16 +133,17 @@ def _chain(attempts: Sequence[Attempt], requirement: Term, spine: Sequence[Step]
 
 def _place(requirement: Term, needed: Sequence[Step], own: Sequence[Step], draft: Draft) -> None:
     """Tests each part of the requirement in the earliest needed step that can know it. `own` are the last."""
+    may_skip = False
     for part in operands_of("and", requirement):
         holder = own[-1]
         if not part.reads & CALLBACK_BIT:
-            holder = next(step for step in needed if step.number >= (part.last_step or own[0].number))
+            holder = needed[bisect_left(needed, part.last_step or own[0].number, key=attrgetter("number"))]
         holder.conditions.append(part)
         # Where the very next request lacks a value, the scanner stops as well.
-        if holder.number < own[-1].number - (not part.direct):
-            draft.note(
-                own[-1].request.span, "this request is skipped once an earlier response rules out a match"
-            )
+        latest_harmless = own[-1].number if part.direct else own[-1].number - 1
+        may_skip = may_skip or holder.number < latest_harmless
+    if may_skip:
+        draft.note(own[-1].request.span, "this request is skipped once an earlier response rules out a match")
 
 
 def _as_alternatives(

@@ -210,8 +210,8 @@ detail:
     assert dict(kept.metadata) == {
         "warning": "Leaves a file.",
         "Affected Version": "< 2",
-        "vulnerability.id": "CT-1",
-        "vulnerability.match": "{{user}}",
+        "xray.vulnerability.id": "CT-1",
+        "xray.vulnerability.match": "{{user}}",
     }
 
 
