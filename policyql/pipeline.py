@@ -13,6 +13,7 @@ from policyql.ir.walk import rule_expressions, subexpressions
 from policyql.semantics import check_file, report_too_large
 from policyql.source import NOWHERE, EncodingError, Source, Span, decode
 from policyql.syntax import looks_like_yaml, nodes, parse
+from policyql.syntax.comments import keep_comments
 
 # Reads a word list that a template names, or raises OSError. Only the command line supplies one.
 ReadWordList = Callable[[str], bytes]
@@ -137,8 +138,8 @@ def _validate(document: Document, rule: ir.Rule, target: Target, report: Report)
 
 
 def _after_allow(report: Report, tree: nodes.File, levels: Levels) -> list[Diagnostic]:
-    """Applies each rule's `allow:` and the project's levels. Errors are never touched."""
-    diagnostics = report.diagnostics
+    """Applies each rule's `allow:` and the project's levels. Errors are never dropped or lowered."""
+    diagnostics = keep_comments(report.source, report.diagnostics)
     if not diagnostics:
         return diagnostics
     from policyql.semantics.allowing import Allowances

@@ -14,8 +14,6 @@ from policyql.ir.walk import (
     subexpressions,
 )
 
-# How much more text than its source holds a rule may put into the output.
-EXPANSION_BYTES = 4 * limits.MIB
 # An escape takes about this many times longer to write than a plain byte.
 _ESCAPE_WEIGHT = 8
 # In a loop, short or written-out text with few escapes counts once, so that any word list fits.
@@ -88,7 +86,7 @@ def _refuse_large_output(rule: ir.Rule) -> None:
     """A constant that doubles is folded, and must then be written out wherever it is used."""
     end = max((value.span.end for value in rule_expressions(rule)), default=0)
     written = max(end - rule.span.start, 0)
-    left = EXPANSION_BYTES + _ESCAPE_WEIGHT * written
+    left = limits.EXPANSION_BYTES + _ESCAPE_WEIGHT * written
 
     def spend(value: ir.Expression, plain: bytes, attempts: int = 1) -> None:
         nonlocal left

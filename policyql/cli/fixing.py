@@ -12,7 +12,6 @@ from policyql.diagnostics.fixes import apply_safe_fixes
 from policyql.diagnostics.render import count
 from policyql.source import encode_like
 from policyql.syntax import looks_like_yaml
-from policyql.syntax.comments import keep_comments
 
 # One fix may uncover another, as when a rule first parses.
 _ROUNDS = 10
@@ -38,8 +37,7 @@ def _fix(file: InputFile, options: Options) -> None:
         # A fix is PolicyQL text, which has no place in YAML.
         if looks_like_yaml(analysis.source):
             break
-        diagnostics = keep_comments(analysis.source, analysis.diagnostics)
-        text, applied = apply_safe_fixes(analysis.source.text, diagnostics)
+        text, applied = apply_safe_fixes(analysis.source.text, analysis.diagnostics)
         if not applied:
             break
         content, total = text, total + applied

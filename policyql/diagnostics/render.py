@@ -9,7 +9,7 @@ from policyql.diagnostics.model import Diagnostic
 _COLOURS = {"error": "1;31", "warning": "1;33", "note": "1;36"}
 _GUTTER_COLOUR = "1;34"
 # C0 and C1 controls, Unicode's line breaks, what reorders text, and a name's bytes that are not UTF-8.
-_CONTROL = r"[\x00-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff]"
+_CONTROL = r"[\x00-\x1f\x7f-\x9f\u061c\u200e\u200f\u2028-\u202e\u2066-\u2069\ud800-\udfff]"
 
 
 def render(diagnostic: Diagnostic, colour: bool = False) -> str:

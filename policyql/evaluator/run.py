@@ -6,6 +6,7 @@ from collections.abc import Iterator, Mapping
 from policyql import ir
 from policyql.evaluator.client import Client
 from policyql.evaluator.messages import Server
+from policyql.evaluator.metering import metered
 from policyql.evaluator.responses import Response
 from policyql.evaluator.scan import Scan, missing_inputs, opening_scope
 from policyql.evaluator.trace import Attempt, Judgement, Outcome, StepTrace
@@ -18,7 +19,7 @@ def evaluate(rule: ir.Rule, server: Server, scan: Scan | None = None) -> Outcome
     if missing := missing_inputs(rule, scan):
         return Outcome(False, {}, [], {}, missing)
     opening = opening_scope(rule, scan)
-    runner = _Runner(Client(server, scan), opening)
+    runner = _Runner(Client(metered(server, rule), scan), opening)
     fired = runner.holds(rule.condition)
     shown = [(name.name, runner.captures.get(name.name, b"")) for name in rule.reported] if fired else []
     return Outcome(

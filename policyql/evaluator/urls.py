@@ -1,9 +1,9 @@
 """URLs as scanners read them. `urllib.parse` would tidy paths that must stay as they are."""
 
 import re
-from functools import lru_cache
 from typing import NamedTuple
 
+from policyql import effort
 from policyql.functions.codecs import percent_encode, url_decode
 from policyql.functions.locations import location_fault, split_reference
 from policyql.functions.paths import encode_query
@@ -47,7 +47,7 @@ class Url(NamedTuple):
         return self.hostname, None if self.port == _DEFAULT_PORTS.get(self.scheme) else self.port
 
 
-@lru_cache(maxsize=64)
+@effort.memoized(64)
 def parse_url(text: str) -> Url:
     """Reads an absolute URL and leaves its path alone. Raises ValueError."""
     scheme, authority, path, query, _ = split_reference(text.encode())

@@ -7,12 +7,11 @@ from collections.abc import Callable, Iterable
 from functools import partial
 from typing import Literal, NamedTuple, TypeAlias
 
-from policyql.diagnostics import Edit, Report, Severity, quoted
+from policyql.diagnostics import Edit, Report, Severity
 from policyql.importers import terms
 from policyql.importers.refusal import too_complex, unsupported_request
 from policyql.importers.terms import Term
 from policyql.source import Span
-from policyql.syntax import nodes
 
 MOST_STEPS = 500
 
@@ -133,13 +132,6 @@ class Draft:
     def note_risk(self, span: Span, message: str, when: str) -> None:
         """Tells of a difference that can change the verdict, and when it does."""
         self.note(span, message, f"the verdict can change {when}")
-
-    def rule_name(self, written: str, span: Span) -> nodes.Name:
-        """Only letters, digits and single separators, so an id can never steer a file elsewhere."""
-        joined = re.sub(r"[^A-Za-z0-9]{2,}|[^A-Za-z0-9_]", "-", written)
-        if (name := joined[:200].strip("-_") or "imported") != written:
-            self.note(span, f"the id becomes {quoted(name)}", "an id is letters, digits, `-` and `_`")
-        return nodes.Name(name, span)
 
     def note_unanswered(self, span: Span) -> None:
         message = "the rule is silent if this request gets no answer, which the original can do without"

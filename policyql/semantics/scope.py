@@ -111,7 +111,8 @@ class Scope:
 
 def report_too_large(span: Span, report: Report) -> None:
     message = (
-        f"constant text passes the limit of {limits.CONSTANT_BYTES // limits.MIB} MiB for a value"
-        f" or {limits.RULE_CONSTANT_BYTES // limits.MIB} MiB for a rule"
+        f"constant text passes the limit of {limits.CONSTANT_BYTES // limits.MIB} MiB for a value,"
+        f" {limits.RULE_CONSTANT_BYTES // limits.MIB} MiB for a rule"
+        f" or {limits.EXPANSION_BYTES // limits.MIB} MiB added to the output"
     )
     report.error("constant-too-large", span, message, "use less text, or repeat it less often")

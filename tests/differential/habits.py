@@ -9,6 +9,8 @@ from urllib.parse import unquote_to_bytes
 from policyql import ir
 from policyql.evaluator import Answer, HttpMessage
 from policyql.evaluator.messages import first_header, without_headers
+from policyql.evaluator.receiving import RefusedAnswerError, check_location, receive
+from policyql.functions.codecs import _murmur3, base64
 from policyql.functions.patterns import valid_text
 from policyql.functions.table import BUILTINS
 from policyql.ir.rewrite import map_step, rewrite
@@ -78,6 +80,17 @@ def _reset_as_empty(answer):
     return Answer() if answer is None or answer.reset else answer
 
 
+def _not_verbatim(answer):
+    """What Go's client leaves of an answer."""
+    try:
+        answer = answer and receive(answer, "GET")
+        if answer:
+            check_location(answer)
+    except RefusedAnswerError:
+        return None
+    return answer
+
+
 def _with_close_first(rule):
     def changed(node):
         is_header = isinstance(node, ir.Call) and node.function == "header"
@@ -128,9 +141,22 @@ def _with_slash_before_query(rule):
 
 
 def lossy_text_declared():
-    """The language has no function for what xray's regexes do to invalid UTF-8."""
+    """The language has no function for what xray's regexes do to invalid UTF-8, nor for its icon hash."""
     lossy = BUILTINS["trim"]._replace(compute=lambda data: valid_text(data).encode())
-    return patch.dict(BUILTINS, {"lossy text": lossy})
+    icon_hash = BUILTINS["favicon_hash"]._replace(compute=_xray_icon_hash)
+    return patch.dict(BUILTINS, {"lossy text": lossy, "xray icon hash": icon_hash})
+
+
+def _xray_icon_hash(data):
+    return _murmur3(re.sub(rb".{76}", rb"\g<0>\n", base64(data)) + b"\n")
+
+
+def _with_xray_icon_hash(rule):
+    def changed(node):
+        is_hash = isinstance(node, ir.Call) and node.function == "favicon_hash"
+        return node.replace(function="xray icon hash") if is_hash else node
+
+    return _rewritten(rule, changed)
 
 
 def _with_lossy_regexes(rule):
@@ -138,10 +164,14 @@ def _with_lossy_regexes(rule):
         by_regex = isinstance(node, ir.Call) and node.function in ("extract", "title", "trim")
         return ir.Call("lossy text", (node,), node.type, node.span) if by_regex else node
 
+    return _rewritten(rule, wrapped)
+
+
+def _rewritten(rule, change):
     with lossy_text_declared():
-        lets = tuple(let.replace(value=rewrite(let.value, wrapped)) for let in rule.lets)
+        lets = tuple(let.replace(value=rewrite(let.value, change)) for let in rule.lets)
         return _each_step(
-            rule.replace(lets=lets), lambda step: map_step(step, lambda root: rewrite(root, wrapped))
+            rule.replace(lets=lets), lambda step: map_step(step, lambda root: rewrite(root, change))
         )
 
 
@@ -153,9 +183,11 @@ HABITS = {
     "nuclei-response-header": Habit(rule=_with_close_first),
     "nuclei-tcp-reset": Habit(answer=_reset_as_empty),
     "nuclei-verbatim-header": Habit(server=_with_trimmed_headers),
+    "xray-favicon-hash": Habit(rule=_with_xray_icon_hash),
     "xray-invalid-utf8": Habit(rule=_with_lossy_regexes),
     "xray-path-value": Habit(http=_in_target(_fully_decoded)),
     "xray-per-directory": Habit(rule=_with_slash_before_query, http=_in_target(_slash_before_query)),
     "xray-redirect-host": Habit(rule=_following_with(redirects="any")),
     "xray-redirect-limit": Habit(rule=_following_with(max_redirects=5)),
+    "xray-verbatim-answer": Habit(answer=_not_verbatim),
 }

@@ -137,3 +137,9 @@ def test_the_command_prints_its_figures():
     command = [sys.executable, "-m", "tests.differential", "--pairs", "20", "--seed", "2", "--target", "xray"]
     done = subprocess.run(command, cwd=ROOT, capture_output=True, text=True, check=True)
     assert done.stdout.startswith("xray: 20 pairs compared")
+
+
+def test_xray_s_strict_reading_of_a_verbatim_answer_is_explained():
+    odd = Script({0: [Answer(302, (("Location", b"/%"),))]}, unmarked=0)
+    [found] = compare([specimen('GET "/a"', "verbatim: true")._replace(scripts=[odd])], "xray")
+    assert (found.result, found.details) == ("explained", ("xray-verbatim-answer",))

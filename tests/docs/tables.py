@@ -16,6 +16,7 @@ AREAS = {
     "lints": "Lints",
     "nuclei": "The nuclei target",
     "xray": "The xray target",
+    "answers": "How the scanners read an answer",
     "testing": "Testing",
     "decoys": "Decoys",
     "importing": "Importing",
@@ -51,6 +52,10 @@ def size_limits():
         (
             "A rule's constants, counting each use and attempt",
             f"{limits.RULE_CONSTANT_BYTES // limits.MIB} MiB",
+        ),
+        (
+            "Text in the output, beyond that of the rule; an escaped byte counts as 8",
+            f"{limits.EXPANSION_BYTES // limits.MIB} MiB",
         ),
         ("Length of a `random_string`", f"{limits.RANDOM_STRING_LENGTH:,}"),
     ]

@@ -123,6 +123,7 @@ NOTES = [
     (one(WORD, "    body: '{{rand_base(5)}}'\n"), "lower-case letters only"),
     (one(WORD) + "variables: {spare: a}\n", "variable `spare` is left out"),
     (one(WORD).replace("id: sample", "id: ../a.b"), "the id becomes `a-b`"),
+    (one(WORD).replace("id: sample", "id: kiln-松风"), "the id becomes `kiln-154bf8aef141`"),
     (flow("http(1)", "shown", "shown"), "the flow never runs it"),
     (flow("http(1) && http(2)", "shown", "shown"), "the result is known before it"),
     (tcp('host: ["{{Hostname}}", "{{Host}}:23"]'), "port 23 is tried only"),

@@ -50,8 +50,10 @@ def total(terms):
 
 
 LOOPED = 'GET "/?\\(p)"'
+FOLLOWED = 'GET "/" redirects: true max_redirects: 100 '
 NOISE = 'let noise = random_string(4096, "ab")\n'
 WIDE = "title" + "+title" * 2500
+BACK = 'body contains "Larkspur" and called_back()'
 
 # fmt: off
 COSTLY = {
@@ -144,6 +146,8 @@ COSTLY = {
     "large rows": rule(doubled('"\\xff"', 18), loop='for p in [big,"a"]', request='GET "/"' + "+p" * 50),
     "doubled hashes": rule("let h0 = target_host\n" + chain("let h# = md5(h@ + h@)", 1500),
                            request='GET "/" + h1500'),
+    "doubled captures": rule(match="true capture c0 = title\n" + chain("capture c# = or_else(c@, c@)", 1500),
+                             more="report c1500"),
     "doubled flags": rule(match="true capture f0 = status == 1\n" + chain("capture f#=f@ and not f@", 1500)),
     "nested calls": rule(match=each(nested("substr(trim(", "title", "),1,2)", 28) + '=="@"', 110, " or ")),
     "nested encodings": rule(match=nested("hex(", "body", ")", 60) + ' == ""', reply='body: "a"'),
@@ -198,6 +202,27 @@ COSTLY = {
     # Decoys.
     "form fields": rule(doubled('"a&" + substr(target_host, 0, 0)', 18), request='POST "/" body: big'),
     "stray percents": rule(doubled('"%" + substr(target_host, 0, 0)', 19), request='POST "/" body: big'),
+    # The simulated client and server.
+    "redirect loop": rule(loop=rows(900), request=FOLLOWED + " body: string(p)",
+                          reply='status: 302 header "Location": "/"'),
+    "dotted location": rule(doubled('"/."', 18), request=FOLLOWED,
+                            reply='status: 302 header "Location": big'),
+    "resent headers": rule(loop=rows(99), request=FOLLOWED + 'header "A":"" ' * 3000 + "body: string(p)",
+                           reply='status: 307 header "Location": "/"'),
+    "resent cookies": rule(doubled('";"', 18), request=FOLLOWED + ' header "Cookie": big',
+                           reply='status: 307 header "Location": "/"'),
+    "resent callback": rule(doubled('"%"', 16), BACK, request=FOLLOWED + " body: callback_url + big",
+                            reply='status: 307 header "Location": "/" callback: true'),
+    "header reads": rule(loop=rows(99), request=LOOPED, match=each('header("b")=="@"', 1000, " or "),
+                         reply='header "A":"" ' * 1400),
+    "long header name": rule(doubled('"A"', 17), each('has_header("b@")', 1000, " or "), loop=rows(30),
+                             request=LOOPED, reply='header big: ""'),
+    "split headers": rule(doubled('"\\na:"', 15), each('header("b")=="@"', 2000, " or "),
+                          request='POST "/" body: big', reply='header "A": request_body'),
+    "long trailer": rule(doubled('"a-,"', 16), loop=rows(99), request=LOOPED,
+                         reply='header "Transfer-Encoding": "chunked" header "Trailer": big'),
+    "user in a location": rule(doubled('"%41"', 16), request=FOLLOWED,
+                               reply='status: 307 header "Location": "//" + big + "@a.test/"'),
     "replies of another kind": rule(loop=rows(5000), request=LOOPED,
                                     more='test "t" silent {' + "on tcp{}" * 4500 + "}"),
 }

@@ -120,6 +120,14 @@ async def test_a_quick_fix_lands_after_wide_characters_in_a_crlf_document(buffer
 
 
 @in_session
+async def test_a_quick_fix_keeps_a_comment(buffer):
+    [found] = errors(await buffer.show(RULE.replace("name:", "name # why\n=", 1)))
+    params = types.CodeActionParams(buffer.id, found.range, types.CodeActionContext([]))
+    [action] = await buffer.client.text_document_code_action_async(params)
+    assert buffer.applied(*action.edit.changes[buffer.uri]) == RULE.replace("name:", "name: # why\n", 1)
+
+
+@in_session
 async def test_project_settings_set_levels_and_targets(buffer, tmp_path):
     async def with_settings(text):
         (tmp_path / "policyql.toml").write_text(text)

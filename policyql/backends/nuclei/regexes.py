@@ -1,8 +1,8 @@
 """What the backend needs to know about an author's RE2 pattern."""
 
 import re
-from functools import lru_cache
 
+from policyql import effort
 from policyql.functions.patterns import compile_pattern, group_count
 
 _TOKEN = (
@@ -24,7 +24,7 @@ def first_match(pattern: bytes) -> str:
     return rf"^(?:(?s:.*?)({'?:' if group_count(pattern) else ''}{text}))?"
 
 
-@lru_cache(maxsize=1024)
+@effort.memoized(1024)
 def extracted_bytes(pattern: bytes) -> frozenset[int] | None:
     """Every byte that `extract` can give with this pattern, or None if that is not plain to see."""
     tokens = re.findall(_TOKEN, pattern.decode())
@@ -56,7 +56,7 @@ def _first_group(tokens: list[str]) -> list[str]:
     return tokens
 
 
-@lru_cache(maxsize=1024)
+@effort.memoized(1024)
 def _matched_by(atom: str, ignores_case: bool) -> bytes:
     matched = b"".join(compile_pattern(atom.encode()).findall(bytes(range(128))))
     return matched + matched.swapcase() if ignores_case else matched

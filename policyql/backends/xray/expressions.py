@@ -73,11 +73,12 @@ class Scope(NamedTuple):
     def lower(self, expression: ir.Expression) -> Cel:
         if len(constant_text(expression) or b"") > _LONGEST_CONSTANT:
             raise too_large(expression.span)
+        # Before lowering, which may descend a long way and then refuse.
+        effort.spend(_NODE_EFFORT)
         key = (id(expression), self.keeps_bytes)
         if key not in self.spelled:
             self.spelled[key] = expression, self._lower(expression)
         _, value = self.spelled[key]
-        effort.spend(_NODE_EFFORT)
         self.context.work.spend(len(value.text))
         return within_limits(value, expression.span)
 

@@ -1,9 +1,10 @@
 """Warnings for the habits of xray that a compiler cannot undo. docs/xray.md publishes the list."""
 
 from policyql import ir
+from policyql.backends.answers import reads_of_header, unparsable_location
 from policyql.diagnostics import Report, quoted
 from policyql.ir.rule import DEFAULT_MAX_REDIRECTS
-from policyql.ir.walk import constant_text, field_span
+from policyql.ir.walk import clause_expressions, constant_text, field_span
 from policyql.source import Span
 
 XRAY_MAX_REDIRECTS = 5
@@ -22,6 +23,25 @@ def warn_of_redirects(request: ir.HttpRequest, report: Report) -> None:
         message = f"xray follows up to {XRAY_MAX_REDIRECTS} redirects, not {limit}"
         help = f"write `max_redirects: {XRAY_MAX_REDIRECTS}`, or change the limit in xray's configuration"
         report.warning("xray-redirect-limit", field_span(request, "max_redirects", span), message, help)
+
+
+def warn_of_answers(rule: ir.Rule, report: Report) -> None:
+    for step in rule.steps:
+        request = step.request
+        if not isinstance(request, ir.HttpRequest):
+            continue
+        if found := unparsable_location(step, request):
+            source, redirect = found
+            help = "compile for nuclei, with `verbatim: true`"
+            report.warning("xray-http-client", source.span, f"xray discards {redirect}", help)
+        if request.verbatim:
+            message = "xray reads the answer to a verbatim step as strictly as any other"
+            help = "if the answer may be malformed, compile for nuclei"
+            report.note("xray-verbatim-answer", field_span(request, "verbatim", request.span), message, help)
+        for name in (b"connection", b"transfer-encoding", b"trailer"):
+            for call in reads_of_header(name, clause_expressions(step))[:1]:
+                message = f"xray's HTTP client may take the header {quoted(name)} out of the answer"
+                report.warning("xray-http-client", call.span, message, "test another header, or the status")
 
 
 def warn_of_root(rule: ir.Rule, report: Report) -> None:

@@ -45,6 +45,7 @@ def lower_poc(rule: ir.Rule, report: Report) -> Document:
         message = "this number may pass 2^62, near which xray's arithmetic fails"
         refuse(report, UnsupportedError(number.span, message, "use smaller numbers, or compare them as text"))
     habits.warn_of_root(rule, report)
+    habits.warn_of_answers(rule, report)
     try:
         return _Poc(rule, report).document()
     except OverworkError:

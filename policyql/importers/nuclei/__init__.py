@@ -7,6 +7,7 @@ from itertools import count
 from policyql.importers.assembly import assemble
 from policyql.importers.document import Mapping
 from policyql.importers.draft import Draft, HeldReport
+from policyql.importers.naming import rule_name
 from policyql.importers.nuclei.blocks import read_blocks
 from policyql.importers.nuclei.flow import lower_flow
 from policyql.importers.nuclei.lints import lint_template
@@ -32,7 +33,7 @@ def import_template(
 ) -> nodes.Rule:
     _refuse_what_is_out_of_reach(document, draft.report.source.text)
     written_id = document.required("id")
-    name = draft.rule_name(written_id.text, written_id.span)
+    name = rule_name(written_id.text, written_id.span, draft)
     fields = read_info(document)
     blocks = read_blocks(document)
     if draft.auditing:

@@ -264,7 +264,8 @@ class Script:
                     key.span, f"the variable {quoted(name)} is left out: no request or test uses it"
                 )
         if pause := self.environment.pause:
-            self.draft.note(pause.span, "this pause is left out: no request follows it")
+            message = "this pause is left out: no request follows it"
+            self.draft.note_risk(pause.span, message, "if it gave a late callback the time to come")
 
 
 def _conjuncts(formula: Formula) -> Sequence[Formula]:

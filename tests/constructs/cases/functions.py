@@ -155,11 +155,11 @@ CASES = [
         (bytes(range(256)), -757223386),
         ("icon", 1355950459),
     ),
-    match(
+    *values(
         "favicon-hash-of-a-full-line",
-        "favicon_hash(body) == 1654473660",
-        "a" * 57,
-        "icon",
+        "favicon_hash(body)",
+        ("a" * 57, 1654473660),
+        ("icon", 1355950459),
         habit={"xray": "xray-favicon-hash"},
-    ),
+    )[:1],
 ]
