@@ -25,7 +25,7 @@ def check_step(step: nodes.Step, scope: Scope) -> tuple[ir.Step | None, Mapping[
     sender = Typer(scope, Place.REQUEST)
     loop = step.loop and _check_loop(step.loop, sender)
     request: ir.HttpRequest | ir.TcpRequest | None
-    if step.protocol == "http":
+    if step.kind == "http":
         block = Block(
             step.items, "an http step", (nodes.Request, nodes.Header, *_CLAUSES), HTTP_FIELDS, scope
         )
@@ -34,7 +34,7 @@ def check_step(step: nodes.Step, scope: Scope) -> tuple[ir.Step | None, Mapping[
         request = check_tcp_request(
             step, Block(step.items, "a tcp step", _CLAUSES, TCP_FIELDS, scope), sender
         )
-    reader = Typer(scope, Place.HTTP_CLAUSE if step.protocol == "http" else Place.TCP_CLAUSE)
+    reader = Typer(scope, Place.HTTP_CLAUSE if step.kind == "http" else Place.TCP_CLAUSE)
     clauses = [_check_clause(item, reader) for item in step.items if isinstance(item, _CLAUSES)]
     own = [scope.visible.pop(binding.name.text) for binding in scope.bindings[defined_before:]]
     scope.step = ""

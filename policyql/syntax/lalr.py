@@ -1,17 +1,23 @@
 """Drives the tables that Lark built, calling a transformer's methods while it parses.
 
-A method is named after a rule or an alias of the grammar and receives the list of children, tokens
+This is the standard shift-reduce loop. On `let x = 1` it shifts `let` and `x`, reduces `x` by calling
+`transformer.name(token)`, shifts `=` and `1`, reduces `1` by `transformer.number(token)`, and then calls
+`transformer.let(keyword, name, equals, value)`, just as Lark's own parser would.
+
+A method is named after a rule or an alias of the grammar, and its arguments are the children, tokens
 included. A `?rule` alternative with several children needs an alias.
 """
 
 import re
 from collections.abc import Callable
 from functools import cache
-from typing import Any
+from typing import Any, TypeVar
 
 from policyql import effort
 from policyql.source import Span, make_span
 from policyql.syntax.tables import load_tables
+
+T = TypeVar("T", bound=type)
 
 END = "$END"
 # Far deeper than any nesting that is accepted; it makes the refusal of a flood of brackets immediate.
@@ -35,6 +41,22 @@ class Token:
     @property
     def span(self) -> Span:
         return make_span((self.start, self.start + len(self.text)))
+
+
+def inline_arguments(transformer: T) -> T:
+    """Lets Lark's own parser call a class's public methods as this driver does.
+
+    It has the effect of `lark.v_args(inline=True)`, without the import of Lark.
+    """
+    for name, method in vars(transformer).items():
+        if callable(method) and not name.startswith("_"):
+            method.visit_wrapper = _call_from_lark
+    return transformer
+
+
+def _call_from_lark(method: Callable[..., object], _rule: str, children: list[Any], _meta: None) -> object:
+    # Lark's tokens are strings with a `type`.
+    return method(*[Token(c.type, c.value, c.start_pos) if hasattr(c, "start_pos") else c for c in children])
 
 
 class UnexpectedTokenError(Exception):
@@ -108,11 +130,13 @@ class Parser:
                 index += 1
                 token = tokens[index]
             else:
-                symbol, length, method, spliced = productions[~action]
+                symbol, length, method, spliced, gaps = productions[~action]
                 if method or symbol[0] == "_":
                     cut = len(values) - length
                     children = _splice(values[cut:], spliced) if spliced else values[cut:]
-                    values[cut:] = [getattr(transformer, method)(children) if method else children]
+                    for gap in gaps:
+                        children.insert(gap, None)
+                    values[cut:] = [getattr(transformer, method)(*children) if method else children]
                     del states[cut + 1 :]
                     state = actions[states[-1]][symbol]
                     states.append(state)

@@ -247,7 +247,8 @@ class Loop(Node):
 class Step(Node):
     """`http name [loop] { items }`, or `tcp`."""
 
-    protocol: Literal["http", "tcp"]
+    # The name of a row of `policyql.functions.steps`.
+    kind: str
     name: Name
     loop: Loop | None
     items: tuple[Item, ...]
@@ -258,7 +259,8 @@ class Step(Node):
 class Reply(Node):
     """`on GET path`, `on tcp` or `otherwise`. Only the first has a `request`."""
 
-    kind: Literal["http", "tcp", "otherwise"]
+    # A kind of step, or "otherwise".
+    kind: str
     request: Request | None
     when: Expression | None
     items: tuple[Item, ...]

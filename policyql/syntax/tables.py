@@ -8,7 +8,7 @@ built in memory instead. `python -m policyql.syntax` rewrites them.
 import json
 import re
 from functools import cache
-from typing import TYPE_CHECKING, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 from zlib import crc32
 
 from policyql.resources import read_resource
@@ -25,6 +25,8 @@ class Production(NamedTuple):
     method: str
     # Positions of the children that are such lists.
     spliced: list[int]
+    # Where to insert None for each part in [brackets] that this alternative lacks, in ascending order.
+    gaps: list[int]
 
 
 class Tables(NamedTuple):
@@ -59,7 +61,7 @@ def serialise(grammar: str) -> str:
     return f"{_checksum(grammar, body)}\n{body}"
 
 
-def lark_parser(grammar: str) -> "Lark":
+def lark_parser(grammar: str, transformer: Any = None) -> "Lark":
     """Lark's own parser for a grammar. `start` and every rule that no other rule uses can start a parse."""
     from lark import Lark
 
@@ -67,7 +69,13 @@ def lark_parser(grammar: str) -> "Lark":
     rules = re.findall(r"(?m)^\??([a-z]\w*):", code)
     starts = [rule for rule in rules if rule == "start" or len(re.findall(rf"\b{rule}\b", code)) == 1]
     return Lark(
-        grammar, parser="lalr", lexer="basic", start=starts, keep_all_tokens=True, maybe_placeholders=False
+        grammar,
+        parser="lalr",
+        lexer="basic",
+        start=starts,
+        keep_all_tokens=True,
+        maybe_placeholders=True,
+        transformer=transformer,
     )
 
 
@@ -97,7 +105,8 @@ def build_tables(grammar: str) -> Tables:
         spliced = [
             at for at, child in enumerate(rule.expansion) if not child.is_term and child.name[0] == "_"
         ]
-        productions.append(Production(symbol, len(rule.expansion), method, spliced))
+        gaps = [at for at, is_absent in enumerate(rule.options.empty_indices or ()) if is_absent]
+        productions.append(Production(symbol, len(rule.expansion), method, spliced, gaps))
     starts = {
         str(start): [numbers[first], numbers[table.end_states[start]]]
         for start, first in sorted(table.start_states.items())

@@ -1,17 +1,22 @@
-"""Builds the syntax tree while parsing. Each method is a rule or an alias of grammar/policyql.lark."""
+"""Builds the syntax tree while parsing. Each public method is a rule or an alias of grammar/policyql.lark.
+
+A method's arguments are the parts of its rule, tokens included, with None for an absent part in brackets.
+So `input: "input" name ["=" expression]` is `input(keyword, name, equals, default)`.
+"""
 
 import re
-from typing import Any, Literal, TypeVar
+from collections.abc import Sequence
+from typing import Literal, NamedTuple, Protocol, TypeVar
 
 from policyql import limits
 from policyql.diagnostics import Edit, Report, quoted
-from policyql.node import Node
 from policyql.source import Source, Span, make_span
 from policyql.syntax import literals, nodes
-from policyql.syntax.lalr import Token, TooDeepError, UnexpectedTokenError, parser_for
+from policyql.syntax.lalr import Token, TooDeepError, UnexpectedTokenError, inline_arguments, parser_for
+from policyql.syntax.nodes import Expression
 
-Children = list[Any]
-N = TypeVar("N", bound=Node)
+E = TypeVar("E", bound=Expression)
+P = TypeVar("P")
 
 _FOREIGN_OPERATORS = {
     "&&": "and", "&": "and", "AND": "and", "||": "or", "|": "or", "OR": "or", "!": "not", "NOT": "not",
@@ -20,6 +25,24 @@ _FOREIGN_OPERATORS = {
 }  # fmt: skip
 
 
+class Located(Protocol):
+    @property
+    def span(self) -> Span: ...
+
+
+class Braces(NamedTuple):
+    """The items between `{` and `}`."""
+
+    items: tuple[nodes.Item, ...]
+    span: Span
+
+
+class MapEntry(NamedTuple):
+    key: Expression
+    value: Expression
+
+
+@inline_arguments
 class Transformer:
     def __init__(self, source: Source, report: Report) -> None:
         self.source = source
@@ -28,171 +51,198 @@ class Transformer:
         self.rules: list[nodes.Rule] = []
         # Lines on which a string ended too early: what follows there is not worth a second error.
         self.broken_lines: set[int] = set()
+        # The nesting of each expression that is not yet part of another, by its identity.
         self._depths: dict[int, int] = {}
 
-    def start(self, children: Children) -> Children:
-        return children
+    def start(self, *rules: nodes.Rule) -> tuple[nodes.Rule, ...]:
+        return rules
 
-    def insertion(self, children: Children) -> Any:
-        return children[0]
+    def insertion(self, expression: Expression) -> Expression:
+        return expression
 
-    def rule(self, children: Children) -> nodes.Rule:
+    def rule(self, keyword: Token, rule_id: nodes.Name, block: Braces) -> nodes.Rule:
         self._depths.clear()
-        self.rules.append(nodes.Rule(children[1], children[2].items, _span(children)))
+        self.rules.append(nodes.Rule(rule_id, block.items, _span(keyword, block)))
         return self.rules[-1]
 
-    def rule_id(self, children: Children) -> nodes.Name:
-        span = _span(children)
+    def rule_id(self, *pieces: nodes.Name | Token) -> nodes.Name:
+        span = _span(pieces[0], pieces[-1])
         return nodes.Name(self.source[span], span)
 
-    def block(self, children: Children) -> "_Block":
-        items: list[Any] = []
-        reported: dict[int, list[nodes.Name]] = {}
-        for child in children:
-            if isinstance(child, nodes.Name):
-                reported.setdefault(len(items) - 1, []).append(child)
-            elif not isinstance(child, Token):
-                items.append(child)
-        for at, names in reported.items():
-            items[at] = nodes.Reported((*items[at].names, *names), items[at].span.to(names[-1].span))
-        return _Block(tuple(items), _span(children))
+    def block(self, *parts: Token | nodes.Item | nodes.Name) -> Braces:
+        """A bare name continues the `report` before it: the grammar cannot tell its commas from others."""
+        items: list[nodes.Item] = []
+        further_names: dict[int, list[nodes.Name]] = {}
+        for part in parts:
+            if isinstance(part, nodes.Name):
+                further_names.setdefault(len(items) - 1, []).append(part)
+            elif not isinstance(part, Token):
+                items.append(part)
+        for position, names in further_names.items():
+            first = items[position]
+            assert isinstance(first, nodes.Reported)
+            items[position] = nodes.Reported((*first.names, *names), _span(first, names[-1]))
+        return Braces(tuple(items), _span(parts[0], parts[-1]))
 
-    def field(self, children: Children) -> nodes.Field:
-        return nodes.Field(self.name(children), children[2], _span(children))
+    def field(self, word: Token, _colon: Token, value: Expression) -> nodes.Field:
+        return nodes.Field(self.name(word), value, _span(word, value))
 
-    def let(self, children: Children) -> nodes.Let:
-        return nodes.Let(children[1], children[3], _span(children))
+    def let(self, keyword: Token, name: nodes.Name, _equals: Token, value: Expression) -> nodes.Let:
+        return nodes.Let(name, value, _span(keyword, value))
 
-    def input(self, children: Children) -> nodes.Input:
-        return nodes.Input(children[1], children[3] if len(children) > 2 else None, _span(children))
+    def input(
+        self, keyword: Token, name: nodes.Name, _equals: Token | None, default: Expression | None
+    ) -> nodes.Input:
+        return nodes.Input(name, default, _span(keyword, default or name))
 
-    def report_item(self, children: Children) -> nodes.Reported:
-        return nodes.Reported((children[1],), _span(children))
+    def report_item(self, keyword: Token, name: nodes.Name) -> nodes.Reported:
+        return nodes.Reported((name,), _span(keyword, name))
 
-    def step(self, children: Children) -> nodes.Step:
-        loop = children[2] if len(children) == 4 else None
-        return nodes.Step(children[0].text, children[1], loop, children[-1].items, _span(children))
+    def step(self, kind: Token, name: nodes.Name, loop: nodes.Loop | None, block: Braces) -> nodes.Step:
+        return nodes.Step(kind.text, name, loop, block.items, _span(kind, block))
 
-    def loop(self, children: Children) -> nodes.Loop:
-        return nodes.Loop(tuple(children[1:-1:2]), children[-1], _span(children))
+    def loop(
+        self, keyword: Token, names: tuple[nodes.Name, ...], _in: Token, values: Expression
+    ) -> nodes.Loop:
+        return nodes.Loop(names, values, _span(keyword, values))
 
-    def request(self, children: Children) -> nodes.Request:
-        return nodes.Request(self.name(children), children[1], _span(children))
+    def names(self, *names_and_commas: nodes.Name | Token) -> tuple[nodes.Name, ...]:
+        return _without_tokens(names_and_commas)
 
-    def header(self, children: Children) -> nodes.Header:
-        return nodes.Header(children[1], children[3], _span(children))
+    def request(self, method: Token, path: Expression) -> nodes.Request:
+        return nodes.Request(self.name(method), path, _span(method, path))
 
-    def match(self, children: Children) -> nodes.Match:
-        return nodes.Match(children[1], _span(children))
+    def header(self, keyword: Token, name: Expression, _colon: Token, value: Expression) -> nodes.Header:
+        return nodes.Header(name, value, _span(keyword, value))
 
-    def capture(self, children: Children) -> nodes.Capture:
-        return nodes.Capture(children[1], children[-1], len(children) == 5, _span(children))
+    def match(self, keyword: Token, condition: Expression) -> nodes.Match:
+        return nodes.Match(condition, _span(keyword, condition))
 
-    def test(self, children: Children) -> nodes.Test:
-        verdict = children[2].text if len(children) == 4 else ""
-        if verdict not in ("fires", "silent"):
+    def capture(
+        self, keyword: Token, name: nodes.Name, question_mark: Token | None, _equals: Token, value: Expression
+    ) -> nodes.Capture:
+        return nodes.Capture(name, value, question_mark is not None, _span(keyword, value))
+
+    def test(self, keyword: Token, name: nodes.Text, verdict: nodes.Name | None, block: Braces) -> nodes.Test:
+        if verdict is None or verdict.text not in ("fires", "silent"):
             help = (
                 "after its name write `fires` if the rule must report this server, or `silent` if it must not"
             )
-            self.report.error("bad-test", children[-2].span, "a test is either `fires` or `silent`", help)
-        return nodes.Test(children[1], verdict != "silent", children[-1].items, _span(children))
+            self.report.error(
+                "bad-test", (verdict or name).span, "a test is either `fires` or `silent`", help
+            )
+        fires = verdict is None or verdict.text != "silent"
+        return nodes.Test(name, fires, block.items, _span(keyword, block))
 
-    def reply(self, children: Children) -> nodes.Reply:
-        otherwise = children[0].kind == "OTHERWISE"
-        request = children[1] if isinstance(children[1], nodes.Request) else None
-        when = children[-2] if len(children) == (3 if otherwise else 4) else None
-        kind: Literal["http", "tcp", "otherwise"] = "otherwise" if otherwise else "http" if request else "tcp"
-        return nodes.Reply(kind, request, when, children[-1].items, _span(children))
+    def reply(
+        self, keyword: Token, fitted: nodes.Request | Token, when: Expression | None, block: Braces
+    ) -> nodes.Reply:
+        if isinstance(fitted, Token):
+            return nodes.Reply(fitted.text, None, when, block.items, _span(keyword, block))
+        return nodes.Reply("http", fitted, when, block.items, _span(keyword, block))
 
-    def when(self, children: Children) -> Any:
-        return children[1]
+    def fallback_reply(self, keyword: Token, when: Expression | None, block: Braces) -> nodes.Reply:
+        return nodes.Reply("otherwise", None, when, block.items, _span(keyword, block))
 
-    def expect(self, children: Children) -> nodes.Expect:
-        return nodes.Expect(children[1], _span(children))
+    def when(self, _keyword: Token, condition: Expression) -> Expression:
+        return condition
 
-    def logic(self, children: Children) -> nodes.Logic:
-        operators = [self._operator(token) for token in children[1::2]]
-        operands = children[::2]
-        logic = nodes.Logic("and" if operators[0] == "and" else "or", tuple(operands), _span(children))
-        return self._nest(logic, operands)
+    def expect(self, keyword: Token, condition: Expression) -> nodes.Expect:
+        return nodes.Expect(condition, _span(keyword, condition))
 
-    def negation(self, children: Children) -> nodes.Not:
+    def logic(self, *chain: Expression | Token) -> nodes.Logic:
+        operators = [self._operator(part) for part in chain if isinstance(part, Token)]
+        operator: Literal["and", "or"] = "and" if operators[0] == "and" else "or"
+        operands = _without_tokens(chain)
+        return self._nest(nodes.Logic(operator, operands, _span(chain[0], chain[-1])), *operands)
+
+    def negation(self, keyword: Token, operand: Expression) -> nodes.Not:
         # `!a == b` groups differently in the languages that it comes from.
-        self._operator(
-            children[0], safe=not isinstance(children[1], nodes.Compare) or self._grouped(children[1])
-        )
-        return self._nest(nodes.Not(children[1], _span(children)), children)
+        is_ambiguous = isinstance(operand, nodes.Compare) and not _is_parenthesised(operand)
+        self._operator(keyword, safe=not is_ambiguous)
+        return self._nest(nodes.Not(operand, _span(keyword, operand)), operand)
 
-    def compare(self, children: Children) -> nodes.Expression:
-        left, token, right = children
+    def compare(self, left: Expression, token: Token, right: Expression) -> Expression:
+        span = _span(left, right)
         if token.text == "=" and self._follows_header(left):
             message, fix = "a header's name is followed by `:`", Edit(Span(left.span.end, token.end), ":")
             self.report.error("foreign-syntax", token.span, message, "write `:` in place of `=`", fix)
-            return nodes.Name("", _span(children))
+            return nodes.Name("", span)
         operator = self._operator(token)
         if operator.endswith("matches"):
-            search = nodes.Search("matches", left, right, None, operator != "matches", _span(children))
-            return self._nest(search, children)
-        return self._nest(nodes.Compare(operator, left, right, _span(children)), children)
+            negated = operator != "matches"
+            return self._nest(nodes.Search("matches", left, right, None, negated, span), left, right)
+        return self._nest(nodes.Compare(operator, left, right, span), left, right)
 
-    def membership(self, children: Children) -> nodes.Membership:
-        membership = nodes.Membership(children[0], children[-1], self._negated(children), _span(children))
-        return self._nest(membership, children)
+    def membership(
+        self, subject: Expression, negation: Token | None, _in: Token, options: Expression
+    ) -> nodes.Membership:
+        membership = nodes.Membership(subject, options, self._negates(negation), _span(subject, options))
+        return self._nest(membership, subject, options)
 
-    def search(self, children: Children) -> nodes.Search:
-        negated = self._negated(children)
-        operator, *quantifier = (token.text for token in children[1 + negated : -1])
-        search = nodes.Search(
-            operator,
-            children[0],
-            children[-1],
-            quantifier[0] if quantifier else None,
-            negated,
-            _span(children),
-        )
-        return self._nest(search, children)
+    def search(
+        self, subject: Expression, negation: Token | None, operator: Token, needle: Expression
+    ) -> nodes.Search:
+        negated = self._negates(negation)
+        search = nodes.Search(operator.text, subject, needle, None, negated, _span(subject, needle))
+        return self._nest(search, subject, needle)
 
-    def arithmetic(self, children: Children) -> nodes.Arithmetic:
-        operators = tuple(token.text for token in children[1::2])
-        return self._nest(nodes.Arithmetic(operators, tuple(children[::2]), _span(children)), children)
+    def quantified_search(
+        self, subject: Expression, negation: Token | None, operator: Token, word: Token, needles: Expression
+    ) -> nodes.Search:
+        quantifier: Literal["any", "all"] = "any" if word.text == "any" else "all"
+        negated, span = self._negates(negation), _span(subject, needles)
+        search = nodes.Search(operator.text, subject, needles, quantifier, negated, span)
+        return self._nest(search, subject, needles)
 
-    def negate(self, children: Children) -> nodes.Negate:
-        return self._nest(nodes.Negate(children[1], _span(children)), children)
+    def arithmetic(self, *chain: Expression | Token) -> nodes.Arithmetic:
+        operators = tuple([part.text for part in chain if isinstance(part, Token)])
+        operands = _without_tokens(chain)
+        return self._nest(nodes.Arithmetic(operators, operands, _span(chain[0], chain[-1])), *operands)
 
-    def call(self, children: Children) -> nodes.Call:
-        return self._nest(nodes.Call(children[0], tuple(children[2:-1:2]), _span(children)), children)
+    def negate(self, minus: Token, operand: Expression) -> nodes.Negate:
+        return self._nest(nodes.Negate(operand, _span(minus, operand)), operand)
 
-    def group(self, children: Children) -> Any:
-        return self._nest(children[1].replace(span=_span(children)), children)
+    def call(self, function: nodes.Name, *parenthesised: Expression | Token) -> nodes.Call:
+        arguments = _without_tokens(parenthesised)
+        return self._nest(nodes.Call(function, arguments, _span(function, parenthesised[-1])), *arguments)
 
-    def list_of(self, children: Children) -> nodes.ListOf:
-        return self._nest(nodes.ListOf(tuple(children[1:-1:2]), _span(children)), children)
+    def group(self, opening: Token, inner: Expression, closing: Token) -> Expression:
+        return self._nest(inner.replace(span=_span(opening, closing)), inner)
 
-    def mapping(self, children: Children) -> nodes.Mapping:
-        return nodes.Mapping(tuple(child for child in children if type(child) is tuple), _span(children))
+    def list_of(self, *bracketed: Expression | Token) -> nodes.ListOf:
+        items = _without_tokens(bracketed)
+        return self._nest(nodes.ListOf(items, _span(bracketed[0], bracketed[-1])), *items)
 
-    def entry(self, children: Children) -> tuple[nodes.Expression, nodes.Expression]:
-        return self.name(children) if isinstance(children[0], Token) else children[0], children[2]
+    def mapping(self, opening: Token, *rest: MapEntry | Token) -> nodes.Mapping:
+        closing = rest[-1]
+        assert isinstance(closing, Token)
+        entries = tuple([(entry.key, entry.value) for entry in _without_tokens(rest)])
+        return nodes.Mapping(entries, _span(opening, closing))
 
-    def name(self, children: Children) -> nodes.Name:
-        return nodes.Name(children[0].text, children[0].span)
+    def entry(self, key: nodes.Text | Token, _colon: Token, value: Expression) -> MapEntry:
+        return MapEntry(self.name(key) if isinstance(key, Token) else key, value)
+
+    def name(self, word: Token) -> nodes.Name:
+        return nodes.Name(word.text, word.span)
 
     reported = name
 
-    def boolean(self, children: Children) -> nodes.Boolean:
-        return nodes.Boolean(children[0].text == "true", children[0].span)
+    def boolean(self, word: Token) -> nodes.Boolean:
+        return nodes.Boolean(word.text == "true", word.span)
 
-    def number(self, children: Children) -> nodes.Expression:
-        return literals.number(children[0], self.report)
+    def number(self, token: Token) -> Expression:
+        return literals.number(token, self.report)
 
-    def text(self, children: Children) -> nodes.Text:
-        return literals.text(children[0], self.report, self._inserted)
+    def text(self, token: Token) -> nodes.Text:
+        return literals.text(token, self.report, self._inserted)
 
-    def _inserted(self, start: int, limit: int) -> tuple[nodes.Expression | None, int]:
+    def _inserted(self, start: int, limit: int) -> tuple[Expression | None, int]:
+        """Parses what follows a `\\(`. Gives the expression, or None after an error, and where to go on."""
         parser, text = parser_for("policyql"), self.source.text
         depth, end = 1, limit
         for mark in re.compile(r"""[()"`\\'“”„‘’#]""").finditer(text, start, limit):
-            depth += (mark[0] == "(") - (mark[0] == ")")
+            depth += {"(": 1, ")": -1}.get(mark[0], 0)
             if depth == 0 or mark[0] not in "()":
                 end = mark.start()
                 break
@@ -213,15 +263,12 @@ class Transformer:
         self.broken_lines.add(self.source.position(start)[0])
         return None, limit
 
-    def _follows_header(self, name: nodes.Expression) -> bool:
+    def _follows_header(self, name: Expression) -> bool:
         start = name.span.start
         return isinstance(name, nodes.Text) and self.source.text.endswith("header ", 0, start)
 
-    def _negated(self, children: Children) -> bool:
-        return children[1].kind == "NOT" and self._operator(children[1]) == "not"
-
-    def _grouped(self, expression: nodes.Compare) -> bool:
-        return expression.span.start < expression.left.span.start
+    def _negates(self, negation: Token | None) -> bool:
+        return negation is not None and self._operator(negation) == "not"
 
     def _operator(self, token: Token, safe: bool = True) -> str:
         """The operator that was meant, after reporting a spelling from another language."""
@@ -230,31 +277,32 @@ class Transformer:
             return token.text
         spelling, text = meant, self.source.text
         if meant[0].isalpha():
-            spelling = (
-                " " * (text[token.start - 1] not in " \t\n(") + meant + " " * (not text[token.end].isspace())
-            )
+            # A word needs the spaces that a symbol could do without.
+            before = "" if text[token.start - 1] in " \t\n(" else " "
+            after = "" if text[token.end].isspace() else " "
+            spelling = before + meant + after
         message = f"{quoted(token.text)} is not an operator"
         fix = Edit(token.span, spelling, safe)
         self.report.error("foreign-operator", token.span, message, f"write `{meant}`", fix)
         return meant
 
-    def _nest(self, made: N, children: Children) -> N:
+    def _nest(self, made: E, *operands: Expression) -> E:
         """Bounds the depth here, so that every later stage may recurse."""
         depths = self._depths
-        depth = 1 + max([depths.pop(id(child), 0) for child in children])
+        depth = 1 + max([depths.pop(id(operand), 0) for operand in operands], default=0)
         if depth > limits.NESTING:
-            raise TooDeepError(_span(children))
+            raise TooDeepError(made.span)
         depths[id(made)] = depth
         return made
 
 
-class _Block:
-    __slots__ = ("items", "span")
-
-    def __init__(self, items: tuple[nodes.Item, ...], span: Span) -> None:
-        self.items = items
-        self.span = span
+def _is_parenthesised(comparison: nodes.Compare) -> bool:
+    return comparison.span.start < comparison.left.span.start
 
 
-def _span(children: Children) -> Span:
-    return make_span((children[0].span[0], children[-1].span[1]))
+def _without_tokens(parts: Sequence[P | Token]) -> tuple[P, ...]:
+    return tuple([part for part in parts if not isinstance(part, Token)])
+
+
+def _span(first: Located, last: Located) -> Span:
+    return make_span((first.span.start, last.span.end))

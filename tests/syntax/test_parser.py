@@ -98,16 +98,11 @@ def test_keywords_and_functions_are_free_as_names():
 
 
 def test_lark_builds_the_same_trees():
-    reference = tables.lark_parser(GRAMMAR)
+    transformer = Transformer(Source(""), Report(Source("")))
+    reference = tables.lark_parser(GRAMMAR, transformer)
     for text in SAMPLES:
-        transformer = Transformer(Source(text), Report(Source(text)))
-
-        def build(tree, transformer=transformer):
-            if isinstance(tree, lark.Token):
-                return Token(tree.type, tree.value, tree.start_pos)
-            return getattr(transformer, tree.data)([build(child) for child in tree.children])
-
-        assert tuple(build(reference.parse(text, start="start"))) == tree_of(text).rules
+        transformer.source = transformer.report.source = Source(text)
+        assert reference.parse(transformer.source.text, start="start") == tree_of(text).rules
 
 
 def damaged_samples(count):
