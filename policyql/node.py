@@ -5,21 +5,26 @@ A frozen dataclass with equality costs about a millisecond to define, at every s
 """
 
 from collections.abc import Iterator
-from dataclasses import dataclass, field
+from dataclasses import MISSING, dataclass, field, fields
 from typing import TYPE_CHECKING, Any, ClassVar, Literal, Self, TypeVar, dataclass_transform
 
 T = TypeVar("T", bound="Node")
 
 
-@dataclass_transform(frozen_default=True, field_specifiers=(field,))
+def uncompared(*, default: Any = MISSING) -> Any:
+    """Declares a field that says where or how a node was written. Equality and walks leave it out."""
+    return field(default=default, compare=False)
+
+
+@dataclass_transform(frozen_default=True, field_specifiers=(field, uncompared))
 def node(cls: type[T]) -> type[T]:
     made: type[T] = dataclass(slots=True, eq=False, repr=False)(cls)
-    made.compared = tuple(name for name in made.__match_args__ if not name.endswith(("span", "style")))
+    made.compared = tuple([each.name for each in fields(made) if each.compare])  # type: ignore[arg-type]
     return made
 
 
 class Node:
-    """Equal when the structure is: spans and literal styles are not compared."""
+    """Equal when the structure is: fields that are `uncompared`, such as spans, do not count."""
 
     __slots__ = ()
     __match_args__: ClassVar[tuple[str, ...]] = ()

@@ -5,10 +5,12 @@ from dataclasses import replace
 from typing import NamedTuple
 
 from policyql import effort, ir, limits
+from policyql.analysis.constructs import uses_of
+from policyql.analysis.growth import refuse_growth
+from policyql.analysis.sizes import nested_size, unrolled_text_size
 from policyql.backends import Document, Target, load_target
-from policyql.diagnostics import CompileError, Diagnostic, Report, Severity, has_errors
+from policyql.diagnostics import CompileError, Diagnostic, Report, Severity, has_errors, quoted
 from policyql.ir.build import TooLargeError
-from policyql.ir.sizes import nested_size, unrolled_text_size
 from policyql.ir.walk import rule_expressions, subexpressions
 from policyql.semantics import check_file, report_too_large
 from policyql.source import NOWHERE, EncodingError, Source, Span, decode
@@ -56,7 +58,7 @@ def analyse(
     misspelt = report.error_count > 0 and not looks_like_yaml(report.source)
     rules = check_file(tree, report, lint=lint and not misspelt, author=author)
     # After a syntax error the tree is a guess: good enough to find more errors, but not to be used.
-    rules = [] if misspelt else rules
+    rules = [] if misspelt else [rule for rule in rules if _is_within_limits(rule, report)]
     outputs = []
     for rule in rules:
         _spend_on_passes(rule, len(backends) + 1 if lint else len(backends))
@@ -107,6 +109,15 @@ def read_tree(report: Report, read_word_list: ReadWordList | None = None, lint: 
     return import_yaml(report.source, report, read_word_list=read_word_list, lint=lint)
 
 
+def _is_within_limits(rule: ir.Rule, report: Report) -> bool:
+    try:
+        refuse_growth(rule)
+    except TooLargeError as error:
+        report_too_large(error.span, report)
+        return False
+    return True
+
+
 def _spend_on_passes(rule: ir.Rule, passes: int) -> None:
     """The lints and each backend read every node and byte of a rule, and may do so for each row of a loop."""
     if effort.is_counted():
@@ -117,6 +128,8 @@ def _spend_on_passes(rule: ir.Rule, passes: int) -> None:
 
 def _emit(rule: ir.Rule, target: Target, report: Report, validate: bool) -> Output | None:
     errors_before = report.error_count
+    if _refuse_lacking(rule, target, report):
+        return None
     try:
         document = target.lower(rule, report)
     except TooLargeError as error:
@@ -127,6 +140,16 @@ def _emit(rule: ir.Rule, target: Target, report: Report, validate: bool) -> Outp
     if report.error_count > errors_before:
         return None
     return Output(target.name, rule.id, target.file_name(rule), target.render(document))
+
+
+def _refuse_lacking(rule: ir.Rule, target: Target, report: Report) -> bool:
+    """Reports each use of a construct that the target lacks, and says whether there was one."""
+    lacking = target.lacking()
+    uses = list(uses_of(lacking, rule))
+    for construct, span in uses:
+        message = f"{quoted(construct)} cannot be compiled for {target.name}"
+        report.error(f"{target.name}-unsupported", span, message, lacking[construct])
+    return bool(uses)
 
 
 def _validate(document: Document, rule: ir.Rule, target: Target, report: Report) -> None:

@@ -7,15 +7,33 @@ from collections.abc import Callable
 from functools import cached_property, partial
 from typing import NamedTuple
 
+# Far more characters than any file may hold.
+FILE_STRIDE = 2**32
+
 
 class Span(NamedTuple):
-    """Character offsets into `Source.text`; `end` is excluded."""
+    """A range of characters in one file; `end` is excluded.
+
+    Each file has its own stretch of offsets, so a span knows its file and is still two plain numbers. The
+    file that is being compiled is number 0, and its spans index `Source.text` directly. Character 7 of file 2
+    is at `2 * FILE_STRIDE + 7`. A `SourceMap` gives out the numbers.
+    """
 
     start: int
     end: int
 
+    @property
+    def file(self) -> int:
+        return self.start // FILE_STRIDE
+
+    def in_file(self, file: int) -> "Span":
+        """The same characters of the file with that number."""
+        base = file * FILE_STRIDE
+        return Span(base + self.start % FILE_STRIDE, base + self.end % FILE_STRIDE)
+
     def to(self, last: "Span") -> "Span":
-        return Span(self.start, last.end)
+        """From the start of this one to the end of `last`, if that comes later in the same file."""
+        return Span(self.start, last.end) if 0 <= last.end - self.start < FILE_STRIDE // 2 else self
 
 
 NOWHERE = Span(0, 0)
@@ -54,6 +72,31 @@ class Source:
 
     def __getitem__(self, span: Span) -> str:
         return self.text[span.start : span.end]
+
+
+class SourceMap:
+    """The files that the spans of one compilation can point into."""
+
+    def __init__(self, main: Source) -> None:
+        self.main = main
+        self._included: list[tuple[Source, Span]] = []
+
+    def include(self, source: Source, used_at: Span) -> int:
+        """Numbers a text that the code at `used_at` brings in. Each use gets a number of its own."""
+        self._included.append((source, used_at))
+        return len(self._included)
+
+    def source_of(self, span: Span) -> Source:
+        return self._included[span.file - 1][0] if span.file else self.main
+
+    def text(self, span: Span) -> str:
+        return self.source_of(span)[span.in_file(0)]
+
+    def outermost_use(self, span: Span) -> Span:
+        """The place in the main file that a span was brought in by, or else the span itself."""
+        while span.file:
+            span = self._included[span.file - 1][1]
+        return span
 
 
 class EncodingError(ValueError):

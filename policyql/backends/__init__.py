@@ -1,5 +1,7 @@
 """Finds backends by name. Each is imported only when asked for."""
 
+from collections.abc import Iterator
+from contextlib import suppress
 from functools import cache
 from importlib import import_module
 
@@ -38,3 +40,16 @@ def load_target(name: str) -> Target:
             raise TargetError(f"the entry point of target `{name}` is not a policyql.backends.Target")
         return loaded
     raise TargetError(f"unknown target `{name}`; choose from {', '.join(target_names())}")
+
+
+def owner_of(code: str) -> Target | None:
+    """The plug-in target that a code belongs to: it declares the code, or the code starts with its name."""
+    owners = (each for each in _plug_ins() if code in each.codes or code.startswith(f"{each.name}-"))
+    return next(owners, None)
+
+
+def _plug_ins() -> Iterator[Target]:
+    for name in target_names()[len(_BUILT_IN) :]:
+        # `policyql targets` reports one that does not load.
+        with suppress(TargetError):
+            yield load_target(name)

@@ -1,16 +1,30 @@
 """What a backend gives the compiler. A third party's entry point names one `Target`."""
 
 import json
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Collection, Mapping
 from types import MappingProxyType
 from typing import Any, NamedTuple, TypeAlias
 
 from policyql import ir
+from policyql.analysis.constructs import all_constructs
 from policyql.backends.yaml_text import to_yaml
 from policyql.diagnostics import Report
 from policyql.resources import read_resource
 
 Document: TypeAlias = dict[str, Any]
+
+
+# The language of version 0.1. A target that lists nothing was written for it, and so refuses what is newer.
+FIRST_CONSTRUCTS = frozenset(
+    """
+    http tcp input for redirects root verbatim timeout wait tls
+    status body title content_type elapsed headers header header_values has_header json
+    target_url target_scheme target_host target_hostname target_port
+    length lower upper trim replace substr extract or_else crlf int string version
+    base64 base64_decode hex hex_decode url_encode url_decode md5 sha1 sha256 favicon_hash
+    random_int random_string callback_host callback_url called_back
+    """.split()  # noqa: SIM905
+)
 
 
 def shipped_schema(target: str) -> Document:
@@ -33,3 +47,12 @@ class Target(NamedTuple):
     # Constructs and built-ins (by name) that the target lacks, or has only in part, each with a line on why.
     unsupported: Mapping[str, str] = MappingProxyType({})
     limited: Mapping[str, str] = MappingProxyType({})
+    # The constructs that `lower` can spell. It is never given a rule that uses any other.
+    supported: Collection[str] = FIRST_CONSTRUCTS
+    # The target's own diagnostic codes, each with the text that `policyql explain` shows.
+    codes: Mapping[str, str] = MappingProxyType({})
+
+    def lacking(self) -> dict[str, str]:
+        """Every construct that the target refuses, with the reason."""
+        unspelt = [name for name in all_constructs() if name not in self.supported]
+        return dict.fromkeys(unspelt, f"{self.name} has no form for it") | dict(self.unsupported)

@@ -5,6 +5,7 @@ from textwrap import fill, indent
 
 import click
 
+from policyql.backends import owner_of
 from policyql.diagnostics import closest
 from policyql.diagnostics.catalog import Entry, entries
 
@@ -23,6 +24,9 @@ def command(code: str | None) -> None:
         click.echo(_index())
     elif entry := entries().get(code):
         click.echo(_page(entry))
+    elif target := owner_of(code):
+        unexplained = f"The target `{target.name}` gives no explanation of its codes: {target.summary}"
+        click.echo(f"{code}, from the target {target.name}\n\n{target.codes.get(code, unexplained).strip()}")
     else:
         meant = closest(code, entries())
         hint = f"Did you mean '{meant}'?" if meant else "Run 'policyql explain' to list the codes."

@@ -23,7 +23,7 @@ def command() -> None:
 
 def _page(target: Target) -> str:
     lines = [f"{target.name}: {target.summary}"]
-    lines += _section("not supported (a compile error)", target.unsupported)
+    lines += _section("not supported (a compile error)", target.lacking())
     lines += _section("supported in part", target.limited)
     return "\n".join(lines)
 

@@ -6,7 +6,7 @@ from pathlib import PurePath
 from urllib.parse import quote
 
 from policyql.diagnostics.catalog import entries
-from policyql.diagnostics.model import Diagnostic
+from policyql.diagnostics.model import Diagnostic, Label
 from policyql.diagnostics.render import escape_controls
 
 _GITHUB_LEVELS = {"error": "error", "warning": "warning", "note": "notice"}
@@ -38,6 +38,22 @@ def _sarif_rule(code: str) -> dict[str, object]:
 
 
 def _sarif_result(found: Diagnostic, rule_index: int) -> dict[str, object]:
+    result = {
+        "ruleId": found.code,
+        "ruleIndex": rule_index,
+        "level": found.severity,
+        "message": _sarif_message(_message(found)),
+        "locations": [_sarif_location(found.label)],
+    }
+    if found.related:
+        result["relatedLocations"] = [
+            {"id": number, "message": _sarif_message(label.message)} | _sarif_location(label)
+            for number, label in enumerate(found.related)
+        ]
+    return result
+
+
+def _sarif_location(found: Label) -> dict[str, object]:
     path = PurePath(found.file)
     uri = quote(path.as_posix(), errors="surrogateescape")
     region = {
@@ -47,13 +63,7 @@ def _sarif_result(found: Diagnostic, rule_index: int) -> dict[str, object]:
         "endColumn": found.end_column,
     }
     artifact = {"uri": f"file:///{uri.lstrip('/')}" if path.is_absolute() else uri}
-    return {
-        "ruleId": found.code,
-        "ruleIndex": rule_index,
-        "level": found.severity,
-        "message": _sarif_message(_message(found)),
-        "locations": [{"physicalLocation": {"artifactLocation": artifact, "region": region}}],
-    }
+    return {"physicalLocation": {"artifactLocation": artifact, "region": region}}
 
 
 def _sarif_message(text: str) -> dict[str, str]:

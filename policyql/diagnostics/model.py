@@ -17,6 +17,22 @@ class Edit(NamedTuple):
     safe: bool = True
 
 
+class Label(NamedTuple):
+    """A place in a file, with its source line and what it has to do with a diagnostic."""
+
+    message: str
+    file: str
+    line: int
+    column: int
+    end_line: int
+    end_column: int
+    excerpt: str = ""
+    excerpt_column: int = 1
+
+    def to_json(self) -> dict[str, object]:
+        return {name: value for name, value in self._asdict().items() if not name.startswith("excerpt")}
+
+
 @dataclass(frozen=True, slots=True)
 class Diagnostic:
     """Lines and columns count characters from 1; the end column is excluded."""
@@ -34,19 +50,26 @@ class Diagnostic:
     # The first source line, cut to a window if it is long, and the column at which that window starts.
     excerpt: str = ""
     excerpt_column: int = 1
+    # Other places that explain it, such as an earlier definition.
+    related: tuple[Label, ...] = ()
+
+    @property
+    def label(self) -> Label:
+        """Its own place."""
+        place = (self.file, self.line, self.column, self.end_line, self.end_column)
+        return Label(self.message, *place, self.excerpt, self.excerpt_column)
 
     def to_json(self) -> dict[str, object]:
-        return {
+        fields: dict[str, object] = {
             "code": self.code,
             "severity": self.severity,
             "message": self.message,
             "help": self.help,
-            "file": self.file,
-            "line": self.line,
-            "column": self.column,
-            "end_line": self.end_line,
-            "end_column": self.end_column,
+            **self.label.to_json(),
         }
+        if self.related:
+            fields["related"] = [label.to_json() for label in self.related]
+        return fields
 
     def __str__(self) -> str:
         return f"{self.file}:{self.line}:{self.column}: {self.severity}[{self.code}]: {self.message}"

@@ -4,7 +4,7 @@ import re
 import unicodedata
 from collections.abc import Iterable
 
-from policyql.diagnostics.model import Diagnostic
+from policyql.diagnostics.model import Diagnostic, Label
 
 _COLOURS = {"error": "1;31", "warning": "1;33", "note": "1;36"}
 _GUTTER_COLOUR = "1;34"
@@ -19,21 +19,31 @@ def render(diagnostic: Diagnostic, colour: bool = False) -> str:
         return f"\x1b[{style}m{text}\x1b[0m" if colour else text
 
     accent = _COLOURS[diagnostic.severity]
-    margin = " " * len(str(diagnostic.line))
+    margin = " " * max(len(str(label.line)) for label in (diagnostic.label, *diagnostic.related))
     bar = paint(f"{margin} |", _GUTTER_COLOUR)
+
+    def draw(label: Label, arrow: str, underline: str, style: str, caption: str = "") -> list[str]:
+        place = (
+            paint(margin + arrow, _GUTTER_COLOUR) + f" {printable(label.file)}:{label.line}:{label.column}"
+        )
+        if not label.excerpt.strip():
+            return [place]
+        before, marked, after = _split_excerpt(label)
+        marks = f"{underline * max(_width(marked), 1)} {printable(caption)}".rstrip()
+        return [
+            place,
+            bar,
+            paint(f"{label.line:>{len(margin)}} |", _GUTTER_COLOUR) + f" {before}{marked}{after}".rstrip(),
+            f"{bar} {' ' * _width(before)}{paint(marks, style)}",
+        ]
+
     lines = [
         paint(f"{diagnostic.severity}[{diagnostic.code}]", accent)
         + paint(f": {printable(diagnostic.message)}", "1"),
-        paint(f"{margin}-->", _GUTTER_COLOUR)
-        + f" {printable(diagnostic.file)}:{diagnostic.line}:{diagnostic.column}",
+        *draw(diagnostic.label, "-->", "^", accent),
     ]
-    if diagnostic.excerpt.strip():
-        before, marked, after = _split_excerpt(diagnostic)
-        lines += [
-            bar,
-            paint(f"{diagnostic.line} |", _GUTTER_COLOUR) + f" {before}{marked}{after}".rstrip(),
-            f"{bar} {' ' * _width(before)}{paint('^' * max(_width(marked), 1), accent)}",
-        ]
+    for label in diagnostic.related:
+        lines += draw(label, ":::", "-", _GUTTER_COLOUR, label.message)
     if diagnostic.help:
         first, *rest = map(printable, diagnostic.help.split("\n"))
         lines.append(paint(f"{margin} = ", _GUTTER_COLOUR) + f"{paint('help', '1')}: {first}")
@@ -61,13 +71,12 @@ def escape_controls(text: str, keep: str = "") -> str:
     return re.sub(_CONTROL, lambda found: found[0] if found[0] in keep else ascii(found[0])[1:-1], text)
 
 
-def _split_excerpt(diagnostic: Diagnostic) -> tuple[str, str, str]:
-    text = diagnostic.excerpt
-    start = diagnostic.column - diagnostic.excerpt_column
-    end = diagnostic.end_column - diagnostic.excerpt_column
-    if diagnostic.end_line > diagnostic.line:
-        end = len(text)
-    cut = "…" if diagnostic.excerpt_column > 1 else ""
+def _split_excerpt(label: Label) -> tuple[str, str, str]:
+    """The source line in three parts: before, within and after the marked text."""
+    text = label.excerpt
+    start = label.column - label.excerpt_column
+    end = len(text) if label.end_line > label.line else label.end_column - label.excerpt_column
+    cut = "…" if label.excerpt_column > 1 else ""
     return cut + printable(text[:start]), printable(text[start:end]), printable(text[end:])
 
 

@@ -5,10 +5,14 @@ A message is one lower-case line with the user's text in backticks. Advice belon
 
 from collections.abc import Iterable
 from itertools import islice
+from typing import TypeAlias
 
 from policyql import effort
-from policyql.diagnostics.model import Diagnostic, Edit, Severity
-from policyql.source import Source, Span
+from policyql.diagnostics.model import Diagnostic, Edit, Label, Severity
+from policyql.source import Source, SourceMap, Span
+
+# A second place that a diagnostic points at, and a few words on it.
+Also: TypeAlias = tuple[Span, str] | None
 
 _EXCERPT_WIDTH = 160
 _QUOTED_WIDTH = 60
@@ -17,8 +21,11 @@ _CANDIDATES = 300
 
 
 class Report:
+    """Gathers diagnostics. One about included text stands at its use, with a second label on the text."""
+
     def __init__(self, source: Source) -> None:
         self.source = source
+        self.sources = SourceMap(source)
         self.error_count = 0
         self._found: dict[tuple[str, Span, str], Diagnostic] = {}
 
@@ -27,8 +34,10 @@ class Report:
         """In source order. The same message at the same place appears once."""
         return sorted(self._found.values(), key=lambda found: (found.line, found.column))
 
-    def error(self, code: str, span: Span, message: str, help: str, fix: Edit | None = None) -> None:
-        self.add("error", code, span, message, help, fix)
+    def error(
+        self, code: str, span: Span, message: str, help: str, fix: Edit | None = None, also: Also = None
+    ) -> None:
+        self.add("error", code, span, message, help, fix, also)
 
     def warning(self, code: str, span: Span, message: str, help: str, fix: Edit | None = None) -> None:
         self.add("warning", code, span, message, help, fix)
@@ -37,28 +46,51 @@ class Report:
         self.add("note", code, span, message, help, fix)
 
     def add(
-        self, severity: Severity, code: str, span: Span, message: str, help: str, fix: Edit | None = None
+        self,
+        severity: Severity,
+        code: str,
+        span: Span,
+        message: str,
+        help: str,
+        fix: Edit | None = None,
+        also: Also = None,
     ) -> None:
         effort.spend(len(message) + len(help) + (len(fix.text) if fix else 0), operations=7)
-        self.error_count += severity == "error"
-        source = self.source
-        line, column = source.position(span.start)
-        line_start, line_end = source.line_span(line)
-        start = line_start
-        if line_end - line_start > _EXCERPT_WIDTH:
-            start = max(line_start, span.start - _EXCERPT_WIDTH // 4)
+        if severity == "error":
+            self.error_count += 1
+        related = [self._label(span, "written here")] if span.file else []
+        if also:
+            related.append(self._label(*also))
+        if fix and (span.file or fix.span.file):
+            # A definition may have other uses, and may lie in another file.
+            fix = None
+        own = self._label(self.sources.outermost_use(span), message)
         self._found[code, span, message] = Diagnostic(
             code,
             severity,
             message,
             help,
-            source.name,
-            line,
-            column,
-            *source.position(span.end),
+            own.file,
+            own.line,
+            own.column,
+            own.end_line,
+            own.end_column,
             fix=fix,
-            excerpt=source.text[start : min(line_end, start + _EXCERPT_WIDTH)],
-            excerpt_column=start - line_start + 1,
+            excerpt=own.excerpt,
+            excerpt_column=own.excerpt_column,
+            related=tuple(related),
+        )
+
+    def _label(self, span: Span, message: str) -> Label:
+        source, (start, end) = self.sources.source_of(span), span.in_file(0)
+        line, column = source.position(start)
+        line_start, line_end = source.line_span(line)
+        shown_from = line_start
+        if line_end - line_start > _EXCERPT_WIDTH:
+            shown_from = max(line_start, start - _EXCERPT_WIDTH // 4)
+        excerpt = source.text[shown_from : min(line_end, shown_from + _EXCERPT_WIDTH)]
+        return Label(
+            message, source.name, line, column, *source.position(end), excerpt, shown_from - line_start + 1
         )
 
 

@@ -1,6 +1,7 @@
-"""Reading ints and versions out of text."""
+"""Ranges of ints, and reading ints and versions out of text."""
 
 import re
+from typing import NamedTuple
 
 from policyql import effort
 
@@ -8,6 +9,19 @@ from policyql import effort
 INT_CEILING = 10**15
 # Both scanners hold a version's part in 64 bits.
 VERSION_PART_DIGITS = 18
+
+
+class Range(NamedTuple):
+    """Both ends are included."""
+
+    low: int
+    high: int
+
+    def union(self, other: "Range") -> "Range":
+        return Range(min(self.low, other.low), max(self.high, other.high))
+
+    def covers(self, other: "Range") -> bool:
+        return self.low <= other.low and other.high <= self.high
 
 
 def to_int(data: bytes) -> int:

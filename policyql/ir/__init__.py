@@ -26,6 +26,7 @@ from policyql.ir.rule import (
     Loop,
     Match,
     Reply,
+    Request,
     Rule,
     Run,
     Step,
@@ -36,5 +37,5 @@ from policyql.ir.rule import (
 __all__ = [
     "Arithmetic", "Branch", "Call", "Capture", "Compare", "Concat", "Condition", "Constant", "Expression",
     "Header", "HttpRequest", "Info", "Input", "Let", "Logic", "Loop", "Match", "Member", "Not", "Reply",
-    "Rule", "Run", "Search", "Step", "TcpRequest", "Test", "Type", "Value", "Variable",
+    "Request", "Rule", "Run", "Search", "Step", "TcpRequest", "Test", "Type", "Value", "Variable",
 ]  # fmt: skip

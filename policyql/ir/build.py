@@ -20,7 +20,7 @@ from policyql.ir.expressions import (
     Not,
     Search,
 )
-from policyql.ir.walk import constant_text, parts_of
+from policyql.ir.walk import constant_size, constant_text, known_text, parts_of
 from policyql.source import Span
 
 
@@ -60,12 +60,12 @@ def call(function: str, arguments: Sequence[Expression], span: Span) -> Expressi
 def concat(parts: Iterable[Expression], span: Span) -> Expression:
     flat = [piece for part in parts for piece in parts_of(part) if constant_text(piece) != b""]
     effort.spend(64 * len(flat), operations=0)
-    _require_room(sum(len(constant_text(piece) or b"") for piece in flat), span)
+    _require_room(constant_size(*flat), span)
     merged: list[Expression] = []
     for is_constant, group in groupby(flat, lambda piece: isinstance(piece, Constant)):
         pieces = list(group)
         if is_constant and len(pieces) > 1:
-            joined = b"".join(constant_text(piece) or b"" for piece in pieces)
+            joined = known_text(*pieces)
             pieces = [text(joined, pieces[0].span.to(pieces[-1].span))]
         merged += pieces
     if len(merged) > 1:
@@ -83,7 +83,7 @@ def arithmetic(operator: str, left: Expression, right: Expression, span: Span) -
 
 def compare(operator: str, left: Expression, right: Expression, span: Span) -> Expression:
     if values := _values((left, right)):
-        effort.spend(len(constant_text(left) or b"") // 64, operations=0)
+        effort.spend(constant_size(left) // 64, operations=0)
         return boolean(operators.compare(operator, left.type, *values), span)
     return Compare(operator, left, right, span)
 

@@ -8,7 +8,7 @@ from __future__ import annotations
 from typing import ClassVar, Literal, TypeAlias
 
 from policyql.functions.types import Type, Value
-from policyql.node import Node, node
+from policyql.node import Node, node, uncompared
 from policyql.source import Span
 
 
@@ -18,7 +18,7 @@ class Constant(Node):
 
     value: Value
     type: Type
-    span: Span
+    span: Span = uncompared()
 
 
 @node
@@ -28,7 +28,7 @@ class Variable(Node):
     name: str
     kind: Literal["let", "input", "loop", "capture"]
     type: Type
-    span: Span
+    span: Span = uncompared()
 
 
 @node
@@ -41,7 +41,7 @@ class Call(Node):
     function: str
     arguments: tuple[Expression, ...]
     type: Type
-    span: Span
+    span: Span = uncompared()
 
 
 @node
@@ -49,7 +49,7 @@ class Concat(Node):
     """Two or more strings joined. No part is a `Concat`, and constants are never empty or adjacent."""
 
     parts: tuple[Expression, ...]
-    span: Span
+    span: Span = uncompared()
     type: ClassVar[Type] = Type.STRING
 
 
@@ -61,7 +61,7 @@ class Arithmetic(Node):
     left: Expression
     right: Expression
     type: Type
-    span: Span
+    span: Span = uncompared()
 
 
 @node
@@ -71,7 +71,7 @@ class Compare(Node):
     operator: str
     left: Expression
     right: Expression
-    span: Span
+    span: Span = uncompared()
     type: ClassVar[Type] = Type.BOOL
 
 
@@ -81,7 +81,7 @@ class Member(Node):
 
     subject: Expression
     options: tuple[Expression, ...]
-    span: Span
+    span: Span = uncompared()
     type: ClassVar[Type] = Type.BOOL
 
 
@@ -95,7 +95,7 @@ class Search(Node):
     operator: str
     subject: Expression
     needle: Expression
-    span: Span
+    span: Span = uncompared()
     type: ClassVar[Type] = Type.BOOL
 
 
@@ -104,7 +104,7 @@ class Not(Node):
     """The operand is never a `Not`."""
 
     operand: Expression
-    span: Span
+    span: Span = uncompared()
     type: ClassVar[Type] = Type.BOOL
 
 
@@ -114,7 +114,7 @@ class Logic(Node):
 
     operator: Literal["and", "or"]
     operands: tuple[Expression, ...]
-    span: Span
+    span: Span = uncompared()
     type: ClassVar[Type] = Type.BOOL
 
 

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Mapping
 from operator import is_not
+from typing import assert_never
 
 from policyql import effort
 from policyql.ir import build
@@ -18,10 +19,9 @@ from policyql.ir.expressions import (
     Search,
     Variable,
 )
-from policyql.ir.rule import HttpRequest, Match, Step, TcpRequest
+from policyql.ir.rule import Change as Change
+from policyql.ir.rule import Condition, Match, Run, Step
 from policyql.ir.walk import operands_of, request_expressions
-
-Change = Callable[[Expression], Expression]
 
 
 def rewrite(expression: Expression, change: Change) -> Expression:
@@ -47,7 +47,23 @@ def map_step(step: Step, change: Change) -> Step:
         else clause.replace(value=change(clause.value))
         for clause in step.clauses
     )
-    return step.replace(request=_map_request(step.request, change), clauses=clauses)
+    return step.replace(request=step.request.map(change), clauses=clauses)
+
+
+def map_step_and_rows(step: Step, change: Change) -> Step:
+    """As `map_step`, and also to the values of its `for`."""
+    step = map_step(step, change)
+    if step.loop is None:
+        return step
+    rows = tuple(tuple(map(change, row)) for row in step.loop.rows)
+    return step.replace(loop=step.loop.replace(rows=rows))
+
+
+def map_steps(condition: Condition, change: Callable[[Step], Step]) -> Condition:
+    """The same condition over changed steps."""
+    if isinstance(condition, Run):
+        return condition.replace(step=change(condition.step))
+    return condition.replace(operands=tuple(map_steps(operand, change) for operand in condition.operands))
 
 
 def attempts(step: Step) -> list[Step]:
@@ -61,16 +77,6 @@ def attempts(step: Step) -> list[Step]:
         return map_step(step, lambda expression: substitute(expression, values)).replace(loop=None)
 
     return [attempt(dict(zip(names, row, strict=True))) for row in step.loop.rows]
-
-
-def _map_request(request: HttpRequest | TcpRequest, change: Change) -> HttpRequest | TcpRequest:
-    if isinstance(request, TcpRequest):
-        return request.replace(sends=tuple(map(change, request.sends)))
-    return request.replace(
-        path=change(request.path),
-        headers=tuple(header.replace(value=change(header.value)) for header in request.headers),
-        body=None if request.body is None else change(request.body),
-    )
 
 
 def _rebuild(expression: Expression, operands: list[Expression]) -> Expression:
@@ -94,3 +100,5 @@ def _rebuild(expression: Expression, operands: list[Expression]) -> Expression:
             return build.negation(operands[0], span)
         case Logic():
             return build.logic(expression.operator, operands, span)
+        case _:
+            assert_never(expression)

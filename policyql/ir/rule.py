@@ -2,11 +2,16 @@
 
 from __future__ import annotations
 
-from typing import Literal, TypeAlias
+from collections.abc import Callable
+from typing import ClassVar, Literal, Self, TypeAlias
 
+from policyql.functions import steps
+from policyql.functions.types import Type
 from policyql.ir.expressions import Expression, Variable
-from policyql.node import Node, node
+from policyql.node import Node, node, uncompared
 from policyql.source import NOWHERE, Span
+
+Change: TypeAlias = Callable[[Expression], Expression]
 
 DEFAULT_TIMEOUT = 10_000
 DEFAULT_MAX_REDIRECTS = 10
@@ -32,7 +37,7 @@ class Info(Node):
     intrusive: bool = False
     allow: tuple[str, ...] = ()
     # Where each field was written, as (field name, span) pairs.
-    field_span: tuple[tuple[str, Span], ...] = ()
+    field_span: tuple[tuple[str, Span], ...] = uncompared(default=())
 
 
 @node
@@ -41,7 +46,7 @@ class Let(Node):
 
     name: str
     value: Expression
-    span: Span
+    span: Span = uncompared()
 
 
 @node
@@ -50,7 +55,7 @@ class Input(Node):
 
     name: str
     default: bytes | None
-    span: Span
+    span: Span = uncompared()
 
 
 @node
@@ -59,7 +64,7 @@ class Header(Node):
 
     name: str
     value: Expression
-    span: Span
+    span: Span = uncompared()
 
 
 @node
@@ -77,8 +82,21 @@ class HttpRequest(Node):
     timeout: int | None = None
     wait: int = 0
     # The request line, and where each field was written, as (field name, span) pairs.
-    span: Span = NOWHERE
-    field_span: tuple[tuple[str, Span], ...] = ()
+    span: Span = uncompared(default=NOWHERE)
+    field_span: tuple[tuple[str, Span], ...] = uncompared(default=())
+    kind: ClassVar[steps.StepKind] = steps.HTTP
+
+    def expressions(self) -> list[Expression]:
+        body = [] if self.body is None else [self.body]
+        return [self.path, *(header.value for header in self.headers), *body]
+
+    def map(self, change: Change) -> Self:
+        """A copy with `change` applied to each of its expressions."""
+        return self.replace(
+            path=change(self.path),
+            headers=tuple(header.replace(value=change(header.value)) for header in self.headers),
+            body=None if self.body is None else change(self.body),
+        )
 
 
 @node
@@ -90,8 +108,20 @@ class TcpRequest(Node):
     tls: bool = False
     timeout: int | None = None
     wait: int = 0
-    span: Span = NOWHERE
-    field_span: tuple[tuple[str, Span], ...] = ()
+    span: Span = uncompared(default=NOWHERE)
+    field_span: tuple[tuple[str, Span], ...] = uncompared(default=())
+    kind: ClassVar[steps.StepKind] = steps.TCP
+
+    def expressions(self) -> list[Expression]:
+        return list(self.sends)
+
+    def map(self, change: Change) -> Self:
+        """A copy with `change` applied to each of its expressions."""
+        return self.replace(sends=tuple(map(change, self.sends)))
+
+
+# One class for each kind of step. Code that tells them apart uses `match` and ends in `assert_never`.
+Request: TypeAlias = HttpRequest | TcpRequest
 
 
 @node
@@ -99,7 +129,7 @@ class Match(Node):
     """A `match` line."""
 
     condition: Expression
-    span: Span
+    span: Span = uncompared()
 
 
 @node
@@ -114,7 +144,12 @@ class Capture(Node):
     name: str
     value: Expression
     optional: bool
-    span: Span
+    span: Span = uncompared()
+
+    @property
+    def must_be_filled(self) -> bool:
+        """Whether an empty value makes the step fail to match."""
+        return not self.optional and self.value.type is Type.STRING
 
 
 @node
@@ -123,7 +158,7 @@ class Loop(Node):
 
     variables: tuple[Variable, ...]
     rows: tuple[tuple[Expression, ...], ...]
-    span: Span
+    span: Span = uncompared()
 
 
 @node
@@ -131,10 +166,10 @@ class Step(Node):
     """A request and what must hold of its answer, in source order. `span` is the step's name."""
 
     name: str
-    request: HttpRequest | TcpRequest
+    request: Request
     clauses: tuple[Match | Capture, ...]
     loop: Loop | None
-    span: Span
+    span: Span = uncompared()
 
     @property
     def matches(self) -> list[Match]:
@@ -151,7 +186,7 @@ class Run(Node):
 
     step: Step
     negated: bool
-    span: Span
+    span: Span = uncompared()
 
 
 @node
@@ -160,7 +195,7 @@ class Branch(Node):
 
     operator: Literal["and", "or"]
     operands: tuple[Condition, ...]
-    span: Span
+    span: Span = uncompared()
 
 
 Condition: TypeAlias = Run | Branch
@@ -170,7 +205,8 @@ Condition: TypeAlias = Run | Branch
 class Reply(Node):
     """One answer of a test's server. `method` and `path` are set for kind "http" only."""
 
-    kind: Literal["http", "tcp", "otherwise"]
+    # A kind of step, or "otherwise".
+    kind: str
     method: str | None = None
     path: Expression | None = None
     when: Expression | None = None
@@ -181,7 +217,7 @@ class Reply(Node):
     drop: bool = False
     # The protocols by which the server contacts the callback host that it was sent: "dns", "http".
     callbacks: tuple[str, ...] = ()
-    span: Span = NOWHERE
+    span: Span = uncompared(default=NOWHERE)
 
 
 @node
@@ -194,7 +230,7 @@ class Test(Node):
     expects: tuple[Expression, ...] = ()
     base: bytes = b""
     inputs: tuple[tuple[str, bytes], ...] = ()
-    span: Span = NOWHERE
+    span: Span = uncompared(default=NOWHERE)
 
 
 @node
@@ -208,7 +244,7 @@ class Rule(Node):
     condition: Condition
     reported: tuple[Variable, ...]
     tests: tuple[Test, ...]
-    span: Span
+    span: Span = uncompared()
 
     @property
     def runs(self) -> list[Run]:

@@ -5,6 +5,7 @@ from operator import attrgetter
 from typing import Any
 
 from policyql import effort
+from policyql.functions.types import Value
 from policyql.ir.expressions import (
     Arithmetic,
     Call,
@@ -18,7 +19,7 @@ from policyql.ir.expressions import (
     Search,
     Variable,
 )
-from policyql.ir.rule import HttpRequest, Info, Match, Rule, Step, TcpRequest
+from policyql.ir.rule import Info, Match, Request, Rule, Step
 from policyql.source import Span
 
 # A table, because these walks are the compiler's innermost loop and `match` tries each class in turn.
@@ -79,11 +80,39 @@ def constant_number(expression: Expression | None) -> int | None:
     return None
 
 
-def request_expressions(request: HttpRequest | TcpRequest) -> list[Expression]:
-    if isinstance(request, TcpRequest):
-        return list(request.sends)
-    body = [] if request.body is None else [request.body]
-    return [request.path, *(header.value for header in request.headers), *body]
+def value_of(expression: Expression) -> Value:
+    """The value of what the checker has proved to be a constant, such as a `constant` argument."""
+    if not isinstance(expression, Constant):
+        raise TypeError(f"{expression!r} is not a constant")
+    return expression.value
+
+
+def text_of(expression: Expression) -> bytes:
+    """As `value_of`, for a string."""
+    if not isinstance(value := value_of(expression), bytes):
+        raise TypeError(f"{expression!r} is not a string")
+    return value
+
+
+def number_of(expression: Expression) -> int:
+    """As `value_of`, for an int or a duration."""
+    if not isinstance(value := value_of(expression), int):
+        raise TypeError(f"{expression!r} is not a number")
+    return value
+
+
+def known_text(*expressions: Expression) -> bytes:
+    """The constants among these strings, joined; what is computed while scanning is left out."""
+    return b"".join([text for each in expressions if (text := constant_text(each)) is not None])
+
+
+def constant_size(*expressions: Expression) -> int:
+    """The length of `known_text`."""
+    return sum([len(text) for each in expressions if (text := constant_text(each)) is not None])
+
+
+def request_expressions(request: Request) -> list[Expression]:
+    return request.expressions()
 
 
 def clause_expressions(step: Step) -> list[Expression]:
@@ -104,6 +133,6 @@ def rule_expressions(rule: Rule) -> list[Expression]:
     return [*(let.value for let in rule.lets), *(e for step in rule.steps for e in step_expressions(step))]
 
 
-def field_span(owner: Info | HttpRequest | TcpRequest, name: str, fallback: Span) -> Span:
+def field_span(owner: Info | Request, name: str, fallback: Span) -> Span:
     """Where `name:` was written."""
     return dict(owner.field_span).get(name, fallback)

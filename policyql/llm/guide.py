@@ -92,7 +92,7 @@ def target_list(target: Targets) -> tuple[str, ...]:
 def guide(target: Targets = None, *, single_request: bool = False) -> str:
     """The same arguments give the same text, so that a server's prompt cache keeps working."""
     targets = [load_target(name) for name in target_list(target)]
-    lacking = {name for each in targets for name in each.unsupported}
+    lacking = {name for each in targets for name in each.lacking()}
     names = (*_IN_ONE_REQUEST, *_IN_ONE_REQUEST_CALLS) if single_request else BUILTINS.keys() - {"file"}
     text = f"PolicyQL describes a security check that compiles to nuclei and xray.\n\n{ONE_REQUEST}\n"
     if single_request:
@@ -102,7 +102,7 @@ def guide(target: Targets = None, *, single_request: bool = False) -> str:
         text += _functions(set(names) - lacking)
     for each in targets:
         # The list above already leaves out a built-in that is lacking.
-        gaps = [f"{name} ({why})" for name, why in each.unsupported.items() if name not in BUILTINS]
+        gaps = [f"{name} ({why})" for name, why in each.lacking().items() if name not in BUILTINS]
         text += f"The rule is for {each.name}.{' It cannot use: ' * bool(gaps)}{'; '.join(gaps)}\n"
     return f"{text}\n{_ADVICE}"
 

@@ -1,8 +1,9 @@
 """Which names mean something at a place in a rule."""
 
-from policyql.functions.table import BUILTINS, Builtin, Group
+from policyql.functions.steps import STEP_KINDS
+from policyql.functions.table import BUILTINS, Builtin
 from policyql.lsp.outline import REPLIES, STEPS, Item, Place
-from policyql.semantics.scope import Place as Position
+from policyql.semantics import scope as checker
 
 
 def declarations(place: Place) -> list[Item]:
@@ -34,18 +35,14 @@ def declarations(place: Place) -> list[Item]:
 def builtins(place: Place) -> list[Builtin]:
     """The built-in names and functions that can be used here."""
     position = _position(place.item) if place.item else None
-    found = [builtin for builtin in BUILTINS.values() if position and builtin.group in position.groups]
-    if place.block.head == "tcp":
-        return [builtin for builtin in found if builtin.group != Group.RESPONSE or builtin.name == "body"]
-    return found
+    return [builtin for builtin in BUILTINS.values() if position and position.admits(builtin)]
 
 
-def _position(item: Item) -> Position | None:
+def _position(item: Item) -> checker.Place | None:
     """Where the checker takes the item's expression to stand. None for names, lists and descriptions."""
     if item.enclosing(*REPLIES):
-        return Position.REPLY
-    if item.head in ("match", "capture"):
-        return Position.HTTP_CLAUSE
-    if item.enclosing(*STEPS):
-        return Position.REQUEST
-    return {"let": Position.LET, "expect": Position.EXPECT}.get(item.head)
+        return checker.IN_REPLY
+    if step := item.enclosing(*STEPS):
+        is_clause = item.head in ("match", "capture")
+        return checker.in_clause(STEP_KINDS[step.head]) if is_clause else checker.IN_REQUEST
+    return {"let": checker.IN_LET, "expect": checker.IN_EXPECT}.get(item.head)

@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping
 
+from policyql.functions.steps import STEP_KINDS
 from policyql.ir.rule import SEVERITIES
 from policyql.syntax import vocabulary
 
@@ -39,8 +40,7 @@ KEYWORDS: Mapping[str, Mapping[str, str]] = {
 FIELDS: Mapping[str, Mapping[str, str]] = {
     "file": {},
     "rule": vocabulary.RULE_FIELDS,
-    "http": vocabulary.HTTP_FIELDS,
-    "tcp": vocabulary.TCP_FIELDS,
+    **{kind.name: kind.fields for kind in STEP_KINDS.values()},
     "test": vocabulary.TEST_FIELDS,
     "on": vocabulary.REPLY_FIELDS,
     "otherwise": vocabulary.REPLY_FIELDS,

@@ -3,11 +3,19 @@
 import re
 from collections.abc import Sequence
 
-from policyql import ir, limits
+from policyql import ir
 from policyql.diagnostics import Report, quoted
+from policyql.functions.http import is_token
+from policyql.functions.numbers import Range
 from policyql.functions.patterns import PatternError, admit_pattern
-from policyql.ir.walk import constant_number, constant_text
+from policyql.functions.table import Builtin, Format, Parameter
+from policyql.ir.walk import constant_text, text_of, value_of
 
+# A message and its help.
+Fault = tuple[str, str] | None
+
+# Empty, absolute, on a drive, cut short by a NUL, or through `..`.
+_LEAVES_FOLDER = rb"\A\Z|\A[/\\]|\A[A-Za-z]:|\x00|(\A|[/\\])\.\.(\Z|[/\\])"
 _PATTERN_REMEDIES = (
     (rb"\(\?<?[=!]", "RE2 has no look-around; test each part on its own, joined by `and` or `and not`"),
     (rb"\\[1-9]|\(\?P=", "RE2 has no back-references; capture the first part, then search for it"),
@@ -39,57 +47,60 @@ def check_pattern(pattern: ir.Expression, report: Report) -> bool:
 
 
 def check_header_name(name: ir.Expression, report: Report) -> bool:
-    text = constant_text(name) or b""
-    if re.fullmatch(rb"[A-Za-z0-9!#$%&'*+.^_`|~-]+", text):
+    text = text_of(name)
+    if is_token(text):
         return True
     help = 'write the name alone, with no colon or space, such as "Content-Type"'
     report.error("bad-header", name.span, f"{quoted(text)} is not a header name", help)
     return False
 
 
-def check_arguments(function: str, arguments: Sequence[ir.Expression], report: Report) -> bool:
-    """The arguments have the right number and types, and are constant where they must be."""
-    if function == "extract":
-        return check_pattern(arguments[1], report)
-    if function in ("header", "header_values", "has_header", "request_header"):
-        return check_header_name(arguments[0], report)
-    fault = _fault(
-        function, [constant_text(a) or b"" for a in arguments], [constant_number(a) or 0 for a in arguments]
-    )
+def check_arguments(builtin: Builtin, arguments: Sequence[ir.Expression], report: Report) -> bool:
+    """The arguments already have the right number and types, and are constant where they must be."""
+    for argument, parameter in zip(arguments, builtin.parameters or (), strict=False):
+        if parameter.constant and not _check_constant(argument, parameter, report):
+            return False
+    if builtin.result is ir.Type.INT and callable(builtin.range):
+        low, high = builtin.range(*map(value_of, arguments))
+        if low > high:
+            help = "`high` is excluded, so it must be greater than `low`"
+            report.error("bad-argument", arguments[-1].span, "the range is empty", help)
+            return False
+    return True
+
+
+def _check_constant(argument: ir.Expression, parameter: Parameter, report: Report) -> bool:
+    if parameter.format is Format.PATTERN:
+        return check_pattern(argument, report)
+    if parameter.format is Format.HEADER_NAME:
+        return check_header_name(argument, report)
+    value = value_of(argument)
+    fault = _text_fault(value, parameter) if isinstance(value, bytes) else _number_fault(value, parameter)
     if fault:
-        position, message, help = fault
-        report.error("bad-argument", arguments[position].span, message, help)
+        report.error("bad-argument", argument.span, *fault)
     return fault is None
 
 
-def _fault(function: str, texts: list[bytes], numbers: list[int]) -> tuple[int, str, str] | None:
-    match function:
-        case "json":
-            from policyql.functions.json_field import parse_path
+def _number_fault(number: int, parameter: Parameter) -> Fault:
+    if parameter.bounds is None or parameter.bounds.covers(Range(number, number)):
+        return None
+    return f"`{parameter.name}` is out of range", "choose a value from {} to {}".format(*parameter.bounds)
 
-            if parse_path(texts[0]) is None:
-                help = 'start with a dot, as in ".user.roles[0]"; write an unusual key as `.["my key"]`'
-                return 0, f"{quoted(texts[0])} is not a JSON path", help
-        case "random_int" if numbers[0] >= numbers[1]:
-            return 1, "the range is empty", "`high` is excluded, so it must be greater than `low`"
-        case "random_string" if not 0 < numbers[0] <= limits.RANDOM_STRING_LENGTH:
-            return 0, "this length is out of range", f"choose one from 1 to {limits.RANDOM_STRING_LENGTH}"
-        case "random_string" if len(texts) > 1 and not re.fullmatch(rb"[ -~]+", texts[1]):
-            return (
-                1,
-                "an alphabet is one or more printable ASCII characters",
-                'write one such as "0123456789abcdef"',
-            )
-        case "called_back" if texts and texts[0] not in (b"dns", b"http"):
-            return (
-                0,
-                f"{quoted(texts[0])} is not a callback protocol",
-                'write "dns" or "http", or nothing for either',
-            )
-        case "file" if re.search(rb"\A\Z|\A[/\\]|\A[A-Za-z]:|\x00|(\A|[/\\])\.\.(\Z|[/\\])", texts[0]):
-            return (
-                0,
-                "a test's file lies beside or below the rule",
-                'write a relative path with no `..`, as in "icon.ico"',
-            )
+
+def _text_fault(text: bytes, parameter: Parameter) -> Fault:
+    if parameter.choices and text.decode(errors="replace") not in parameter.choices:
+        words = " or ".join(f'"{choice}"' for choice in parameter.choices)
+        help = f"write {words}, or leave it out" if parameter.optional else f"write {words}"
+        return f"{quoted(text)} is not a known {parameter.name}", help
+    if parameter.format is Format.JSON_PATH:
+        from policyql.functions.json_field import parse_path
+
+        if parse_path(text) is None:
+            help = 'start with a dot, as in ".user.roles[0]"; write an unusual key as `.["my key"]`'
+            return f"{quoted(text)} is not a JSON path", help
+    if parameter.format is Format.ALPHABET and not re.fullmatch(rb"[ -~]+", text):
+        return "an alphabet is one or more printable ASCII characters", 'write one such as "0123456789abcdef"'
+    if parameter.format is Format.RELATIVE_PATH and re.search(_LEAVES_FOLDER, text):
+        help = 'write a relative path with no `..`, as in "icon.ico"'
+        return "a test's file lies beside or below the rule", help
     return None

@@ -6,14 +6,15 @@ from typing import TypeVar
 
 from policyql import ir
 from policyql.diagnostics import Edit, closest, either, quoted
+from policyql.functions.steps import STEP_KINDS
 from policyql.ir import Type
-from policyql.ir.walk import constant_number, constant_text
+from policyql.ir.walk import constant_number, text_of
 from policyql.semantics.arguments import check_header_name
 from policyql.semantics.expressions import Typer
-from policyql.semantics.scope import Place, Scope
+from policyql.semantics.scope import IN_SETTING, Scope
 from policyql.source import Span
 from policyql.syntax import nodes
-from policyql.syntax.vocabulary import HTTP_FIELDS, REPLY_FIELDS, RULE_FIELDS, TCP_FIELDS, TEST_FIELDS
+from policyql.syntax.vocabulary import REPLY_FIELDS, RULE_FIELDS, TEST_FIELDS
 
 I = TypeVar("I", bound=nodes.Item)  # noqa: E741
 
@@ -36,8 +37,7 @@ _ITEM_HOMES: Mapping[type, tuple[str, str]] = {
 }
 _FIELD_HOMES = (
     (RULE_FIELDS, "directly in the rule"),
-    (HTTP_FIELDS, "in an http step"),
-    (TCP_FIELDS, "in a tcp step"),
+    *((kind.fields, f"in {kind.phrase}") for kind in STEP_KINDS.values()),
     (REPLY_FIELDS, "in a test's http reply"),
     (TEST_FIELDS, "directly in a test"),
 )
@@ -67,7 +67,7 @@ class Block:
     ) -> None:
         self.items = items
         self.report = scope.report
-        self.settings = Typer(scope, Place.SETTING)
+        self.settings = Typer(scope, IN_SETTING)
         self.fields: dict[str, nodes.Field] = {}
         for item in items:
             if isinstance(item, nodes.Field):
@@ -131,11 +131,9 @@ class Block:
             return written
         meant = closest(written, choices)
         fix = Edit(value.span, meant, safe=meant == written.lower()) if meant else None
-        help = (
-            f"write `{meant}`{', with no quotes' * isinstance(value, nodes.Text)}"
-            if meant
-            else "choose one of those"
-        )
+        help = f"write `{meant}`" if meant else "choose one of those"
+        if meant and isinstance(value, nodes.Text):
+            help += ", with no quotes"
         self.report.error("bad-value", value.span, f"`{name}:` is {either(choices)}", help, fix)
         return None
 
@@ -143,19 +141,19 @@ class Block:
         headers = []
         for header in self.of_kind(nodes.Header):
             name = self._header_name(header.name)
-            named = name is not None and check_header_name(name, self.report)
+            is_named = name is not None and check_header_name(name, self.report)
             value = typer.expect(header.value, Type.STRING, "a header's value")
             if value and typer.scope.has_control(value):
                 message = "a header's value cannot hold a line break or another control character"
                 help = "write one `header` line for each header, or encode the value with `url_encode`"
                 self.report.error("bad-header", value.span, message, help)
-            elif value and named:
-                headers.append(ir.Header((constant_text(name) or b"").decode(), value, header.span))
+            elif value and name and is_named:
+                headers.append(ir.Header(text_of(name).decode(), value, header.span))
         return tuple(headers)
 
     def _header_name(self, name: nodes.Expression) -> ir.Constant | None:
         if isinstance(name, nodes.Name | nodes.Arithmetic):
-            written = self.report.source[name.span]
+            written = self.report.sources.text(name.span)
             if re.fullmatch(r"[A-Z][\w-]*", written):
                 fix = Edit(name.span, f'"{written}"')
                 self.report.error(
@@ -167,9 +165,9 @@ class Block:
     def _add_field(self, field: nodes.Field, phrase: str, known: Mapping[str, str]) -> None:
         name, span = field.name.text, field.name.span
         if name in self.fields and name != "send":
-            line = self.report.source.position(self.fields[name].span.start)[0]
+            first = self.fields[name].name.span, "first given here"
             self.report.error(
-                "duplicate-field", span, f"`{name}:` is already given on line {line}", "keep only one"
+                "duplicate-field", span, f"`{name}:` is already given", "keep only one", also=first
             )
         elif name in known:
             self.fields[name] = field

@@ -18,14 +18,16 @@ from policyql.syntax import nodes
 Captures = Mapping[str, Binding]
 
 
-class Checked(NamedTuple):
+class CheckedCondition(NamedTuple):
     condition: ir.Condition | None
     # The captures that are set whenever this part is true, and all that it defines.
     certain: Captures
     defined: Captures
 
 
-def check_condition(written: nodes.Expression | None, steps: Sequence[nodes.Step], scope: Scope) -> Checked:
+def check_condition(
+    written: nodes.Expression | None, steps: Sequence[nodes.Step], scope: Scope
+) -> CheckedCondition:
     walk = _Walk(steps, scope)
     names = tuple(step.name for step in walk.steps.values())
     checked = walk.visit(
@@ -61,7 +63,7 @@ class _Walk:
                 scope.report_duplicate(step.name, self.steps[step.name.text].name)
                 check_step(step, scope)
 
-    def visit(self, written: nodes.Expression, negated: bool) -> Checked:
+    def visit(self, written: nodes.Expression, negated: bool) -> CheckedCondition:
         match written:
             case nodes.Name():
                 return self._leaf(written, negated)
@@ -80,27 +82,29 @@ class _Walk:
         self.report.error(
             "bad-condition", written.span, message, "test a response with `match`, inside its step"
         )
-        return Checked(None, {}, {})
+        return CheckedCondition(None, {}, {})
 
-    def _leaf(self, name: nodes.Name, negated: bool) -> Checked:
+    def _leaf(self, name: nodes.Name, negated: bool) -> CheckedCondition:
         if name.text not in self.steps:
             self.misspelt = True
             meant = self.scope.closest(name.text, self.steps)
             help = f"did you mean `{meant}`?" if meant else f"name {either(islice(self.steps, 10))}"
             fix = Edit(name.span, meant, safe=False) if meant else None
             self.report.error("unknown-step", name.span, f"there is no step {quoted(name.text)}", help, fix)
-            return Checked(None, {}, {})
+            return CheckedCondition(None, {}, {})
         if name.text in self.visited:
             help = "name each step once: `(a and b) or (a and c)` is `a and (b or c)`"
             self.report.error("step-used-twice", name.span, f"step {quoted(name.text)} is named twice", help)
-            return Checked(None, {}, {})
+            return CheckedCondition(None, {}, {})
         self.visited.add(name.text)
         step, captures = check_step(self.steps[name.text], self.scope)
-        return Checked(step and ir.Run(step, negated, name.span), {} if negated else captures, captures)
+        return CheckedCondition(
+            step and ir.Run(step, negated, name.span), {} if negated else captures, captures
+        )
 
-    def _branch(self, logic: nodes.Logic, negated: bool) -> Checked:
+    def _branch(self, logic: nodes.Logic, negated: bool) -> CheckedCondition:
         operator: Literal["and", "or"] = "and" if (logic.operator == "and") != negated else "or"
-        parts: list[Checked] = []
+        parts: list[CheckedCondition] = []
         defined: dict[str, Binding] = {}
         certain: dict[str, Binding] = {}
         for operand in logic.operands:
@@ -116,7 +120,7 @@ class _Walk:
             del self.scope.visible[name]
         if operator == "or":
             certain = {n: b for n, b in parts[0].certain.items() if all(n in part.certain for part in parts)}
-        return Checked(_join(operator, [part.condition for part in parts], logic), certain, defined)
+        return CheckedCondition(_join(operator, [part.condition for part in parts], logic), certain, defined)
 
     def _check_shared(self, first: Binding, second: Binding, operator: str) -> None:
         """Alternatives may capture one name, so that what follows them can use it."""

@@ -1,13 +1,14 @@
 """Types an expression. None means that an error has been reported, and draws no further ones."""
 
 from collections.abc import Sequence
+from typing import assert_never
 
 from policyql import effort, ir, limits
+from policyql.analysis.sizes import text_size
 from policyql.diagnostics import Edit, quoted
 from policyql.diagnostics.render import count
 from policyql.functions.types import INT_MAX, INT_MIN
 from policyql.ir import Type, build
-from policyql.ir.sizes import text_size
 from policyql.ir.walk import operands_of, subexpressions
 from policyql.semantics.arguments import check_arguments, check_pattern
 from policyql.semantics.mismatches import report_incomparable, report_wrong_type
@@ -92,21 +93,32 @@ class Typer:
             case nodes.Arithmetic():
                 return self._arithmetic(expression)
             case nodes.Negate():
-                operand = self.infer(expression.operand)
-                zero = ir.Constant(
-                    0, Type.DURATION if operand and operand.type is Type.DURATION else Type.INT, span
-                )
-                return operand and self._numeric("-", zero, operand, span)
+                return self._negate(expression)
+            case nodes.Duration() | nodes.Boolean() | nodes.ListOf() | nodes.Mapping():
+                return self._rare_literal(expression)
+            case _:
+                assert_never(expression)
+
+    def _negate(self, negate: nodes.Negate) -> ir.Expression | None:
+        if (operand := self.infer(negate.operand)) is None:
+            return None
+        zero = ir.Constant(0, Type.DURATION if operand.type is Type.DURATION else Type.INT, negate.span)
+        return self._numeric("-", zero, operand, negate.span)
+
+    def _rare_literal(
+        self, literal: nodes.Duration | nodes.Boolean | nodes.ListOf | nodes.Mapping
+    ) -> ir.Expression | None:
+        match literal:
             case nodes.Duration():
-                return ir.Constant(expression.milliseconds, Type.DURATION, span)
+                return ir.Constant(literal.milliseconds, Type.DURATION, literal.span)
             case nodes.Boolean():
-                return build.boolean(expression.value, span)
+                return build.boolean(literal.value, literal.span)
             case nodes.ListOf():
                 help = "write it in place, after `in`, `any` or `all`; to try several paths, use `for`"
-                self.report.error("type-mismatch", span, "a list is not a value", help)
+                self.report.error("type-mismatch", literal.span, "a list is not a value", help)
             case nodes.Mapping():
                 help = 'to send JSON, write it as a string: `{"key": 1}` between backticks'
-                self.report.error("type-mismatch", span, "only `metadata:` takes a map", help)
+                self.report.error("type-mismatch", literal.span, "only `metadata:` takes a map", help)
         return None
 
     def _text(self, text: nodes.Text) -> ir.Expression | None:
@@ -136,7 +148,9 @@ class Typer:
                 if not isinstance(argument, nodes.ListOf):
                     self.infer(argument)
             if builtin:
-                takes = f"{required} or " * (required < len(parameters)) + count(len(parameters), "argument")
+                takes = count(len(parameters), "argument")
+                if required < len(parameters):
+                    takes = f"{required} or {takes}"
                 message = f"{quoted(builtin.name)} takes {takes}, not {len(call.arguments)}"
                 self.report.error("wrong-argument-count", call.span, message, f"write `{builtin.usage}`")
             return None
@@ -148,7 +162,7 @@ class Typer:
                 for argument, parameter in zip(call.arguments, parameters, strict=False)
             ]
         )
-        if arguments is None or not check_arguments(builtin.name, arguments, self.report):
+        if arguments is None or not check_arguments(builtin, arguments, self.report):
             return None
         return build.call(builtin.name, arguments, call.span)
 

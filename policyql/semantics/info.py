@@ -110,7 +110,7 @@ def _items(name: str, block: Block) -> tuple[nodes.Expression, ...]:
     if isinstance(field.value, nodes.ListOf):
         return field.value.items
     span = field.value.span
-    fix = Edit(span, f"[{block.report.source[span]}]") if isinstance(field.value, nodes.Text) else None
+    fix = Edit(span, f"[{block.report.sources.text(span)}]") if isinstance(field.value, nodes.Text) else None
     block.report.error("type-mismatch", span, f"`{name}:` takes a list", f'write `{name}: ["…", "…"]`', fix)
     return ()
 
@@ -122,6 +122,7 @@ def _texts(name: str, block: Block) -> tuple[str, ...]:
 def _allow(block: Block, lint: bool) -> tuple[str, ...]:
     written = [(_text(item, "allow", block), item.span) for item in _items("allow", block)]
     if written and lint:
+        from policyql.backends import owner_of
         from policyql.diagnostics import catalog
 
         known = catalog.silenceable()
@@ -129,7 +130,7 @@ def _allow(block: Block, lint: bool) -> tuple[str, ...]:
             if name in catalog.entries() and name not in known:
                 message = f"{quoted(name)} is an error, and errors cannot be silenced"
                 block.report.warning("unknown-allow", span, message, "remove it from the list")
-            elif name not in known:
+            elif name not in known and owner_of(name) is None:
                 meant = closest(name, known)
                 help = f"did you mean `{meant}`?" if meant else "`policyql explain` lists the names"
                 fix = Edit(span, f'"{meant}"', safe=False) if meant else None

@@ -33,7 +33,7 @@ def report_incomparable(left: ir.Expression, right: ir.Expression, report: Repor
 
 
 def _remedy(found: ir.Expression, wanted: Type, report: Report) -> tuple[str, Edit | None]:
-    written, text = report.source[found.span], constant_text(found)
+    written, text = report.sources.text(found.span), constant_text(found)
     shown = written if len(written) < 50 and "\n" not in written else "…"
     number = constant_number(found) if found.type is Type.INT else None
     literal = {Type.INT: rb"-?[0-9]{1,18}", Type.DURATION: rb"[0-9]{1,9}(ms|s|m)", Type.BOOL: rb"true|false"}

@@ -3,9 +3,9 @@
 from itertools import chain
 
 from policyql import ir
-from policyql.diagnostics import Edit, closest, quoted
+from policyql.diagnostics import Edit, closest, either, quoted
 from policyql.functions.table import BUILTINS, Builtin, Group
-from policyql.semantics.scope import Place, Scope
+from policyql.semantics.scope import IN_EXPECT, IN_REPLY, IN_REQUEST, Place, Scope
 from policyql.syntax import nodes
 from policyql.syntax.vocabulary import SEARCH_OPERATORS
 
@@ -73,24 +73,22 @@ def resolve_function(name: nodes.Name, place: Place, scope: Scope) -> Builtin | 
     elif meant := _ELSEWHERE.get(name.text.lower()) or closest(name.text, functions):
         help, fix = f"write `{BUILTINS[meant].usage}`", Edit(name.span, meant, safe=False)
     else:
-        help = (
-            f"the functions are {', '.join(key for key in functions if BUILTINS[key].group in place.groups)}"
-        )
+        help = f"the functions are {', '.join(key for key in functions if place.admits(BUILTINS[key]))}"
     scope.report.error("unknown-function", name.span, message, help, fix)
     return None
 
 
 def _usable(builtin: Builtin, name: nodes.Name, place: Place, scope: Scope) -> bool:
-    if builtin.group not in place.groups:
-        help = _WHERE_IT_WORKS[builtin.group]
-        if place is Place.REPLY and builtin.group is Group.RESPONSE:
-            help = "a reply sees `request_path`, `request_query`, `request_body` and `request_header(name)`"
-    elif place is Place.TCP_CLAUSE and builtin.group is Group.RESPONSE and builtin.name != "body":
-        help = "a tcp step's only response name is `body`"
-    elif builtin.name == "called_back" and place not in (Place.HTTP_CLAUSE, Place.TCP_CLAUSE):
+    if place.admits(builtin):
+        return True
+    if builtin.group is Group.RESPONSE and place is IN_REPLY:
+        help = "a reply sees `request_path`, `request_query`, `request_body` and `request_header(name)`"
+    elif builtin.group is Group.RESPONSE and place.step_kind:
+        help = f"of its answer, {place.phrase} sees {either(place.step_kind.response_names, 'and')}"
+    elif builtin.group in place.groups:
         help = "test it with `match` in the condition's last step"
     else:
-        return True
+        help = _WHERE_IT_WORKS[builtin.group]
     message = f"{quoted(builtin.name)} is not available in {place.phrase}"
     scope.report.error("not-available-here", name.span, message, help)
     return False
@@ -102,7 +100,7 @@ def _report_out_of_reach(name: nodes.Name, place: Place, scope: Scope) -> None:
     if kind == "let" or (kind == "capture" and step == scope.step):
         help = (
             "move its definition up"
-            if place is not Place.REQUEST
+            if place is not IN_REQUEST
             else "a request is sent before its step's captures"
         )
         report.error("used-before-defined", name.span, f"{shown} is used before it is defined", help)
@@ -110,7 +108,7 @@ def _report_out_of_reach(name: nodes.Name, place: Place, scope: Scope) -> None:
         message = f"{shown} exists only in the request and clauses of step {quoted(step)}"
         help = f"keep it there with `capture found_{name.text}? = {name.text}`, and use that name"
         report.error("not-available-here", name.span, message, help)
-    elif place is Place.EXPECT:
+    elif place is IN_EXPECT:
         message = f"`expect` sees only reported captures, and {shown} is not one"
         report.error("not-available-here", name.span, message, f"add `report {name.text}` to the rule")
     elif scope.step:
@@ -127,11 +125,7 @@ def _report_out_of_reach(name: nodes.Name, place: Place, scope: Scope) -> None:
 
 
 def _report_unknown_name(name: nodes.Name, place: Place, scope: Scope) -> None:
-    names = [
-        key
-        for key, builtin in BUILTINS.items()
-        if builtin.group in place.groups and builtin.parameters is None
-    ]
+    names = [key for key, builtin in BUILTINS.items() if place.admits(builtin) and builtin.parameters is None]
     known = chain(scope.visible, names, ("true", "false"))
     meant = scope.closest(name.text, known) or _ELSEWHERE.get(name.text.lower())
     if name.text.lower() in ("null", "nil", "none", "undefined"):

@@ -1,6 +1,7 @@
 """Checks what a step sends."""
 
 import re
+from collections.abc import Callable, Mapping
 from typing import Literal
 
 from policyql import effort, ir
@@ -15,9 +16,7 @@ from policyql.syntax import nodes
 _REDIRECTS: dict[str | None, Literal["none", "any", "same_host"]] = {"true": "any", "same_host": "same_host"}
 
 
-def check_http_request(
-    step: nodes.Step, block: Block, typer: Typer, loop: ir.Loop | None
-) -> ir.HttpRequest | None:
+def _check_http(step: nodes.Step, block: Block, typer: Typer, loop: ir.Loop | None) -> ir.HttpRequest | None:
     report = block.report
     lines = block.of_kind(nodes.Request)
     if not lines:
@@ -65,7 +64,7 @@ def check_http_request(
     )
 
 
-def check_tcp_request(step: nodes.Step, block: Block, typer: Typer) -> ir.TcpRequest:
+def _check_tcp(step: nodes.Step, block: Block, typer: Typer, _loop: ir.Loop | None) -> ir.TcpRequest:
     written = [field.value for field in block.of_kind(nodes.Field) if field.name.text == "send"]
     sends = [typer.expect(value, Type.STRING, "`send:`") for value in written]
     return ir.TcpRequest(
@@ -107,7 +106,15 @@ def _check_start(path: ir.Expression, row: dict[str, ir.Expression], report: Rep
         help = 'write only the path, as in "/admin": the scanner puts the target in front of it'
     else:
         help = "put `/` in front of it"
-        if re.match(r'["`][^"]', report.source[first.span]):
+        if re.match(r'["`][^"]', report.sources.text(first.span)):
             fix = Edit(Span(first.span.start + 1, first.span.start + 1), "/", safe=not row)
     report.error("bad-path", first.span, "a path starts with `/`", help, fix)
     return False
+
+
+CheckRequest = Callable[[nodes.Step, Block, Typer, ir.Loop | None], ir.Request | None]
+# For each kind of step: the items that it takes besides fields and clauses, and how its request is checked.
+REQUEST_CHECKERS: Mapping[str, tuple[tuple[type, ...], CheckRequest]] = {
+    "http": ((nodes.Request, nodes.Header), _check_http),
+    "tcp": ((), _check_tcp),
+}

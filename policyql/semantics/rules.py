@@ -4,19 +4,20 @@ import re
 from collections.abc import Mapping
 
 from policyql import ir
+from policyql.analysis.ranges import beyond
 from policyql.diagnostics import Edit, Report, quoted
+from policyql.functions.numbers import Range
 from policyql.functions.types import INT_MAX, INT_MIN
 from policyql.ir import Type
 from policyql.ir.build import TooLargeError
-from policyql.ir.ranges import Range, beyond
 from policyql.ir.walk import constant_text, rule_expressions
 from policyql.semantics.blocks import Block
 from policyql.semantics.callbacks import check_callbacks
-from policyql.semantics.condition import Checked, check_condition, exported_captures
+from policyql.semantics.condition import CheckedCondition, check_condition, exported_captures
 from policyql.semantics.expressions import Typer, report_overflow
 from policyql.semantics.info import check_info
 from policyql.semantics.scenarios import check_test
-from policyql.semantics.scope import Binding, Place, Scope, report_too_large
+from policyql.semantics.scope import IN_LET, Binding, Scope, report_too_large
 from policyql.syntax import nodes
 from policyql.syntax.vocabulary import RULE_FIELDS
 
@@ -65,9 +66,9 @@ def _check_id(rule: nodes.Rule, first: nodes.Rule, report: Report) -> None:
         fix = Edit(span, "-".join(re.findall("[A-Za-z0-9]+", text[:60])) or "my-check", safe=False)
         report.error("bad-id", span, fault, f"write `{fix.text}`", fix)
     elif first is not rule:
-        line = report.source.position(first.id.span.start)[0]
-        message = f"the id {quoted(text)} is already used on line {line}"
-        report.error("duplicate-id", span, message, "rename one: a scanner would run only one of the two")
+        message = f"the id {quoted(text)} is already used"
+        help = "rename one: a scanner would run only one of the two"
+        report.error("duplicate-id", span, message, help, also=(first.id.span, "first used here"))
 
 
 def _check_rule(written: nodes.Rule, scope: Scope, lint: bool, author: str | None) -> ir.Rule | None:
@@ -83,7 +84,7 @@ def _check_rule(written: nodes.Rule, scope: Scope, lint: bool, author: str | Non
         field = block.fields.get("condition")
         checked = check_condition(field.value if field else None, steps, scope)
     else:
-        checked = Checked(None, {}, {})
+        checked = CheckedCondition(None, {}, {})
         help = 'add one, such as `http page { GET "/" match status == 200 }`'
         report.error("no-steps", written.id.span, f"rule {quoted(written.id.text)} has no step", help)
     reported = _check_reported(block, checked, scope)
@@ -124,7 +125,7 @@ def _check_input(item: nodes.Input, block: Block, scope: Scope) -> ir.Input:
 
 
 def _check_let(item: nodes.Let, scope: Scope) -> ir.Let | None:
-    name, value = item.name, Typer(scope, Place.LET).infer(item.value)
+    name, value = item.name, Typer(scope, IN_LET).infer(item.value)
     if value is None or isinstance(value, ir.Constant):
         scope.define(name, "let", value)
         return None
@@ -133,7 +134,7 @@ def _check_let(item: nodes.Let, scope: Scope) -> ir.Let | None:
     return ir.Let(name.text, value, item.span)
 
 
-def _check_reported(block: Block, checked: Checked, scope: Scope) -> Mapping[str, Binding]:
+def _check_reported(block: Block, checked: CheckedCondition, scope: Scope) -> Mapping[str, Binding]:
     reported: dict[str, Binding] = {}
     names = [name for item in block.of_kind(nodes.Reported) for name in item.names]
     exported = exported_captures(checked.condition) if names and checked.condition else checked.defined

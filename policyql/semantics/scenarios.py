@@ -6,25 +6,25 @@ from collections.abc import Mapping
 from policyql import effort, ir
 from policyql.diagnostics import closest, quoted
 from policyql.functions.patterns import valid_text
+from policyql.functions.steps import HTTP, STEP_KINDS
 from policyql.ir import Type
-from policyql.ir.walk import constant_text
+from policyql.ir.walk import text_of
 from policyql.semantics.blocks import Block
 from policyql.semantics.expressions import Typer
 from policyql.semantics.requests import check_path
-from policyql.semantics.scope import Binding, Place, Scope
+from policyql.semantics.scope import IN_EXPECT, IN_REPLY, Binding, Scope
 from policyql.syntax import nodes
 from policyql.syntax.vocabulary import REPLY_FIELDS, TEST_FIELDS
 
 _CALLBACKS: Mapping[str | None, tuple[str, ...]] = {"true": ("dns", "http"), "dns": ("dns",)}
 _INTERIM_STATUSES = (100, *range(102, 200))
-_TCP_REPLY_FIELDS = {name: help for name, help in REPLY_FIELDS.items() if name != "status"}
 
 
 def check_test(test: nodes.Test, reported: Mapping[str, Binding], scope: Scope) -> ir.Test:
     block = Block(test.items, "a test", (nodes.Reply, nodes.Expect, nodes.Input), TEST_FIELDS, scope)
-    name = constant_text(block.settings.constant(test.name, Type.STRING, "a test's name")) or b""
+    name = block.settings.constant(test.name, Type.STRING, "a test's name")
     return ir.Test(
-        name=valid_text(name),
+        name=valid_text(text_of(name)) if name else "",
         fires=test.fires,
         replies=tuple([_check_reply(reply, scope) for reply in block.of_kind(nodes.Reply)]),
         expects=_check_expects(test, block, reported, scope),
@@ -35,11 +35,13 @@ def check_test(test: nodes.Test, reported: Mapping[str, Binding], scope: Scope) 
 
 
 def _check_reply(reply: nodes.Reply, scope: Scope) -> ir.Reply:
-    typer = Typer(scope, Place.REPLY)
-    if reply.kind == "tcp":
-        block = Block(reply.items, "a tcp reply", (), _TCP_REPLY_FIELDS, scope)
+    typer = Typer(scope, IN_REPLY)
+    kind = STEP_KINDS.get(reply.kind, HTTP)
+    fields = {name: REPLY_FIELDS[name] for name in kind.reply_fields}
+    if kind is HTTP:
+        block = Block(reply.items, "a reply", (nodes.Header,), fields, scope)
     else:
-        block = Block(reply.items, "a reply", (nodes.Header,), REPLY_FIELDS, scope)
+        block = Block(reply.items, f"a {kind.name} reply", (), fields, scope)
     status = block.expression("status", Type.INT, typer)
     delay = block.expression("delay", Type.DURATION, typer)
     if block.within("status", status, 100, 999) in _INTERIM_STATUSES:
@@ -72,7 +74,7 @@ def _check_expects(
         scope.report.error("bad-test", written[0].span, message, "move `expect` to a test that `fires`")
     effort.spend(8 * len(reported))
     scope.visible.update(reported)
-    typer = Typer(scope, Place.EXPECT)
+    typer = Typer(scope, IN_EXPECT)
     expects = [typer.expect(expect.condition, Type.BOOL, "what follows `expect`") for expect in written]
     for name in reported:
         del scope.visible[name]
@@ -81,7 +83,7 @@ def _check_expects(
 
 def _check_base(block: Block) -> bytes:
     base = block.constant("base", Type.STRING)
-    text = constant_text(base) or b""
+    text = text_of(base) if base else b""
     if base and not re.fullmatch(rb"(/[^\x00-\x20?#\x7f]*)?", text):
         help = 'write one such as "/app", with no query or space'
         block.report.error("bad-path", base.span, f"{quoted(text)} is not a base path", help)
@@ -104,5 +106,5 @@ def _check_inputs(block: Block, scope: Scope) -> tuple[tuple[str, bytes], ...]:
             scope.report_duplicate(name, given[name.text][0])
         else:
             value = block.settings.constant(item.default, Type.STRING, "an input's value")
-            given[name.text] = name, constant_text(value) or b""
+            given[name.text] = name, text_of(value) if value else b""
     return tuple([(name, value) for name, (_, value) in given.items()])

@@ -2,11 +2,12 @@
 
 import re
 from collections.abc import Iterable
-from enum import Enum
+from typing import NamedTuple
 
 from policyql import ir, limits
 from policyql.diagnostics import Report, closest, quoted
-from policyql.functions.table import BUILTINS, Group
+from policyql.functions.steps import StepKind
+from policyql.functions.table import BUILTINS, Builtin, Group
 from policyql.functions.text import HEADER_CONTROLS
 from policyql.ir.build import TooLargeError
 from policyql.source import Span
@@ -17,20 +18,31 @@ _SCAN = (*_PURE, Group.TARGET, Group.CALLBACK)
 _GUESSES = 50
 
 
-class Place(Enum):
-    """Where an expression stands: how to name the place, and the built-ins that work there."""
+class Place(NamedTuple):
+    """Where an expression stands, which decides the built-ins that work there."""
 
-    SETTING = ("a fixed setting", _PURE)
-    LET = ("a `let`", (*_SCAN, Group.RANDOM))
-    REQUEST = ("a request", _SCAN)
-    HTTP_CLAUSE = ("an http step", (*_SCAN, Group.RESPONSE))
-    TCP_CLAUSE = ("a tcp step", (*_SCAN, Group.RESPONSE))
-    REPLY = ("a test's reply", (*_SCAN, Group.TEST))
-    EXPECT = ("an `expect`", _SCAN)
+    phrase: str
+    groups: tuple[Group, ...]
+    # Set in a step's clauses, which see its response.
+    step_kind: StepKind | None = None
 
-    def __init__(self, phrase: str, groups: tuple[Group, ...]) -> None:
-        self.phrase = phrase
-        self.groups = groups
+    def admits(self, builtin: Builtin) -> bool:
+        if builtin.group is Group.RESPONSE:
+            return self.step_kind is not None and builtin.name in self.step_kind.response_names
+        if builtin.name == "called_back":
+            return self.step_kind is not None
+        return builtin.group in self.groups
+
+
+IN_SETTING = Place("a fixed setting", _PURE)
+IN_LET = Place("a `let`", (*_SCAN, Group.RANDOM))
+IN_REQUEST = Place("a request", _SCAN)
+IN_REPLY = Place("a test's reply", (*_SCAN, Group.TEST))
+IN_EXPECT = Place("an `expect`", _SCAN)
+
+
+def in_clause(kind: StepKind) -> Place:
+    return Place(kind.phrase, (*_SCAN, Group.RESPONSE), kind)
 
 
 class Binding:
@@ -81,9 +93,8 @@ class Scope:
         return closest(word, names) if self.report.error_count < _GUESSES else None
 
     def report_duplicate(self, name: nodes.Name, first: nodes.Name) -> None:
-        line = self.report.source.position(first.span.start)[0]
-        message = f"{quoted(name.text)} is already defined on line {line}"
-        self.report.error("duplicate-name", name.span, message, "give one of them another name")
+        message, help = f"{quoted(name.text)} is already defined", "give one of them another name"
+        self.report.error("duplicate-name", name.span, message, help, also=(first.span, "first defined here"))
 
     def check_spelling(self, name: nodes.Name) -> None:
         if not re.fullmatch("[a-z][a-z0-9_]*", name.text):

@@ -5,16 +5,17 @@ from collections.abc import Mapping, Sequence
 from policyql import ir, limits
 from policyql.diagnostics import quoted
 from policyql.diagnostics.render import count
+from policyql.functions.steps import STEP_KINDS
 from policyql.ir import Type
-from policyql.ir.walk import clause_expressions, constant_text, request_expressions, subexpressions
+from policyql.ir.walk import clause_expressions, constant_size, subexpressions
 from policyql.semantics.blocks import Block
 from policyql.semantics.expressions import Typer
 from policyql.semantics.mismatches import report_wrong_type
-from policyql.semantics.requests import check_http_request, check_tcp_request
-from policyql.semantics.scope import Binding, Place, Scope
+from policyql.semantics.requests import REQUEST_CHECKERS
+from policyql.semantics.scope import IN_REQUEST, Binding, Scope, in_clause
 from policyql.syntax import nodes
-from policyql.syntax.vocabulary import HTTP_FIELDS, TCP_FIELDS
 
+_BYTES_PER_NODE = 16
 _CLAUSES = (nodes.Match, nodes.Capture)
 
 
@@ -22,28 +23,20 @@ def check_step(step: nodes.Step, scope: Scope) -> tuple[ir.Step | None, Mapping[
     """Returns the step and its captures. The scope is left as it was found."""
     scope.step = step.name.text
     defined_before = len(scope.bindings)
-    sender = Typer(scope, Place.REQUEST)
+    sender = Typer(scope, IN_REQUEST)
     loop = step.loop and _check_loop(step.loop, sender)
-    request: ir.HttpRequest | ir.TcpRequest | None
-    if step.kind == "http":
-        block = Block(
-            step.items, "an http step", (nodes.Request, nodes.Header, *_CLAUSES), HTTP_FIELDS, scope
-        )
-        request = check_http_request(step, block, sender, loop)
-    else:
-        request = check_tcp_request(
-            step, Block(step.items, "a tcp step", _CLAUSES, TCP_FIELDS, scope), sender
-        )
-    reader = Typer(scope, Place.HTTP_CLAUSE if step.kind == "http" else Place.TCP_CLAUSE)
+    kind = STEP_KINDS[step.kind]
+    own_items, check_request = REQUEST_CHECKERS[kind.name]
+    block = Block(step.items, kind.phrase, (*own_items, *_CLAUSES), kind.fields, scope)
+    request = check_request(step, block, sender, loop)
+    reader = Typer(scope, in_clause(kind))
     clauses = [_check_clause(item, reader) for item in step.items if isinstance(item, _CLAUSES)]
     own = [scope.visible.pop(binding.name.text) for binding in scope.bindings[defined_before:]]
     scope.step = ""
     typed = request and ir.Step(step.name.text, request, tuple(filter(None, clauses)), loop, step.name.span)
     if typed and loop:
-        roots = [*request_expressions(typed.request), *clause_expressions(typed)]
-        scope.spend(
-            len(loop.rows) * sum(len(constant_text(e) or b"") + 16 for e in subexpressions(*roots)), loop.span
-        )
+        parts = subexpressions(*typed.request.expressions(), *clause_expressions(typed))
+        scope.spend(len(loop.rows) * (constant_size(*parts) + _BYTES_PER_NODE * len(parts)), loop.span)
     return typed, {binding.name.text: binding for binding in own if binding.kind == "capture"}
 
 

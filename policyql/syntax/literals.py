@@ -72,7 +72,8 @@ def text(token: Token, report: Report, parse_insertion: ParseInsertion) -> nodes
     for position, line in enumerate(
         block_lines(token) if is_block else [Span(token.start + 1, token.end - 1)]
     ):
-        pending += b"\n" * (position > 0)
+        if position > 0:
+            pending += b"\n"
         for piece in _pieces(line, token, report, parse_insertion):
             if isinstance(piece, bytes):
                 pending += piece

@@ -86,7 +86,8 @@ def _broken_string(place: Site) -> None:
         help = f"end it with {mark}"
         if mark == '"':
             help = 'end it with `"` on this line, or use `"""` for several lines'
-            help += '; write `\\\\"` to end it with a backslash' * rest.endswith('\\"')
+            if rest.endswith('\\"'):
+                help += '; write `\\\\"` to end it with a backslash'
         report.error("unclosed-string", span, "this string is never closed", help)
 
 

@@ -8,7 +8,7 @@ from __future__ import annotations
 
 from typing import Literal, TypeAlias
 
-from policyql.node import Node, node
+from policyql.node import Node, node, uncompared
 from policyql.source import NOWHERE, Span
 
 
@@ -17,7 +17,7 @@ class Name(Node):
     """A word: a variable, step, field, method or rule id."""
 
     text: str
-    span: Span = NOWHERE
+    span: Span = uncompared(default=NOWHERE)
 
 
 @node
@@ -25,7 +25,7 @@ class Boolean(Node):
     """`true` or `false`."""
 
     value: bool
-    span: Span = NOWHERE
+    span: Span = uncompared(default=NOWHERE)
 
 
 @node
@@ -33,7 +33,7 @@ class Integer(Node):
     """Never negative: a minus sign is a `Negate`."""
 
     value: int
-    span: Span = NOWHERE
+    span: Span = uncompared(default=NOWHERE)
 
 
 @node
@@ -41,7 +41,7 @@ class Duration(Node):
     """`500ms`, `5s` or `2m`."""
 
     milliseconds: int
-    span: Span = NOWHERE
+    span: Span = uncompared(default=NOWHERE)
 
 
 @node
@@ -49,8 +49,8 @@ class Text(Node):
     """A string literal: decoded bytes and inserted expressions. Bytes are never empty or adjacent."""
 
     parts: tuple[bytes | Expression, ...]
-    style: Literal["quoted", "raw", "block"] = "quoted"
-    span: Span = NOWHERE
+    style: Literal["quoted", "raw", "block"] = uncompared(default="quoted")
+    span: Span = uncompared(default=NOWHERE)
 
 
 @node
@@ -58,7 +58,7 @@ class ListOf(Node):
     """`[a, b]`."""
 
     items: tuple[Expression, ...]
-    span: Span = NOWHERE
+    span: Span = uncompared(default=NOWHERE)
 
 
 @node
@@ -66,7 +66,7 @@ class Mapping(Node):
     """`{ "key": value }`, legal only as the value of a field."""
 
     entries: tuple[tuple[Expression, Expression], ...]
-    span: Span = NOWHERE
+    span: Span = uncompared(default=NOWHERE)
 
 
 @node
@@ -75,7 +75,7 @@ class Call(Node):
 
     function: Name
     arguments: tuple[Expression, ...]
-    span: Span = NOWHERE
+    span: Span = uncompared(default=NOWHERE)
 
 
 @node
@@ -83,7 +83,7 @@ class Not(Node):
     """`not operand`."""
 
     operand: Expression
-    span: Span = NOWHERE
+    span: Span = uncompared(default=NOWHERE)
 
 
 @node
@@ -91,7 +91,7 @@ class Negate(Node):
     """`-operand`."""
 
     operand: Expression
-    span: Span = NOWHERE
+    span: Span = uncompared(default=NOWHERE)
 
 
 @node
@@ -100,7 +100,7 @@ class Logic(Node):
 
     operator: Literal["and", "or"]
     operands: tuple[Expression, ...]
-    span: Span = NOWHERE
+    span: Span = uncompared(default=NOWHERE)
 
 
 @node
@@ -110,7 +110,7 @@ class Compare(Node):
     operator: str
     left: Expression
     right: Expression
-    span: Span = NOWHERE
+    span: Span = uncompared(default=NOWHERE)
 
 
 @node
@@ -120,7 +120,7 @@ class Membership(Node):
     subject: Expression
     options: Expression
     negated: bool = False
-    span: Span = NOWHERE
+    span: Span = uncompared(default=NOWHERE)
 
 
 @node
@@ -132,7 +132,7 @@ class Search(Node):
     needle: Expression
     quantifier: Literal["any", "all"] | None = None
     negated: bool = False
-    span: Span = NOWHERE
+    span: Span = uncompared(default=NOWHERE)
 
 
 @node
@@ -141,7 +141,7 @@ class Arithmetic(Node):
 
     operators: tuple[str, ...]
     operands: tuple[Expression, ...]
-    span: Span = NOWHERE
+    span: Span = uncompared(default=NOWHERE)
 
 
 Expression: TypeAlias = (
@@ -169,7 +169,7 @@ class Field(Node):
 
     name: Name
     value: Expression
-    span: Span = NOWHERE
+    span: Span = uncompared(default=NOWHERE)
 
 
 @node
@@ -178,7 +178,7 @@ class Let(Node):
 
     name: Name
     value: Expression
-    span: Span = NOWHERE
+    span: Span = uncompared(default=NOWHERE)
 
 
 @node
@@ -187,7 +187,7 @@ class Input(Node):
 
     name: Name
     default: Expression | None = None
-    span: Span = NOWHERE
+    span: Span = uncompared(default=NOWHERE)
 
 
 @node
@@ -195,7 +195,7 @@ class Reported(Node):
     """`report a, b`."""
 
     names: tuple[Name, ...]
-    span: Span = NOWHERE
+    span: Span = uncompared(default=NOWHERE)
 
 
 @node
@@ -204,7 +204,7 @@ class Request(Node):
 
     method: Name
     path: Expression
-    span: Span = NOWHERE
+    span: Span = uncompared(default=NOWHERE)
 
 
 @node
@@ -213,7 +213,7 @@ class Header(Node):
 
     name: Expression
     value: Expression
-    span: Span = NOWHERE
+    span: Span = uncompared(default=NOWHERE)
 
 
 @node
@@ -221,7 +221,7 @@ class Match(Node):
     """`match condition`."""
 
     condition: Expression
-    span: Span = NOWHERE
+    span: Span = uncompared(default=NOWHERE)
 
 
 @node
@@ -231,7 +231,7 @@ class Capture(Node):
     name: Name
     value: Expression
     optional: bool = False
-    span: Span = NOWHERE
+    span: Span = uncompared(default=NOWHERE)
 
 
 @node
@@ -240,7 +240,7 @@ class Loop(Node):
 
     names: tuple[Name, ...]
     values: Expression
-    span: Span = NOWHERE
+    span: Span = uncompared(default=NOWHERE)
 
 
 @node
@@ -252,7 +252,7 @@ class Step(Node):
     name: Name
     loop: Loop | None
     items: tuple[Item, ...]
-    span: Span = NOWHERE
+    span: Span = uncompared(default=NOWHERE)
 
 
 @node
@@ -264,7 +264,7 @@ class Reply(Node):
     request: Request | None
     when: Expression | None
     items: tuple[Item, ...]
-    span: Span = NOWHERE
+    span: Span = uncompared(default=NOWHERE)
 
 
 @node
@@ -272,7 +272,7 @@ class Expect(Node):
     """`expect condition`."""
 
     condition: Expression
-    span: Span = NOWHERE
+    span: Span = uncompared(default=NOWHERE)
 
 
 @node
@@ -282,7 +282,7 @@ class Test(Node):
     name: Text
     fires: bool
     items: tuple[Item, ...]
-    span: Span = NOWHERE
+    span: Span = uncompared(default=NOWHERE)
 
 
 Item: TypeAlias = (
@@ -296,7 +296,7 @@ class Rule(Node):
 
     id: Name
     items: tuple[Item, ...]
-    span: Span = NOWHERE
+    span: Span = uncompared(default=NOWHERE)
 
 
 @node
@@ -304,7 +304,7 @@ class Comment(Node):
     """From `#` to the end of the line, `#` included."""
 
     text: str
-    span: Span = NOWHERE
+    span: Span = uncompared(default=NOWHERE)
 
 
 @node

@@ -63,7 +63,8 @@ def _report_fence(token: Token, source: Source, report: Report) -> None:
     help, fix = "remove the three marks; a raw string has one backtick at each end", None
     if re.fullmatch(r"[`~]+ ?[\w+-]*\s*", token.text):
         starts_line = source.position(token.start)[1] == 1
-        removed = Span(token.start, min(token.end + starts_line, len(source.text)))
+        end = token.end + len("\n") if starts_line else token.end
+        removed = Span(token.start, min(end, len(source.text)))
         help, fix = "remove this line and keep only the rule", Edit(removed, "")
     report.error("markdown-fence", token.span, "a Markdown fence is not part of a rule", help, fix)
 
@@ -118,6 +119,6 @@ class _Recovery:
                 )
                 if starts_item and 0 < depth == lowest:
                     return index, depth
-            depth += (token.kind == "LBRACE") - (token.kind == "RBRACE")
+            depth += {"LBRACE": 1, "RBRACE": -1}.get(token.kind, 0)
             lowest = min(lowest, depth)
         raise error

@@ -2,6 +2,8 @@
 
 from collections.abc import Mapping
 
+from policyql.functions.steps import STEP_KINDS
+
 RULE_FIELDS: Mapping[str, str] = {
     "name": "A one-line title. Required.",
     "severity": "`info`, `low`, `medium`, `high`, `critical` or `unknown`. Required.",
@@ -19,22 +21,6 @@ RULE_FIELDS: Mapping[str, str] = {
     "allow": "A list of lints and decoys to silence for this rule.",
     "condition": "`and`, `or` and `not` over the steps, each named once. By default, all joined by `and`.",
 }
-HTTP_FIELDS: Mapping[str, str] = {
-    "body": "The request body, sent byte for byte.",
-    "redirects": "`true` or `same_host` follows redirects and judges only the last response.",
-    "max_redirects": "How many redirects to follow; 10 by default.",
-    "root": "`true` ignores the target's base path.",
-    "verbatim": "`true` sends the path with no encoding; the step then uses no cookies.",
-    "timeout": "The time allowed for the answer.",
-    "wait": "A pause before sending.",
-}
-TCP_FIELDS: Mapping[str, str] = {
-    "port": "The port, used when the target names none.",
-    "tls": "`true` connects with TLS.",
-    "send": "Bytes to send. Repeatable.",
-    "timeout": "The time allowed for the answer.",
-    "wait": "A pause before connecting.",
-}
 TEST_FIELDS: Mapping[str, str] = {"base": "The target's base path in this test."}
 REPLY_FIELDS: Mapping[str, str] = {
     "status": "The status code; 200 by default.",
@@ -43,10 +29,12 @@ REPLY_FIELDS: Mapping[str, str] = {
     "drop": "`true` closes the connection with no answer.",
     "callback": "`true` contacts the callback host by DNS and HTTP; `dns` only resolves it.",
 }
-FIELDS = frozenset((*RULE_FIELDS, *HTTP_FIELDS, *TCP_FIELDS, *TEST_FIELDS, *REPLY_FIELDS))
+FIELDS = frozenset(RULE_FIELDS).union(
+    TEST_FIELDS, REPLY_FIELDS, *(kind.fields for kind in STEP_KINDS.values())
+)
 
 ITEM_KEYWORDS = (
-    "let", "input", "report", "http", "tcp", "header", "match", "capture", "test", "on", "otherwise",
+    "let", "input", "report", *STEP_KINDS, "header", "match", "capture", "test", "on", "otherwise",
     "expect",
 )  # fmt: skip
 SEARCH_OPERATORS = ("contains", "icontains", "startswith", "endswith", "matches")

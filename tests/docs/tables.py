@@ -6,6 +6,7 @@ from itertools import groupby
 from policyql import limits
 from policyql.backends import load_target
 from policyql.diagnostics.catalog import entries
+from policyql.functions import steps
 from policyql.functions.table import BUILTINS
 from policyql.syntax import vocabulary
 from tests.support import ROOT
@@ -66,13 +67,11 @@ def targets():
     known = [load_target("nuclei"), load_target("xray")]
 
     def support(target, construct):
-        if construct in target.unsupported:
-            return f"**No**: {target.unsupported[construct]}"
+        if construct in target.lacking():
+            return f"**No**: {target.lacking()[construct]}"
         return f"In part: {target.limited[construct]}" if construct in target.limited else "Yes"
 
-    constructs = sorted(
-        {construct for target in known for construct in (*target.unsupported, *target.limited)}
-    )
+    constructs = sorted({construct for target in known for construct in (*target.lacking(), *target.limited)})
     rows = [(f"`{construct}`", *(support(target, construct) for target in known)) for construct in constructs]
     return table(("Construct", *(target.name for target in known)), rows)
 
@@ -89,8 +88,8 @@ def diagnostics():
 
 TABLES = {
     "rule-fields": lambda: fields(vocabulary.RULE_FIELDS),
-    "http-fields": lambda: fields(vocabulary.HTTP_FIELDS),
-    "tcp-fields": lambda: fields(vocabulary.TCP_FIELDS),
+    "http-fields": lambda: fields(steps.HTTP.fields),
+    "tcp-fields": lambda: fields(steps.TCP.fields),
     "reply-fields": lambda: fields(vocabulary.REPLY_FIELDS),
     "builtins": builtins,
     "limits": size_limits,

@@ -9,7 +9,7 @@ from policyql.diagnostics.catalog import entries
 from policyql.resources import read_resource
 from policyql.source import Source
 from policyql.syntax import nodes, parse, tables
-from policyql.syntax.lalr import Token, parser_for
+from policyql.syntax.lalr import parser_for
 from policyql.syntax.transformer import Transformer
 from tests.support import ROOT, rule_with
 

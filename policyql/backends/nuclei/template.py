@@ -1,7 +1,6 @@
 """Assembles a template: a block for each step, and a flow if one block alone cannot do it."""
 
 from policyql import ir
-from policyql.backends.growth import refuse_growth
 from policyql.backends.nuclei.draft import Draft
 from policyql.backends.nuclei.habits import warn_of_habits, warn_of_inputs
 from policyql.backends.nuclei.info import lower_info, warn_of_tags
@@ -16,7 +15,6 @@ from policyql.diagnostics import Report
 
 
 def lower_rule(written: ir.Rule, report: Report) -> Document:
-    refuse_growth(written)
     prepared = prepare(written)
     refuse_unsupported(written, prepared, report)
     warn_of_inputs(written.inputs, report)

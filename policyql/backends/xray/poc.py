@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 from policyql import effort, ir, limits
-from policyql.backends.growth import refuse_growth
+from policyql.analysis.ranges import beyond
 from policyql.backends.target import Document
 from policyql.backends.xray import cel, habits, placeholders, responses
 from policyql.backends.xray.cel import Cel
@@ -18,8 +18,8 @@ from policyql.backends.xray.requests import SECOND, lower_request, unsupported_r
 from policyql.backends.xray.variables import Variables
 from policyql.backends.xray.work import OverworkError, Work
 from policyql.diagnostics import Report
+from policyql.functions.numbers import Range
 from policyql.ir import build
-from policyql.ir.ranges import Range, beyond
 from policyql.ir.rewrite import attempts
 from policyql.ir.walk import rule_expressions, step_expressions, variables_in
 
@@ -38,7 +38,6 @@ class _Lowered(NamedTuple):
 
 
 def lower_poc(rule: ir.Rule, report: Report) -> Document:
-    refuse_growth(rule)
     for error in unsupported_requests(rule):
         refuse(report, error)
     for number in beyond(_SAFE_INTS, rule_expressions(rule), rule):

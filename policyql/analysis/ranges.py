@@ -1,37 +1,19 @@
 """Bounds on ints and durations, so that arithmetic can be refused before it overflows or rounds."""
 
 from collections.abc import Iterator
-from typing import NamedTuple
 
 from policyql import effort
-from policyql.functions.numbers import INT_CEILING
+from policyql.functions.numbers import Range
 from policyql.functions.operators import ARITHMETIC
+from policyql.functions.table import BUILTINS
 from policyql.functions.types import Type
 from policyql.ir.expressions import Arithmetic, Call, Constant, Expression, Variable
 from policyql.ir.rule import Capture, Rule
-from policyql.ir.walk import constant_number, subexpressions
+from policyql.ir.walk import subexpressions, value_of
 
 _NUMERIC = (Type.INT, Type.DURATION)
 
 
-class Range(NamedTuple):
-    """Both ends are included."""
-
-    low: int
-    high: int
-
-    def union(self, other: "Range") -> "Range":
-        return Range(min(self.low, other.low), max(self.high, other.high))
-
-
-_RESULTS = {
-    "status": Range(0, 999),
-    "elapsed": Range(0, 24 * 3600 * 1000),
-    "target_port": Range(0, 65535),
-    "length": Range(0, 2**31),
-    "int": Range(-INT_CEILING, INT_CEILING),
-    "favicon_hash": Range(-(2**31), 2**31 - 1),
-}
 # Once far past 64 bits the exact bound no longer matters, and repeated squaring would not end.
 _BEYOND = 2**128
 
@@ -43,15 +25,14 @@ def range_of(expression: Expression, variables: dict[str, Range]) -> Range:
             return Range(value, value)
         case Variable():
             return variables[expression.name]
-        case Call("random_int", (low, high)):
-            return Range(constant_number(low) or 0, (constant_number(high) or 0) - 1)
         case Arithmetic():
             effort.spend(operations=2)
             left, right = range_of(expression.left, variables), range_of(expression.right, variables)
             corners = [ARITHMETIC[expression.operator](a, b) for a in left for b in right]
             return Range(*(max(-_BEYOND, min(end, _BEYOND)) for end in (min(corners), max(corners))))
         case Call():
-            return _RESULTS[expression.function]
+            declared = BUILTINS[expression.function].range
+            return declared(*map(value_of, expression.arguments)) if callable(declared) else declared
     raise TypeError(f"{expression!r} is not a number")
 
 
@@ -71,7 +52,7 @@ def beyond(allowed: Range, roots: list[Expression], rule: Rule) -> list[Expressi
     variables = variable_ranges(rule) if any(isinstance(e, Arithmetic) for e in numbers) else {}
 
     def fits(number: Expression) -> bool:
-        return allowed.union(range_of(number, variables)) == allowed
+        return allowed.covers(range_of(number, variables))
 
     return [
         number

@@ -6,7 +6,7 @@ from policyql.ir.expressions import Expression
 from policyql.ir.rule import Rule, Step
 from policyql.ir.walk import (
     clause_expressions,
-    constant_text,
+    constant_size,
     operands_of,
     request_expressions,
     subexpressions,
@@ -16,7 +16,7 @@ from policyql.ir.walk import (
 
 def text_size(*roots: Expression) -> int:
     """The bytes of constant text, counting each use."""
-    return sum(len(constant_text(part) or b"") for part in subexpressions(*roots))
+    return constant_size(*subexpressions(*roots))
 
 
 def nested_size(*roots: Expression) -> int:

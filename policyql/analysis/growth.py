@@ -3,11 +3,12 @@
 from itertools import chain
 
 from policyql import ir, limits
+from policyql.functions.table import BUILTINS
 from policyql.ir.build import TooLargeError
 from policyql.ir.walk import (
     clause_expressions,
-    constant_number,
     constant_text,
+    number_of,
     operands_of,
     request_expressions,
     rule_expressions,
@@ -21,7 +22,6 @@ _FEW_ESCAPES = 512
 _SHORT_TEXT = 4096
 _PRINTABLE = bytes(range(0x20, 0x7F))
 _PLAIN_IN_PATH = _PRINTABLE.translate(None, b' "#%<>\\^`{|}')
-_DIGESTS = ("md5", "sha1", "sha256")
 
 
 def refuse_growth(rule: ir.Rule) -> None:
@@ -68,17 +68,11 @@ def _size(value: ir.Expression, sizes: dict[str, int]) -> int:
     if (text := constant_text(value)) is not None:
         return len(text)
     operands = [_size(operand, sizes) for operand in operands_of(value)]
-    match value:
-        case ir.Call("random_string", (length, *_)):
-            return constant_number(length) or 0
-        case ir.Call("hex"):
-            return operands[0] * 2
-        case ir.Call("base64"):
-            return operands[0] * 4 // 3
-        case ir.Call(function) if function in _DIGESTS and operands[0] <= limits.CONSTANT_BYTES:
-            return 1
-        case ir.Call("or_else" | "extract" | "substr"):
-            return max(operands)
+    if isinstance(value, ir.Call) and (growth := (builtin := BUILTINS[value.function]).growth):
+        for position, parameter in enumerate((builtin.parameters or ())[: len(operands)]):
+            if parameter.constant and parameter.type is ir.Type.INT:
+                operands[position] = number_of(value.arguments[position])
+        return growth(*operands)
     return sum(operands) or 1
 
 

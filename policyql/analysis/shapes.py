@@ -1,0 +1,60 @@
+"""The shape of an expression, from the rows of the built-ins' table. `functions.shapes` explains shapes."""
+
+from collections.abc import Callable
+
+from policyql import ir
+from policyql.functions import shapes
+from policyql.functions.shapes import Shape
+from policyql.functions.table import BUILTINS, Format, Parameter
+from policyql.ir.walk import text_of, value_of
+
+# The shape of a value's text, for the types other than string.
+_AS_TEXT = {
+    ir.Type.BOOL: shapes.BOOLEAN,
+    ir.Type.INT: shapes.INTEGER,
+    ir.Type.DURATION: shapes.INTEGER,
+    ir.Type.VERSION: shapes.DOTTED_NUMBERS,
+}
+
+
+def shape_of(expression: ir.Expression, variable: Callable[[str], Shape]) -> Shape:
+    """`variable` gives the shape of a name. For a type other than string, this is the shape of its text."""
+    if expression.type in _AS_TEXT:
+        return _AS_TEXT[expression.type]
+    match expression:
+        case ir.Constant(bytes(value)):
+            return shapes.of_constant(value)
+        case ir.Variable():
+            return variable(expression.name)
+        case ir.Concat():
+            return shapes.joined([shape_of(part, variable) for part in expression.parts])
+        case ir.Call():
+            return shape_of_call(expression, lambda argument: shape_of(argument, variable))
+    return shapes.ANYTHING
+
+
+def shape_of_call(call: ir.Call, argument_shape: Callable[[ir.Expression], Shape]) -> Shape:
+    """For a caller that keeps track of the arguments' shapes itself."""
+    builtin = BUILTINS[call.function]
+    if not callable(builtin.shape):
+        return builtin.shape
+
+    def known_of(argument: ir.Expression, parameter: Parameter) -> Shape | ir.Value:
+        if parameter.format is Format.PATTERN:
+            return extractable(text_of(argument))
+        return value_of(argument) if parameter.constant else argument_shape(argument)
+
+    return builtin.shape(*map(known_of, call.arguments, builtin.parameters or ()))
+
+
+def extractable(pattern: bytes) -> Shape:
+    """The shape of what `extract` can give with this pattern, whatever it searches."""
+    from policyql.backends.nuclei.regexes import extracted_bytes
+
+    found = extracted_bytes(pattern)
+    return shapes.ANYTHING if found is None else shapes.made_of(found)
+
+
+def shape_once_matched(capture: ir.Capture, value: Shape) -> Shape:
+    """What later steps know of a capture whose value has this shape."""
+    return value.filled() if capture.must_be_filled else value
