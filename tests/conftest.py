@@ -2,7 +2,7 @@ import os
 
 import pytest
 
-from policyql.testing.loopback import Loopback
+from policyql.engines.loopback.server import Loopback
 from tests.engines.xray import XrayRunner
 from tests.support import SHARED
 

@@ -14,9 +14,9 @@ from benchmarks.authoring.rules import score_rule
 from benchmarks.authoring.suite import Score, Task, load_tasks
 from policyql.cli.model_options import ModelOptions, model_options
 from policyql.diagnostics.render import printable
+from policyql.engines.nuclei.process import NucleiError
 from policyql.llm.author import Author, Work
 from policyql.llm.batch import write_all
-from policyql.testing.nuclei_process import NucleiError
 
 _SUFFIXES = {"PolicyQL": (".pql", ".pql.draft"), "nuclei YAML": (".yaml", ".yml")}
 _HEADING = """\

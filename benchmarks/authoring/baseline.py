@@ -7,13 +7,13 @@ from pathlib import Path
 
 from benchmarks.authoring.confinement import escape_route, fenced_in
 from benchmarks.authoring.suite import Score, Task
+from policyql.engines.loopback.server import HOST, Loopback, protocol_for
+from policyql.engines.nuclei.batch import Job, run_nuclei
+from policyql.engines.nuclei.process import NucleiError
 from policyql.llm.author import Author
 from policyql.llm.extraction import fenced, without_thinking
 from policyql.llm.protocols import Model
 from policyql.llm.review import Stage, Verdict
-from policyql.testing.loopback import HOST, Loopback, protocol_for
-from policyql.testing.nuclei_batch import Job, run_nuclei
-from policyql.testing.nuclei_process import NucleiError
 
 EXAMPLE = """id: git-config
 info:

@@ -3,7 +3,7 @@
 import re
 from collections.abc import Sequence
 
-from policyql.testing.nuclei_process import NucleiError, run_offline
+from policyql.engines.nuclei.process import NucleiError, run_offline
 from tests.engines.programs import engine
 from tests.engines.xray import XrayRunner
 

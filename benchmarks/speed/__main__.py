@@ -16,10 +16,10 @@ import click
 import policyql
 from benchmarks.speed.timing import Command, interleaved
 from benchmarks.speed.workloads import policyql_rule, sigma_rule, write_rules
+from policyql.engines.loopback.server import Loopback
+from policyql.engines.nuclei.process import run_offline
 from policyql.evaluator.messages import Answer
 from policyql.llm import handle_call
-from policyql.testing.loopback import Loopback
-from policyql.testing.nuclei_process import run_offline
 
 _CACHE = Path.home() / ".cache" / "policyql"
 _SIGMA_PACKAGES = ("sigma-cli==3.1.0", "pysigma==1.5.1", "pysigma-backend-splunk==2.1.0")

@@ -40,7 +40,7 @@ class _Commands(click.Group):
 
     def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
         if cmd_name in COMMANDS:
-            command: click.Command = import_module(f"policyql.cli.{COMMANDS[cmd_name]}").command
+            command: click.Command = import_module(f"policyql.cli.commands.{COMMANDS[cmd_name]}").command
             command.name = cmd_name
             return command
         from policyql.diagnostics import closest

@@ -9,8 +9,8 @@ import click
 from policyql import ir
 from policyql.diagnostics import either, quoted
 from policyql.evaluator import Scan
+from policyql.evaluator.http.urls import Url, parse_url
 from policyql.evaluator.scan import missing_inputs
-from policyql.evaluator.urls import Url, parse_url
 from policyql.functions.paths import encode_path
 
 # Endings of lists, logs and rules. None is a top-level domain.

@@ -2,14 +2,13 @@
 
 from policyql.evaluator.messages import Message, payload_of
 from policyql.functions.codecs import base64, hex_encode
+from policyql.functions.http import percent_decode
 
 
 def carries_callback(message: Message, host: bytes) -> bool:
     """Whether the host can be read from the request: as it is, or percent-, base64- or hex-encoded."""
-    from urllib.parse import unquote_to_bytes
-
     sent = payload_of(message)
-    readable = (sent + b"\n" + unquote_to_bytes(unquote_to_bytes(sent))).lower()
+    readable = (sent + b"\n" + percent_decode(percent_decode(sent))).lower()
     once = _encodings(host)
     twice = [form for encoded in once for form in _encodings(encoded)]
     return any(form.lower() in readable for form in (host, *once, *twice))

@@ -2,7 +2,7 @@
 
 from policyql import ir
 from policyql.evaluator.scan import drawn
-from policyql.ir.rewrite import Change, map_step, substitute
+from policyql.ir.rewrite import Change, map_step_and_rows, map_steps, substitute
 
 
 def pin_random(rule: ir.Rule, seed: int = 0) -> ir.Rule:
@@ -20,17 +20,8 @@ def pin_random(rule: ir.Rule, seed: int = 0) -> ir.Rule:
         return substitute(expression, constants)
 
     tests = tuple(_change_test(test, change) for test in rule.tests)
-    return rule.replace(lets=tuple(lets), condition=_change_condition(rule.condition, change), tests=tests)
-
-
-def _change_condition(condition: ir.Condition, change: Change) -> ir.Condition:
-    if isinstance(condition, ir.Branch):
-        return condition.replace(operands=tuple(_change_condition(o, change) for o in condition.operands))
-    step = map_step(condition.step, change)
-    if step.loop:
-        rows = tuple(tuple(map(change, row)) for row in step.loop.rows)
-        step = step.replace(loop=step.loop.replace(rows=rows))
-    return condition.replace(step=step)
+    condition = map_steps(rule.condition, lambda step: map_step_and_rows(step, change))
+    return rule.replace(lets=tuple(lets), condition=condition, tests=tests)
 
 
 def _change_test(test: ir.Test, change: Change) -> ir.Test:

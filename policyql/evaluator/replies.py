@@ -6,13 +6,13 @@ from typing import TypeAlias
 
 from policyql import ir
 from policyql.diagnostics import quoted
+from policyql.evaluator.http.urls import parse_url
 from policyql.evaluator.messages import Answer, HttpMessage, Message, first_header
 from policyql.evaluator.routes import ReplyIndex, spellings
 from policyql.evaluator.scan import SIMULATED_ORIGIN, Scan, opening_scope
-from policyql.evaluator.urls import parse_url
-from policyql.evaluator.values import EvaluationError, Scope, Seen
+from policyql.evaluator.values import Environment, EvaluationError, Seen
 from policyql.functions.paths import encode_path
-from policyql.ir.walk import constant_text
+from policyql.ir.walk import text_of
 
 # Gives the bytes for `file("name")`, or raises OSError.
 ReadFile: TypeAlias = Callable[[str], bytes]
@@ -35,12 +35,14 @@ class ScriptedServer:
         self._base = parse_url(scan.url).path
         self._opening = opening_scope(rule, scan)
         self._files = _read_files(test, read_file)
-        self._index = ReplyIndex(test.replies, self._base, Scope(self.variables, self.lookup))
+        self._index = ReplyIndex(test.replies, self._base, Environment(self.variables, self.lookup))
         # The positions of the replies that have fitted a request.
         self.used: set[int] = set()
 
     def __call__(self, message: Message) -> Answer | None:
-        scope = Scope(self._opening.variables, lambda name, argument: self._read(message, name, argument))
+        scope = Environment(
+            self._opening.variables, lambda name, argument: self._read(message, name, argument)
+        )
         for position in self._index.candidates(message, scope):
             reply = self._test.replies[position]
             if self._fits(reply, message, scope):
@@ -57,7 +59,7 @@ class ScriptedServer:
     def variables(self) -> Mapping[str, ir.Value]:
         return self._opening.variables
 
-    def _fits(self, reply: ir.Reply, message: Message, scope: Scope) -> bool:
+    def _fits(self, reply: ir.Reply, message: Message, scope: Environment) -> bool:
         if reply.kind != "otherwise" and (reply.kind == "http") != isinstance(message, HttpMessage):
             return False
         if isinstance(message, HttpMessage) and reply.path is not None:
@@ -91,12 +93,12 @@ def unmet_expectations(
     """Each `expect` that is false of the reported captures, with the values that it saw."""
     empty: Mapping[ir.Type, ir.Value] = {ir.Type.BOOL: False, ir.Type.INT: 0, ir.Type.DURATION: 0}
     captures = {name.name: reported.get(name.name, empty.get(name.type, b"")) for name in rule.reported}
-    scope = Scope(ChainMap(captures, dict(server.variables)), server.lookup)
+    scope = Environment(ChainMap(captures, dict(server.variables)), server.lookup)
     checked: list[tuple[ir.Expression, Seen]] = [(expect, []) for expect in test.expects]
     return [(expect, seen) for expect, seen in checked if not scope.value(expect, seen)]
 
 
-def _answer(reply: ir.Reply, scope: Scope) -> Answer | None:
+def _answer(reply: ir.Reply, scope: Environment) -> Answer | None:
     if reply.drop:
         return None
     return Answer(
@@ -113,7 +115,7 @@ def _read_files(test: ir.Test, read_file: ReadFile | None) -> dict[bytes, bytes]
     for call in test.walk():
         if not isinstance(call, ir.Call) or call.function != "file":
             continue
-        name = constant_text(call.arguments[0]) or b""
+        name = text_of(call.arguments[0])
         if read_file is None:
             raise EvaluationError(f"cannot read {quoted(name)}: no files can be read here", call.span)
         try:

@@ -7,7 +7,7 @@ from typing import NamedTuple, TypeAlias
 
 from policyql import ir
 from policyql.evaluator.messages import HttpMessage, Message
-from policyql.evaluator.values import Scope
+from policyql.evaluator.values import Environment
 from policyql.functions.paths import encode_request_target
 from policyql.ir.walk import calls_to
 
@@ -45,7 +45,7 @@ class ReplyIndex:
     "id=7". A request is then matched with a few look-ups, however many such replies there are.
     """
 
-    def __init__(self, replies: Sequence[ir.Reply], base: bytes, opening: Scope) -> None:
+    def __init__(self, replies: Sequence[ir.Reply], base: bytes, opening: Environment) -> None:
         self._buckets: defaultdict[_Route, _Bucket] = defaultdict(_Bucket)
         demands = [_demands(reply.when, opening) for reply in replies]
         popularity = Counter((d.subject, value) for each in demands for d in each for value in d.values)
@@ -59,7 +59,7 @@ class ReplyIndex:
             for route in _routes(reply, base, opening):
                 self._buckets[route].add(position, demand)
 
-    def candidates(self, message: Message, scope: Scope) -> Iterator[int]:
+    def candidates(self, message: Message, scope: Environment) -> Iterator[int]:
         """In order, the position of every reply that fits, and perhaps of some that do not."""
         routes: set[_Route] = {None}
         if isinstance(message, HttpMessage):
@@ -77,13 +77,13 @@ def spellings(written: bytes) -> set[bytes]:
     return {path, encode_request_target(path)}
 
 
-def _routes(reply: ir.Reply, base: bytes, opening: Scope) -> Iterable[_Route]:
+def _routes(reply: ir.Reply, base: bytes, opening: Environment) -> Iterable[_Route]:
     if reply.method is None or reply.path is None or _reads_request(reply.path):
         return [None]
     return [(reply.method, path) for path in spellings(opening.value(reply.path) or base)]
 
 
-def _demands(condition: ir.Expression | None, opening: Scope) -> list[_Demand]:
+def _demands(condition: ir.Expression | None, opening: Environment) -> list[_Demand]:
     match condition:
         case ir.Logic("and", operands):
             return [demand for operand in operands for demand in _demands(operand, opening)]
@@ -94,7 +94,7 @@ def _demands(condition: ir.Expression | None, opening: Scope) -> list[_Demand]:
     return []
 
 
-def _one_of(subject: ir.Expression, options: Sequence[ir.Expression], opening: Scope) -> list[_Demand]:
+def _one_of(subject: ir.Expression, options: Sequence[ir.Expression], opening: Environment) -> list[_Demand]:
     if subject.type is not ir.Type.STRING or not _reads_request(subject) or _reads_request(*options):
         return []
     return [_Demand(subject, {opening.value(option) for option in options})]

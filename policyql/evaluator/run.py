@@ -4,13 +4,13 @@ from collections import ChainMap
 from collections.abc import Iterator, Mapping
 
 from policyql import ir
-from policyql.evaluator.client import Client
+from policyql.evaluator.http.client import Client
 from policyql.evaluator.messages import Server
 from policyql.evaluator.metering import metered
 from policyql.evaluator.responses import Response
 from policyql.evaluator.scan import Scan, missing_inputs, opening_scope
 from policyql.evaluator.trace import Attempt, Judgement, Outcome, StepTrace
-from policyql.evaluator.values import Scope, Seen
+from policyql.evaluator.values import Environment, Seen
 
 
 def evaluate(rule: ir.Rule, server: Server, scan: Scan | None = None) -> Outcome:
@@ -28,7 +28,7 @@ def evaluate(rule: ir.Rule, server: Server, scan: Scan | None = None) -> Outcome
 
 
 class _Runner:
-    def __init__(self, client: Client, opening: Scope) -> None:
+    def __init__(self, client: Client, opening: Environment) -> None:
         self._client = client
         self._lookup = opening.lookup
         self._variables = dict(opening.variables)
@@ -59,7 +59,7 @@ class _Runner:
         if step.loop is None:
             yield {}
             return
-        scope = Scope(self._variables, self._lookup)
+        scope = Environment(self._variables, self._lookup)
         for row in step.loop.rows:
             yield {
                 name.name: scope.value(value) for name, value in zip(step.loop.variables, row, strict=True)
@@ -67,10 +67,10 @@ class _Runner:
 
     def _attempt(self, step: ir.Step, row: Mapping[str, ir.Value]) -> Attempt:
         variables = ChainMap(dict(row), self._variables)
-        exchanges, response = self._client.fetch(step.request, Scope(variables, self._lookup))
+        exchanges, response = self._client.fetch(step.request, Environment(variables, self._lookup))
         if isinstance(response, str):
             return Attempt(row, exchanges, response, [])
-        scope = Scope(variables, lambda name, argument: self._read(response, name, argument))
+        scope = Environment(variables, lambda name, argument: self._read(response, name, argument))
         judgements = []
         # Clauses after a false one are judged too. That changes nothing, and the trace shows them.
         for clause in step.clauses:
@@ -79,7 +79,7 @@ class _Runner:
                 held = value = scope.value(clause.condition, seen)
             else:
                 variables[clause.name] = value = scope.value(clause.value, seen)
-                held = clause.optional or clause.value.type is not ir.Type.STRING or value != b""
+                held = not clause.must_be_filled or value != b""
             judgements.append(Judgement(clause, held, value, seen))
         return Attempt(row, exchanges, "", judgements)
 

@@ -5,11 +5,11 @@ from types import MappingProxyType
 from typing import NamedTuple
 
 from policyql import ir
-from policyql.evaluator.urls import parse_url
-from policyql.evaluator.values import Scope
+from policyql.evaluator.http.urls import parse_url
+from policyql.evaluator.values import Environment
 from policyql.functions.table import LOWER_CASE_LETTERS
 from policyql.ir.rewrite import rewrite
-from policyql.ir.walk import constant_number, constant_text
+from policyql.ir.walk import number_of, text_of
 
 # Loopback, so that a test means the same when it is served to a real scanner.
 SIMULATED_ORIGIN = "http://127.0.0.1"
@@ -29,7 +29,7 @@ def missing_inputs(rule: ir.Rule, scan: Scan) -> tuple[str, ...]:
     return tuple(each.name for each in rule.inputs if each.default is None and each.name not in scan.inputs)
 
 
-def opening_scope(rule: ir.Rule, scan: Scan) -> Scope:
+def opening_scope(rule: ir.Rule, scan: Scan) -> Environment:
     """The target, the inputs and the lets. A missing input reads as empty."""
     url = parse_url(scan.url)
     names: dict[str, ir.Value] = {
@@ -43,7 +43,7 @@ def opening_scope(rule: ir.Rule, scan: Scan) -> Scope:
     }
     inputs = {each.name: scan.inputs.get(each.name, each.default or b"") for each in rule.inputs}
     variables: dict[str, ir.Value] = dict(inputs)
-    scope = Scope(variables, lambda name, _: names[name])
+    scope = Environment(variables, lambda name, _: names[name])
     for let in rule.lets:
         variables[let.name] = scope.value(drawn(let, scan.seed))
     return scope
@@ -59,10 +59,10 @@ def drawn(let: ir.Let, seed: int) -> ir.Expression:
         value: ir.Value
         match expression:
             case ir.Call("random_int", (low, high)):
-                value = source.randrange(constant_number(low) or 0, constant_number(high) or 0)
+                value = source.randrange(number_of(low), number_of(high))
             case ir.Call("random_string", (length, *alphabet)):
-                letters = (alphabet and constant_text(alphabet[0])) or LOWER_CASE_LETTERS
-                value = bytes(source.choices(letters, k=constant_number(length) or 0))
+                letters = text_of(alphabet[0]) if alphabet else LOWER_CASE_LETTERS
+                value = bytes(source.choices(letters, k=number_of(length)))
             case _:
                 return expression
         return ir.Constant(value, expression.type, expression.span)

@@ -26,7 +26,7 @@ class EvaluationError(Exception):
         return self.message
 
 
-class Scope(NamedTuple):
+class Environment(NamedTuple):
     variables: Mapping[str, ir.Value]
     lookup: Lookup
 

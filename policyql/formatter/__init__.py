@@ -2,9 +2,9 @@
 
 from policyql.diagnostics import Report
 from policyql.formatter.authored import AuthoredWriter
+from policyql.formatter.escapes import string_literal
 from policyql.formatter.expressions import ExpressionWriter
 from policyql.formatter.items import write_file
-from policyql.formatter.literals import string_literal
 from policyql.formatter.page import Page
 from policyql.source import NOWHERE, Source
 from policyql.syntax import looks_like_yaml, nodes, parse

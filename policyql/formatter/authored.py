@@ -3,7 +3,7 @@
 import re
 from collections.abc import Iterator
 
-from policyql.formatter import literals
+from policyql.formatter import escapes
 from policyql.formatter.expressions import ExpressionWriter
 from policyql.formatter.page import Page
 from policyql.source import Source
@@ -27,7 +27,7 @@ class AuthoredWriter(ExpressionWriter):
         else:
             inside = token.text[1:-1]
         keep = "\n\t" if text.style == "block" else ""
-        return [literals.reveal(run, keep) for run in _between_insertions(inside) if run]
+        return [escapes.reveal(run, keep) for run in _between_insertions(inside) if run]
 
     def duration(self, duration: nodes.Duration) -> str:
         return re.sub(r"^0+(?=\d)", "", self._token(duration).text)

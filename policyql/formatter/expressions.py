@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable, Sequence
 
-from policyql.formatter import literals
+from policyql.formatter import escapes
 from policyql.formatter.page import Page
 from policyql.formatter.precedence import Piece, logic_operand, pieces
 from policyql.syntax import nodes
@@ -35,11 +35,11 @@ class ExpressionWriter:
 
     def escaped_parts(self, text: nodes.Text) -> list[str]:
         """The spelling of each run of bytes in a quoted or block string."""
-        escape = literals.escape_block if text.style == "block" else literals.escape_quoted
+        escape = escapes.escape_block if text.style == "block" else escapes.escape_quoted
         return [escape(part) for part in text.parts if isinstance(part, bytes)]
 
     def duration(self, duration: nodes.Duration) -> str:
-        return literals.duration_literal(duration.milliseconds)
+        return escapes.duration_literal(duration.milliseconds)
 
     def _flat(self, expression: nodes.Expression) -> str:
         match expression:
@@ -101,12 +101,12 @@ class ExpressionWriter:
         if text.style == "block":
             raise NeedsLinesError
         if text.style == "raw" and len(text.parts) == 1 and isinstance(text.parts[0], bytes):
-            return literals.raw_literal(text.parts[0]) or f'"{literals.escape_quoted(text.parts[0])}"'
+            return escapes.raw_literal(text.parts[0]) or f'"{escapes.escape_quoted(text.parts[0])}"'
         return f'"{self._inside(text)}"'
 
     def _block(self, text: nodes.Text, depth: int) -> None:
         self.page.write('"""')
-        for line in literals.block_lines(self._inside(text)):
+        for line in escapes.block_lines(self._inside(text)):
             if line:
                 self.page.new_line(depth, line)
             else:

@@ -13,4 +13,6 @@ def is_token(name: bytes) -> bool:
 
 def percent_decode(data: bytes) -> bytes:
     """Decodes each `%XX` and leaves any other `%` alone, as a lenient server does."""
-    return re.sub(rb"%([0-9A-Fa-f]{2})", lambda escape: bytes.fromhex(escape[1].decode()), data)
+    from urllib.parse import unquote_to_bytes
+
+    return unquote_to_bytes(data)

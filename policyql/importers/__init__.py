@@ -3,10 +3,10 @@
 from collections.abc import Callable
 
 from policyql.diagnostics import Report
-from policyql.importers.document import Mapping, Value
-from policyql.importers.draft import Draft
-from policyql.importers.loading import load_documents
 from policyql.importers.refusal import RefusalError, too_complex
+from policyql.importers.rules.draft import Draft
+from policyql.importers.yaml.document import Mapping, Value
+from policyql.importers.yaml.loading import load_documents
 from policyql.source import NOWHERE, Source, Span
 from policyql.syntax import nodes
 

@@ -14,8 +14,8 @@ from collections.abc import Iterator, Mapping
 from typing import NamedTuple
 
 from policyql.diagnostics import quoted
-from policyql.importers.document import Scalar
 from policyql.importers.refusal import RefusalError, malformed, too_complex
+from policyql.importers.yaml.document import Scalar
 
 _NESTING = 40
 _LONGEST_SUM = 1000

@@ -2,7 +2,7 @@
 
 import re
 
-from policyql.importers.document import to_bytes, to_text
+from policyql.importers.yaml.document import to_bytes, to_text
 
 _TOKEN = r"""(?sx)
     \\Q.*?(?:\\E|\Z) | \\[pPx]\{[^}]*+\} | \\x.. | \\u.... | \\[pP]. | \\.

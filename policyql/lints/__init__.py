@@ -4,7 +4,7 @@ from collections.abc import Callable, Mapping
 
 from policyql import ir
 from policyql.diagnostics import Report
-from policyql.lints import claims, dead_logic, evidence, literals, requests, techniques
+from policyql.lints.checks import claims, dead_logic, evidence, requests, techniques, wording
 from policyql.lints.study import Study
 
 __all__ = ["lint_rule"]
@@ -23,12 +23,12 @@ LINTS: Mapping[Callable[[Study, Report], None], tuple[str, ...]] = {
     techniques.unanchored_redirect: ("unanchored-redirect",),
     techniques.redirect_host_prefix: ("redirect-host-prefix",),
     dead_logic.dead_logic: ("dead-logic", "version-range"),
-    literals.stand_in_text: ("stand-in-text",),
-    literals.nuclei_placeholder: ("nuclei-placeholder",),
-    literals.regex_in_literal: ("regex-in-literal",),
-    literals.accidental_class: ("accidental-class",),
-    literals.wrong_part: ("wrong-part",),
-    literals.exact_json_spacing: ("exact-json-spacing",),
+    wording.stand_in_text: ("stand-in-text",),
+    wording.nuclei_placeholder: ("nuclei-placeholder",),
+    wording.regex_in_literal: ("regex-in-literal",),
+    wording.accidental_class: ("accidental-class",),
+    wording.wrong_part: ("wrong-part",),
+    wording.exact_json_spacing: ("exact-json-spacing",),
     requests.undeclared_state_change: ("undeclared-state-change",),
     requests.url_not_from_target: ("url-not-from-target",),
     claims.severity_from_fingerprint: ("severity-from-fingerprint",),

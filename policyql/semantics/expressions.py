@@ -13,7 +13,7 @@ from policyql.ir.walk import operands_of, subexpressions
 from policyql.semantics.arguments import check_arguments, check_pattern
 from policyql.semantics.mismatches import report_incomparable, report_wrong_type
 from policyql.semantics.names import resolve_function, resolve_name
-from policyql.semantics.scope import Place, Scope
+from policyql.semantics.scope import IN_SETTING, Place, Scope
 from policyql.source import Span
 from policyql.syntax import nodes
 from policyql.syntax.parser import report_too_deep
@@ -51,7 +51,7 @@ class Typer:
         if isinstance(typed, ir.Constant) and isinstance(typed.value, bytes):
             self.scope.spend(len(typed.value), typed.span)
             # A setting, such as a rule's name, is read by several patterns.
-            effort.spend_on(typed.value, 32 if self.place is Place.SETTING else 1)
+            effort.spend_on(typed.value, 32 if self.place is IN_SETTING else 1)
         return typed
 
     def items(self, expression: nodes.Expression, after: str) -> Sequence[nodes.Expression]:

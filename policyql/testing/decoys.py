@@ -8,7 +8,7 @@ from urllib.parse import unquote_to_bytes
 
 from policyql import effort, ir
 from policyql.evaluator import Answer, HttpMessage, Message, Scan, Server, TcpMessage
-from policyql.evaluator.client import LATENCY
+from policyql.evaluator.http.client import LATENCY
 from policyql.evaluator.messages import Headers, first_header, payload_of
 from policyql.ir.rule import DEFAULT_TIMEOUT
 from policyql.ir.walk import (

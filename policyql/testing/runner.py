@@ -3,9 +3,9 @@
 from collections.abc import Collection, Sequence
 
 from policyql import effort, ir
+from policyql.analysis.sizes import nested_size
 from policyql.diagnostics import Report
 from policyql.evaluator import EvaluationError, Outcome, ReadFile, evaluate
-from policyql.ir.sizes import nested_size
 from policyql.ir.walk import clause_expressions, subexpressions
 from policyql.source import Source
 from policyql.testing.coverage import note_gaps

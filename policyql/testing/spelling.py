@@ -1,7 +1,7 @@
 """Values and typed expressions as short, printable text for a trace."""
 
 from policyql import ir
-from policyql.formatter.literals import duration_literal, escape_quoted, raw_literal
+from policyql.formatter.escapes import duration_literal, escape_quoted, raw_literal
 from policyql.functions.table import BUILTINS
 from policyql.ir.walk import constant_text
 

@@ -177,7 +177,7 @@ def test_compiling_imports_nothing_heavy():
         "jsonschema",
         "urllib3",
         "importlib.metadata",
-        "policyql.backends.xray.text",
+        "policyql.backends.xray.expressions.text",
     }
     assert loaded & heavy == set()
 

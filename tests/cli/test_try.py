@@ -6,11 +6,11 @@ from urllib.parse import quote, quote_plus
 import pytest
 
 import policyql
+from policyql.engines.loopback.server import Loopback
+from policyql.engines.nuclei.batch import Job, run_nuclei
 from policyql.evaluator import Answer
 from policyql.evaluator.messages import payload_of
 from policyql.functions.codecs import base64, digest
-from policyql.testing.loopback import Loopback
-from policyql.testing.nuclei_batch import Job, run_nuclei
 from tests.engines.programs import engine, nginx, redis
 from tests.support import rule_with, run_cli
 

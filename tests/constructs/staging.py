@@ -3,9 +3,9 @@
 from functools import cache
 from typing import NamedTuple
 
+from policyql.engines.loopback.server import HOST, Loopback
 from policyql.evaluator import Answer, HttpMessage, Scan, ScriptedServer, evaluate
 from policyql.pipeline import analyse
-from policyql.testing.loopback import HOST, Loopback
 from tests.constructs.cases import edges, functions, operators, requests, sockets, steps
 from tests.constructs.model import DEAD, OWN_TEST
 from tests.engines.scanners import SCANNERS, Observation, Trial, observation_of

@@ -4,9 +4,9 @@ import re
 
 import pytest
 
+from policyql.engines.nuclei.values import as_shown
 from policyql.evaluator import TcpMessage
 from policyql.evaluator.messages import header_values
-from policyql.testing.nuclei_values import as_shown
 from tests.constructs.model import as_bytes
 from tests.constructs.staging import CASES, Ports, analysed, played_on
 from tests.engines.scanners import SCANNERS

@@ -3,10 +3,10 @@
 import pytest
 
 import policyql
+from policyql.engines.loopback.server import Loopback
+from policyql.engines.nuclei.process import run_offline
 from policyql.evaluator import Answer
 from policyql.pipeline import analyse
-from policyql.testing.loopback import Loopback
-from policyql.testing.nuclei_process import run_offline
 from tests.engines.programs import engine
 from tests.engines.scanners import SCANNERS, Observation, Trial
 from tests.support import rule_with

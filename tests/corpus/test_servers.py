@@ -2,11 +2,11 @@
 
 import pytest
 
-from benchmarks.corpus.servers.callback_names import without_callback_names
-from benchmarks.corpus.servers.playbook import redirects_away
-from benchmarks.corpus.servers.scenarios import NEAR_MISS, Director
 from policyql.evaluator import Answer, HttpMessage, Scan, evaluate
 from policyql.functions.codecs import base64
+from policyql.testing.solver.callback_names import without_callback_names
+from policyql.testing.solver.playbook import redirects_away
+from policyql.testing.solver.scenarios import NEAR_MISS, Director
 from tests.support import rule_with, typed_rule
 
 

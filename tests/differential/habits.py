@@ -8,8 +8,8 @@ from urllib.parse import unquote_to_bytes
 
 from policyql import ir
 from policyql.evaluator import Answer, HttpMessage
+from policyql.evaluator.http.receiving import RefusedAnswerError, check_location, receive
 from policyql.evaluator.messages import first_header, without_headers
-from policyql.evaluator.receiving import RefusedAnswerError, check_location, receive
 from policyql.functions.codecs import _murmur3, base64
 from policyql.functions.patterns import valid_text
 from policyql.functions.table import BUILTINS

@@ -1,6 +1,6 @@
 """Answers that real servers give and that an HTTP client refuses, rewrites or has to decode."""
 
-from policyql.evaluator.receiving import RefusedAnswerError, receive
+from policyql.evaluator.http.receiving import RefusedAnswerError, receive
 from policyql.evaluator.responses import as_received
 from tests.differential import material
 

@@ -5,11 +5,11 @@ from collections import defaultdict
 from functools import partial
 from typing import Literal, NamedTuple
 
+from policyql.engines.loopback.fence import Fence
+from policyql.engines.loopback.server import Loopback
+from policyql.engines.loopback.wire import encoding_bodies
 from policyql.evaluator import Scan, evaluate
 from policyql.pipeline import analyse
-from policyql.testing.loopback import Loopback
-from policyql.testing.loopback_fence import Fence
-from policyql.testing.loopback_wire import encoding_bodies
 from tests.differential.compare import difference, explaining_habits
 from tests.differential.habits import HABITS, lossy_text_declared
 from tests.differential.rules import Specimen

@@ -5,7 +5,7 @@ import re
 import subprocess
 from contextlib import ExitStack
 
-from policyql.testing.loopback_programs import free_ports, running
+from policyql.engines.loopback.programs import free_ports, running
 from tests.engines.programs import ENGINES, engine
 
 

@@ -7,9 +7,9 @@ from pathlib import Path
 
 import pytest
 
-from policyql.testing.loopback import HOST
-from policyql.testing.loopback_programs import free_ports, running
-from policyql.testing.nuclei_callbacks import interactsh_server
+from policyql.engines.loopback.programs import free_ports, running
+from policyql.engines.loopback.server import HOST
+from policyql.engines.nuclei.callbacks import interactsh_server
 
 ENGINES = Path.home() / ".cache" / "policyql" / "bin"
 

@@ -5,11 +5,11 @@ from contextlib import nullcontext
 from typing import NamedTuple
 
 from policyql import ir
+from policyql.engines.loopback.server import Endpoint, protocol_for
+from policyql.engines.nuclei.batch import Job, run_nuclei
+from policyql.engines.nuclei.engine import uses_callbacks
+from policyql.engines.nuclei.values import as_shown, shown_by
 from policyql.evaluator import Message, Server
-from policyql.testing.loopback import Endpoint, protocol_for
-from policyql.testing.nuclei_batch import Job, run_nuclei
-from policyql.testing.nuclei_engine import uses_callbacks
-from policyql.testing.nuclei_values import as_shown, shown_by
 from tests.engines import xray
 from tests.engines.programs import engine, interactsh
 

@@ -4,7 +4,7 @@ import subprocess
 
 import pytest
 
-from policyql.testing.nuclei_process import run_offline
+from policyql.engines.nuclei.process import run_offline
 from tests.engines.programs import engine, nginx, redis, system_program
 from tests.support import POLICYQL, ROOT
 

@@ -1,8 +1,8 @@
 import pytest
 
 from policyql.evaluator import Answer
+from policyql.evaluator.http.urls import parse_url, resolve
 from policyql.evaluator.messages import first_header
-from policyql.evaluator.urls import parse_url, resolve
 from tests.evaluator.running import redirect, run, targets
 
 

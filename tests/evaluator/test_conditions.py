@@ -2,6 +2,7 @@ import pytest
 
 from policyql.evaluator import Answer, EvaluationError, Scan, evaluate, pin_random
 from tests.evaluator.running import rule_of, run, targets
+from tests.support import rule_with, typed_rule
 
 STEPS = " ".join(f'http {name} {{ GET "/{name}" match status == 200 }}' for name in "abc")
 MISS = Answer(404)
@@ -99,6 +100,8 @@ def test_a_pinned_rule_sends_what_its_seed_would_draw():
 
 @pytest.mark.parametrize("growth", ["{0} + {0}", 'replace({0}, "a", {0})', "hex({0})"])
 def test_a_runaway_value_is_refused(growth):
-    lets = " ".join(f"let v{n + 1} = {growth.format(f'v{n}')}" for n in range(40))
+    lets = " ".join(f"let v{n + 1} = {growth.format(f'v{n}')}" for n in range(20))
+    # The checker refuses growth that it can foresee, but it takes an operator's input to be short.
+    rule = typed_rule(rule_with(f'input v0 {lets} http a {{ POST "/" body: v20 }}'))
     with pytest.raises(EvaluationError, match="grows past"):
-        run(f'let v0 = random_string(64, "ab") {lets} http a {{ POST "/" body: v40 }}')
+        evaluate(rule, lambda message: None, Scan(inputs={"v0": b"ab" * 64}))

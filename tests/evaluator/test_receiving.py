@@ -5,10 +5,10 @@ from typing import NamedTuple
 
 import pytest
 
+from policyql.engines.loopback.server import Loopback
+from policyql.engines.loopback.wire import encoding_bodies
 from policyql.evaluator import Answer, Scan, evaluate
 from policyql.pipeline import analyse
-from policyql.testing.loopback import Loopback
-from policyql.testing.loopback_wire import encoding_bodies
 from tests.engines.scanners import SCANNERS, Trial
 from tests.evaluator.running import redirect, run
 

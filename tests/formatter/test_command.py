@@ -4,7 +4,7 @@ import stat
 import pytest
 from click.testing import CliRunner
 
-from policyql.cli.fmt import command
+from policyql.cli.commands.fmt import command
 
 UNTIDY = 'rule a { name: "é",\n severity: low } # c'
 TIDY = 'rule a {\n  name: "é"\n  severity: low\n}  # c\n'

@@ -2,11 +2,11 @@
 
 import pytest
 
+from policyql.engines.loopback.server import Loopback
+from policyql.engines.nuclei.batch import Job, run_nuclei
 from policyql.evaluator import Scan, evaluate
 from policyql.evaluator.messages import Answer
 from policyql.pipeline import analyse
-from policyql.testing.loopback import Loopback
-from policyql.testing.nuclei_batch import Job, run_nuclei
 from tests.engines.programs import engine, interactsh
 from tests.importers.nuclei_cases import PARTLY_BROKEN, one
 from tests.importers.support import findings, imported_rule, page, site, template

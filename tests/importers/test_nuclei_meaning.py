@@ -2,10 +2,10 @@
 
 import pytest
 
+from policyql.engines.loopback.server import Loopback, protocol_for
+from policyql.engines.nuclei.batch import Job, run_nuclei
 from policyql.evaluator import Scan, evaluate
 from policyql.evaluator.messages import Answer
-from policyql.testing.loopback import Loopback, protocol_for
-from policyql.testing.nuclei_batch import Job, run_nuclei
 from tests.engines.programs import engine
 from tests.importers.nuclei_cases import CASES
 from tests.importers.support import imported_rule, on_the_wire, steps_text, template, with_dsl

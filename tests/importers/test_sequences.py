@@ -5,10 +5,10 @@ import random
 
 import yaml
 
+from policyql.engines.loopback.server import Loopback
+from policyql.engines.nuclei.batch import Job, run_nuclei
 from policyql.evaluator import Scan, evaluate
 from policyql.pipeline import analyse
-from policyql.testing.loopback import Loopback
-from policyql.testing.nuclei_batch import Job, run_nuclei
 from tests.engines.programs import engine
 from tests.importers.support import imported_rule, page, template
 

@@ -2,8 +2,8 @@
 
 import pytest
 
+from policyql.engines.loopback.server import Loopback, protocol_for
 from policyql.evaluator import Scan, evaluate
-from policyql.testing.loopback import Loopback, protocol_for
 from tests.engines.xray import Job, XrayRunner
 from tests.importers.support import Case, imported_rule, on_the_wire, page, poc, with_cel
 

@@ -6,9 +6,9 @@ from pathlib import Path
 
 import pytest
 
+from policyql.engines.loopback.server import Loopback
 from policyql.llm import DEFAULT_MODEL, custom_tool, endpoint, grammars, handle_call
 from policyql.llm.protocols import PROTOCOLS
-from policyql.testing.loopback import Loopback
 from tests.llm.scripted import (
     GOOD,
     MISTYPED,

@@ -3,8 +3,8 @@
 import os
 from contextlib import contextmanager
 
-from policyql.testing.loopback import HOST
-from policyql.testing.loopback_programs import free_ports, running
+from policyql.engines.loopback.programs import free_ports, running
+from policyql.engines.loopback.server import HOST
 from tests.engines.programs import system_program
 
 PASSWORD = "for-this-test"

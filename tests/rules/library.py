@@ -4,8 +4,8 @@ from functools import cache
 
 from policyql.backends import load_target
 from policyql.diagnostics import Report, has_errors
+from policyql.engines.loopback.server import protocol_for
 from policyql.source import Source
-from policyql.testing.loopback import protocol_for
 from tests.support import ROOT, typed_rule
 
 FOLDER = ROOT / "rules"

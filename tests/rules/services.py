@@ -6,7 +6,7 @@ import time
 from contextlib import closing, contextmanager
 from http.client import HTTPConnection
 
-from policyql.testing.loopback import HOST
+from policyql.engines.loopback.server import HOST
 from tests.engines import programs
 from tests.engines.programs import system_program
 from tests.rules.launch import PASSWORD, launched, write

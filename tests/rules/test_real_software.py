@@ -9,7 +9,7 @@ from tempfile import TemporaryDirectory
 
 import pytest
 
-from policyql.testing.nuclei_process import run_offline
+from policyql.engines.nuclei.process import run_offline
 from tests.engines import xray
 from tests.engines.programs import engine
 from tests.rules import services, web_servers

@@ -4,7 +4,7 @@ import subprocess
 from contextlib import contextmanager
 from pathlib import Path
 
-from policyql.testing.loopback import HOST
+from policyql.engines.loopback.server import HOST
 from tests.engines import programs
 from tests.engines.programs import system_program
 from tests.rules.launch import PASSWORD, launched, write

@@ -6,10 +6,10 @@ from contextlib import contextmanager, suppress
 
 import pytest
 
+from policyql.engines.live.body import BODY_BYTES
+from policyql.engines.live.server import LiveServer
 from policyql.evaluator import Answer, Scan, evaluate
-from policyql.evaluator.urls import parse_url
-from policyql.testing.live import LiveServer
-from policyql.testing.live_body import BODY_BYTES
+from policyql.evaluator.http.urls import parse_url
 from tests.evaluator.running import redirect, rule_of
 
 

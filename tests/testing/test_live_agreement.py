@@ -15,12 +15,12 @@ import brotli
 import pytest
 
 import policyql
+from policyql.engines.live.body import BODY_BYTES, decoded
+from policyql.engines.live.server import LiveServer
+from policyql.engines.loopback.tls import server_context
+from policyql.engines.nuclei.batch import Job, run_nuclei
 from policyql.evaluator import Scan, evaluate
-from policyql.evaluator.urls import parse_url
-from policyql.testing.live import LiveServer
-from policyql.testing.live_body import BODY_BYTES, decoded
-from policyql.testing.loopback_tls import server_context
-from policyql.testing.nuclei_batch import Job, run_nuclei
+from policyql.evaluator.http.urls import parse_url
 from tests.engines.programs import engine
 from tests.support import rule_with, run_cli, typed_rule
 

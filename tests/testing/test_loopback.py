@@ -6,9 +6,9 @@ from http.client import HTTPConnection
 
 import pytest
 
+from policyql.engines.loopback.programs import free_ports
+from policyql.engines.loopback.server import HOST, Loopback
 from policyql.evaluator import Answer, HttpMessage, TcpMessage
-from policyql.testing.loopback import HOST, Loopback
-from policyql.testing.loopback_programs import free_ports
 from tests.engines.programs import system_program
 
 GET = b"GET / HTTP/1.1\r\nConnection: close\r\n\r\n"

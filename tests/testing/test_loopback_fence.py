@@ -1,8 +1,8 @@
 import pytest
 
+from policyql.engines.loopback.fence import Fence
+from policyql.engines.loopback.server import Endpoint
 from policyql.evaluator import Answer, HttpMessage, Outcome
-from policyql.testing.loopback import Endpoint
-from policyql.testing.loopback_fence import Fence
 from tests.evaluator.running import redirect, rule_of
 
 

@@ -2,11 +2,11 @@ from base64 import b64encode
 
 import pytest
 
+from policyql.engines.loopback.server import Loopback
+from policyql.engines.nuclei.batch import Job, run_nuclei
+from policyql.engines.nuclei.process import NucleiError
 from policyql.evaluator import Answer
 from policyql.evaluator.messages import first_header
-from policyql.testing.loopback import Loopback
-from policyql.testing.nuclei_batch import Job, run_nuclei
-from policyql.testing.nuclei_process import NucleiError
 from tests.engines.programs import engine, interactsh
 
 HEAD = "id: same\ninfo: {name: Same, author: policyql, severity: info}\n"

@@ -1,10 +1,10 @@
 import pytest
 
 from policyql.backends.nuclei import versions
+from policyql.engines.loopback.server import Loopback
+from policyql.engines.nuclei.engine import Case, NucleiError, run_on_nuclei
+from policyql.engines.nuclei.process import version_of
 from policyql.pipeline import analyse
-from policyql.testing.loopback import Loopback
-from policyql.testing.nuclei_engine import Case, NucleiError, run_on_nuclei
-from policyql.testing.nuclei_process import version_of
 from tests.engines.programs import engine, put_on_path
 
 CALLS_BACK = r"""

@@ -5,7 +5,7 @@ from policyql.evaluator.messages import first_header, payload_of
 from policyql.functions.codecs import base64, digest
 from policyql.pipeline import analyse
 from policyql.testing import run_rule
-from policyql.testing.recording import record
+from policyql.testing.records.recording import record
 
 HEAD = 'rule example { name: "Example" severity: high\n'
 

@@ -12,8 +12,8 @@ from policyql.evaluator.messages import first_header, payload_of
 from policyql.functions.codecs import base64, digest
 from policyql.pipeline import analyse
 from policyql.testing.narration import narrate
-from policyql.testing.recording import record
-from policyql.testing.reduction import NeedsRealText
+from policyql.testing.records.recording import record
+from policyql.testing.records.reduction import NeedsRealText
 from tests.rules.library import PATHS
 from tests.testing.test_recording import recorded
 

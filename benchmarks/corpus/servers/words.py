@@ -4,12 +4,12 @@ import re
 from collections.abc import Iterator
 from typing import Any, NamedTuple
 
-from benchmarks.corpus.servers.drafts import Piece, header_lines
-from benchmarks.corpus.servers.witness import witness
 from policyql.evaluator import Answer
 from policyql.evaluator.messages import header_values, without_headers
 from policyql.functions.codecs import hex_decode
 from policyql.functions.patterns import PatternError, compile_pattern
+from policyql.testing.solver.drafts import Piece, header_lines
+from policyql.testing.solver.witness import witness
 
 _LITERAL = r"""(?s)"((?:\\.|[^"\\])*)"|'((?:\\.|[^'\\])*)'"""
 _STATUS = r"status(?:_code)?(?:_\d+)? *[=!]= *([2-5]\d\d)\b"

@@ -5,9 +5,9 @@ from collections import Counter
 from functools import lru_cache
 from typing import NamedTuple
 
-from benchmarks.corpus.servers.callback_names import without_callback_names
 from benchmarks.corpus.sides.pairs import Pair
 from policyql.evaluator import Message, TcpMessage
+from policyql.testing.solver.callback_names import without_callback_names
 
 # The lines that a scanner adds by itself.
 _DEFAULT_LINES = re.compile(

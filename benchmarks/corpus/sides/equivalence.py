@@ -7,12 +7,12 @@ from typing import NamedTuple
 
 from benchmarks.corpus.entries import Entry, RefusedError, Sabotage, import_entry
 from benchmarks.corpus.figures import by_cause, share
-from benchmarks.corpus.servers.scenarios import NEAR_MISS
 from benchmarks.corpus.sides.comparison import Run, difference
 from benchmarks.corpus.sides.pairs import LeftOutError, make_pair
 from benchmarks.corpus.sides.trials import Trial, run_side, trials_for
 from benchmarks.corpus.survey import describe_crash
-from policyql.testing.loopback import Loopback
+from policyql.engines.loopback.server import Loopback
+from policyql.testing.solver.scenarios import NEAR_MISS
 
 # About 1,000 servers, which one scanner process takes at once.
 _FILES_PER_BATCH = 80

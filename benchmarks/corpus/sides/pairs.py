@@ -12,7 +12,7 @@ from benchmarks.corpus.sides.pinning import UnpinnedError, pin, with_lists_inlin
 from policyql import ir
 from policyql.backends import load_target
 from policyql.diagnostics import Report
-from policyql.importers.naming import legal_name
+from policyql.importers.rules.naming import legal_name
 from policyql.source import Source
 
 MOST_REQUESTS = 40

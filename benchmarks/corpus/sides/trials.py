@@ -5,17 +5,17 @@ from collections.abc import Iterator, Sequence
 from contextlib import nullcontext
 from typing import NamedTuple
 
-from benchmarks.corpus.servers.callback_names import STAND_INS
-from benchmarks.corpus.servers.drafts import FRAMING
-from benchmarks.corpus.servers.playbook import Playbook, redirects_away
-from benchmarks.corpus.servers.scenarios import Director
 from benchmarks.corpus.sides.comparison import Run, keeps_sequence
 from benchmarks.corpus.sides.pairs import Pair
+from policyql.engines.loopback.server import CallBack, Endpoint, Loopback, protocol_for
+from policyql.engines.nuclei.batch import Job, run_nuclei
+from policyql.engines.nuclei.engine import uses_callbacks
 from policyql.evaluator import Answer, Outcome, Scan, evaluate
-from policyql.evaluator.client import HEADER_CONTROLS
-from policyql.testing.loopback import CallBack, Endpoint, Loopback, protocol_for
-from policyql.testing.nuclei_batch import Job, run_nuclei
-from policyql.testing.nuclei_engine import uses_callbacks
+from policyql.evaluator.http.client import HEADER_CONTROLS
+from policyql.testing.solver.callback_names import STAND_INS
+from policyql.testing.solver.drafts import FRAMING
+from policyql.testing.solver.playbook import Playbook, redirects_away
+from policyql.testing.solver.scenarios import Director
 from tests.engines import xray
 from tests.engines.programs import engine, interactsh
 

@@ -4,10 +4,10 @@ from collections import Counter
 
 from policyql import ir
 from policyql.analysis.ranges import beyond
-from policyql.backends.nuclei.callbacks import CALLBACK
-from policyql.backends.nuclei.http import spelling_count
-from policyql.backends.nuclei.lets import Prepared
-from policyql.backends.nuclei.verdicts import awaits_callback, may_hold
+from policyql.analysis.verdicts import awaits_callback, may_hold
+from policyql.backends.nuclei.flow.callbacks import CALLBACK
+from policyql.backends.nuclei.flow.lets import Prepared
+from policyql.backends.nuclei.requests.http import spelling_count
 from policyql.diagnostics import Report, quoted
 from policyql.functions.numbers import Range
 from policyql.ir.rule import DEFAULT_TIMEOUT

@@ -1,15 +1,15 @@
 """Assembles a template: a block for each step, and a flow if one block alone cannot do it."""
 
 from policyql import ir
-from policyql.backends.nuclei.draft import Draft
-from policyql.backends.nuclei.habits import warn_of_habits, warn_of_inputs
+from policyql.analysis.usage import leaves_of, usage_of
+from policyql.backends.nuclei.expressions.scope import Place
+from policyql.backends.nuclei.flow.draft import Draft
+from policyql.backends.nuclei.flow.lets import prepare
+from policyql.backends.nuclei.flow.opening import open_template
+from policyql.backends.nuclei.flow.steps import lower_step
 from policyql.backends.nuclei.info import lower_info, warn_of_tags
-from policyql.backends.nuclei.leaves import leaves_of, usage_of
-from policyql.backends.nuclei.lets import prepare
-from policyql.backends.nuclei.opening import open_template
 from policyql.backends.nuclei.refusals import refuse_unsupported
-from policyql.backends.nuclei.scope import Place
-from policyql.backends.nuclei.steps import lower_step
+from policyql.backends.nuclei.warnings.habits import warn_of_habits, warn_of_inputs
 from policyql.backends.target import Document
 from policyql.diagnostics import Report
 

@@ -1,12 +1,12 @@
 """What lowering one rule keeps track of, and the names that come from the target or the callback server."""
 
 from policyql import ir
-from policyql.backends.xray import cel
-from policyql.backends.xray.cel import Cel
-from policyql.backends.xray.facts import ALPHANUMERIC, made_of
+from policyql.backends.xray.expressions import cel
+from policyql.backends.xray.expressions.cel import Cel
+from policyql.backends.xray.expressions.facts import ALPHANUMERIC, made_of
+from policyql.backends.xray.expressions.regexp2 import GROUP, Translator, or_empty
+from policyql.backends.xray.expressions.text import group_of
 from policyql.backends.xray.refusal import UnsupportedError, within_limits
-from policyql.backends.xray.regexp2 import GROUP, Translator, or_empty
-from policyql.backends.xray.text import group_of
 from policyql.backends.xray.variables import Variables
 from policyql.backends.xray.work import Work
 from policyql.diagnostics import Report, quoted

@@ -4,12 +4,13 @@ import re
 from functools import cache, lru_cache
 
 from policyql import ir
-from policyql.backends.xray import cel, habits, text
-from policyql.backends.xray.cel import Cel
-from policyql.backends.xray.expressions import Scope
+from policyql.backends.xray import habits
+from policyql.backends.xray.expressions import cel, text
+from policyql.backends.xray.expressions.cel import Cel
+from policyql.backends.xray.expressions.lowering import Scope
+from policyql.backends.xray.expressions.regexp2 import GROUP
 from policyql.backends.xray.placeholders import template
 from policyql.backends.xray.refusal import UnsupportedError
-from policyql.backends.xray.regexp2 import GROUP
 from policyql.functions.paths import encode_path, encode_query, encode_request_target
 from policyql.ir.walk import field_span
 

@@ -5,9 +5,9 @@ from collections.abc import Iterable
 from itertools import groupby
 
 from policyql import ir
-from policyql.backends.xray import cel
-from policyql.backends.xray.cel import Cel
 from policyql.backends.xray.detail import literal_metadata
+from policyql.backends.xray.expressions import cel
+from policyql.backends.xray.expressions.cel import Cel
 from policyql.backends.xray.refusal import within_limits
 from policyql.backends.xray.variables import Variables
 from policyql.functions.text import as_text

@@ -7,12 +7,13 @@ from typing import NamedTuple
 from policyql import effort, ir, limits
 from policyql.analysis.ranges import beyond
 from policyql.backends.target import Document
-from policyql.backends.xray import cel, habits, placeholders, responses
-from policyql.backends.xray.cel import Cel
+from policyql.backends.xray import habits, placeholders
 from policyql.backends.xray.context import Context
 from policyql.backends.xray.detail import file_stem, lower_detail, names_in_detail
-from policyql.backends.xray.expressions import Scope
-from policyql.backends.xray.facts import ANYTHING
+from policyql.backends.xray.expressions import cel, responses
+from policyql.backends.xray.expressions.cel import Cel
+from policyql.backends.xray.expressions.facts import ANYTHING
+from policyql.backends.xray.expressions.lowering import Scope
 from policyql.backends.xray.refusal import UnsupportedError, refuse, reporting, within_limits
 from policyql.backends.xray.requests import SECOND, lower_request, unsupported_requests
 from policyql.backends.xray.variables import Variables

@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from contextlib import contextmanager
 
-from policyql.backends.xray import cel
+from policyql.backends.xray.expressions import cel
 from policyql.diagnostics import Report
 from policyql.source import Span
 

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from policyql import ir
 from policyql.backends.target import Document
 from policyql.backends.xray import habits
-from policyql.backends.xray.expressions import Scope
+from policyql.backends.xray.expressions.lowering import Scope
 from policyql.backends.xray.paths import lower_path
 from policyql.backends.xray.placeholders import template
 from policyql.backends.xray.refusal import UnsupportedError, reporting

@@ -5,8 +5,8 @@ from collections import Counter
 from collections.abc import Iterable
 from typing import TypeAlias
 
-from policyql.backends.xray import cel, facts
-from policyql.backends.xray.cel import Cel
+from policyql.backends.xray.expressions import cel, facts
+from policyql.backends.xray.expressions.cel import Cel
 from policyql.backends.xray.work import Work
 
 # Variable name to CEL source, in the order of evaluation.

@@ -4,17 +4,17 @@ import re
 from collections.abc import Callable, Iterable
 from itertools import count
 
-from policyql.importers.assembly import assemble
-from policyql.importers.document import Mapping
-from policyql.importers.draft import Draft, HeldReport
-from policyql.importers.naming import rule_name
 from policyql.importers.nuclei.blocks import read_blocks
 from policyql.importers.nuclei.flow import lower_flow
 from policyql.importers.nuclei.lints import lint_template
 from policyql.importers.nuclei.metadata import read_info
 from policyql.importers.nuclei.scope import Template
-from policyql.importers.planning import with_callbacks_last
 from policyql.importers.refusal import RefusalError, unsupported_request
+from policyql.importers.rules.assembly import assemble
+from policyql.importers.rules.draft import Draft, HeldReport
+from policyql.importers.rules.naming import rule_name
+from policyql.importers.rules.planning import with_callbacks_last
+from policyql.importers.yaml.document import Mapping
 from policyql.source import Span
 from policyql.syntax import nodes
 

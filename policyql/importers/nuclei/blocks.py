@@ -2,8 +2,8 @@
 
 from functools import cached_property
 
-from policyql.importers.document import Mapping, Scalar, Sequence, Value
 from policyql.importers.refusal import malformed, unsupported_request
+from policyql.importers.yaml.document import Mapping, Scalar, Sequence, Value
 
 _SHARED_KEYS = (
     "id", "attack", "payloads", "threads", "stop-at-first-match", "read-all",

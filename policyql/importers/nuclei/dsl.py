@@ -7,9 +7,12 @@ from collections.abc import Iterator
 from typing import TYPE_CHECKING
 
 from policyql.diagnostics import quoted
-from policyql.importers import terms
-from policyql.importers.document import Scalar, to_bytes
-from policyql.importers.fallible import (
+from policyql.importers.formula import Dialect, Formula, parse_formula, parts_of
+from policyql.importers.nuclei.functions import call_function, is_function
+from policyql.importers.nuclei.values import compare, same_kind, search, text_of
+from policyql.importers.refusal import unsupported_expression
+from policyql.importers.values import terms
+from policyql.importers.values.fallible import (
     FAILED_TEST,
     FAILED_TEXT,
     Fallible,
@@ -18,11 +21,8 @@ from policyql.importers.fallible import (
     inverted,
     short_circuit,
 )
-from policyql.importers.formula import Dialect, Formula, parse_formula, parts_of
-from policyql.importers.nuclei.functions import call_function, is_function
-from policyql.importers.nuclei.values import compare, same_kind, search, text_of
-from policyql.importers.refusal import unsupported_expression
-from policyql.importers.terms import BOOL, DURATION, FALSE, INT, STRING
+from policyql.importers.values.terms import BOOL, DURATION, FALSE, INT, STRING
+from policyql.importers.yaml.document import Scalar, to_bytes
 from policyql.source import Span
 
 if TYPE_CHECKING:

@@ -5,9 +5,6 @@ from functools import cached_property, partial
 from itertools import islice, takewhile
 from typing import Literal
 
-from policyql.importers import terms
-from policyql.importers.alternatives import merge_alternatives
-from policyql.importers.draft import Loop
 from policyql.importers.nuclei.blocks import REQUEST_KEYS, Block
 from policyql.importers.nuclei.extractors import Extraction, run_extractors
 from policyql.importers.nuclei.http import Prepared, prepare_http
@@ -19,9 +16,12 @@ from policyql.importers.nuclei.responses import Response
 from policyql.importers.nuclei.scope import Scope, Template
 from policyql.importers.nuclei.tcp import endpoints_of, prepare_tcp, tcp_response
 from policyql.importers.nuclei.variables import named
-from policyql.importers.planning import Attempt
 from policyql.importers.refusal import unsupported_request
-from policyql.importers.terms import FALSE, STRING, TRUE, Term, all_of, any_of
+from policyql.importers.rules.alternatives import merge_alternatives
+from policyql.importers.rules.draft import Loop
+from policyql.importers.rules.planning import Attempt
+from policyql.importers.values import terms
+from policyql.importers.values.terms import FALSE, STRING, TRUE, Term, all_of, any_of
 
 # What the verdict is about: that a finding is printed, that the block counts as true in a flow, or nothing.
 Purpose = Literal["finding", "gate", "effect"]

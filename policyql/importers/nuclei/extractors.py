@@ -7,10 +7,6 @@ from typing import NamedTuple
 
 from policyql.diagnostics import quoted
 from policyql.functions.json_field import parse_path
-from policyql.importers import terms
-from policyql.importers.document import Mapping, Scalar, to_bytes
-from policyql.importers.draft import Draft
-from policyql.importers.fallible import FAILED_TEXT, Fallible, guarded
 from policyql.importers.nuclei import dsl
 from policyql.importers.nuclei.blocks import Block
 from policyql.importers.nuclei.matchers import read_part
@@ -25,8 +21,12 @@ from policyql.importers.refusal import (
     unsupported_expression,
     unsupported_redirects,
 )
-from policyql.importers.searching import extraction
-from policyql.importers.terms import FALSE, TRUE, Term, all_of, any_of
+from policyql.importers.rules.draft import Draft
+from policyql.importers.values import terms
+from policyql.importers.values.fallible import FAILED_TEXT, Fallible, guarded
+from policyql.importers.values.searching import extraction
+from policyql.importers.values.terms import FALSE, TRUE, Term, all_of, any_of
+from policyql.importers.yaml.document import Mapping, Scalar, to_bytes
 
 _TYPES = ("regex", "kval", "json", "dsl", "xpath")
 _KEYS = frozenset(("type", "name", "part", "group", "attribute", "internal", "case-insensitive", *_TYPES))

@@ -5,16 +5,16 @@ A flow's own value is ignored: a finding is printed whenever a block that is not
 
 from collections.abc import Sequence
 
-from policyql.importers.document import Mapping
-from policyql.importers.draft import Branch, Condition, Step, branch, steps_of
-from policyql.importers.fallible import Fallible
 from policyql.importers.nuclei.blocks import Block
 from policyql.importers.nuclei.exchange import Purpose, run_block
 from policyql.importers.nuclei.flow_syntax import Flow, parse_flow
 from policyql.importers.nuclei.scope import Template
-from policyql.importers.planning import negate, note_preparation, plan, spine_of
 from policyql.importers.refusal import RefusalError, never_fires, unsupported_flow
-from policyql.importers.terms import FALSE, called_back
+from policyql.importers.rules.draft import Branch, Condition, Step, branch, steps_of
+from policyql.importers.rules.planning import negate, note_preparation, plan, spine_of
+from policyql.importers.values.fallible import Fallible
+from policyql.importers.values.terms import FALSE, called_back
+from policyql.importers.yaml.document import Mapping
 from policyql.source import Span
 
 # What a part of a flow comes to if it sends nothing, and its negation.

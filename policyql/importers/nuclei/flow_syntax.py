@@ -11,12 +11,12 @@ from itertools import takewhile
 from typing import Literal, NamedTuple
 
 from policyql.diagnostics import quoted
-from policyql.importers.document import Scalar, to_bytes
 from policyql.importers.formula import Dialect, Formula, Parser
 from policyql.importers.nuclei.blocks import Block
 from policyql.importers.nuclei.scope import Template
 from policyql.importers.refusal import RefusalError, unsupported_flow
-from policyql.importers.terms import Term, text
+from policyql.importers.values.terms import Term, text
+from policyql.importers.yaml.document import Scalar, to_bytes
 from policyql.source import Span
 
 _DIALECT = Dialect(

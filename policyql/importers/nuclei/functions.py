@@ -6,17 +6,18 @@ from functools import partial
 
 from policyql.diagnostics import quoted
 from policyql.functions import codecs
-from policyql.importers import patterns, terms
-from policyql.importers.alphabets import ALPHANUMERIC
-from policyql.importers.calls import BaseCall
-from policyql.importers.draft import Draft
-from policyql.importers.fallible import FAILED_TEXT, Fallible, derived
+from policyql.importers import patterns
 from policyql.importers.formula import Formula
 from policyql.importers.nuclei import constants
 from policyql.importers.nuclei.values import compare, constant_of, search, text_of
 from policyql.importers.nuclei.versions import compare_versions
 from policyql.importers.refusal import malformed, unsupported_expression
-from policyql.importers.terms import FALSE, Term, all_of, any_of
+from policyql.importers.rules.draft import Draft
+from policyql.importers.values import terms
+from policyql.importers.values.alphabets import ALPHANUMERIC
+from policyql.importers.values.calls import BaseCall
+from policyql.importers.values.fallible import FAILED_TEXT, Fallible, derived
+from policyql.importers.values.terms import FALSE, Term, all_of, any_of
 from policyql.source import Span
 
 _DIGITS, _LOWER = ALPHANUMERIC[:10], ALPHANUMERIC[10:36]

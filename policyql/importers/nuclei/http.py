@@ -5,17 +5,17 @@ from collections.abc import Callable
 from typing import NamedTuple
 
 from policyql.diagnostics import quoted
-from policyql.importers import terms
-from policyql.importers.alphabets import may_hold
-from policyql.importers.document import Scalar, to_bytes, to_text
-from policyql.importers.draft import Loop, Request, http_method
 from policyql.importers.nuclei import urls
 from policyql.importers.nuclei.blocks import Block
 from policyql.importers.nuclei.placeholders import render, without_left_overs
 from policyql.importers.nuclei.raw import RawRequest, parse_raw
 from policyql.importers.nuclei.scope import Scope
 from policyql.importers.refusal import unsupported_request
-from policyql.importers.terms import DURATION, STRING, Term, all_of
+from policyql.importers.rules.draft import Loop, Request, http_method
+from policyql.importers.values import terms
+from policyql.importers.values.alphabets import may_hold
+from policyql.importers.values.terms import DURATION, STRING, Term, all_of
+from policyql.importers.yaml.document import Scalar, to_bytes, to_text
 from policyql.source import Span
 
 _TIME = rb"(\d{1,9}(?:\.\d+)?)(ms|s|m|h)"

@@ -6,9 +6,6 @@ from functools import partial
 from policyql.diagnostics import quoted
 from policyql.functions.codecs import hex_decode
 from policyql.functions.text import lower
-from policyql.importers import terms
-from policyql.importers.document import Mapping, Scalar, to_bytes, to_text
-from policyql.importers.fallible import Fallible, derived, guarded
 from policyql.importers.nuclei import dsl
 from policyql.importers.nuclei.blocks import Block
 from policyql.importers.nuclei.placeholders import render, with_random_markers
@@ -16,7 +13,10 @@ from policyql.importers.nuclei.scope import Scope
 from policyql.importers.nuclei.values import search, text_of
 from policyql.importers.nuclei.versions import without_idle_guards
 from policyql.importers.refusal import malformed, unsupported_expression
-from policyql.importers.terms import FALSE, Term, all_of, any_of
+from policyql.importers.values import terms
+from policyql.importers.values.fallible import Fallible, derived, guarded
+from policyql.importers.values.terms import FALSE, Term, all_of, any_of
+from policyql.importers.yaml.document import Mapping, Scalar, to_bytes, to_text
 
 # For each type of matcher, the key that holds its items.
 ITEM_KEYS = {

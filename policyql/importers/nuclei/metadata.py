@@ -1,7 +1,7 @@
 """A template's `info`."""
 
-from policyql.importers.document import Mapping, Scalar, Value
-from policyql.importers.info import Info, entries_of, is_text_list
+from policyql.importers.rules.info import Info, entries_of, is_text_list
+from policyql.importers.yaml.document import Mapping, Scalar, Value
 from policyql.ir.rule import SEVERITIES
 from policyql.syntax import nodes
 

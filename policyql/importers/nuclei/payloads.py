@@ -6,12 +6,12 @@ from typing import NamedTuple
 
 from policyql import limits
 from policyql.diagnostics import quoted
-from policyql.importers.document import Mapping, Scalar, to_text
 from policyql.importers.nuclei.blocks import REQUEST_KEYS, Block
 from policyql.importers.nuclei.placeholders import render
 from policyql.importers.nuclei.scope import Scope, Template
 from policyql.importers.refusal import RefusalError, malformed, too_complex, unsupported_request
-from policyql.importers.terms import TRUE, Term, all_of
+from policyql.importers.values.terms import TRUE, Term, all_of
+from policyql.importers.yaml.document import Mapping, Scalar, to_text
 from policyql.source import Span
 
 _USERS = (*REQUEST_KEYS, "matchers", "extractors")

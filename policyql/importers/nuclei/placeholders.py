@@ -7,14 +7,14 @@ from itertools import islice
 from typing import TYPE_CHECKING
 
 from policyql.diagnostics import quoted
-from policyql.importers import terms
-from policyql.importers.document import Scalar, to_bytes
-from policyql.importers.fallible import FAILED_TEXT, Fallible, derived
 from policyql.importers.formula import Formula, parse_formula, parts_of
 from policyql.importers.nuclei import dsl
 from policyql.importers.nuclei.values import text_of
 from policyql.importers.refusal import RefusalError
-from policyql.importers.terms import FALSE, TRUE
+from policyql.importers.values import terms
+from policyql.importers.values.fallible import FAILED_TEXT, Fallible, derived
+from policyql.importers.values.terms import FALSE, TRUE
+from policyql.importers.yaml.document import Scalar, to_bytes
 from policyql.source import Span
 
 if TYPE_CHECKING:

@@ -4,10 +4,10 @@ import re
 from typing import NamedTuple
 
 from policyql.diagnostics import quoted
-from policyql.importers import terms
-from policyql.importers.document import Scalar, to_bytes, to_text
 from policyql.importers.refusal import RefusalError, unsupported_request
-from policyql.importers.terms import Term
+from policyql.importers.values import terms
+from policyql.importers.values.terms import Term
+from policyql.importers.yaml.document import Scalar, to_bytes, to_text
 
 # While the text is split, a value that is not constant stands as its number between two lone
 # surrogates, which no YAML text can hold.

@@ -1,10 +1,10 @@
 """nuclei judges every redirect on the way, with an empty body; a step judges only where it ends up."""
 
-from policyql.importers import terms
-from policyql.importers.draft import Draft, Loop, Request
-from policyql.importers.planning import Attempt
 from policyql.importers.refusal import unsupported_redirects
-from policyql.importers.terms import FALSE, Term, all_of, any_of, moved, substitute
+from policyql.importers.rules.draft import Draft, Loop, Request
+from policyql.importers.rules.planning import Attempt
+from policyql.importers.values import terms
+from policyql.importers.values.terms import FALSE, Term, all_of, any_of, moved, substitute
 from policyql.ir.rule import DEFAULT_MAX_REDIRECTS
 
 _STATUSES = (301, 302, 303, 307, 308)

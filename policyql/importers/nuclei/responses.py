@@ -4,11 +4,11 @@ import re
 from typing import NamedTuple
 
 from policyql.diagnostics import closest, quoted
-from policyql.importers import fallible, terms
-from policyql.importers.draft import Draft
-from policyql.importers.fallible import FAILED_TEXT, Fallible
 from policyql.importers.refusal import unsupported_expression
-from policyql.importers.terms import STRING, Term
+from policyql.importers.rules.draft import Draft
+from policyql.importers.values import fallible, terms
+from policyql.importers.values.fallible import FAILED_TEXT, Fallible
+from policyql.importers.values.terms import STRING, Term
 from policyql.source import Span
 
 _TARGET = {

@@ -7,12 +7,7 @@ from collections.abc import Callable, Collection, Iterable
 from typing import NamedTuple, TypeVar
 
 from policyql.diagnostics import quoted
-from policyql.importers import terms
-from policyql.importers.document import Mapping, Scalar
-from policyql.importers.draft import Draft
-from policyql.importers.fallible import FAILED_TEXT, Fallible
 from policyql.importers.formula import Formula
-from policyql.importers.naming import legal_name
 from policyql.importers.nuclei.blocks import Block
 from policyql.importers.nuclei.repeats import Repeats
 from policyql.importers.nuclei.responses import Response, read_header, target_value
@@ -23,7 +18,12 @@ from policyql.importers.refusal import (
     unsupported_expression,
     unsupported_redirects,
 )
-from policyql.importers.terms import FALSE, STRING, TRUE, Term
+from policyql.importers.rules.draft import Draft
+from policyql.importers.rules.naming import legal_name
+from policyql.importers.values import terms
+from policyql.importers.values.fallible import FAILED_TEXT, Fallible
+from policyql.importers.values.terms import FALSE, STRING, TRUE, Term
+from policyql.importers.yaml.document import Mapping, Scalar
 from policyql.source import Span
 
 # An extractor that cannot be translated is refused only if something uses its value.

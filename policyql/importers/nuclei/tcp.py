@@ -3,9 +3,6 @@
 import re
 
 from policyql.diagnostics import quoted
-from policyql.importers import terms
-from policyql.importers.document import Mapping
-from policyql.importers.draft import Draft, Loop, Request
 from policyql.importers.nuclei.blocks import Block
 from policyql.importers.nuclei.http import Prepared
 from policyql.importers.nuclei.placeholders import render
@@ -13,7 +10,10 @@ from policyql.importers.nuclei.responses import Response
 from policyql.importers.nuclei.scope import Scope
 from policyql.importers.nuclei.urls import other_host
 from policyql.importers.refusal import unsupported_request
-from policyql.importers.terms import Term, all_of
+from policyql.importers.rules.draft import Draft, Loop, Request
+from policyql.importers.values import terms
+from policyql.importers.values.terms import Term, all_of
+from policyql.importers.yaml.document import Mapping
 from policyql.source import Span
 
 _READ_SIZE = 1024

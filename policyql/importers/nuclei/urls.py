@@ -6,9 +6,9 @@ from urllib.parse import unquote_to_bytes
 
 from policyql.diagnostics import quoted
 from policyql.functions.codecs import percent_encode
-from policyql.importers import terms
 from policyql.importers.refusal import RefusalError, unsupported_request
-from policyql.importers.terms import Term
+from policyql.importers.values import terms
+from policyql.importers.values.terms import Term
 from policyql.source import Span
 
 _ORDINARY = rb"(?:[A-Za-z0-9!$&'()*+,\-./:;=@\[\]_~]++|%[0-9A-Fa-f]{2})*+"

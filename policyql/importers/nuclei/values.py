@@ -3,12 +3,12 @@
 import re
 
 from policyql.functions.text import lower
-from policyql.importers import terms
-from policyql.importers.fallible import FAILED_TEST, Fallible, derived, every_value, inverted
 from policyql.importers.nuclei.responses import CALLBACK_PROTOCOL, DIALLED_ADDRESS
 from policyql.importers.refusal import unsupported_expression
-from policyql.importers.searching import matches
-from policyql.importers.terms import BOOL, DURATION, FALSE, INT, STRING, Term
+from policyql.importers.values import terms
+from policyql.importers.values.fallible import FAILED_TEST, Fallible, derived, every_value, inverted
+from policyql.importers.values.searching import matches
+from policyql.importers.values.terms import BOOL, DURATION, FALSE, INT, STRING, Term
 from policyql.source import Span
 
 _IP_ADDRESS = rb"^[0-9.]+$|:"

@@ -19,14 +19,14 @@ from functools import cached_property
 from typing import TYPE_CHECKING
 
 from policyql.diagnostics import quoted
-from policyql.importers import terms
-from policyql.importers.document import Mapping, Scalar
-from policyql.importers.draft import Draft
-from policyql.importers.fallible import Fallible
-from policyql.importers.naming import Names, legal_name
 from policyql.importers.nuclei.placeholders import names_in_calls, render
 from policyql.importers.refusal import unsupported_expression
-from policyql.importers.terms import STRING, TRUE, Term
+from policyql.importers.rules.draft import Draft
+from policyql.importers.rules.naming import Names, legal_name
+from policyql.importers.values import terms
+from policyql.importers.values.fallible import Fallible
+from policyql.importers.values.terms import STRING, TRUE, Term
+from policyql.importers.yaml.document import Mapping, Scalar
 from policyql.source import Span
 
 if TYPE_CHECKING:

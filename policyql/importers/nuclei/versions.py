@@ -3,11 +3,12 @@
 import re
 
 from policyql.diagnostics import quoted
-from policyql.importers import patterns, terms
-from policyql.importers.fallible import FAILED_TEST, Fallible, guarded
+from policyql.importers import patterns
 from policyql.importers.nuclei.values import constant_of, text_of
 from policyql.importers.refusal import unsupported_expression
-from policyql.importers.terms import Term, all_of
+from policyql.importers.values import terms
+from policyql.importers.values.fallible import FAILED_TEST, Fallible, guarded
+from policyql.importers.values.terms import Term, all_of
 from policyql.source import Span
 
 _NUMBERS = rb"v?\d+(?:\.\d+)*"

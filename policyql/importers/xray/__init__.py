@@ -1,13 +1,13 @@
 """Imports xray PoCs in the v2 format."""
 
-from policyql.importers.assembly import assemble
-from policyql.importers.document import Mapping, Sequence
-from policyql.importers.draft import Draft
-from policyql.importers.naming import rule_name
-from policyql.importers.planning import with_callbacks_last
 from policyql.importers.refusal import RefusalError
+from policyql.importers.rules.assembly import assemble
+from policyql.importers.rules.draft import Draft
+from policyql.importers.rules.naming import rule_name
+from policyql.importers.rules.planning import with_callbacks_last
 from policyql.importers.xray.detail import read_detail
 from policyql.importers.xray.script import Script
+from policyql.importers.yaml.document import Mapping, Sequence
 from policyql.syntax import nodes
 
 _KEYS = ("name", "transport", "set", "payloads", "rules", "expression", "detail", "manual", "binding")

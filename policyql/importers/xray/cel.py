@@ -3,15 +3,13 @@
 import re
 
 from policyql.diagnostics import quoted
-from policyql.importers import terms
-from policyql.importers.document import Scalar, to_bytes
-from policyql.importers.draft import Draft
-from policyql.importers.fallible import Fallible, absorbing, choice, derived, inverted
 from policyql.importers.formula import Formula, parse_formula
 from policyql.importers.refusal import malformed, unsupported_expression
-from policyql.importers.terms import BOOL, DURATION, INT, STRING, TRUE, Term
+from policyql.importers.rules.draft import Draft
+from policyql.importers.values import terms
+from policyql.importers.values.fallible import Fallible, absorbing, choice, derived, inverted
+from policyql.importers.values.terms import BOOL, DURATION, INT, STRING, TRUE, Term
 from policyql.importers.xray.functions import call_function
-from policyql.importers.xray.literals import DIALECT, string_value
 from policyql.importers.xray.objects import (
     Object,
     Value,
@@ -21,6 +19,8 @@ from policyql.importers.xray.objects import (
     scalar_of,
     text_of,
 )
+from policyql.importers.xray.strings import DIALECT, string_value
+from policyql.importers.yaml.document import Scalar, to_bytes
 from policyql.source import Span
 
 PLACEHOLDER = r"\{\{([^{}\s]{1,100})\}\}"

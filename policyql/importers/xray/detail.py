@@ -4,10 +4,10 @@ import re
 from typing import NamedTuple
 
 from policyql.diagnostics import quoted
-from policyql.importers.document import Mapping, Scalar, Sequence, Value
-from policyql.importers.draft import Draft
-from policyql.importers.info import Info, entries_of, is_text_list
+from policyql.importers.rules.draft import Draft
+from policyql.importers.rules.info import Info, entries_of, is_text_list
 from policyql.importers.xray.cel import PLACEHOLDER
+from policyql.importers.yaml.document import Mapping, Scalar, Sequence, Value
 from policyql.ir.rule import SEVERITIES
 from policyql.ir.xray_detail import PREFIX, REPORTED, Path, key_of, path_of
 from policyql.syntax import nodes

@@ -7,14 +7,15 @@ from urllib.parse import quote_plus
 
 from policyql.diagnostics import quoted
 from policyql.functions.codecs import base64, percent_encode
-from policyql.importers import patterns, terms
-from policyql.importers.alphabets import may_hold
-from policyql.importers.calls import BaseCall
-from policyql.importers.draft import Draft
-from policyql.importers.fallible import FAILED_TEXT, Fallible, derived, every_value
+from policyql.importers import patterns
 from policyql.importers.refusal import malformed, unsupported_expression
-from policyql.importers.searching import matches
-from policyql.importers.terms import INT, Term
+from policyql.importers.rules.draft import Draft
+from policyql.importers.values import terms
+from policyql.importers.values.alphabets import may_hold
+from policyql.importers.values.calls import BaseCall
+from policyql.importers.values.fallible import FAILED_TEXT, Fallible, derived, every_value
+from policyql.importers.values.searching import matches
+from policyql.importers.values.terms import INT, Term
 from policyql.importers.xray.objects import Object, Value, scalar_of, text_of
 from policyql.source import Span
 

@@ -3,11 +3,11 @@
 from typing import Literal, NamedTuple, TypeAlias
 
 from policyql.diagnostics import quoted
-from policyql.importers import fallible, terms
-from policyql.importers.fallible import Fallible
 from policyql.importers.refusal import unsupported_expression
-from policyql.importers.searching import extraction
-from policyql.importers.terms import DURATION, STRING, Term
+from policyql.importers.values import fallible, terms
+from policyql.importers.values.fallible import Fallible
+from policyql.importers.values.searching import extraction
+from policyql.importers.values.terms import DURATION, STRING, Term
 from policyql.source import Span
 
 

@@ -2,12 +2,12 @@
 
 import re
 
-from policyql.importers import terms
-from policyql.importers.document import Mapping, Scalar, to_bytes
-from policyql.importers.draft import Request, http_method
 from policyql.importers.refusal import unsupported_request
-from policyql.importers.terms import DURATION, Term
+from policyql.importers.rules.draft import Request, http_method
+from policyql.importers.values import terms
+from policyql.importers.values.terms import DURATION, Term
 from policyql.importers.xray.cel import Environment
+from policyql.importers.yaml.document import Mapping, Scalar, to_bytes
 
 _HTTP_KEYS = ("method", "path", "headers", "body", "follow_redirects", "cache", "read_timeout", "no_cookie")
 _TCP_KEYS = ("content", "cache", "read_timeout", "connection_id")

@@ -5,19 +5,19 @@ from collections.abc import Container, Sequence
 from itertools import groupby
 
 from policyql.diagnostics import quoted
-from policyql.importers import terms
-from policyql.importers.alternatives import merge_alternatives
-from policyql.importers.document import Mapping, Scalar, as_mapping, to_text
-from policyql.importers.draft import Condition, Draft, Loop, Request, Step, branch
-from policyql.importers.fallible import Fallible
 from policyql.importers.formula import Formula, parse_formula
-from policyql.importers.planning import Attempt, negate, plan
 from policyql.importers.refusal import malformed, never_fires, unsupported_flow, unsupported_request
-from policyql.importers.terms import CALLBACK_BIT, FALSE, TRUE, Term
+from policyql.importers.rules.alternatives import merge_alternatives
+from policyql.importers.rules.draft import Condition, Draft, Loop, Request, Step, branch
+from policyql.importers.rules.planning import Attempt, negate, plan
+from policyql.importers.values import terms
+from policyql.importers.values.fallible import Fallible
+from policyql.importers.values.terms import CALLBACK_BIT, FALSE, TRUE, Term
 from policyql.importers.xray.cel import PLACEHOLDER, Environment
-from policyql.importers.xray.literals import DIALECT
 from policyql.importers.xray.objects import Value, scalar_of, text_of
 from policyql.importers.xray.requests import read_request
+from policyql.importers.xray.strings import DIALECT
+from policyql.importers.yaml.document import Mapping, Scalar, as_mapping, to_text
 from policyql.source import Span
 from policyql.syntax import nodes
 

@@ -4,11 +4,11 @@ from typing import Any, NamedTuple
 
 import yaml
 
+from policyql.engines.loopback.server import Loopback, protocol_for
+from policyql.engines.nuclei.batch import Job, run_nuclei
 from policyql.evaluator import Answer, HttpMessage, Scan, evaluate
 from policyql.evaluator.messages import header_values
 from policyql.pipeline import analyse
-from policyql.testing.loopback import Loopback, protocol_for
-from policyql.testing.nuclei_batch import Job, run_nuclei
 from tests.engines.programs import engine
 
 

@@ -2,8 +2,8 @@
 
 import random
 
-from policyql.backends.nuclei.regexes import extracted_bytes, first_match
 from policyql.functions.patterns import PatternError, compile_pattern, extract, find
+from policyql.regex.extraction import extracted_bytes, first_match
 
 ATOMS = (
     r"a k ( ) ( ) (?: (?i) (?P<n> | * + ? {2} { } . \w \d \W \. \( "

@@ -7,9 +7,9 @@ from contextlib import contextmanager, suppress
 
 import pytest
 
-from policyql.testing.loopback import HOST, Loopback
-from policyql.testing.nuclei_batch import Job, run_nuclei
-from policyql.testing.nuclei_process import run_offline
+from policyql.engines.loopback.server import HOST, Loopback
+from policyql.engines.nuclei.batch import Job, run_nuclei
+from policyql.engines.nuclei.process import run_offline
 from tests.backends.nuclei.support import codes, compiled, reply
 from tests.engines.programs import engine
 

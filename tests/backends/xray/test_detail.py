@@ -3,11 +3,11 @@
 import pytest
 import yaml
 
+from policyql.engines.nuclei import batch as nuclei_batch
 from policyql.evaluator import Answer, Scan, evaluate
-from policyql.importers.naming import legal_id
+from policyql.importers.rules.naming import legal_id
 from policyql.ir.xray_detail import key_of, path_of
 from policyql.pipeline import analyse
-from policyql.testing import nuclei_batch
 from tests.backends.xray.compiling import compiled
 from tests.engines.programs import engine
 from tests.engines.xray import Job

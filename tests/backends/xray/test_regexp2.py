@@ -6,9 +6,10 @@ from random import Random
 import pytest
 import re2
 
-from policyql.backends.xray import cel, charsets, regexp2, text
+from policyql.backends.xray.expressions import cel, regexp2, text
 from policyql.functions import patterns
 from policyql.functions.text import lower
+from policyql.regex import charsets
 from tests.engines.xray import Job
 
 ATOMS = r"""

@@ -6,9 +6,9 @@ import tracemalloc
 import pytest
 
 from policyql import effort
-from policyql.backends.xray import charsets
 from policyql.backends.xray.poc import lower_poc
 from policyql.diagnostics import Report
+from policyql.regex import charsets
 from policyql.source import Source
 from tests.support import rule_with, typed_rule
 

@@ -1,0 +1,1 @@
+"""Typed expressions as nuclei's matchers and its expression language, the DSL."""

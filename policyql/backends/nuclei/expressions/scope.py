@@ -1,0 +1,189 @@
+"""Where an expression is evaluated, the names that it sees, and the extractors that work for it."""
+
+import re
+from collections import ChainMap, Counter
+from collections.abc import Callable
+from enum import Enum, auto
+from typing import NamedTuple
+
+from policyql import ir, limits
+from policyql.backends.nuclei.expressions.quoting import CALLBACK_MARKER, call, choice
+from policyql.backends.nuclei.expressions.shapes import ANYTHING, Shape, shape_of
+from policyql.backends.target import Document
+
+# Code that is needed twice is repeated up to this length, and computed once beyond it.
+REPEAT_LIMIT = 400
+# Code that cannot be computed once is repeated up to this length.
+_LONGEST_REPEATED = limits.MIB
+_TAKEN = ("Host", "Hostname", "Port", "Path", "Query", "File", "Scheme", "Input")
+
+
+class Place(Enum):
+    # A placeholder in an http request.
+    REQUEST = auto()
+    # A matcher or an extractor of an http block.
+    RESPONSE = auto()
+    # The same in an `unsafe` block, where nuclei leaves out BaseURL and its kin.
+    BARE = auto()
+    # Any part of a tcp block.
+    TCP = auto()
+
+
+class TooLongError(Exception):
+    """Code that has to be written out at each use has grown beyond reason."""
+
+
+class Recipe(NamedTuple):
+    """For a value that each block computes for itself, as only a block knows the target and callback host."""
+
+    # Gives code that is safe to repeat.
+    lower: Callable[["Scope"], str]
+    # The names that it reads.
+    needs: tuple[str, ...] = ()
+
+
+class Binding(NamedTuple):
+    """How to read a name. The code needs no parentheses around it."""
+
+    code: str
+    shape: Shape
+    # If set, it stands in for `code`.
+    recipe: Recipe | None = None
+
+
+_UNKNOWN = Binding("", ANYTHING)
+
+
+def variable_name(name: str) -> str:
+    """Response headers and cookies become lower-case variables, so a capital keeps ours out of reach."""
+    capital = name[0].upper() + name[1:] if name[0].isalpha() else "VAR" + name
+    return capital + "Value" if capital in _TAKEN else capital
+
+
+def unboxed(name: str) -> str:
+    """Reads text that the flow keeps in a list of one. nuclei looks for placeholders in bare text only."""
+    return call("concat", name)
+
+
+def body_part(place: Place) -> str:
+    """The `part` that holds the answer's body, or nothing if that is the default."""
+    return "raw" if place is Place.TCP else ""
+
+
+def to_text(code: str, kind: ir.Type) -> str:
+    """An extractor's value is text, and nuclei would print a large number with an exponent."""
+    return code if kind in (ir.Type.STRING, ir.Type.VERSION) else call("to_string", code)
+
+
+def from_text(code: str, kind: ir.Type) -> str:
+    if kind is ir.Type.BOOL:
+        return f'({code} == "true")'
+    return call("to_number", code) if kind in (ir.Type.INT, ir.Type.DURATION) else code
+
+
+class Extractors:
+    """The internal extractors of one block. nuclei runs them in order, before the matchers."""
+
+    def __init__(self, counts: Counter[str]) -> None:
+        self.documents: list[Document] = []
+        # Variables to clear before each run, because an extractor that gives nothing keeps the old value.
+        self.cleared: list[str] = []
+        # If set, the extractors give something only while this condition holds.
+        self.guard = ""
+        # The code that each recipe gave for this block.
+        self.cooked: dict[Recipe, str] = {}
+        self._counts = counts
+        self._fields: dict[str, str] = {}
+        self._json_part = ""
+
+    def fresh(self, prefix: str) -> str:
+        self._counts[prefix] += 1
+        return f"{prefix}{self._counts[prefix]}"
+
+    def add(self, kind: str, name: str, source: str, **options: object) -> None:
+        self.documents.append({"type": kind, "name": name, **options, "internal": True, kind: [source]})
+
+    def compute(self, name: str, code: str) -> None:
+        self.add("dsl", name, choice(self.guard, code, '""') if self.guard else code)
+
+    def can_store(self, code: str) -> bool:
+        return True
+
+    def store(self, code: str, kind: ir.Type, name: str = "") -> str:
+        """Computes a value once and returns the code that reads it. It is kept non-empty and marker-free."""
+        name = name or self.fresh("TMP")
+        if kind not in (ir.Type.STRING, ir.Type.VERSION):
+            self.compute(name, to_text(code, kind))
+            return from_text(name, kind)
+        self.compute(name, f'"x" + hex_encode({code})')
+        return f'hex_decode(trim_prefix({name}, "x"))'
+
+    def json_field(self, query: str, part: str) -> str:
+        if query not in self._fields:
+            if self.guard and not self._json_part:
+                # A json extractor takes no guard, so it reads a variable that each callback overwrites.
+                self._json_part = "interactsh_response"
+                self.compute(self._json_part, f'" " + {part or "body"}')
+            name = self._fields[query] = self.fresh("JSON")
+            part = self._json_part or part
+            self.add("json", name, query, **({"part": part} if part else {}))
+            self.cleared.append(name)
+        return self._fields[query]
+
+
+class Variables(Extractors):
+    """What stands in for extractors before there is an answer: entries of the template's `variables:`."""
+
+    def __init__(self, counts: Counter[str], entries: dict[str, str], place: Place) -> None:
+        super().__init__(counts)
+        self._entries = entries
+        self._place = place
+
+    def compute(self, name: str, code: str) -> None:
+        self._entries[name] = "{{" + code + "}}"
+
+    def can_store(self, code: str) -> bool:
+        # A marker here would count for every block. A tcp block sees values computed without its address.
+        reads_address = self._place is Place.TCP and re.search(r"\b(?:Host|Hostname|Port)\b", _unquoted(code))
+        return CALLBACK_MARKER not in code and not reads_address
+
+
+def _unquoted(code: str) -> str:
+    return re.sub(r'(?s)"(?:[^"\\]++|\\.)*+"', "", code)
+
+
+class Scope(NamedTuple):
+    place: Place
+    bindings: ChainMap[str, Binding]
+    extractors: Extractors
+
+    def read(self, name: str) -> str:
+        """The code for a name. Recipes are followed without recursion, since a chain of lets can be long."""
+        binding, cooked = self.bindings[name], self.extractors.cooked
+        if binding.recipe is None:
+            return binding.code
+        pending = [binding.recipe]
+        while pending:
+            needed = (self.bindings[other].recipe for other in pending[-1].needs)
+            if missing := [recipe for recipe in needed if recipe and recipe not in cooked]:
+                pending += missing
+            elif (recipe := pending.pop()) not in cooked:
+                cooked[recipe] = recipe.lower(self)
+        return cooked[binding.recipe]
+
+    def shape(self, expression: ir.Expression) -> Shape:
+        return shape_of(expression, lambda name: self.bindings[name].shape)
+
+    def is_filled(self, text: ir.Expression) -> bool:
+        """Whether a string cannot be empty. Nothing is assumed of a name that is not bound yet."""
+        return not shape_of(text, lambda name: self.bindings.get(name, _UNKNOWN).shape).may_be_empty
+
+    def share(self, code: str, kind: ir.Type = ir.Type.STRING) -> str:
+        """Makes code safe to repeat: nested repeats would otherwise grow exponentially."""
+        if len(code) <= REPEAT_LIMIT:
+            return code
+        if self.extractors.can_store(code):
+            return self.extractors.store(code, kind)
+        if len(code) > _LONGEST_REPEATED:
+            raise TooLongError
+        return code

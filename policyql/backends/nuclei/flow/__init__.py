@@ -1,0 +1,1 @@
+"""Steps as blocks, and the `flow:` script that runs them."""

@@ -1,0 +1,44 @@
+"""One callback host for a whole rule, although each of nuclei's markers gives a new one.
+
+An interactsh host is 20 characters that name the scan, 13 random ones, and the server's domain. The flow
+draws 13 of its own, and every use puts them into a marker's host. nuclei listens only for the marker's
+own host, so early callbacks are kept until the last step says to listen for the shared one.
+"""
+
+from policyql.backends.nuclei.expressions import shapes
+from policyql.backends.nuclei.expressions.quoting import CALLBACK_MARKER, call, quote, substitution
+from policyql.backends.nuclei.expressions.scope import Binding, Place, Recipe, Scope
+from policyql.backends.nuclei.flow import script
+
+# No name in a rule has a capital, so these cannot clash.
+CALLBACK = "CALLBACK"
+# Empty text that puts a marker into a request, whose operators can then read a host.
+EMPTY_MARKER = "MARKER"
+_NONCE = "NONCE"
+_NONCE_LENGTH = 13
+_NONCE_ALPHABET = "ybndrfg8ejkmcpqxot1uwisza345h769"
+
+
+def share_host(flow: script.Script) -> dict[str, Binding]:
+    nonce = flow.helper("randomString", str(_NONCE_LENGTH), script.literal(_NONCE_ALPHABET))
+    flow.setup.append(script.assign(_NONCE, nonce))
+    return {
+        CALLBACK: Binding("", shapes.CALLBACK_HOST, Recipe(_shared_host)),
+        EMPTY_MARKER: Binding(substitution(CALLBACK_MARKER, ".+", ""), shapes.made_of(b"")),
+    }
+
+
+def listen(scope: Scope) -> None:
+    """nuclei listens for the host in each variable whose name starts like a marker's."""
+    scope.extractors.compute("interactsh-url-shared", scope.read(CALLBACK))
+
+
+def _shared_host(scope: Scope) -> str:
+    fresh = CALLBACK_MARKER if scope.place is Place.REQUEST else "[interactsh-url]"
+    code = call("replace_regex", fresh, quote(rf"\w{{{_NONCE_LENGTH}}}(\..*)"), f'{_NONCE} + "$1"')
+    if scope.place is Place.REQUEST:
+        return code
+    # The word `interactsh` in a matcher would make nuclei wait for a callback.
+    name = scope.extractors.fresh(CALLBACK)
+    scope.extractors.compute(name, code)
+    return name

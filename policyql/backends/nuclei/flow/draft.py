@@ -1,0 +1,65 @@
+"""A template in the making.
+
+Only a block that gets an answer runs extractors. What must be computed before a request is therefore an
+entry of `variables:`, which nuclei evaluates afresh for each http request and after each call of a block.
+So calling a block with no request in it computes them without sending anything:
+
+    variables: {PAUSE: "{{wait_for(SECONDS)}}"}
+    flow: set("SECONDS", 2); http("no-request"); set("SECONDS", 0); ...
+"""
+
+from collections import ChainMap, Counter
+
+from policyql.backends.nuclei.expressions.scope import Binding, Extractors, Place, Scope, Variables
+from policyql.backends.nuclei.flow import script
+from policyql.backends.target import Document
+
+# No step's name has a hyphen.
+_IDLE = "no-request"
+# nuclei evaluates `variables:` once more for each port of a tcp block, so this lists none.
+_IDLE_BLOCKS: dict[str, Document] = {"http": {"id": _IDLE}, "tcp": {"id": _IDLE, "port": ","}}
+
+
+class Draft:
+    def __init__(self, protocol: str) -> None:
+        """`protocol` is one that the rule uses anyway, so that the template keeps its type."""
+        self.flow = script.Script()
+        self.blocks: dict[str, list[Document]] = {"http": [], "tcp": []}
+        self.variables: dict[str, str] = {}
+        # Inputs, lets, and the captures of the steps so far.
+        self.bindings: dict[str, Binding] = {}
+        # For those captures, the code that gives their text.
+        self.evidence: dict[str, str] = {}
+        self._counts: Counter[str] = Counter()
+        self._protocol = protocol
+        self._idles = False
+
+    def scope(self, place: Place, loop: dict[str, Binding] | None = None) -> Scope:
+        """For the operators of a new block."""
+        return Scope(place, ChainMap(loop or {}, self.bindings), Extractors(self._counts))
+
+    def request_scope(self, place: Place, loop: dict[str, Binding] | None = None) -> Scope:
+        """For what is computed before any answer."""
+        variables = Variables(self._counts, self.variables, place)
+        return Scope(place, ChainMap(loop or {}, self.bindings), variables)
+
+    def refresh(self) -> str:
+        """A statement that computes the variables."""
+        self._idles = True
+        return f"{self._protocol}({script.literal(_IDLE)});"
+
+    def pause(self, milliseconds: int) -> list[str]:
+        """Statements that wait. A flow cannot sleep, and the DSL can only for whole seconds."""
+        seconds, rest = divmod(milliseconds, 1000)
+        lines = [self.flow.helper("pause", str(rest)) + ";"] if rest else []
+        if seconds:
+            self.variables["PAUSE"] = "{{wait_for(SECONDS)}}"
+            lines += [script.assign("SECONDS", str(seconds)), self.refresh(), script.assign("SECONDS", "0")]
+        return lines
+
+    def sections(self) -> Document:
+        """The template's blocks, by protocol."""
+        sections = {protocol: list(blocks) for protocol, blocks in self.blocks.items() if blocks}
+        if self._idles:
+            sections[self._protocol].append(dict(_IDLE_BLOCKS[self._protocol]))
+        return sections

@@ -1,0 +1,154 @@
+"""Prepares a rule: small lets are written out where they are used, and the rest get a variable."""
+
+from collections import Counter
+from collections.abc import Callable
+from typing import NamedTuple
+
+from policyql import ir
+from policyql.analysis.verdicts import awaits_callback
+from policyql.backends.nuclei.flow.callbacks import CALLBACK, EMPTY_MARKER
+from policyql.functions.table import BUILTINS, Group
+from policyql.ir import build
+from policyql.ir.rewrite import Change, map_step, rewrite
+from policyql.ir.walk import (
+    calls_to,
+    clause_expressions,
+    constant_text,
+    request_expressions,
+    rule_expressions,
+    subexpressions,
+    variables_in,
+)
+
+# The most nodes in a let that is written out; a hundred bytes of repeated text count as one.
+_INLINE_LIMIT = 32
+
+
+class Prepared(NamedTuple):
+    # Its lets are those that are too large to write out. None holds a random call.
+    rule: ir.Rule
+    # Each random call, by the name that replaced it.
+    draws: dict[str, ir.Call]
+    # Whether `callback_host` became the variable CALLBACK. A marker gives a new host wherever it stands.
+    shares_callback: bool
+    # For each let that only a block can compute, one call of each target or callback built-in behind it.
+    late: dict[str, dict[str, ir.Expression]]
+
+    def late_values(self, *expressions: ir.Expression) -> dict[str, ir.Expression]:
+        """Where these read the target or the shared callback host, directly or through lets, by name."""
+        found: dict[str, ir.Expression] = {}
+        for node in subexpressions(*expressions):
+            if isinstance(node, ir.Call) and _is_call(node, Group.TARGET):
+                found.setdefault(node.function, node)
+            elif isinstance(node, ir.Variable) and node.kind == "let":
+                found = ({CALLBACK: node} if node.name == CALLBACK else self.late.get(node.name, {})) | found
+        return found
+
+
+def prepare(rule: ir.Rule) -> Prepared:
+    rule, draws = _without_small_lets(rule)
+    shares_callback = not _marker_suffices(rule)
+    if shares_callback:
+        lets = tuple(let.replace(value=rewrite(let.value, _name_callback)) for let in rule.lets)
+        condition = _map_steps(rule.condition, lambda step: _rewrite_step(step, _name_callback))
+        rule = rule.replace(lets=lets, condition=condition)
+    prepared = Prepared(rule, draws, shares_callback, {})
+    for let in rule.lets:
+        if values := prepared.late_values(let.value):
+            prepared.late[let.name] = values
+    if shares_callback:
+        condition = _map_steps(rule.condition, lambda step: _with_marker(step, prepared))
+        prepared = prepared._replace(rule=rule.replace(condition=condition))
+    return prepared
+
+
+def _with_marker(step: ir.Step, prepared: Prepared) -> ir.Step:
+    """A step's operators can make the shared host only if its request holds a marker."""
+    request, clauses = step.request, clause_expressions(step)
+    cells = [value for row in step.loop.rows for value in row] if step.loop else []
+    needs_host = awaits_callback(*clauses) or CALLBACK in prepared.late_values(*clauses, *cells)
+    has_marker = any(variable.name == CALLBACK for variable in variables_in(*request_expressions(request)))
+    if has_marker or not needs_host or not isinstance(request, ir.HttpRequest):
+        return step
+    marker = ir.Variable(EMPTY_MARKER, "let", ir.Type.STRING, request.path.span)
+    return step.replace(request=request.replace(path=build.concat([request.path, marker], marker.span)))
+
+
+def _without_small_lets(rule: ir.Rule) -> tuple[ir.Rule, dict[str, ir.Call]]:
+    nodes = subexpressions(*rule_expressions(rule))
+    if not rule.lets and not any(_is_call(node, Group.CALLBACK) for node in nodes):
+        return rule, {}
+    uses = Counter(node.name for node in nodes if isinstance(node, ir.Variable))
+    inlined: dict[str, ir.Expression] = {}
+    stored: dict[str, ir.Let] = {}
+    draws: dict[str, ir.Call] = {}
+
+    def expand(node: ir.Expression) -> ir.Expression:
+        if isinstance(node, ir.Variable) and node.kind == "let":
+            return inlined.get(node.name, node)
+        if isinstance(node, ir.Call) and node.function == "callback_url":
+            host = build.call("callback_host", (), node.span)
+            return build.concat([build.text(b"http://", node.span), host], node.span)
+        if _is_call(node, Group.RANDOM):
+            return draw(f"RANDOM{len(draws) + 1}", node)
+        return node
+
+    def draw(name: str, node: ir.Expression) -> ir.Expression:
+        assert isinstance(node, ir.Call)
+        draws[name] = node
+        return ir.Variable(name, "let", node.type, node.span)
+
+    for let in rule.lets:
+        value = draw(let.name, let.value) if _is_call(let.value, Group.RANDOM) else rewrite(let.value, expand)
+        if _weight(value, repeated=uses[let.name] > 1) <= _INLINE_LIMIT:
+            inlined[let.name] = value
+        else:
+            stored[let.name] = let.replace(value=value)
+    condition = _map_steps(rule.condition, lambda step: _rewrite_step(step, expand))
+    return rule.replace(condition=condition, lets=tuple(stored.values())), draws
+
+
+def _is_call(node: ir.Expression, *groups: Group) -> bool:
+    return isinstance(node, ir.Call) and BUILTINS[node.function].group in groups
+
+
+def _weight(value: ir.Expression, repeated: bool) -> int:
+    return sum(1 + repeated * len(constant_text(node) or b"") // 100 for node in subexpressions(value))
+
+
+def _marker_suffices(rule: ir.Rule) -> bool:
+    """nuclei ties a marker's host to the request that holds it, and gives matchers no access to it."""
+    count = len(calls_to(("callback_host",), *rule_expressions(rule)))
+    last = rule.steps[-1]
+    awaited = awaits_callback(*clause_expressions(last))
+    if isinstance(last.request, ir.TcpRequest):
+        # A tcp block with a marker is judged only when a callback comes, and no other way can await one.
+        sent = len(calls_to(("callback_host",), *request_expressions(last.request)))
+        return count == (sent if awaited else 0)
+    senders = [
+        step for step in rule.steps if calls_to(("callback_host",), *request_expressions(step.request))
+    ]
+    if count != 1 or not senders:
+        return count == 0
+    sender = senders[0]
+    return isinstance(sender.request, ir.HttpRequest) and not sender.loop and (sender is last or not awaited)
+
+
+def _name_callback(node: ir.Expression) -> ir.Expression:
+    if isinstance(node, ir.Call) and node.function == "callback_host":
+        return ir.Variable(CALLBACK, "let", node.type, node.span)
+    return node
+
+
+def _rewrite_step(step: ir.Step, change: Change) -> ir.Step:
+    step = map_step(step, lambda expression: rewrite(expression, change))
+    if step.loop is None:
+        return step
+    rows = tuple(tuple(rewrite(value, change) for value in row) for row in step.loop.rows)
+    return step.replace(loop=step.loop.replace(rows=rows))
+
+
+def _map_steps(condition: ir.Condition, change: Callable[[ir.Step], ir.Step]) -> ir.Condition:
+    if isinstance(condition, ir.Run):
+        return condition.replace(step=change(condition.step))
+    return condition.replace(operands=tuple(_map_steps(operand, change) for operand in condition.operands))

@@ -1,0 +1,64 @@
+"""What is settled once for each target: inputs, random values, the callback host and lets."""
+
+from policyql import ir
+from policyql.analysis.verdicts import awaits_callback
+from policyql.backends.nuclei.expressions import dsl, shapes
+from policyql.backends.nuclei.expressions.calls import PROTOCOL
+from policyql.backends.nuclei.expressions.quoting import choice, string
+from policyql.backends.nuclei.expressions.scope import Binding, Place, Recipe, Scope, unboxed, variable_name
+from policyql.backends.nuclei.flow import callbacks, script
+from policyql.backends.nuclei.flow.draft import Draft
+from policyql.backends.nuclei.flow.lets import Prepared
+from policyql.functions.text import as_text
+from policyql.ir.walk import clause_expressions, variables_in
+
+
+def open_template(prepared: Prepared, draft: Draft) -> None:
+    rule, flow = prepared.rule, draft.flow
+    for given in rule.inputs:
+        _read_input(given, draft)
+    prelude = draft.request_scope(Place.REQUEST)
+    for name, call in prepared.draws.items():
+        variable, shape, value = variable_name(name), prelude.shape(call), flow.draw(call)
+        flow.setup.append(script.assign(variable, value if shape.is_inert else f"[{value}]"))
+        draft.bindings[name] = Binding(variable if shape.is_inert else unboxed(variable), shape)
+    if awaits_callback(*clause_expressions(rule.steps[-1])):
+        # Otherwise a response header named Interactsh-Protocol would count as a callback.
+        flow.setup.append(script.assign(PROTOCOL, '""'))
+    if prepared.shares_callback:
+        draft.bindings |= callbacks.share_host(flow)
+    settled = []
+    for let in rule.lets:
+        shape, variable = prelude.shape(let.value), variable_name(let.name)
+        if let.name in prepared.late:
+            draft.bindings[let.name] = Binding("", shape, _recipe(let.value))
+        else:
+            code = prelude.extractors.store(dsl.lower(let.value, prelude), let.value.type, variable)
+            draft.bindings[let.name] = Binding(code, shape)
+            # Once the flow has set a variable, nuclei does not compute it again.
+            settled.append(script.assign(variable, script.stored(variable)))
+    if settled:
+        flow.setup += [draft.refresh(), *settled]
+
+
+def _recipe(value: ir.Expression) -> Recipe:
+    def lower(scope: Scope) -> str:
+        return scope.share(dsl.operand(value, scope), value.type)
+
+    return Recipe(lower, tuple(variable.name for variable in variables_in(value)))
+
+
+def _read_input(given: ir.Input, draft: Draft) -> None:
+    flow, variable = draft.flow, variable_name(given.name)
+    is_given, value = flow.helper("given", script.literal(given.name)), script.stored(given.name)
+    code = unboxed(variable)
+    if given.default is None:
+        flow.requirements.append(is_given)
+    elif as_text(given.default) is None:
+        # A JavaScript string cannot hold invalid UTF-8.
+        flow.setup.append(script.assign(variable + "IsGiven", is_given))
+        code = choice(variable + "IsGiven", code, string(given.default))
+    else:
+        value = f"{is_given} ? {value} : {script.literal(given.default)}"
+    flow.setup.append(script.assign(variable, f"[{value}]"))
+    draft.bindings[given.name] = Binding(code, shapes.ANYTHING)

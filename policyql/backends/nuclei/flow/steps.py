@@ -1,0 +1,121 @@
+"""Lowers one step: its blocks, and the JavaScript that runs them."""
+
+from policyql import ir
+from policyql.analysis.usage import Leaf, Usage
+from policyql.analysis.verdicts import may_hold
+from policyql.backends.nuclei.expressions import shapes
+from policyql.backends.nuclei.expressions.scope import (
+    Binding,
+    Place,
+    TooLongError,
+    from_text,
+    unboxed,
+    variable_name,
+)
+from policyql.backends.nuclei.flow import script
+from policyql.backends.nuclei.flow.draft import Draft
+from policyql.backends.nuclei.flow.judging import Judgement, judge
+from policyql.backends.nuclei.flow.loops import Table, listed_paths, lower_loop
+from policyql.backends.nuclei.requests import http, tcp
+from policyql.backends.target import Document
+from policyql.ir.build import TooLargeError
+
+# A block's id prefixes its response's variables, so with these a header could pose as `status_code`.
+_UNSAFE_IDS = ("status", "all", "interactsh")
+
+
+def lower_step(leaf: Leaf, usage: Usage, draft: Draft) -> str:
+    """Gives the JavaScript expression that is true when the leaf is."""
+    step, request = leaf.run.step, leaf.run.step.request
+    protocol = "tcp" if isinstance(request, ir.TcpRequest) else "http"
+    name = step.name + "-step" * (step.name in _UNSAFE_IDS)
+    table = lower_loop(step.loop, usage.captured, draft.scope(_place(request))) if step.loop else None
+    loop = table.bindings if table else {}
+
+    # Under `not`, only the last attempt can settle the rule, so it gets a block of its own.
+    has_last = table is not None and leaf.run.negated and leaf.decides
+    variants = {name: leaf._replace(decides=False), f"{name}-last": leaf} if has_last else {name: leaf}
+    judgements = {
+        block: judge(variant, usage, draft.scope(_place(request), loop), draft.evidence)
+        for block, variant in variants.items()
+    }
+    cleared = dict.fromkeys(variable for judgement in judgements.values() for variable in judgement.cleared)
+    paths = None if cleared else listed_paths(leaf.run)
+    if paths:
+        table = None
+
+    variable_count = len(draft.variables)
+    sending = _sending(leaf.run, paths, draft, loop)
+    before = [script.assign(variable, '""') for variable in cleared]
+    if protocol == "tcp" and len(draft.variables) > variable_count:
+        # Unlike an http block, this one sees the variables as they were after the block before it.
+        before.append(draft.refresh())
+    before += draft.pause(request.wait)
+    draft.blocks[protocol] += [
+        {"id": block} | sending | judged.operators for block, judged in judgements.items()
+    ]
+
+    which = " : ".join(map(script.literal, judgements))
+    if table and has_last:
+        which = f"index < {len(table.rows) - 1} ? {which}"
+    after = [] if leaf.run.negated or leaf.decides else _pass_on(judgements[name], usage, draft)
+    return _invocation(leaf.run, table, before, f"{protocol}({which})", after, draft.flow)
+
+
+def _place(request: ir.HttpRequest | ir.TcpRequest) -> Place:
+    if isinstance(request, ir.TcpRequest):
+        return Place.TCP
+    return Place.BARE if request.verbatim else Place.RESPONSE
+
+
+def _sending(
+    run: ir.Run, paths: list[ir.Expression] | None, draft: Draft, loop: dict[str, Binding]
+) -> Document:
+    request = run.step.request
+    try:
+        if isinstance(request, ir.TcpRequest):
+            scope = draft.request_scope(Place.TCP, loop)
+            needs_text = not may_hold(run, {"body": b""}, scope.is_filled)
+            return tcp.lower_request(request, scope, needs_text)
+        return http.lower_request(request, paths or [request.path], draft.request_scope(Place.REQUEST, loop))
+    except TooLongError:
+        raise TooLargeError(request.span) from None
+
+
+def _pass_on(judgement: Judgement, usage: Usage, draft: Draft) -> list[str]:
+    """Binds the captures for later steps, and gives the statements to run once the step has matched."""
+    lines = []
+    for name, (source, kind, shape) in judgement.captures.items():
+        code = variable = variable_name(name)
+        shared = usage.captured[name] > 1
+        if source != variable:
+            value = script.stored(source) + ' ?? ""'
+            if kind is ir.Type.STRING and name in usage.sent and (shared or not shape.is_inert):
+                value, code = f"[{value}]", unboxed(variable)
+            lines.append(script.assign(variable, value))
+        if shared and name in draft.bindings:
+            shape = shapes.one_of([shape, draft.bindings[name].shape])
+        draft.bindings[name] = Binding(from_text(code, kind), shape)
+        draft.evidence[name] = code
+    return lines
+
+
+def _invocation(
+    run: ir.Run, table: Table | None, before: list[str], call: str, after: list[str], flow: script.Script
+) -> str:
+    if not (table or before or after):
+        return call
+    body = before + (
+        [f"if (!{call}) return false;", *after, "return true;"] if after else [f"return {call};"]
+    )
+    if table:
+        body = [
+            "return [",
+            *script.indented([row + "," for row in table.rows]),
+            f"].{'every' if run.negated else 'some'}((row, index) => {{",
+            *script.indented(table.assignments + body),
+            "});",
+        ]
+    function = f"step_{run.step.name}"
+    flow.functions += [f"function {function}() {{", *script.indented(body), "}"]
+    return f"{function}()"

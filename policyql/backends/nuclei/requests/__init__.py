@@ -1,0 +1,1 @@
+"""The half of a block that sends a request."""

@@ -1,0 +1,120 @@
+"""Joins a step's path to the target's base path, and encodes it as `policyql.functions.paths` does."""
+
+import re
+
+from policyql import ir
+from policyql.backends.nuclei.expressions import shapes
+from policyql.backends.nuclei.expressions.escaping import escape, escaped_by
+from policyql.backends.nuclei.expressions.quoting import choice, substitution
+from policyql.backends.nuclei.expressions.scope import Scope
+from policyql.backends.nuclei.requests.fields import (
+    Inserted,
+    Piece,
+    as_one,
+    merged,
+    pieces_of,
+    placeholder,
+    shape_of,
+    write,
+)
+from policyql.functions.paths import encode_path, encode_query, encode_request_target
+
+_BASE = shapes.made_of(b"/")
+_ENCODED = shapes.made_of(range(0x21, 0x7F))
+# The base path without and with its final slash. `BaseURL` has its escapes decoded; these two keep them.
+_SLASHED = 'BaseURL =~ "^[^#]*/(#|$)"'
+_TRIMMED = substitution('Path + "/" + ' + choice(_SLASHED, '""', "File"), "/+$|^/(/)", "$1")
+_WHOLE = "(" + _TRIMMED + " + " + choice(_SLASHED, '"/"', '""') + ")"
+
+
+def url(request: ir.HttpRequest, scope: Scope) -> tuple[str, list[Piece]]:
+    """An entry of `path:`: the placeholder for the base, and what follows it."""
+    path = _rooted(pieces_of(request.path, scope))
+    encoded = _encoded(path, scope)
+    if request.root:
+        base = "RootURL"
+    elif write(encoded).startswith("/"):
+        # nuclei drops the base's final slash by itself, but only before a literal slash.
+        base = "BaseURL"
+    else:
+        base = _base_before(path, "BaseURL", 'trim_suffix(BaseURL, "/")', scope)
+    return placeholder(base), encoded
+
+
+def request_target(request: ir.HttpRequest, scope: Scope) -> list[Piece]:
+    """For a raw request line. nuclei's own merging with the base path is wrong, and is turned off."""
+    path = _rooted(pieces_of(request.path, scope))
+    base: list[Piece] = [] if request.root else [Inserted(_base_before(path, _WHOLE, _TRIMMED, scope), _BASE)]
+    if not request.verbatim:
+        return base + (_encoded(path, scope) or ([] if base else [b"/"]))
+    if path and isinstance(path[0], bytes) and re.match(rb"/\S", path[0]):
+        return base + path
+    # In `unsafe` mode a lone slash is sent as nothing. It survives before a `?`, which nuclei then drops.
+    target = as_one(base + path)
+    return [Inserted(substitution(target.code, r"^/?$|^\?", "/?"), target.shape)]
+
+
+def _rooted(path: list[Piece]) -> list[Piece]:
+    """With a slash in front where one is missing, so that no value can change the host."""
+    shape = shape_of(path)
+    if shape.first <= frozenset(b"/?"):
+        return path
+    if not shape.may_be_empty and shape.first.isdisjoint(b"/?"):
+        return merged([b"/", *path])
+    rooted = shape._replace(alphabet=shape.alphabet | {ord("/")}, first=frozenset(b"/?"))
+    return [Inserted(substitution(as_one(path).code, "^[^/?]", "/$0"), rooted)]
+
+
+def _base_before(path: list[Piece], whole: str, trimmed: str, scope: Scope) -> str:
+    if not path:
+        return whole
+    if shape_of(path).may_be_empty:
+        return choice(f'{scope.share(as_one(path).code)} == ""', whole, trimmed)
+    return trimmed
+
+
+def _encoded(path: list[Piece], scope: Scope) -> list[Piece]:
+    if _needs_no_encoding(shape_of(path)):
+        return path
+    result: list[Piece] = []
+    for position, piece in enumerate(path):
+        is_last = position == len(path) - 1
+        if isinstance(piece, bytes) and b"?" in piece:
+            return [*result, encode_request_target(piece), *map(_in_query, path[position + 1 :])]
+        if isinstance(piece, bytes) and (is_last or not re.search(rb"%[0-9A-Fa-f]?\Z", piece)):
+            result.append(encode_path(piece))
+        elif isinstance(piece, Inserted) and not piece.shape.stray_percent and not piece.shape.may_hold(b"?"):
+            result.append(_in_path(piece))
+        else:
+            # Where the query starts, or whether a `%` is an escape, shows only in the joined text.
+            return result + _in_either(as_one(path[position:]), scope)
+    return result
+
+
+def _needs_no_encoding(shape: shapes.Shape) -> bool:
+    return not shape.stray_percent and not shape.may_hold(escaped_by(encode_path).translate(None, b"%?"))
+
+
+def _in_either(text: Inserted, scope: Scope) -> list[Piece]:
+    if not text.shape.may_hold(b"?"):
+        return [_in_path(text)]
+    code = scope.share(text.code)
+    before, after = substitution(code, r"(?s)\?.*", ""), substitution(code, "^[^?]*", "")
+    return [_in_path(text._replace(code=before)), _in_query(text._replace(code=after))]
+
+
+def _in_path(text: Inserted) -> Inserted:
+    if _needs_no_encoding(text.shape):
+        return text
+    code = escape(text.code, encode_path)
+    if text.shape.may_hold(b"%"):
+        code = substitution(code, "%25([0-9A-Fa-f]{2})", "%$1")
+    return Inserted(code, _ENCODED)
+
+
+def _in_query(piece: Piece) -> Piece:
+    if isinstance(piece, bytes):
+        return encode_query(piece)
+    if piece.shape.may_hold(escaped_by(encode_query)):
+        return Inserted(escape(piece.code, encode_query), _ENCODED)
+    return piece

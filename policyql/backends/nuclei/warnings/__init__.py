@@ -1,0 +1,1 @@
+"""Warnings for the habits of nuclei that no template can undo."""

@@ -1,0 +1,143 @@
+"""Comparisons and searches, in CEL."""
+
+from typing import Protocol
+
+from policyql import ir
+from policyql.backends.xray.expressions import cel, responses, text
+from policyql.backends.xray.expressions.cel import Cel
+from policyql.backends.xray.expressions.regexp2 import Translator
+from policyql.functions.operators import SEARCHES
+from policyql.functions.text import as_text, lower
+from policyql.ir.walk import constant_text
+
+_METHODS = {
+    "contains": ("contains", "bcontains"),
+    "icontains": ("icontains", "ibcontains"),
+    "startswith": ("startsWith", "bstartsWith"),
+}
+# Each operator as one of xray's three tests, and whether it is that test's negation.
+_VERSION_TESTS = {
+    "==": ("versionEqual", False),
+    "!=": ("versionEqual", True),
+    "<": ("versionLess", False),
+    ">=": ("versionLess", True),
+    ">": ("versionGreater", False),
+    "<=": ("versionGreater", True),
+}
+_ANCHORED = {"==": r"^{}\z", "startswith": "^{}", "endswith": r"{}\z"}
+
+
+class Operands(Protocol):
+    @property
+    def patterns(self) -> Translator: ...
+    def lower(self, expression: ir.Expression) -> Cel: ...
+    def exact(self, expression: ir.Expression) -> Cel: ...
+    def resolve(self, expression: ir.Expression) -> ir.Expression: ...
+
+
+def lower_predicate(test: ir.Compare | ir.Member | ir.Search, scope: Operands) -> Cel:
+    if isinstance(test, ir.Member):
+        return _member(test, scope)
+    if isinstance(test, ir.Search):
+        return _search(test.operator, test.subject, test.needle, scope)
+    left, right = test.left, test.right
+    if left.type is ir.Type.VERSION:
+        return _compare_versions(scope.lower(left), test.operator, scope.lower(right))
+    if left.type is not ir.Type.STRING:
+        return cel.relation(scope.lower(left), test.operator, scope.lower(right))
+    if isinstance(left, ir.Constant):
+        left, right = right, left
+    equal = _search("==", left, right, scope)
+    return equal if test.operator == "==" else cel.negation(equal)
+
+
+def _member(test: ir.Member, scope: Operands) -> Cel:
+    subject, options = test.subject, test.options
+    if subject.type is ir.Type.VERSION or _argument_of("lower", subject, scope):
+        return cel.any_of(*(lower_predicate(ir.Compare("==", subject, o, test.span), scope) for o in options))
+    is_plain = all(_is_plain(scope.lower(option)) for option in options)
+    value, *listed = cel.alike(*map(scope.lower if is_plain else scope.exact, (subject, *options)))
+    return cel.relation(value, "in", cel.listing(listed))
+
+
+def _compare_versions(left: Cel, operator: str, right: Cel) -> Cel:
+    function, negated = _VERSION_TESTS[operator]
+    test = cel.method(left, function, right)
+    return cel.all_of(cel.is_present(left), cel.is_present(right), cel.negation(test) if negated else test)
+
+
+def _search(operator: str, subject: ir.Expression, needle: ir.Expression, scope: Operands) -> Cel:
+    """`==` on strings is one of the operators."""
+    original = _argument_of("lower", subject, scope)
+    if original and (test := _search_lowered(operator, original, needle, scope)):
+        return test
+    sought = constant_text(needle)
+    header = constant_text(_argument_of("header_values", subject, scope))
+    if header and sought is not None and not SEARCHES.get(operator, bytes.__eq__)(b"", sought):
+        found = _test(
+            operator, responses.present_header_values(header.decode()), cel.data(sought), scope.patterns
+        )
+        return cel.all_of(responses.has_header(header.decode()), found)
+    value = scope.lower(needle)
+    if operator in ("matches", "icontains") or _is_plain(value):
+        return _test(operator, scope.lower(subject), value, scope.patterns)
+    return _test(operator, scope.exact(subject), scope.exact(needle), scope.patterns)
+
+
+def _is_plain(needle: Cel) -> bool:
+    """Whether finding it cannot depend on the subject's invalid bytes having become U+FFFD."""
+    if isinstance(needle.constant, bytes):
+        return needle.facts.is_utf8 and "\ufffd".encode() not in needle.constant
+    return needle.kind not in ("string", "bytes") or needle.facts.is_ascii
+
+
+def _test(operator: str, subject: Cel, needle: Cel, patterns: Translator) -> Cel:
+    sought = as_text(needle.constant) if isinstance(needle.constant, bytes) else None
+    if operator == "matches":
+        return text.matches(patterns.for_search(sought or ""), subject)
+    if operator == "==" and sought == "":
+        return cel.negation(cel.is_present(subject))
+    if operator == "endswith":
+        if subject.kind == "bytes" and sought is not None and _is_plain(needle):
+            return text.matches(patterns.for_text(sought) + r"\z", subject)
+        return cel.method(cel.as_string(subject), "endsWith", cel.as_string(needle))
+    subject, needle = cel.alike(subject, needle)
+    if operator == "==":
+        return cel.relation(subject, "==", needle)
+    return cel.method(subject, _METHODS[operator][subject.kind == "bytes"], needle)
+
+
+def _search_lowered(
+    operator: str, original: ir.Expression, needle: ir.Expression, scope: Operands
+) -> Cel | None:
+    """A test of `lower(original)` that needs no `lower`, if there is one."""
+    if operator == "icontains":
+        return _search(operator, original, needle, scope)
+    if operator == "contains" and (other := _argument_of("lower", needle, scope)):
+        return _search("icontains", original, other, scope)
+    constant = constant_text(needle)
+    if constant is None:
+        known = scope.lower(needle).facts
+        is_lower_case = known.is_ascii and not known.may_hold(range(65, 91))
+        return (
+            _search("icontains", original, needle, scope)
+            if operator == "contains" and is_lower_case
+            else None
+        )
+    sought = as_text(constant)
+    if sought is None:
+        return None
+    if operator == "matches":
+        return text.matches(scope.patterns.for_search(sought, lowered=True), scope.lower(original))
+    if lower(constant) != constant:
+        return cel.FALSE
+    if operator == "contains":
+        return _search("icontains", original, needle, scope)
+    return text.matches(
+        _ANCHORED[operator].format(scope.patterns.for_text(sought, lowered=True)), scope.lower(original)
+    )
+
+
+def _argument_of(function: str, expression: ir.Expression, scope: Operands) -> ir.Expression | None:
+    call = scope.resolve(expression)
+    return call.arguments[0] if isinstance(call, ir.Call) and call.function == function else None

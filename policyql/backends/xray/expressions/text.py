@@ -1,0 +1,223 @@
+"""PolicyQL's functions on values, in CEL. Where xray's own differs at an edge, the edge is handled first."""
+
+from collections.abc import Sequence
+from functools import cache
+
+from policyql.backends.xray.expressions import cel
+from policyql.backends.xray.expressions.cel import Cel
+from policyql.backends.xray.expressions.facts import ALPHANUMERIC, DIGITS, HIGH, made_of
+from policyql.backends.xray.expressions.regexp2 import GROUP, or_empty
+from policyql.functions import text
+from policyql.functions.numbers import INT_CEILING, VERSION_PART_DIGITS
+from policyql.functions.table import LOWER_CASE_LETTERS
+
+HEX_DIGITS = DIGITS + b"abcdef"
+SPACE = r"\t-\r "
+_UNRESERVED = frozenset(ALPHANUMERIC + b"-_.~")
+_EMPTY = cel.string("")
+# For the few hundred single bytes and escapes that are replaced.
+_short_constant = cache(cel.data)
+
+
+def matches(pattern: str, subject: Cel) -> Cel:
+    return cel.method(cel.string(pattern), "bmatches" if subject.kind == "bytes" else "matches", subject)
+
+
+def group_of(pattern: str, subject: Cel) -> Cel:
+    """The pattern must match every text and always set `GROUP`."""
+    function = "bsubmatch" if subject.kind == "bytes" else "submatch"
+    return cel.index(cel.method(cel.string(pattern), function, subject), GROUP)
+
+
+def whole_or_empty(pattern: str, subject: Cel) -> Cel:
+    return group_of(or_empty(rf"^(?P<{GROUP}>{pattern})\z"), subject)
+
+
+def replace_each(subject: Cel, pairs: Sequence[tuple[bytes, bytes]]) -> Cel:
+    """Each pair is an ASCII text that is not empty, and the ASCII text to put for it."""
+    if not pairs:
+        return subject
+    replaced = cel.as_string(subject)
+    for old, new in pairs:
+        replaced = cel.call("replaceAll", "string", replaced, _short_constant(old), _short_constant(new))
+    known = made_of(subject.facts.alphabet.union(*(new for _, new in pairs)))
+    return replaced.knowing(known._replace(is_utf8=known.is_utf8 or subject.facts.is_utf8))
+
+
+def replace(subject: Cel, old: Cel, new: Cel) -> Cel:
+    known = made_of(subject.facts.alphabet | new.facts.alphabet)
+    known = known._replace(is_utf8=known.is_utf8 or all(each.facts.is_utf8 for each in (subject, old, new)))
+    replaced = cel.call("replaceAll", "string", *map(cel.as_string, (subject, old, new))).knowing(known)
+    return cel.choice(cel.is_present(old), replaced, cel.as_string(subject))
+
+
+def crlf(subject: Cel) -> Cel:
+    if isinstance(subject.constant, bytes):
+        return cel.data(text.crlf(subject.constant))
+    if not subject.facts.may_hold(b"\n"):
+        return subject
+    return replace_each(subject, [(b"\r\n", b"\n")] * subject.facts.may_hold(b"\r") + [(b"\n", b"\r\n")])
+
+
+def length(subject: Cel) -> Cel:
+    return cel.call("size", "int", subject if subject.facts.is_ascii else cel.as_bytes(subject))
+
+
+def upper(subject: Cel) -> Cel:
+    alphabet = bytes(subject.facts.alphabet).upper() + (
+        b"" if subject.facts.is_ascii else bytes(HIGH) + b"IS"
+    )
+    known = made_of(alphabet, min(subject.facts.least_length, 1))._replace(is_utf8=True)
+    return cel.call("upper", "string", cel.as_string(subject)).knowing(known)
+
+
+def lower_ascii(subject: Cel) -> Cel:
+    """xray has no `lower`."""
+    capitals = [letter for byte in sorted(subject.facts.alphabet) if (letter := bytes([byte])).isupper()]
+    lowered = replace_each(subject, [(letter, letter.lower()) for letter in capitals])
+    return lowered.knowing(made_of(bytes(subject.facts.alphabet).lower(), subject.facts.least_length))
+
+
+def substr(subject: Cel, start: Cel, count: Cel) -> Cel:
+    """xray's may count characters, so other text goes through hex; and it fails on an empty range."""
+    inside = isinstance(start.constant, int) and start.constant < subject.facts.least_length
+    in_range = cel.all_of(
+        _at_least(start, 0),
+        _at_least(count, 1),
+        cel.TRUE if inside else cel.relation(start, "<", length(subject)),
+    )
+    if subject.facts.is_ascii:
+        piece = cel.call("substr", "string", cel.as_string(subject), start, count)
+    else:
+        digits = cel.call("substr", "string", hex_encode(subject), _doubled(start), _doubled(count))
+        piece = cel.call("hexDecode", "bytes", digits)
+    return cel.choice(in_range, piece.knowing(made_of(subject.facts.alphabet, 1)), _EMPTY)
+
+
+def _at_least(value: Cel, bound: int) -> Cel:
+    if isinstance(value.constant, int):
+        return cel.TRUE if value.constant >= bound else cel.FALSE
+    return cel.relation(value, ">=", cel.number(bound))
+
+
+def _doubled(value: Cel) -> Cel:
+    if isinstance(value.constant, int):
+        return cel.number(min(value.constant, 2**31) * 2)
+    return cel.arithmetic(value, "*", cel.number(2))
+
+
+def to_int(subject: Cel) -> Cel:
+    """CEL's `int` fails on what is not a number, and on overflow."""
+    subject = cel.as_string(subject)
+    result = cel.number(0)
+    if subject.facts.may_hold(b"-"):
+        result = cel.choice(matches(r"^-[0-9]+\z", subject), cel.number(-INT_CEILING), result)
+    result = cel.choice(matches(r"^[0-9]+\z", subject), cel.number(INT_CEILING), result)
+    return cel.choice(matches(r"^-?0*[0-9]{1,15}\z", subject), cel.call("int", "int", subject), result)
+
+
+def to_string(value: Cel) -> Cel:
+    return cel.call("string", "string", value).knowing(made_of(DIGITS + b"-", 1))
+
+
+def to_version(subject: Cel) -> Cel:
+    part = f"[0-9]{{1,{VERSION_PART_DIGITS}}}"
+
+    def pattern(opening: str) -> str:
+        return rf"^[^0-9]*{opening}{part}(?:\.{part})*)(?!\.?[0-9])"
+
+    version = group_of(or_empty(pattern(f"(?P<{GROUP}>")), subject).knowing(made_of(DIGITS + b"."))
+    # Some engines compile the pattern of `matches` in a dialect that has no `(?P<`.
+    return version._replace(presence=matches(pattern("(?:"), subject))
+
+
+def base64(subject: Cel) -> Cel:
+    known = made_of(ALPHANUMERIC + b"+/=", subject.facts.least_length)
+    return cel.call("base64", "string", subject).knowing(known)
+
+
+def base64_decode(subject: Cel) -> Cel:
+    """xray's also takes unpadded and URL-safe text, and fails on the rest."""
+    joined = replace_each(subject, [(end, b"") for end in (b"\r", b"\n") if subject.facts.may_hold(end)])
+    digit = "[A-Za-z0-9+/]"
+    valid = whole_or_empty(f"(?:{digit}{{4}})*(?:{digit}{{2}}==|{digit}{{3}}=)?", joined)
+    return cel.call("base64Decode", "string", valid)
+
+
+def hex_encode(subject: Cel) -> Cel:
+    return cel.call("hex", "string", subject).knowing(made_of(HEX_DIGITS, subject.facts.least_length * 2))
+
+
+def hex_decode(subject: Cel) -> Cel:
+    return cel.call("hexDecode", "bytes", whole_or_empty("(?:[0-9A-Fa-f]{2})*", subject))
+
+
+def percent_encode(subject: Cel, kept: frozenset[int]) -> Cel:
+    """Encodes each byte that is not `kept`, by whichever way takes fewer replacements."""
+    alphabet = subject.facts.alphabet
+    # `%` goes first when encoding and last when restoring, so that no text is handled twice.
+    unsafe = sorted(alphabet - kept, key=lambda byte: (byte != ord("%"), byte))
+    if not unsafe:
+        return subject
+    spared = sorted(alphabet & kept - _UNRESERVED, key=lambda byte: (byte == ord("%"), byte))
+    if subject.facts.is_ascii and len(unsafe) <= len(spared):
+        encoded = replace_each(subject, [(bytes([byte]), b"%%%02X" % byte) for byte in unsafe])
+    else:
+        pairs = [(b"+", b"%20")] * (ord(" ") in alphabet) + [(b"%%%02X" % b, bytes([b])) for b in spared]
+        encoded = replace_each(cel.call("urlencode", "string", subject), pairs)
+    known = made_of((alphabet & kept).union(b"%0123456789ABCDEF"), subject.facts.least_length)
+    return encoded.knowing(known._replace(whole_escapes=ord("%") not in kept or subject.facts.whole_escapes))
+
+
+def url_encode(subject: Cel) -> Cel:
+    return percent_encode(subject, _UNRESERVED.union(b"!*'()"))
+
+
+def mend_escapes(subject: Cel) -> Cel:
+    """Encodes every `%` if one is stray. CEL cannot single that one out."""
+    mended = cel.choice(_has_stray_percent(subject), replace_each(subject, [(b"%", b"%25")]), subject)
+    return mended.knowing(
+        mended.facts._replace(first=subject.facts.first, least_length=subject.facts.least_length)
+    )
+
+
+def _has_stray_percent(subject: Cel) -> Cel:
+    return cel.FALSE if subject.facts.whole_escapes else matches("%(?![0-9A-Fa-f]{2})", subject)
+
+
+def url_decode(subject: Cel) -> Cel:
+    """xray's takes `+` for a space, and fails on a malformed escape."""
+    protected = replace_each(subject, [(b"+", b"%2B")] * subject.facts.may_hold(b"+"))
+    return cel.choice(_has_stray_percent(subject), _EMPTY, cel.call("urldecode", "string", protected))
+
+
+def md5(subject: Cel) -> Cel:
+    return cel.call("md5", "string", subject).knowing(made_of(HEX_DIGITS, 32))
+
+
+def sha(algorithm: str, digits: int, subject: Cel) -> Cel:
+    return cel.call("sha", "string", subject, cel.string(algorithm)).knowing(made_of(HEX_DIGITS, digits))
+
+
+def favicon_hash(subject: Cel) -> Cel:
+    return cel.call("faviconHash", "int", subject)
+
+
+def or_else(subject: Cel, fallback: Cel) -> Cel:
+    return cel.choice(cel.is_present(subject), subject, fallback)
+
+
+def has_all_letters(alphabet: bytes) -> bool:
+    return all(letter in alphabet for letter in LOWER_CASE_LETTERS)
+
+
+def random_string(count: int, alphabet: bytes) -> Cel:
+    """Lower-case letters will do for any alphabet that has them all."""
+    if count < 1:
+        return _EMPTY
+    if has_all_letters(alphabet):
+        known = made_of(LOWER_CASE_LETTERS, count)
+        return cel.call("randomLowercase", "string", cel.number(count)).knowing(known)
+    position = cel.call("randomInt", "int", cel.number(0), cel.number(len(alphabet)))
+    one = cel.call("substr", "string", cel.data(alphabet), position, cel.number(1))
+    return cel.concat([one.knowing(made_of(alphabet, 1))] * count)

@@ -1,0 +1,1 @@
+"""Every socket and process: loopback servers, the real nuclei, and live targets."""

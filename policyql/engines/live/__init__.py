@@ -1,0 +1,1 @@
+"""One real host as a `Server`."""

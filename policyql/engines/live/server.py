@@ -1,0 +1,209 @@
+"""A `Server` that is one real host. It contacts no other, and bounds every answer in size and time."""
+
+import http.client
+import socket
+import ssl
+import threading
+import time
+from collections.abc import Iterator
+from contextlib import closing, contextmanager, suppress
+
+import urllib3.connection
+import urllib3.exceptions
+
+from policyql import __version__, limits
+from policyql.diagnostics import quoted
+from policyql.engines.live.body import BODY_BYTES, UndecodableError, decoded
+from policyql.engines.live.response import LiveResponse
+from policyql.evaluator import Answer, HttpMessage, Message, TcpMessage
+from policyql.evaluator.http.urls import Url, parse_url
+from policyql.evaluator.messages import Headers, header_values, without_headers
+from policyql.ir.rule import DEFAULT_TIMEOUT
+
+_CHUNK = 64 * 1024
+# Seconds after which a tcp peer that has spoken is taken to have finished.
+_SILENCE = 2.0
+_USUAL_HEADERS = (
+    ("User-Agent", f"policyql/{__version__}".encode()),
+    ("Accept", b"*/*"),
+    ("Connection", b"close"),
+)
+# OpenSSL's option for servers without secure renegotiation, which Python names only from 3.12.
+_LEGACY_SERVER_CONNECT = 0x4
+_FAILURES = (OSError, ValueError, UndecodableError, http.client.HTTPException, urllib3.exceptions.HTTPError)
+
+
+class LiveServer:
+    """Uses bare connections, which know nothing of proxies, retries or redirects."""
+
+    def __init__(self, target: Url, seconds: float) -> None:
+        self._target = target
+        self._seconds = seconds
+        self._deadline = time.monotonic() + seconds
+        # Whatever kept an answer from being what a scanner would get, each in one line.
+        self.notices: list[str] = []
+        # An `Answer` holds only the number of its status line.
+        self.unusual_status_line = False
+
+    def __call__(self, message: Message) -> Answer | None:
+        if isinstance(message, HttpMessage) and not self._is_target(parse_url(message.origin)):
+            self._notice(f"a redirect to {quoted(message.origin)} was not followed; a scanner would go there")
+            return None
+        time.sleep(max(min(message.wait / 1000, self._deadline - time.monotonic()), 0))
+        allowed = (DEFAULT_TIMEOUT if message.timeout is None else message.timeout) / 1000
+        deadline = min(time.monotonic() + allowed, self._deadline)
+        try:
+            if isinstance(message, TcpMessage):
+                return self._converse(message, deadline)
+            return self._fetch(message, deadline)
+        except _FAILURES as error:
+            if time.monotonic() < deadline:
+                self._notice(f"a request failed: {_cause(error)}")
+            elif deadline < self._deadline:
+                self._notice("a request got no complete answer within its step's timeout")
+            return None
+        finally:
+            if time.monotonic() >= self._deadline:
+                self._notice(f"the run was cut short after {self._seconds:g}s; `--max-time` allows more")
+
+    def _is_target(self, url: Url) -> bool:
+        """The same port of the same host, or the usual move from port 80 to https."""
+        ours = self._target
+        upgraded = (ours.port, url.scheme, url.port) == (80, "https", 443)
+        return url.hostname.lower() == ours.hostname.lower() and (url.port == ours.port or upgraded)
+
+    def _fetch(self, message: HttpMessage, deadline: float) -> Answer:
+        url, started = parse_url(message.origin), time.monotonic()
+        with closing(_Connection(self._target.hostname, url.port, timeout=_left(deadline))) as connection:
+            connection.connect()
+            if url.scheme == "https":
+                connection.sock = self._secured(connection.sock, deadline)
+            with _cut_off_at(deadline, connection.sock):
+                target = message.target.decode("latin-1")
+                connection.putrequest(message.method, target, skip_host=True, skip_accept_encoding=True)
+                for name, value in _wire_headers(message):
+                    http.client.HTTPConnection.putheader(connection, name, value)
+                connection.endheaders(message.body)
+                # urllib3's own response would decompress without a bound in older versions.
+                with http.client.HTTPConnection.getresponse(connection) as response:
+                    delay = int((time.monotonic() - started) * 1000)
+                    headers, body = self._read(response, _asks_for_gzip(message))
+        _left(deadline)
+        return Answer(response.status, headers, body, delay)
+
+    def _read(self, response: http.client.HTTPResponse, asked_for_gzip: bool) -> tuple[Headers, bytes]:
+        assert isinstance(response, LiveResponse)
+        self.unusual_status_line |= not response.has_usual_status_line
+        data = bytearray()
+        # A body that ends early is still judged, as scanners do.
+        with suppress(http.client.IncompleteRead, ConnectionResetError):
+            while len(data) <= BODY_BYTES and (chunk := response.read1(_CHUNK)):
+                data += chunk
+        headers, body, notices = decoded(response.fields, self._capped(bytes(data)), asked_for_gzip)
+        for notice in notices:
+            self._notice(notice)
+        return headers, self._capped(body)
+
+    def _converse(self, message: TcpMessage, deadline: float) -> Answer:
+        data = bytearray()
+        address = (self._target.hostname, message.port or self._target.port)
+        plain = socket.create_connection(address, _left(deadline))
+        with plain, self._secured(plain, deadline) if message.tls else plain as connection:
+            connection.sendall(message.data)
+            try:
+                while len(data) <= BODY_BYTES:
+                    connection.settimeout(min(_left(deadline), _SILENCE) if data else _left(deadline))
+                    if not (chunk := connection.recv(_CHUNK)):
+                        break
+                    data += chunk
+            except TimeoutError:
+                pass
+            except OSError:
+                if not data:
+                    raise
+        return Answer(body=self._capped(bytes(data)))
+
+    def _secured(self, connection: socket.socket, deadline: float) -> socket.socket:
+        """Like a scanner, this accepts any certificate and TLS 1.0: hosts worth checking are often old."""
+        context = ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
+        context.check_hostname = False
+        context.verify_mode = ssl.CERT_NONE
+        context.minimum_version = ssl.TLSVersion.MINIMUM_SUPPORTED
+        context.options |= _LEGACY_SERVER_CONNECT
+        context.set_ciphers("ALL:!aNULL:@SECLEVEL=0")
+        connection.settimeout(_left(deadline))
+        return context.wrap_socket(connection, server_hostname=self._target.hostname)
+
+    def _capped(self, body: bytes) -> bytes:
+        if len(body) > BODY_BYTES:
+            self._notice(f"a body was cut at {BODY_BYTES // limits.MIB} MiB")
+        return body[:BODY_BYTES]
+
+    def _notice(self, text: str) -> None:
+        if text not in self.notices:
+            self.notices.append(text)
+
+
+class _Connection(urllib3.connection.HTTPConnection):
+    """Overrides the hooks by which `http.client` lets a subclass send any request line, for `verbatim`."""
+
+    response_class = LiveResponse
+
+    def _validate_path(self, url: str) -> None:
+        """The evaluator has already encoded what the step wants encoded."""
+
+    def _encode_request(self, request: str) -> bytes:
+        return request.encode("latin-1")
+
+
+def _wire_headers(message: HttpMessage) -> Headers:
+    headers = without_headers(message.headers, "content-length")
+    headers += tuple(usual for usual in _USUAL_HEADERS if not header_values(headers, usual[0]))
+    if _asks_for_gzip(message):
+        headers += (("Accept-Encoding", b"gzip"),)
+    if message.body or message.method in ("POST", "PUT", "PATCH"):
+        headers += (("Content-Length", b"%d" % len(message.body)),)
+    return headers
+
+
+def _asks_for_gzip(message: HttpMessage) -> bool:
+    """Whether Go's client would add an Accept-Encoding of its own."""
+    has_own = any(header_values(message.headers, name) for name in ("Accept-Encoding", "Range"))
+    return message.method != "HEAD" and not has_own
+
+
+def _left(deadline: float) -> float:
+    seconds = deadline - time.monotonic()
+    if seconds <= 0:
+        raise TimeoutError
+    return seconds
+
+
+@contextmanager
+def _cut_off_at(deadline: float, connection: socket.socket) -> Iterator[None]:
+    """A socket's timeout starts again with every byte, so it cannot stop a server that drips."""
+
+    def cut_off() -> None:
+        with suppress(OSError):
+            socket.socket.shutdown(connection, socket.SHUT_RDWR)
+
+    timer = threading.Timer(_left(deadline), cut_off)
+    timer.daemon = True
+    timer.start()
+    try:
+        yield
+    finally:
+        timer.cancel()
+
+
+def _cause(error: BaseException) -> str:
+    """Never the error's own text, which may quote the server."""
+    if isinstance(error, urllib3.exceptions.HTTPError) and error.__context__:
+        return _cause(error.__context__)
+    if isinstance(error, ssl.SSLError):
+        return "the server does not speak TLS that is accepted here"
+    if isinstance(error, OSError):
+        return (error.strerror or "the server closed the connection").lower()
+    if isinstance(error, UndecodableError):
+        return "the body cannot be decompressed, so nuclei discards the answer too"
+    return "the answer is not valid HTTP"

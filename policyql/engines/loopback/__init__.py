@@ -1,0 +1,1 @@
+"""Simulated servers on real sockets of 127.0.0.1."""

@@ -1,0 +1,59 @@
+"""Keeps a real scanner from following a test's redirect to a host that is not ours."""
+
+import re
+from collections.abc import Callable, Hashable
+from operator import attrgetter
+
+from policyql import ir
+from policyql.engines.loopback.server import HOST, Endpoint
+from policyql.evaluator import Answer, HttpMessage, Message, Outcome, Server
+from policyql.evaluator.http.receiving import RefusedAnswerError, check_location, receive
+from policyql.evaluator.messages import first_header
+from policyql.functions.http import REDIRECT_STATUSES
+
+
+class Fence:
+    """A `Server` that withholds such a redirect, unless the rule is known to stop at it."""
+
+    def __init__(
+        self,
+        server: Server,
+        rule: ir.Rule,
+        predicted: Outcome,
+        endpoint: Endpoint,
+        identify: Callable[[HttpMessage], Hashable] = attrgetter("target"),
+    ) -> None:
+        """`identify` gives the same value for a predicted request and for the scanner's version of it."""
+        self._server = server
+        self._identify = identify
+        self._home = re.escape(f"//{HOST}:{endpoint.port}").encode()
+        self._follows = any(
+            isinstance(step.request, ir.HttpRequest) and step.request.redirects != "none"
+            for step in rule.steps
+        )
+        self._foreseen = {self._way_out(*exchange) for exchange in predicted.exchanges}
+        origins = {message.origin for message in predicted.requests if isinstance(message, HttpMessage)}
+        # Once this is true, the scan says nothing about the rule.
+        self.crossed = bool(origins - {endpoint.url(), endpoint.url(scheme="https")})
+
+    def __call__(self, message: Message) -> Answer | None:
+        answer = self._server(message)
+        way_out = self._way_out(message, answer)
+        if self._follows and way_out and (self.crossed or way_out not in self._foreseen):
+            self.crossed = True
+            return None
+        return answer
+
+    def _way_out(self, message: Message, answer: Answer | None) -> tuple[Hashable, bytes] | None:
+        if answer is None or not isinstance(message, HttpMessage) or answer.status not in REDIRECT_STATUSES:
+            return None
+        try:
+            # A line break in another header's value can bring a Location too.
+            answer = receive(answer, message.method)
+            check_location(answer)
+        except RefusedAnswerError:
+            return None
+        location = first_header(answer.headers, "Location")
+        names_host = re.match(rb"//|[^/?#]*:", location)
+        stays = not names_host or re.match(rb"(?:https?:)?%b(?:[/?#]|\Z)" % self._home, location)
+        return None if stays else (self._identify(message), location)

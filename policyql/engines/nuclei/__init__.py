@@ -1,0 +1,1 @@
+"""Runs the real nuclei, offline."""

@@ -1,0 +1,85 @@
+"""A local interactsh server, and the part of a target that calls back to it."""
+
+import re
+import socket
+import struct
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import NamedTuple
+from urllib.parse import unquote_to_bytes
+
+from policyql.engines.loopback.programs import free_ports, running
+from policyql.engines.loopback.server import HOST
+from policyql.evaluator.messages import Message, Server, TcpMessage, payload_of
+from policyql.functions.codecs import base64_decode, hex_decode
+
+_DOMAIN = "oob.test"
+_SERVICES = ("http", "dns", "https", "smtp", "smtps", "smtp-autotls", "ldap")
+# nuclei names its callback host `ID.127.0.0.1:PORT`.
+_IDENTIFIER = re.compile(rb"([a-z0-9]{33})\.127")
+
+
+class Interactsh(NamedTuple):
+    http_port: int
+    dns_port: int
+
+    @property
+    def url(self) -> str:
+        return f"http://{HOST}:{self.http_port}"
+
+    def call_back(self, message: Message, protocol: str) -> None:
+        """Takes only the identifier from the request: the address contacted is always this server's."""
+        for identifier in dict.fromkeys(_IDENTIFIER.findall(_readable(message).lower())):
+            name = identifier + b"." + _DOMAIN.encode()
+            if protocol == "dns":
+                labels = b"".join(bytes([len(label)]) + label for label in name.split(b"."))
+                query = struct.pack("!6H", 1, 0x100, 1, 0, 0, 0) + labels + b"\0" + struct.pack("!2H", 1, 1)
+                _exchange(socket.SOCK_DGRAM, self.dns_port, query)
+            else:
+                request = b"GET / HTTP/1.1\r\nHost: %b\r\nConnection: close\r\n\r\n" % name
+                _exchange(socket.SOCK_STREAM, self.http_port, request)
+
+    def known_as(self, host: bytes, server: Server) -> Server:
+        """For a server that takes the callback host to be `host`, since nuclei draws the real one late."""
+        return lambda message: server(self.renamed(message, host))
+
+    def renamed(self, message: Message, host: bytes) -> Message:
+        issued = re.compile(rb"[a-z0-9]{33}\.%b(?::|%%3[Aa])%d" % (re.escape(HOST).encode(), self.http_port))
+        if isinstance(message, TcpMessage):
+            return message._replace(data=issued.sub(host, message.data))
+        headers = tuple((name, issued.sub(host, value)) for name, value in message.headers)
+        return message._replace(
+            target=issued.sub(host, message.target), headers=headers, body=issued.sub(host, message.body)
+        )
+
+
+@contextmanager
+def interactsh_server(program: str | Path) -> Iterator[Interactsh]:
+    ports = dict(zip(_SERVICES, free_ports(len(_SERVICES)), strict=True))
+    command = [str(program), "-duc", "-sa", "-d", _DOMAIN, "-ip", HOST, "-lip", HOST]
+    command += [word for service, port in ports.items() for word in (f"-{service}-port", str(port))]
+    with running(command, ports["http"]):
+        yield Interactsh(ports["http"], ports["dns"])
+
+
+def _readable(message: Message) -> bytes:
+    """The request, with up to two layers of percent, base64 or hex encoding undone at every alignment."""
+    text = payload_of(message)
+    for _ in range(2):
+        text += b"\n" + unquote_to_bytes(text)
+        runs = [
+            run[skipped:] for run in set(re.findall(rb"[A-Za-z0-9+/]{40,}", text)) for skipped in range(4)
+        ]
+        decoded = [base64_decode(run[: len(run) // 4 * 4]) for run in runs]
+        decoded += [hex_decode(digits) for run in runs for digits in re.findall(rb"(?:[0-9A-Fa-f]{2})+", run)]
+        text = b"\n".join([text, *decoded])
+    return text
+
+
+def _exchange(kind: int, port: int, data: bytes) -> None:
+    with socket.socket(type=kind) as connection:
+        connection.settimeout(10)
+        connection.connect((HOST, port))
+        connection.sendall(data)
+        connection.recv(4096)

@@ -1,0 +1,1 @@
+"""The HTTP client that both scanners share: requests, answers, URLs and cookies."""

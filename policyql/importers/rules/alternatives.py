@@ -1,0 +1,54 @@
+"""Folds requests that are alternatives to each other into one step with a `for`."""
+
+from collections.abc import Iterator, Sequence
+
+from policyql.importers.rules.draft import Draft, Loop, Request
+from policyql.importers.values.terms import STRING, Term
+from policyql.importers.yaml.document import to_text
+
+
+def merge_alternatives(
+    requests: Sequence[Request], draft: Draft
+) -> Iterator[tuple[int, Request, Loop | None]]:
+    """One step for each run of requests that differ in just one value, with the index where it starts.
+
+    Each result must become the draft's next step before another is asked for.
+    """
+    start = 0
+    while start < len(requests):
+        first, end = requests[start], start + 1
+        column = _only_difference(first, requests[end]) if end < len(requests) else None
+        if column is None:
+            yield start, first, None
+        else:
+            while end < len(requests) and _only_difference(first, requests[end]) == column:
+                end += 1
+            yield start, *_looped(requests[start:end], column, draft.step_count + 1)
+        start = end
+
+
+def _only_difference(first: Request, second: Request) -> int | None:
+    if not first.path or first.method != second.method or _labels(first) != _labels(second):
+        return None
+    columns = [index for index, (a, b) in enumerate(zip(first.values, second.values, strict=True)) if a != b]
+    if len(columns) != 1 or _labels(first)[columns[0]] == "redirects":
+        return None
+    return columns[0] if first.values[columns[0]].type is STRING else None
+
+
+def _labels(request: Request) -> list[str]:
+    """A name for each of the request's values."""
+    return [
+        "path",
+        *(to_text(name.value) for name, _ in request.headers),
+        *(name for name, _ in request.fields),
+    ]
+
+
+def _looped(requests: Sequence[Request], column: int, number: int) -> tuple[Request, Loop]:
+    request = requests[0]
+    label = _labels(request)[column]
+    variable = Term("loop", "payload" if label == "body" else label, (), STRING, request.span, 1 << number)
+    values = [variable if index == column else value for index, value in enumerate(request.values)]
+    rows: list[tuple[Term, ...]] = [(each.values[column],) for each in requests]
+    return request.with_values(values), Loop((variable,), rows, request.span)

@@ -1,0 +1,212 @@
+"""Writes a finished draft as a rule: only the lets and captures that are used, each with a name."""
+
+from bisect import bisect_left
+from collections.abc import Iterable, Iterator
+
+from policyql.importers.refusal import unsupported_flow
+from policyql.importers.rules.draft import Condition, Loop, Step, steps_of
+from policyql.importers.rules.naming import Names, legal_name, name_for_request, snake_case
+from policyql.importers.values import terms
+from policyql.importers.values.spelling import Speller, grouped
+from policyql.importers.values.terms import BOOL, CALLBACK_BIT, STRING, Term
+from policyql.syntax import nodes
+
+# The way down to a step: at each branch, its operator and which operand is taken.
+_Route = tuple[tuple[str, int], ...]
+
+
+def assemble(
+    rule_id: nodes.Name, fields: Iterable[nodes.Item], condition: Condition, inputs: Iterable[Term] = ()
+) -> nodes.Rule:
+    return nodes.Rule(rule_id, (*fields, *_Assembler(condition, inputs).items()), rule_id.span)
+
+
+class _Assembler:
+    def __init__(self, condition: Condition, inputs: Iterable[Term]) -> None:
+        self.condition = condition
+        self.steps = steps_of(condition)
+        self.routes = dict(_routes(condition))
+        self.pool = Names()
+        # Operators type the names of inputs, so those choose first.
+        self.names = {term: self.pool.claim(legal_name(term.value)) for term in inputs}
+        looped = dict.fromkeys(each.value for step in self.steps if step.loop for each in step.loop.variables)
+        self.loop_names = {written: self.pool.claim(legal_name(written)) for written in looped}
+        self.step_names = {step.number: self._name_step(step) for step in self.steps}
+        self.declarations: dict[Term, nodes.Input | nodes.Let] = {}
+        # By step: the captures that later steps use, and those already written.
+        self.exports: dict[int, dict[Term, None]] = {step.number: {} for step in self.steps}
+        self.written: set[Term] = set()
+        self.required: set[Term] = set()
+        # For each suggested name, the captures that bear it, in the order of their steps.
+        self.namesakes: dict[str, list[Term]] = {}
+        self.step = 0
+        self.clauses: list[nodes.Item] = []
+        self.speller = Speller(self._name_of)
+
+    def items(self) -> list[nodes.Item]:
+        # A step is written after those that follow it, when it is known what they need from it.
+        reported = [term for step in self.steps for term in step.evidence]
+        for term in reversed(reported):
+            self._name_capture(term)
+        for term in reported:
+            self.exports[term.last_step][term] = None
+        steps = [self._write_step(step) for step in reversed(self.steps)][::-1]
+        declared = sorted(self.declarations.values(), key=lambda item: isinstance(item, nodes.Let))
+        items: list[nodes.Item] = [*declared, *steps]
+        spelled = self._write_condition(self.condition)
+        operands = (
+            spelled.operands if isinstance(spelled, nodes.Logic) and spelled.operator == "and" else [spelled]
+        )
+        if not all(isinstance(operand, nodes.Name) for operand in operands):
+            items.append(nodes.Field(nodes.Name("condition", spelled.span), spelled, spelled.span))
+        if reported:
+            names = {self.names[term]: nodes.Name(self.names[term], term.span) for term in reported}
+            items.append(nodes.Reported(tuple(names.values()), reported[0].span))
+        return items
+
+    def _name_step(self, step: Step) -> str:
+        path = step.request.path
+        if step.loop and path in step.loop.variables:
+            path = step.loop.rows[0][step.loop.variables.index(path)]
+        name = legal_name(snake_case(step.name) or name_for_request(step.request, path), "step")
+        if step.request.method in ("GET", "") and name not in (
+            *self.names.values(),
+            *self.loop_names.values(),
+        ):
+            return self.pool.claim(name)
+        return self.pool.claim(name, f"{step.request.method.lower() or 'tcp'}_{name}")
+
+    def _write_condition(self, condition: Condition) -> nodes.Expression:
+        if isinstance(condition, Step):
+            name = nodes.Name(self.step_names[condition.number], condition.request.span)
+            return nodes.Not(name, name.span) if condition.negated else name
+        operands = tuple(map(self._write_condition, condition.operands))
+        return nodes.Logic(condition.operator, operands, operands[0].span)
+
+    def _write_step(self, step: Step) -> nodes.Step:
+        self.step = step.number
+        spell, request, span = self.speller.spell, step.request, step.request.span
+        items: list[nodes.Item] = []
+        if request.path:
+            items.append(nodes.Request(nodes.Name(request.method, span), spell(request.path), span))
+        items += [nodes.Header(spell(name), spell(value), name.span) for name, value in request.headers]
+        for field, value in request.fields:
+            spelled = self.speller.payload(value) if field == "body" else spell(value)
+            items.append(nodes.Field(nodes.Name(field, value.span), spelled, value.span))
+        self.clauses = items
+        self._write_clauses(step)
+        name = nodes.Name(self.step_names[step.number], span)
+        loop = step.loop and self._write_loop(step.loop)
+        return nodes.Step("http" if request.path else "tcp", name, loop, tuple(items), span)
+
+    def _write_loop(self, loop: Loop) -> nodes.Loop:
+        columns = [index for index, variable in enumerate(loop.variables) if variable in self.names] or [0]
+        names = tuple(nodes.Name(self._name_loop_variable(loop.variables[i]), loop.span) for i in columns)
+        rows = [tuple(self.speller.spell(row[index]) for index in columns) for row in loop.rows]
+        values = tuple(row[0] if len(row) == 1 else nodes.ListOf(row, loop.span) for row in rows)
+        return nodes.Loop(names, nodes.ListOf(values, loop.span), loop.span)
+
+    def _name_loop_variable(self, term: Term) -> str:
+        return self.names.setdefault(term, self.loop_names[term.value])
+
+    def _write_clauses(self, step: Step) -> None:
+        conditions = terms.operands_of("and", terms.all_of(step.conditions))
+        demands = {term: term.args[0] for term in conditions if self._demands_own_capture(term)}
+        self.required.update(demands.values())
+        for group in grouped("and", [term for term in conditions if term not in demands]):
+            spelled = self.speller.spell_group("and", group)
+            self.clauses.append(nodes.Match(spelled, spelled.span))
+        for term in (*demands.values(), *self.exports[step.number]):
+            self._name_of(term)
+
+    def _demands_own_capture(self, term: Term) -> bool:
+        """`x != ""` is what a `capture` without `?` says by itself."""
+        if term.op != "compare" or term.value != "!=" or term.args[1].known != b"":
+            return False
+        return term.args[0].op == "capture" and term.last_step == self.step
+
+    def _name_of(self, term: Term) -> str | None:
+        if term.op in ("let", "input", "random"):
+            return self._declare(term)
+        if (
+            term.op != "concat"
+            and term.direct
+            and term.last_step < self.step
+            and not term.reads & CALLBACK_BIT
+        ):
+            term = terms.capture(self._describe(term), term, term.last_step, term.span)
+        if term.op == "loop":
+            return self._name_loop_variable(term)
+        if term.op != "capture":
+            return None
+        name = self._name_capture(term)
+        if term.last_step != self.step:
+            self.exports[term.last_step][term] = None
+        elif term not in self.written:
+            self.written.add(term)
+            value = self.speller.spell(term.args[0])
+            optional = term.type is STRING and term not in self.required
+            self.clauses.append(nodes.Capture(nodes.Name(name, term.span), value, optional, term.span))
+        return name
+
+    def _declare(self, term: Term) -> str:
+        if term not in self.declarations:
+            if term not in self.names:
+                self.names[term] = self.pool.claim(legal_name("nonce" if term.op == "random" else term.value))
+            name = nodes.Name(self.names[term], term.span)
+            if term.op == "input":
+                self.declarations[term] = nodes.Input(
+                    name, self.speller.spell(term.args[0]) if term.args else None, term.span
+                )
+            else:
+                self.declarations[term] = nodes.Let(name, self._let_value(term), term.span)
+        return self.names[term]
+
+    def _let_value(self, term: Term) -> nodes.Expression:
+        value = term.args[0] if term.op == "let" else term
+        # A draw belongs to the variable that made it, so it needs no `let` of its own.
+        speller = Speller(lambda inner: None if inner.op == "random" else self._name_of(inner))
+        return speller.payload(value)
+
+    def _describe(self, term: Term) -> str:
+        """A name for what a later step needs from an earlier response."""
+        inner = term
+        while inner.op not in ("call", "loop") and inner.args:
+            inner = next(argument for argument in inner.args if argument.reads)
+        topic = "matched" if term.type is BOOL else inner.value if inner.op in ("call", "loop") else "value"
+        return f"{self.step_names.get(term.last_step)}_{topic}"
+
+    def _name_capture(self, term: Term) -> str:
+        step = term.last_step
+        if step not in self.step_names:
+            raise unsupported_flow(term.span, "this value comes from a request that may not have been sent")
+        if term not in self.names:
+            wanted = legal_name(term.value or f"{self.step_names[step]}_matched")
+            namesakes = self.namesakes.setdefault(wanted, [])
+            place = bisect_left(namesakes, step, key=lambda other: other.last_step)
+            neighbours = namesakes[max(place - 1, 0) : place + 1]
+            if not namesakes:
+                self.names[term] = self.pool.claim(wanted, f"{wanted}_value")
+                namesakes.append(term)
+            elif all(self._may_share(term, other) for other in neighbours):
+                self.names[term] = self.names[namesakes[0]]
+                namesakes.insert(place, term)
+            elif any(other.last_step == step for other in neighbours):
+                self.names[term] = self.pool.claim(wanted)
+            else:
+                self.names[term] = self.pool.claim(f"{self.step_names[step]}_{wanted}")
+        return self.names[term]
+
+    def _may_share(self, one: Term, other: Term) -> bool:
+        """Captures on different sides of an `or` may have one name."""
+        routes = zip(self.routes[one.last_step], self.routes[other.last_step], strict=False)
+        parting = next((operator for (operator, here), (_, there) in routes if here != there), None)
+        return parting == "or" and one.type is other.type
+
+
+def _routes(condition: Condition, route: _Route = ()) -> Iterator[tuple[int, _Route]]:
+    if isinstance(condition, Step):
+        yield condition.number, route
+    else:
+        for index, operand in enumerate(condition.operands):
+            yield from _routes(operand, (*route, (condition.operator, index)))

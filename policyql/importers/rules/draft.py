@@ -1,0 +1,158 @@
+"""A rule under construction: steps that hold terms, and the condition over them."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Callable, Iterable
+from functools import partial
+from typing import Literal, NamedTuple, TypeAlias
+
+from policyql.diagnostics import Edit, Report, Severity
+from policyql.diagnostics.report import Also
+from policyql.importers.refusal import too_complex, unsupported_request
+from policyql.importers.values import terms
+from policyql.importers.values.terms import Term
+from policyql.source import Span
+
+MOST_STEPS = 500
+
+
+class Request(NamedTuple):
+    """A tcp request has no method and no path; its `port`, `tls` and `send` lines are fields."""
+
+    method: str
+    path: Term | None
+    headers: tuple[tuple[Term, Term], ...]
+    fields: tuple[tuple[str, Term], ...]
+    span: Span
+
+    @property
+    def values(self) -> list[Term]:
+        return [*filter(None, [self.path]), *(value for _, value in (*self.headers, *self.fields))]
+
+    def with_values(self, values: Iterable[Term]) -> Request:
+        """The inverse of `values`."""
+        remaining = iter(values)
+        path = self.path and next(remaining)
+        headers = tuple((name, next(remaining)) for name, _ in self.headers)
+        fields = tuple((name, next(remaining)) for name, _ in self.fields)
+        return Request(self.method, path, headers, fields, self.span)
+
+
+def http_method(written: str, span: Span) -> str:
+    # The parser takes those three for misspelt operators.
+    if not re.fullmatch("[A-Z]+", written) or written in ("AND", "OR", "NOT"):
+        raise unsupported_request(span, "the method is not a fixed word in capitals that a rule can use")
+    return written
+
+
+class Loop(NamedTuple):
+    variables: tuple[Term, ...]
+    rows: list[tuple[Term, ...]]
+    span: Span
+
+
+class Step:
+    """Steps are numbered in the order in which the condition reaches them."""
+
+    __slots__ = ("conditions", "evidence", "loop", "name", "negated", "number", "request")
+
+    def __init__(self, number: int, request: Request, name: str = "", loop: Loop | None = None) -> None:
+        self.number = number
+        self.request = request
+        self.name = name
+        self.loop = loop
+        self.negated = False
+        self.conditions: list[Term] = []
+        # Captures to report.
+        self.evidence: list[Term] = []
+
+
+class Branch(NamedTuple):
+    operator: Literal["and", "or"]
+    operands: tuple[Condition, ...]
+
+
+Condition: TypeAlias = Step | Branch
+
+
+def branch(operator: Literal["and", "or"], conditions: Iterable[Condition]) -> Condition:
+    operands = [operand for condition in conditions for operand in branches_of(operator, condition)]
+    return operands[0] if len(operands) == 1 else Branch(operator, tuple(operands))
+
+
+def branches_of(operator: str, condition: Condition) -> tuple[Condition, ...]:
+    return (
+        condition.operands
+        if isinstance(condition, Branch) and condition.operator == operator
+        else (condition,)
+    )
+
+
+def steps_of(condition: Condition) -> list[Step]:
+    if isinstance(condition, Step):
+        return [condition]
+    return [step for operand in condition.operands for step in steps_of(operand)]
+
+
+class HeldReport(Report):
+    """Keeps back the diagnostics of an attempt that may yet be given up."""
+
+    def __init__(self, report: Report) -> None:
+        super().__init__(report.source)
+        self._report = report
+        self._held: list[Callable[[], None]] = []
+
+    def add(
+        self,
+        severity: Severity,
+        code: str,
+        span: Span,
+        message: str,
+        help: str,
+        fix: Edit | None = None,
+        also: Also = None,
+    ) -> None:
+        self._held.append(partial(self._report.add, severity, code, span, message, help, fix, also))
+
+    def release(self) -> None:
+        for add in self._held:
+            add()
+
+
+class Draft:
+    """What the parts of one import share."""
+
+    def __init__(self, report: Report, auditing: bool) -> None:
+        self.report = report
+        self.auditing = auditing
+        self.step_count = 0
+        self._draws = 0
+
+    def note(self, span: Span, message: str, help: str = "the verdict stays the same") -> None:
+        """Tells of a difference from the original. An audit converts nothing, so it is spared these.
+
+        Without `help` it promises the same verdict on every server. If that is not so, use `note_risk`.
+        """
+        if not self.auditing:
+            self.report.note("import-change", span, message, help)
+
+    def note_risk(self, span: Span, message: str, when: str) -> None:
+        """Tells of a difference that can change the verdict, and when it does."""
+        self.note(span, message, f"the verdict can change {when}")
+
+    def note_unanswered(self, span: Span) -> None:
+        message = "the rule is silent if this request gets no answer, which the original can do without"
+        self.note_risk(span, message, "on a server that drops it")
+
+    def new_step(self, request: Request, name: str = "", loop: Loop | None = None) -> Step:
+        if self.step_count == MOST_STEPS:
+            raise too_complex(request.span, f"the rule would need more than {MOST_STEPS} steps")
+        self.step_count += 1
+        return Step(self.step_count, request, name, loop)
+
+    def random(self, function: str, span: Span, *arguments: Term) -> Term:
+        """Each call is a draw of its own."""
+        self._draws += 1
+        type = terms.INT if function == "random_int" else terms.STRING
+        return Term("random", (function, self._draws), arguments, type, span)

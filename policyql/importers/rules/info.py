@@ -1,0 +1,103 @@
+"""Collects a rule's descriptive fields. What does not fit a field's form is kept under `metadata`."""
+
+import re
+from collections.abc import Iterable
+
+from policyql.importers.values.spelling import literal
+from policyql.importers.yaml.document import Mapping, Scalar, Sequence, Value
+from policyql.semantics.info import FORMS
+from policyql.source import Span
+from policyql.syntax import nodes
+
+# Leaves room for a number within the language's limit.
+_LONGEST_KEY = 90
+_ORDER = (
+    "name", "severity", "author", "description", "impact", "remediation",
+    "tags", "references", "cve", "cwe", "cvss", "intrusive", "metadata",
+)  # fmt: skip
+
+
+class Info:
+    def __init__(self) -> None:
+        self._fields: dict[str, nodes.Expression] = {}
+        self._metadata: dict[str, nodes.Expression] = {}
+        self._counts: dict[str, int] = {}
+
+    def items(self) -> list[nodes.Item]:
+        if self._metadata:
+            entries = tuple((_text(key, value.span), value) for key, value in self._metadata.items())
+            self._fields["metadata"] = nodes.Mapping(entries, entries[0][1].span)
+        fields = [(name, self._fields[name]) for name in _ORDER if name in self._fields]
+        return [nodes.Field(nodes.Name(name, value.span), value, value.span) for name, value in fields]
+
+    def set_word(self, field: str, word: str, span: Span) -> None:
+        self._fields[field] = nodes.Name(word, span)
+
+    def set_intrusive(self, span: Span) -> None:
+        self._fields["intrusive"] = nodes.Boolean(True, span)
+
+    def set_line(self, field: str, line: str, span: Span) -> None:
+        self.set_text(field, " ".join(line.split()), span)
+
+    def set_text(self, field: str, text: str, span: Span) -> None:
+        if text := text.strip():
+            if field in FORMS and not re.fullmatch(FORMS[field].pattern, text):
+                self._keep(field, _text(text, span))
+            else:
+                self._fields[field] = _text(text, span)
+
+    def set_list(self, field: str, entries: Iterable[tuple[str, Span]]) -> None:
+        fitting: dict[str, nodes.Expression] = {}
+        for written, span in entries:
+            entry = written.strip()
+            if re.fullmatch(FORMS[field].pattern, entry):
+                fitting.setdefault(entry, _text(entry, span))
+            elif entry:
+                self._keep(field, _text(entry, span))
+        if items := tuple(fitting.values()):
+            self._fields[field] = nodes.ListOf(items, items[0].span)
+
+    def keep(self, key: str, value: Value) -> None:
+        """Metadata is flat: a list gives numbered keys, and a map dotted ones."""
+        if isinstance(value, Sequence):
+            for item in value.items:
+                self.keep(key, item)
+        elif isinstance(value, Mapping):
+            for inner, item in value.values.items():
+                self.keep(f"{key}.{inner}", item)
+        else:
+            self._keep(key, _scalar(value))
+
+    def _keep(self, key: str, value: nodes.Expression) -> None:
+        free = key = " ".join(re.sub(r"[\x00-\x1f]", " ", key).split())[:_LONGEST_KEY] or "unnamed"
+        while free in self._metadata:
+            self._counts[key] = self._counts.get(key, 1) + 1
+            free = f"{key}-{self._counts[key]}"
+        self._metadata[free] = value
+
+
+def entries_of(mapping: Mapping, key: str, separator: str = ",") -> list[tuple[str, Span]]:
+    """The items of a list, or of a string that stands for one."""
+    if isinstance(value := mapping.values.get(key), Scalar):
+        return [(entry, value.span) for entry in re.split(separator, value.text)]
+    return [(item.text, item.span) for item in mapping.scalars(key) if not item.is_null]
+
+
+def is_text_list(value: Value) -> bool:
+    if isinstance(value, Sequence):
+        return all(isinstance(item, Scalar) for item in value.items)
+    return isinstance(value, Scalar)
+
+
+def _scalar(value: Scalar) -> nodes.Expression:
+    if value.plain and value.text in ("true", "false"):
+        return nodes.Boolean(value.text == "true", value.span)
+    if value.plain and re.fullmatch("0|[1-9][0-9]{0,14}", value.text):
+        return nodes.Integer(int(value.text), value.span)
+    return _text(value.text.strip("\n"), value.span)
+
+
+def _text(text: str, span: Span) -> nodes.Text:
+    # Descriptions are text, even if a `!!binary` value was not.
+    spelled = literal(text.encode(errors="replace"), span)
+    return spelled.replace(style="block") if "\n" in text else spelled

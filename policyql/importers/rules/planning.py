@@ -1,0 +1,273 @@
+"""Deals out a verdict over a sequence of requests to steps.
+
+A scanner sends every request of a sequence, and reports if the verdict holds after any of them. A rule
+stops when its condition is decided, and a step sees only its own response and earlier captures.
+"""
+
+from bisect import bisect_left
+from collections.abc import Container, Sequence
+from operator import attrgetter
+from typing import NamedTuple
+
+from policyql.importers.refusal import unsupported_flow
+from policyql.importers.rules.draft import Condition, Draft, Step, branch, branches_of, steps_of
+from policyql.importers.values import terms
+from policyql.importers.values.terms import CALLBACK_BIT, FALSE, TRUE, Term, all_of, any_of, operands_of
+
+_SENT_WITHOUT_VALUE = ("this request is sent even if a value for it was not found", "the value is then empty")
+_SENT_AFTER_CALLBACK = (
+    "this request is sent even if an earlier one has caused the callback",
+    "a rule awaits a callback only in its last step",
+)
+
+
+class Attempt(NamedTuple):
+    step: Step
+    # What must hold for the scanner to send this request at all.
+    sendable: Term
+    verdict: Term
+    # Whether the scanner sends no more once the verdict holds.
+    stops: bool = False
+
+
+def plan(
+    attempts: Sequence[Attempt], draft: Draft, spine: Sequence[Step] = (), send_all: bool = False
+) -> Condition:
+    """At least one verdict must be possible.
+
+    `spine` has the earlier steps that the rule needs in any case, which may take on conditions. With
+    `send_all`, a success does not end the sequence, because later steps depend on all of it.
+    """
+    attempts = _without_repeats(attempts)
+    _note_early_callback(attempts, draft)
+    if not send_all:
+        attempts = _without_idle_tail(attempts, draft)
+    deciding = [index for index, attempt in enumerate(attempts) if attempt.verdict is not FALSE]
+    certain = _parts(_requirement(attempts[deciding[-1]]))
+    for attempt in attempts:
+        if attempt.verdict is FALSE:
+            note_preparation(attempt, certain, draft)
+    if len(deciding) == 1:
+        if deciding[0] < len(attempts) - 1 and attempts[deciding[0]].verdict.reads & CALLBACK_BIT:
+            draft.note(attempts[-1].step.request.span, *_SENT_AFTER_CALLBACK)
+        return _chain(attempts, _requirement(attempts[deciding[0]]), spine, draft)
+    alternatives = None if send_all else _as_alternatives(attempts, deciding, spine, draft)
+    return alternatives or _with_running_verdict(attempts, deciding, spine, draft)
+
+
+def _note_early_callback(attempts: Sequence[Attempt], draft: Draft) -> None:
+    """The scanner reports a callback even if it never gets to the end of the sequence."""
+    if not any(attempt.verdict.reads & CALLBACK_BIT for attempt in attempts):
+        return
+    cause = next((attempt for attempt in attempts if _names_callback_host(attempt.step)), attempts[-1])
+    for attempt in attempts:
+        if attempt.step.number > cause.step.number and attempt.sendable != cause.sendable:
+            message = "this request needs a value, but an earlier one may already cause the callback"
+            draft.note_risk(attempt.step.request.span, message, "if the value is not found")
+            return
+
+
+def _names_callback_host(step: Step) -> bool:
+    return any(terms.mentions(value, "callback_host") for value in step.request.values)
+
+
+def note_preparation(attempt: Attempt, certain: Container[Term], draft: Draft) -> None:
+    """Tells how a request that decides nothing differs once it is a step."""
+    span = attempt.step.request.span
+    draft.note_unanswered(span)
+    if any(guard not in certain for guard in operands_of("and", attempt.sendable)):
+        draft.note(span, *_SENT_WITHOUT_VALUE)
+
+
+def _requirement(attempt: Attempt) -> Term:
+    return all_of([attempt.sendable, attempt.verdict])
+
+
+def _parts(condition: Term) -> dict[Term, None]:
+    """The conjuncts, as an ordered set."""
+    return dict.fromkeys(operands_of("and", condition))
+
+
+def _without_repeats(attempts: Sequence[Attempt]) -> list[Attempt]:
+    """Takes out of each verdict the ways to succeed that an earlier one already covers."""
+    if len(attempts) == 1:
+        return list(attempts)
+    # What each earlier way needs, filed under one of those needs.
+    earlier: dict[Term | None, list[frozenset[Term]]] = {}
+    judged: set[tuple[Term, Term]] = set()
+    kept = []
+    for attempt in attempts:
+        guards, fresh = operands_of("and", attempt.sendable), {}
+        for way in operands_of("or", attempt.verdict):
+            if (attempt.sendable, way) in judged:
+                continue
+            judged.add((attempt.sendable, way))
+            needs = frozenset((*guards, *operands_of("and", way)))
+            if not any(seen <= needs for need in (None, *needs) for seen in earlier.get(need, ())):
+                fresh[way] = needs
+        for needs in fresh.values():
+            earlier.setdefault(max(needs, key=lambda need: need.reads, default=None), []).append(needs)
+        kept.append(attempt._replace(verdict=any_of(fresh)))
+    return kept
+
+
+def _without_idle_tail(attempts: list[Attempt], draft: Draft) -> list[Attempt]:
+    """Requests after the verdict often clean up, so they stay, unless they may lack a value."""
+    last = max(index for index, attempt in enumerate(attempts) if attempt.verdict is not FALSE)
+    certain = _parts(_requirement(attempts[last]))
+    for index in range(last + 1, len(attempts)):
+        if not _parts(attempts[index].sendable).keys() <= certain.keys():
+            for attempt in attempts[index:]:
+                draft.note(
+                    attempt.step.request.span, "this request is left out: the result is known before it"
+                )
+            return attempts[:index]
+    return attempts
+
+
+def _chain(attempts: Sequence[Attempt], requirement: Term, spine: Sequence[Step], draft: Draft) -> Condition:
+    steps = [attempt.step for attempt in attempts]
+    _place(requirement, [*spine, *steps], steps, draft)
+    return branch("and", steps)
+
+
+def _place(requirement: Term, needed: Sequence[Step], own: Sequence[Step], draft: Draft) -> None:
+    """Tests each part of the requirement in the earliest needed step that can know it. `own` are the last."""
+    may_skip = False
+    for part in operands_of("and", requirement):
+        holder = own[-1]
+        if not part.reads & CALLBACK_BIT:
+            holder = needed[bisect_left(needed, part.last_step or own[0].number, key=attrgetter("number"))]
+        holder.conditions.append(part)
+        # Where the very next request lacks a value, the scanner stops as well.
+        latest_harmless = own[-1].number if part.direct else own[-1].number - 1
+        may_skip = may_skip or holder.number < latest_harmless
+    if may_skip:
+        draft.note(own[-1].request.span, "this request is skipped once an earlier response rules out a match")
+
+
+def _as_alternatives(
+    attempts: list[Attempt], deciding: list[int], spine: Sequence[Step], draft: Draft
+) -> Condition | None:
+    """`shared and (first or second) and tail`, if no alternative needs another's response."""
+    if any(attempts[index].verdict.reads & CALLBACK_BIT for index in deciding):
+        return None
+    groups = [attempts[start + 1 : end + 1] for start, end in zip([-1, *deciding], deciding, strict=False)]
+    tail = attempts[deciding[-1] + 1 :]
+    foreign = _reads(tail) & ~_mask(tail)
+    for group in groups[1:]:
+        foreign |= _reads(group) & ~_mask(group)
+    shared = [attempt for attempt in groups[0][:-1] if foreign >> attempt.step.number]
+    groups[0] = groups[0][len(shared) :]
+    if foreign >> groups[0][0].step.number:
+        return None
+    needs = [_parts(_requirement(group[-1])) for group in groups]
+    before = [*spine, *(attempt.step for attempt in shared)]
+    common = [part for part in needs[0] if before and part.last_step <= before[-1].number]
+    common = [part for part in common if all(part in other for other in needs[1:])]
+    # An alternative is sent without any test, so it must not lack a value that a chain would wait for.
+    unmet = [
+        guard
+        for index, group in enumerate(groups[1:], 1)
+        for guard in operands_of("and", group[0].sendable)
+        if guard not in common and not all(guard in parts for parts in needs[:index])
+    ]
+    if unmet and not any(attempt.step.loop for attempt in attempts):
+        return None
+    options = []
+    for group, parts in zip(groups, needs, strict=True):
+        options.append(_chain(group, all_of(part for part in parts if part not in common), (), draft))
+    draft.note(groups[1][0].step.request.span, "this request is skipped once an earlier one has matched")
+    for group in groups[1:] if unmet else []:
+        draft.note(group[0].step.request.span, *_SENT_WITHOUT_VALUE)
+    _place(all_of(common), before, before[-1:], draft)
+    first, last = ([attempt.step for attempt in part] for part in (shared, tail))
+    return branch("and", [*first, branch("or", options), *last])
+
+
+def _mask(attempts: Sequence[Attempt]) -> int:
+    return sum(1 << attempt.step.number for attempt in attempts)
+
+
+def _reads(attempts: Sequence[Attempt]) -> int:
+    reads = 0
+    for step, sendable, verdict, _ in attempts:
+        rows = [value for row in step.loop.rows for value in row] if step.loop else []
+        for term in (sendable, verdict, *step.request.values, *step.evidence, *rows):
+            reads |= term.depends
+    return reads
+
+
+def _with_running_verdict(
+    attempts: list[Attempt], deciding: list[int], spine: Sequence[Step], draft: Draft
+) -> Condition:
+    """Every request is sent, and a bool capture carries an early success to the last step."""
+    needs = {index: _parts(_requirement(attempts[index])) for index in deciding}
+    common = [part for part in needs[deciding[0]] if all(part in other for other in needs.values())]
+    settled = set(common)
+    so_far = FALSE
+    for index in range(deciding[0], deciding[-1] + 1):
+        step, sendable, *_ = attempts[index]
+        guards = [guard for guard in operands_of("and", sendable) if guard not in settled]
+        if index > deciding[0] and guards and _holds_to_the_end(guards, needs, index):
+            # The scanner stops here without these values, so only an earlier success lets the rule go on.
+            attempts[index - 1].step.conditions.append(any_of([so_far, all_of(guards)]))
+            settled.update(guards)
+        if index > deciding[0] and guards:
+            draft.note(step.request.span, *_SENT_WITHOUT_VALUE)
+        if index not in deciding:
+            continue
+        so_far = any_of([so_far, all_of(part for part in needs[index] if part not in settled)])
+        if index < deciding[-1] and so_far is not TRUE and not so_far.reads & CALLBACK_BIT:
+            so_far = terms.capture("", so_far, step.number, step.request.span)
+    for attempt in attempts[:-1]:
+        if attempt.step.loop:
+            message = "a later request depends on which of several alternatives was tried"
+            raise unsupported_flow(attempt.step.request.span, message)
+    if all_of([*common, so_far]).reads & CALLBACK_BIT:
+        draft.note(attempts[-1].step.request.span, *_SENT_AFTER_CALLBACK)
+    if attempts[deciding[0]].stops:
+        message = "this request and those after it are sent even if an earlier one has matched"
+        draft.note_risk(attempts[deciding[0] + 1].step.request.span, message, "on a server that drops one")
+    if so_far is not TRUE:
+        draft.note_unanswered(attempts[-1].step.request.span)
+    return _chain(attempts, all_of([*common, so_far]), spine, draft)
+
+
+def _holds_to_the_end(guards: list[Term], needs: dict[int, dict[Term, None]], start: int) -> bool:
+    return all(guard in parts for index, parts in needs.items() if index >= start for guard in guards)
+
+
+def with_callbacks_last(condition: Condition, draft: Draft) -> Condition:
+    """A rule can wait for a callback only in its last step. The checker refuses what cannot go there."""
+    if isinstance(condition, Step):
+        return condition
+    waiting = [operand for operand in condition.operands if _waits(operand)]
+    *others, last = condition.operands
+    if condition.operator == "or" and len(waiting) == 1 and waiting[0] is not last:
+        draft.note(
+            steps_of(waiting[0])[0].request.span, "this alternative is tried last, to await its callback"
+        )
+        others, last = [operand for operand in condition.operands if operand is not waiting[0]], waiting[0]
+    if condition.operator == "and" and isinstance(last, Step) and not last.negated:
+        for step in spine_of(others):
+            last.conditions += [part for part in step.conditions if part.reads & CALLBACK_BIT]
+            step.conditions = [part for part in step.conditions if not part.reads & CALLBACK_BIT]
+    return branch(condition.operator, [*others, with_callbacks_last(last, draft)])
+
+
+def _waits(condition: Condition) -> bool:
+    return any(part.reads & CALLBACK_BIT for step in steps_of(condition) for part in step.conditions)
+
+
+def spine_of(conditions: Sequence[Condition]) -> list[Step]:
+    """The steps that have to match for all the conditions to hold."""
+    parts = [part for condition in conditions for part in branches_of("and", condition)]
+    return [part for part in parts if isinstance(part, Step) and not part.negated]
+
+
+def negate(condition: Condition) -> Condition:
+    if isinstance(condition, Step):
+        condition.negated = not condition.negated
+        return condition
+    return branch("or" if condition.operator == "and" else "and", map(negate, condition.operands))

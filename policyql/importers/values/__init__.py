@@ -1,0 +1,1 @@
+"""The values that a template computes, as typed terms."""

@@ -1,0 +1,41 @@
+"""What the translations of both scanners' functions share."""
+
+from policyql.importers.rules.draft import Draft
+from policyql.importers.values import terms
+from policyql.importers.values.fallible import Fallible, derived
+from policyql.importers.values.terms import Term
+from policyql.source import Span
+
+
+class BaseCall:
+    """A call whose arguments have been translated. It fails if any of them does."""
+
+    def __init__(self, name: str, arguments: list[Fallible], draft: Draft, span: Span) -> None:
+        self.name = name
+        self.arguments = arguments
+        self.draft = draft
+        self.span = span
+
+    def builtin(self, function: str, *arguments: Term) -> Term:
+        return terms.call(function, self.span, *arguments)
+
+    def literal(self, value: bytes) -> Term:
+        return terms.text(value, self.span)
+
+    def result(self, term: Term, *guards: Term) -> Fallible:
+        """The call also fails unless the guards hold."""
+        return derived(term, [*self.arguments, *(Fallible(term, guard) for guard in guards)])
+
+    def decoded(self, function: str, encoded: Term) -> Fallible:
+        """A scanner's decoder fails where a rule's gives the empty text."""
+        plain = self.builtin(function, encoded)
+        return self.result(
+            plain, terms.any_of([terms.is_filled(plain), terms.negation(terms.is_filled(encoded))])
+        )
+
+    def whole_number(self, digits: Term) -> Fallible:
+        """A scanner's conversion fails where a rule's gives 0."""
+        if digits.is_call("string"):
+            return self.result(digits.args[0])
+        is_number = terms.search("matches", digits, self.literal(rb"^-?[0-9]+$"), self.span)
+        return self.result(self.builtin("int", digits), is_number)

@@ -1,0 +1,1 @@
+"""YAML documents with their positions."""

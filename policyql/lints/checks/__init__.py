@@ -1,0 +1,1 @@
+"""The lints themselves. The modules above them work out what a rule's evidence is."""

@@ -1,0 +1,1 @@
+"""Turns a live run into a `test` block that holds no secret."""

@@ -1,0 +1,162 @@
+"""The inputs and answers of a run, cut into pieces that may change while the run stays the same."""
+
+import re
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from itertools import groupby
+from typing import NamedTuple, TypeAlias
+
+from policyql import ir
+from policyql.evaluator import Answer, EvaluationError, Outcome, Scan
+from policyql.testing.records.echoes import Echo, echoes_in
+from policyql.testing.records.masking import any_of
+from policyql.testing.records.rehearsal import attempts_of, detailed_course, fits_a_reply, rehearse
+
+# Work is counted in bytes of answers. These are what a request and a piece cost besides.
+_REQUEST_WORK = 3000
+_PIECE_WORK = 10
+
+
+@dataclass(eq=False, slots=True)
+class Piece:
+    data: bytes
+    # Whether the data is still the server's or the operator's own, and so may be a secret.
+    real: bool = True
+    # If set, the data follows the value of this expression.
+    echo: Echo | None = None
+
+
+Text: TypeAlias = list[Piece]
+
+
+class Header(NamedTuple):
+    """It is left out once its name is empty."""
+
+    name: Text
+    value: Text
+
+
+class Reply(NamedTuple):
+    answer: Answer
+    headers: list[Header]
+    body: Text
+
+
+class Sketch:
+    def __init__(
+        self, rule: ir.Rule, live: Outcome, answers: Sequence[Answer | None], scan: Scan, shortest_echo: int
+    ) -> None:
+        """`answers` stand for those of `live`. A shorter value than `shortest_echo` is there by chance."""
+        self._rule, self._scan, self._course = rule, scan, detailed_course(live)
+        self._echoed: Mapping[Echo, bytes] = {}
+        self.work = 0
+        self.inputs = {name: [Piece(value)] for name, value in scan.inputs.items()}
+        self.replies: list[Reply | None] = []
+        sought: dict[int, dict[bytes, Echo]] = {}
+        for echo, value in echoes_in(live).items():
+            if len(value) >= shortest_echo:
+                sought.setdefault(echo.attempt, {}).setdefault(value, echo)
+        remaining = iter(answers)
+        for position, attempt in enumerate(attempts_of(live)):
+            for _ in attempt.exchanges:
+                answer = next(remaining)
+                self.replies.append(answer and _reply(answer, sought.get(position, {})))
+        self._echoes = {piece.echo for text in self.texts for piece in text if piece.echo}
+
+    @property
+    def headers(self) -> list[Header]:
+        return [header for reply in self.replies if reply for header in reply.headers]
+
+    @property
+    def bodies(self) -> list[Text]:
+        return [reply.body for reply in self.replies if reply]
+
+    @property
+    def texts(self) -> list[Text]:
+        return [*self.inputs.values(), *(text for header in self.headers for text in header), *self.bodies]
+
+    def scan(self) -> Scan:
+        return self._scan._replace(inputs={name: self.joined(text) for name, text in self.inputs.items()})
+
+    def answers(self) -> list[Answer | None]:
+        return [reply and self._answer(reply) for reply in self.replies]
+
+    def joined(self, text: Text) -> bytes:
+        data = b"".join(
+            [self._echoed.get(each.echo, b"") if each.echo and each.data else each.data for each in text]
+        )
+        self.work += len(data) + _PIECE_WORK * len(text)
+        return data
+
+    def holds(self) -> bool:
+        """Whether the rule takes the same course as it did on the real server."""
+        before = self._echoed
+        # An echo is known only once the run gets to it, so each round settles at least one more.
+        for _ in range(len(self._echoes) + 1):
+            self.work += _REQUEST_WORK * len(self.replies)
+            try:
+                outcome = rehearse(self._rule, self.answers(), self.scan())
+            except EvaluationError:
+                break
+            found = echoes_in(outcome) if self._echoes else {}
+            echoed = {echo: value for echo, value in found.items() if echo in self._echoes}
+            if echoed == self._echoed:
+                if detailed_course(outcome) == self._course:
+                    return True
+                break
+            self._echoed = echoed
+        self._echoed = before
+        return False
+
+    def change(self, pieces: Sequence[Piece], to: Callable[[bytes], bytes], real: bool = False) -> bool:
+        """Changes all the pieces, or none if the rule would notice."""
+        before = [piece.data for piece in pieces]
+        for piece in pieces:
+            piece.data = to(piece.data)
+        held = self.holds()
+        for piece, data in zip(pieces, before, strict=True):
+            piece.data, piece.real = (piece.data, real) if held else (data, piece.real)
+        return held
+
+    def change_most(self, groups: Sequence[Text], to: Callable[[bytes], bytes], until: int) -> None:
+        """Changes every group that can be changed, by halving, or stops when the work reaches `until`."""
+        if not groups or self.work >= until:
+            return
+        if not self.change([piece for group in groups for piece in group], to) and len(groups) > 1:
+            middle = len(groups) // 2
+            self.change_most(groups[middle:], to, until)
+            self.change_most(groups[:middle], to, until)
+
+    def _answer(self, reply: Reply) -> Answer:
+        headers = [(self.joined(name).decode("latin-1"), self.joined(value)) for name, value in reply.headers]
+        kept = tuple(header for header in headers if fits_a_reply(*header))
+        return reply.answer._replace(headers=kept, body=self.joined(reply.body))
+
+
+def cut(text: Text, unit: re.Pattern[bytes]) -> None:
+    """Joins the real pieces that are neighbours, and cuts them anew into matches of `unit`."""
+    pieces: Text = []
+    for real, run in runs_of(text):
+        pieces += map(Piece, unit.findall(b"".join(piece.data for piece in run))) if real else run
+    text[:] = pieces
+
+
+def runs_of(text: Text) -> Iterator[tuple[bool, Text]]:
+    """The stretches of real pieces, and those between them."""
+    for real, run in groupby((piece for piece in text if piece.data), lambda piece: piece.real):
+        yield real, list(run)
+
+
+def _reply(answer: Answer, sought: Mapping[bytes, Echo]) -> Reply:
+    echoes = {value.lower(): echo for value, echo in sought.items()} | dict(sought)
+    pattern = re.compile(any_of(list(sought)).pattern, re.IGNORECASE)
+
+    def pieces(data: bytes) -> Text:
+        parts = pattern.split(data) if sought else [data]
+        return [
+            Piece(part, False, echoes.get(part) or echoes[part.lower()]) if position % 2 else Piece(part)
+            for position, part in enumerate(parts)
+        ]
+
+    headers = [Header([Piece(name.encode("latin-1"))], pieces(value)) for name, value in answer.headers]
+    return Reply(answer, headers, pieces(answer.body))

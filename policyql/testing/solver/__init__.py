@@ -1,0 +1,1 @@
+"""Builds servers on which a rule fires, or just misses."""

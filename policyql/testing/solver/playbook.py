@@ -1,0 +1,70 @@
+"""A server that is a table of requests and answers. Both versions of a rule meet the same table."""
+
+import re
+from collections.abc import Sequence
+from typing import NamedTuple
+from urllib.parse import unquote_to_bytes
+
+from policyql.evaluator import Answer, Message, Server, TcpMessage
+from policyql.evaluator.messages import header_values
+from policyql.testing.solver.callback_names import without_callback_names
+
+NOT_FOUND = Answer(404)
+
+
+class Line(NamedTuple):
+    request: Message
+    answer: Answer
+
+
+class Playbook(NamedTuple):
+    lines: Sequence[Line] = ()
+    otherwise: Answer = NOT_FOUND
+
+    @property
+    def answers(self) -> list[Answer]:
+        return [*(line.answer for line in self.lines), self.otherwise]
+
+    def server(self) -> Server:
+        """A request that is in the table several times gets the answer that is next in line."""
+        keys = [request_key(line.request) for line in self.lines]
+        served = -1
+
+        def serve(message: Message) -> Answer:
+            nonlocal served
+            key = request_key(message)
+            misfits = {i: _misfit(self.lines[i].request, message) for i, k in enumerate(keys) if k == key}
+            best = [index for index, misfit in misfits.items() if misfit == min(misfits.values())]
+            if not best:
+                return self.otherwise
+            served = next((index for index in best if index > served), best[-1])
+            return self.lines[served].answer
+
+        return serve
+
+
+def redirects_away(answer: Answer) -> bool:
+    """Only a plain path is sure to stay on the server."""
+    locations = header_values(answer.headers, "Location")
+    stays = rb"(?:/(?![/\\])|[\w.?-](?![^/?]*:))[!-~][ -~]*|/|"
+    return answer.status // 100 == 3 and not all(re.fullmatch(stays, location) for location in locations)
+
+
+def request_key(message: Message) -> tuple[object, ...]:
+    """Loose, since scanners respell a query. The requests themselves are compared strictly afterwards."""
+    message = without_callback_names(message)
+    if isinstance(message, TcpMessage):
+        return (message.data,)
+    path, _, query = unquote_to_bytes(message.target).replace(b"+", b" ").partition(b"?")
+    return message.method, path, sorted(filter(None, re.split(rb"[&=]", query))), message.body.strip()
+
+
+def _misfit(planned: Message, received: Message) -> tuple[int, int]:
+    """Fewest missing headers first, and then the most that are there."""
+    if isinstance(planned, TcpMessage) or isinstance(received, TcpMessage):
+        return 0, 0
+    wanted, present = (
+        {(name.lower(), value) for name, value in each.headers}
+        for each in map(without_callback_names, (planned, received))
+    )
+    return len(wanted - present), -len(wanted)

@@ -1,0 +1,171 @@
+"""The servers that one rule is tried on."""
+
+from collections.abc import Callable, Iterator, Sequence
+from functools import partial, reduce
+from itertools import islice
+from random import Random
+from typing import NamedTuple, TypeVar
+
+from benchmarks.corpus.servers.words import Word
+from policyql import ir
+from policyql.evaluator import Answer, HttpMessage, Message, Scan
+from policyql.evaluator.http.client import Client
+from policyql.evaluator.scan import opening_scope
+from policyql.ir.walk import rule_expressions, subexpressions
+from policyql.testing.solver.drafts import Piece, header_lines
+from policyql.testing.solver.goals import Formula, Pivot, Term, pivots
+from policyql.testing.solver.playbook import NOT_FOUND, Line, Playbook
+from policyql.testing.solver.search import Solver
+from policyql.testing.solver.stage import Stage
+
+T = TypeVar("T")
+
+# Of each kind, for one rule.
+_MOST_PIVOTS, _MOST_PLACES, _MOST_WORDS = 8, 3, 3
+_VARIANTS = 4
+NEAR_MISS = "one test just fails"
+
+
+class Scenario(NamedTuple):
+    kind: str
+    # The answers depend on the port, which the caller chooses. None if no such server was found.
+    build: Callable[[Scan], Playbook | None]
+    base: str = ""
+
+
+class Director:
+    """Only if requests come `in_sequence` can two that are alike get different answers."""
+
+    def __init__(self, rule: ir.Rule, words: Sequence[Word], in_sequence: bool, seed: int) -> None:
+        self._rule, self._words, self._in_sequence = rule, words, in_sequence
+        self._random = Random(f"{seed} {rule.id}")
+        self._formula = Formula(rule)
+
+    def scenarios(self) -> Iterator[Scenario]:
+        fire = partial(self._solve, self._formula, None, True)
+        yield Scenario("fires", fire)
+        chosen = self._some(list(islice(pivots(self._formula.root), 200)), _MOST_PIVOTS)
+        misses = [partial(self._solve, self._formula, pivot, False) for pivot in chosen]
+        for pivot, miss in zip(chosen, misses, strict=True):
+            yield Scenario("one test just holds", partial(self._solve, self._formula, pivot, True))
+            yield Scenario(NEAR_MISS, miss)
+        if any(step.loop for step in self._rule.steps):
+            yield Scenario("the last row fires", partial(self._solve, Formula(self._rule, -1), None, True))
+        for capture in self._some(self._formula.optional_captures(), _MOST_PLACES):
+            yield Scenario("a value is absent", partial(fire, absent=capture))
+        places = range(sum(map(len, self._formula.rows)))
+        for index in self._some(places, _MOST_PLACES) if len(places) > 1 else ():
+            yield Scenario("only one request is answered well", _then(fire, partial(_only_at, index)))
+            yield Scenario("all requests but one are", _then(fire, partial(_all_but, index)))
+        if isinstance(self._rule.steps[0].request, ir.HttpRequest):
+            yield Scenario("below a base path", fire, "/base/")
+            yield Scenario("behind a redirect", _then(fire, _behind_redirect))
+            yield Scenario("the parts are swapped", _then(fire, partial(_each_answer, _parts_swapped)))
+        yield Scenario("the letter case is swapped", _then(fire, partial(_each_answer, _case_swapped)))
+        yield from self._from_words([fire, *misses])
+
+    def _from_words(self, bases: Sequence[Callable[[Scan], Playbook | None]]) -> Iterator[Scenario]:
+        """Words that the rule does not mention come first: the import may have lost them."""
+        constants = [
+            e.value for e in subexpressions(*rule_expressions(self._rule)) if isinstance(e, ir.Constant)
+        ]
+        known = {value if isinstance(value, bytes) else b"%d" % value for value in constants}
+        lost = [word for word in self._words if word.written not in known and b"{{" not in word.written]
+        for word in self._some(lost, _MOST_WORDS):
+            for base in bases[:4]:
+                yield Scenario(
+                    "a word of the YAML is added", _then(base, partial(_each_answer, word.added_to))
+                )
+        for left_out in [None, *self._some(self._words, 1)]:
+            words = [word for word in reversed(self._words) if word != left_out]
+            page = reduce(lambda answer, word: word.added_to(answer), words, Answer())
+            yield Scenario("every page holds the YAML's words", lambda _, page=page: Playbook((), page))
+
+    def _some(self, items: Sequence[T], most: int) -> list[T]:
+        return [
+            items[index] for index in sorted(self._random.sample(range(len(items)), min(most, len(items))))
+        ]
+
+    def _solve(
+        self, formula: Formula, pivot: Pivot | None, fires: bool, scan: Scan, absent: Term | None = None
+    ) -> Playbook | None:
+        opening = opening_scope(self._rule, scan)
+        demands = (
+            [*pivot.context, (pivot.test, pivot.fires_when == fires)] if pivot else [(formula.root, True)]
+        )
+        for variant in range(_VARIANTS):
+            stage = Stage(formula, opening)
+            solver = Solver(stage, variant)
+            wishes = formula.optional_captures() if variant < _VARIANTS - 1 else []
+            solver.meet([(test, True) for test in wishes if test != absent])
+            solver.meet(demands)
+            if pivot:
+                solver.force(pivot.test, pivot.fires_when == fires)
+            if solver.meet(demands):
+                return self._playbook(stage, scan)
+        return None
+
+    def _playbook(self, stage: Stage, scan: Scan) -> Playbook:
+        """Has a line even for a step that the rule would skip, since the original may not."""
+        lines: list[Line] = []
+
+        def record(answer: Answer, message: Message) -> None:
+            lines.append(Line(message, answer))
+
+        for index, rows in enumerate(stage.formula.rows):
+            for row in rows:
+                answer = stage.drafts[index].answer() if row is stage.formula.steps[index] else NOT_FOUND
+                Client(partial(record, answer), scan).fetch(row.request, stage.scope(index))
+        if not self._in_sequence:
+            richest = sorted(lines, key=lambda line: _richness(line.answer))
+            lines = list({line.request._replace(timeout=None): line for line in richest}.values())
+        return Playbook(lines)
+
+
+def _then(
+    build: Callable[[Scan], Playbook | None], change: Callable[[Playbook], Playbook]
+) -> Callable[[Scan], Playbook | None]:
+    return lambda scan: (playbook := build(scan)) and change(playbook)
+
+
+def _richness(answer: Answer) -> tuple[int, bool]:
+    return len(answer.body) + len(answer.headers) + answer.delay, answer.status not in (200, 404)
+
+
+def _only_at(index: int, playbook: Playbook) -> Playbook:
+    """The most telling answer goes to one request, which it may not have been made for."""
+    best = max(playbook.answers, key=_richness)
+    return Playbook(
+        [Line(line.request, best if at == index else NOT_FOUND) for at, line in enumerate(playbook.lines)]
+    )
+
+
+def _all_but(index: int, playbook: Playbook) -> Playbook:
+    return Playbook(
+        [Line(line.request, NOT_FOUND) if at == index else line for at, line in enumerate(playbook.lines)]
+    )
+
+
+def _each_answer(change: Callable[[Answer], Answer], playbook: Playbook) -> Playbook:
+    return Playbook([Line(request, change(answer)) for request, answer in playbook.lines])
+
+
+def _case_swapped(answer: Answer) -> Answer:
+    return answer._replace(body=answer.body.swapcase())
+
+
+def _parts_swapped(answer: Answer) -> Answer:
+    body = b"\n".join(b"%b: %b" % (name.encode(), value) for name, value in answer.headers)
+    headers = [("Via", value) for _, value in header_lines(Piece(answer.body.replace(b": ", b":")))]
+    return answer._replace(headers=tuple(headers), body=body)
+
+
+def _behind_redirect(playbook: Playbook) -> Playbook:
+    lines = []
+    for index, (request, answer) in enumerate(playbook.lines):
+        location = b"/moved-%d" % index
+        lines += [
+            Line(request, Answer(302, (("Location", location),))),
+            Line(HttpMessage("GET", location), answer),
+        ]
+    return Playbook(lines)
