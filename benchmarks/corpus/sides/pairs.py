@@ -6,9 +6,9 @@ from typing import Any, NamedTuple
 import yaml
 
 from benchmarks.corpus.entries import Entry, Imported, RefusedError, refuse_on_error
-from benchmarks.corpus.servers.words import Word, blocks_of, words_of
 from benchmarks.corpus.sides.confinement import needs_base_path, why_not_run
 from benchmarks.corpus.sides.pinning import UnpinnedError, pin, with_lists_inline
+from benchmarks.corpus.words import Word, blocks_of, words_of
 from policyql import ir
 from policyql.backends import load_target
 from policyql.diagnostics import Report

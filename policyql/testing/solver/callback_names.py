@@ -1,15 +1,17 @@
 """Takes out of a request the one thing that cannot be pinned: the callback host that a scanner draws."""
 
 import re
-from urllib.parse import unquote_to_bytes
 
 from policyql.evaluator import Message, TcpMessage
 from policyql.functions.codecs import base64_decode, hex_decode
+from policyql.functions.http import percent_decode
 
 # What the evaluator takes for the host: of the same form and length as each scanner's own.
 STAND_INS = {"nuclei": b"c" * 33 + b".127.0.0.1:10000", "xray": b"c00000000.oob.test"}
 # Whether xray's callback URL ends in a slash is not documented, so a slash counts as part of it.
 _NAME = re.compile(rb"[a-z0-9]{33}\.127\.0\.0\.1(?::|%3[Aa]|%253[Aa])\d{5}|c\d{8}\.oob\.test(?:/|%2F)?")
+_SHORTEST_NAME = min(map(len, STAND_INS.values()))
+_LONGEST_DECODED = 20_000
 _ENCODED = re.compile(rb"(?:[A-Za-z0-9+/]|%2[BbFf]){24,4000}(?:=|%3[Dd])*")
 
 
@@ -21,8 +23,10 @@ def without_callback_names(message: Message) -> Message:
 
 
 def _masked(data: bytes, layers: int = 2) -> bytes:
+    """Replaces each callback host with a marker, also under so many `layers` of base64 or hex."""
+
     def decoded(run: re.Match[bytes]) -> bytes:
-        digits = unquote_to_bytes(run[0])
+        digits = percent_decode(run[0])
         for start in range(4):
             tail = digits[start:]
             for plain in (base64_decode(tail[: len(tail) // 4 * 4]), hex_decode(tail[: len(tail) // 2 * 2])):
@@ -30,7 +34,8 @@ def _masked(data: bytes, layers: int = 2) -> bytes:
                     return b"%b<encoded %b>" % (digits[:start], masked)
         return run[0]
 
-    if len(data) < 18 or len(data) > 20_000:
-        return data if len(data) < 18 else _NAME.sub(b"<callback>", data)
+    if len(data) < _SHORTEST_NAME:
+        return data
+    is_worth_decoding = layers > 0 and len(data) <= _LONGEST_DECODED
     data = _NAME.sub(b"<callback>", data)
-    return _ENCODED.sub(decoded, data) if layers else data
+    return _ENCODED.sub(decoded, data) if is_worth_decoding else data

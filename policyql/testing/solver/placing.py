@@ -1,10 +1,12 @@
 """Works back from the text that an expression should give to the part of a response that it reads."""
 
+from collections.abc import Iterator, Sequence
+
 from policyql import ir
 from policyql.functions import codecs
 from policyql.functions.table import BUILTINS, Group
-from policyql.ir.walk import subexpressions
-from policyql.testing.solver.drafts import Piece, Pieces, Place
+from policyql.ir.walk import subexpressions, text_of
+from policyql.testing.solver.drafts import Draft, Piece, Pieces, Place
 from policyql.testing.solver.goals import Term
 from policyql.testing.solver.stage import Stage
 from policyql.testing.solver.witness import Witness, witness
@@ -42,50 +44,73 @@ def place(stage: Stage, subject: Term, key: object, piece: Piece | None, variant
     This is a good guess and no more: the caller looks at what came of it.
     """
     subject = stage.formula.resolved(subject)
-
-    def into(inner: ir.Expression, piece: Piece | None = piece, key: object = key) -> None:
-        place(stage, subject.part(inner), key, piece, variant)
-
     match subject.expression:
-        case ir.Call("body"):
-            _put(stage.edit(subject.step).body, key, piece)
-        case ir.Call("headers"):
-            _put(stage.edit(subject.step).head, key, piece)
-        case ir.Call("content_type"):
-            _put(stage.edit(subject.step).headers.setdefault("content-type", {}), key, piece)
-        case ir.Call("header" | "header_values" | "has_header", (ir.Constant(bytes(name)),)):
-            _put(stage.edit(subject.step).headers.setdefault(name.decode().lower(), {}), key, piece)
-        case ir.Call("title"):
-            _put(stage.edit(subject.step).body, "title", piece and Piece(b"<title>%b</title>" % piece.text))
-        case ir.Call("json", (ir.Constant(bytes(path)),)):
-            fields = stage.edit(subject.step).fields
-            if piece:
-                text = piece.text.decode(errors="replace")
-                fields[path] = _CONTAINERS.get(text, text) if variant else text
-            else:
-                fields.pop(path, None)
-        case ir.Call("extract", (inner, ir.Constant(bytes(pattern)))):
-            found = piece and witness(pattern, b"" if piece is FILLER else piece.text, variant)
-            if found or not piece:
-                into(inner, as_piece(found, "first") if found else None, pattern)
-        case ir.Call("or_else", options):
-            for option in [options[variant % 2]] if piece else options:
-                into(option)
+        case ir.Call(function) as call if BUILTINS[function].group is Group.RESPONSE:
+            _place_in_response(stage.edit(subject.step), call, key, piece, variant)
         case ir.Call("string", (ir.Call("status"),)) if piece and piece.text.isdigit():
             stage.edit(subject.step).status = int(piece.text.ljust(3, b"0"))
+        case _:
+            for operand, operand_key, operand_piece in _undone(stage, subject, key, piece, variant):
+                place(stage, subject.part(operand), operand_key, operand_piece, variant)
+
+
+def _place_in_response(draft: Draft, call: ir.Call, key: object, piece: Piece | None, variant: int) -> None:
+    match call:
+        case ir.Call("body"):
+            _put(draft.body, key, piece)
+        case ir.Call("headers"):
+            _put(draft.head, key, piece)
+        case ir.Call("content_type"):
+            _put(draft.headers.setdefault("content-type", {}), key, piece)
+        case ir.Call("header" | "header_values" | "has_header", (name,)):
+            _put(draft.headers.setdefault(text_of(name).decode().lower(), {}), key, piece)
+        case ir.Call("title"):
+            _put(draft.body, "title", Piece(b"<title>%b</title>" % piece.text) if piece else None)
+        case ir.Call("json", (path,)) if piece:
+            text = piece.text.decode(errors="replace")
+            draft.fields[text_of(path)] = _CONTAINERS.get(text, text) if variant else text
+        case ir.Call("json", (path,)):
+            draft.fields.pop(text_of(path), None)
+
+
+def _undone(
+    stage: Stage, subject: Term, key: object, piece: Piece | None, variant: int
+) -> Iterator[tuple[ir.Expression, object, Piece | None]]:
+    """Undoes one operation: yields an operand, a key, and what to put there for the result to hold `piece`.
+
+    For `hex(body)` and `1f8b`, that is `body` and those two bytes. An unknown operation yields nothing.
+    """
+    match subject.expression:
+        case ir.Call("extract", (inner, ir.Constant(bytes(pattern)))):
+            if piece is None:
+                yield inner, pattern, None
+            elif found := witness(pattern, b"" if piece is FILLER else piece.text, variant):
+                yield inner, pattern, as_piece(found, "first")
+        case ir.Call("or_else", options):
+            for option in [options[variant % 2]] if piece else options:
+                yield option, key, piece
         case ir.Call("replace", (inner, *both)):
             old, new = (stage.value(subject.part(each)) for each in both)
-            into(inner, piece._replace(text=piece.text.replace(new, old)) if piece and new else piece)
+            yield inner, key, piece._replace(text=piece.text.replace(new, old)) if piece and new else piece
         case ir.Call(function, (inner, *_)) if function in _PASSING_ON:
-            into(inner)
+            yield inner, key, piece
         case ir.Call(function, (inner,)) if function in _INVERSES:
-            into(inner, piece and piece._replace(text=_INVERSES[function](piece.text)))
-        case ir.Concat(parts) if steerable := [part for part in parts if reads_response(part)]:
-            at_start = piece is not None and piece.place in ("start", "line")
-            for part in (
-                [steerable[0 if at_start else (-1 - variant) % len(steerable)]] if piece else steerable
-            ):
-                into(part)
+            yield inner, key, piece._replace(text=_INVERSES[function](piece.text)) if piece else None
+        case ir.Concat(parts):
+            for part in _parts_to_change(parts, piece, variant):
+                yield part, key, piece
+
+
+def _parts_to_change(
+    parts: Sequence[ir.Expression], piece: Piece | None, variant: int
+) -> list[ir.Expression]:
+    """A piece goes into one part of a concatenation, and is taken out of them all."""
+    steerable = [part for part in parts if reads_response(part)]
+    if piece is None or not steerable:
+        return steerable
+    if piece.place in ("start", "line"):
+        return steerable[:1]
+    return [steerable[(-1 - variant) % len(steerable)]]
 
 
 def _put(pieces: Pieces, key: object, piece: Piece | None) -> None:

@@ -1,12 +1,12 @@
-"""A server that is a table of requests and answers. Both versions of a rule meet the same table."""
+"""A server that is a table of requests and answers."""
 
 import re
 from collections.abc import Sequence
 from typing import NamedTuple
-from urllib.parse import unquote_to_bytes
 
 from policyql.evaluator import Answer, Message, Server, TcpMessage
 from policyql.evaluator.messages import header_values
+from policyql.functions.http import percent_decode
 from policyql.testing.solver.callback_names import without_callback_names
 
 NOT_FOUND = Answer(404)
@@ -55,7 +55,7 @@ def request_key(message: Message) -> tuple[object, ...]:
     message = without_callback_names(message)
     if isinstance(message, TcpMessage):
         return (message.data,)
-    path, _, query = unquote_to_bytes(message.target).replace(b"+", b" ").partition(b"?")
+    path, _, query = percent_decode(message.target).replace(b"+", b" ").partition(b"?")
     return message.method, path, sorted(filter(None, re.split(rb"[&=]", query))), message.body.strip()
 
 

@@ -4,9 +4,8 @@ from collections.abc import Callable, Iterator, Sequence
 from functools import partial, reduce
 from itertools import islice
 from random import Random
-from typing import NamedTuple, TypeVar
+from typing import NamedTuple, Protocol, TypeAlias, TypeVar
 
-from benchmarks.corpus.servers.words import Word
 from policyql import ir
 from policyql.evaluator import Answer, HttpMessage, Message, Scan
 from policyql.evaluator.http.client import Client
@@ -23,31 +22,50 @@ T = TypeVar("T")
 # Of each kind, for one rule.
 _MOST_PIVOTS, _MOST_PLACES, _MOST_WORDS = 8, 3, 3
 _VARIANTS = 4
+FIRES = "fires"
+NEAR_HIT = "one test just holds"
 NEAR_MISS = "one test just fails"
+
+
+# Builds a server for one scan, since answers depend on its port and random values. None if none was found.
+Build: TypeAlias = Callable[[Scan], Playbook | None]
+
+
+class Hint(Protocol):
+    """A word that the caller wants tried besides the rule's own, such as one from an imported template."""
+
+    @property
+    def written(self) -> bytes:
+        """As a rule would spell it."""
+
+    def added_to(self, answer: Answer) -> Answer: ...
 
 
 class Scenario(NamedTuple):
     kind: str
-    # The answers depend on the port, which the caller chooses. None if no such server was found.
-    build: Callable[[Scan], Playbook | None]
+    build: Build
+    # The path that the target's URL should end in.
     base: str = ""
 
 
 class Director:
-    """Only if requests come `in_sequence` can two that are alike get different answers."""
+    """Lists the scenarios for one rule. Where there are too many, `seed` picks a sample.
 
-    def __init__(self, rule: ir.Rule, words: Sequence[Word], in_sequence: bool, seed: int) -> None:
+    Only if requests come `in_sequence` can two that are alike get different answers.
+    """
+
+    def __init__(self, rule: ir.Rule, words: Sequence[Hint], in_sequence: bool, seed: int) -> None:
         self._rule, self._words, self._in_sequence = rule, words, in_sequence
         self._random = Random(f"{seed} {rule.id}")
         self._formula = Formula(rule)
 
     def scenarios(self) -> Iterator[Scenario]:
         fire = partial(self._solve, self._formula, None, True)
-        yield Scenario("fires", fire)
+        yield Scenario(FIRES, fire)
         chosen = self._some(list(islice(pivots(self._formula.root), 200)), _MOST_PIVOTS)
         misses = [partial(self._solve, self._formula, pivot, False) for pivot in chosen]
         for pivot, miss in zip(chosen, misses, strict=True):
-            yield Scenario("one test just holds", partial(self._solve, self._formula, pivot, True))
+            yield Scenario(NEAR_HIT, partial(self._solve, self._formula, pivot, True))
             yield Scenario(NEAR_MISS, miss)
         if any(step.loop for step in self._rule.steps):
             yield Scenario("the last row fires", partial(self._solve, Formula(self._rule, -1), None, True))
@@ -64,7 +82,7 @@ class Director:
         yield Scenario("the letter case is swapped", _then(fire, partial(_each_answer, _case_swapped)))
         yield from self._from_words([fire, *misses])
 
-    def _from_words(self, bases: Sequence[Callable[[Scan], Playbook | None]]) -> Iterator[Scenario]:
+    def _from_words(self, bases: Sequence[Build]) -> Iterator[Scenario]:
         """Words that the rule does not mention come first: the import may have lost them."""
         constants = [
             e.value for e in subexpressions(*rule_expressions(self._rule)) if isinstance(e, ir.Constant)
@@ -79,7 +97,7 @@ class Director:
         for left_out in [None, *self._some(self._words, 1)]:
             words = [word for word in reversed(self._words) if word != left_out]
             page = reduce(lambda answer, word: word.added_to(answer), words, Answer())
-            yield Scenario("every page holds the YAML's words", lambda _, page=page: Playbook((), page))
+            yield Scenario("every page holds the YAML's words", _same_everywhere(page))
 
     def _some(self, items: Sequence[T], most: int) -> list[T]:
         return [
@@ -89,6 +107,10 @@ class Director:
     def _solve(
         self, formula: Formula, pivot: Pivot | None, fires: bool, scan: Scan, absent: Term | None = None
     ) -> Playbook | None:
+        """A server on which the rule `fires` or not, because of the `pivot` if there is one.
+
+        Optional captures are filled where that is possible, apart from the one that is to be `absent`.
+        """
         opening = opening_scope(self._rule, scan)
         demands = (
             [*pivot.context, (pivot.test, pivot.fires_when == fires)] if pivot else [(formula.root, True)]
@@ -106,7 +128,7 @@ class Director:
         return None
 
     def _playbook(self, stage: Stage, scan: Scan) -> Playbook:
-        """Has a line even for a step that the rule would skip, since the original may not."""
+        """Pairs each request with its answer. Has a line even for a step that the rule would skip."""
         lines: list[Line] = []
 
         def record(answer: Answer, message: Message) -> None:
@@ -122,10 +144,16 @@ class Director:
         return Playbook(lines)
 
 
-def _then(
-    build: Callable[[Scan], Playbook | None], change: Callable[[Playbook], Playbook]
-) -> Callable[[Scan], Playbook | None]:
-    return lambda scan: (playbook := build(scan)) and change(playbook)
+def _then(build: Build, change: Callable[[Playbook], Playbook]) -> Build:
+    def changed(scan: Scan) -> Playbook | None:
+        playbook = build(scan)
+        return None if playbook is None else change(playbook)
+
+    return changed
+
+
+def _same_everywhere(page: Answer) -> Build:
+    return lambda _: Playbook((), page)
 
 
 def _richness(answer: Answer) -> tuple[int, bool]:

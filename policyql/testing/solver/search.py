@@ -58,22 +58,25 @@ class Solver:
         match test.expression:
             case ir.Search(operator, subject, needle):
                 text = self._stage.value(test.part(needle))
-                found, key = None, id(test.expression)
+                found = None
+                key: object = id(test.expression)
                 if operator == "matches":
                     # It shares its place with an `extract` of the same pattern, so that there is one match.
                     found, key = witness(text, b"", self._variant) or witness(text, None, self._variant), text
                 piece = as_piece(found) if found else Piece(text, _PLACES.get(operator, "anywhere"))
-                shouted = [piece.text.swapcase()] * (operator == "icontains")
+                shouted = [piece.text.swapcase()] if operator == "icontains" else []
                 texts = [*shouted, piece.text] if truth else [piece.text[:-1], piece.text[1:], None]
                 for each in texts:
                     changed = piece._replace(text=each) if each else None
-                    yield place(self._stage, test.part(subject), key, changed, self._variant)
+                    place(self._stage, test.part(subject), key, changed, self._variant)
+                    yield
             case ir.Compare(_, left, right):
                 for steered, other in ((left, right), (right, left)):
                     if reads_response(steered):
                         yield from self._around(test.part(steered), self._stage.value(test.part(other)), test)
             case ir.Call("has_header"):
-                yield self._place(test, test, FILLER if truth else None)
+                self._place(test, test, FILLER if truth else None)
+                yield
             case ir.Call("called_back", protocol):
                 asked = self._stage.value(test.part(protocol[0])).decode() if protocol else ""
                 # A server looks the name up before it connects.
@@ -81,28 +84,34 @@ class Solver:
                 enough = ("dns", "http") if asked == "http" else ("dns",)
                 for step in range(test.step + 1):
                     self._stage.edit(step).callbacks = enough if truth else lesser
-                yield None
+                yield
 
     def _around(self, subject: Term, bound: ir.Value, test: Term) -> Iterator[None]:
         """Gives the subject the values at and next to the bound."""
         subject = self._stage.formula.resolved(subject)
         if subject.expression.type is ir.Type.VERSION and isinstance(bound, bytes):
             for version in _versions_around(bound):
-                yield self._place(subject, test, Piece(version, "whole"))
+                self._place(subject, test, Piece(version, "whole"))
+                yield
         elif isinstance(bound, bytes):
             if not bound:
-                yield self._place(subject, test, FILLER)
-                yield self._place(subject, test, None)
+                self._place(subject, test, FILLER)
+                yield
+                self._place(subject, test, None)
+                yield
             for text in (bound, bound + b"7"):
-                yield self._place(subject, test, Piece(text, "whole"))
-            yield self._place(subject, test, None)
+                self._place(subject, test, Piece(text, "whole"))
+                yield
+            self._place(subject, test, None)
+            yield
         elif calls_to(("elapsed",), subject.expression):
             for delay in (max(bound - _UNDER, 0), bound + _OVER):
                 self._stage.edit(subject.step).delay = delay
-                yield None
+                yield
         else:
             for number in (bound, bound + 1, bound - 1):
-                yield self._set_number(subject, number, test)
+                self._set_number(subject, number, test)
+                yield
 
     def _set_number(self, subject: Term, number: int, test: Term) -> None:
         match subject.expression:
@@ -114,7 +123,9 @@ class Solver:
                 self._place(subject.part(inner), test, None)
                 length = self._stage.value(subject)
                 # Pieces are joined by one byte.
-                if (missing := number - length - bool(length)) >= 0 and number:
+                separator = 1 if length else 0
+                missing = number - length - separator
+                if number and missing >= 0:
                     self._place(subject.part(inner), test, Piece(b"7" * missing, "end"))
 
     def _place(self, subject: Term, test: Term, piece: Piece | None) -> None:
