@@ -61,10 +61,10 @@ def request_key(message: Message) -> tuple[object, ...]:
 
 def _misfit(planned: Message, received: Message) -> tuple[int, int]:
     """Fewest missing headers first, and then the most that are there."""
+    planned, received = without_callback_names(planned), without_callback_names(received)
     if isinstance(planned, TcpMessage) or isinstance(received, TcpMessage):
         return 0, 0
     wanted, present = (
-        {(name.lower(), value) for name, value in each.headers}
-        for each in map(without_callback_names, (planned, received))
+        {(name.lower(), value) for name, value in each.headers} for each in (planned, received)
     )
     return len(wanted - present), -len(wanted)
