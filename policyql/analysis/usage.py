@@ -10,16 +10,18 @@ from policyql.ir.walk import request_expressions, step_expressions, variables_in
 
 class Leaf(NamedTuple):
     run: ir.Run
-    # If it holds, the rule has fired. Only such a step has visible matchers, so there is one finding.
+    # If it holds, the rule has fired.
     decides: bool
-    # The rule may still fire after it has failed. nuclei exports a failed step's captures too.
+    # The rule may still fire after it has failed. Its captures must then stay unset.
     may_be_passed: bool
 
 
 class Usage(NamedTuple):
     """Facts about capture names."""
 
+    # How many steps capture each name.
     captured: Counter[str]
+    # Read anywhere in a step.
     read: set[str]
     # Read by a request, or by a `for` that feeds one.
     sent: set[str]
@@ -27,6 +29,7 @@ class Usage(NamedTuple):
 
 
 def leaves_of(condition: ir.Condition, decides: bool = True, may_be_passed: bool = False) -> Iterator[Leaf]:
+    """Left to right. In `(a or b) and c`, only `c` decides, and only `a` may be passed."""
     if isinstance(condition, ir.Run):
         yield Leaf(condition, decides, may_be_passed)
         return

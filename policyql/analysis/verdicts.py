@@ -3,7 +3,6 @@
 from collections.abc import Callable, Mapping
 
 from policyql import ir
-from policyql.functions.http import REDIRECT_STATUSES
 from policyql.ir import build
 from policyql.ir.rewrite import map_step, rewrite, substitute
 from policyql.ir.walk import calls_to
@@ -22,7 +21,7 @@ def verdict(run: ir.Run) -> ir.Expression:
         value = substitute(clause.value, known) if known else clause.value
         if isinstance(value, ir.Constant):
             known[clause.name] = value
-        if value.type is ir.Type.STRING and not clause.optional:
+        if clause.must_be_filled:
             name = known.get(clause.name) or ir.Variable(clause.name, "capture", value.type, clause.span)
             terms.append(build.compare("!=", name, build.text(b"", clause.span), clause.span))
     matched = build.logic("and", terms, run.span)
@@ -57,26 +56,6 @@ def may_hold(run: ir.Run, facts: Mapping[str, ir.Value], is_filled: IsFilled = l
     """False if the leaf is certainly false of an answer with these facts."""
     step = map_step(run.step, lambda expression: assuming(expression, facts, is_filled))
     return not is_false(verdict(run.replace(step=step)))
-
-
-def unless_reset(condition: ir.Expression, run: ir.Run, is_filled: IsFilled) -> ir.Expression:
-    """When a verbatim request's connection is reset, nuclei makes up an empty 400 of HTTP version 0.0."""
-    request, span = run.step.request, run.span
-    if not (isinstance(request, ir.HttpRequest) and request.verbatim):
-        return condition
-    if is_false(assuming(condition, {"body": b"", "title": b"", "status": 400}, is_filled)):
-        return condition
-    made_up = build.search("startswith", build.call("headers", (), span), build.text(b"HTTP/0.0", span), span)
-    return build.logic("and", [condition, build.negation(made_up, span)], span)
-
-
-def may_hold_on_redirect(condition: ir.Expression, is_filled: IsFilled) -> bool:
-    """nuclei also judges each redirect that it followed: with no body, but with the last one's extracts."""
-    # A constant holds on the last response, where nuclei stops, or on none.
-    return not isinstance(condition, ir.Constant) and not all(
-        is_false(assuming(condition, {"body": b"", "title": b"", "status": status}, is_filled))
-        for status in REDIRECT_STATUSES
-    )
 
 
 def awaits_callback(*expressions: ir.Expression) -> bool:

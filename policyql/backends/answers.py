@@ -11,10 +11,12 @@ from policyql.ir.walk import (
     calls_to,
     clause_expressions,
     constant_text,
+    known_text,
     operands_of,
     parts_of,
     request_expressions,
     subexpressions,
+    text_of,
 )
 
 _HEADER_READERS = ("header", "header_values", "has_header")
@@ -40,12 +42,12 @@ def _rows(step: ir.Step) -> tuple[tuple[ir.Expression, ...], ...]:
 
 def _reads_of(name: bytes, clauses: list[ir.Expression]) -> list[ir.Call]:
     calls = calls_to(_HEADER_READERS, *clauses)
-    return [call for call in calls if (constant_text(call.arguments[0]) or b"").lower() == name]
+    return [call for call in calls if text_of(call.arguments[0]).lower() == name]
 
 
 def reads_of_header(name: bytes, clauses: list[ir.Expression]) -> list[ir.Call]:
     """The calls that read this header by its name, or else `headers` if the clauses spell out its line."""
-    texts = (constant_text(node) or b"" for node in subexpressions(*clauses))
+    texts = (known_text(node) for node in subexpressions(*clauses))
     is_spelt = any(name + b":" in text.lower() for text in texts)
     return _reads_of(name, clauses) or (calls_to(("headers",), *clauses) if is_spelt else [])
 
@@ -59,7 +61,7 @@ def _awaited(clauses: list[ir.Expression]) -> Iterator[tuple[ir.Expression, byte
         subject, *others = operands_of(node)
         if isinstance(subject, ir.Call) and subject in _reads_of(b"location", [subject]):
             for other in others:
-                text = constant_text(other) or b""
+                text = known_text(other)
                 if re.match(_DESTINATION, text):
                     # The rest of the Location may complete an escape at the end.
                     yield other, re.sub(rb"%[0-9A-Fa-f]?\Z", b"", text) if is_search else text
@@ -68,7 +70,7 @@ def _awaited(clauses: list[ir.Expression]) -> Iterator[tuple[ir.Expression, byte
 def _offered(sent: list[ir.Expression]) -> Iterator[tuple[ir.Expression, bytes]]:
     """The destinations in a request, as a server that decodes a parameter would repeat them."""
     for expression in sent:
-        text = b"".join(map(_known_text, parts_of(expression)))
+        text = b"".join(map(_sample_text, parts_of(expression)))
         path, mark, query = text.partition(b"?")
         values = [pair.partition(b"=")[2] for pair in (query if mark else text).split(b"&")]
         for value in (path, *values):
@@ -79,7 +81,7 @@ def _offered(sent: list[ir.Expression]) -> Iterator[tuple[ir.Expression, bytes]]
                 yield expression, location
 
 
-def _known_text(part: ir.Expression) -> bytes:
+def _sample_text(part: ir.Expression) -> bytes:
     """A digit stands for a value that is not known yet, since it is harmless in any part of a URL."""
     text = constant_text(part)
     return b"0" if text is None else text

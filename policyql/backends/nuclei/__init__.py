@@ -2,6 +2,9 @@
 
 from functools import partial
 
+from policyql.backends.nuclei.expressions.calls import SPELLINGS
+from policyql.backends.nuclei.flow.lets import REWRITTEN_BUILTINS
+from policyql.backends.nuclei.flow.steps import PROTOCOLS
 from policyql.backends.nuclei.rendering import render
 from policyql.backends.nuclei.template import lower_rule
 from policyql.backends.nuclei.versions import supported_range
@@ -9,6 +12,7 @@ from policyql.backends.target import Target, shipped_schema
 
 __all__ = ["TARGET"]
 
+_FEATURES = ("input", "for", "redirects", "root", "verbatim", "timeout", "wait", "tls")
 
 TARGET = Target(
     name="nuclei",
@@ -17,6 +21,7 @@ TARGET = Target(
     file_name=lambda rule: f"{rule.id}.yaml",
     render=render,
     schema=partial(shipped_schema, "nuclei"),
+    supported=frozenset((*PROTOCOLS, *_FEATURES, *SPELLINGS, *REWRITTEN_BUILTINS)),
     limited={
         "int": "numbers and arithmetic that may pass 2^53 are refused",
         "timeout": "at most 300s, and not on a tcp or verbatim step",

@@ -7,6 +7,7 @@ from policyql.analysis.ranges import beyond
 from policyql.analysis.verdicts import awaits_callback, may_hold
 from policyql.backends.nuclei.flow.callbacks import CALLBACK
 from policyql.backends.nuclei.flow.lets import Prepared
+from policyql.backends.nuclei.input_names import RESPONSE_VARIABLES
 from policyql.backends.nuclei.requests.http import spelling_count
 from policyql.diagnostics import Report, quoted
 from policyql.functions.numbers import Range
@@ -23,8 +24,6 @@ from policyql.ir.walk import (
 
 _EXACT = Range(-(2**53), 2**53)
 _LONGEST_TIMEOUT = 5 * 60 * 1000
-# `-var` overrides the variable of that name, and the template reads these or reports them.
-_RESERVED = ("body", "status_code", "all_headers", "response", "error", "interactsh_protocol")
 
 
 def refuse_unsupported(rule: ir.Rule, prepared: Prepared, report: Report) -> None:
@@ -72,7 +71,7 @@ def _refuse_inputs(rule: ir.Rule, report: Report) -> None:
         "raw": any(isinstance(step.request, ir.TcpRequest) for step in rule.steps),
     }
     for given in rule.inputs:
-        if given.name in _RESERVED or needed.get(given.name):
+        if given.name in RESPONSE_VARIABLES or needed.get(given.name):
             message = (
                 f"on nuclei, an input named {quoted(given.name)} would replace a variable of the response"
             )
@@ -82,14 +81,14 @@ def _refuse_inputs(rule: ir.Rule, report: Report) -> None:
 
 
 def _refuse_timeout(request: ir.HttpRequest | ir.TcpRequest, report: Report) -> None:
-    if request.timeout in (None, DEFAULT_TIMEOUT):
+    if request.timeout is None or request.timeout == DEFAULT_TIMEOUT:
         return
     span = field_span(request, "timeout", request.span)
     if isinstance(request, ir.TcpRequest) or request.verbatim:
         kind = "tcp" if isinstance(request, ir.TcpRequest) else "verbatim"
         help = "remove `timeout:`; nuclei reads tcp for 5s, and times verbatim steps by its `-timeout` flag"
         report.error("nuclei-timeout", span, f"nuclei cannot set the timeout of a {kind} step", help)
-    elif (request.timeout or 0) > _LONGEST_TIMEOUT:
+    elif request.timeout > _LONGEST_TIMEOUT:
         report.error(
             "nuclei-timeout", span, "nuclei waits at most 300s for an answer", "write `timeout: 300s`"
         )

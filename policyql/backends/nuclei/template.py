@@ -2,11 +2,11 @@
 
 from policyql import ir
 from policyql.analysis.usage import leaves_of, usage_of
-from policyql.backends.nuclei.expressions.scope import Place
-from policyql.backends.nuclei.flow.draft import Draft
+from policyql.backends.nuclei.expressions.scope import DslPlace
+from policyql.backends.nuclei.flow.draft import TemplateDraft
 from policyql.backends.nuclei.flow.lets import prepare
 from policyql.backends.nuclei.flow.opening import open_template
-from policyql.backends.nuclei.flow.steps import lower_step
+from policyql.backends.nuclei.flow.steps import PROTOCOLS, lower_step
 from policyql.backends.nuclei.info import lower_info, warn_of_tags
 from policyql.backends.nuclei.refusals import refuse_unsupported
 from policyql.backends.nuclei.warnings.habits import warn_of_habits, warn_of_inputs
@@ -20,11 +20,11 @@ def lower_rule(written: ir.Rule, report: Report) -> Document:
     warn_of_inputs(written.inputs, report)
     warn_of_tags(written, report)
     rule = prepared.rule
-    draft = Draft("tcp" if isinstance(rule.steps[0].request, ir.TcpRequest) else "http")
+    draft = TemplateDraft(PROTOCOLS[rule.steps[0].request.kind.construct])
     open_template(prepared, draft)
     usage, calls = usage_of(rule), {}
     for leaf in leaves_of(rule.condition):
-        warn_of_habits(leaf.run, rule.inputs, draft.scope(Place.REQUEST), report)
+        warn_of_habits(leaf.run, rule.inputs, draft.scope(DslPlace.REQUEST), report)
         calls[leaf.run.step.name] = lower_step(leaf, usage, draft)
     document: Document = {"id": rule.id, "info": lower_info(rule)}
     # Beside evidence, only a flow can keep a header named `error` from hiding the finding.
@@ -46,7 +46,7 @@ def _condition(condition: ir.Condition, calls: dict[str, str], nested: bool = Fa
     return f"({text})" if nested else text
 
 
-def _stand_alone(draft: Draft, step: ir.Step) -> None:
+def _stand_alone(draft: TemplateDraft, step: ir.Step) -> None:
     [blocks] = filter(None, draft.blocks.values())
     block = blocks[0]
     del block["id"]

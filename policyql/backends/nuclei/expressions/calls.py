@@ -2,6 +2,8 @@
 
 import json
 import re
+from collections.abc import Callable, Mapping
+from typing import NamedTuple
 
 from policyql import ir
 from policyql.backends.nuclei.expressions.escaping import escape, escape_all
@@ -13,50 +15,49 @@ from policyql.backends.nuclei.expressions.quoting import (
     string,
     substitution,
 )
-from policyql.backends.nuclei.expressions.scope import Place, Scope, body_part
+from policyql.backends.nuclei.expressions.scope import DslPlace, DslScope, body_part
 from policyql.functions import codecs
 from policyql.functions.json_field import parse_path
 from policyql.functions.numbers import INT_CEILING, VERSION_PART_DIGITS
+from policyql.functions.shapes import Shape
 from policyql.functions.text import WHITE_SPACE
-from policyql.ir.walk import constant_number, constant_text
+from policyql.ir.walk import constant_number, text_of
 from policyql.regex.extraction import first_match
 
 # How the target called back; empty while the response is first judged.
 PROTOCOL = "interactsh_protocol"
 
-_RENAMED = {
-    "length": "len",
-    "lower": "to_lower",
-    "upper": "to_upper",
-    "string": "to_string",
-    "hex": "hex_encode",
-    **{name: name for name in ("base64", "md5", "sha1", "sha256")},
-}
 # What each decoder accepts. nuclei's would fail on anything else, or pass it through.
-_DECODABLE = {
-    "base64_decode": r"(?:[A-Za-z0-9+/]{4})*(?:[A-Za-z0-9+/]{2}==|[A-Za-z0-9+/]{3}=)?",
-    "hex_decode": r"(?:[0-9A-Fa-f]{2})*",
-    "url_decode": r"(?:[^%]|%[0-9A-Fa-f]{2})*",
-}
+_BASE64 = r"(?:[A-Za-z0-9+/]{4})*(?:[A-Za-z0-9+/]{2}==|[A-Za-z0-9+/]{3}=)?"
+_HEX = r"(?:[0-9A-Fa-f]{2})*"
+_PERCENT_ENCODED = r"(?:[^%]|%[0-9A-Fa-f]{2})*"
 _PART = rf"\d{{1,{VERSION_PART_DIGITS}}}"
 _VERSION = rf"(?s)^\D*(?:({_PART}(?:\.{_PART})*)(?:$|[^\d.]|\.$|\.\D))?.*"
 _TITLE = r"(?is)^(?:.*?<title[^>]*>[\s\v]*(.*?)[\s\v]*</title>)?.*"
-# For each name: nuclei's variable, and how to cut the same text out of the target's URL.
-_TARGET = {
-    "target_url": ('trim_suffix(BaseURL, "/")', r"^([^?#]*?)/?(?:[?#].*)?$"),
-    "target_scheme": ("Scheme", r"^(\w*).*"),
-    "target_host": ("Hostname", r"^\w+://(?:[^/?#]*@)?([^/?#]*).*"),
-    "target_hostname": ("Host", r"^\w+://(?:[^/?#]*@)?(?:\[([^\]]*)|([^/?#:]*)).*"),
-}
 
 
-def lower_call(node: ir.Call, arguments: list[str], scope: Scope) -> str:
-    """`arguments` are lowered, and in parentheses if there are several. The result needs none."""
-    if node.function in _RENAMED:
-        return call(_RENAMED[node.function], *arguments)
-    if node.function.startswith("target_"):
-        return _target(node.function, scope.place)
-    return _response(node, scope) or _computed(node, arguments, scope)
+class CallSite(NamedTuple):
+    """A call of a built-in that is being lowered."""
+
+    node: ir.Call
+    # The arguments' code, each in parentheses if there are several.
+    arguments: list[str]
+    scope: DslScope
+
+    @property
+    def subject(self) -> str:
+        return self.arguments[0]
+
+    @property
+    def subject_shape(self) -> Shape:
+        return self.scope.shape(self.node.arguments[0])
+
+    def constant(self, position: int = 0) -> bytes:
+        return text_of(self.node.arguments[position])
+
+
+# Gives code that needs no parentheses around it.
+Spelling = Callable[[CallSite], str]
 
 
 def header_line(name: bytes) -> str:
@@ -64,84 +65,80 @@ def header_line(name: bytes) -> str:
     return r"\n" + re.sub(r"[$*+.^|]", r"\\\g<0>", name.decode()) + ":"
 
 
-def _response(node: ir.Call, scope: Scope) -> str | None:
-    argument = (constant_text(node.arguments[0]) if node.arguments else None) or b""
-    match node.function:
-        case "status":
-            return "status_code"
-        case "body":
-            return body_part(scope.place) or "body"
-        case "headers":
-            return "all_headers"
-        case "title":
-            return substitution("body", _TITLE, "$1")
-        case "elapsed":
-            return "((duration * 1000) - ((duration * 1000) % 1))"
-        case "header" | "content_type":
-            line = header_line(argument or b"Content-Type")
-            return substitution("all_headers", rf"(?is)^(?:.*?{line} ([^\r]*))?.*", "$1")
-        case "header_values":
-            lines = substitution("all_headers", rf"(?i)(\n){header_line(argument)[2:]} (.*)\r|\n?.*", "$1$2")
-            return substitution(lines, r"^\n", "")
-        case "has_header":
-            return f"(all_headers =~ {string(f'(?i){header_line(argument)}'.encode())})"
-        case "json":
-            return scope.extractors.json_field(_jq(argument), body_part(scope.place))
-        case "callback_host":
-            return CALLBACK_MARKER
-        case "called_back":
-            return call("starts_with", PROTOCOL, string(argument)) if argument else f'({PROTOCOL} != "")'
-    return None
+def _renamed(function: str) -> Spelling:
+    return lambda site: call(function, *site.arguments)
 
 
-def _computed(node: ir.Call, arguments: list[str], scope: Scope) -> str:
-    subject, shape = arguments[0], scope.shape(node.arguments[0])
-    match node.function:
-        case "trim":
-            return (
-                call("trim_space", subject) if shape.is_ascii else call("trim", subject, string(WHITE_SPACE))
-            )
-        case "crlf":
-            return call("replace_regex", subject, quote(r"\r?\n"), string(b"\r\n"))
-        case "extract":
-            return substitution(
-                subject, first_match(constant_text(node.arguments[1]) or b"") + "(?s:.*)", "$1"
-            )
-        case "replace":
-            return _replace(node, arguments, scope)
-        case "substr":
-            return _substr(node, arguments, scope)
-        case "or_else":
-            subject = scope.share(subject)
-            return choice(f'{subject} != ""', subject, arguments[1])
-        case "int":
-            padded = substitution(subject, r"(?s)^(?:(-?)0*([1-9]\d*)$)?.*", "${1}0$2")
-            return call(
-                "to_number", substitution(padded, rf"0\d{{{len(str(INT_CEILING))},}}", str(INT_CEILING))
-            )
-        case "version":
-            return substitution(subject, _VERSION, "$1")
-        case "favicon_hash":
-            return call("to_number", call("mmh3", call("base64_py", subject)))
-        case "url_encode":
-            return call("url_encode", subject) if shape.valid_utf8 else escape(subject, codecs.url_encode)
-        case "base64_decode" if shape.may_hold(b"\r\n"):
-            subject = substitution(subject, r"[\r\n]", "")
-    return call(node.function, substitution(subject, rf"(?s)^(?:({_DECODABLE[node.function]})$)?.*", "$1"))
+def _header(name: bytes) -> str:
+    return substitution("all_headers", rf"(?is)^(?:.*?{header_line(name)} ([^\r]*))?.*", "$1")
 
 
-def _target(name: str, place: Place) -> str:
-    if name != "target_port":
-        variable, pattern = _TARGET[name]
-        return substitution("host", pattern, "$1$2") if place is Place.BARE else variable
-    if place in (Place.REQUEST, Place.TCP):
+def _header_values(site: CallSite) -> str:
+    label = header_line(site.constant()).removeprefix(r"\n")
+    lines = substitution("all_headers", rf"(?i)(\n){label} (.*)\r|\n?.*", "$1$2")
+    return substitution(lines, r"^\n", "")
+
+
+def _has_header(site: CallSite) -> str:
+    pattern = "(?i)" + header_line(site.constant())
+    return f"(all_headers =~ {string(pattern.encode())})"
+
+
+def _called_back(site: CallSite) -> str:
+    return call("starts_with", PROTOCOL, string(site.constant())) if site.arguments else f'({PROTOCOL} != "")'
+
+
+def _trim(site: CallSite) -> str:
+    if site.subject_shape.is_ascii:
+        return call("trim_space", site.subject)
+    return call("trim", site.subject, string(WHITE_SPACE))
+
+
+def _or_else(site: CallSite) -> str:
+    subject = site.scope.share(site.subject)
+    return choice(f'{subject} != ""', subject, site.arguments[1])
+
+
+def _int(site: CallSite) -> str:
+    padded = substitution(site.subject, r"(?s)^(?:(-?)0*([1-9]\d*)$)?.*", "${1}0$2")
+    return call("to_number", substitution(padded, rf"0\d{{{len(str(INT_CEILING))},}}", str(INT_CEILING)))
+
+
+def _url_encode(site: CallSite) -> str:
+    if site.subject_shape.valid_utf8:
+        return call("url_encode", site.subject)
+    return escape(site.subject, codecs.url_encode)
+
+
+def _decoded(decoder: str, subject: str, accepted: str) -> str:
+    return call(decoder, substitution(subject, rf"(?s)^(?:({accepted})$)?.*", "$1"))
+
+
+def _base64_decode(site: CallSite) -> str:
+    subject = site.subject
+    if site.subject_shape.may_hold(b"\r\n"):
+        subject = substitution(subject, r"[\r\n]", "")
+    return _decoded("base64_decode", subject, _BASE64)
+
+
+def _url_part(variable: str, pattern: str) -> Spelling:
+    """nuclei's variable, or where that is missing, the same text cut out of the URL by `pattern`."""
+    return lambda site: (
+        substitution("host", pattern, "$1$2") if site.scope.place is DslPlace.BARE else variable
+    )
+
+
+def _target_port(site: CallSite) -> str:
+    place = site.scope.place
+    if place in (DslPlace.REQUEST, DslPlace.TCP):
         return "to_number(Port)"
-    url = "host" if place is Place.BARE else "RootURL"
+    url = "host" if place is DslPlace.BARE else "RootURL"
     named = substitution(url, r"^\w+://[^/?#]*:(\d+)(?:[/?#].*)?$", "$1")
     return call("to_number", substitution(substitution(named, "^https:.*", "443"), "^http:.*", "80"))
 
 
-def _replace(node: ir.Call, arguments: list[str], scope: Scope) -> str:
+def _replace(site: CallSite) -> str:
+    node, arguments, scope = site
     subject, old, new = arguments
     old_shape, new_shape = map(scope.shape, node.arguments[1:])
     if old_shape.may_be_empty:
@@ -153,7 +150,8 @@ def _replace(node: ir.Call, arguments: list[str], scope: Scope) -> str:
     return choice(f'{old} == ""', subject, replaced) if old_shape.may_be_empty else replaced
 
 
-def _substr(node: ir.Call, arguments: list[str], scope: Scope) -> str:
+def _substr(site: CallSite) -> str:
+    node, arguments, scope = site
     subject = scope.share(arguments[0])
     start, length = (scope.share(code, ir.Type.INT) for code in arguments[1:])
     known_start, known_length = map(constant_number, node.arguments[1:])
@@ -178,3 +176,47 @@ def _jq(path: bytes) -> str:
         for segment in parse_path(path) or ()
     ]
     return " | ".join([*steps, "values", "tostring"])
+
+
+# The target supports a built-in only if it is here, or in `flow.lets.REWRITTEN_BUILTINS`.
+SPELLINGS: Mapping[str, Spelling] = {
+    "status": lambda site: "status_code",
+    "body": lambda site: body_part(site.scope.place) or "body",
+    "title": lambda site: substitution("body", _TITLE, "$1"),
+    "content_type": lambda site: _header(b"Content-Type"),
+    "elapsed": lambda site: "((duration * 1000) - ((duration * 1000) % 1))",
+    "headers": lambda site: "all_headers",
+    "header": lambda site: _header(site.constant()),
+    "header_values": _header_values,
+    "has_header": _has_header,
+    "json": lambda site: site.scope.extractors.json_field(_jq(site.constant()), body_part(site.scope.place)),
+    "target_url": _url_part('trim_suffix(BaseURL, "/")', r"^([^?#]*?)/?(?:[?#].*)?$"),
+    "target_scheme": _url_part("Scheme", r"^(\w*).*"),
+    "target_host": _url_part("Hostname", r"^\w+://(?:[^/?#]*@)?([^/?#]*).*"),
+    "target_hostname": _url_part("Host", r"^\w+://(?:[^/?#]*@)?(?:\[([^\]]*)|([^/?#:]*)).*"),
+    "target_port": _target_port,
+    "length": _renamed("len"),
+    "lower": _renamed("to_lower"),
+    "upper": _renamed("to_upper"),
+    "trim": _trim,
+    "replace": _replace,
+    "substr": _substr,
+    "extract": lambda site: substitution(site.subject, first_match(site.constant(1)) + "(?s:.*)", "$1"),
+    "or_else": _or_else,
+    "crlf": lambda site: call("replace_regex", site.subject, quote(r"\r?\n"), string(b"\r\n")),
+    "int": _int,
+    "string": _renamed("to_string"),
+    "version": lambda site: substitution(site.subject, _VERSION, "$1"),
+    "base64": _renamed("base64"),
+    "base64_decode": _base64_decode,
+    "hex": _renamed("hex_encode"),
+    "hex_decode": lambda site: _decoded("hex_decode", site.subject, _HEX),
+    "url_encode": _url_encode,
+    "url_decode": lambda site: _decoded("url_decode", site.subject, _PERCENT_ENCODED),
+    "md5": _renamed("md5"),
+    "sha1": _renamed("sha1"),
+    "sha256": _renamed("sha256"),
+    "favicon_hash": lambda site: call("to_number", call("mmh3", call("base64_py", site.subject))),
+    "callback_host": lambda site: CALLBACK_MARKER,
+    "called_back": _called_back,
+}

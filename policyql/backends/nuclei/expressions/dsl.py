@@ -1,9 +1,11 @@
 """Lowers typed expressions to nuclei's DSL."""
 
+from typing import assert_never
+
 from policyql import ir
-from policyql.backends.nuclei.expressions.calls import lower_call
+from policyql.backends.nuclei.expressions.calls import SPELLINGS, CallSite
 from policyql.backends.nuclei.expressions.quoting import call, number, quote, string
-from policyql.backends.nuclei.expressions.scope import Scope
+from policyql.backends.nuclei.expressions.scope import DslScope
 from policyql.functions.operators import MIRRORED
 from policyql.ir import build
 from policyql.ir.walk import constant_number, constant_text
@@ -15,18 +17,14 @@ _SEARCHES = {
 }
 
 
-def lower(expression: ir.Expression, scope: Scope) -> str:
+def lower(expression: ir.Expression, scope: DslScope) -> str:
     match expression:
-        case ir.Constant(bool(value)):
-            return str(value).lower()
-        case ir.Constant(int(value)):
-            return number(value)
-        case ir.Constant(bytes(value)):
-            return string(value)
+        case ir.Constant():
+            return _literal(expression.value)
         case ir.Variable():
             return scope.read(expression.name)
         case ir.Call():
-            return lower_call(expression, _arguments(expression, scope), scope)
+            return SPELLINGS[expression.function](CallSite(expression, _arguments(expression, scope), scope))
         case ir.Concat():
             # Not `concat`: its cache confuses ("a,b", "c") with ("a", "b,c").
             return " + ".join(operand(part, scope) for part in expression.parts)
@@ -45,10 +43,17 @@ def lower(expression: ir.Expression, scope: Scope) -> str:
         case ir.Logic():
             joiner = " && " if expression.operator == "and" else " || "
             return joiner.join(_term(term, scope) for term in expression.operands)
-    raise TypeError(f"cannot lower {expression!r}")
+        case _:
+            assert_never(expression)
 
 
-def operand(expression: ir.Expression, scope: Scope) -> str:
+def _literal(value: ir.Value) -> str:
+    if isinstance(value, bool):
+        return str(value).lower()
+    return number(value) if isinstance(value, int) else string(value)
+
+
+def operand(expression: ir.Expression, scope: DslScope) -> str:
     """Code that can stand beside any operator."""
     code = lower(expression, scope)
     return code if _is_single(expression) else f"({code})"
@@ -60,11 +65,11 @@ def _is_single(expression: ir.Expression) -> bool:
     return isinstance(expression, ir.Constant | ir.Variable | ir.Call)
 
 
-def _term(expression: ir.Expression, scope: Scope) -> str:
+def _term(expression: ir.Expression, scope: DslScope) -> str:
     return operand(expression, scope) if isinstance(expression, ir.Logic) else lower(expression, scope)
 
 
-def _arguments(node: ir.Call, scope: Scope) -> list[str]:
+def _arguments(node: ir.Call, scope: DslScope) -> list[str]:
     match node.arguments:
         case [ir.Arithmetic() as result] if node.function == "string":
             # Numbers are floats, and a product can be minus zero.
@@ -74,19 +79,20 @@ def _arguments(node: ir.Call, scope: Scope) -> list[str]:
     return [operand(argument, scope) for argument in node.arguments]
 
 
-def _compare(node: ir.Compare, scope: Scope) -> str:
+def _compare(node: ir.Compare, scope: DslScope) -> str:
     operator, left, right = node.operator, node.left, node.right
     if isinstance(left, ir.Constant):
         operator, left, right = MIRRORED[operator], right, left
     if left.type is ir.Type.VERSION:
         return _compare_versions(operator, left, right, scope)
-    limit = constant_number(right) or 0
-    if isinstance(left, ir.Call) and left.function == "elapsed" and limit > 0 and operator[0] in "<>":
+    limit = constant_number(right)
+    orders_elapsed = isinstance(left, ir.Call) and left.function == "elapsed" and operator[0] in "<>"
+    if orders_elapsed and limit is not None and limit > 0:
         return f"duration {operator} {limit // 1000}.{limit % 1000:03}".rstrip("0").rstrip(".")
     return f"{operand(left, scope)} {operator} {operand(right, scope)}"
 
 
-def _compare_versions(operator: str, left: ir.Expression, right: ir.Expression, scope: Scope) -> str:
+def _compare_versions(operator: str, left: ir.Expression, right: ir.Expression, scope: DslScope) -> str:
     relation = operator.replace("==", "=") + " "
     version = scope.share(lower(left, scope))
     known = constant_text(right)
@@ -98,7 +104,7 @@ def _compare_versions(operator: str, left: ir.Expression, right: ir.Expression, 
     return f'({version} != "" && {other} != "" && compare_versions({version}, {quote(relation)} + {other}))'
 
 
-def _member(node: ir.Member, scope: Scope) -> str:
+def _member(node: ir.Member, scope: DslScope) -> str:
     if node.subject.type is ir.Type.VERSION:
         equalities = [build.compare("==", node.subject, option, node.span) for option in node.options]
         return operand(build.logic("or", equalities, node.span), scope)
@@ -106,7 +112,7 @@ def _member(node: ir.Member, scope: Scope) -> str:
     return f"{operand(node.subject, scope)} in ({options})"
 
 
-def _search(node: ir.Search, scope: Scope) -> str:
+def _search(node: ir.Search, scope: DslScope) -> str:
     operator, subject, needle = node.operator, node.subject, node.needle
     if operator == "matches":
         return f"{operand(subject, scope)} =~ {lower(needle, scope)}"

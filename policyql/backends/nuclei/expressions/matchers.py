@@ -5,10 +5,10 @@ from typing import NamedTuple
 from policyql import ir
 from policyql.backends.nuclei.expressions import dsl, quoting
 from policyql.backends.nuclei.expressions.calls import PROTOCOL, header_line
-from policyql.backends.nuclei.expressions.scope import Scope, body_part
+from policyql.backends.nuclei.expressions.scope import DslScope, body_part
 from policyql.backends.target import Document
 from policyql.ir import build
-from policyql.ir.walk import constant_number, constant_text
+from policyql.ir.walk import constant_number, text_of
 
 _PARTS = {"body": "", "headers": "header"}
 _LIST_KEYS = {"word": "words"}
@@ -27,7 +27,7 @@ class _Matcher(NamedTuple):
     negative: bool = False
 
 
-def lower_condition(condition: ir.Expression, scope: Scope, internal: bool) -> Document:
+def lower_condition(condition: ir.Expression, scope: DslScope, internal: bool) -> Document:
     """There is always a matcher: without one, nuclei counts some failed requests as matches."""
     if isinstance(condition, ir.Not) and isinstance(condition.operand, ir.Logic):
         inner = condition.operand
@@ -71,7 +71,7 @@ def _plain(term: ir.Expression) -> _Matcher | None:
         case ir.Search(operator, ir.Call("body" | "headers" as name), ir.Constant(bytes(needle))) if needle:
             return _search(operator, _PARTS[name], needle)
         case ir.Call("has_header", (name,)):
-            return _Matcher(_Kind("regex", "header"), ["(?i)" + header_line(constant_text(name) or b"")])
+            return _Matcher(_Kind("regex", "header"), ["(?i)" + header_line(text_of(name))])
         case ir.Call("called_back", (ir.Constant(bytes(protocol)),)):
             return _Matcher(_Kind("word", PROTOCOL), [protocol.decode()])
     return None
@@ -91,7 +91,7 @@ def _search(operator: str, part: str, needle: bytes) -> _Matcher | None:
     return _Matcher(_Kind("binary", part), [needle.hex()]) if operator == "contains" else None
 
 
-def _document(matcher: _Matcher, internal: bool, scope: Scope) -> Document:
+def _document(matcher: _Matcher, internal: bool, scope: DslScope) -> Document:
     kind = matcher.kind
     reads_part = kind.type not in ("status", "dsl")
     document = {

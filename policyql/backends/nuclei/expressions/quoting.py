@@ -3,6 +3,7 @@
 import re
 
 from policyql.functions.codecs import percent_encode
+from policyql.functions.shapes import Shape
 from policyql.functions.text import as_text
 
 # nuclei swaps this for a fresh host name before it evaluates a request.
@@ -20,6 +21,11 @@ def is_printable(data: bytes, controls: bytes = b"") -> bool:
 
 def has_marker(data: bytes) -> bool:
     return re.search(OPENER + rb"|\xc2\xa7", data) is not None
+
+
+def is_inert(shape: Shape) -> bool:
+    """Whether such a string is sure to hold none of nuclei's markers: `{{`, `%7B%7B` and `§`."""
+    return not shape.may_hold(b"{%\xa7")
 
 
 def string(data: bytes) -> str:

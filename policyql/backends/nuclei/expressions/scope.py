@@ -7,9 +7,10 @@ from enum import Enum, auto
 from typing import NamedTuple
 
 from policyql import ir, limits
+from policyql.analysis.shapes import shape_of
 from policyql.backends.nuclei.expressions.quoting import CALLBACK_MARKER, call, choice
-from policyql.backends.nuclei.expressions.shapes import ANYTHING, Shape, shape_of
 from policyql.backends.target import Document
+from policyql.functions.shapes import ANYTHING, Shape
 
 # Code that is needed twice is repeated up to this length, and computed once beyond it.
 REPEAT_LIMIT = 400
@@ -18,7 +19,7 @@ _LONGEST_REPEATED = limits.MIB
 _TAKEN = ("Host", "Hostname", "Port", "Path", "Query", "File", "Scheme", "Input")
 
 
-class Place(Enum):
+class DslPlace(Enum):
     # A placeholder in an http request.
     REQUEST = auto()
     # A matcher or an extractor of an http block.
@@ -37,12 +38,12 @@ class Recipe(NamedTuple):
     """For a value that each block computes for itself, as only a block knows the target and callback host."""
 
     # Gives code that is safe to repeat.
-    lower: Callable[["Scope"], str]
+    lower: Callable[["DslScope"], str]
     # The names that it reads.
     needs: tuple[str, ...] = ()
 
 
-class Binding(NamedTuple):
+class DslBinding(NamedTuple):
     """How to read a name. The code needs no parentheses around it."""
 
     code: str
@@ -51,7 +52,7 @@ class Binding(NamedTuple):
     recipe: Recipe | None = None
 
 
-_UNKNOWN = Binding("", ANYTHING)
+_UNKNOWN = DslBinding("", ANYTHING)
 
 
 def variable_name(name: str) -> str:
@@ -65,9 +66,9 @@ def unboxed(name: str) -> str:
     return call("concat", name)
 
 
-def body_part(place: Place) -> str:
+def body_part(place: DslPlace) -> str:
     """The `part` that holds the answer's body, or nothing if that is the default."""
-    return "raw" if place is Place.TCP else ""
+    return "raw" if place is DslPlace.TCP else ""
 
 
 def to_text(code: str, kind: ir.Type) -> str:
@@ -131,10 +132,10 @@ class Extractors:
         return self._fields[query]
 
 
-class Variables(Extractors):
+class TemplateVariables(Extractors):
     """What stands in for extractors before there is an answer: entries of the template's `variables:`."""
 
-    def __init__(self, counts: Counter[str], entries: dict[str, str], place: Place) -> None:
+    def __init__(self, counts: Counter[str], entries: dict[str, str], place: DslPlace) -> None:
         super().__init__(counts)
         self._entries = entries
         self._place = place
@@ -144,7 +145,9 @@ class Variables(Extractors):
 
     def can_store(self, code: str) -> bool:
         # A marker here would count for every block. A tcp block sees values computed without its address.
-        reads_address = self._place is Place.TCP and re.search(r"\b(?:Host|Hostname|Port)\b", _unquoted(code))
+        reads_address = self._place is DslPlace.TCP and re.search(
+            r"\b(?:Host|Hostname|Port)\b", _unquoted(code)
+        )
         return CALLBACK_MARKER not in code and not reads_address
 
 
@@ -152,9 +155,9 @@ def _unquoted(code: str) -> str:
     return re.sub(r'(?s)"(?:[^"\\]++|\\.)*+"', "", code)
 
 
-class Scope(NamedTuple):
-    place: Place
-    bindings: ChainMap[str, Binding]
+class DslScope(NamedTuple):
+    place: DslPlace
+    bindings: ChainMap[str, DslBinding]
     extractors: Extractors
 
     def read(self, name: str) -> str:

@@ -5,10 +5,10 @@ draws 13 of its own, and every use puts them into a marker's host. nuclei listen
 own host, so early callbacks are kept until the last step says to listen for the shared one.
 """
 
-from policyql.backends.nuclei.expressions import shapes
 from policyql.backends.nuclei.expressions.quoting import CALLBACK_MARKER, call, quote, substitution
-from policyql.backends.nuclei.expressions.scope import Binding, Place, Recipe, Scope
+from policyql.backends.nuclei.expressions.scope import DslBinding, DslPlace, DslScope, Recipe
 from policyql.backends.nuclei.flow import script
+from policyql.functions import shapes
 
 # No name in a rule has a capital, so these cannot clash.
 CALLBACK = "CALLBACK"
@@ -19,24 +19,24 @@ _NONCE_LENGTH = 13
 _NONCE_ALPHABET = "ybndrfg8ejkmcpqxot1uwisza345h769"
 
 
-def share_host(flow: script.Script) -> dict[str, Binding]:
+def share_host(flow: script.FlowScript) -> dict[str, DslBinding]:
     nonce = flow.helper("randomString", str(_NONCE_LENGTH), script.literal(_NONCE_ALPHABET))
     flow.setup.append(script.assign(_NONCE, nonce))
     return {
-        CALLBACK: Binding("", shapes.CALLBACK_HOST, Recipe(_shared_host)),
-        EMPTY_MARKER: Binding(substitution(CALLBACK_MARKER, ".+", ""), shapes.made_of(b"")),
+        CALLBACK: DslBinding("", shapes.CALLBACK_HOST, Recipe(_shared_host)),
+        EMPTY_MARKER: DslBinding(substitution(CALLBACK_MARKER, ".+", ""), shapes.made_of(b"")),
     }
 
 
-def listen(scope: Scope) -> None:
+def listen(scope: DslScope) -> None:
     """nuclei listens for the host in each variable whose name starts like a marker's."""
     scope.extractors.compute("interactsh-url-shared", scope.read(CALLBACK))
 
 
-def _shared_host(scope: Scope) -> str:
-    fresh = CALLBACK_MARKER if scope.place is Place.REQUEST else "[interactsh-url]"
+def _shared_host(scope: DslScope) -> str:
+    fresh = CALLBACK_MARKER if scope.place is DslPlace.REQUEST else "[interactsh-url]"
     code = call("replace_regex", fresh, quote(rf"\w{{{_NONCE_LENGTH}}}(\..*)"), f'{_NONCE} + "$1"')
-    if scope.place is Place.REQUEST:
+    if scope.place is DslPlace.REQUEST:
         return code
     # The word `interactsh` in a matcher would make nuclei wait for a callback.
     name = scope.extractors.fresh(CALLBACK)

@@ -10,7 +10,13 @@ So calling a block with no request in it computes them without sending anything:
 
 from collections import ChainMap, Counter
 
-from policyql.backends.nuclei.expressions.scope import Binding, Extractors, Place, Scope, Variables
+from policyql.backends.nuclei.expressions.scope import (
+    DslBinding,
+    DslPlace,
+    DslScope,
+    Extractors,
+    TemplateVariables,
+)
 from policyql.backends.nuclei.flow import script
 from policyql.backends.target import Document
 
@@ -20,28 +26,28 @@ _IDLE = "no-request"
 _IDLE_BLOCKS: dict[str, Document] = {"http": {"id": _IDLE}, "tcp": {"id": _IDLE, "port": ","}}
 
 
-class Draft:
+class TemplateDraft:
     def __init__(self, protocol: str) -> None:
         """`protocol` is one that the rule uses anyway, so that the template keeps its type."""
-        self.flow = script.Script()
+        self.flow = script.FlowScript()
         self.blocks: dict[str, list[Document]] = {"http": [], "tcp": []}
         self.variables: dict[str, str] = {}
         # Inputs, lets, and the captures of the steps so far.
-        self.bindings: dict[str, Binding] = {}
+        self.bindings: dict[str, DslBinding] = {}
         # For those captures, the code that gives their text.
         self.evidence: dict[str, str] = {}
         self._counts: Counter[str] = Counter()
         self._protocol = protocol
         self._idles = False
 
-    def scope(self, place: Place, loop: dict[str, Binding] | None = None) -> Scope:
+    def scope(self, place: DslPlace, loop: dict[str, DslBinding] | None = None) -> DslScope:
         """For the operators of a new block."""
-        return Scope(place, ChainMap(loop or {}, self.bindings), Extractors(self._counts))
+        return DslScope(place, ChainMap(loop or {}, self.bindings), Extractors(self._counts))
 
-    def request_scope(self, place: Place, loop: dict[str, Binding] | None = None) -> Scope:
+    def request_scope(self, place: DslPlace, loop: dict[str, DslBinding] | None = None) -> DslScope:
         """For what is computed before any answer."""
-        variables = Variables(self._counts, self.variables, place)
-        return Scope(place, ChainMap(loop or {}, self.bindings), variables)
+        variables = TemplateVariables(self._counts, self.variables, place)
+        return DslScope(place, ChainMap(loop or {}, self.bindings), variables)
 
     def refresh(self) -> str:
         """A statement that computes the variables."""

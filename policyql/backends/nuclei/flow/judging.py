@@ -5,13 +5,15 @@ from typing import NamedTuple
 
 from policyql import ir
 from policyql.analysis import verdicts
+from policyql.analysis.shapes import shape_once_matched
 from policyql.analysis.usage import Leaf, Usage
-from policyql.backends.nuclei.expressions import dsl, quoting, shapes
+from policyql.backends.nuclei.expressions import dsl, quoting
 from policyql.backends.nuclei.expressions.calls import PROTOCOL
 from policyql.backends.nuclei.expressions.matchers import lower_condition
+from policyql.backends.nuclei.expressions.quoting import is_inert
 from policyql.backends.nuclei.expressions.scope import (
-    Binding,
-    Scope,
+    DslBinding,
+    DslScope,
     body_part,
     from_text,
     to_text,
@@ -20,8 +22,10 @@ from policyql.backends.nuclei.expressions.scope import (
 from policyql.backends.nuclei.flow import callbacks
 from policyql.backends.nuclei.requests.http import follows_redirects
 from policyql.backends.target import Document
+from policyql.functions import shapes
+from policyql.functions.http import REDIRECT_STATUSES
 from policyql.ir import build
-from policyql.ir.walk import constant_text, variables_in
+from policyql.ir.walk import text_of, variables_in
 from policyql.regex.extraction import first_match
 from policyql.source import NOWHERE
 
@@ -38,7 +42,7 @@ class Captured(NamedTuple):
     shape: shapes.Shape
 
 
-class Judgement(NamedTuple):
+class JudgedBlock(NamedTuple):
     operators: Document
     captures: dict[str, Captured]
     # Variables that the flow must empty before each attempt.
@@ -50,18 +54,18 @@ def is_passed_on(name: str, shape: shapes.Shape, leaf: Leaf, usage: Usage) -> bo
     return (
         usage.captured[name] > 1
         or (name in usage.reported and (leaf.may_be_passed or leaf.run.negated))
-        or (name in usage.sent and not shape.is_inert)
+        or (name in usage.sent and not is_inert(shape))
     )
 
 
-def judge(leaf: Leaf, usage: Usage, outer: Scope, evidence: Mapping[str, str]) -> Judgement:
+def judge(leaf: Leaf, usage: Usage, outer: DslScope, evidence: Mapping[str, str]) -> JudgedBlock:
     """`evidence` has the code for the text of each capture that earlier steps may have set."""
     run, extractors = leaf.run, outer.extractors
     scope = outer._replace(bindings=outer.bindings.new_child())
-    condition = verdicts.unless_reset(verdicts.verdict(run), run, scope.is_filled)
+    condition = _unless_reset(verdicts.verdict(run), run, scope.is_filled)
     awaits = verdicts.awaits_callback(condition)
     counts_hops = follows_redirects(run.step.request) and (
-        awaits or verdicts.may_hold_on_redirect(condition, scope.is_filled)
+        awaits or _may_hold_on_redirect(condition, scope.is_filled)
     )
     if awaits:
         # nuclei stops listening after any callback on which an internal extractor gives a value.
@@ -97,16 +101,38 @@ def judge(leaf: Leaf, usage: Usage, outer: Scope, evidence: Mapping[str, str]) -
         shown = [quoting.choice(holds, code, '""') for code in shown]
     if documents := extractors.documents + [{"type": "dsl", "dsl": [code]} for code in shown]:
         operators["extractors"] = documents
-    return Judgement(operators, captures, extractors.cleared)
+    return JudgedBlock(operators, captures, extractors.cleared)
 
 
-def _opaque(code: str, scope: Scope) -> ir.Expression:
+def _unless_reset(condition: ir.Expression, run: ir.Run, is_filled: verdicts.IsFilled) -> ir.Expression:
+    """When a verbatim request's connection is reset, nuclei makes up an empty 400 of HTTP version 0.0."""
+    request, span = run.step.request, run.span
+    if not (isinstance(request, ir.HttpRequest) and request.verbatim):
+        return condition
+    if verdicts.is_false(verdicts.assuming(condition, {"body": b"", "title": b"", "status": 400}, is_filled)):
+        return condition
+    made_up = build.search("startswith", build.call("headers", (), span), build.text(b"HTTP/0.0", span), span)
+    return build.logic("and", [condition, build.negation(made_up, span)], span)
+
+
+def _may_hold_on_redirect(condition: ir.Expression, is_filled: verdicts.IsFilled) -> bool:
+    """nuclei also judges each redirect that it followed: with no body, but with the last one's extracts."""
+    # A constant holds on the last response, where nuclei stops, or on none.
+    return not isinstance(condition, ir.Constant) and not all(
+        verdicts.is_false(
+            verdicts.assuming(condition, {"body": b"", "title": b"", "status": status}, is_filled)
+        )
+        for status in REDIRECT_STATUSES
+    )
+
+
+def _opaque(code: str, scope: DslScope) -> ir.Expression:
     """Lets a test that exists only in the DSL take part in a typed condition."""
-    scope.bindings[code] = Binding(code, shapes.ANYTHING)
+    scope.bindings[code] = DslBinding(code, shapes.ANYTHING)
     return ir.Variable(code, "let", ir.Type.BOOL, NOWHERE)
 
 
-def _remembered(term: ir.Expression, scope: Scope) -> ir.Expression:
+def _remembered(term: ir.Expression, scope: DslScope) -> ir.Expression:
     """A callback is judged with the first response of a chain, so the last one's results are kept."""
     if not verdicts.awaits_callback(term):
         return _opaque(scope.extractors.store(dsl.lower(term, scope), ir.Type.BOOL), scope)
@@ -115,7 +141,7 @@ def _remembered(term: ir.Expression, scope: Scope) -> ir.Expression:
     return term
 
 
-def _capture(leaf: Leaf, usage: Usage, scope: Scope, condition: ir.Expression) -> dict[str, Captured]:
+def _capture(leaf: Leaf, usage: Usage, scope: DslScope, condition: ir.Expression) -> dict[str, Captured]:
     step, extractors = leaf.run.step, scope.extractors
     tested = {variable.name for variable in variables_in(condition)}
     captures = {}
@@ -126,14 +152,12 @@ def _capture(leaf: Leaf, usage: Usage, scope: Scope, condition: ir.Expression) -
         variable = variable_name(capture.name)
         if is_passed_on(capture.name, shape, leaf, usage):
             variable += "From" + variable_name(step.name)
-        required = kind is ir.Type.STRING and not capture.optional
+        required = capture.must_be_filled
         match capture.value:
             case ir.Call("extract", (ir.Call("body" | "headers" as part), pattern)) if not extractors.guard:
                 source = "header" if part == "headers" else body_part(scope.place)
                 options = {"part": source} if source else {}
-                extractors.add(
-                    "regex", variable, first_match(constant_text(pattern) or b""), **options, group=1
-                )
+                extractors.add("regex", variable, first_match(text_of(pattern)), **options, group=1)
             case value:
                 extractors.compute(variable, to_text(dsl.lower(value, scope), kind))
                 # If empty it stays undefined and fails a matcher that reads it, as a required one should.
@@ -142,10 +166,8 @@ def _capture(leaf: Leaf, usage: Usage, scope: Scope, condition: ir.Expression) -
                 )
                 if shape.may_be_empty and (step.loop or not harmless):
                     extractors.cleared.append(variable)
-        scope.bindings[capture.name] = Binding(from_text(variable, kind), shape)
-        captures[capture.name] = Captured(
-            variable, kind, shape._replace(may_be_empty=shape.may_be_empty and not required)
-        )
+        scope.bindings[capture.name] = DslBinding(from_text(variable, kind), shape)
+        captures[capture.name] = Captured(variable, kind, shape_once_matched(capture, shape))
     return captures
 
 

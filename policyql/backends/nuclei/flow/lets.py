@@ -1,7 +1,6 @@
 """Prepares a rule: small lets are written out where they are used, and the rest get a variable."""
 
 from collections import Counter
-from collections.abc import Callable
 from typing import NamedTuple
 
 from policyql import ir
@@ -9,11 +8,11 @@ from policyql.analysis.verdicts import awaits_callback
 from policyql.backends.nuclei.flow.callbacks import CALLBACK, EMPTY_MARKER
 from policyql.functions.table import BUILTINS, Group
 from policyql.ir import build
-from policyql.ir.rewrite import Change, map_step, rewrite
+from policyql.ir.rewrite import Change, map_step_and_rows, map_steps, rewrite
 from policyql.ir.walk import (
     calls_to,
     clause_expressions,
-    constant_text,
+    constant_size,
     request_expressions,
     rule_expressions,
     subexpressions,
@@ -22,6 +21,8 @@ from policyql.ir.walk import (
 
 # The most nodes in a let that is written out; a hundred bytes of repeated text count as one.
 _INLINE_LIMIT = 32
+# These need no spelling in the DSL: `prepare` replaces every call of them.
+REWRITTEN_BUILTINS = ("callback_url", "random_int", "random_string")
 
 
 class Prepared(NamedTuple):
@@ -50,14 +51,14 @@ def prepare(rule: ir.Rule) -> Prepared:
     shares_callback = not _marker_suffices(rule)
     if shares_callback:
         lets = tuple(let.replace(value=rewrite(let.value, _name_callback)) for let in rule.lets)
-        condition = _map_steps(rule.condition, lambda step: _rewrite_step(step, _name_callback))
+        condition = _rewrite_steps(rule.condition, _name_callback)
         rule = rule.replace(lets=lets, condition=condition)
     prepared = Prepared(rule, draws, shares_callback, {})
     for let in rule.lets:
         if values := prepared.late_values(let.value):
             prepared.late[let.name] = values
     if shares_callback:
-        condition = _map_steps(rule.condition, lambda step: _with_marker(step, prepared))
+        condition = map_steps(rule.condition, lambda step: _with_marker(step, prepared))
         prepared = prepared._replace(rule=rule.replace(condition=condition))
     return prepared
 
@@ -104,7 +105,7 @@ def _without_small_lets(rule: ir.Rule) -> tuple[ir.Rule, dict[str, ir.Call]]:
             inlined[let.name] = value
         else:
             stored[let.name] = let.replace(value=value)
-    condition = _map_steps(rule.condition, lambda step: _rewrite_step(step, expand))
+    condition = _rewrite_steps(rule.condition, expand)
     return rule.replace(condition=condition, lets=tuple(stored.values())), draws
 
 
@@ -113,7 +114,10 @@ def _is_call(node: ir.Expression, *groups: Group) -> bool:
 
 
 def _weight(value: ir.Expression, repeated: bool) -> int:
-    return sum(1 + repeated * len(constant_text(node) or b"") // 100 for node in subexpressions(value))
+    nodes = subexpressions(value)
+    if not repeated:
+        return len(nodes)
+    return len(nodes) + sum(constant_size(node) // 100 for node in nodes)
 
 
 def _marker_suffices(rule: ir.Rule) -> bool:
@@ -140,15 +144,6 @@ def _name_callback(node: ir.Expression) -> ir.Expression:
     return node
 
 
-def _rewrite_step(step: ir.Step, change: Change) -> ir.Step:
-    step = map_step(step, lambda expression: rewrite(expression, change))
-    if step.loop is None:
-        return step
-    rows = tuple(tuple(rewrite(value, change) for value in row) for row in step.loop.rows)
-    return step.replace(loop=step.loop.replace(rows=rows))
-
-
-def _map_steps(condition: ir.Condition, change: Callable[[ir.Step], ir.Step]) -> ir.Condition:
-    if isinstance(condition, ir.Run):
-        return condition.replace(step=change(condition.step))
-    return condition.replace(operands=tuple(_map_steps(operand, change) for operand in condition.operands))
+def _rewrite_steps(condition: ir.Condition, change: Change) -> ir.Condition:
+    """Applies `change` to every node of every expression in the steps."""
+    return map_steps(condition, lambda step: map_step_and_rows(step, lambda root: rewrite(root, change)))

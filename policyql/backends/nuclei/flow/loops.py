@@ -4,10 +4,11 @@ from collections.abc import Container, Sequence
 from typing import NamedTuple
 
 from policyql import ir
-from policyql.backends.nuclei.expressions import dsl, quoting, shapes
-from policyql.backends.nuclei.expressions.scope import Binding, Recipe, Scope, unboxed, variable_name
+from policyql.backends.nuclei.expressions import dsl, quoting
+from policyql.backends.nuclei.expressions.scope import DslBinding, DslScope, Recipe, unboxed, variable_name
 from policyql.backends.nuclei.flow import script
 from policyql.backends.nuclei.requests import http
+from policyql.functions import shapes
 from policyql.ir.rewrite import substitute
 from policyql.ir.walk import (
     clause_expressions,
@@ -22,15 +23,15 @@ _ROW = "ROW"
 _MOST_LISTED = 64
 
 
-class Table(NamedTuple):
+class LoopTable(NamedTuple):
     # A JavaScript value for each row.
     rows: list[str]
     # Statements that set the variables from `row` and `index`.
     assignments: list[str]
-    bindings: dict[str, Binding]
+    bindings: dict[str, DslBinding]
 
 
-def lower_loop(loop: ir.Loop, taken: Container[str], outer: Scope) -> Table:
+def lower_loop(loop: ir.Loop, taken: Container[str], outer: DslScope) -> LoopTable:
     """`outer` has the names that the rows can read; `taken` are the names of captures."""
     columns: list[list[str]] = []
     assignments: list[str] = []
@@ -39,9 +40,11 @@ def lower_loop(loop: ir.Loop, taken: Container[str], outer: Scope) -> Table:
     for variable, values, is_known in zip(loop.variables, zip(*loop.rows, strict=True), known, strict=True):
         shape = shapes.one_of([outer.shape(value) for value in values])
         if not is_known:
-            bindings[variable.name] = Binding("", shape, _selected(values, outer))
+            bindings[variable.name] = DslBinding("", shape, _selected(values, outer))
             continue
-        name = variable_name(variable.name) + "Item" * (variable.name in taken)
+        name = variable_name(variable.name)
+        if variable.name in taken:
+            name += "Item"
         cell = "row" if sum(known) == 1 else f"row[{len(columns)}]"
         constants = [value.value for value in values]
         texts = [value for value in constants if isinstance(value, bytes)]
@@ -52,23 +55,23 @@ def lower_loop(loop: ir.Loop, taken: Container[str], outer: Scope) -> Table:
             cell, code = f"[{cell}]", unboxed(name)
         columns.append([script.literal(value) for value in constants])
         assignments.append(script.assign(name, cell))
-        bindings[variable.name] = Binding(code, shape)
+        bindings[variable.name] = DslBinding(code, shape)
     if not all(known):
         assignments.append(script.assign(_ROW, "index"))
     rows = [f"[{', '.join(row)}]" if len(row) > 1 else row[0] for row in zip(*columns, strict=True)]
-    return Table(rows or ["null"] * len(loop.rows), assignments, bindings)
+    return LoopTable(rows or ["null"] * len(loop.rows), assignments, bindings)
 
 
-def _selected(values: Sequence[ir.Expression], outer: Scope) -> Recipe:
+def _selected(values: Sequence[ir.Expression], outer: DslScope) -> Recipe:
     """Values known only at scan time are picked in the DSL, by the row's number."""
 
-    def pick(start: int, end: int, scope: Scope) -> str:
+    def pick(start: int, end: int, scope: DslScope) -> str:
         if end - start == 1:
             return dsl.operand(values[start], scope)
         middle = (start + end) // 2
         return quoting.choice(f"{_ROW} < {middle}", pick(start, middle, scope), pick(middle, end, scope))
 
-    def lower(scope: Scope) -> str:
+    def lower(scope: DslScope) -> str:
         # The step's own captures must not hide the earlier ones that a row reads.
         return scope.share(pick(0, len(values), scope._replace(bindings=outer.bindings)), values[0].type)
 

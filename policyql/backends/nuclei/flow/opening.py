@@ -2,26 +2,34 @@
 
 from policyql import ir
 from policyql.analysis.verdicts import awaits_callback
-from policyql.backends.nuclei.expressions import dsl, shapes
+from policyql.backends.nuclei.expressions import dsl
 from policyql.backends.nuclei.expressions.calls import PROTOCOL
-from policyql.backends.nuclei.expressions.quoting import choice, string
-from policyql.backends.nuclei.expressions.scope import Binding, Place, Recipe, Scope, unboxed, variable_name
+from policyql.backends.nuclei.expressions.quoting import choice, is_inert, string
+from policyql.backends.nuclei.expressions.scope import (
+    DslBinding,
+    DslPlace,
+    DslScope,
+    Recipe,
+    unboxed,
+    variable_name,
+)
 from policyql.backends.nuclei.flow import callbacks, script
-from policyql.backends.nuclei.flow.draft import Draft
+from policyql.backends.nuclei.flow.draft import TemplateDraft
 from policyql.backends.nuclei.flow.lets import Prepared
+from policyql.functions import shapes
 from policyql.functions.text import as_text
 from policyql.ir.walk import clause_expressions, variables_in
 
 
-def open_template(prepared: Prepared, draft: Draft) -> None:
+def open_template(prepared: Prepared, draft: TemplateDraft) -> None:
     rule, flow = prepared.rule, draft.flow
     for given in rule.inputs:
         _read_input(given, draft)
-    prelude = draft.request_scope(Place.REQUEST)
+    prelude = draft.request_scope(DslPlace.REQUEST)
     for name, call in prepared.draws.items():
         variable, shape, value = variable_name(name), prelude.shape(call), flow.draw(call)
-        flow.setup.append(script.assign(variable, value if shape.is_inert else f"[{value}]"))
-        draft.bindings[name] = Binding(variable if shape.is_inert else unboxed(variable), shape)
+        flow.setup.append(script.assign(variable, value if is_inert(shape) else f"[{value}]"))
+        draft.bindings[name] = DslBinding(variable if is_inert(shape) else unboxed(variable), shape)
     if awaits_callback(*clause_expressions(rule.steps[-1])):
         # Otherwise a response header named Interactsh-Protocol would count as a callback.
         flow.setup.append(script.assign(PROTOCOL, '""'))
@@ -31,10 +39,10 @@ def open_template(prepared: Prepared, draft: Draft) -> None:
     for let in rule.lets:
         shape, variable = prelude.shape(let.value), variable_name(let.name)
         if let.name in prepared.late:
-            draft.bindings[let.name] = Binding("", shape, _recipe(let.value))
+            draft.bindings[let.name] = DslBinding("", shape, _recipe(let.value))
         else:
             code = prelude.extractors.store(dsl.lower(let.value, prelude), let.value.type, variable)
-            draft.bindings[let.name] = Binding(code, shape)
+            draft.bindings[let.name] = DslBinding(code, shape)
             # Once the flow has set a variable, nuclei does not compute it again.
             settled.append(script.assign(variable, script.stored(variable)))
     if settled:
@@ -42,13 +50,13 @@ def open_template(prepared: Prepared, draft: Draft) -> None:
 
 
 def _recipe(value: ir.Expression) -> Recipe:
-    def lower(scope: Scope) -> str:
+    def lower(scope: DslScope) -> str:
         return scope.share(dsl.operand(value, scope), value.type)
 
     return Recipe(lower, tuple(variable.name for variable in variables_in(value)))
 
 
-def _read_input(given: ir.Input, draft: Draft) -> None:
+def _read_input(given: ir.Input, draft: TemplateDraft) -> None:
     flow, variable = draft.flow, variable_name(given.name)
     is_given, value = flow.helper("given", script.literal(given.name)), script.stored(given.name)
     code = unboxed(variable)
@@ -61,4 +69,4 @@ def _read_input(given: ir.Input, draft: Draft) -> None:
     else:
         value = f"{is_given} ? {value} : {script.literal(given.default)}"
     flow.setup.append(script.assign(variable, f"[{value}]"))
-    draft.bindings[given.name] = Binding(code, shapes.ANYTHING)
+    draft.bindings[given.name] = DslBinding(code, shapes.ANYTHING)

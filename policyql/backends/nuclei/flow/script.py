@@ -4,7 +4,7 @@ import json
 
 from policyql import ir
 from policyql.functions.table import LOWER_CASE_LETTERS
-from policyql.ir.walk import constant_number, constant_text
+from policyql.ir.walk import number_of, text_of
 
 _HELPERS = {
     "randomString": (
@@ -18,7 +18,7 @@ _HELPERS = {
 }
 
 
-class Script:
+class FlowScript:
     """Collects the flow: functions, then statements that run once, then the condition."""
 
     def __init__(self) -> None:
@@ -36,11 +36,11 @@ class Script:
 
     def draw(self, call: ir.Call) -> str:
         if call.function == "random_int":
-            low, high = (constant_number(bound) or 0 for bound in call.arguments)
+            low, high = (number_of(bound) for bound in call.arguments)
             return f"{low} + Math.floor(Math.random() * {high - low})"
         length, *alphabet = call.arguments
-        letters = constant_text(alphabet[0]) if alphabet else LOWER_CASE_LETTERS
-        return self.helper("randomString", literal(constant_number(length) or 0), literal(letters or b""))
+        letters = text_of(alphabet[0]) if alphabet else LOWER_CASE_LETTERS
+        return self.helper("randomString", literal(number_of(length)), literal(letters))
 
     def text(self, condition: str) -> str:
         gate = f"if ({' && '.join(self.requirements)}) " if self.requirements else ""

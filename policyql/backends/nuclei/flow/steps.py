@@ -1,34 +1,39 @@
 """Lowers one step: its blocks, and the JavaScript that runs them."""
 
+from typing import assert_never
+
 from policyql import ir
 from policyql.analysis.usage import Leaf, Usage
 from policyql.analysis.verdicts import may_hold
-from policyql.backends.nuclei.expressions import shapes
+from policyql.backends.nuclei.expressions.quoting import is_inert
 from policyql.backends.nuclei.expressions.scope import (
-    Binding,
-    Place,
+    DslBinding,
+    DslPlace,
     TooLongError,
     from_text,
     unboxed,
     variable_name,
 )
 from policyql.backends.nuclei.flow import script
-from policyql.backends.nuclei.flow.draft import Draft
-from policyql.backends.nuclei.flow.judging import Judgement, judge
-from policyql.backends.nuclei.flow.loops import Table, listed_paths, lower_loop
+from policyql.backends.nuclei.flow.draft import TemplateDraft
+from policyql.backends.nuclei.flow.judging import JudgedBlock, judge
+from policyql.backends.nuclei.flow.loops import LoopTable, listed_paths, lower_loop
 from policyql.backends.nuclei.requests import http, tcp
 from policyql.backends.target import Document
+from policyql.functions import shapes
 from policyql.ir.build import TooLargeError
 
+# The section of a template that holds the blocks of each kind of step.
+PROTOCOLS = {"http": "http", "tcp": "tcp"}
 # A block's id prefixes its response's variables, so with these a header could pose as `status_code`.
 _UNSAFE_IDS = ("status", "all", "interactsh")
 
 
-def lower_step(leaf: Leaf, usage: Usage, draft: Draft) -> str:
+def lower_step(leaf: Leaf, usage: Usage, draft: TemplateDraft) -> str:
     """Gives the JavaScript expression that is true when the leaf is."""
     step, request = leaf.run.step, leaf.run.step.request
-    protocol = "tcp" if isinstance(request, ir.TcpRequest) else "http"
-    name = step.name + "-step" * (step.name in _UNSAFE_IDS)
+    protocol = PROTOCOLS[request.kind.construct]
+    name = f"{step.name}-step" if step.name in _UNSAFE_IDS else step.name
     table = lower_loop(step.loop, usage.captured, draft.scope(_place(request))) if step.loop else None
     loop = table.bindings if table else {}
 
@@ -62,27 +67,36 @@ def lower_step(leaf: Leaf, usage: Usage, draft: Draft) -> str:
     return _invocation(leaf.run, table, before, f"{protocol}({which})", after, draft.flow)
 
 
-def _place(request: ir.HttpRequest | ir.TcpRequest) -> Place:
-    if isinstance(request, ir.TcpRequest):
-        return Place.TCP
-    return Place.BARE if request.verbatim else Place.RESPONSE
+def _place(request: ir.Request) -> DslPlace:
+    match request:
+        case ir.HttpRequest():
+            return DslPlace.BARE if request.verbatim else DslPlace.RESPONSE
+        case ir.TcpRequest():
+            return DslPlace.TCP
+        case _:
+            assert_never(request)
 
 
 def _sending(
-    run: ir.Run, paths: list[ir.Expression] | None, draft: Draft, loop: dict[str, Binding]
+    run: ir.Run, paths: list[ir.Expression] | None, draft: TemplateDraft, loop: dict[str, DslBinding]
 ) -> Document:
     request = run.step.request
     try:
-        if isinstance(request, ir.TcpRequest):
-            scope = draft.request_scope(Place.TCP, loop)
-            needs_text = not may_hold(run, {"body": b""}, scope.is_filled)
-            return tcp.lower_request(request, scope, needs_text)
-        return http.lower_request(request, paths or [request.path], draft.request_scope(Place.REQUEST, loop))
+        match request:
+            case ir.HttpRequest():
+                scope = draft.request_scope(DslPlace.REQUEST, loop)
+                return http.lower_request(request, paths or [request.path], scope)
+            case ir.TcpRequest():
+                scope = draft.request_scope(DslPlace.TCP, loop)
+                needs_text = not may_hold(run, {"body": b""}, scope.is_filled)
+                return tcp.lower_request(request, scope, needs_text)
+            case _:
+                assert_never(request)
     except TooLongError:
         raise TooLargeError(request.span) from None
 
 
-def _pass_on(judgement: Judgement, usage: Usage, draft: Draft) -> list[str]:
+def _pass_on(judgement: JudgedBlock, usage: Usage, draft: TemplateDraft) -> list[str]:
     """Binds the captures for later steps, and gives the statements to run once the step has matched."""
     lines = []
     for name, (source, kind, shape) in judgement.captures.items():
@@ -90,18 +104,23 @@ def _pass_on(judgement: Judgement, usage: Usage, draft: Draft) -> list[str]:
         shared = usage.captured[name] > 1
         if source != variable:
             value = script.stored(source) + ' ?? ""'
-            if kind is ir.Type.STRING and name in usage.sent and (shared or not shape.is_inert):
+            if kind is ir.Type.STRING and name in usage.sent and (shared or not is_inert(shape)):
                 value, code = f"[{value}]", unboxed(variable)
             lines.append(script.assign(variable, value))
         if shared and name in draft.bindings:
             shape = shapes.one_of([shape, draft.bindings[name].shape])
-        draft.bindings[name] = Binding(from_text(code, kind), shape)
+        draft.bindings[name] = DslBinding(from_text(code, kind), shape)
         draft.evidence[name] = code
     return lines
 
 
 def _invocation(
-    run: ir.Run, table: Table | None, before: list[str], call: str, after: list[str], flow: script.Script
+    run: ir.Run,
+    table: LoopTable | None,
+    before: list[str],
+    call: str,
+    after: list[str],
+    flow: script.FlowScript,
 ) -> str:
     if not (table or before or after):
         return call

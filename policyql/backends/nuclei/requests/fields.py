@@ -5,9 +5,10 @@ from collections.abc import Sequence
 from typing import NamedTuple, TypeAlias
 
 from policyql import ir
-from policyql.backends.nuclei.expressions import dsl, quoting, shapes
+from policyql.backends.nuclei.expressions import dsl, quoting
 from policyql.backends.nuclei.expressions.quoting import CALLBACK_MARKER
-from policyql.backends.nuclei.expressions.scope import Scope
+from policyql.backends.nuclei.expressions.scope import DslScope
+from policyql.functions import shapes
 from policyql.functions.text import as_text, crlf
 from policyql.ir.walk import constant_text, parts_of
 
@@ -32,7 +33,7 @@ class Inserted(NamedTuple):
 Piece: TypeAlias = bytes | Inserted
 
 
-def pieces_of(text: ir.Expression | None, scope: Scope) -> list[Piece]:
+def pieces_of(text: ir.Expression | None, scope: DslScope) -> list[Piece]:
     pieces: list[Piece] = []
     for part in parts_of(text) if text else ():
         if (known := constant_text(part)) is not None:
@@ -45,7 +46,7 @@ def pieces_of(text: ir.Expression | None, scope: Scope) -> list[Piece]:
     return merged(pieces)
 
 
-def _breaks_are_known(call: ir.Call, scope: Scope) -> bool:
+def _breaks_are_known(call: ir.Call, scope: DslScope) -> bool:
     return not any(
         scope.shape(part).may_hold(b"\r" if isinstance(part, ir.Constant) else b"\r\n")
         for part in parts_of(call.arguments[0])

@@ -3,11 +3,12 @@
 from collections.abc import Iterator, Sequence
 
 from policyql import ir
-from policyql.backends.nuclei.expressions import quoting, shapes
-from policyql.backends.nuclei.expressions.scope import Scope
+from policyql.backends.nuclei.expressions import quoting
+from policyql.backends.nuclei.expressions.scope import DslScope
 from policyql.backends.nuclei.requests import fields, paths
 from policyql.backends.nuclei.requests.fields import Inserted, Piece, as_one, pieces_of, shape_of
 from policyql.backends.target import Document
+from policyql.functions import shapes
 from policyql.functions.text import HEADER_CONTROLS
 from policyql.ir.rule import DEFAULT_MAX_REDIRECTS, DEFAULT_TIMEOUT
 
@@ -29,13 +30,14 @@ _MANAGED = (
     "Accept", "Accept-Encoding", "Accept-Language", "Authorization", "Connection", "Content-Length",
     "Content-Type", "Cookie", "Host", "Referer", "Transfer-Encoding", "User-Agent",
 )  # fmt: skip
+_CONTROLS = bytes([*range(9), *range(10, 32), 127])
 _HOSTNAME = Inserted("Hostname", shapes.made_of(b"."))
 
 Headers = list[tuple[str, list[Piece]]]
 
 
 def follows_redirects(request: ir.HttpRequest | ir.TcpRequest) -> bool:
-    if isinstance(request, ir.TcpRequest) or request.verbatim:
+    if not isinstance(request, ir.HttpRequest) or request.verbatim:
         return False
     return request.redirects != "none" and request.max_redirects != 0
 
@@ -50,7 +52,9 @@ def fits_path_mode(request: ir.HttpRequest) -> bool:
     )
 
 
-def lower_request(request: ir.HttpRequest, alternatives: Sequence[ir.Expression], scope: Scope) -> Document:
+def lower_request(
+    request: ir.HttpRequest, alternatives: Sequence[ir.Expression], scope: DslScope
+) -> Document:
     """`alternatives` are the paths to try in order; several need `fits_path_mode`."""
     headers = [(header.name, _trimmed(pieces_of(header.value, scope))) for header in request.headers]
     body = pieces_of(request.body, scope)
@@ -102,7 +106,7 @@ def _raw(request: ir.HttpRequest, line: list[Piece], headers: Headers, body: lis
     outside: Headers = []
     for name, value in _with_host(_distinct(headers)):
         shape = shape_of(value)
-        plain = shape.is_ascii and not shape.may_hold(shapes.CONTROLS)
+        plain = shape.is_ascii and not shape.may_hold(_CONTROLS)
         (inside if plain and not (spare and "Content-Type" in name) else outside).append((name, value))
     text = _raw_text(line, inside, [*body, *spare])
     if request.timeout is not None and request.timeout != DEFAULT_TIMEOUT:
@@ -111,7 +115,7 @@ def _raw(request: ir.HttpRequest, line: list[Piece], headers: Headers, body: lis
     return {"raw": [text]} | _beside(outside, [])
 
 
-def _verbatim(line: list[Piece], headers: Headers, body: list[Piece], scope: Scope) -> Document:
+def _verbatim(line: list[Piece], headers: Headers, body: list[Piece], scope: DslScope) -> Document:
     headers = _with_host([(name, _checked(value, scope)) for name, value in headers])
     if body and not {"content-length", "transfer-encoding"} & {name.lower() for name, _ in headers}:
         headers.append(("Content-Length", [_length(body)]))
@@ -131,15 +135,15 @@ def _may_name_host(pieces: list[Piece]) -> bool:
     return shape_of(pieces).may_hold(b"@")
 
 
-def _checked(value: list[Piece], scope: Scope) -> list[Piece]:
+def _checked(value: list[Piece], scope: DslScope) -> list[Piece]:
     """Trims a header value, and makes the request fail on a control character, as Go does in other modes."""
     inserted = shape_of([piece for piece in value if isinstance(piece, Inserted)])
     padded = inserted.may_hold(b" \t") or (inserted.may_be_empty and shape_of(value).may_hold(b" \t"))
-    if all(isinstance(piece, bytes) for piece in value) or not (padded or inserted.may_hold(shapes.CONTROLS)):
+    if all(isinstance(piece, bytes) for piece in value) or not (padded or inserted.may_hold(_CONTROLS)):
         return value
     whole = as_one(value)
     code = quoting.substitution(whole.code, r"^[ \t]+|[ \t]+$", "")
-    if inserted.may_hold(shapes.CONTROLS):
+    if inserted.may_hold(_CONTROLS):
         code = scope.share(code)
         control = quoting.quote(HEADER_CONTROLS.decode())
         code = quoting.choice(f"{code} =~ {control}", 'hex_decode("not sent")', code)

@@ -3,10 +3,9 @@
 import re
 
 from policyql import ir
-from policyql.backends.nuclei.expressions import shapes
 from policyql.backends.nuclei.expressions.escaping import escape, escaped_by
 from policyql.backends.nuclei.expressions.quoting import choice, substitution
-from policyql.backends.nuclei.expressions.scope import Scope
+from policyql.backends.nuclei.expressions.scope import DslScope
 from policyql.backends.nuclei.requests.fields import (
     Inserted,
     Piece,
@@ -17,6 +16,7 @@ from policyql.backends.nuclei.requests.fields import (
     shape_of,
     write,
 )
+from policyql.functions import shapes
 from policyql.functions.paths import encode_path, encode_query, encode_request_target
 
 _BASE = shapes.made_of(b"/")
@@ -27,7 +27,7 @@ _TRIMMED = substitution('Path + "/" + ' + choice(_SLASHED, '""', "File"), "/+$|^
 _WHOLE = "(" + _TRIMMED + " + " + choice(_SLASHED, '"/"', '""') + ")"
 
 
-def url(request: ir.HttpRequest, scope: Scope) -> tuple[str, list[Piece]]:
+def url(request: ir.HttpRequest, scope: DslScope) -> tuple[str, list[Piece]]:
     """An entry of `path:`: the placeholder for the base, and what follows it."""
     path = _rooted(pieces_of(request.path, scope))
     encoded = _encoded(path, scope)
@@ -41,7 +41,7 @@ def url(request: ir.HttpRequest, scope: Scope) -> tuple[str, list[Piece]]:
     return placeholder(base), encoded
 
 
-def request_target(request: ir.HttpRequest, scope: Scope) -> list[Piece]:
+def request_target(request: ir.HttpRequest, scope: DslScope) -> list[Piece]:
     """For a raw request line. nuclei's own merging with the base path is wrong, and is turned off."""
     path = _rooted(pieces_of(request.path, scope))
     base: list[Piece] = [] if request.root else [Inserted(_base_before(path, _WHOLE, _TRIMMED, scope), _BASE)]
@@ -65,7 +65,7 @@ def _rooted(path: list[Piece]) -> list[Piece]:
     return [Inserted(substitution(as_one(path).code, "^[^/?]", "/$0"), rooted)]
 
 
-def _base_before(path: list[Piece], whole: str, trimmed: str, scope: Scope) -> str:
+def _base_before(path: list[Piece], whole: str, trimmed: str, scope: DslScope) -> str:
     if not path:
         return whole
     if shape_of(path).may_be_empty:
@@ -73,7 +73,7 @@ def _base_before(path: list[Piece], whole: str, trimmed: str, scope: Scope) -> s
     return trimmed
 
 
-def _encoded(path: list[Piece], scope: Scope) -> list[Piece]:
+def _encoded(path: list[Piece], scope: DslScope) -> list[Piece]:
     if _needs_no_encoding(shape_of(path)):
         return path
     result: list[Piece] = []
@@ -95,7 +95,7 @@ def _needs_no_encoding(shape: shapes.Shape) -> bool:
     return not shape.stray_percent and not shape.may_hold(escaped_by(encode_path).translate(None, b"%?"))
 
 
-def _in_either(text: Inserted, scope: Scope) -> list[Piece]:
+def _in_either(text: Inserted, scope: DslScope) -> list[Piece]:
     if not text.shape.may_hold(b"?"):
         return [_in_path(text)]
     code = scope.share(text.code)

@@ -2,7 +2,8 @@
 
 from policyql import ir
 from policyql.backends.nuclei.expressions import quoting
-from policyql.backends.nuclei.expressions.scope import Scope
+from policyql.backends.nuclei.expressions.quoting import is_inert
+from policyql.backends.nuclei.expressions.scope import DslScope
 from policyql.backends.nuclei.requests import fields
 from policyql.backends.nuclei.requests.fields import Piece
 from policyql.backends.target import Document
@@ -10,7 +11,7 @@ from policyql.backends.target import Document
 _FIRST_READ_BYTES = 65536
 
 
-def lower_request(request: ir.TcpRequest, scope: Scope, needs_text: bool) -> Document:
+def lower_request(request: ir.TcpRequest, scope: DslScope, needs_text: bool) -> Document:
     """`needs_text` says that the step's leaf is false of an empty answer."""
     inputs = [_input(pieces) for send in request.sends if (pieces := fields.pieces_of(send, scope))]
     if needs_text:
@@ -18,7 +19,8 @@ def lower_request(request: ir.TcpRequest, scope: Scope, needs_text: bool) -> Doc
         # what has arrived, but abandons the step if nothing comes.
         inputs[-1:] = [(inputs[-1] if inputs else {}) | {"read": _FIRST_READ_BYTES}]
     block: Document = {"inputs": inputs} if inputs else {}
-    block["host"] = ["tls://" * request.tls + fields.placeholder("Hostname")]
+    scheme = "tls://" if request.tls else ""
+    block["host"] = [scheme + fields.placeholder("Hostname")]
     if request.port is not None:
         block["port"] = str(request.port)
     return block | {"read-all": True}
@@ -45,5 +47,5 @@ def _input(pieces: list[Piece]) -> Document:
 
 def _is_plain(piece: Piece) -> bool:
     if not isinstance(piece, bytes):
-        return piece.shape.is_inert
+        return is_inert(piece.shape)
     return quoting.is_printable(piece, b"\t\r\n") and not quoting.has_marker(piece) and piece[-1:] != b"{"

@@ -7,29 +7,31 @@ from collections.abc import Iterator
 from policyql import ir
 from policyql.analysis import verdicts
 from policyql.analysis.verdicts import IsFilled
-from policyql.backends.nuclei.expressions.scope import Binding, Scope
-from policyql.backends.nuclei.expressions.shapes import ANYTHING, one_of
+from policyql.backends.nuclei.expressions.scope import DslBinding, DslScope
+from policyql.backends.nuclei.input_names import FINDING_FIELDS
 from policyql.backends.nuclei.requests.http import fits_path_mode
 from policyql.backends.nuclei.warnings.answers import warn_of_answers
 from policyql.backends.nuclei.warnings.patterns import report_patterns
 from policyql.backends.nuclei.warnings.queries import note_query_values, warn_of_query
 from policyql.diagnostics import Report, quoted
+from policyql.functions.shapes import ANYTHING, one_of
 from policyql.functions.text import as_text
 from policyql.ir.walk import (
     calls_to,
     clause_expressions,
     constant_text,
+    known_text,
     operands_of,
     parts_of,
     step_expressions,
     subexpressions,
+    text_of,
 )
 
 # Cyrillic and CJK: the scripts of the character sets that nuclei converts.
 _CONVERTED_SCRIPTS = "[\u0400-\u04ff\u3000-\u303f\u4e00-\u9fff\uff00-\uffef]"
 _USUALLY_BODILESS = ("GET", "HEAD", "DELETE", "OPTIONS", "PROPFIND", "SEARCH")
 _BODY_READERS = ("body", "title", "json")
-_FINDING_FIELDS = ("host", "type", "matched", "request")
 _CHARSETS = ("gbk", "cp1251")
 _GBK_TEXT = rb"(?:[\t\r\n -~]*[\xa1-\xf7][\xa1-\xfe]){2,}[\t\r\n -~]*"
 _VALID_HOST = rb"[A-Za-z0-9!$%&'()*+,\-.:;=\[\]_~]*"
@@ -37,21 +39,21 @@ _VALID_HOST = rb"[A-Za-z0-9!$%&'()*+,\-.:;=\[\]_~]*"
 
 def warn_of_inputs(inputs: tuple[ir.Input, ...], report: Report) -> None:
     for given in inputs:
-        if given.name in _FINDING_FIELDS:
+        if given.name in FINDING_FIELDS:
             message = f"on nuclei, an input named {quoted(given.name)} replaces that field of the finding"
             report.warning(
                 "nuclei-finding-field", given.span, message, f"rename it, such as to `{given.name}_value`"
             )
 
 
-def warn_of_habits(run: ir.Run, inputs: tuple[ir.Input, ...], scope: Scope, report: Report) -> None:
+def warn_of_habits(run: ir.Run, inputs: tuple[ir.Input, ...], scope: DslScope, report: Report) -> None:
     step, request = run.step, run.step.request
     # An operator is taken to give a value, so only an empty default counts as empty.
-    known = {given.name: ANYTHING._replace(may_be_empty=given.default == b"") for given in inputs}
+    known = {given.name: ANYTHING if given.default == b"" else ANYTHING.filled() for given in inputs}
     if step.loop:
         for variable, values in zip(step.loop.variables, zip(*step.loop.rows, strict=True), strict=True):
             known[variable.name] = one_of([scope.shape(value) for value in values])
-    assumed = {name: Binding("", shape) for name, shape in known.items()}
+    assumed = {name: DslBinding("", shape) for name, shape in known.items()}
     is_filled = scope._replace(bindings=ChainMap(assumed, scope.bindings)).is_filled
     report_patterns(step_expressions(step), report)
     if isinstance(request, ir.HttpRequest):
@@ -66,7 +68,9 @@ def warn_of_habits(run: ir.Run, inputs: tuple[ir.Input, ...], scope: Scope, repo
             _note_trimmed_headers(clauses, report)
         _warn_of_compression(request, clauses, report)
         _warn_of_charset(clauses, report)
-    elif verdicts.may_hold(run, {"body": b"", "called_back": False}, is_filled):
+    elif isinstance(request, ir.TcpRequest) and verdicts.may_hold(
+        run, {"body": b"", "called_back": False}, is_filled
+    ):
         message = "nuclei takes a reset tcp connection for an empty answer, on which this step can hold"
         help = "require some text from the peer, in this step or in another that is joined by `and`"
         report.warning("nuclei-tcp-reset", step.span, message, help)
@@ -83,7 +87,7 @@ def _warn_of_request_headers(request: ir.HttpRequest, is_filled: IsFilled, repor
     body = b"" if request.body is None else constant_text(request.body)
     for header in request.headers:
         value = constant_text(header.value)
-        known = b"".join(constant_text(part) or b"" for part in parts_of(header.value)).strip(b" \t")
+        known = known_text(*parts_of(header.value)).strip(b" \t")
         match header.name.lower():
             case "content-length" if body is None or value is None or known != b"%d" % len(body):
                 habit = "sends the body's true length, whatever this header says"
@@ -113,14 +117,14 @@ def _warn_of_compression(request: ir.HttpRequest, clauses: list[ir.Expression], 
     asking = [header for header in request.headers if header.name.lower() == "accept-encoding"]
     if request.verbatim and calls_to(_BODY_READERS, *clauses):
         for header in asking:
-            if b"gzip" in (constant_text(header.value) or b""):
+            if b"gzip" in known_text(header.value):
                 message = "nuclei loses the body of a gzip response to a verbatim step"
                 report.warning("nuclei-decompression", header.span, message, "remove this header")
     # Go hides the headers only when it asked for compression itself.
     if request.verbatim or asking:
         return
     for call in calls_to(("header", "header_values", "has_header"), *clauses):
-        name = constant_text(call.arguments[0]) or b""
+        name = text_of(call.arguments[0])
         if name.lower() in (b"content-encoding", b"content-length"):
             message = f"nuclei removes the header {quoted(name)} from a response that it decompresses"
             help = "test `body` or `length(body)`, or send your own `Accept-Encoding` header to keep it"
@@ -129,9 +133,9 @@ def _warn_of_compression(request: ir.HttpRequest, clauses: list[ir.Expression], 
 
 def _warn_of_charset(clauses: list[ir.Expression], report: Report) -> None:
     needles = list(_body_needles(clauses))
-    texts = {constant_text(needle) or b"" for needle in needles}
+    texts = {known_text(needle) for needle in needles}
     for needle in needles:
-        if _depends_on_charset(constant_text(needle) or b"", texts):
+        if _depends_on_charset(known_text(needle), texts):
             message = "nuclei converts a body labelled GBK or windows-1251 to UTF-8 before it is searched"
             help = "search for both encodings of the text with `contains any`, or for ASCII text"
             report.warning("nuclei-charset", needle.span, message, help)
@@ -143,7 +147,7 @@ def _body_needles(clauses: list[ir.Expression]) -> Iterator[ir.Expression]:
             isinstance(node, ir.Call) and node.function == "extract"
         ):
             subject, *others = operands_of(node)
-            needles = [other for other in others if not (constant_text(other) or b"").isascii()]
+            needles = [other for other in others if not known_text(other).isascii()]
             if needles and calls_to(_BODY_READERS, subject):
                 yield from needles
 

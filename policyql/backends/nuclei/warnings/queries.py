@@ -5,7 +5,7 @@ import re
 from policyql import ir
 from policyql.analysis.verdicts import IsFilled
 from policyql.backends.nuclei.expressions.escaping import escaped_by
-from policyql.backends.nuclei.expressions.scope import Scope
+from policyql.backends.nuclei.expressions.scope import DslScope
 from policyql.backends.nuclei.flow.loops import paths_of
 from policyql.diagnostics import Report, quoted
 from policyql.functions.paths import encode_query, encode_request_target
@@ -36,7 +36,7 @@ def warn_of_query(step: ir.Step, request: ir.HttpRequest, is_filled: IsFilled, r
             return
 
 
-def note_query_values(step: ir.Step, request: ir.HttpRequest, scope: Scope, report: Report) -> None:
+def note_query_values(step: ir.Step, request: ir.HttpRequest, scope: DslScope, report: Report) -> None:
     """Where only the scan can show whether the query changes, because inserted text may help to shape it."""
     if isinstance(request.path, ir.Constant):
         return
@@ -76,7 +76,7 @@ def _rebuilt(query: bytes, verbatim: bool) -> bytes:
         for pair in query.removesuffix(b"&").split(b"&") if query else ():
             key, _, value = pair.partition(b"=")
             values.setdefault(key, []).append(value)
-        pairs = (key + b"=" * bool(value) + value for key in values for value in values[key])
+        pairs = (key + b"=" + value if value else key for key in values for value in values[key])
         query = b"&".join(pairs).lstrip(b"&")
     if verbatim and query:
         query = b"&".join(pair if b"=" in pair else pair + b"=" for pair in query.split(b"&"))
