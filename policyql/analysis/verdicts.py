@@ -11,7 +11,10 @@ IsFilled = Callable[[ir.Expression], bool]
 
 
 def verdict(run: ir.Run) -> ir.Expression:
-    """What must hold of an answer for this leaf of the condition to be true."""
+    """What must hold of an answer for this leaf of the condition to be true.
+
+    `match status == 200` and `capture id = json(".id")` give `status == 200 and id != ""`.
+    """
     known: dict[str, ir.Expression] = {}
     terms = []
     for clause in run.step.clauses:

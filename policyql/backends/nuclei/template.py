@@ -47,6 +47,7 @@ def _condition(condition: ir.Condition, calls: dict[str, str], nested: bool = Fa
 
 
 def _stand_alone(draft: TemplateDraft, step: ir.Step) -> None:
+    """Adapts the only block to a template with no flow."""
     [blocks] = filter(None, draft.blocks.values())
     block = blocks[0]
     del block["id"]

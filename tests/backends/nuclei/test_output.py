@@ -6,8 +6,10 @@ import re
 import pytest
 import yaml
 
+from policyql.analysis.constructs import all_constructs
 from policyql.backends.nuclei import TARGET
 from policyql.backends.nuclei.versions import supported_range
+from policyql.backends.target import FIRST_CONSTRUCTS
 from policyql.backends.validation import schema_faults
 from policyql.resources import read_resource, resource_path
 from tests.backends.nuclei.support import compiled, template
@@ -148,3 +150,11 @@ def test_the_newest_supported_version_is_the_one_that_the_tests_build():
 def test_the_manual_states_the_supported_range():
     assert supported_range() in TARGET.summary
     assert supported_range() in resource_path("docs/nuclei.md").read_text()
+
+
+def test_the_target_claims_only_constructs_that_exist():
+    assert set(TARGET.supported) <= set(all_constructs())
+
+
+def test_the_target_still_has_all_of_the_first_language():
+    assert set(TARGET.supported) >= FIRST_CONSTRUCTS

@@ -92,7 +92,7 @@ class Extractors:
         # If set, the extractors give something only while this condition holds.
         self.guard = ""
         # The code that each recipe gave for this block.
-        self.cooked: dict[Recipe, str] = {}
+        self.recipe_code: dict[Recipe, str] = {}
         self._counts = counts
         self._fields: dict[str, str] = {}
         self._json_part = ""
@@ -162,17 +162,17 @@ class DslScope(NamedTuple):
 
     def read(self, name: str) -> str:
         """The code for a name. Recipes are followed without recursion, since a chain of lets can be long."""
-        binding, cooked = self.bindings[name], self.extractors.cooked
+        binding, recipe_code = self.bindings[name], self.extractors.recipe_code
         if binding.recipe is None:
             return binding.code
         pending = [binding.recipe]
         while pending:
             needed = (self.bindings[other].recipe for other in pending[-1].needs)
-            if missing := [recipe for recipe in needed if recipe and recipe not in cooked]:
+            if missing := [recipe for recipe in needed if recipe and recipe not in recipe_code]:
                 pending += missing
-            elif (recipe := pending.pop()) not in cooked:
-                cooked[recipe] = recipe.lower(self)
-        return cooked[binding.recipe]
+            elif (recipe := pending.pop()) not in recipe_code:
+                recipe_code[recipe] = recipe.lower(self)
+        return recipe_code[binding.recipe]
 
     def shape(self, expression: ir.Expression) -> Shape:
         return shape_of(expression, lambda name: self.bindings[name].shape)

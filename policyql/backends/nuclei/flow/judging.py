@@ -59,7 +59,12 @@ def is_passed_on(name: str, shape: shapes.Shape, leaf: Leaf, usage: Usage) -> bo
 
 
 def judge(leaf: Leaf, usage: Usage, outer: DslScope, evidence: Mapping[str, str]) -> JudgedBlock:
-    """`evidence` has the code for the text of each capture that earlier steps may have set."""
+    """Gives a step's matchers and extractors, and says where they leave its captures.
+
+    nuclei runs them on the last response, again on each redirect that led to it, and again on each
+    callback. A rule judges only the last response, so the other runs must change and report nothing.
+    `evidence` has the code for the text of each capture that earlier steps may have set.
+    """
     run, extractors = leaf.run, outer.extractors
     scope = outer._replace(bindings=outer.bindings.new_child())
     condition = _unless_reset(verdicts.verdict(run), run, scope.is_filled)
@@ -67,28 +72,13 @@ def judge(leaf: Leaf, usage: Usage, outer: DslScope, evidence: Mapping[str, str]
     counts_hops = follows_redirects(run.step.request) and (
         awaits or _may_hold_on_redirect(condition, scope.is_filled)
     )
-    if awaits:
-        # nuclei stops listening after any callback on which an internal extractor gives a value.
-        extractors.guard = _BEFORE_CALLBACKS
-    if counts_hops:
-        extractors.compute(_HOP, f'{_HOP} + "x"')
-        extractors.cleared.append(_HOP)
-        if awaits:
-            extractors.guard += f" && {_ON_LAST_RESPONSE}"
-    if awaits and callbacks.CALLBACK in scope.bindings:
-        callbacks.listen(scope)
+    _prepare_for_reruns(scope, awaits=awaits, counts_hops=counts_hops)
     captures = _capture(leaf, usage, scope, condition)
 
     is_visible = leaf.decides
     if awaits:
         condition = _remembered(condition, scope) if counts_hops else condition
-        in_band = verdicts.assuming(condition, {"called_back": False})
-        # A callback reports even internal matchers. Visible ones would report an early callback twice.
-        is_visible = not verdicts.is_false(in_band)
-        if is_visible:
-            # What fired on the response must not fire again on a callback.
-            once = [_opaque(f"({_BEFORE_CALLBACKS})", scope), build.negation(in_band, run.span)]
-            condition = build.logic("and", [condition, build.logic("or", once, run.span)], run.span)
+        condition, is_visible = _reported_once(condition, run, scope)
     elif counts_hops:
         condition = build.logic("and", [_opaque(f"({_ON_LAST_RESPONSE})", scope), condition], run.span)
 
@@ -102,6 +92,32 @@ def judge(leaf: Leaf, usage: Usage, outer: DslScope, evidence: Mapping[str, str]
     if documents := extractors.documents + [{"type": "dsl", "dsl": [code]} for code in shown]:
         operators["extractors"] = documents
     return JudgedBlock(operators, captures, extractors.cleared)
+
+
+def _prepare_for_reruns(scope: DslScope, *, awaits: bool, counts_hops: bool) -> None:
+    """Adds the extractors, and the guard on later ones, that tell the runs of a block's operators apart."""
+    extractors = scope.extractors
+    if awaits:
+        # nuclei stops listening after any callback on which an internal extractor gives a value.
+        extractors.guard = _BEFORE_CALLBACKS
+    if counts_hops:
+        extractors.compute(_HOP, f'{_HOP} + "x"')
+        extractors.cleared.append(_HOP)
+        if awaits:
+            extractors.guard += f" && {_ON_LAST_RESPONSE}"
+    if awaits and callbacks.CALLBACK in scope.bindings:
+        callbacks.listen(scope)
+
+
+def _reported_once(condition: ir.Expression, run: ir.Run, scope: DslScope) -> tuple[ir.Expression, bool]:
+    """For a step that awaits a callback: the condition to emit, and whether its matchers are visible."""
+    without_callback = verdicts.assuming(condition, {"called_back": False})
+    if verdicts.is_false(without_callback):
+        # A callback reports even internal matchers. Visible ones would report an early callback twice.
+        return condition, False
+    # What fired on the response must not fire again on a callback.
+    once = [_opaque(f"({_BEFORE_CALLBACKS})", scope), build.negation(without_callback, run.span)]
+    return build.logic("and", [condition, build.logic("or", once, run.span)], run.span), True
 
 
 def _unless_reset(condition: ir.Expression, run: ir.Run, is_filled: verdicts.IsFilled) -> ir.Expression:
@@ -142,6 +158,7 @@ def _remembered(term: ir.Expression, scope: DslScope) -> ir.Expression:
 
 
 def _capture(leaf: Leaf, usage: Usage, scope: DslScope, condition: ir.Expression) -> dict[str, Captured]:
+    """Adds an extractor for each capture that something reads, and binds its name in `scope`."""
     step, extractors = leaf.run.step, scope.extractors
     tested = {variable.name for variable in variables_in(condition)}
     captures = {}

@@ -47,6 +47,7 @@ class Prepared(NamedTuple):
 
 
 def prepare(rule: ir.Rule) -> Prepared:
+    """Inlines the small lets, and replaces random calls and a shared callback host by variables."""
     rule, draws = _without_small_lets(rule)
     shares_callback = not _marker_suffices(rule)
     if shares_callback:
@@ -114,6 +115,7 @@ def _is_call(node: ir.Expression, *groups: Group) -> bool:
 
 
 def _weight(value: ir.Expression, repeated: bool) -> int:
+    """The cost of writing a let out, to compare with `_INLINE_LIMIT`."""
     nodes = subexpressions(value)
     if not repeated:
         return len(nodes)

@@ -1,4 +1,19 @@
-"""`for`: a list of paths where that is enough, and otherwise a loop in the flow over one block."""
+"""`for`: a list of paths where that is enough, and otherwise a loop in the flow over one block.
+
+For `http login for user in ["admin", "root"] { ... }`, where the body reads `user`, the flow is:
+
+    function step_login() {
+      return [
+        "admin",
+        "root",
+      ].some((row, index) => {
+        set("User", row);
+        return http("login");
+      });
+    }
+
+Under `not`, `every` stands in place of `some`.
+"""
 
 from collections.abc import Container, Sequence
 from typing import NamedTuple

@@ -22,6 +22,7 @@ from policyql.ir.walk import clause_expressions, variables_in
 
 
 def open_template(prepared: Prepared, draft: TemplateDraft) -> None:
+    """Writes the flow's first statements, and binds every name that the steps can read from the start."""
     rule, flow = prepared.rule, draft.flow
     for given in rule.inputs:
         _read_input(given, draft)
@@ -57,6 +58,7 @@ def _recipe(value: ir.Expression) -> Recipe:
 
 
 def _read_input(given: ir.Input, draft: TemplateDraft) -> None:
+    """Takes the value from `-var` or the default. With neither, the flow sends nothing."""
     flow, variable = draft.flow, variable_name(given.name)
     is_given, value = flow.helper("given", script.literal(given.name)), script.stored(given.name)
     code = unboxed(variable)

@@ -30,7 +30,7 @@ _UNSAFE_IDS = ("status", "all", "interactsh")
 
 
 def lower_step(leaf: Leaf, usage: Usage, draft: TemplateDraft) -> str:
-    """Gives the JavaScript expression that is true when the leaf is."""
+    """Adds the step's blocks to `draft`, and gives the JavaScript that is true when the leaf is."""
     step, request = leaf.run.step, leaf.run.step.request
     protocol = PROTOCOLS[request.kind.construct]
     name = f"{step.name}-step" if step.name in _UNSAFE_IDS else step.name
@@ -39,7 +39,8 @@ def lower_step(leaf: Leaf, usage: Usage, draft: TemplateDraft) -> str:
 
     # Under `not`, only the last attempt can settle the rule, so it gets a block of its own.
     has_last = table is not None and leaf.run.negated and leaf.decides
-    variants = {name: leaf._replace(decides=False), f"{name}-last": leaf} if has_last else {name: leaf}
+    last_name = f"{name}-last"
+    variants = {name: leaf._replace(decides=False), last_name: leaf} if has_last else {name: leaf}
     judgements = {
         block: judge(variant, usage, draft.scope(_place(request), loop), draft.evidence)
         for block, variant in variants.items()
@@ -60,11 +61,11 @@ def lower_step(leaf: Leaf, usage: Usage, draft: TemplateDraft) -> str:
         {"id": block} | sending | judged.operators for block, judged in judgements.items()
     ]
 
-    which = " : ".join(map(script.literal, judgements))
+    block_id = script.literal(name)
     if table and has_last:
-        which = f"index < {len(table.rows) - 1} ? {which}"
+        block_id = f"index < {len(table.rows) - 1} ? {block_id} : {script.literal(last_name)}"
     after = [] if leaf.run.negated or leaf.decides else _pass_on(judgements[name], usage, draft)
-    return _invocation(leaf.run, table, before, f"{protocol}({which})", after, draft.flow)
+    return _invocation(leaf.run, table, before, f"{protocol}({block_id})", after, draft.flow)
 
 
 def _place(request: ir.Request) -> DslPlace:
@@ -80,6 +81,7 @@ def _place(request: ir.Request) -> DslPlace:
 def _sending(
     run: ir.Run, paths: list[ir.Expression] | None, draft: TemplateDraft, loop: dict[str, DslBinding]
 ) -> Document:
+    """The half of the block that sends the request. `paths` replaces a loop where nuclei can run it."""
     request = run.step.request
     try:
         match request:
@@ -122,6 +124,7 @@ def _invocation(
     after: list[str],
     flow: script.FlowScript,
 ) -> str:
+    """JavaScript that runs `before`, then `call`, then `after` if that matched; once, or for each row."""
     if not (table or before or after):
         return call
     body = before + (

@@ -112,7 +112,8 @@ def _split(text: bytes) -> list[Piece]:
     runs = re.split(_MISREAD, text, maxsplit=_MOST_SPLITS + 1)
     if len(runs) > 2 * _MOST_SPLITS + 1 or as_text(text) is None:
         return [_encoded(text)]
-    return [_encoded(run) if odd % 2 else run for odd, run in enumerate(runs) if run]
+    # `re.split` puts what the pattern matched at the odd positions.
+    return [_encoded(run) if position % 2 else run for position, run in enumerate(runs) if run]
 
 
 def _encoded(text: bytes) -> Inserted:
