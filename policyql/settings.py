@@ -81,11 +81,12 @@ def _levels_from(lints: Any) -> dict[str, Severity | None]:
         raise SettingsError('`lints` must be a table, with lines such as unused-name = "off"')
     if not lints:
         return {}
+    from policyql.backends import owner_of
     from policyql.diagnostics.catalog import entries
 
     known = [code for code, entry in entries().items() if entry.kind in ("warning", "note")]
     for code, level in lints.items():
-        if code not in known:
+        if code not in known and owner_of(code) is None:
             meant = closest(code, known)
             hint = f"did you mean `{meant}`?" if meant else "errors and decoys have no level"
             raise SettingsError(f"no lint is called {quoted(code)}; {hint}")

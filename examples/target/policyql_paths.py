@@ -26,4 +26,5 @@ TARGET = Target(
     file_name=lambda rule: f"{rule.id}.txt",
     render=lambda document: "".join(f"{line}\n" for line in document["requests"]),
     unsupported={"tcp": "it has no path", "computed paths": "they are known only while scanning"},
+    codes={"paths-unsupported": "A path is computed while scanning, so it cannot be listed."},
 )

@@ -128,4 +128,5 @@ class Author:
             work.status = "accepted"
             return "accepted", ""
         first, *others = verdict.problems
-        return first.partition("\n")[0] + f" (and {len(others)} more)" * bool(others), verdict.text
+        more = f" (and {len(others)} more)" if others else ""
+        return first.partition("\n")[0] + more, verdict.text

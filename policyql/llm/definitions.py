@@ -1,11 +1,12 @@
 """The tool as each API and protocol presents it to a model."""
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from typing import Any
 
 from policyql.llm import grammars
 from policyql.llm.extraction import TOOL_NAME
-from policyql.llm.guide import Targets, guide
+from policyql.llm.fragments import choose_fragments
+from policyql.llm.guide import Targets, guide, target_list
 
 DEFAULT_MODEL = "gpt-5.6-sol"
 GRAMMARS = ("lark", "regex", "none")
@@ -18,21 +19,30 @@ WRITE_THE_RULE = f"{_TASK} Answer with the rule and nothing else. {_REPAIR}"
 _SUMMARY = "Submits one PolicyQL rule. It is checked and tested, and the answer lists what to fix."
 
 
-def custom_tool(target: Targets = None, *, api: str = "responses", grammar: str = "lark") -> dict[str, Any]:
+def custom_tool(
+    target: Targets = None,
+    *,
+    api: str = "responses",
+    grammar: str = "lark",
+    task: str | None = None,
+    fragments: Collection[str] | None = None,
+) -> dict[str, Any]:
     """The definition to put in `tools=[...]`. Pass each call's input to `handle_call`.
 
     `target` leaves out what those scanners lack. `api` is "responses" or "chat". `grammar` is "lark",
-    "regex" for rules of one request, or "none" for free text.
+    "regex" for rules of one request, or "none" for free text. `task`, the check in plain words, leaves out
+    the fragments of the language that it does not ask for; `fragments` names the ones to keep instead.
     """
     if api not in ("responses", "chat"):
         raise ValueError(f"unknown api `{api}`; choose from responses, chat")
     if grammar not in GRAMMARS:
         raise ValueError(f"unknown grammar `{grammar}`; choose from {', '.join(GRAMMARS)}")
+    chosen = choose_fragments(target_list(target), task, fragments)
     text_format: dict[str, Any] = {"type": "text"}
     if grammar != "none":
-        fields = {"syntax": grammar, "definition": grammars.definition(grammar)}
+        fields = {"syntax": grammar, "definition": grammars.definition(grammar, chosen)}
         text_format = {"type": "grammar", **(fields if api == "responses" else {"grammar": fields})}
-    description = f"{_SUMMARY}\n\n{guide(target, single_request=grammar == 'regex')}"
+    description = f"{_SUMMARY}\n\n{guide(target, single_request=grammar == 'regex', fragments=chosen)}"
     tool = {"name": TOOL_NAME, "description": description, "format": text_format}
     return {"type": "custom", **(tool if api == "responses" else {"custom": tool})}
 
@@ -50,10 +60,11 @@ def function_tool() -> dict[str, Any]:
     return {"type": "function", "function": function}
 
 
-def xml_prompt(targets: Sequence[str]) -> str:
+def xml_prompt(targets: Sequence[str], fragments: Collection[str] | None = None) -> str:
     """A system prompt for a model with no tool calling."""
     return (
-        f"{guide(targets)}\n{_TASK} Submit it between these tags, as plain text with no XML escapes:\n\n"
+        f"{guide(targets, fragments=fragments)}\n"
+        f"{_TASK} Submit it between these tags, as plain text with no XML escapes:\n\n"
         f"<{TOOL_NAME}>\nTHE RULE\n</{TOOL_NAME}>\n\n"
         f"The verdict comes back in a <{RESULT_TAG}> tag. {_REPAIR}\n"
     )

@@ -4,6 +4,7 @@ import json
 import re
 from functools import cache
 
+from policyql.llm.fragments import ALL_FRAGMENTS, assemble
 from policyql.resources import read_resource
 
 _FILES = {"lark": "grammar/model.lark", "regex": "grammar/model-regex.lark"}
@@ -14,25 +15,27 @@ _OPERATORS = "()|?*+"
 
 
 @cache
-def definition(syntax: str) -> str:
+def definition(syntax: str, fragments: frozenset[str] = ALL_FRAGMENTS) -> str:
     """What goes into a custom tool's format. It is billed as input, so it has no comments."""
     if syntax == "regex":
-        return _expanded("start", _rules(syntax))
-    return "".join(f"{name}: {body}\n" for name, body in _rules(syntax).items())
+        return _expanded("start", _rules(syntax, fragments))
+    return "".join(f"{name}: {body}\n" for name, body in _rules(syntax, fragments).items())
 
 
 @cache
-def gbnf(syntax: str = "lark") -> str:
+def gbnf(syntax: str = "lark", fragments: frozenset[str] = ALL_FRAGMENTS) -> str:
     """The same language for llama.cpp, which has no lexer: each pattern is spelt out as a rule."""
     return "".join(
         f"{_gbnf_name(name)} ::= {' '.join(map(_gbnf_token, LARK_TOKEN.findall(body)))}\n"
-        for name, body in _rules(syntax).items()
+        for name, body in _rules(syntax, fragments).items()
     )
 
 
-def _rules(syntax: str) -> dict[str, str]:
+def _rules(syntax: str, fragments: frozenset[str]) -> dict[str, str]:
+    """The body of each rule and terminal, on one line."""
     text = re.sub(r"(?m)^//.*\n", "", read_resource(_FILES[syntax]))
-    return dict(re.findall(r"(?m)^(\w+): (.+)$", re.sub(r"\n +\|", " |", text)))
+    unwrapped = re.sub(r"\s*\n +\|", " |", assemble(text, fragments))
+    return dict(re.findall(r"(?m)^(\w+): (.+)$", unwrapped))
 
 
 def _expanded(name: str, rules: dict[str, str]) -> str:
@@ -53,15 +56,19 @@ def _expanded(name: str, rules: dict[str, str]) -> str:
 def _has_alternatives(pattern: str) -> bool:
     depth = 0
     for token in PATTERN_TOKEN.findall(pattern):
-        depth += (token == "(") - (token == ")")
-        if token == "|" and depth == 0:
+        if token == "(":
+            depth += 1
+        elif token == ")":
+            depth -= 1
+        elif token == "|" and depth == 0:
             return True
     return False
 
 
 def _gbnf_name(name: str) -> str:
     # GBNF names have no underscores, and the prefix keeps a terminal apart from a rule of the same name.
-    return "root" if name == "start" else ("t-" * name.isupper() + name.lower()).replace("_", "-")
+    prefix = "t-" if name.isupper() else ""
+    return "root" if name == "start" else prefix + name.lower().replace("_", "-")
 
 
 def _gbnf_token(token: str) -> str:

@@ -8,6 +8,7 @@ from typing import TypeAlias
 from policyql.backends import load_target
 from policyql.functions.table import BUILTINS, Group
 from policyql.functions.types import Type
+from policyql.llm.fragments import assemble, choose_fragments
 
 Targets: TypeAlias = str | Sequence[str] | None
 
@@ -67,12 +68,11 @@ Tests describe a server: `on METHOD "/path" { ... }` or `otherwise { ... }`, hol
 """
 
 _MORE = r""""\(x)" inserts a value, with no string literal inside the parentheses; {{x}} is plain text. `let x = e` stands before the steps. `input x = "default"` is set by the operator.
-All steps must match, in order, unless `condition: a and (b or not c)` names each once. `http s for p in ["/a", "/b"] { GET p ... }` tries values until one matches. Cookies carry over.
-A tcp step: `tcp s { port: 6379 send: "PING\r\n" match body startswith "+PONG" }`, one item a line, tested by `on tcp { body: ... }`.
-For a delay, compare `elapsed >= 5s` with a quick step before it, and test with `delay: 6s`.
-"""
-
-_CALLBACKS = "For a blind flaw, send callback_url, `match called_back()`, and test with `callback: true`.\n"
+All steps must match, in order, unless `condition: a and (b or not c)` names each once.<<loops: `http s for p in ["/a", "/b"] { GET p ... }` tries values until one matches.>> Cookies carry over.
+<<tcp:A tcp step: `tcp s { port: 6379 send: "PING\r\n" match body startswith "+PONG" }`, one item a line, tested by `on tcp { body: ... }`.
+>>For a delay, compare `elapsed >= 5s` with a quick step before it, and test with `delay: 6s`.
+<<callbacks:For a blind flaw, send callback_url, `match called_back()`, and test with `callback: true`.
+>>"""
 
 _ADVICE = """A rule is accepted when it passes a `fires` test and a near-miss `silent` test, draws no warning, and stays silent on harmless servers that echo the request, answer 200 to everything or are always slow. So match text that only the real flaw produces: never a status alone, everyday words, or text that the request holds. Detect; never harm the target. Write no comments.
 """
@@ -88,21 +88,27 @@ def target_list(target: Targets) -> tuple[str, ...]:
     return tuple(load_target(name).name for name in names)
 
 
-def guide(target: Targets = None, *, single_request: bool = False) -> str:
+def guide(
+    target: Targets = None, *, single_request: bool = False, fragments: Collection[str] | None = None
+) -> str:
     """The same arguments give the same text, so that a server's prompt cache keeps working."""
     targets = [load_target(name) for name in target_list(target)]
     lacking = {name for each in targets for name in each.lacking()}
+    chosen = choose_fragments(target_list(target), named=fragments)
+    if "callbacks" not in chosen:
+        lacking |= {name for name, builtin in BUILTINS.items() if builtin.group is Group.CALLBACK}
     names = (*_IN_ONE_REQUEST, *_IN_ONE_REQUEST_CALLS) if single_request else BUILTINS.keys() - {"file"}
     text = f"PolicyQL describes a security check that compiles to nuclei and xray.\n\n{ONE_REQUEST}\n"
     if single_request:
         text += _BASICS + _functions(set(names) - lacking) + _ONLY_ONE
     else:
-        text += f"{SEVERAL_REQUESTS}\n{_BASICS}{_MORE}{_CALLBACKS * ('called_back' not in lacking)}"
+        text += f"{SEVERAL_REQUESTS}\n{_BASICS}{assemble(_MORE, chosen)}"
         text += _functions(set(names) - lacking)
     for each in targets:
         # The list above already leaves out a built-in that is lacking.
         gaps = [f"{name} ({why})" for name, why in each.lacking().items() if name not in BUILTINS]
-        text += f"The rule is for {each.name}.{' It cannot use: ' * bool(gaps)}{'; '.join(gaps)}\n"
+        warning = f" It cannot use: {'; '.join(gaps)}" if gaps else ""
+        text += f"The rule is for {each.name}.{warning}\n"
     return f"{text}\n{_ADVICE}"
 
 
@@ -110,7 +116,7 @@ def _functions(names: Collection[str]) -> str:
     text = "Built-in names give strings unless marked.\n"
     for group in Group:
         usages = [
-            builtin.usage + f": {builtin.result}" * (builtin.result is not Type.STRING)
+            builtin.usage if builtin.result is Type.STRING else f"{builtin.usage}: {builtin.result}"
             for builtin in BUILTINS.values()
             if builtin.group is group and builtin.name in names
         ]

@@ -33,13 +33,13 @@ def refused_at(start, text):
     )
 
 
-def load(syntax):
+def load(syntax, fragments=grammars.ALL_FRAGMENTS):
     """An outside project's fit to what the API accepts; most grammars were refused from 0.77 upwards.
 
     Where the fit's terms are open to reading, this takes the costlier one: a literal in a rule is both a
     symbol and its characters, and `a|b` is two branches.
     """
-    text = grammars.definition(syntax)
+    text = grammars.definition(syntax, fragments)
     size = Counter()
     for line in [f"PATTERN: /{text}/"] if syntax == "regex" else text.splitlines():
         name, _, body = line.partition(": ")

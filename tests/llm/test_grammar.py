@@ -13,7 +13,6 @@ from policyql.formatter import format_source, format_tree
 from policyql.functions.table import BUILTINS
 from policyql.llm import grammars, guide
 from policyql.pipeline import analyse
-from policyql.resources import read_resource
 from policyql.source import Source
 from policyql.syntax import nodes, parse, vocabulary
 from tests.llm import engine
@@ -110,7 +109,7 @@ def test_the_definition_keeps_to_the_lark_that_openai_accepts():
 def test_lark_reads_the_file_as_llguidance_does():
     from lark import Lark
 
-    assert Lark(read_resource("grammar/model.lark")).parse(WHOLE_LANGUAGE)
+    assert Lark(grammars.definition("lark")).parse(WHOLE_LANGUAGE)
 
 
 @pytest.mark.parametrize("syntax", ["lark", "gbnf"])

@@ -191,5 +191,7 @@ def _summarise(works: Sequence[Work], batch: bool) -> None:
     accepted = sum(work.status == "accepted" for work in works)
     read, written = sum(work.input_tokens for work in works), sum(work.output_tokens for work in works)
     cached = sum(work.cached_turns for work in works)
-    turns = count(sum(work.turns for work in works), "turn") + f" ({cached:,} from the cache)" * bool(cached)
+    turns = count(sum(work.turns for work in works), "turn")
+    if cached:
+        turns += f" ({cached:,} from the cache)"
     say(f"{accepted:,} of {len(works):,} accepted; {turns}; {read:,} tokens in, {written:,} out")

@@ -36,10 +36,11 @@ class _Tested(NamedTuple):
 def _known_names(
     context: click.Context, parameter: click.Parameter, names: tuple[str, ...]
 ) -> tuple[str, ...]:
+    from policyql.backends import owner_of
     from policyql.diagnostics.catalog import silenceable
 
     for name in names:
-        if name not in silenceable():
+        if name not in silenceable() and owner_of(name) is None:
             hint = f"; did you mean {quoted(meant)}?" if (meant := closest(name, silenceable())) else ""
             raise click.BadParameter(f"{quoted(name)} is not a decoy or a note{hint}")
     return names

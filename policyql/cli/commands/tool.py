@@ -12,6 +12,7 @@ from policyql.cli.settings import chosen_targets, project_settings
 from policyql.diagnostics.render import printable
 from policyql.llm import definitions, grammars, protocols
 from policyql.llm.endpoint import GrammarError, RequestError
+from policyql.llm.fragments import FRAGMENTS, choose_fragments
 from policyql.llm.guide import guide
 
 _FORMATS = ("responses", "chat", "function", "lark", "regex", "gbnf", "xml", "prompt")
@@ -26,10 +27,19 @@ _PROBE_TOKENS = 16
 )  # fmt: skip
 @required_target_option
 @click.option(
+    "--task", metavar="TEXT", help="Print only the fragments of the language that this check needs."
+)
+@click.option(
+    "--fragment", "kept", type=click.Choice(list(FRAGMENTS)), multiple=True,
+    help="Print the core and this fragment, whatever the task. May repeat.",
+)  # fmt: skip
+@click.option(
     "--probe", is_flag=True, help="Instead, make one tiny request to see if the grammar is accepted."
 )
 @server_options
-def command(form: str, named: tuple[str, ...], probe: bool, **options: Any) -> None:
+def command(
+    form: str, named: tuple[str, ...], task: str | None, kept: tuple[str, ...], probe: bool, **options: Any
+) -> None:
     """Print the tool through which a model submits a rule, or one of its parts.
 
     Apart from --grammar, the options after --probe apply only to it.
@@ -39,7 +49,10 @@ def command(form: str, named: tuple[str, ...], probe: bool, **options: Any) -> N
     if form == "regex":
         chosen = chosen._replace(grammar="regex")
     if not probe:
-        click.echo(_part(form, targets, chosen.grammar).rstrip("\n"))
+        fragments = choose_fragments(targets, task, kept or None)
+        click.echo(_part(form, targets, chosen.grammar, fragments).rstrip("\n"))
+    elif task or kept:
+        raise click.UsageError("--probe sends the whole grammar, so it takes no --task or --fragment.")
     elif form in ("function", "xml", "prompt"):
         raise click.UsageError(f"--format {form} has no grammar to probe.")
     else:
@@ -47,19 +60,21 @@ def command(form: str, named: tuple[str, ...], probe: bool, **options: Any) -> N
         sys.exit(_probe(chosen._replace(protocol=protocol), targets))
 
 
-def _part(form: str, targets: tuple[str, ...], grammar: str) -> str:
+def _part(form: str, targets: tuple[str, ...], grammar: str, fragments: frozenset[str]) -> str:
     match form:
         case "responses" | "chat":
-            return json.dumps(definitions.custom_tool(targets, api=form, grammar=grammar), indent=2)
+            return json.dumps(
+                definitions.custom_tool(targets, api=form, grammar=grammar, fragments=fragments), indent=2
+            )
         case "function":
             return json.dumps(definitions.function_tool(), indent=2)
         case "lark" | "regex":
-            return grammars.definition(form)
+            return grammars.definition(form, fragments)
         case "gbnf":
-            return grammars.gbnf("regex" if grammar == "regex" else "lark")
+            return grammars.gbnf("regex" if grammar == "regex" else "lark", fragments)
         case "xml":
-            return definitions.xml_prompt(targets)
-    return guide(targets, single_request=grammar == "regex")
+            return definitions.xml_prompt(targets, fragments)
+    return guide(targets, single_request=grammar == "regex", fragments=fragments)
 
 
 def _probe(chosen: ModelOptions, targets: tuple[str, ...]) -> int:
