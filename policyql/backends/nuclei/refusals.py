@@ -6,7 +6,7 @@ from policyql import ir
 from policyql.analysis.ranges import beyond
 from policyql.analysis.verdicts import awaits_callback, may_hold
 from policyql.backends.nuclei.flow.callbacks import CALLBACK
-from policyql.backends.nuclei.flow.lets import Prepared
+from policyql.backends.nuclei.flow.lets import PreparedRule
 from policyql.backends.nuclei.input_names import RESPONSE_VARIABLES
 from policyql.backends.nuclei.requests.http import spelling_count
 from policyql.diagnostics import Report, quoted
@@ -26,7 +26,7 @@ _EXACT = Range(-(2**53), 2**53)
 _LONGEST_TIMEOUT = 5 * 60 * 1000
 
 
-def refuse_unsupported(rule: ir.Rule, prepared: Prepared, report: Report) -> None:
+def refuse_unsupported(rule: ir.Rule, prepared: PreparedRule, report: Report) -> None:
     for number in beyond(_EXACT, rule_expressions(rule), rule):
         message = "this number may pass 2^53, beyond which nuclei rounds"
         report.error(

@@ -25,7 +25,7 @@ _INLINE_LIMIT = 32
 REWRITTEN_BUILTINS = ("callback_url", "random_int", "random_string")
 
 
-class Prepared(NamedTuple):
+class PreparedRule(NamedTuple):
     # Its lets are those that are too large to write out. None holds a random call.
     rule: ir.Rule
     # Each random call, by the name that replaced it.
@@ -46,7 +46,7 @@ class Prepared(NamedTuple):
         return found
 
 
-def prepare(rule: ir.Rule) -> Prepared:
+def prepare(rule: ir.Rule) -> PreparedRule:
     """Inlines the small lets, and replaces random calls and a shared callback host by variables."""
     rule, draws = _without_small_lets(rule)
     shares_callback = not _marker_suffices(rule)
@@ -54,7 +54,7 @@ def prepare(rule: ir.Rule) -> Prepared:
         lets = tuple(let.replace(value=rewrite(let.value, _name_callback)) for let in rule.lets)
         condition = _rewrite_steps(rule.condition, _name_callback)
         rule = rule.replace(lets=lets, condition=condition)
-    prepared = Prepared(rule, draws, shares_callback, {})
+    prepared = PreparedRule(rule, draws, shares_callback, {})
     for let in rule.lets:
         if values := prepared.late_values(let.value):
             prepared.late[let.name] = values
@@ -64,7 +64,7 @@ def prepare(rule: ir.Rule) -> Prepared:
     return prepared
 
 
-def _with_marker(step: ir.Step, prepared: Prepared) -> ir.Step:
+def _with_marker(step: ir.Step, prepared: PreparedRule) -> ir.Step:
     """A step's operators can make the shared host only if its request holds a marker."""
     request, clauses = step.request, clause_expressions(step)
     cells = [value for row in step.loop.rows for value in row] if step.loop else []

@@ -15,13 +15,13 @@ from policyql.backends.nuclei.expressions.scope import (
 )
 from policyql.backends.nuclei.flow import callbacks, script
 from policyql.backends.nuclei.flow.draft import TemplateDraft
-from policyql.backends.nuclei.flow.lets import Prepared
+from policyql.backends.nuclei.flow.lets import PreparedRule
 from policyql.functions import shapes
 from policyql.functions.text import as_text
 from policyql.ir.walk import clause_expressions, variables_in
 
 
-def open_template(prepared: Prepared, draft: TemplateDraft) -> None:
+def open_template(prepared: PreparedRule, draft: TemplateDraft) -> None:
     """Writes the flow's first statements, and binds every name that the steps can read from the start."""
     rule, flow = prepared.rule, draft.flow
     for given in rule.inputs:
