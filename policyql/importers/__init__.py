@@ -5,7 +5,7 @@ from collections.abc import Callable
 from policyql.diagnostics import Report
 from policyql.importers.refusal import RefusalError, too_complex
 from policyql.importers.rules.draft import Draft
-from policyql.importers.yaml.document import Mapping, Value
+from policyql.importers.yaml.document import Value, YamlMapping
 from policyql.importers.yaml.loading import load_documents
 from policyql.source import NOWHERE, Source, Span
 from policyql.syntax import nodes
@@ -45,7 +45,7 @@ def import_yaml(
 def _import_document(
     document: Value, draft: Draft, read_word_list: Callable[[str], bytes] | None
 ) -> nodes.Rule:
-    if isinstance(document, Mapping):
+    if isinstance(document, YamlMapping):
         if "id" in document or "info" in document:
             from policyql.importers.nuclei import import_template
 

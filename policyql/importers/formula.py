@@ -14,7 +14,7 @@ from collections.abc import Iterator, Mapping
 from typing import NamedTuple
 
 from policyql.diagnostics import quoted
-from policyql.importers.refusal import RefusalError, malformed, too_complex
+from policyql.importers.refusal import RefusalError, UnclosedStringError, malformed, too_complex
 from policyql.importers.yaml.document import Scalar
 
 _NESTING = 40
@@ -28,7 +28,7 @@ class Dialect(NamedTuple):
     precedence: Mapping[str, int]
 
 
-class Token(NamedTuple):
+class FormulaToken(NamedTuple):
     kind: str
     text: str
     start: int
@@ -59,34 +59,34 @@ def parts_of(formula: Formula) -> Iterator[Formula]:
 
 
 def parse_formula(dialect: Dialect, scalar: Scalar, start: int = 0, end: int | None = None) -> Formula:
-    parser = Parser(dialect, scalar, start, end)
+    parser = FormulaParser(dialect, scalar, start, end)
     formula = parser.expression()
     if parser.token.kind != "end":
         raise parser.unexpected()
     return formula
 
 
-class Parser:
+class FormulaParser:
     def __init__(self, dialect: Dialect, scalar: Scalar, start: int = 0, end: int | None = None) -> None:
         self._match = re.compile(dialect.tokens, re.VERBOSE).match
         self._precedence = dialect.precedence
         self._scalar = scalar
         self._end = len(scalar.text) if end is None else end
         self._depth = 0
-        self.token = Token("start", "", start, start)
+        self.token = FormulaToken("start", "", start, start)
         self.advance()
 
-    def advance(self) -> Token:
+    def advance(self) -> FormulaToken:
         """Returns the token that it leaves behind."""
         previous = self.token
         match = self._match(self._scalar.text, previous.end, self._end)
         assert match is not None, "a dialect's pattern also matches the empty text"
         if kind := match.lastgroup:
-            self.token = Token(kind, match[kind], match.start(kind), match.end())
+            self.token = FormulaToken(kind, match[kind], match.start(kind), match.end())
         elif (at := match.end()) == self._end:
-            self.token = Token("end", "", at, at)
+            self.token = FormulaToken("end", "", at, at)
         else:
-            self.token = Token("stray", self._scalar.text[at : min(at + 20, self._end)], at, at + 1)
+            self.token = FormulaToken("stray", self._scalar.text[at : min(at + 20, self._end)], at, at + 1)
         return previous
 
     def accept(self, text: str) -> bool:
@@ -94,7 +94,7 @@ class Parser:
             self.advance()
         return found
 
-    def expect(self, text: str) -> Token:
+    def expect(self, text: str) -> FormulaToken:
         if self.token.text != text:
             raise self.unexpected()
         return self.advance()
@@ -103,7 +103,7 @@ class Parser:
         kind, text, start, end = self.token
         problem = "it ends too early" if kind == "end" else f"unexpected {quoted(text)}"
         if kind == "stray" and text[0] in "\"'":
-            problem = "a string is never closed"
+            return UnclosedStringError(self._scalar.locate(start, end))
         return malformed(self._scalar.locate(start, end), f"the expression does not parse: {problem}")
 
     def expression(self) -> Formula:

@@ -2,6 +2,8 @@
 
 from policyql.source import Span
 
+_WOULD_NOT_LOAD = "the scanner would not load this either"
+
 
 class RefusalError(Exception):
     """The document cannot be imported with its verdict kept. It becomes one error diagnostic."""
@@ -14,7 +16,15 @@ class RefusalError(Exception):
         self.help = help
 
 
-def malformed(span: Span, message: str, help: str = "the scanner would not load this either") -> RefusalError:
+class UnclosedStringError(RefusalError):
+    """An expression ends inside a string, so a longer piece of the same text may still parse."""
+
+    def __init__(self, span: Span) -> None:
+        message = "the expression does not parse: a string is never closed"
+        super().__init__("malformed-template", span, message, _WOULD_NOT_LOAD)
+
+
+def malformed(span: Span, message: str, help: str = _WOULD_NOT_LOAD) -> RefusalError:
     return RefusalError("malformed-template", span, message, help)
 
 

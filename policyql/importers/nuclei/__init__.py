@@ -14,7 +14,7 @@ from policyql.importers.rules.assembly import assemble
 from policyql.importers.rules.draft import Draft, HeldReport
 from policyql.importers.rules.naming import rule_name
 from policyql.importers.rules.planning import with_callbacks_last
-from policyql.importers.yaml.document import Mapping
+from policyql.importers.yaml.document import YamlMapping
 from policyql.source import Span
 from policyql.syntax import nodes
 
@@ -29,7 +29,7 @@ _KEYS = frozenset(
 
 
 def import_template(
-    document: Mapping, draft: Draft, read_word_list: Callable[[str], bytes] | None
+    document: YamlMapping, draft: Draft, read_word_list: Callable[[str], bytes] | None
 ) -> nodes.Rule:
     _refuse_what_is_out_of_reach(document, draft.report.source.text)
     written_id = document.required("id")
@@ -58,7 +58,7 @@ def import_template(
 
 
 def _translate(
-    document: Mapping, template: Template, name: nodes.Name, fields: Iterable[nodes.Item]
+    document: YamlMapping, template: Template, name: nodes.Name, fields: Iterable[nodes.Item]
 ) -> nodes.Rule:
     condition = with_callbacks_last(lower_flow(document, template), template.draft)
     inputs = [*template.variables.inputs.values(), *(value.term for value in template.inputs.values())]
@@ -67,7 +67,7 @@ def _translate(
     return rule
 
 
-def _refuse_what_is_out_of_reach(document: Mapping, text: str) -> None:
+def _refuse_what_is_out_of_reach(document: YamlMapping, text: str) -> None:
     document.allow_only(_KEYS)
     for protocol in _OTHER_PROTOCOLS:
         if protocol in document:

@@ -3,7 +3,7 @@
 from functools import cached_property
 
 from policyql.importers.refusal import malformed, unsupported_request
-from policyql.importers.yaml.document import Mapping, Scalar, Sequence, Value
+from policyql.importers.yaml.document import Scalar, Sequence, Value, YamlMapping
 
 _SHARED_KEYS = (
     "id", "attack", "payloads", "threads", "stop-at-first-match", "read-all",
@@ -41,10 +41,10 @@ REQUEST_KEYS = ("path", "raw", "body", "headers", "inputs", "host")
 _PROTOCOLS = {"http": "http", "requests": "http", "tcp": "tcp", "network": "tcp"}
 
 
-class Block:
+class RequestBlock:
     """`position` counts from 1 within the protocol, as `http(2)` does in a flow."""
 
-    def __init__(self, protocol: str, position: int, written: Mapping, is_alone: bool) -> None:
+    def __init__(self, protocol: str, position: int, written: YamlMapping, is_alone: bool) -> None:
         written.allow_only(_KEYS[protocol])
         for key, value in written.values.items():
             if key in _UNSUPPORTED and not (
@@ -100,8 +100,8 @@ class Block:
         return name in self._texts[keys]
 
 
-def read_blocks(document: Mapping) -> list[Block]:
-    blocks: list[Block] = []
+def read_blocks(document: YamlMapping) -> list[RequestBlock]:
+    blocks: list[RequestBlock] = []
     for key in document.values:
         if protocol := _PROTOCOLS.get(key):
             if any(block.protocol == protocol for block in blocks):
@@ -110,7 +110,7 @@ def read_blocks(document: Mapping) -> list[Block]:
                 )
             written = document.mappings(key)
             blocks += [
-                Block(protocol, position, block, len(written) == 1)
+                RequestBlock(protocol, position, block, len(written) == 1)
                 for position, block in enumerate(written, 1)
             ]
     if not blocks:

@@ -17,10 +17,6 @@ def url_encode(data: bytes, everything: bool) -> bytes:
     return codecs.percent_encode(data, rb"[^A-Za-z0-9]") if everything else codecs.url_encode(data)
 
 
-def url_decode(data: bytes) -> bytes:
-    return re.sub(rb"%([0-9A-Fa-f]{2})", lambda escape: codecs.hex_decode(escape[1]), data)
-
-
 def _count(span: Span, digits: bytes) -> int:
     if not re.fullmatch(rb"\d{1,18}", digits):
         raise unsupported_expression(span, f"expected a whole number, found {quoted(digits)}")

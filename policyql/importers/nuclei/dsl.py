@@ -26,7 +26,7 @@ from policyql.importers.yaml.document import Scalar, to_bytes
 from policyql.source import Span
 
 if TYPE_CHECKING:
-    from policyql.importers.nuclei.scope import Scope
+    from policyql.importers.nuclei.scope import TemplateScope
 
 __all__ = ["DIALECT", "evaluate", "is_function", "lower", "test"]
 
@@ -53,14 +53,14 @@ DIALECT = Dialect(
 _DATE = r"\d{4}-\d\d-\d\d(?:[ T]\d\d(?::\d\d){1,2}(?:Z|[-+]\d\d:\d\d)?)?|\d\d?:\d\d[AP]M"
 
 
-def evaluate(scalar: Scalar, scope: Scope) -> Fallible:
+def evaluate(scalar: Scalar, scope: TemplateScope) -> Fallible:
     formulas = scope.template.formulas
     if scalar not in formulas:
         formulas[scalar] = parse_formula(DIALECT, scalar)
     return _lower_test(formulas[scalar], scalar, scope)
 
 
-def _lower_test(formula: Formula, scalar: Scalar, scope: Scope) -> Fallible:
+def _lower_test(formula: Formula, scalar: Scalar, scope: TemplateScope) -> Fallible:
     if not scope.repeats:
         return lower(formula, scalar, scope)
     return scope.translate(formula, lambda: _names_read(formula), lambda: lower(formula, scalar, scope))
@@ -75,13 +75,13 @@ def _names_read(formula: Formula) -> Iterator[str]:
             yield ""
 
 
-def test(scalar: Scalar, scope: Scope) -> terms.Term:
+def test(scalar: Scalar, scope: TemplateScope) -> terms.Term:
     """A matcher's expression: false if it fails, or if it is not a condition."""
     value = evaluate(scalar, scope).term
     return value if value.type is BOOL else FALSE
 
 
-def lower(formula: Formula, scalar: Scalar, scope: Scope) -> Fallible:
+def lower(formula: Formula, scalar: Scalar, scope: TemplateScope) -> Fallible:
     kind, span = formula.kind, scalar.locate(formula.start, formula.end)
     if kind == "string":
         return _string(formula.text, span, scalar, scope)
@@ -113,7 +113,7 @@ def _condition(value: Fallible) -> Fallible:
     return value if value.term.type is BOOL else FAILED_TEST
 
 
-def _string(written: str, span: Span, scalar: Scalar, scope: Scope) -> Fallible:
+def _string(written: str, span: Span, scalar: Scalar, scope: TemplateScope) -> Fallible:
     # A backslash only quotes the next character: "\n" is the letter n.
     text = re.sub(r"(?s)\\(.)", r"\1", written[1:-1]) if "\\" in written else written[1:-1]
     if len(text) <= 25 and text[:1].isdigit() and re.fullmatch(_DATE, text):
@@ -139,7 +139,7 @@ def _number(written: str, span: Span) -> terms.Term:
     return terms.number(int(whole + fraction.ljust(3, "0")), span, DURATION)
 
 
-def _chain(formula: Formula, scalar: Scalar, scope: Scope, span: Span) -> Fallible:
+def _chain(formula: Formula, scalar: Scalar, scope: TemplateScope, span: Span) -> Fallible:
     if formula.text in ("&&", "||"):
         operands = []
         for operand in _operands(formula):
@@ -169,7 +169,7 @@ def _operands(chain: Formula) -> Iterator[Formula]:
             yield operand
 
 
-def _binary(operator: str, left: Fallible, right: Fallible, scope: Scope, span: Span) -> Fallible:
+def _binary(operator: str, left: Fallible, right: Fallible, scope: TemplateScope, span: Span) -> Fallible:
     if operator in ("=~", "!~"):
         found = search("matches", left, right, span) if left.term.type is STRING else FAILED_TEST
         return found if operator == "=~" else inverted(found)

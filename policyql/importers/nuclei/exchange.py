@@ -5,21 +5,21 @@ from functools import cached_property, partial
 from itertools import islice, takewhile
 from typing import Literal
 
-from policyql.importers.nuclei.blocks import REQUEST_KEYS, Block
-from policyql.importers.nuclei.extractors import Extraction, run_extractors
-from policyql.importers.nuclei.http import Prepared, prepare_http
+from policyql.importers.nuclei.blocks import REQUEST_KEYS, RequestBlock
+from policyql.importers.nuclei.extractors import ExtractorResults, run_extractors
+from policyql.importers.nuclei.http import PreparedRequest, prepare_http
 from policyql.importers.nuclei.matchers import lower_matchers
 from policyql.importers.nuclei.payloads import Payloads, read_payloads
 from policyql.importers.nuclei.redirects import attempts_at_hops, follows_redirects
-from policyql.importers.nuclei.repeats import Repeats
-from policyql.importers.nuclei.responses import Response
-from policyql.importers.nuclei.scope import Scope, Template
+from policyql.importers.nuclei.repeats import TranslationCache
+from policyql.importers.nuclei.responses import ResponseParts
+from policyql.importers.nuclei.scope import Template, TemplateScope
 from policyql.importers.nuclei.tcp import endpoints_of, prepare_tcp, tcp_response
 from policyql.importers.nuclei.variables import named
 from policyql.importers.refusal import unsupported_request
 from policyql.importers.rules.alternatives import merge_alternatives
-from policyql.importers.rules.draft import Loop
-from policyql.importers.rules.planning import Attempt
+from policyql.importers.rules.draft import DraftLoop
+from policyql.importers.rules.planning import JudgedStep
 from policyql.importers.values import terms
 from policyql.importers.values.terms import FALSE, STRING, TRUE, Term, all_of, any_of
 
@@ -29,27 +29,29 @@ Purpose = Literal["finding", "gate", "effect"]
 _FEW_REQUESTS = 2
 
 
-def run_block(block: Block, template: Template, purpose: Purpose) -> list[Attempt]:
+def run_block(block: RequestBlock, template: Template, purpose: Purpose) -> list[JudgedStep]:
     return _Exchange(block, template, purpose).run()
 
 
 class _Exchange:
-    def __init__(self, block: Block, template: Template, purpose: Purpose) -> None:
+    def __init__(self, block: RequestBlock, template: Template, purpose: Purpose) -> None:
         self.block = block
         self.template = template
         self.draft = template.draft
         self.purpose = purpose
-        self.start = Scope(template, {}, template.extracted, block.written.flag("skip-variables-check"))
-        self.preparers: list[Callable[[Scope, Loop | None], Prepared]]
+        self.start = TemplateScope(
+            template, {}, template.extracted, block.written.flag("skip-variables-check")
+        )
+        self.preparers: list[Callable[[TemplateScope, DraftLoop | None], PreparedRequest]]
         if block.protocol == "tcp":
             self.preparers = [partial(prepare_tcp, block, each) for each in endpoints_of(block, self.start)]
         else:
             self.preparers = [partial(prepare_http, block, entry) for entry in block.requests]
         self.start = self.scope = self.start._replace(request_count=len(self.preparers))
         self.sendable = self.payloads_ok = TRUE
-        self.attempts: list[Attempt] = []
+        self.attempts: list[JudgedStep] = []
 
-    def run(self) -> list[Attempt]:
+    def run(self) -> list[JudgedStep]:
         block, payloads = self.block, read_payloads(self.block, self.start)
         if block.written.flag("disable-cookie"):
             message = "`disable-cookie` is left out: nuclei 3.10 carries cookies over in spite of it"
@@ -122,7 +124,7 @@ class _Exchange:
         if len(self.preparers) > _FEW_REQUESTS:
             extracted = [*self.scope.extracted, *(each.text("name") for each in self.block.extractors)]
             defined = [*extracted, *payloads.names, *self.template.variables.names]
-            self.scope = self.scope._replace(repeats=Repeats(defined))
+            self.scope = self.scope._replace(repeats=TranslationCache(defined))
         self.sendable = self.payloads_ok = payloads.ok
 
     def _loop_over(self, payloads: Payloads) -> None:
@@ -132,9 +134,9 @@ class _Exchange:
             variables = [Term("loop", name, (), STRING, payloads.span, reads) for name in payloads.names]
             self._restart(payloads, variables)
             self.scope = self.scope._replace(request=(self.block.id, index))
-            self._send(prepare(self.scope, Loop(tuple(variables), payloads.rows, payloads.span)))
+            self._send(prepare(self.scope, DraftLoop(tuple(variables), payloads.rows, payloads.span)))
 
-    def _prepare_in_turn(self, first_row: bool) -> Iterator[Prepared]:
+    def _prepare_in_turn(self, first_row: bool) -> Iterator[PreparedRequest]:
         """Lazily, since a request may use what the one before it extracted."""
         for index, prepare in enumerate(self.preparers):
             self.scope = self.scope._replace(request=(self.block.id, index))
@@ -142,7 +144,7 @@ class _Exchange:
             if first_row or not prepared.once:
                 yield prepared
 
-    def _merged(self, in_turn: Iterator[Prepared]) -> Iterator[Prepared]:
+    def _merged(self, in_turn: Iterator[PreparedRequest]) -> Iterator[PreparedRequest]:
         prepared = list(islice(in_turn, 1))
         self.template.can_fire |= self.purpose == "finding"
         prepared += in_turn
@@ -155,10 +157,10 @@ class _Exchange:
             if loop:
                 message = "this request is skipped once an earlier one has matched"
                 self.draft.note(prepared[index + 1].request.span, message)
-            yield Prepared(request, prepared[index].ok, loop)
+            yield PreparedRequest(request, prepared[index].ok, loop)
         yield from prepared[len(sent) :]
 
-    def _send(self, prepared: Prepared) -> None:
+    def _send(self, prepared: PreparedRequest) -> None:
         block, written = self.block, self.block.written
         request, loop = prepared.request, prepared.loop
         # In turn, a request that lacks a value ends the block; side by side, only it is skipped.
@@ -179,13 +181,13 @@ class _Exchange:
         )
         verdict = self._verdict(extraction, scope._replace(extracted=extraction.for_matchers))
         self.scope = self.scope._replace(extracted=extraction.for_requests, history=history)
-        attempt = Attempt(step, self.sendable, verdict, written.flag("stop-at-first-match"))
+        attempt = JudgedStep(step, self.sendable, verdict, written.flag("stop-at-first-match"))
         if self.purpose == "finding" and attempt.verdict is not FALSE:
             step.evidence = extraction.evidence
             self.template.can_fire = True
         self.attempts += [attempt, *attempts_at_hops(attempt, self.draft)]
 
-    def _response(self, prepared: Prepared, number: int) -> Response:
+    def _response(self, prepared: PreparedRequest, number: int) -> ResponseParts:
         awaits = False
         if self.template.has_callbacks:
             rows = [value for row in prepared.loop.rows for value in row] if prepared.loop else []
@@ -199,9 +201,11 @@ class _Exchange:
         if self.block.protocol == "tcp":
             return tcp_response(self.block, number, awaits)
         limit, request = max(self.block.written.integer("max-size"), 0), prepared.request
-        return Response(number, "http", request.method, limit, awaits, redirected=follows_redirects(request))
+        return ResponseParts(
+            number, "http", request.method, limit, awaits, redirected=follows_redirects(request)
+        )
 
-    def _verdict(self, extraction: Extraction, scope: Scope) -> Term:
+    def _verdict(self, extraction: ExtractorResults, scope: TemplateScope) -> Term:
         block = self.block
         if self.purpose == "effect":
             return FALSE

@@ -8,11 +8,11 @@ from typing import NamedTuple
 from policyql.diagnostics import quoted
 from policyql.functions.json_field import parse_path
 from policyql.importers.nuclei import dsl
-from policyql.importers.nuclei.blocks import Block
+from policyql.importers.nuclei.blocks import RequestBlock
 from policyql.importers.nuclei.matchers import read_part
 from policyql.importers.nuclei.placeholders import with_random_markers
 from policyql.importers.nuclei.responses import read_header
-from policyql.importers.nuclei.scope import Extracted, Scope
+from policyql.importers.nuclei.scope import Extracted, TemplateScope
 from policyql.importers.nuclei.values import text_of
 from policyql.importers.patterns import matches_at_most_once
 from policyql.importers.refusal import (
@@ -26,13 +26,13 @@ from policyql.importers.values import terms
 from policyql.importers.values.fallible import FAILED_TEXT, Fallible, guarded
 from policyql.importers.values.searching import extraction
 from policyql.importers.values.terms import FALSE, TRUE, Term, all_of, any_of
-from policyql.importers.yaml.document import Mapping, Scalar, to_bytes
+from policyql.importers.yaml.document import Scalar, YamlMapping, to_bytes
 
 _TYPES = ("regex", "kval", "json", "dsl", "xpath")
 _KEYS = frozenset(("type", "name", "part", "group", "attribute", "internal", "case-insensitive", *_TYPES))
 
 
-class Extraction(NamedTuple):
+class ExtractorResults(NamedTuple):
     # The names that this response's matchers see, and those that later requests see.
     for_matchers: Extracted
     for_requests: Extracted
@@ -42,7 +42,9 @@ class Extraction(NamedTuple):
     hidden: Term
 
 
-def run_extractors(block: Block, scope: Scope, counts: Term, decisive: bool) -> Extraction:
+def run_extractors(
+    block: RequestBlock, scope: TemplateScope, counts: Term, decisive: bool
+) -> ExtractorResults:
     """Values are passed on only if `counts` holds. `decisive` says that the verdict rests on them."""
     assert scope.response
     response = scope.response
@@ -53,7 +55,8 @@ def run_extractors(block: Block, scope: Scope, counts: Term, decisive: bool) -> 
     scope = scope._replace(extracted=for_matchers)
     evidence: list[Term] = []
     caveats: dict[str, list[Callable[[], None]]] = {}
-    found: dict[bool, list[Term]] = {False: [], True: []}
+    found_visible: list[Term] = []
+    found_internal: list[Term] = []
     for extractor in block.extractors:
         extractor.allow_only(_KEYS)
         extractor.require("type")
@@ -76,7 +79,7 @@ def run_extractors(block: Block, scope: Scope, counts: Term, decisive: bool) -> 
         else:
             hints = [name or _suggest_name(kind, item) for item in items]
             values = [_captured(hint, value, step) for hint, value in zip(hints, values, strict=True)]
-            found[internal] += [value.ok for value in values]
+            (found_internal if internal else found_visible).extend(value.ok for value in values)
             if internal and name and isinstance(same_name := passed_on.setdefault(name, []), list):
                 same_name += values
             if not internal:
@@ -92,7 +95,7 @@ def run_extractors(block: Block, scope: Scope, counts: Term, decisive: bool) -> 
             for_matchers[name] = outcome
             if not internal:
                 scope.template.visible_names.add(name)
-    shown = any_of(found[False])
+    shown = any_of(found_visible)
     # nuclei passes on nothing from a response in which a visible extractor found something.
     handed_on = all_of([counts, terms.negation(shown)])
     for_requests = before | {
@@ -100,10 +103,10 @@ def run_extractors(block: Block, scope: Scope, counts: Term, decisive: bool) -> 
         for name, values in passed_on.items()
     }
     _attach(caveats, (for_matchers, for_requests), scope)
-    return Extraction(for_matchers, for_requests, evidence, shown, any_of(found[True]))
+    return ExtractorResults(for_matchers, for_requests, evidence, shown, any_of(found_internal))
 
 
-def _note_lost_evidence(block: Block, refusal: RefusalError, draft: Draft) -> None:
+def _note_lost_evidence(block: RequestBlock, refusal: RefusalError, draft: Draft) -> None:
     message = f"this evidence is left out: {refusal.message}"
     if any(block.internal_names):
         draft.note_risk(refusal.span, message, "if it is found, because nuclei then passes on no other value")
@@ -112,7 +115,7 @@ def _note_lost_evidence(block: Block, refusal: RefusalError, draft: Draft) -> No
 
 
 def _tell_caveats(
-    extractor: Mapping, values: list[Fallible], earlier: Fallible | RefusalError | None, draft: Draft
+    extractor: YamlMapping, values: list[Fallible], earlier: Fallible | RefusalError | None, draft: Draft
 ) -> None:
     """How the rule's value can differ from nuclei's. It matters only once something uses the value."""
     kind, name, span = (
@@ -141,7 +144,9 @@ def _tell_caveats(
         draft.note_risk(span, message, "on such a response")
 
 
-def _attach(caveats: dict[str, list[Callable[[], None]]], views: Iterable[Extracted], scope: Scope) -> None:
+def _attach(
+    caveats: dict[str, list[Callable[[], None]]], views: Iterable[Extracted], scope: TemplateScope
+) -> None:
     for view in views:
         for name, told in caveats.items():
             if told and isinstance(value := view.get(name), Fallible) and value.ok is not FALSE:
@@ -153,7 +158,7 @@ def _passed_on(
     values: list[Fallible] | RefusalError,
     earlier: Fallible | RefusalError | None,
     handed_on: Term,
-    scope: Scope,
+    scope: TemplateScope,
 ) -> Fallible | RefusalError:
     response = scope.response
     assert response
@@ -203,7 +208,7 @@ def _latest(
     return Fallible(first, any_of(value.ok for value in options.values()))
 
 
-def _extract(kind: str, item: Scalar, extractor: Mapping, scope: Scope) -> Fallible:
+def _extract(kind: str, item: Scalar, extractor: YamlMapping, scope: TemplateScope) -> Fallible:
     """`ok` says whether something was found, which may be the empty text."""
     assert scope.response
     span = item.span

@@ -5,24 +5,24 @@ A flow's own value is ignored: a finding is printed whenever a block that is not
 
 from collections.abc import Sequence
 
-from policyql.importers.nuclei.blocks import Block
+from policyql.importers.nuclei.blocks import RequestBlock
 from policyql.importers.nuclei.exchange import Purpose, run_block
 from policyql.importers.nuclei.flow_syntax import Flow, parse_flow
 from policyql.importers.nuclei.scope import Template
 from policyql.importers.refusal import RefusalError, never_fires, unsupported_flow
-from policyql.importers.rules.draft import Branch, Condition, Step, branch, steps_of
-from policyql.importers.rules.planning import negate, note_preparation, plan, spine_of
+from policyql.importers.rules.draft import Condition, DraftBranch, DraftStep, branch, steps_of
+from policyql.importers.rules.planning import negate, note_preparation, plan, required_steps
 from policyql.importers.values.fallible import Fallible
 from policyql.importers.values.terms import FALSE, called_back
-from policyql.importers.yaml.document import Mapping
+from policyql.importers.yaml.document import YamlMapping
 from policyql.source import Span
 
 # What a part of a flow comes to if it sends nothing, and its negation.
-_NEVER, _ALWAYS = Branch("or", ()), Branch("and", ())
+_NEVER, _ALWAYS = DraftBranch("or", ()), DraftBranch("and", ())
 _OVERLOOKED = "nuclei overlooks `internal` when this block's callback comes, and reports"
 
 
-def lower_flow(document: Mapping, template: Template) -> Condition:
+def lower_flow(document: YamlMapping, template: Template) -> Condition:
     blocks = template.blocks
     script = document.scalar("flow")
     if script and script.text.strip():
@@ -54,7 +54,7 @@ def _why_never(flow: Flow, template: Template, unsatisfiable: list[RefusalError]
 
 def _pruned(condition: Condition) -> Condition:
     """Without the parts that have no step, and those that they decide."""
-    if isinstance(condition, Step):
+    if isinstance(condition, DraftStep):
         return condition
     operands = [_pruned(operand) for operand in condition.operands]
     deciding = _NEVER if condition.operator == "and" else _ALWAYS
@@ -62,7 +62,7 @@ def _pruned(condition: Condition) -> Condition:
 
 
 def _can_hold(condition: Condition) -> bool:
-    if isinstance(condition, Step):
+    if isinstance(condition, DraftStep):
         return condition.negated or FALSE not in condition.conditions
     return (all if condition.operator == "and" else any)(map(_can_hold, condition.operands))
 
@@ -85,14 +85,14 @@ class _Lowering:
         self.draft = template.draft
         self.unsatisfiable: list[RefusalError] = []
 
-    def fires(self, flow: Flow, spine: list[Step]) -> Condition:
+    def fires(self, flow: Flow, required: list[DraftStep]) -> Condition:
         """The condition under which a flow that can report does so."""
         if flow.kind == "run":
             for block in flow.blocks:
                 if not block.reports and block.reports_on_callback:
                     self._note_overlooked(block.written.span_of("matchers"))
             return self._run(
-                flow, [(block, "finding" if block.reports else "effect") for block in flow.blocks], spine
+                flow, [(block, "finding" if block.reports else "effect") for block in flow.blocks], required
             )
         first, *others = flow.operands
         rest = Flow(flow.kind, flow.span, tuple(others))
@@ -100,25 +100,25 @@ class _Lowering:
             if flow.kind == "then":
                 gate = self._sends(first)
             else:
-                gate = self.passes(first, spine) if flow.kind == "and" else self._fails(first)
-            later = self.fires(rest, spine + spine_of([gate]))
+                gate = self.passes(first, required) if flow.kind == "and" else self._fails(first)
+            later = self.fires(rest, required + required_steps([gate]))
             if any(block.reports_on_callback for block in first.all_blocks):
                 self._allow_for_callback(first, later, is_gate=flow.kind == "and" and first.kind == "run")
             return branch("and", [gate, later])
         if not others:
-            return self.fires(first, spine)
+            return self.fires(first, required)
         if flow.kind != "then" and _can_report(rest) and not _reports_when_true(first):
             raise unsupported_flow(
                 first.span, "this part of the flow can be true without reporting, and can report"
             )
         if flow.kind != "and" and _can_report(rest):
             return branch("or", [self.fires(first, []), self.fires(rest, [])])
-        return self._settled_by(first, rest, spine)
+        return self._settled_by(first, rest, required)
 
     def _allow_for_callback(self, first: Flow, later: Condition, is_gate: bool) -> None:
         """An internal block that has matched reports when its callback comes, whatever follows it."""
         steps = steps_of(later)
-        if is_gate and steps and steps == spine_of([later]) and not _can_hold(later):
+        if is_gate and steps and steps == required_steps([later]) and not _can_hold(later):
             # That is then the only way to a finding. The later requests may be what causes the callback.
             for step in steps:
                 step.conditions, step.evidence = [], []
@@ -130,8 +130,8 @@ class _Lowering:
     def _note_overlooked(self, span: Span) -> None:
         self.draft.note_risk(span, _OVERLOOKED, "if the callback comes and no other block reports")
 
-    def _settled_by(self, first: Flow, rest: Flow, spine: list[Step]) -> Condition:
-        condition = self.fires(first, spine)
+    def _settled_by(self, first: Flow, rest: Flow, required: list[DraftStep]) -> Condition:
+        condition = self.fires(first, required)
         if _can_report(rest):
             message = "this block reports a finding by itself, whatever the blocks after it find"
             help = "add `internal: true` to its matchers if it only decides whether to go on"
@@ -143,17 +143,17 @@ class _Lowering:
             self.draft.note(block.requests[0].span, "this request is left out: the result is known before it")
         return condition
 
-    def passes(self, flow: Flow, spine: list[Step]) -> Condition:
+    def passes(self, flow: Flow, required: list[DraftStep]) -> Condition:
         """The condition under which a flow that reports nothing is true."""
         if flow.kind == "run":
-            return self._run(flow, [(block, "gate") for block in flow.blocks], spine)
+            return self._run(flow, [(block, "gate") for block in flow.blocks], required)
         if flow.kind == "not":
             return self._fails(flow.operands[0])
         if flow.kind == "or":
             return branch("or", [self.passes(operand, []) for operand in flow.operands])
         conditions: list[Condition] = []
         for operand in flow.operands:
-            conditions.append(self.passes(operand, spine + spine_of(conditions)))
+            conditions.append(self.passes(operand, required + required_steps(conditions)))
         return branch("and", conditions)
 
     def _fails(self, flow: Flow) -> Condition:
@@ -168,7 +168,9 @@ class _Lowering:
             note_preparation(attempt, (), self.draft)
         return branch("and", [attempt.step for attempt in attempts])
 
-    def _run(self, flow: Flow, blocks: Sequence[tuple[Block, Purpose]], spine: list[Step]) -> Condition:
+    def _run(
+        self, flow: Flow, blocks: Sequence[tuple[RequestBlock, Purpose]], required: list[DraftStep]
+    ) -> Condition:
         attempts = [
             attempt for block, purpose in blocks for attempt in run_block(block, self.template, purpose)
         ]
@@ -187,4 +189,4 @@ class _Lowering:
             purpose == "gate" and (block.is_raw or block.internal_names) and len(block.requests) > 1
             for block, purpose in blocks
         )
-        return plan(attempts, self.draft, spine, send_all and not any(each.step.loop for each in attempts))
+        return plan(attempts, self.draft, required, send_all and not any(each.step.loop for each in attempts))

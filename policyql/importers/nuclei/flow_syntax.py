@@ -11,8 +11,8 @@ from itertools import takewhile
 from typing import Literal, NamedTuple
 
 from policyql.diagnostics import quoted
-from policyql.importers.formula import Dialect, Formula, Parser
-from policyql.importers.nuclei.blocks import Block
+from policyql.importers.formula import Dialect, Formula, FormulaParser
+from policyql.importers.nuclei.blocks import RequestBlock
 from policyql.importers.nuclei.scope import Template
 from policyql.importers.refusal import RefusalError, unsupported_flow
 from policyql.importers.values.terms import Term, text
@@ -36,10 +36,10 @@ class Flow(NamedTuple):
     kind: Literal["run", "then", "and", "or", "not"]
     span: Span
     operands: tuple[Flow, ...] = ()
-    blocks: tuple[Block, ...] = ()
+    blocks: tuple[RequestBlock, ...] = ()
 
     @property
-    def all_blocks(self) -> list[Block]:
+    def all_blocks(self) -> list[RequestBlock]:
         return [*self.blocks, *(block for operand in self.operands for block in operand.all_blocks)]
 
 
@@ -52,7 +52,7 @@ class _FlowParser:
     def __init__(self, script: Scalar, template: Template) -> None:
         self.script = script
         self.template = template
-        self.parser = Parser(_DIALECT, script)
+        self.parser = FormulaParser(_DIALECT, script)
 
     def parse(self) -> tuple[dict[str, Term], Flow]:
         presets = {}
@@ -108,7 +108,7 @@ class _FlowParser:
         # A call gives up at a block that is not there.
         return Flow("run", span, blocks=tuple(filter(None, takewhile(bool, chosen))))
 
-    def _block(self, blocks: list[Block], argument: Formula) -> Block | None:
+    def _block(self, blocks: list[RequestBlock], argument: Formula) -> RequestBlock | None:
         if argument.kind not in ("number", "string"):
             raise self._scripted(argument.start, argument.end)
         wanted = argument.text.strip("\"'")

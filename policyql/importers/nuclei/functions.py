@@ -6,6 +6,8 @@ from functools import partial
 
 from policyql.diagnostics import quoted
 from policyql.functions import codecs
+from policyql.functions.http import percent_decode
+from policyql.functions.shapes import ALPHANUMERIC, DIGITS, LOWER_CASE_LETTERS
 from policyql.importers import patterns
 from policyql.importers.formula import Formula
 from policyql.importers.nuclei import constants
@@ -14,17 +16,16 @@ from policyql.importers.nuclei.versions import compare_versions
 from policyql.importers.refusal import malformed, unsupported_expression
 from policyql.importers.rules.draft import Draft
 from policyql.importers.values import terms
-from policyql.importers.values.alphabets import ALPHANUMERIC
 from policyql.importers.values.calls import BaseCall
 from policyql.importers.values.fallible import FAILED_TEXT, Fallible, derived
 from policyql.importers.values.terms import FALSE, Term, all_of, any_of
 from policyql.source import Span
 
-_DIGITS, _LOWER = ALPHANUMERIC[:10], ALPHANUMERIC[10:36]
+_LETTERS = ALPHANUMERIC.translate(None, DIGITS)
 _MANY = 10**9
 
 
-class Call(BaseCall):
+class DslCall(BaseCall):
     def text(self, index: int) -> Term:
         return text_of(self.arguments[index]).term
 
@@ -38,18 +39,18 @@ class Call(BaseCall):
         return int(digits)
 
 
-def _same(function: str, call: Call) -> Fallible:
+def _same(function: str, call: DslCall) -> Fallible:
     arguments = [call.text(index) for index in range(len(call.arguments))]
     if function == "lower" and arguments[0].op == "random" and len(arguments[0].args) == 1:
         return call.arguments[0]
     return call.result(call.builtin(function, *arguments))
 
 
-def _decode(function: str, call: Call) -> Fallible:
+def _decode(function: str, call: DslCall) -> Fallible:
     return call.decoded(function, call.text(0))
 
 
-def _searches(operator: str, join: Callable[[list[Term]], Term], call: Call) -> Fallible:
+def _searches(operator: str, join: Callable[[list[Term]], Term], call: DslCall) -> Fallible:
     subject, *needles = call.arguments
     test = compare if operator == "==" else search
     if operator == "==":
@@ -58,17 +59,17 @@ def _searches(operator: str, join: Callable[[list[Term]], Term], call: Call) -> 
     return derived(join([result.term for result in found]), found)
 
 
-def _regexes(join: Callable[[list[Term]], Term], call: Call) -> Fallible:
+def _regexes(join: Callable[[list[Term]], Term], call: DslCall) -> Fallible:
     found = [search("matches", subject, call.arguments[0], call.span) for subject in call.arguments[1:]]
     return derived(join([result.term for result in found]), found)
 
 
-def _line_edge(template: bytes, call: Call) -> Fallible:
+def _line_edge(template: bytes, call: DslCall) -> Fallible:
     options = b"|".join(patterns.escape(call.constant(index)) for index in range(1, len(call.arguments)))
     return search("matches", call.arguments[0], Fallible(call.literal(template % options)), call.span)
 
 
-def _trim(template: bytes, call: Call) -> Fallible:
+def _trim(template: bytes, call: DslCall) -> Fallible:
     if not (edge := call.constant(1)):
         return text_of(call.arguments[0])
     if not edge.isascii():
@@ -77,7 +78,7 @@ def _trim(template: bytes, call: Call) -> Fallible:
     return call.result(call.builtin("extract", call.text(0), call.literal(pattern)))
 
 
-def _substr(call: Call) -> Fallible:
+def _substr(call: DslCall) -> Fallible:
     subject, start = call.text(0), call.count(1)
     length = call.builtin("length", subject)
     end = call.count(2) if len(call.arguments) == 3 else None
@@ -91,7 +92,7 @@ def _substr(call: Call) -> Fallible:
     return call.result(call.builtin("substr", subject, terms.number(start, call.span), size), fits)
 
 
-def _to_number(call: Call) -> Fallible:
+def _to_number(call: DslCall) -> Fallible:
     digits = call.text(0)
     number = call.whole_number(digits)
     usual = terms.with_defaults(digits)
@@ -103,7 +104,7 @@ def _to_number(call: Call) -> Fallible:
     return number
 
 
-def _url_encode(call: Call) -> Fallible:
+def _url_encode(call: DslCall) -> Fallible:
     subject = call.text(0)
     everything = len(call.arguments) == 2 and call.arguments[1].term.known not in (False, 0)
     if everything or (subject.known is not None and not subject.known.isascii()):
@@ -111,25 +112,24 @@ def _url_encode(call: Call) -> Fallible:
     return call.result(call.builtin("url_encode", subject))
 
 
-def _url_decode(call: Call) -> Fallible:
+def _url_decode(call: DslCall) -> Fallible:
     subject = call.text(0)
     decoded = call.builtin("url_decode", subject)
     if subject.known is not None:
-        lenient = constants.url_decode(subject.known)
+        lenient = percent_decode(subject.known)
         return call.result(decoded if codecs.url_decode(subject.known) == lenient else call.literal(lenient))
     # nuclei leaves a malformed escape as it is, where `url_decode` fails.
     return call.result(terms.or_else(decoded, subject, call.span))
 
 
-def _random_text(alphabet: bytes, call: Call, second_is_alphabet: bool = False) -> Fallible:
-    size = 1 if call.name.endswith("char") else call.count(0)
-    second = int(not call.name.endswith("char"))
-    if len(call.arguments) > second and (given := call.constant(second)).strip():
-        alphabet = given if second_is_alphabet else alphabet.translate(None, given)
+def _random_text(alphabet: bytes, call: DslCall, takes_alphabet: bool = False) -> Fallible:
+    size, characters_at = (1, 0) if call.name.endswith("char") else (call.count(0), 1)
+    if len(call.arguments) > characters_at and (given := call.constant(characters_at)).strip():
+        alphabet = given if takes_alphabet else alphabet.translate(None, given)
     arguments = [terms.number(size, call.span)]
-    if not set(alphabet).issuperset(_LOWER):
+    if not set(alphabet).issuperset(LOWER_CASE_LETTERS):
         arguments.append(call.literal(alphabet))
-    elif len(alphabet) > len(_LOWER):
+    elif len(alphabet) > len(LOWER_CASE_LETTERS):
         message = f"`{call.name}` draws lower-case letters only"
         call.draft.note(
             call.span, message, "the original can draw the same values, and every target has them"
@@ -137,14 +137,14 @@ def _random_text(alphabet: bytes, call: Call, second_is_alphabet: bool = False) 
     return Fallible(call.draft.random("random_string", call.span, *arguments))
 
 
-def _random_int(call: Call) -> Fallible:
+def _random_int(call: DslCall) -> Fallible:
     low = call.count(0) if call.arguments else 0
     high = call.count(1) if len(call.arguments) == 2 else 2**31 - 1
     bounds = terms.number(low, call.span), terms.number(high, call.span)
     return Fallible(call.draft.random("random_int", call.span, *bounds))
 
 
-def _folded(compute: Callable[..., bytes], call: Call) -> Fallible:
+def _folded(compute: Callable[..., bytes], call: DslCall) -> Fallible:
     """A function that a rule lacks can still be applied to constants."""
     values = [text_of(argument).term.known for argument in call.arguments]
     if None in values:
@@ -152,7 +152,7 @@ def _folded(compute: Callable[..., bytes], call: Call) -> Fallible:
     return call.result(call.literal(compute(call.span, *values)))
 
 
-def _replace_regex(call: Call) -> Fallible:
+def _replace_regex(call: DslCall) -> Fallible:
     if call.text(0).known is not None:
         return _folded(constants.replace_regex, call)
     kept = patterns.kept_by_replacing(call.constant(1), call.constant(2))
@@ -164,12 +164,12 @@ def _replace_regex(call: Call) -> Fallible:
     return call.result(call.builtin("extract", call.text(0), call.literal(kept)))
 
 
-def _length(call: Call) -> Fallible:
+def _length(call: DslCall) -> Fallible:
     return call.result(call.builtin("length", call.text(0)))
 
 
 # By name: the fewest and the most arguments, and the translation.
-_FUNCTIONS: dict[str, tuple[int, int, Callable[[Call], Fallible]]] = {
+_FUNCTIONS: dict[str, tuple[int, int, Callable[[DslCall], Fallible]]] = {
     **{name: (1, 1, partial(_same, name)) for name in ("md5", "sha1", "sha256", "base64")},
     "tolower": (1, 1, partial(_same, "lower")),
     "toupper": (1, 1, partial(_same, "upper")),
@@ -203,11 +203,11 @@ _FUNCTIONS: dict[str, tuple[int, int, Callable[[Call], Fallible]]] = {
     "tostring": (1, 1, lambda call: text_of(call.arguments[0])),
     "tonumber": (1, 1, _to_number),
     "compareversions": (2, _MANY, lambda call: compare_versions(call.arguments, call.span)),
-    "randbase": (1, 2, partial(_random_text, ALPHANUMERIC, second_is_alphabet=True)),
-    "randchar": (0, 1, partial(_random_text, ALPHANUMERIC, second_is_alphabet=True)),
+    "randbase": (1, 2, partial(_random_text, ALPHANUMERIC, takes_alphabet=True)),
+    "randchar": (0, 1, partial(_random_text, ALPHANUMERIC, takes_alphabet=True)),
     "randtextalphanumeric": (1, 2, partial(_random_text, ALPHANUMERIC)),
-    "randtextalpha": (1, 2, partial(_random_text, ALPHANUMERIC[10:])),
-    "randtextnumeric": (1, 2, partial(_random_text, _DIGITS)),
+    "randtextalpha": (1, 2, partial(_random_text, _LETTERS)),
+    "randtextnumeric": (1, 2, partial(_random_text, DIGITS)),
     "randint": (0, 2, _random_int),
     **{
         name: (count, count, partial(_folded, compute))
@@ -249,7 +249,7 @@ def call_function(
     arguments = [lower(operand) for operand in operands]
     if any(argument.ok is FALSE for argument in arguments):
         return FAILED_TEXT
-    return translate(Call(formula.text, arguments, draft, span))
+    return translate(DslCall(formula.text, arguments, draft, span))
 
 
 def _is_icon_encoding(formula: Formula) -> bool:

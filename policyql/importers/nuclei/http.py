@@ -5,13 +5,14 @@ from collections.abc import Callable
 from typing import NamedTuple
 
 from policyql.diagnostics import quoted
+from policyql.functions.http import is_token
 from policyql.importers.nuclei import urls
-from policyql.importers.nuclei.blocks import Block
+from policyql.importers.nuclei.blocks import RequestBlock
 from policyql.importers.nuclei.placeholders import render, without_left_overs
 from policyql.importers.nuclei.raw import RawRequest, parse_raw
-from policyql.importers.nuclei.scope import Scope
+from policyql.importers.nuclei.scope import TemplateScope
 from policyql.importers.refusal import unsupported_request
-from policyql.importers.rules.draft import Loop, Request, http_method
+from policyql.importers.rules.draft import DraftLoop, DraftRequest, http_method
 from policyql.importers.values import terms
 from policyql.importers.values.alphabets import may_hold
 from policyql.importers.values.terms import DURATION, STRING, Term, all_of
@@ -19,20 +20,21 @@ from policyql.importers.yaml.document import Scalar, to_bytes, to_text
 from policyql.source import Span
 
 _TIME = rb"(\d{1,9}(?:\.\d+)?)(ms|s|m|h)"
-_HEADER_NAME = rb"[A-Za-z0-9!#$%&'*+\-.^_`|~]+"
 _MILLISECONDS = {b"ms": 1, b"s": 1000, b"m": 60_000, b"h": 3_600_000}
 
 
-class Prepared(NamedTuple):
-    request: Request
+class PreparedRequest(NamedTuple):
+    request: DraftRequest
     # What must hold for every placeholder to have a value.
     ok: Term
-    loop: Loop | None = None
+    loop: DraftLoop | None = None
     # With `@once`, the request is sent only with the first payload.
     once: bool = False
 
 
-def prepare_http(block: Block, entry: Scalar, scope: Scope, loop: Loop | None) -> Prepared:
+def prepare_http(
+    block: RequestBlock, entry: Scalar, scope: TemplateScope, loop: DraftLoop | None
+) -> PreparedRequest:
     written, guards = block.written, list[Term]()
 
     def fill(scalar: Scalar, several_lines: bool = False) -> Term:
@@ -69,22 +71,22 @@ def prepare_http(block: Block, entry: Scalar, scope: Scope, loop: Loop | None) -
     if block.is_raw:
         span = raw.method.span if raw.target.span == entry.span else raw.target.span
     verb = http_method(to_text(raw.method.known or b""), raw.method.span)
-    request = Request(verb, path, _headers(headers, unsafe), tuple(fields), span)
-    return Prepared(request, all_of(guards), loop, any(name == "@once" for name, _ in raw.annotations))
+    request = DraftRequest(verb, path, _headers(headers, unsafe), tuple(fields), span)
+    return PreparedRequest(request, all_of(guards), loop, any(name == "@once" for name, _ in raw.annotations))
 
 
 def _name(key: Scalar) -> Term:
     return terms.text(to_bytes(key.text), key.span)
 
 
-def _note_spaces(path: Term, scope: Scope) -> None:
+def _note_spaces(path: Term, scope: TemplateScope) -> None:
     for part in terms.parts_of(path):
         if part.op == "capture" and may_hold(part, b" "):
             message = "a space in this value is encoded, where nuclei cuts the request line at it"
             scope.draft.note_risk(part.span, message, "if the server puts a space there")
 
 
-def _checked_route(target: Term, block: Block, unsafe: bool) -> tuple[Term, bool]:
+def _checked_route(target: Term, block: RequestBlock, unsafe: bool) -> tuple[Term, bool]:
     """Only constant text can be encoded as nuclei does it, so an input's default must not need that."""
     path, root = _route(target, block, unsafe)
     if any(part.op == "input" and part.args for part in terms.subterms(target)):
@@ -101,7 +103,7 @@ def _folded(text: Term) -> Term:
     )
 
 
-def _route(target: Term, block: Block, unsafe: bool) -> tuple[Term, bool]:
+def _route(target: Term, block: RequestBlock, unsafe: bool) -> tuple[Term, bool]:
     if not block.is_raw:
         path, root = urls.split_url(target)
         return urls.as_sent(path, raw=False), root
@@ -113,8 +115,8 @@ def _route(target: Term, block: Block, unsafe: bool) -> tuple[Term, bool]:
 
 
 def _over_rows(
-    target: Term, loop: Loop | None, route: Callable[[Term], tuple[Term, bool]]
-) -> tuple[Term, bool, Loop | None]:
+    target: Term, loop: DraftLoop | None, route: Callable[[Term], tuple[Term, bool]]
+) -> tuple[Term, bool, DraftLoop | None]:
     """Where a payload needs encoding, or holds the start of the URL, the finished paths become a column."""
     if loop is None or not target.direct >> loop.variables[0].last_step:
         return *route(target), loop
@@ -129,7 +131,7 @@ def _over_rows(
     name = "sent_path" if any(variable.value == "path" for variable in loop.variables) else "path"
     column = Term("loop", name, (), STRING, target.span, loop.variables[0].reads)
     rows = [(*row, sent) for row, (sent, _) in zip(loop.rows, routes, strict=True)]
-    return column, routes[0][1], Loop((*loop.variables, column), rows, loop.span)
+    return column, routes[0][1], DraftLoop((*loop.variables, column), rows, loop.span)
 
 
 def _headers(headers: list[tuple[Term, Term]], unsafe: bool) -> tuple[tuple[Term, Term], ...]:
@@ -137,7 +139,7 @@ def _headers(headers: list[tuple[Term, Term]], unsafe: bool) -> tuple[tuple[Term
     for index, (name, value) in enumerate(headers):
         if name.known is None:
             raise unsupported_request(name.span, "a header's name is not constant")
-        if not re.fullmatch(_HEADER_NAME, name.known):
+        if not is_token(name.known):
             raise unsupported_request(name.span, f"a rule cannot send a header named {quoted(name.known)}")
         lowered = name.known.lower()
         if lowered == b"transfer-encoding":
@@ -159,7 +161,7 @@ def _framed_body(headers: list[tuple[Term, Term]], body: Term, span: Span) -> Te
     raise unsupported_request(span, "the body of an unsafe request may not agree with its Content-Length")
 
 
-def _redirect_fields(block: Block, unsafe: bool) -> list[tuple[str, Term]]:
+def _redirect_fields(block: RequestBlock, unsafe: bool) -> list[tuple[str, Term]]:
     written = block.written
     key = "host-redirects" if written.flag("host-redirects") else "redirects"
     # An unsafe request heeds only `redirects`.
@@ -179,7 +181,7 @@ def _redirect_fields(block: Block, unsafe: bool) -> list[tuple[str, Term]]:
     return fields
 
 
-def _annotation_fields(raw: RawRequest, scope: Scope) -> list[tuple[str, Term]]:
+def _annotation_fields(raw: RawRequest, scope: TemplateScope) -> list[tuple[str, Term]]:
     fields = {}
     for name, value in raw.annotations:
         if name == "@timeout":

@@ -3,20 +3,22 @@
 from collections.abc import Sequence
 
 from policyql.diagnostics import Report
-from policyql.importers.nuclei.blocks import REQUEST_KEYS, Block
+from policyql.importers.nuclei.blocks import REQUEST_KEYS, RequestBlock
 from policyql.importers.nuclei.matchers import ITEM_KEYS
 
 
-def lint_template(blocks: Sequence[Block], has_flow: bool, report: Report) -> None:
+def lint_template(blocks: Sequence[RequestBlock], has_flow: bool, report: Report) -> None:
     for index, block in enumerate(blocks):
         _lint_conditions(block, report)
         if not block.matchers:
-            _lint_feeding_extractors(block, blocks[index + (len(block.requests) == 1) :], report)
+            # A block with several requests can feed its own later ones.
+            first_user = index + 1 if len(block.requests) == 1 else index
+            _lint_feeding_extractors(block, blocks[first_user:], report)
         elif not has_flow:
             _lint_ungated(block, blocks[index + 1 :], report)
 
 
-def _lint_feeding_extractors(block: Block, later: Sequence[Block], report: Report) -> None:
+def _lint_feeding_extractors(block: RequestBlock, later: Sequence[RequestBlock], report: Report) -> None:
     for extractor in block.extractors:
         placeholder = "{{" + extractor.text("name") + "}}"
         if not extractor.flag("internal") and any(
@@ -26,7 +28,7 @@ def _lint_feeding_extractors(block: Block, later: Sequence[Block], report: Repor
             report.warning("setup-step-reports", extractor.span_of("name"), message, "add `internal: true`")
 
 
-def _lint_ungated(block: Block, later: Sequence[Block], report: Report) -> None:
+def _lint_ungated(block: RequestBlock, later: Sequence[RequestBlock], report: Report) -> None:
     if block.reports and later and any("name" not in matcher for matcher in block.matchers):
         message = "without a `flow`, this block reports a finding by itself, whatever the next one finds"
         help = (
@@ -36,7 +38,7 @@ def _lint_ungated(block: Block, later: Sequence[Block], report: Report) -> None:
         report.warning("setup-step-reports", block.written.span_of("matchers"), message, help)
 
 
-def _lint_conditions(block: Block, report: Report) -> None:
+def _lint_conditions(block: RequestBlock, report: Report) -> None:
     # Named matchers are meant as separate findings.
     unnamed = [matcher for matcher in block.matchers if "name" not in matcher]
     if len(block.matchers) > 1 and unnamed and "matchers-condition" not in block.written:

@@ -7,16 +7,16 @@ from policyql.diagnostics import quoted
 from policyql.functions.codecs import hex_decode
 from policyql.functions.text import lower
 from policyql.importers.nuclei import dsl
-from policyql.importers.nuclei.blocks import Block
+from policyql.importers.nuclei.blocks import RequestBlock
 from policyql.importers.nuclei.placeholders import render, with_random_markers
-from policyql.importers.nuclei.scope import Scope
+from policyql.importers.nuclei.scope import TemplateScope
 from policyql.importers.nuclei.values import search, text_of
 from policyql.importers.nuclei.versions import without_idle_guards
 from policyql.importers.refusal import malformed, unsupported_expression
 from policyql.importers.values import terms
 from policyql.importers.values.fallible import Fallible, derived, guarded
 from policyql.importers.values.terms import FALSE, Term, all_of, any_of
-from policyql.importers.yaml.document import Mapping, Scalar, to_bytes, to_text
+from policyql.importers.yaml.document import Scalar, YamlMapping, to_bytes, to_text
 
 # For each type of matcher, the key that holds its items.
 ITEM_KEYS = {
@@ -28,7 +28,7 @@ _KEYS = frozenset(
 ) | set(ITEM_KEYS.values())
 
 
-def lower_matchers(block: Block, scope: Scope) -> Term:
+def lower_matchers(block: RequestBlock, scope: TemplateScope) -> Term:
     conditions = [
         scope.translate(matcher, partial(_names_read, matcher), partial(_matcher, matcher, scope))
         if scope.repeats
@@ -37,7 +37,7 @@ def lower_matchers(block: Block, scope: Scope) -> Term:
     ]
     if block.written.choice("matchers-condition", ("or", "and")) == "and":
         return all_of(conditions)
-    if sum("name" in matcher for matcher in block.matchers) > (len(conditions) == 1):
+    if len(block.matchers) > 1 and any("name" in matcher for matcher in block.matchers):
         span = next(matcher.span_of("name") for matcher in block.matchers if "name" in matcher)
         scope.draft.note(span, "the findings of named matchers become one finding, without their names")
     verdict = any_of(conditions)
@@ -48,7 +48,7 @@ def lower_matchers(block: Block, scope: Scope) -> Term:
     )
 
 
-def _names_read(matcher: Mapping) -> list[str]:
+def _names_read(matcher: YamlMapping) -> list[str]:
     """The empty name stands for whatever a placeholder or an expression may read."""
     kind = matcher.text("type")
     if kind not in ("word", "regex", "binary", "size"):
@@ -57,7 +57,7 @@ def _names_read(matcher: Mapping) -> list[str]:
     return [""] if has_placeholder else [matcher.text("part")]
 
 
-def read_part(operator: Mapping, scope: Scope) -> Fallible:
+def read_part(operator: YamlMapping, scope: TemplateScope) -> Fallible:
     """The text that a matcher or an extractor looks at."""
     assert scope.response
     part = operator.scalar("part")
@@ -69,7 +69,7 @@ def read_part(operator: Mapping, scope: Scope) -> Fallible:
     return Fallible(terms.concat([scope.lookup(part, span).term for part in ("body", "header")], span))
 
 
-def _matcher(matcher: Mapping, scope: Scope) -> Term:
+def _matcher(matcher: YamlMapping, scope: TemplateScope) -> Term:
     matcher.allow_only(_KEYS)
     matcher.require("type")
     kind = matcher.choice("type", tuple(ITEM_KEYS))
@@ -98,7 +98,7 @@ def _matcher(matcher: Mapping, scope: Scope) -> Term:
     return guarded(present, terms.negation(found) if matcher.flag("negative") else found)
 
 
-def _test(kind: str, item: Scalar, matcher: Mapping, part: Fallible, scope: Scope) -> Term:
+def _test(kind: str, item: Scalar, matcher: YamlMapping, part: Fallible, scope: TemplateScope) -> Term:
     span = item.span
     if kind == "status":
         status = scope.lookup("status_code", span)
@@ -117,7 +117,7 @@ def _test(kind: str, item: Scalar, matcher: Mapping, part: Fallible, scope: Scop
     return _word(item, matcher, part, scope)
 
 
-def _word(item: Scalar, matcher: Mapping, part: Fallible, scope: Scope) -> Term:
+def _word(item: Scalar, matcher: YamlMapping, part: Fallible, scope: TemplateScope) -> Term:
     text = "" if item.is_null else item.text
     if matcher.text("encoding") == "hex":
         text = to_text(hex_decode(to_bytes(text))) or text

@@ -1,7 +1,7 @@
 """A template's `info`."""
 
-from policyql.importers.rules.info import Info, entries_of, is_text_list
-from policyql.importers.yaml.document import Mapping, Scalar, Value
+from policyql.importers.rules.info import InfoBuilder, entries_of, is_text_list
+from policyql.importers.yaml.document import Scalar, Value, YamlMapping
 from policyql.ir.rule import SEVERITIES
 from policyql.syntax import nodes
 
@@ -9,16 +9,16 @@ from policyql.syntax import nodes
 _BETWEEN_REFERENCES = r"(?:^|\n)\s*(?:- )?|,\s*(?=https?://)"
 
 
-def read_info(document: Mapping) -> list[nodes.Item]:
+def read_info(document: YamlMapping) -> list[nodes.Item]:
     written = document.mapping("info")
-    info = Info()
+    info = InfoBuilder()
     identity = document.required("id")
     info.set_line("name", identity.text.strip() or "imported", identity.span)
     info.set_word("severity", "unknown", document.span_of("info"))
     for key, value in written.values.items():
-        if key == "classification" and isinstance(value, Mapping):
+        if key == "classification" and isinstance(value, YamlMapping):
             _read_classification(value, info)
-        elif key == "metadata" and isinstance(value, Mapping):
+        elif key == "metadata" and isinstance(value, YamlMapping):
             for name, item in value.values.items():
                 info.keep(name, item)
         elif not _read_field(written, key, value, info):
@@ -26,7 +26,7 @@ def read_info(document: Mapping) -> list[nodes.Item]:
     return info.items()
 
 
-def _read_field(written: Mapping, key: str, value: Value, info: Info) -> bool:
+def _read_field(written: YamlMapping, key: str, value: Value, info: InfoBuilder) -> bool:
     if key in ("author", "tags", "reference") and is_text_list(value):
         if key == "author":
             authors = [name.strip() for name, _ in entries_of(written, key)]
@@ -52,7 +52,7 @@ def _read_field(written: Mapping, key: str, value: Value, info: Info) -> bool:
     return True
 
 
-def _read_classification(written: Mapping, info: Info) -> None:
+def _read_classification(written: YamlMapping, info: InfoBuilder) -> None:
     for key, value in written.values.items():
         if key in ("cve-id", "cwe-id") and is_text_list(value):
             info.set_list(key[:3], [(entry.upper(), span) for entry, span in entries_of(written, key)])

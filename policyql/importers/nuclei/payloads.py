@@ -6,12 +6,12 @@ from typing import NamedTuple
 
 from policyql import limits
 from policyql.diagnostics import quoted
-from policyql.importers.nuclei.blocks import REQUEST_KEYS, Block
+from policyql.importers.nuclei.blocks import REQUEST_KEYS, RequestBlock
 from policyql.importers.nuclei.placeholders import render
-from policyql.importers.nuclei.scope import Scope, Template
+from policyql.importers.nuclei.scope import Template, TemplateScope
 from policyql.importers.refusal import RefusalError, malformed, too_complex, unsupported_request
 from policyql.importers.values.terms import TRUE, Term, all_of
-from policyql.importers.yaml.document import Mapping, Scalar, to_text
+from policyql.importers.yaml.document import Scalar, YamlMapping, to_text
 from policyql.source import Span
 
 _USERS = (*REQUEST_KEYS, "matchers", "extractors")
@@ -27,12 +27,12 @@ class Payloads(NamedTuple):
     span: Span
 
 
-def read_payloads(block: Block, scope: Scope) -> Payloads:
+def read_payloads(block: RequestBlock, scope: TemplateScope) -> Payloads:
     written = block.written.mapping("payloads")
     span = block.written.span_of("payloads")
     lists: dict[str, list[Scalar]] = {}
     for name, key in written.keys.items():
-        if isinstance(written.values.get(name), Mapping):
+        if isinstance(written.values.get(name), YamlMapping):
             raise unsupported_request(
                 key.span, "payloads that depend on the scan's aggression cannot be imported"
             )

@@ -10,7 +10,7 @@ from policyql.diagnostics import quoted
 from policyql.importers.formula import Formula, parse_formula, parts_of
 from policyql.importers.nuclei import dsl
 from policyql.importers.nuclei.values import text_of
-from policyql.importers.refusal import RefusalError
+from policyql.importers.refusal import RefusalError, UnclosedStringError
 from policyql.importers.values import terms
 from policyql.importers.values.fallible import FAILED_TEXT, Fallible, derived
 from policyql.importers.values.terms import FALSE, TRUE
@@ -18,7 +18,7 @@ from policyql.importers.yaml.document import Scalar, to_bytes
 from policyql.source import Span
 
 if TYPE_CHECKING:
-    from policyql.importers.nuclei.scope import Scope
+    from policyql.importers.nuclei.scope import TemplateScope
 
 _NAME = r"[^\W\d][\w.-]{0,99}"
 _MARK = rf"\{{\{{(?:({_NAME})\}}\}})?|§({_NAME})§"
@@ -34,7 +34,7 @@ _MOST_CLOSERS = 16
 _MOST_EXPRESSIONS = 250
 
 
-def render(scalar: Scalar, scope: Scope, line_ends: str = "\n") -> Fallible:
+def render(scalar: Scalar, scope: TemplateScope, line_ends: str = "\n") -> Fallible:
     """A request's text or a matcher's word. `line_ends` replaces each LF outside placeholders."""
     text = scalar.text
     if "{{" not in text and "§" not in text:
@@ -59,7 +59,7 @@ def render(scalar: Scalar, scope: Scope, line_ends: str = "\n") -> Fallible:
     return derived(terms.concat([piece.term for piece in pieces], scalar.span), pieces)
 
 
-def with_random_markers(scalar: Scalar, scope: Scope) -> terms.Term:
+def with_random_markers(scalar: Scalar, scope: TemplateScope) -> terms.Term:
     """`{{randstr}}` is replaced before the file is read, so it works where no other placeholder does."""
     pieces = re.split(r"\{\{(randstr(?:_\w+)?)\}\}", scalar.text) if "{{" in scalar.text else [scalar.text]
     values = [
@@ -73,7 +73,7 @@ def _literal(text: str, scalar: Scalar) -> Fallible:
     return Fallible(terms.text(to_bytes(text), scalar.span))
 
 
-def _named(name: str, written: str, span: Span, scope: Scope) -> Fallible | None:
+def _named(name: str, written: str, span: Span, scope: TemplateScope) -> Fallible | None:
     value = scope.resolve(name, span)
     if value is None and written[0] == "{" and not scope.response and _must_be_filled(name, scope):
         value = scope.lookup(name, span)
@@ -85,7 +85,7 @@ def _named(name: str, written: str, span: Span, scope: Scope) -> Fallible | None
     return value
 
 
-def _must_be_filled(name: str, scope: Scope) -> bool:
+def _must_be_filled(name: str, scope: TemplateScope) -> bool:
     """Even when told to skip its check, nuclei evaluates a text in which a name that it knows occurs."""
     if not scope.lenient:
         return True
@@ -93,7 +93,7 @@ def _must_be_filled(name: str, scope: Scope) -> bool:
     return any(known in name for known in (*declared, *scope.payloads, *_OFTEN_INSIDE_WORDS))
 
 
-def _computed(scalar: Scalar, start: int, scope: Scope) -> tuple[Fallible | None, int]:
+def _computed(scalar: Scalar, start: int, scope: TemplateScope) -> tuple[Fallible | None, int]:
     """The expression that starts here, and where its placeholder ends."""
     end = start
     for _ in range(_MOST_CLOSERS):
@@ -102,9 +102,9 @@ def _computed(scalar: Scalar, start: int, scope: Scope) -> tuple[Fallible | None
         end = close + 2
         try:
             formula = parse_formula(dsl.DIALECT, scalar, start, close)
-        except RefusalError as refusal:
-            if "never closed" in refusal.message:
-                continue
+        except UnclosedStringError:
+            continue
+        except RefusalError:
             return _nested_call(scalar, start, scope)
         if _is_for_nuclei(formula, scope, scalar.span):
             return text_of(dsl.lower(formula, scalar, scope)), end
@@ -112,7 +112,7 @@ def _computed(scalar: Scalar, start: int, scope: Scope) -> tuple[Fallible | None
     return None, start
 
 
-def _is_for_nuclei(formula: Formula, scope: Scope, span: Span) -> bool:
+def _is_for_nuclei(formula: Formula, scope: TemplateScope, span: Span) -> bool:
     """`{{7*7}}` and `{{config.items()}}` are payloads for the target's own template engine."""
     pending, names, calls = [formula], [], False
     while pending:
@@ -129,7 +129,7 @@ def _is_for_nuclei(formula: Formula, scope: Scope, span: Span) -> bool:
     return any(scope.resolve(name, span) for name in names)
 
 
-def _nested_call(scalar: Scalar, start: int, scope: Scope) -> tuple[Fallible | None, int]:
+def _nested_call(scalar: Scalar, start: int, scope: TemplateScope) -> tuple[Fallible | None, int]:
     """`{{md5({{n}})}}` is a slip for `{{md5(n)}}`. No server shows the text that nuclei makes of it."""
     nested = re.compile(rf" *(\w+)\( *\{{\{{({_NAME})\}}\}} *\) *\}}\}}").match(scalar.text, start)
     if not (nested and dsl.is_function(nested[1])):
@@ -157,7 +157,7 @@ def names_in_calls(scalar: Scalar) -> set[str]:
     return names - {"true", "false"}
 
 
-def without_left_overs(value: terms.Term, scalar: Scalar, scope: Scope) -> terms.Term:
+def without_left_overs(value: terms.Term, scalar: Scalar, scope: TemplateScope) -> terms.Term:
     """nuclei drops a request that still seems to hold a placeholder. Says whether it sends this one."""
     fixed = b"0".join(part.value for part in terms.parts_of(value) if part.op == "const")
     if b"{{" not in fixed and b"%7" not in fixed:

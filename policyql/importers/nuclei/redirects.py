@@ -1,21 +1,21 @@
 """nuclei judges every redirect on the way, with an empty body; a step judges only where it ends up."""
 
+from policyql.functions.http import REDIRECT_STATUSES
 from policyql.importers.refusal import unsupported_redirects
-from policyql.importers.rules.draft import Draft, Loop, Request
-from policyql.importers.rules.planning import Attempt
+from policyql.importers.rules.draft import Draft, DraftLoop, DraftRequest
+from policyql.importers.rules.planning import JudgedStep
 from policyql.importers.values import terms
 from policyql.importers.values.terms import FALSE, Term, all_of, any_of, moved, substitute
 from policyql.ir.rule import DEFAULT_MAX_REDIRECTS
 
-_STATUSES = (301, 302, 303, 307, 308)
 _REDIRECT_FIELDS = ("redirects", "max_redirects")
 
 
-def follows_redirects(request: Request) -> bool:
+def follows_redirects(request: DraftRequest) -> bool:
     return any(name == "redirects" for name, _ in request.fields)
 
 
-def attempts_at_hops(attempt: Attempt, draft: Draft) -> list[Attempt]:
+def attempts_at_hops(attempt: JudgedStep, draft: Draft) -> list[JudgedStep]:
     """If a redirect can satisfy the verdict, a step for each one: the same request, followed less far."""
     step = attempt.step
     if not follows_redirects(step.request) or (verdict := _verdict_on_a_hop(attempt)) is FALSE:
@@ -38,14 +38,14 @@ def attempts_at_hops(attempt: Attempt, draft: Draft) -> list[Attempt]:
         )
         request = step.request._replace(fields=(*plain, *following))
         request = request.with_values(moved(value, step.number, number) for value in request.values)
-        loop = step.loop and Loop(
+        loop = step.loop and DraftLoop(
             tuple(moved(variable, step.number, number) for variable in step.loop.variables), *step.loop[1:]
         )
         repeat = draft.new_step(request, f"redirect_{hop + 1}", loop)
         repeat.evidence = [
             moved(term, step.number, number) for term in step.evidence if not _reads_body(term)
         ]
-        attempts.append(Attempt(repeat, attempt.sendable, moved(verdict, step.number, number)))
+        attempts.append(JudgedStep(repeat, attempt.sendable, moved(verdict, step.number, number)))
     return attempts
 
 
@@ -53,7 +53,7 @@ def _reads_body(term: Term) -> bool:
     return terms.mentions(term, "body", "json")
 
 
-def _verdict_on_a_hop(attempt: Attempt) -> Term:
+def _verdict_on_a_hop(attempt: JudgedStep) -> Term:
     number, span = attempt.step.number, attempt.step.request.span
     own = any_of(way for way in terms.operands_of("or", attempt.verdict) if way.reads >> number & 1)
     nothing = {
@@ -63,7 +63,7 @@ def _verdict_on_a_hop(attempt: Attempt) -> Term:
     if (bodiless := substitute(own, nothing)) is FALSE:
         return FALSE
     status = terms.response("status", number, span)
-    codes = [terms.number(code, span) for code in _STATUSES]
+    codes = [terms.number(code, span) for code in REDIRECT_STATUSES]
     if all(substitute(bodiless, {status: code}) is FALSE for code in codes):
         return FALSE
     if bodiless == own:

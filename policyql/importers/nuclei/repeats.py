@@ -11,7 +11,7 @@ from typing import Any, TypeVar
 _Result = TypeVar("_Result")
 
 
-class Repeats:
+class TranslationCache:
     """For one pass through a block's requests. `shadowed` are the names that the template defines itself."""
 
     def __init__(self, shadowed: Iterable[str]) -> None:

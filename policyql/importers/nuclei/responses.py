@@ -70,7 +70,7 @@ def target_value(name: str, span: Span) -> Term | None:
     return None
 
 
-class Response(NamedTuple):
+class ResponseParts(NamedTuple):
     step: int
     protocol: str
     method: str = ""
@@ -127,7 +127,7 @@ class Response(NamedTuple):
         return terms.call("target_host", span) if name == "host" else None
 
 
-def read_header(response: Response, name: str, span: Span, draft: Draft | None) -> Fallible:
+def read_header(response: ResponseParts, name: str, span: Span, draft: Draft | None) -> Fallible:
     """Each header is a variable: `x_powered_by`. So is each cookie, unless a header has its name."""
     possible = response.protocol == "http" and re.fullmatch("[a-z0-9_.-]+", name)
     usual = name in _COMMON_HEADERS or name.startswith(_HEADER_FAMILIES)
@@ -149,7 +149,7 @@ def read_header(response: Response, name: str, span: Span, draft: Draft | None) 
     return Fallible(value, terms.is_filled(value))
 
 
-def _lint_unknown(name: str, span: Span, response: Response, draft: Draft) -> None:
+def _lint_unknown(name: str, span: Span, response: ResponseParts, draft: Draft) -> None:
     if response.protocol == "tcp":
         help = "a tcp reply is `data` (the last read) or `raw` (all reads)"
     elif guess := closest(name.replace("-", "_"), (*_PARTS, "content_type", *sorted(_COMMON_HEADERS))):

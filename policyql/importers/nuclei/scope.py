@@ -8,10 +8,10 @@ from typing import NamedTuple, TypeVar
 
 from policyql.diagnostics import quoted
 from policyql.importers.formula import Formula
-from policyql.importers.nuclei.blocks import Block
-from policyql.importers.nuclei.repeats import Repeats
-from policyql.importers.nuclei.responses import Response, read_header, target_value
-from policyql.importers.nuclei.variables import Variables
+from policyql.importers.nuclei.blocks import RequestBlock
+from policyql.importers.nuclei.repeats import TranslationCache
+from policyql.importers.nuclei.responses import ResponseParts, read_header, target_value
+from policyql.importers.nuclei.variables import TemplateVariables
 from policyql.importers.refusal import (
     RefusalError,
     never_fires,
@@ -23,7 +23,7 @@ from policyql.importers.rules.naming import legal_name
 from policyql.importers.values import terms
 from policyql.importers.values.fallible import FAILED_TEXT, Fallible
 from policyql.importers.values.terms import FALSE, STRING, TRUE, Term
-from policyql.importers.yaml.document import Mapping, Scalar
+from policyql.importers.yaml.document import Scalar, YamlMapping
 from policyql.source import Span
 
 # An extractor that cannot be translated is refused only if something uses its value.
@@ -37,8 +37,8 @@ class Template:
 
     def __init__(
         self,
-        document: Mapping,
-        blocks: list[Block],
+        document: YamlMapping,
+        blocks: list[RequestBlock],
         draft: Draft,
         read_word_list: Callable[[str], bytes] | None,
         fixed: Collection[str],
@@ -48,13 +48,13 @@ class Template:
         self.read_word_list = read_word_list
         # Whether nuclei keeps what one block has seen for the others, as `http_1_body` and the like.
         self.shares_values = len(blocks) > 1 or bool(document.text("flow").strip())
-        self.variables = Variables(document, draft, fixed)
+        self.variables = TemplateVariables(document, draft, fixed)
         # The placeholders that nothing defines.
         self.inputs: dict[str, Fallible] = {}
         self.markers: dict[str, Fallible] = {}
         self.formulas: dict[Scalar, Formula] = {}
         # By the prefix of its names, the latest response of each block that has run.
-        self.responses: dict[str, Response] = {}
+        self.responses: dict[str, ResponseParts] = {}
         # The slips that keep some part of the template from ever being sent or matching.
         self.dead_ends: dict[Span, RefusalError] = {}
         # What to tell of an extracted value, if anything uses it.
@@ -77,7 +77,7 @@ class Template:
         """It becomes the refusal if nothing else can report, and otherwise a warning."""
         self.dead_ends.setdefault(span, never_fires(span, message, help))
 
-    def remember(self, block: Block, response: Response) -> None:
+    def remember(self, block: RequestBlock, response: ResponseParts) -> None:
         if self.shares_values:
             self.responses[block.id] = response
 
@@ -97,7 +97,7 @@ class Template:
         return value
 
 
-class Scope(NamedTuple):
+class TemplateScope(NamedTuple):
     """Has a `response` inside matchers and extractors, and none while a request is written."""
 
     template: Template
@@ -105,14 +105,14 @@ class Scope(NamedTuple):
     extracted: Extracted
     # With `skip-variables-check`, a placeholder that has no value is sent as it stands.
     lenient: bool = False
-    response: Response | None = None
+    response: ResponseParts | None = None
     # The responses of this block so far, and how many there will be.
-    history: tuple[Response, ...] = ()
+    history: tuple[ResponseParts, ...] = ()
     request_count: int = 1
     numbered: bool = True
     # The id of the block, and the index of the request in it.
     request: tuple[str, int] = ("", 0)
-    repeats: Repeats | None = None
+    repeats: TranslationCache | None = None
 
     @property
     def draft(self) -> Draft:
@@ -210,7 +210,7 @@ class Scope(NamedTuple):
             return None
         raise unsupported_expression(span, f"a rule has no name for {quoted(name)}")
 
-    def _remembered(self, response: Response, name: str, span: Span) -> Fallible:
+    def _remembered(self, response: ResponseParts, name: str, span: Span) -> Fallible:
         if name in response.payload_names:
             raise unsupported_expression(span, "a rule cannot tell which payload an earlier request had last")
         if response.redirected and response is not self.response:

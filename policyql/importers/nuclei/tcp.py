@@ -3,17 +3,17 @@
 import re
 
 from policyql.diagnostics import quoted
-from policyql.importers.nuclei.blocks import Block
-from policyql.importers.nuclei.http import Prepared
+from policyql.importers.nuclei.blocks import RequestBlock
+from policyql.importers.nuclei.http import PreparedRequest
 from policyql.importers.nuclei.placeholders import render
-from policyql.importers.nuclei.responses import Response
-from policyql.importers.nuclei.scope import Scope
+from policyql.importers.nuclei.responses import ResponseParts
+from policyql.importers.nuclei.scope import TemplateScope
 from policyql.importers.nuclei.urls import other_host
 from policyql.importers.refusal import unsupported_request
-from policyql.importers.rules.draft import Draft, Loop, Request
+from policyql.importers.rules.draft import Draft, DraftLoop, DraftRequest
 from policyql.importers.values import terms
 from policyql.importers.values.terms import Term, all_of
-from policyql.importers.yaml.document import Mapping
+from policyql.importers.yaml.document import YamlMapping
 from policyql.source import Span
 
 _READ_SIZE = 1024
@@ -21,7 +21,7 @@ _READ_SIZE = 1024
 Endpoint = tuple[bool, int | None, Span]
 
 
-def endpoints_of(block: Block, scope: Scope) -> list[Endpoint]:
+def endpoints_of(block: RequestBlock, scope: TemplateScope) -> list[Endpoint]:
     ports: list[int | None] = []
     for written in block.written.scalars("port"):
         for port in filter(None, map(str.strip, written.text.split(","))):
@@ -51,7 +51,9 @@ def endpoints_of(block: Block, scope: Scope) -> list[Endpoint]:
     return [(tls, number, span) for (tls, number), span in fixed.items()]
 
 
-def prepare_tcp(block: Block, endpoint: Endpoint, scope: Scope, loop: Loop | None) -> Prepared:
+def prepare_tcp(
+    block: RequestBlock, endpoint: Endpoint, scope: TemplateScope, loop: DraftLoop | None
+) -> PreparedRequest:
     tls, port, span = endpoint
     fields: list[tuple[str, Term]] = [] if port is None else [("port", terms.number(port, span))]
     fields += [("tls", terms.switch(span))] if tls else []
@@ -67,10 +69,10 @@ def prepare_tcp(block: Block, endpoint: Endpoint, scope: Scope, loop: Loop | Non
         value = render(data, scope)
         guards.append(value.ok)
         fields.append(("send", _decoded(value.term, entry)))
-    return Prepared(Request("", None, (), tuple(fields), span), all_of(guards), loop)
+    return PreparedRequest(DraftRequest("", None, (), tuple(fields), span), all_of(guards), loop)
 
 
-def _note_reads(block: Block, draft: Draft) -> None:
+def _note_reads(block: RequestBlock, draft: Draft) -> None:
     written, pending = block.written, None
     for entry in written.mappings("inputs"):
         if pending and entry.text("data"):
@@ -86,7 +88,7 @@ def _note_reads(block: Block, draft: Draft) -> None:
         draft.note_risk(written.span_of("read-size"), message, "if the reply comes in pieces")
 
 
-def _decoded(data: Term, entry: Mapping) -> Term:
+def _decoded(data: Term, entry: YamlMapping) -> Term:
     if entry.choice("type", ("text", "hex")) == "text":
         return data
     decoded = terms.call("hex_decode", data.span, data)
@@ -95,12 +97,12 @@ def _decoded(data: Term, entry: Mapping) -> Term:
     return decoded
 
 
-def _read_names(block: Block) -> tuple[str, ...]:
+def _read_names(block: RequestBlock) -> tuple[str, ...]:
     return tuple(entry.text("name") for entry in block.written.mappings("inputs") if "name" in entry)
 
 
-def tcp_response(block: Block, step: int, awaits_callback: bool) -> Response:
+def tcp_response(block: RequestBlock, step: int, awaits_callback: bool) -> ResponseParts:
     written = block.written
     limit = 0 if written.flag("read-all") else written.integer("read-size") or _READ_SIZE
     reads_between = any(entry.integer("read") > 0 for entry in written.mappings("inputs"))
-    return Response(step, "tcp", "", max(limit, 0), awaits_callback, reads_between, _read_names(block))
+    return ResponseParts(step, "tcp", "", max(limit, 0), awaits_callback, reads_between, _read_names(block))

@@ -2,10 +2,10 @@
 
 import re
 from collections.abc import Callable
-from urllib.parse import unquote_to_bytes
 
 from policyql.diagnostics import quoted
 from policyql.functions.codecs import percent_encode
+from policyql.functions.http import percent_decode
 from policyql.importers.refusal import RefusalError, unsupported_request
 from policyql.importers.values import terms
 from policyql.importers.values.terms import Term
@@ -61,7 +61,7 @@ def as_sent(path: Term, raw: bool) -> Term:
     route, query = _split(kept, rb"\?")
     outline = b"".join(part.value if part.op == "const" else b"00" for part in route)
     if not re.fullmatch(_ORDINARY, outline):
-        decode = bytes if re.search(_MALFORMED_ESCAPE, outline) else unquote_to_bytes
+        decode = bytes if re.search(_MALFORMED_ESCAPE, outline) else percent_decode
         route = [_edited(part, lambda text: percent_encode(decode(text), _ESCAPED_BY_GO)) for part in route]
     query = [_edited(part, lambda text: text.replace(b" ", b"+")) for part in query]
     if query:

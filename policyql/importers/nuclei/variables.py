@@ -26,11 +26,11 @@ from policyql.importers.rules.naming import Names, legal_name
 from policyql.importers.values import terms
 from policyql.importers.values.fallible import Fallible
 from policyql.importers.values.terms import STRING, TRUE, Term
-from policyql.importers.yaml.document import Mapping, Scalar
+from policyql.importers.yaml.document import Scalar, YamlMapping
 from policyql.source import Span
 
 if TYPE_CHECKING:
-    from policyql.importers.nuclei.scope import Scope
+    from policyql.importers.nuclei.scope import TemplateScope
 
 # nuclei looks for these anywhere in a variable's text, so "my File" counts.
 _TARGET_WORDS = r"BaseURL|RootURL|Host|Port|Path|Query|File|Scheme|Input|DN|TLD|SD|interactsh-url"
@@ -46,10 +46,10 @@ _TAKEN_BY_NUCLEI = frozenset(
 _LARGEST_DEFAULT = 50
 
 
-class Variables:
+class TemplateVariables:
     """`fixed` names the variables that must stay constants, because a rule needs a constant there."""
 
-    def __init__(self, document: Mapping, draft: Draft, fixed: Collection[str]) -> None:
+    def __init__(self, document: YamlMapping, draft: Draft, fixed: Collection[str]) -> None:
         self._draft = draft
         self._fixed = fixed
         self._constants = document.mapping("constants")
@@ -71,7 +71,7 @@ class Variables:
         self._first_sent: dict[str, tuple[str, int]] = {}
         self._drawn_again: set[str] = set()
 
-    def value(self, name: str, scope: Scope) -> Fallible | None:
+    def value(self, name: str, scope: TemplateScope) -> Fallible | None:
         is_declared = name in self._constants.keys or name in self._order
         if not is_declared or name in self._pending:
             return None
@@ -88,7 +88,7 @@ class Variables:
             self._check_draws(name, scope)
         return value
 
-    def _work_out(self, name: str, scope: Scope) -> Fallible:
+    def _work_out(self, name: str, scope: TemplateScope) -> Fallible:
         section = self._constants if name in self._constants.keys else self._variables
         span = section.span_of(name)
         written = section.values.get(name) or Scalar("", False, span, "")
@@ -126,7 +126,7 @@ class Variables:
             wanted += "_value"
         return Term("input", self._input_names.claim(wanted), (default,), STRING, span)
 
-    def _note_late_declaration(self, name: str, scope: Scope) -> None:
+    def _note_late_declaration(self, name: str, scope: TemplateScope) -> None:
         user = self._pending[-1]
         if (
             user in self._order
@@ -136,7 +136,7 @@ class Variables:
             message = f"{quoted(name)} is declared after {quoted(user)}, so nuclei may not fill it in there"
             self._draft.note_risk(self._variables.span_of(user), message, "unless a scan sets it with `-var`")
 
-    def _is_frozen(self, name: str, scope: Scope) -> bool:
+    def _is_frozen(self, name: str, scope: TemplateScope) -> bool:
         """Whether the variable being worked out gets this one as written, whatever `-var` says."""
         user = self._pending[-1]
         if name not in self._order or self._order[name] > self._order.get(user, -1):
@@ -155,7 +155,7 @@ class Variables:
                 return name
         return None
 
-    def _check_draws(self, name: str, scope: Scope) -> None:
+    def _check_draws(self, name: str, scope: TemplateScope) -> None:
         """Warns where the template counts on one value, and nuclei has drawn two."""
         for drawn in sorted(self._draws[name] - self._drawn_again):
             if scope.response is None:

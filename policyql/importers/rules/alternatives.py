@@ -2,14 +2,14 @@
 
 from collections.abc import Iterator, Sequence
 
-from policyql.importers.rules.draft import Draft, Loop, Request
+from policyql.importers.rules.draft import Draft, DraftLoop, DraftRequest
 from policyql.importers.values.terms import STRING, Term
 from policyql.importers.yaml.document import to_text
 
 
 def merge_alternatives(
-    requests: Sequence[Request], draft: Draft
-) -> Iterator[tuple[int, Request, Loop | None]]:
+    requests: Sequence[DraftRequest], draft: Draft
+) -> Iterator[tuple[int, DraftRequest, DraftLoop | None]]:
     """One step for each run of requests that differ in just one value, with the index where it starts.
 
     Each result must become the draft's next step before another is asked for.
@@ -27,7 +27,7 @@ def merge_alternatives(
         start = end
 
 
-def _only_difference(first: Request, second: Request) -> int | None:
+def _only_difference(first: DraftRequest, second: DraftRequest) -> int | None:
     if not first.path or first.method != second.method or _labels(first) != _labels(second):
         return None
     columns = [index for index, (a, b) in enumerate(zip(first.values, second.values, strict=True)) if a != b]
@@ -36,7 +36,7 @@ def _only_difference(first: Request, second: Request) -> int | None:
     return columns[0] if first.values[columns[0]].type is STRING else None
 
 
-def _labels(request: Request) -> list[str]:
+def _labels(request: DraftRequest) -> list[str]:
     """A name for each of the request's values."""
     return [
         "path",
@@ -45,10 +45,10 @@ def _labels(request: Request) -> list[str]:
     ]
 
 
-def _looped(requests: Sequence[Request], column: int, number: int) -> tuple[Request, Loop]:
+def _looped(requests: Sequence[DraftRequest], column: int, number: int) -> tuple[DraftRequest, DraftLoop]:
     request = requests[0]
     label = _labels(request)[column]
     variable = Term("loop", "payload" if label == "body" else label, (), STRING, request.span, 1 << number)
     values = [variable if index == column else value for index, value in enumerate(request.values)]
     rows: list[tuple[Term, ...]] = [(each.values[column],) for each in requests]
-    return request.with_values(values), Loop((variable,), rows, request.span)
+    return request.with_values(values), DraftLoop((variable,), rows, request.span)

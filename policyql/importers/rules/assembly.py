@@ -1,10 +1,25 @@
-"""Writes a finished draft as a rule: only the lets and captures that are used, each with a name."""
+"""Turns planned steps into a rule's syntax tree, and names the lets, inputs and captures that they use.
+
+A term may read any earlier response, but a step may not. So each such part becomes a capture in the step
+that can see it. The matcher `body_1 == body_2`, planned as a condition of the second step, becomes:
+
+    http login {
+      GET "/login"
+      capture login_body? = body
+    }
+    http admin {
+      GET "/admin"
+      match login_body == body
+    }
+
+Steps are written last to first, so that each knows which captures the later ones need from it.
+"""
 
 from bisect import bisect_left
 from collections.abc import Iterable, Iterator
 
 from policyql.importers.refusal import unsupported_flow
-from policyql.importers.rules.draft import Condition, Loop, Step, steps_of
+from policyql.importers.rules.draft import Condition, DraftLoop, DraftStep, steps_of
 from policyql.importers.rules.naming import Names, legal_name, name_for_request, snake_case
 from policyql.importers.values import terms
 from policyql.importers.values.spelling import Speller, grouped
@@ -64,26 +79,24 @@ class _Assembler:
             items.append(nodes.Reported(tuple(names.values()), reported[0].span))
         return items
 
-    def _name_step(self, step: Step) -> str:
+    def _name_step(self, step: DraftStep) -> str:
         path = step.request.path
         if step.loop and path in step.loop.variables:
             path = step.loop.rows[0][step.loop.variables.index(path)]
         name = legal_name(snake_case(step.name) or name_for_request(step.request, path), "step")
-        if step.request.method in ("GET", "") and name not in (
-            *self.names.values(),
-            *self.loop_names.values(),
-        ):
+        names_a_value = name in self.names.values() or name in self.loop_names.values()
+        if step.request.method in ("GET", "") and not names_a_value:
             return self.pool.claim(name)
         return self.pool.claim(name, f"{step.request.method.lower() or 'tcp'}_{name}")
 
     def _write_condition(self, condition: Condition) -> nodes.Expression:
-        if isinstance(condition, Step):
+        if isinstance(condition, DraftStep):
             name = nodes.Name(self.step_names[condition.number], condition.request.span)
             return nodes.Not(name, name.span) if condition.negated else name
         operands = tuple(map(self._write_condition, condition.operands))
         return nodes.Logic(condition.operator, operands, operands[0].span)
 
-    def _write_step(self, step: Step) -> nodes.Step:
+    def _write_step(self, step: DraftStep) -> nodes.Step:
         self.step = step.number
         spell, request, span = self.speller.spell, step.request, step.request.span
         items: list[nodes.Item] = []
@@ -99,7 +112,7 @@ class _Assembler:
         loop = step.loop and self._write_loop(step.loop)
         return nodes.Step("http" if request.path else "tcp", name, loop, tuple(items), span)
 
-    def _write_loop(self, loop: Loop) -> nodes.Loop:
+    def _write_loop(self, loop: DraftLoop) -> nodes.Loop:
         columns = [index for index, variable in enumerate(loop.variables) if variable in self.names] or [0]
         names = tuple(nodes.Name(self._name_loop_variable(loop.variables[i]), loop.span) for i in columns)
         rows = [tuple(self.speller.spell(row[index]) for index in columns) for row in loop.rows]
@@ -109,7 +122,7 @@ class _Assembler:
     def _name_loop_variable(self, term: Term) -> str:
         return self.names.setdefault(term, self.loop_names[term.value])
 
-    def _write_clauses(self, step: Step) -> None:
+    def _write_clauses(self, step: DraftStep) -> None:
         conditions = terms.operands_of("and", terms.all_of(step.conditions))
         demands = {term: term.args[0] for term in conditions if self._demands_own_capture(term)}
         self.required.update(demands.values())
@@ -205,7 +218,7 @@ class _Assembler:
 
 
 def _routes(condition: Condition, route: _Route = ()) -> Iterator[tuple[int, _Route]]:
-    if isinstance(condition, Step):
+    if isinstance(condition, DraftStep):
         yield condition.number, route
     else:
         for index, operand in enumerate(condition.operands):

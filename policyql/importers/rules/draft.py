@@ -17,7 +17,7 @@ from policyql.source import Span
 MOST_STEPS = 500
 
 
-class Request(NamedTuple):
+class DraftRequest(NamedTuple):
     """A tcp request has no method and no path; its `port`, `tls` and `send` lines are fields."""
 
     method: str
@@ -30,13 +30,13 @@ class Request(NamedTuple):
     def values(self) -> list[Term]:
         return [*filter(None, [self.path]), *(value for _, value in (*self.headers, *self.fields))]
 
-    def with_values(self, values: Iterable[Term]) -> Request:
+    def with_values(self, values: Iterable[Term]) -> DraftRequest:
         """The inverse of `values`."""
         remaining = iter(values)
         path = self.path and next(remaining)
         headers = tuple((name, next(remaining)) for name, _ in self.headers)
         fields = tuple((name, next(remaining)) for name, _ in self.fields)
-        return Request(self.method, path, headers, fields, self.span)
+        return DraftRequest(self.method, path, headers, fields, self.span)
 
 
 def http_method(written: str, span: Span) -> str:
@@ -46,18 +46,20 @@ def http_method(written: str, span: Span) -> str:
     return written
 
 
-class Loop(NamedTuple):
+class DraftLoop(NamedTuple):
     variables: tuple[Term, ...]
     rows: list[tuple[Term, ...]]
     span: Span
 
 
-class Step:
+class DraftStep:
     """Steps are numbered in the order in which the condition reaches them."""
 
     __slots__ = ("conditions", "evidence", "loop", "name", "negated", "number", "request")
 
-    def __init__(self, number: int, request: Request, name: str = "", loop: Loop | None = None) -> None:
+    def __init__(
+        self, number: int, request: DraftRequest, name: str = "", loop: DraftLoop | None = None
+    ) -> None:
         self.number = number
         self.request = request
         self.name = name
@@ -68,29 +70,29 @@ class Step:
         self.evidence: list[Term] = []
 
 
-class Branch(NamedTuple):
+class DraftBranch(NamedTuple):
     operator: Literal["and", "or"]
     operands: tuple[Condition, ...]
 
 
-Condition: TypeAlias = Step | Branch
+Condition: TypeAlias = DraftStep | DraftBranch
 
 
 def branch(operator: Literal["and", "or"], conditions: Iterable[Condition]) -> Condition:
     operands = [operand for condition in conditions for operand in branches_of(operator, condition)]
-    return operands[0] if len(operands) == 1 else Branch(operator, tuple(operands))
+    return operands[0] if len(operands) == 1 else DraftBranch(operator, tuple(operands))
 
 
 def branches_of(operator: str, condition: Condition) -> tuple[Condition, ...]:
     return (
         condition.operands
-        if isinstance(condition, Branch) and condition.operator == operator
+        if isinstance(condition, DraftBranch) and condition.operator == operator
         else (condition,)
     )
 
 
-def steps_of(condition: Condition) -> list[Step]:
-    if isinstance(condition, Step):
+def steps_of(condition: Condition) -> list[DraftStep]:
+    if isinstance(condition, DraftStep):
         return [condition]
     return [step for operand in condition.operands for step in steps_of(operand)]
 
@@ -145,11 +147,11 @@ class Draft:
         message = "the rule is silent if this request gets no answer, which the original can do without"
         self.note_risk(span, message, "on a server that drops it")
 
-    def new_step(self, request: Request, name: str = "", loop: Loop | None = None) -> Step:
+    def new_step(self, request: DraftRequest, name: str = "", loop: DraftLoop | None = None) -> DraftStep:
         if self.step_count == MOST_STEPS:
             raise too_complex(request.span, f"the rule would need more than {MOST_STEPS} steps")
         self.step_count += 1
-        return Step(self.step_count, request, name, loop)
+        return DraftStep(self.step_count, request, name, loop)
 
     def random(self, function: str, span: Span, *arguments: Term) -> Term:
         """Each call is a draw of its own."""

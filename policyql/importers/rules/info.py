@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterable
 
 from policyql.importers.values.spelling import literal
-from policyql.importers.yaml.document import Mapping, Scalar, Sequence, Value
+from policyql.importers.yaml.document import Scalar, Sequence, Value, YamlMapping
 from policyql.semantics.info import FORMS
 from policyql.source import Span
 from policyql.syntax import nodes
@@ -17,7 +17,7 @@ _ORDER = (
 )  # fmt: skip
 
 
-class Info:
+class InfoBuilder:
     def __init__(self) -> None:
         self._fields: dict[str, nodes.Expression] = {}
         self._metadata: dict[str, nodes.Expression] = {}
@@ -62,7 +62,7 @@ class Info:
         if isinstance(value, Sequence):
             for item in value.items:
                 self.keep(key, item)
-        elif isinstance(value, Mapping):
+        elif isinstance(value, YamlMapping):
             for inner, item in value.values.items():
                 self.keep(f"{key}.{inner}", item)
         else:
@@ -76,7 +76,7 @@ class Info:
         self._metadata[free] = value
 
 
-def entries_of(mapping: Mapping, key: str, separator: str = ",") -> list[tuple[str, Span]]:
+def entries_of(mapping: YamlMapping, key: str, separator: str = ",") -> list[tuple[str, Span]]:
     """The items of a list, or of a string that stands for one."""
     if isinstance(value := mapping.values.get(key), Scalar):
         return [(entry, value.span) for entry in re.split(separator, value.text)]

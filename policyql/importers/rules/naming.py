@@ -4,7 +4,7 @@ import re
 
 from policyql.diagnostics import quoted
 from policyql.functions.table import BUILTINS
-from policyql.importers.rules.draft import Draft, Request
+from policyql.importers.rules.draft import Draft, DraftRequest
 from policyql.importers.values.terms import Term, parts_of
 from policyql.source import Span
 from policyql.syntax import nodes
@@ -56,7 +56,7 @@ def legal_name(words: str, default: str = "value") -> str:
     return f"{name}_{default}" if name in _RESERVED else name
 
 
-def name_for_request(request: Request, path: Term | None) -> str:
+def name_for_request(request: DraftRequest, path: Term | None) -> str:
     """After the last telling segment of the path."""
     if path is None:
         return "probe"

@@ -1,7 +1,31 @@
-"""Deals out a verdict over a sequence of requests to steps.
+"""Splits the condition of a request sequence into the `match` conditions of a rule's steps.
 
-A scanner sends every request of a sequence, and reports if the verdict holds after any of them. A rule
-stops when its condition is decided, and a step sees only its own response and earlier captures.
+A scanner sends every request of a sequence, and reports if its matchers hold after any of them. A rule
+stops as soon as its condition is decided, and a step sees only its own response and earlier captures.
+
+    http:
+      - raw:
+          - "GET /login HTTP/1.1\\n\\n"
+          - "GET /admin HTTP/1.1\\n\\n"
+        matchers:
+          - type: dsl
+            dsl:
+              - status_code_1 == 200 && contains(body_2, "Users")
+
+The matcher is false after the first response, which has no `body_2`. So only the second verdict can hold,
+and each of its conjuncts goes to the earliest step that can evaluate it:
+
+    http login {
+      GET "/login"
+      match status == 200
+    }
+    http admin {
+      GET "/admin"
+      match body contains "Users"
+    }
+
+Where several verdicts can hold, independent requests become the operands of an `or`. Failing that, every
+request is sent, and a bool capture carries an early success to the last step.
 """
 
 from bisect import bisect_left
@@ -10,7 +34,7 @@ from operator import attrgetter
 from typing import NamedTuple
 
 from policyql.importers.refusal import unsupported_flow
-from policyql.importers.rules.draft import Condition, Draft, Step, branch, branches_of, steps_of
+from policyql.importers.rules.draft import Condition, Draft, DraftStep, branch, branches_of, steps_of
 from policyql.importers.values import terms
 from policyql.importers.values.terms import CALLBACK_BIT, FALSE, TRUE, Term, all_of, any_of, operands_of
 
@@ -21,8 +45,10 @@ _SENT_AFTER_CALLBACK = (
 )
 
 
-class Attempt(NamedTuple):
-    step: Step
+class JudgedStep(NamedTuple):
+    """A step, with the condition under which the scanner reports after its response."""
+
+    step: DraftStep
     # What must hold for the scanner to send this request at all.
     sendable: Term
     verdict: Term
@@ -31,31 +57,31 @@ class Attempt(NamedTuple):
 
 
 def plan(
-    attempts: Sequence[Attempt], draft: Draft, spine: Sequence[Step] = (), send_all: bool = False
+    attempts: Sequence[JudgedStep], draft: Draft, required: Sequence[DraftStep] = (), send_all: bool = False
 ) -> Condition:
-    """At least one verdict must be possible.
+    """Adds conditions to the steps, and returns how they are joined. Some verdict must be possible.
 
-    `spine` has the earlier steps that the rule needs in any case, which may take on conditions. With
+    `required` has the earlier steps that the rule needs in any case, which may take on conditions. With
     `send_all`, a success does not end the sequence, because later steps depend on all of it.
     """
-    attempts = _without_repeats(attempts)
+    attempts = _without_subsumed(attempts)
     _note_early_callback(attempts, draft)
     if not send_all:
         attempts = _without_idle_tail(attempts, draft)
     deciding = [index for index, attempt in enumerate(attempts) if attempt.verdict is not FALSE]
-    certain = _parts(_requirement(attempts[deciding[-1]]))
+    certain = _conjuncts(_requirement(attempts[deciding[-1]]))
     for attempt in attempts:
         if attempt.verdict is FALSE:
             note_preparation(attempt, certain, draft)
     if len(deciding) == 1:
         if deciding[0] < len(attempts) - 1 and attempts[deciding[0]].verdict.reads & CALLBACK_BIT:
             draft.note(attempts[-1].step.request.span, *_SENT_AFTER_CALLBACK)
-        return _chain(attempts, _requirement(attempts[deciding[0]]), spine, draft)
-    alternatives = None if send_all else _as_alternatives(attempts, deciding, spine, draft)
-    return alternatives or _with_running_verdict(attempts, deciding, spine, draft)
+        return _chain(attempts, _requirement(attempts[deciding[0]]), required, draft)
+    alternatives = None if send_all else _as_alternatives(attempts, deciding, required, draft)
+    return alternatives or _with_running_verdict(attempts, deciding, required, draft)
 
 
-def _note_early_callback(attempts: Sequence[Attempt], draft: Draft) -> None:
+def _note_early_callback(attempts: Sequence[JudgedStep], draft: Draft) -> None:
     """The scanner reports a callback even if it never gets to the end of the sequence."""
     if not any(attempt.verdict.reads & CALLBACK_BIT for attempt in attempts):
         return
@@ -67,11 +93,11 @@ def _note_early_callback(attempts: Sequence[Attempt], draft: Draft) -> None:
             return
 
 
-def _names_callback_host(step: Step) -> bool:
+def _names_callback_host(step: DraftStep) -> bool:
     return any(terms.mentions(value, "callback_host") for value in step.request.values)
 
 
-def note_preparation(attempt: Attempt, certain: Container[Term], draft: Draft) -> None:
+def note_preparation(attempt: JudgedStep, certain: Container[Term], draft: Draft) -> None:
     """Tells how a request that decides nothing differs once it is a step."""
     span = attempt.step.request.span
     draft.note_unanswered(span)
@@ -79,20 +105,20 @@ def note_preparation(attempt: Attempt, certain: Container[Term], draft: Draft) -
         draft.note(span, *_SENT_WITHOUT_VALUE)
 
 
-def _requirement(attempt: Attempt) -> Term:
+def _requirement(attempt: JudgedStep) -> Term:
     return all_of([attempt.sendable, attempt.verdict])
 
 
-def _parts(condition: Term) -> dict[Term, None]:
+def _conjuncts(condition: Term) -> dict[Term, None]:
     """The conjuncts, as an ordered set."""
     return dict.fromkeys(operands_of("and", condition))
 
 
-def _without_repeats(attempts: Sequence[Attempt]) -> list[Attempt]:
-    """Takes out of each verdict the ways to succeed that an earlier one already covers."""
+def _without_subsumed(attempts: Sequence[JudgedStep]) -> list[JudgedStep]:
+    """Drops each disjunct of a verdict that implies a disjunct of an earlier verdict."""
     if len(attempts) == 1:
         return list(attempts)
-    # What each earlier way needs, filed under one of those needs.
+    # The conjuncts of each earlier disjunct, indexed by one of them.
     earlier: dict[Term | None, list[frozenset[Term]]] = {}
     judged: set[tuple[Term, Term]] = set()
     kept = []
@@ -111,12 +137,12 @@ def _without_repeats(attempts: Sequence[Attempt]) -> list[Attempt]:
     return kept
 
 
-def _without_idle_tail(attempts: list[Attempt], draft: Draft) -> list[Attempt]:
+def _without_idle_tail(attempts: list[JudgedStep], draft: Draft) -> list[JudgedStep]:
     """Requests after the verdict often clean up, so they stay, unless they may lack a value."""
     last = max(index for index, attempt in enumerate(attempts) if attempt.verdict is not FALSE)
-    certain = _parts(_requirement(attempts[last]))
+    certain = _conjuncts(_requirement(attempts[last]))
     for index in range(last + 1, len(attempts)):
-        if not _parts(attempts[index].sendable).keys() <= certain.keys():
+        if not _conjuncts(attempts[index].sendable).keys() <= certain.keys():
             for attempt in attempts[index:]:
                 draft.note(
                     attempt.step.request.span, "this request is left out: the result is known before it"
@@ -125,13 +151,15 @@ def _without_idle_tail(attempts: list[Attempt], draft: Draft) -> list[Attempt]:
     return attempts
 
 
-def _chain(attempts: Sequence[Attempt], requirement: Term, spine: Sequence[Step], draft: Draft) -> Condition:
+def _chain(
+    attempts: Sequence[JudgedStep], requirement: Term, required: Sequence[DraftStep], draft: Draft
+) -> Condition:
     steps = [attempt.step for attempt in attempts]
-    _place(requirement, [*spine, *steps], steps, draft)
+    _place(requirement, [*required, *steps], steps, draft)
     return branch("and", steps)
 
 
-def _place(requirement: Term, needed: Sequence[Step], own: Sequence[Step], draft: Draft) -> None:
+def _place(requirement: Term, needed: Sequence[DraftStep], own: Sequence[DraftStep], draft: Draft) -> None:
     """Tests each part of the requirement in the earliest needed step that can know it. `own` are the last."""
     may_skip = False
     for part in operands_of("and", requirement):
@@ -147,7 +175,7 @@ def _place(requirement: Term, needed: Sequence[Step], own: Sequence[Step], draft
 
 
 def _as_alternatives(
-    attempts: list[Attempt], deciding: list[int], spine: Sequence[Step], draft: Draft
+    attempts: list[JudgedStep], deciding: list[int], required: Sequence[DraftStep], draft: Draft
 ) -> Condition | None:
     """`shared and (first or second) and tail`, if no alternative needs another's response."""
     if any(attempts[index].verdict.reads & CALLBACK_BIT for index in deciding):
@@ -161,8 +189,8 @@ def _as_alternatives(
     groups[0] = groups[0][len(shared) :]
     if foreign >> groups[0][0].step.number:
         return None
-    needs = [_parts(_requirement(group[-1])) for group in groups]
-    before = [*spine, *(attempt.step for attempt in shared)]
+    needs = [_conjuncts(_requirement(group[-1])) for group in groups]
+    before = [*required, *(attempt.step for attempt in shared)]
     common = [part for part in needs[0] if before and part.last_step <= before[-1].number]
     common = [part for part in common if all(part in other for other in needs[1:])]
     # An alternative is sent without any test, so it must not lack a value that a chain would wait for.
@@ -185,11 +213,11 @@ def _as_alternatives(
     return branch("and", [*first, branch("or", options), *last])
 
 
-def _mask(attempts: Sequence[Attempt]) -> int:
+def _mask(attempts: Sequence[JudgedStep]) -> int:
     return sum(1 << attempt.step.number for attempt in attempts)
 
 
-def _reads(attempts: Sequence[Attempt]) -> int:
+def _reads(attempts: Sequence[JudgedStep]) -> int:
     reads = 0
     for step, sendable, verdict, _ in attempts:
         rows = [value for row in step.loop.rows for value in row] if step.loop else []
@@ -199,17 +227,17 @@ def _reads(attempts: Sequence[Attempt]) -> int:
 
 
 def _with_running_verdict(
-    attempts: list[Attempt], deciding: list[int], spine: Sequence[Step], draft: Draft
+    attempts: list[JudgedStep], deciding: list[int], required: Sequence[DraftStep], draft: Draft
 ) -> Condition:
     """Every request is sent, and a bool capture carries an early success to the last step."""
-    needs = {index: _parts(_requirement(attempts[index])) for index in deciding}
+    needs = {index: _conjuncts(_requirement(attempts[index])) for index in deciding}
     common = [part for part in needs[deciding[0]] if all(part in other for other in needs.values())]
     settled = set(common)
     so_far = FALSE
     for index in range(deciding[0], deciding[-1] + 1):
         step, sendable, *_ = attempts[index]
         guards = [guard for guard in operands_of("and", sendable) if guard not in settled]
-        if index > deciding[0] and guards and _holds_to_the_end(guards, needs, index):
+        if index > deciding[0] and guards and _needed_from_here_on(guards, needs, index):
             # The scanner stops here without these values, so only an earlier success lets the rule go on.
             attempts[index - 1].step.conditions.append(any_of([so_far, all_of(guards)]))
             settled.update(guards)
@@ -231,16 +259,16 @@ def _with_running_verdict(
         draft.note_risk(attempts[deciding[0] + 1].step.request.span, message, "on a server that drops one")
     if so_far is not TRUE:
         draft.note_unanswered(attempts[-1].step.request.span)
-    return _chain(attempts, all_of([*common, so_far]), spine, draft)
+    return _chain(attempts, all_of([*common, so_far]), required, draft)
 
 
-def _holds_to_the_end(guards: list[Term], needs: dict[int, dict[Term, None]], start: int) -> bool:
+def _needed_from_here_on(guards: list[Term], needs: dict[int, dict[Term, None]], start: int) -> bool:
     return all(guard in parts for index, parts in needs.items() if index >= start for guard in guards)
 
 
 def with_callbacks_last(condition: Condition, draft: Draft) -> Condition:
     """A rule can wait for a callback only in its last step. The checker refuses what cannot go there."""
-    if isinstance(condition, Step):
+    if isinstance(condition, DraftStep):
         return condition
     waiting = [operand for operand in condition.operands if _waits(operand)]
     *others, last = condition.operands
@@ -249,8 +277,8 @@ def with_callbacks_last(condition: Condition, draft: Draft) -> Condition:
             steps_of(waiting[0])[0].request.span, "this alternative is tried last, to await its callback"
         )
         others, last = [operand for operand in condition.operands if operand is not waiting[0]], waiting[0]
-    if condition.operator == "and" and isinstance(last, Step) and not last.negated:
-        for step in spine_of(others):
+    if condition.operator == "and" and isinstance(last, DraftStep) and not last.negated:
+        for step in required_steps(others):
             last.conditions += [part for part in step.conditions if part.reads & CALLBACK_BIT]
             step.conditions = [part for part in step.conditions if not part.reads & CALLBACK_BIT]
     return branch(condition.operator, [*others, with_callbacks_last(last, draft)])
@@ -260,14 +288,14 @@ def _waits(condition: Condition) -> bool:
     return any(part.reads & CALLBACK_BIT for step in steps_of(condition) for part in step.conditions)
 
 
-def spine_of(conditions: Sequence[Condition]) -> list[Step]:
+def required_steps(conditions: Sequence[Condition]) -> list[DraftStep]:
     """The steps that have to match for all the conditions to hold."""
     parts = [part for condition in conditions for part in branches_of("and", condition)]
-    return [part for part in parts if isinstance(part, Step) and not part.negated]
+    return [part for part in parts if isinstance(part, DraftStep) and not part.negated]
 
 
 def negate(condition: Condition) -> Condition:
-    if isinstance(condition, Step):
+    if isinstance(condition, DraftStep):
         condition.negated = not condition.negated
         return condition
     return branch("or" if condition.operator == "and" else "and", map(negate, condition.operands))

@@ -6,14 +6,14 @@ from policyql.importers.rules.draft import Draft
 from policyql.importers.rules.naming import rule_name
 from policyql.importers.rules.planning import with_callbacks_last
 from policyql.importers.xray.detail import read_detail
-from policyql.importers.xray.script import Script
-from policyql.importers.yaml.document import Mapping, Sequence
+from policyql.importers.xray.script import PocScript
+from policyql.importers.yaml.document import Sequence, YamlMapping
 from policyql.syntax import nodes
 
 _KEYS = ("name", "transport", "set", "payloads", "rules", "expression", "detail", "manual", "binding")
 
 
-def import_poc(document: Mapping, draft: Draft) -> nodes.Rule:
+def import_poc(document: YamlMapping, draft: Draft) -> nodes.Rule:
     if "groups" in document or isinstance(document.values["rules"], Sequence):
         help = "convert it to v2, where `rules` is a map and `expression` joins them"
         raise RefusalError(
@@ -28,7 +28,7 @@ def import_poc(document: Mapping, draft: Draft) -> nodes.Rule:
     written = document.required("name")
     stem = written.text.removeprefix("poc-yaml-")
     name = rule_name(stem, written.span, draft)
-    script = Script(document, draft)
+    script = PocScript(document, draft)
     rule = assemble(name, (), with_callbacks_last(script.lower(), draft), script.inputs)
     # The detail comes last, since its placeholders need the names that the rule has been given.
     fields = read_detail(document, stem, script.placeholders_in(rule), draft)

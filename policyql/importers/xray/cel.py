@@ -26,7 +26,7 @@ from policyql.source import Span
 PLACEHOLDER = r"\{\{([^{}\s]{1,100})\}\}"
 
 
-class Environment:
+class CelEnvironment:
     def __init__(self, draft: Draft, is_tcp: bool) -> None:
         self.draft = draft
         self.is_tcp = is_tcp

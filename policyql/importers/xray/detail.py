@@ -5,29 +5,29 @@ from typing import NamedTuple
 
 from policyql.diagnostics import quoted
 from policyql.importers.rules.draft import Draft
-from policyql.importers.rules.info import Info, entries_of, is_text_list
+from policyql.importers.rules.info import InfoBuilder, entries_of, is_text_list
 from policyql.importers.xray.cel import PLACEHOLDER
-from policyql.importers.yaml.document import Mapping, Scalar, Sequence, Value
+from policyql.importers.yaml.document import Scalar, Sequence, Value, YamlMapping
 from policyql.ir.rule import SEVERITIES
 from policyql.ir.xray_detail import PREFIX, REPORTED, Path, key_of, path_of
 from policyql.syntax import nodes
 
-# `Info` cuts a longer key short.
+# `InfoBuilder` cuts a longer key short.
 _LONGEST_KEY = 90
 
 
 def read_detail(
-    document: Mapping, stem: str, placeholders: dict[str, str | None], draft: Draft
+    document: YamlMapping, stem: str, placeholders: dict[str, str | None], draft: Draft
 ) -> list[nodes.Item]:
     """`placeholders` gives what to write for each of the PoC's variables; None if the rule lacks it."""
-    info, span = Info(), document.required("name").span
+    info, span = InfoBuilder(), document.required("name").span
     info.set_line("name", stem.strip() or "imported", span)
     info.set_word("severity", "unknown", span)
     info.set_list("cve", [(found.upper(), span) for found in re.findall(r"(?i)cve-\d{4}-\d{4,}", stem)])
     detail = document.mapping("detail")
     keeper = _Keeper(info, placeholders, draft)
     for key, value in detail.values.items():
-        if key == "vulnerability" and isinstance(value, Mapping):
+        if key == "vulnerability" and isinstance(value, YamlMapping):
             for inner, item in value.values.items():
                 if inner not in ("level", "cve", "cwe", "cvss") or not _read_field(value, inner, item, info):
                     keeper.keep((key, inner), item)
@@ -44,7 +44,7 @@ def read_detail(
 class _Keeper(NamedTuple):
     """Puts what has no field into `metadata`, under a key from which xray's backend finds its place again."""
 
-    info: Info
+    info: InfoBuilder
     placeholders: dict[str, str | None]
     draft: Draft
 
@@ -56,7 +56,7 @@ class _Keeper(NamedTuple):
         if isinstance(value, Sequence):
             for position, item in enumerate(value.items):
                 self.keep((*path, position), item)
-        elif isinstance(value, Mapping):
+        elif isinstance(value, YamlMapping):
             for key, item in value.values.items():
                 self.keep((*path, key), item)
         elif not self._is_report(path, value):
@@ -96,7 +96,7 @@ class _Keeper(NamedTuple):
         return Scalar(text, value.plain and text == value.text, value.span, value.source)
 
 
-def _read_field(parent: Mapping, key: str, value: Value, info: Info) -> bool:
+def _read_field(parent: YamlMapping, key: str, value: Value, info: InfoBuilder) -> bool:
     if key in ("links", "tags", "cve", "cwe", "author") and is_text_list(value):
         entries = entries_of(parent, key, r"\n" if key in ("links", "author") else ",")
         if key == "author":

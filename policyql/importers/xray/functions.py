@@ -26,7 +26,7 @@ _BASE64_LINE = 76
 _PRESET_GROUP = rb"(?s)\A\(\?P<(\w+)>\)(?=.*\(\?P<\1>)"
 
 
-class Call(BaseCall):
+class CelCall(BaseCall):
     def __init__(self, name: str, values: list[Value], draft: Draft, span: Span) -> None:
         super().__init__(name, [value for value in values if isinstance(value, Fallible)], draft, span)
         # All the arguments, objects included.
@@ -46,16 +46,16 @@ class Call(BaseCall):
         return Term("const", term.known, (), term.type, term.span)
 
 
-def _same(function: str, call: Call) -> Value:
+def _same(function: str, call: CelCall) -> Value:
     return call.result(call.builtin(function, *map(call.text, range(len(call.values)))))
 
 
-def _search(operator: str, call: Call) -> Value:
+def _search(operator: str, call: CelCall) -> Value:
     subject = call.text(0) if operator == "startswith" else every_value(call.text(0))
     return call.result(terms.search(operator, subject, call.text(1), call.span))
 
 
-def _pattern(call: Call) -> Term:
+def _pattern(call: CelCall) -> Term:
     written = call.text(0)
     parts = [
         part if part.known is None else terms.text(patterns.from_dotnet(part.known), part.span)
@@ -64,31 +64,31 @@ def _pattern(call: Call) -> Term:
     return terms.concat(parts, written.span)
 
 
-def _matches(call: Call) -> Value:
+def _matches(call: CelCall) -> Value:
     return call.result(matches(call.text(1), _pattern(call), call.span))
 
 
-def _submatch(call: Call) -> Value:
+def _submatch(call: CelCall) -> Value:
     pattern = _pattern(call)
     if pattern.op == "const":
         pattern = terms.text(re.sub(_PRESET_GROUP, b"", pattern.value), pattern.span)
     return Object("groups", items=(call.result(call.text(1)), Fallible(pattern)))
 
 
-def _substr(call: Call) -> Value:
+def _substr(call: CelCall) -> Value:
     start, length = call.number(1), call.number(2)
     if start.known == length.known == 0 or min(start.known or 0, length.known or 0) < 0:
         return FAILED_TEXT
     return call.result(call.builtin("substr", call.text(0), start, length))
 
 
-def _sha(call: Call) -> Value:
+def _sha(call: CelCall) -> Value:
     if (algorithm := call.constant(call.text(1)).value) not in (b"sha1", b"sha256"):
         raise unsupported_expression(call.span, f"a rule has no hash {quoted(algorithm)}")
     return call.result(call.builtin(algorithm.decode(), call.text(0)))
 
 
-def _favicon_hash(call: Call) -> Value:
+def _favicon_hash(call: CelCall) -> Value:
     """xray's writes a second line break after base64 whose last line is full; `favicon_hash` does not."""
     known = call.text(0).known
     if known is None or (known and len(base64(known)) % _BASE64_LINE == 0):
@@ -97,7 +97,7 @@ def _favicon_hash(call: Call) -> Value:
     return _same("favicon_hash", call)
 
 
-def _url_encode(call: Call) -> Value:
+def _url_encode(call: CelCall) -> Value:
     """Go's form encoding: a space is `+`, and five characters that `url_encode` keeps are escaped."""
     subject = call.text(0)
     if subject.known is not None and may_hold(subject, b" !*'()"):
@@ -112,7 +112,7 @@ def _url_encode(call: Call) -> Value:
     return call.result(encoded)
 
 
-def _url_decode(call: Call) -> Value:
+def _url_decode(call: CelCall) -> Value:
     subject = call.text(0)
     if subject.op == "const":
         subject = call.literal(subject.value.replace(b"+", b"%20"))
@@ -121,7 +121,7 @@ def _url_decode(call: Call) -> Value:
     return call.decoded("url_decode", subject)
 
 
-def _base64_decode(call: Call) -> Value:
+def _base64_decode(call: CelCall) -> Value:
     """xray also takes the URL-safe alphabet and missing padding."""
     subject = call.text(0)
     if subject.known is None:
@@ -133,12 +133,12 @@ def _base64_decode(call: Call) -> Value:
     return call.decoded("base64_decode", subject)
 
 
-def _random(function: str, call: Call) -> Value:
+def _random(function: str, call: CelCall) -> Value:
     bounds = [call.constant(call.number(index)) for index in range(len(call.values))]
     return Fallible(call.draft.random(function, call.span, *bounds))
 
 
-def _wait(call: Call) -> Value:
+def _wait(call: CelCall) -> Value:
     if call.values[0] != Object("reverse"):
         raise malformed(call.span, "`wait` needs the result of `newReverse()`")
     message = "the time to wait for the callback becomes the target's own"
@@ -146,7 +146,7 @@ def _wait(call: Call) -> Value:
     return Fallible(terms.called_back(None, call.span))
 
 
-def _version_tests(call: Call, tests: list[tuple[str, Term]]) -> Value:
+def _version_tests(call: CelCall, tests: list[tuple[str, Term]]) -> Value:
     """How xray orders versions with a suffix is unknown, so only plain ones count."""
     subject = call.text(0)
     call.draft.note(
@@ -164,7 +164,7 @@ def _version_tests(call: Call, tests: list[tuple[str, Term]]) -> Value:
     return derived(terms.all_of(holds), [call.result(subject), *plain])
 
 
-def _version_in(call: Call) -> Value:
+def _version_in(call: CelCall) -> Value:
     tests = []
     for constraint in call.constant(call.text(1)).value.split(b","):
         if not (parsed := re.fullmatch(_CONSTRAINT, constraint)):
@@ -175,16 +175,16 @@ def _version_in(call: Call) -> Value:
     return _version_tests(call, tests)
 
 
-def _version_order(symbol: str, call: Call) -> Value:
+def _version_order(symbol: str, call: CelCall) -> Value:
     return _version_tests(call, [(symbol, call.text(1))])
 
 
-def _folded(compute: Callable[[bytes], bytes], call: Call) -> Value:
+def _folded(compute: Callable[[bytes], bytes], call: CelCall) -> Value:
     return call.result(call.literal(compute(call.constant(call.text(0)).value)))
 
 
 # By name: the number of arguments, and the translation.
-_FUNCTIONS: dict[str, tuple[int, Callable[[Call], Value]]] = {
+_FUNCTIONS: dict[str, tuple[int, Callable[[CelCall], Value]]] = {
     **dict.fromkeys(("contains", "bcontains"), (2, partial(_search, "contains"))),
     **dict.fromkeys(("icontains", "ibcontains"), (2, partial(_search, "icontains"))),
     **dict.fromkeys(("startsWith", "bstartsWith"), (2, partial(_search, "startswith"))),
@@ -226,4 +226,4 @@ def call_function(name: str, lower_arguments: Callable[[], list[Value]], draft: 
     count, translate = _FUNCTIONS[name]
     if len(values := lower_arguments()) != count:
         raise malformed(span, f"`{name}` is called with the wrong number of arguments")
-    return translate(Call(name, values, draft, span))
+    return translate(CelCall(name, values, draft, span))

@@ -3,17 +3,17 @@
 import re
 
 from policyql.importers.refusal import unsupported_request
-from policyql.importers.rules.draft import Request, http_method
+from policyql.importers.rules.draft import DraftRequest, http_method
 from policyql.importers.values import terms
 from policyql.importers.values.terms import DURATION, Term
-from policyql.importers.xray.cel import Environment
-from policyql.importers.yaml.document import Mapping, Scalar, to_bytes
+from policyql.importers.xray.cel import CelEnvironment
+from policyql.importers.yaml.document import Scalar, YamlMapping, to_bytes
 
 _HTTP_KEYS = ("method", "path", "headers", "body", "follow_redirects", "cache", "read_timeout", "no_cookie")
 _TCP_KEYS = ("content", "cache", "read_timeout", "connection_id")
 
 
-def read_request(written: Mapping, environment: Environment) -> Request:
+def read_request(written: YamlMapping, environment: CelEnvironment) -> DraftRequest:
     written.allow_only(_TCP_KEYS if environment.is_tcp else _HTTP_KEYS)
     request = _tcp(written, environment) if environment.is_tcp else _http(written, environment)
     fields = list(request.fields)
@@ -29,13 +29,13 @@ def read_request(written: Mapping, environment: Environment) -> Request:
     return request._replace(fields=tuple(fields))
 
 
-def _tcp(written: Mapping, environment: Environment) -> Request:
+def _tcp(written: YamlMapping, environment: CelEnvironment) -> DraftRequest:
     content = written.scalar("content")
     fields = (("send", environment.render(content)),) if content and content.text else ()
-    return Request("", None, (), fields, written.span_of("content"))
+    return DraftRequest("", None, (), fields, written.span_of("content"))
 
 
-def _http(written: Mapping, environment: Environment) -> Request:
+def _http(written: YamlMapping, environment: CelEnvironment) -> DraftRequest:
     method = http_method(written.text("method", "GET").strip().upper(), written.span_of("method"))
     if written.flag("no_cookie") and environment.draft.step_count:
         raise unsupported_request(written.span_of("no_cookie"), "a rule cannot leave out its earlier cookies")
@@ -60,4 +60,4 @@ def _http(written: Mapping, environment: Environment) -> Request:
             )
         else:
             headers.append((terms.text(to_bytes(name.text), name.span), environment.render(value)))
-    return Request(method, path, tuple(headers), tuple(fields), target.span)
+    return DraftRequest(method, path, tuple(headers), tuple(fields), target.span)

@@ -8,27 +8,27 @@ from policyql.diagnostics import quoted
 from policyql.importers.formula import Formula, parse_formula
 from policyql.importers.refusal import malformed, never_fires, unsupported_flow, unsupported_request
 from policyql.importers.rules.alternatives import merge_alternatives
-from policyql.importers.rules.draft import Condition, Draft, Loop, Request, Step, branch
-from policyql.importers.rules.planning import Attempt, negate, plan
+from policyql.importers.rules.draft import Condition, Draft, DraftLoop, DraftRequest, DraftStep, branch
+from policyql.importers.rules.planning import JudgedStep, negate, plan
 from policyql.importers.values import terms
 from policyql.importers.values.fallible import Fallible
 from policyql.importers.values.terms import CALLBACK_BIT, FALSE, TRUE, Term
-from policyql.importers.xray.cel import PLACEHOLDER, Environment
+from policyql.importers.xray.cel import PLACEHOLDER, CelEnvironment
 from policyql.importers.xray.objects import Value, scalar_of, text_of
 from policyql.importers.xray.requests import read_request
 from policyql.importers.xray.strings import DIALECT
-from policyql.importers.yaml.document import Mapping, Scalar, as_mapping, to_text
+from policyql.importers.yaml.document import Scalar, YamlMapping, as_mapping, to_text
 from policyql.source import Span
 from policyql.syntax import nodes
 
 
-class Script:
-    def __init__(self, document: Mapping, draft: Draft) -> None:
+class PocScript:
+    def __init__(self, document: YamlMapping, draft: Draft) -> None:
         self.document = document
         self.draft = draft
         self.rules = document.mapping("rules")
         self.expression = document.required("expression")
-        self.environment = Environment(draft, document.text("transport") == "tcp")
+        self.environment = CelEnvironment(draft, document.text("transport") == "tcp")
         detail = document.values.get("detail")
         self.shown = set(re.findall(PLACEHOLDER, draft.report.source[detail.span])) if detail else set()
         # Where each variable that `detail` shows is assigned, and the payloads that no step shows yet.
@@ -54,7 +54,7 @@ class Script:
             condition: Condition = looped
         else:
             options = []
-            for row in rows or [Mapping(self.document.span)]:
+            for row in rows or [YamlMapping(self.document.span)]:
                 self.environment.variables = dict(opening)
                 self._assign(row)
                 self.payloads_to_show = list(row.keys.values())
@@ -78,7 +78,7 @@ class Script:
                 spelled[self.shown_at[given.span]] = "{{" + given.text + "}}"
         return spelled
 
-    def _assign(self, assignments: Mapping, required: Container[str | None] = ()) -> None:
+    def _assign(self, assignments: YamlMapping, required: Container[str | None] = ()) -> None:
         """An empty variable that is `required` not to be is one for the operator to fill in."""
         for key, source in assignments.entries():
             value = self.environment.evaluate(source)
@@ -94,7 +94,7 @@ class Script:
                 self.shown_at[key.span] = key.text
             self.environment.variables[key.text] = value
 
-    def _over_payloads(self, formula: Formula, rows: list[Mapping]) -> Step | None:
+    def _over_payloads(self, formula: Formula, rows: list[YamlMapping]) -> DraftStep | None:
         """A lone rule takes its payloads as a `for`, if they are alike."""
         environment, names, table = self.environment, list(rows[0].keys), []
         opening = environment.variables
@@ -113,7 +113,7 @@ class Script:
         )
         environment.variables = opening | {each.value: Fallible(each) for each in variables}
         self.payloads_to_show = list(rows[0].keys.values())
-        return self._step(formula, self._request(formula), Loop(variables, table, span))
+        return self._step(formula, self._request(formula), DraftLoop(variables, table, span))
 
     def _condition(self, formula: Formula) -> Condition:
         if formula.kind == "call":
@@ -162,13 +162,13 @@ class Script:
                 options += [self._step(alike[index], request, loop) for index, request, loop in merged]
         if pauses and not self.environment.pause:
             self.environment.pause, self.pauses_on_match = max(pauses, key=lambda pause: pause.value), True
-        steps = [option for option in options if isinstance(option, Step) and not option.negated]
+        steps = [option for option in options if isinstance(option, DraftStep) and not option.negated]
         if len(steps) < len(options) or not any(
             t.reads & CALLBACK_BIT for s in steps[:-1] for t in s.conditions
         ):
             return branch("or", options)
         # A callback can be awaited only once, so every request is sent first.
-        attempts = [Attempt(step, TRUE, terms.all_of(step.conditions)) for step in steps]
+        attempts = [JudgedStep(step, TRUE, terms.all_of(step.conditions)) for step in steps]
         for step in steps:
             step.conditions = []
         return plan(attempts, self.draft)
@@ -180,7 +180,7 @@ class Script:
         test = rule.required("expression").text
         return None if "wait" in test or "sleep" in test else test
 
-    def _optional(self, formula: Formula) -> Step:
+    def _optional(self, formula: Formula) -> DraftStep:
         """`r1() || true` runs a rule for its outputs alone."""
         if formula.kind != "call":
             raise unsupported_flow(
@@ -195,7 +195,7 @@ class Script:
     def _span(self, formula: Formula) -> Span:
         return self.expression.locate(formula.start, formula.end)
 
-    def _rule(self, call: Formula) -> Mapping:
+    def _rule(self, call: Formula) -> YamlMapping:
         if call.text not in self.rules or call.operands:
             raise malformed(self._span(call), f"there is no rule {quoted(call.text + '()')}")
         self.called.add(call.text)
@@ -203,7 +203,7 @@ class Script:
         rule.allow_only(("request", "expression", "output"))
         return rule
 
-    def _request(self, call: Formula) -> Request:
+    def _request(self, call: Formula) -> DraftRequest:
         rule = self._rule(call)
         rule.require("request")
         written = rule.mapping("request")
@@ -220,7 +220,7 @@ class Script:
             self.cached.add(identity)
         return request
 
-    def _step(self, call: Formula, request: Request, loop: Loop | None = None) -> Step:
+    def _step(self, call: Formula, request: DraftRequest, loop: DraftLoop | None = None) -> DraftStep:
         rule, environment = self._rule(call), self.environment
         name = "" if re.fullmatch(r"(?:r|req|rule|kw_in_\w+?)?_?\d*", call.text) else call.text
         step = self.draft.new_step(request, name, loop)
@@ -239,7 +239,7 @@ class Script:
         step.conditions = list(terms.operands_of("and", terms.all_of(step.conditions)))
         return step
 
-    def _output(self, key: Scalar, value: Value, step: Step) -> Value:
+    def _output(self, key: Scalar, value: Value, step: DraftStep) -> Value:
         """A rule whose output fails is false."""
         if not isinstance(value, Fallible):
             return value

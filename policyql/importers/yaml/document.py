@@ -68,7 +68,7 @@ class Sequence:
         self.span = span
 
 
-class Mapping:
+class YamlMapping:
     """A key whose value is null counts as absent."""
 
     __slots__ = ("keys", "span", "values")
@@ -141,12 +141,12 @@ class Mapping:
     def scalars(self, key: str) -> list[Scalar]:
         return [as_scalar(item) for item in self.listed(key)]
 
-    def mappings(self, key: str) -> list[Mapping]:
+    def mappings(self, key: str) -> list[YamlMapping]:
         return [as_mapping(item) for item in self.listed(key)]
 
-    def mapping(self, key: str) -> Mapping:
+    def mapping(self, key: str) -> YamlMapping:
         value = self.values.get(key)
-        return Mapping(self.span) if value is None else as_mapping(value)
+        return YamlMapping(self.span) if value is None else as_mapping(value)
 
     def entries(self) -> list[tuple[Scalar, Scalar]]:
         """Every key with its value as text, where null is the empty text."""
@@ -156,7 +156,7 @@ class Mapping:
         ]
 
 
-Value: TypeAlias = Scalar | Sequence | Mapping
+Value: TypeAlias = Scalar | Sequence | YamlMapping
 
 
 def as_scalar(value: Value) -> Scalar:
@@ -166,8 +166,8 @@ def as_scalar(value: Value) -> Scalar:
     return value
 
 
-def as_mapping(value: Value) -> Mapping:
-    if not isinstance(value, Mapping):
+def as_mapping(value: Value) -> YamlMapping:
+    if not isinstance(value, YamlMapping):
         raise malformed(value.span, "expected a map of keys and values")
     return value
 

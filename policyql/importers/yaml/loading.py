@@ -9,7 +9,7 @@ import yaml
 from policyql import limits
 from policyql.diagnostics import quoted
 from policyql.importers.refusal import RefusalError, too_complex
-from policyql.importers.yaml.document import Mapping, Scalar, Sequence, Value, to_text
+from policyql.importers.yaml.document import Scalar, Sequence, Value, YamlMapping, to_text
 from policyql.source import Span
 
 # What all aliases together may stand for, counting one for each character and `_NODE_WEIGHT` for each value.
@@ -133,8 +133,8 @@ def _check_tag(event: Any) -> None:
         raise RefusalError("invalid-yaml", _span(event, event), message, "write plain text, lists and maps")
 
 
-def _mapping(items: list[Value], span: Span) -> Mapping:
-    mapping = Mapping(span)
+def _mapping(items: list[Value], span: Span) -> YamlMapping:
+    mapping = YamlMapping(span)
     merged: list[Value] = []
     for key, value in zip(items[::2], items[1::2], strict=True):
         if not isinstance(key, Scalar):
@@ -150,7 +150,7 @@ def _mapping(items: list[Value], span: Span) -> Mapping:
         if not (isinstance(value, Scalar) and value.is_null):
             mapping.values[key.text] = value
     for base in merged:
-        if not isinstance(base, Mapping):
+        if not isinstance(base, YamlMapping):
             raise _invalid(base.span, "`<<` merges only maps")
         for name in [name for name in base.keys if name not in mapping.keys]:
             mapping.keys[name] = base.keys[name]
