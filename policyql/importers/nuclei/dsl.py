@@ -21,7 +21,7 @@ from policyql.importers.values.fallible import (
     inverted,
     short_circuit,
 )
-from policyql.importers.values.terms import BOOL, DURATION, FALSE, INT, STRING
+from policyql.importers.values.terms import BOOL, DURATION, FALSE, INT, STRING, NumberTerm
 from policyql.importers.yaml.document import Scalar, to_bytes
 from policyql.source import Span
 
@@ -103,7 +103,7 @@ def lower(formula: Formula, scalar: Scalar, scope: TemplateScope) -> Fallible:
         operand = lower(formula.operands[0], scalar, scope)
         if formula.text == "!":
             return inverted(_condition(operand))
-        if formula.text == "-" and operand.term.op == "const" and operand.term.type is INT:
+        if formula.text == "-" and isinstance(operand.term, NumberTerm) and operand.term.type is INT:
             return Fallible(terms.number(-operand.term.value, span))
     written = scalar.text[formula.start : formula.end]
     raise unsupported_expression(span, f"a rule has no form for {quoted(written)}")

@@ -21,7 +21,7 @@ from policyql.importers.rules.alternatives import merge_alternatives
 from policyql.importers.rules.draft import DraftLoop
 from policyql.importers.rules.planning import JudgedStep
 from policyql.importers.values import terms
-from policyql.importers.values.terms import FALSE, STRING, TRUE, Term, all_of, any_of
+from policyql.importers.values.terms import FALSE, TRUE, Term, all_of, any_of
 
 # What the verdict is about: that a finding is printed, that the block counts as true in a flow, or nothing.
 Purpose = Literal["finding", "gate", "effect"]
@@ -130,8 +130,8 @@ class _Exchange:
     def _loop_over(self, payloads: Payloads) -> None:
         self.draft.note(payloads.span, "the payloads are tried in order, and only until one matches")
         for index, prepare in enumerate(self.preparers):
-            reads = 1 << self.draft.step_count + 1
-            variables = [Term("loop", name, (), STRING, payloads.span, reads) for name in payloads.names]
+            step = self.draft.step_count + 1
+            variables = [terms.loop_variable(name, step, payloads.span) for name in payloads.names]
             self._restart(payloads, variables)
             self.scope = self.scope._replace(request=(self.block.id, index))
             self._send(prepare(self.scope, DraftLoop(tuple(variables), payloads.rows, payloads.span)))

@@ -25,7 +25,7 @@ from policyql.importers.rules.draft import Draft
 from policyql.importers.values import terms
 from policyql.importers.values.fallible import FAILED_TEXT, Fallible, guarded
 from policyql.importers.values.searching import extraction
-from policyql.importers.values.terms import FALSE, TRUE, Term, all_of, any_of
+from policyql.importers.values.terms import FALSE, TRUE, CaptureTerm, Term, all_of, any_of
 from policyql.importers.yaml.document import Scalar, YamlMapping, to_bytes
 
 _TYPES = ("regex", "kval", "json", "dsl", "xpath")
@@ -185,7 +185,7 @@ def _suggest_name(kind: str, item: Scalar) -> str:
 
 def _captured(name: str, value: Fallible, step: int) -> Fallible:
     term = value.term
-    if value.ok is FALSE or term.op == "capture":
+    if value.ok is FALSE or isinstance(term, CaptureTerm):
         return value
     captured = terms.capture(name, term, term.last_step or step, term.span)
     return Fallible(captured, terms.is_filled(captured) if value.ok == terms.is_filled(term) else value.ok)

@@ -18,7 +18,7 @@ from policyql.importers.rules.draft import Draft
 from policyql.importers.values import terms
 from policyql.importers.values.calls import BaseCall
 from policyql.importers.values.fallible import FAILED_TEXT, Fallible, derived
-from policyql.importers.values.terms import FALSE, Term, all_of, any_of
+from policyql.importers.values.terms import FALSE, RandomTerm, Term, all_of, any_of
 from policyql.source import Span
 
 _LETTERS = ALPHANUMERIC.translate(None, DIGITS)
@@ -41,7 +41,7 @@ class DslCall(BaseCall):
 
 def _same(function: str, call: DslCall) -> Fallible:
     arguments = [call.text(index) for index in range(len(call.arguments))]
-    if function == "lower" and arguments[0].op == "random" and len(arguments[0].args) == 1:
+    if function == "lower" and isinstance(arguments[0], RandomTerm) and len(arguments[0].args) == 1:
         return call.arguments[0]
     return call.result(call.builtin(function, *arguments))
 
@@ -96,9 +96,9 @@ def _to_number(call: DslCall) -> Fallible:
     digits = call.text(0)
     number = call.whole_number(digits)
     usual = terms.with_defaults(digits)
-    if usual.known is not None and call.whole_number(usual).ok is FALSE:
-        raise unsupported_expression(call.span, f"{quoted(usual.known)} is not a whole number")
-    if digits.known is None and not digits.is_call("string"):
+    if usual.known_text is not None and call.whole_number(usual).ok is FALSE:
+        raise unsupported_expression(call.span, f"{quoted(usual.known_text)} is not a whole number")
+    if digits.known_text is None and not digits.is_call("string"):
         message = "a number with a fraction, an exponent or a plus sign counts as no number"
         call.draft.note_risk(call.span, message, "on such a number")
     return number
@@ -107,7 +107,7 @@ def _to_number(call: DslCall) -> Fallible:
 def _url_encode(call: DslCall) -> Fallible:
     subject = call.text(0)
     everything = len(call.arguments) == 2 and call.arguments[1].term.known not in (False, 0)
-    if everything or (subject.known is not None and not subject.known.isascii()):
+    if everything or (subject.known_text is not None and not subject.known_text.isascii()):
         return call.result(call.literal(constants.url_encode(call.constant(0), everything)))
     return call.result(call.builtin("url_encode", subject))
 
@@ -115,9 +115,11 @@ def _url_encode(call: DslCall) -> Fallible:
 def _url_decode(call: DslCall) -> Fallible:
     subject = call.text(0)
     decoded = call.builtin("url_decode", subject)
-    if subject.known is not None:
-        lenient = percent_decode(subject.known)
-        return call.result(decoded if codecs.url_decode(subject.known) == lenient else call.literal(lenient))
+    if subject.known_text is not None:
+        lenient = percent_decode(subject.known_text)
+        return call.result(
+            decoded if codecs.url_decode(subject.known_text) == lenient else call.literal(lenient)
+        )
     # nuclei leaves a malformed escape as it is, where `url_decode` fails.
     return call.result(terms.or_else(decoded, subject, call.span))
 
@@ -146,14 +148,14 @@ def _random_int(call: DslCall) -> Fallible:
 
 def _folded(compute: Callable[..., bytes], call: DslCall) -> Fallible:
     """A function that a rule lacks can still be applied to constants."""
-    values = [text_of(argument).term.known for argument in call.arguments]
+    values = [text_of(argument).term.known_text for argument in call.arguments]
     if None in values:
         raise unsupported_expression(call.span, f"`{call.name}` can be imported only on constants")
     return call.result(call.literal(compute(call.span, *values)))
 
 
 def _replace_regex(call: DslCall) -> Fallible:
-    if call.text(0).known is not None:
+    if call.text(0).known_text is not None:
         return _folded(constants.replace_regex, call)
     kept = patterns.kept_by_replacing(call.constant(1), call.constant(2))
     if kept is None:

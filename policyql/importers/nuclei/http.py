@@ -14,8 +14,17 @@ from policyql.importers.nuclei.scope import TemplateScope
 from policyql.importers.refusal import unsupported_request
 from policyql.importers.rules.draft import DraftLoop, DraftRequest, http_method
 from policyql.importers.values import terms
-from policyql.importers.values.alphabets import may_hold
-from policyql.importers.values.terms import DURATION, STRING, Term, all_of
+from policyql.importers.values.shapes import may_hold
+from policyql.importers.values.terms import (
+    DURATION,
+    STRING,
+    CaptureTerm,
+    InputTerm,
+    LoopTerm,
+    Term,
+    WordTerm,
+    all_of,
+)
 from policyql.importers.yaml.document import Scalar, to_bytes, to_text
 from policyql.source import Span
 
@@ -70,7 +79,7 @@ def prepare_http(
     span = entry.span
     if block.is_raw:
         span = raw.method.span if raw.target.span == entry.span else raw.target.span
-    verb = http_method(to_text(raw.method.known or b""), raw.method.span)
+    verb = http_method(to_text(raw.method.known_text or b""), raw.method.span)
     request = DraftRequest(verb, path, _headers(headers, unsafe), tuple(fields), span)
     return PreparedRequest(request, all_of(guards), loop, any(name == "@once" for name, _ in raw.annotations))
 
@@ -81,7 +90,7 @@ def _name(key: Scalar) -> Term:
 
 def _note_spaces(path: Term, scope: TemplateScope) -> None:
     for part in terms.parts_of(path):
-        if part.op == "capture" and may_hold(part, b" "):
+        if isinstance(part, CaptureTerm) and may_hold(part, b" "):
             message = "a space in this value is encoded, where nuclei cuts the request line at it"
             scope.draft.note_risk(part.span, message, "if the server puts a space there")
 
@@ -89,7 +98,7 @@ def _note_spaces(path: Term, scope: TemplateScope) -> None:
 def _checked_route(target: Term, block: RequestBlock, unsafe: bool) -> tuple[Term, bool]:
     """Only constant text can be encoded as nuclei does it, so an input's default must not need that."""
     path, root = _route(target, block, unsafe)
-    if any(part.op == "input" and part.args for part in terms.subterms(target)):
+    if any(isinstance(part, InputTerm) and part.args for part in terms.subterms(target)):
         expected, _ = _route(terms.with_defaults(target), block, unsafe)
         if _folded(expected) != _folded(terms.with_defaults(path)):
             raise unsupported_request(target.span, "a rule would encode this path in another way")
@@ -99,7 +108,8 @@ def _checked_route(target: Term, block: RequestBlock, unsafe: bool) -> tuple[Ter
 def _folded(text: Term) -> Term:
     parts = terms.parts_of(text)
     return terms.concat(
-        [part if part.known is None else terms.text(part.known, part.span) for part in parts], text.span
+        [part if part.known_text is None else terms.text(part.known_text, part.span) for part in parts],
+        text.span,
     )
 
 
@@ -118,18 +128,18 @@ def _over_rows(
     target: Term, loop: DraftLoop | None, route: Callable[[Term], tuple[Term, bool]]
 ) -> tuple[Term, bool, DraftLoop | None]:
     """Where a payload needs encoding, or holds the start of the URL, the finished paths become a column."""
-    if loop is None or not target.direct >> loop.variables[0].last_step:
+    if loop is None or loop.variables[0].last_step not in target.direct:
         return *route(target), loop
     values = [dict(zip(loop.variables, row, strict=True)) for row in loop.rows]
     routes = [route(terms.substitute(target, row)) for row in values]
     if len({root for _, root in routes}) > 1:
         raise unsupported_request(target.span, "the payloads mix `{{BaseURL}}` and `{{RootURL}}`")
-    if terms.parts_of(target)[0].op != "loop":
+    if not isinstance(terms.parts_of(target)[0], LoopTerm):
         path, root = route(target)
         if all(terms.substitute(path, row) == sent for row, (sent, _) in zip(values, routes, strict=True)):
             return path, root, loop
     name = "sent_path" if any(variable.value == "path" for variable in loop.variables) else "path"
-    column = Term("loop", name, (), STRING, target.span, loop.variables[0].reads)
+    column = terms.loop_variable(name, loop.variables[0].last_step, target.span)
     rows = [(*row, sent) for row, (sent, _) in zip(loop.rows, routes, strict=True)]
     return column, routes[0][1], DraftLoop((*loop.variables, column), rows, loop.span)
 
@@ -137,27 +147,31 @@ def _over_rows(
 def _headers(headers: list[tuple[Term, Term]], unsafe: bool) -> tuple[tuple[Term, Term], ...]:
     kept: dict[object, tuple[Term, Term]] = {}
     for index, (name, value) in enumerate(headers):
-        if name.known is None:
+        if name.known_text is None:
             raise unsupported_request(name.span, "a header's name is not constant")
-        if not is_token(name.known):
-            raise unsupported_request(name.span, f"a rule cannot send a header named {quoted(name.known)}")
-        lowered = name.known.lower()
+        if not is_token(name.known_text):
+            raise unsupported_request(
+                name.span, f"a rule cannot send a header named {quoted(name.known_text)}"
+            )
+        lowered = name.known_text.lower()
         if lowered == b"transfer-encoding":
             raise unsupported_request(name.span, "a rule cannot choose how its body is framed")
         if lowered != b"content-length" and not (lowered == b"host" and value.is_call("target_host")):
             # Unless the request is unsafe, the last of several headers with one name wins.
-            kept[index if unsafe else name.known] = terms.text(name.known, name.span), value
+            kept[index if unsafe else name.known_text] = terms.text(name.known_text, name.span), value
     return tuple(kept.values())
 
 
 def _framed_body(headers: list[tuple[Term, Term]], body: Term, span: Span) -> Term:
     """An unsafe request goes out as written, so the server takes only what its Content-Length covers."""
-    lengths = [value.known for name, value in headers if (name.known or b"").lower() == b"content-length"]
-    if body.known is not None and len(lengths) < 2:
+    lengths = [
+        value.known_text for name, value in headers if (name.known_text or b"").lower() == b"content-length"
+    ]
+    if body.known_text is not None and len(lengths) < 2:
         declared = lengths[0] if lengths else b"0"
         size = int(declared) if declared and re.fullmatch(rb"\d{1,9}", declared) else None
-        if size is not None and size <= len(body.known) and not body.known[size:].strip(b"\r\n"):
-            return terms.text(body.known[:size], body.span)
+        if size is not None and size <= len(body.known_text) and not body.known_text[size:].strip(b"\r\n"):
+            return terms.text(body.known_text[:size], body.span)
     raise unsupported_request(span, "the body of an unsafe request may not agree with its Content-Length")
 
 
@@ -173,7 +187,7 @@ def _redirect_fields(block: RequestBlock, unsafe: bool) -> list[tuple[str, Term]
     fields = [
         (
             "redirects",
-            terms.switch(span) if key == "redirects" else Term("word", "same_host", (), STRING, span),
+            terms.switch(span) if key == "redirects" else WordTerm("same_host", (), STRING, span),
         )
     ]
     if limit := written.integer("max-redirects"):
@@ -185,9 +199,9 @@ def _annotation_fields(raw: RawRequest, scope: TemplateScope) -> list[tuple[str,
     fields = {}
     for name, value in raw.annotations:
         if name == "@timeout":
-            if value.known is None and terms.with_defaults(value).known is not None:
+            if value.known_text is None and terms.with_defaults(value).known_text is not None:
                 raise unsupported_request(value.span, "a rule's timeout is a constant")
-            if re.fullmatch(b"(?:%s)+" % _TIME, written := value.known or b""):
+            if re.fullmatch(b"(?:%s)+" % _TIME, written := value.known_text or b""):
                 total = sum(float(count) * _MILLISECONDS[unit] for count, unit in re.findall(_TIME, written))
                 fields["timeout"] = terms.number(round(total), value.span, DURATION)
             else:

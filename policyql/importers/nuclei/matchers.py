@@ -15,7 +15,7 @@ from policyql.importers.nuclei.versions import without_idle_guards
 from policyql.importers.refusal import malformed, unsupported_expression
 from policyql.importers.values import terms
 from policyql.importers.values.fallible import Fallible, derived, guarded
-from policyql.importers.values.terms import FALSE, Term, all_of, any_of
+from policyql.importers.values.terms import FALSE, OpaqueTerm, Term, all_of, any_of
 from policyql.importers.yaml.document import Scalar, YamlMapping, to_bytes, to_text
 
 # For each type of matcher, the key that holds its items.
@@ -91,7 +91,7 @@ def _matcher(matcher: YamlMapping, scope: TemplateScope) -> Term:
         part = read_part(matcher, scope)
         if (present := part.ok) is FALSE:
             return FALSE
-        subject = part if part.term.op == "opaque" else Fallible(part.term)
+        subject = part if isinstance(part.term, OpaqueTerm) else Fallible(part.term)
         tests = [_test(kind, item, matcher, subject, scope) for item in items]
     found = all_of(tests) if every and tests else any_of(tests)
     # An absent part fails the matcher even if it is negative.
@@ -124,7 +124,7 @@ def _word(item: Scalar, matcher: YamlMapping, part: Fallible, scope: TemplateSco
     if matcher.flag("case-insensitive"):
         # The word is lowered before its placeholders are filled in, and their values are not.
         text = to_text(lower(to_bytes(text)))
-        if part.term.op != "opaque":
+        if not isinstance(part.term, OpaqueTerm):
             part = derived(terms.call("lower", item.span, text_of(part).term), [part])
     word = render(item if text == item.text else Scalar(text, False, item.span, item.source), scope)
     return FALSE if word.ok is FALSE else search("contains", part, word, item.span).term

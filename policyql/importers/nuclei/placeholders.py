@@ -13,7 +13,7 @@ from policyql.importers.nuclei.values import text_of
 from policyql.importers.refusal import RefusalError, UnclosedStringError
 from policyql.importers.values import terms
 from policyql.importers.values.fallible import FAILED_TEXT, Fallible, derived
-from policyql.importers.values.terms import FALSE, TRUE
+from policyql.importers.values.terms import FALSE, TRUE, TextTerm
 from policyql.importers.yaml.document import Scalar, to_bytes
 from policyql.source import Span
 
@@ -159,7 +159,7 @@ def names_in_calls(scalar: Scalar) -> set[str]:
 
 def without_left_overs(value: terms.Term, scalar: Scalar, scope: TemplateScope) -> terms.Term:
     """nuclei drops a request that still seems to hold a placeholder. Says whether it sends this one."""
-    fixed = b"0".join(part.value for part in terms.parts_of(value) if part.op == "const")
+    fixed = b"0".join(part.value for part in terms.parts_of(value) if isinstance(part, TextTerm))
     if b"{{" not in fixed and b"%7" not in fixed:
         return TRUE
     for left_over in re.finditer(_LEFT_OVER, fixed.decode(errors="replace")):

@@ -6,7 +6,7 @@ from typing import NamedTuple
 from policyql.diagnostics import quoted
 from policyql.importers.refusal import RefusalError, unsupported_request
 from policyql.importers.values import terms
-from policyql.importers.values.terms import Term
+from policyql.importers.values.terms import Term, TextTerm
 from policyql.importers.yaml.document import Scalar, to_bytes, to_text
 
 # While the text is split, a value that is not constant stands as its number between two lone
@@ -26,7 +26,7 @@ class RawRequest(NamedTuple):
 def parse_raw(rendered: Term, scalar: Scalar, unsafe: bool) -> RawRequest:
     parts = terms.parts_of(rendered)
     text = "".join(
-        to_text(part.value) if part.op == "const" else f"{_OPEN}{index}{_CLOSE}"
+        to_text(part.value) if isinstance(part, TextTerm) else f"{_OPEN}{index}{_CLOSE}"
         for index, part in enumerate(parts)
     )
 
@@ -68,5 +68,5 @@ def parse_raw(rendered: Term, scalar: Scalar, unsafe: bool) -> RawRequest:
 
 def _announces_multipart(header: tuple[Term, Term]) -> bool:
     name, value = header
-    fixed = b"".join(part.known or b"" for part in terms.parts_of(terms.with_defaults(value)))
-    return b"Content-Type" in (name.known or b"") and b"multipart/" in fixed
+    fixed = b"".join(part.known_text or b"" for part in terms.parts_of(terms.with_defaults(value)))
+    return b"Content-Type" in (name.known_text or b"") and b"multipart/" in fixed

@@ -26,7 +26,9 @@ def attempts_at_hops(attempt: JudgedStep, draft: Draft) -> list[JudgedStep]:
         raise unsupported_redirects(
             span, "the matchers can hold for a redirect on the way, and the request cannot be repeated"
         )
-    limit = fields["max_redirects"].value if "max_redirects" in fields else DEFAULT_MAX_REDIRECTS
+    limit = (
+        terms.number_value(fields["max_redirects"]) if "max_redirects" in fields else DEFAULT_MAX_REDIRECTS
+    )
     message = "the matchers can hold for a redirect on the way, so the request is repeated to judge each"
     draft.note_risk(span, message, "on a server that answers a repeated request in another way")
     plain = tuple(field for field in step.request.fields if field[0] not in _REDIRECT_FIELDS)
@@ -55,7 +57,7 @@ def _reads_body(term: Term) -> bool:
 
 def _verdict_on_a_hop(attempt: JudgedStep) -> Term:
     number, span = attempt.step.number, attempt.step.request.span
-    own = any_of(way for way in terms.operands_of("or", attempt.verdict) if way.reads >> number & 1)
+    own = any_of(way for way in terms.operands_of("or", attempt.verdict) if number in way.reads)
     nothing = {
         terms.response("body", number, span): terms.EMPTY,
         terms.response("json", number, span, b"."): terms.EMPTY,

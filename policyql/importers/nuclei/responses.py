@@ -8,7 +8,7 @@ from policyql.importers.refusal import unsupported_expression
 from policyql.importers.rules.draft import Draft
 from policyql.importers.values import fallible, terms
 from policyql.importers.values.fallible import FAILED_TEXT, Fallible
-from policyql.importers.values.terms import STRING, Term
+from policyql.importers.values.terms import STRING, OpaqueTerm, Term
 from policyql.source import Span
 
 _TARGET = {
@@ -64,7 +64,7 @@ def target_value(name: str, span: Span) -> Term | None:
         scheme, host = terms.call("target_scheme", span), terms.call("target_host", span)
         return terms.concat([scheme, terms.text(b"://", span), host], span)
     if name == DIALLED_ADDRESS:
-        return Term("opaque", name, (), STRING, span)
+        return OpaqueTerm(name, (), STRING, span)
     if name in _OTHER_TARGET_NAMES:
         raise unsupported_expression(span, f"a rule has no name for the target's `{name}`")
     return None
@@ -88,7 +88,7 @@ class ResponseParts(NamedTuple):
         if name == CALLBACK_PROTOCOL:
             if not self.awaits_callback:
                 return FAILED_TEXT
-            return Fallible(Term("opaque", name, (), STRING, span), terms.called_back(None, span))
+            return Fallible(OpaqueTerm(name, (), STRING, span), terms.called_back(None, span))
         if name in _SCANNER_ONLY:
             raise unsupported_expression(span, f"a rule has no name for `{name}`")
         term = self._read_tcp(name, span) if self.protocol == "tcp" else self._read_http(name, span)

@@ -22,7 +22,7 @@ from policyql.importers.rules.draft import Draft
 from policyql.importers.rules.naming import legal_name
 from policyql.importers.values import terms
 from policyql.importers.values.fallible import FAILED_TEXT, Fallible
-from policyql.importers.values.terms import FALSE, STRING, TRUE, Term
+from policyql.importers.values.terms import FALSE, STRING, TRUE, InputTerm, Term
 from policyql.importers.yaml.document import Scalar, YamlMapping
 from policyql.source import Span
 
@@ -83,11 +83,11 @@ class Template:
 
     def new_input(self, name: str, span: Span) -> Fallible:
         help = "supply a value when scanning, or give the input a default; without one the rule sends nothing"
-        value = Fallible(Term("input", name, (), STRING, span))
+        value = Fallible(InputTerm(name, (), STRING, span))
         if self.can_fire:
             # nuclei does without the later requests if it has no value, so the rule must not insist on one.
             help = "supply a value when scanning; while it is empty, only the earlier requests can match"
-            optional = Term("input", name, (terms.text(b"", span),), STRING, span)
+            optional = InputTerm(name, (terms.text(b"", span),), STRING, span)
             value = Fallible(optional, terms.is_filled(optional))
         if name in self.visible_names:
             help = "add `internal: true` to its extractor; only then can a later request use the value"

@@ -8,7 +8,7 @@ from policyql.functions.codecs import percent_encode
 from policyql.functions.http import percent_decode
 from policyql.importers.refusal import RefusalError, unsupported_request
 from policyql.importers.values import terms
-from policyql.importers.values.terms import Term
+from policyql.importers.values.terms import LetTerm, Term, TextTerm
 from policyql.source import Span
 
 _ORDINARY = rb"(?:[A-Za-z0-9!$&'()*+,\-./:;=@\[\]_~]++|%[0-9A-Fa-f]{2})*+"
@@ -41,7 +41,7 @@ def raw_path(target: Term, unsafe: bool) -> Term:
     if rest is None:
         rest = target
         parts = _expanded(target)
-        if parts and parts[0].op == "const" and re.match(b"https?://", parts[0].value):
+        if parts and isinstance(parts[0], TextTerm) and re.match(b"https?://", parts[0].value):
             rest = terms.concat(_split(parts, rb"(?<![:/])/|\?")[1], target.span)
     if _first_byte(rest) not in (None, b"", b"/", b"?"):
         if unsafe:
@@ -55,11 +55,12 @@ def raw_path(target: Term, unsafe: bool) -> Term:
 def as_sent(path: Term, raw: bool) -> Term:
     """Applies the encoding that nuclei does and a rule would not. Returns `path` itself if there is none."""
     parts = [
-        terms.text(part.known, part.span) if part.known is not None else part for part in terms.parts_of(path)
+        terms.text(part.known_text, part.span) if part.known_text is not None else part
+        for part in terms.parts_of(path)
     ]
     kept, _ = _split(parts, rb"[#\s]" if raw else rb"#")
     route, query = _split(kept, rb"\?")
-    outline = b"".join(part.value if part.op == "const" else b"00" for part in route)
+    outline = b"".join(part.value if isinstance(part, TextTerm) else b"00" for part in route)
     if not re.fullmatch(_ORDINARY, outline):
         decode = bytes if re.search(_MALFORMED_ESCAPE, outline) else percent_decode
         route = [_edited(part, lambda text: percent_encode(decode(text), _ESCAPED_BY_GO)) for part in route]
@@ -73,13 +74,13 @@ def as_sent(path: Term, raw: bool) -> Term:
 
 
 def _edited(part: Term, edit: Callable[[bytes], bytes]) -> Term:
-    return terms.text(edit(part.value), part.span) if part.op == "const" else part
+    return terms.text(edit(part.value), part.span) if isinstance(part, TextTerm) else part
 
 
 def _split(parts: list[Term], pattern: bytes) -> tuple[list[Term], list[Term]]:
     """Divides the parts just before the first match in their constant text."""
     for index, part in enumerate(parts):
-        if part.op == "const" and (match := re.search(pattern, part.value)):
+        if isinstance(part, TextTerm) and (match := re.search(pattern, part.value)):
             before, after = part.value[: match.start()], part.value[match.start() :]
             return [*parts[:index], terms.text(before, part.span)], [
                 terms.text(after, part.span),
@@ -91,7 +92,7 @@ def _split(parts: list[Term], pattern: bytes) -> tuple[list[Term], list[Term]]:
 def _expanded(url: Term) -> list[Term]:
     """The parts, with a leading variable replaced by its own."""
     parts = list(terms.parts_of(url))
-    while parts[0].op == "let" and parts[0].type is terms.STRING:
+    while isinstance(parts[0], LetTerm) and parts[0].type is terms.STRING:
         parts[:1] = terms.parts_of(parts[0].args[0])
     return parts
 
@@ -107,5 +108,5 @@ def _after_target(url: Term) -> tuple[Term | None, bool]:
 
 
 def _first_byte(path: Term) -> bytes | None:
-    known: bytes | None = _expanded(path)[0].known
+    known: bytes | None = _expanded(path)[0].known_text
     return None if known is None else known[:1]

@@ -2,13 +2,26 @@
 
 import re
 
+from policyql.functions.operators import MIRRORED
 from policyql.functions.text import lower
 from policyql.importers.nuclei.responses import CALLBACK_PROTOCOL, DIALLED_ADDRESS
 from policyql.importers.refusal import unsupported_expression
 from policyql.importers.values import terms
 from policyql.importers.values.fallible import FAILED_TEST, Fallible, derived, every_value, inverted
 from policyql.importers.values.searching import matches
-from policyql.importers.values.terms import BOOL, DURATION, FALSE, INT, STRING, Term
+from policyql.importers.values.terms import (
+    BOOL,
+    DURATION,
+    FALSE,
+    INT,
+    STRING,
+    ConstantTerm,
+    NumberTerm,
+    OpaqueTerm,
+    Term,
+    TextTerm,
+    TruthTerm,
+)
 from policyql.source import Span
 
 _IP_ADDRESS = rb"^[0-9.]+$|:"
@@ -16,7 +29,7 @@ _IP_ADDRESS = rb"^[0-9.]+$|:"
 
 def text_of(value: Fallible) -> Fallible:
     term = value.term
-    if term.op == "opaque":
+    if isinstance(term, OpaqueTerm):
         raise unsupported_expression(term.span, f"a rule has no name for `{term.value}`")
     if term.type is STRING:
         return value
@@ -26,7 +39,7 @@ def text_of(value: Fallible) -> Fallible:
 
 
 def constant_of(value: Fallible, what: str) -> bytes:
-    known: bytes | None = text_of(value).term.known
+    known: bytes | None = text_of(value).term.known_text
     if known is None:
         raise unsupported_expression(value.term.span, f"{what} must be a constant")
     return known
@@ -49,12 +62,12 @@ def search(operator: str, subject: Fallible, needle: Fallible, span: Span) -> Fa
 
 def _is_lower_case(term: Term) -> bool:
     return term.is_call("md5", "sha1", "sha256") or (
-        term.known is not None and lower(term.known) == term.known
+        term.known_text is not None and lower(term.known_text) == term.known_text
     )
 
 
 def _is_opaque(value: Fallible, name: str) -> bool:
-    return value.term.op == "opaque" and value.term.value == name
+    return isinstance(value.term, OpaqueTerm) and value.term.value == name
 
 
 def _called_back(operator: str, subject: Fallible, needle: Fallible, span: Span) -> Fallible:
@@ -75,10 +88,12 @@ def _called_back(operator: str, subject: Fallible, needle: Fallible, span: Span)
 def compare(operator: str, left: Fallible, right: Fallible, span: Span) -> Fallible:
     if left.ok is FALSE or right.ok is FALSE:
         return FAILED_TEST
-    if right.term.op == "opaque" or (left.term.op == "const" and right.term.op != "const"):
+    if isinstance(right.term, OpaqueTerm) or (
+        isinstance(left.term, ConstantTerm) and not isinstance(right.term, ConstantTerm)
+    ):
         left, right = right, left
-        operator = operator.translate(str.maketrans("<>", "><"))
-    if left.term.op == "opaque" and operator in ("==", "!="):
+        operator = MIRRORED[operator]
+    if isinstance(left.term, OpaqueTerm) and operator in ("==", "!="):
         equal = _equals_opaque(left, right, span)
         return equal if operator == "==" else inverted(equal)
     first, second = same_kind(left.term, right.term)
@@ -89,9 +104,13 @@ def compare(operator: str, left: Fallible, right: Fallible, span: Span) -> Falli
         )
     if operator not in ("==", "!=") and first.type in (STRING, BOOL):
         raise unsupported_expression(span, "a rule cannot put texts in order")
-    if first.type is BOOL and second.op == "const":
+    if first.type is BOOL and isinstance(second, TruthTerm):
         return left if second.value == (operator == "==") else inverted(left)
-    if first.is_call("string") and second.op == "const" and re.fullmatch(rb"0|-?[1-9]\d{0,15}", second.value):
+    if (
+        first.is_call("string")
+        and isinstance(second, TextTerm)
+        and re.fullmatch(rb"0|-?[1-9]\d{0,15}", second.value)
+    ):
         first, second = first.args[0], terms.number(int(second.value), second.span)
     return derived(terms.comparison(operator, first, second, span), [left, right])
 
@@ -102,7 +121,7 @@ def _equals_opaque(left: Fallible, right: Fallible, span: Span) -> Fallible:
     if _is_opaque(left, DIALLED_ADDRESS) and right.term.is_call("target_hostname"):
         # The address that was dialled is the host exactly when the host is an address.
         return Fallible(terms.search("matches", right.term, terms.text(_IP_ADDRESS, span), span))
-    raise unsupported_expression(span, f"a rule has no name for `{left.term.value}`")
+    raise unsupported_expression(span, f"a rule has no name for `{terms.name_of(left.term)}`")
 
 
 def same_kind(left: Term, right: Term) -> tuple[Term, Term]:
@@ -115,6 +134,6 @@ def same_kind(left: Term, right: Term) -> tuple[Term, Term]:
 def _seconds(term: Term) -> Term:
     if term.type is DURATION:
         return term
-    if term.op == "const":
+    if isinstance(term, NumberTerm):
         return terms.number(term.value * 1000, term.span, DURATION)
     return terms.arithmetic("*", term, terms.number(1000, term.span, DURATION), term.span)

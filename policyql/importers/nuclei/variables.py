@@ -25,7 +25,7 @@ from policyql.importers.rules.draft import Draft
 from policyql.importers.rules.naming import Names, legal_name
 from policyql.importers.values import terms
 from policyql.importers.values.fallible import Fallible
-from policyql.importers.values.terms import STRING, TRUE, Term
+from policyql.importers.values.terms import STRING, TRUE, InputTerm, Term
 from policyql.importers.yaml.document import Scalar, YamlMapping
 from policyql.source import Span
 
@@ -108,7 +108,7 @@ class TemplateVariables:
             return value
         if any(payload in written.text for payload in scope.payloads) and "{{" in written.text:
             return Fallible(named(name, value.term, span), value.ok)
-        is_settable = section is self._variables and value.ok is TRUE and value.term.known is not None
+        is_settable = section is self._variables and value.ok is TRUE and value.term.known_text is not None
         if is_settable and name not in self._fixed:
             self.inputs[name] = self._input(name, value.term, span)
         elif is_settable:
@@ -118,13 +118,15 @@ class TemplateVariables:
 
     def _input(self, name: str, value: Term, span: Span) -> Term:
         default = (
-            terms.with_defaults(value) if value.nodes <= _LARGEST_DEFAULT else terms.text(value.known, span)
+            terms.with_defaults(value)
+            if value.nodes <= _LARGEST_DEFAULT
+            else terms.text(terms.text_value(value), span)
         )
         wanted = legal_name(name)
         wanted += "_value" if wanted in _TAKEN_BY_NUCLEI else ""
         if wanted != name and wanted in self._order:
             wanted += "_value"
-        return Term("input", self._input_names.claim(wanted), (default,), STRING, span)
+        return InputTerm(self._input_names.claim(wanted), (default,), STRING, span)
 
     def _note_late_declaration(self, name: str, scope: TemplateScope) -> None:
         user = self._pending[-1]
@@ -198,14 +200,14 @@ class TemplateVariables:
         elif name in self._kept_constant:
             message = f"the variable {quoted(name)} is no input: the rule needs a constant in its place"
             draft.note_risk(span, message, "if a scan sets it with `-var`; edit the rule instead")
-        elif given and given.value != name and name in self._read:
-            message = f"the variable {quoted(name)} becomes `input {given.value}`"
+        elif given and terms.name_of(given) != name and name in self._read:
+            message = f"the variable {quoted(name)} becomes `input {terms.name_of(given)}`"
             draft.note_risk(span, message, "if a scan still sets it by its old name")
 
 
 def named(name: str, value: Term, span: Span) -> Term:
     """A `let` for a variable or a payload's only value. A number stays a number beneath its text."""
-    if value.reads or value.op == "input":
+    if value.reads or isinstance(value, InputTerm):
         return value
     if value.is_call("string"):
         return terms.as_text(terms.let(name, value.args[0], span))

@@ -8,7 +8,7 @@ from policyql.importers.nuclei.values import constant_of, text_of
 from policyql.importers.refusal import unsupported_expression
 from policyql.importers.values import terms
 from policyql.importers.values.fallible import FAILED_TEST, Fallible, guarded
-from policyql.importers.values.terms import Term, all_of
+from policyql.importers.values.terms import CaptureTerm, SearchTerm, Term, all_of
 from policyql.source import Span
 
 _NUMBERS = rb"v?\d+(?:\.\d+)*"
@@ -25,15 +25,15 @@ def _is_only_match(value: Term, span: Span) -> Term:
 
     A rule has no list of matches. It blanks out every copy of the first, and looks again.
     """
-    if value.op != "capture":
+    if not isinstance(value, CaptureTerm):
         return terms.TRUE
     found = value.args[0]
     while found.is_call("or_else"):
         found = found.args[0]
-    if not found.is_call("extract") or patterns.matches_at_most_once(found.args[1].value):
+    if not found.is_call("extract") or patterns.matches_at_most_once(terms.text_value(found.args[1])):
         return terms.TRUE
     text, pattern = found.args
-    whole = terms.text(patterns.select_group(pattern.value, 0) or b"", pattern.span)
+    whole = terms.text(patterns.select_group(terms.text_value(pattern), 0) or b"", pattern.span)
     rest = terms.call(
         "replace", span, text, terms.call("extract", span, text, whole), terms.text(b"\0", span)
     )
@@ -46,19 +46,21 @@ def _is_only_match(value: Term, span: Span) -> Term:
 def without_idle_guards(verdict: Term) -> Term:
     """Where any match of a pattern is a finding anyway, it does not matter whether there are several."""
     enough = {
-        (way.args[0], patterns.select_group(way.args[1].value, 0))
+        (way.args[0], patterns.select_group(terms.text_value(way.args[1]), 0))
         for way in terms.operands_of("or", verdict)
-        if way.op == "search" and way.value == "matches"
+        if isinstance(way, SearchTerm) and way.value == "matches"
     }
     if not enough:
         return verdict
     values = [
-        part for part in terms.subterms(verdict) if part.op == "capture" and part.args[0].is_call("extract")
+        part
+        for part in terms.subterms(verdict)
+        if isinstance(part, CaptureTerm) and part.args[0].is_call("extract")
     ]
     idle = {}
     for value in values:
         text, pattern = value.args[0].args
-        if (text, patterns.select_group(pattern.value, 0)) in enough:
+        if (text, patterns.select_group(terms.text_value(pattern), 0)) in enough:
             idle[_is_only_match(value, value.span)] = terms.TRUE
     return terms.substitute(verdict, idle)
 

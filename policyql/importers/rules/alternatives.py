@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Sequence
 
 from policyql.importers.rules.draft import Draft, DraftLoop, DraftRequest
-from policyql.importers.values.terms import STRING, Term
+from policyql.importers.values.terms import STRING, Term, loop_variable, text_value
 from policyql.importers.yaml.document import to_text
 
 
@@ -40,7 +40,7 @@ def _labels(request: DraftRequest) -> list[str]:
     """A name for each of the request's values."""
     return [
         "path",
-        *(to_text(name.value) for name, _ in request.headers),
+        *(to_text(text_value(name)) for name, _ in request.headers),
         *(name for name, _ in request.fields),
     ]
 
@@ -48,7 +48,7 @@ def _labels(request: DraftRequest) -> list[str]:
 def _looped(requests: Sequence[DraftRequest], column: int, number: int) -> tuple[DraftRequest, DraftLoop]:
     request = requests[0]
     label = _labels(request)[column]
-    variable = Term("loop", "payload" if label == "body" else label, (), STRING, request.span, 1 << number)
+    variable = loop_variable("payload" if label == "body" else label, number, request.span)
     values = [variable if index == column else value for index, value in enumerate(request.values)]
     rows: list[tuple[Term, ...]] = [(each.values[column],) for each in requests]
     return request.with_values(values), DraftLoop((variable,), rows, request.span)

@@ -23,7 +23,20 @@ from policyql.importers.rules.draft import Condition, DraftLoop, DraftStep, step
 from policyql.importers.rules.naming import Names, legal_name, name_for_request, snake_case
 from policyql.importers.values import terms
 from policyql.importers.values.spelling import Speller, grouped
-from policyql.importers.values.terms import BOOL, CALLBACK_BIT, STRING, Term
+from policyql.importers.values.terms import (
+    BOOL,
+    STRING,
+    CallTerm,
+    CaptureTerm,
+    CompareTerm,
+    ConcatTerm,
+    InputTerm,
+    LetTerm,
+    LoopTerm,
+    RandomTerm,
+    Term,
+    name_of,
+)
 from policyql.syntax import nodes
 
 # The way down to a step: at each branch, its operator and which operand is taken.
@@ -43,8 +56,10 @@ class _Assembler:
         self.routes = dict(_routes(condition))
         self.pool = Names()
         # Operators type the names of inputs, so those choose first.
-        self.names = {term: self.pool.claim(legal_name(term.value)) for term in inputs}
-        looped = dict.fromkeys(each.value for step in self.steps if step.loop for each in step.loop.variables)
+        self.names = {term: self.pool.claim(legal_name(name_of(term))) for term in inputs}
+        looped = dict.fromkeys(
+            name_of(each) for step in self.steps if step.loop for each in step.loop.variables
+        )
         self.loop_names = {written: self.pool.claim(legal_name(written)) for written in looped}
         self.step_names = {step.number: self._name_step(step) for step in self.steps}
         self.declarations: dict[Term, nodes.Input | nodes.Let] = {}
@@ -120,7 +135,7 @@ class _Assembler:
         return nodes.Loop(names, nodes.ListOf(values, loop.span), loop.span)
 
     def _name_loop_variable(self, term: Term) -> str:
-        return self.names.setdefault(term, self.loop_names[term.value])
+        return self.names.setdefault(term, self.loop_names[name_of(term)])
 
     def _write_clauses(self, step: DraftStep) -> None:
         conditions = terms.operands_of("and", terms.all_of(step.conditions))
@@ -134,23 +149,23 @@ class _Assembler:
 
     def _demands_own_capture(self, term: Term) -> bool:
         """`x != ""` is what a `capture` without `?` says by itself."""
-        if term.op != "compare" or term.value != "!=" or term.args[1].known != b"":
+        if not isinstance(term, CompareTerm) or term.value != "!=" or term.args[1].known != b"":
             return False
-        return term.args[0].op == "capture" and term.last_step == self.step
+        return isinstance(term.args[0], CaptureTerm) and term.last_step == self.step
 
     def _name_of(self, term: Term) -> str | None:
-        if term.op in ("let", "input", "random"):
+        if isinstance(term, LetTerm | InputTerm | RandomTerm):
             return self._declare(term)
         if (
-            term.op != "concat"
+            not isinstance(term, ConcatTerm)
             and term.direct
             and term.last_step < self.step
-            and not term.reads & CALLBACK_BIT
+            and not term.awaits_callback
         ):
             term = terms.capture(self._describe(term), term, term.last_step, term.span)
-        if term.op == "loop":
+        if isinstance(term, LoopTerm):
             return self._name_loop_variable(term)
-        if term.op != "capture":
+        if not isinstance(term, CaptureTerm):
             return None
         name = self._name_capture(term)
         if term.last_step != self.step:
@@ -165,9 +180,11 @@ class _Assembler:
     def _declare(self, term: Term) -> str:
         if term not in self.declarations:
             if term not in self.names:
-                self.names[term] = self.pool.claim(legal_name("nonce" if term.op == "random" else term.value))
+                self.names[term] = self.pool.claim(
+                    legal_name("nonce" if isinstance(term, RandomTerm) else name_of(term))
+                )
             name = nodes.Name(self.names[term], term.span)
-            if term.op == "input":
+            if isinstance(term, InputTerm):
                 self.declarations[term] = nodes.Input(
                     name, self.speller.spell(term.args[0]) if term.args else None, term.span
                 )
@@ -176,17 +193,18 @@ class _Assembler:
         return self.names[term]
 
     def _let_value(self, term: Term) -> nodes.Expression:
-        value = term.args[0] if term.op == "let" else term
+        value = term.args[0] if isinstance(term, LetTerm) else term
         # A draw belongs to the variable that made it, so it needs no `let` of its own.
-        speller = Speller(lambda inner: None if inner.op == "random" else self._name_of(inner))
+        speller = Speller(lambda inner: None if isinstance(inner, RandomTerm) else self._name_of(inner))
         return speller.payload(value)
 
     def _describe(self, term: Term) -> str:
         """A name for what a later step needs from an earlier response."""
         inner = term
-        while inner.op not in ("call", "loop") and inner.args:
+        while not isinstance(inner, CallTerm | LoopTerm) and inner.args:
             inner = next(argument for argument in inner.args if argument.reads)
-        topic = "matched" if term.type is BOOL else inner.value if inner.op in ("call", "loop") else "value"
+        source = inner.value if isinstance(inner, CallTerm | LoopTerm) else "value"
+        topic = "matched" if term.type is BOOL else source
         return f"{self.step_names.get(term.last_step)}_{topic}"
 
     def _name_capture(self, term: Term) -> str:
@@ -194,7 +212,7 @@ class _Assembler:
         if step not in self.step_names:
             raise unsupported_flow(term.span, "this value comes from a request that may not have been sent")
         if term not in self.names:
-            wanted = legal_name(term.value or f"{self.step_names[step]}_matched")
+            wanted = legal_name(name_of(term) or f"{self.step_names[step]}_matched")
             namesakes = self.namesakes.setdefault(wanted, [])
             place = bisect_left(namesakes, step, key=lambda other: other.last_step)
             neighbours = namesakes[max(place - 1, 0) : place + 1]

@@ -5,7 +5,7 @@ import re
 from policyql.diagnostics import quoted
 from policyql.functions.table import BUILTINS
 from policyql.importers.rules.draft import Draft, DraftRequest
-from policyql.importers.values.terms import Term, parts_of
+from policyql.importers.values.terms import Term, TextTerm, parts_of
 from policyql.source import Span
 from policyql.syntax import nodes
 from policyql.syntax.vocabulary import ITEM_KEYWORDS, SEARCH_OPERATORS
@@ -60,7 +60,7 @@ def name_for_request(request: DraftRequest, path: Term | None) -> str:
     """After the last telling segment of the path."""
     if path is None:
         return "probe"
-    literal = b"*".join(part.value if part.op == "const" else b"" for part in parts_of(path))[:500]
+    literal = b"*".join(part.value if isinstance(part, TextTerm) else b"" for part in parts_of(path))[:500]
     route = re.sub("%[0-9A-Fa-f]{2}", "*", literal.decode(errors="replace").partition("?")[0])
     for segment in reversed(route.split("/")):
         name = snake_case(re.sub(_EXTENSIONS, "", segment))

@@ -36,7 +36,7 @@ from typing import NamedTuple
 from policyql.importers.refusal import unsupported_flow
 from policyql.importers.rules.draft import Condition, Draft, DraftStep, branch, branches_of, steps_of
 from policyql.importers.values import terms
-from policyql.importers.values.terms import CALLBACK_BIT, FALSE, TRUE, Term, all_of, any_of, operands_of
+from policyql.importers.values.terms import FALSE, TRUE, Term, all_of, any_of, operands_of
 
 _SENT_WITHOUT_VALUE = ("this request is sent even if a value for it was not found", "the value is then empty")
 _SENT_AFTER_CALLBACK = (
@@ -74,7 +74,7 @@ def plan(
         if attempt.verdict is FALSE:
             note_preparation(attempt, certain, draft)
     if len(deciding) == 1:
-        if deciding[0] < len(attempts) - 1 and attempts[deciding[0]].verdict.reads & CALLBACK_BIT:
+        if deciding[0] < len(attempts) - 1 and attempts[deciding[0]].verdict.awaits_callback:
             draft.note(attempts[-1].step.request.span, *_SENT_AFTER_CALLBACK)
         return _chain(attempts, _requirement(attempts[deciding[0]]), required, draft)
     alternatives = None if send_all else _as_alternatives(attempts, deciding, required, draft)
@@ -83,7 +83,7 @@ def plan(
 
 def _note_early_callback(attempts: Sequence[JudgedStep], draft: Draft) -> None:
     """The scanner reports a callback even if it never gets to the end of the sequence."""
-    if not any(attempt.verdict.reads & CALLBACK_BIT for attempt in attempts):
+    if not any(attempt.verdict.awaits_callback for attempt in attempts):
         return
     cause = next((attempt for attempt in attempts if _names_callback_host(attempt.step)), attempts[-1])
     for attempt in attempts:
@@ -132,7 +132,7 @@ def _without_subsumed(attempts: Sequence[JudgedStep]) -> list[JudgedStep]:
             if not any(seen <= needs for need in (None, *needs) for seen in earlier.get(need, ())):
                 fresh[way] = needs
         for needs in fresh.values():
-            earlier.setdefault(max(needs, key=lambda need: need.reads, default=None), []).append(needs)
+            earlier.setdefault(max(needs, key=attrgetter("last_step"), default=None), []).append(needs)
         kept.append(attempt._replace(verdict=any_of(fresh)))
     return kept
 
@@ -164,7 +164,7 @@ def _place(requirement: Term, needed: Sequence[DraftStep], own: Sequence[DraftSt
     may_skip = False
     for part in operands_of("and", requirement):
         holder = own[-1]
-        if not part.reads & CALLBACK_BIT:
+        if not part.awaits_callback:
             holder = needed[bisect_left(needed, part.last_step or own[0].number, key=attrgetter("number"))]
         holder.conditions.append(part)
         # Where the very next request lacks a value, the scanner stops as well.
@@ -178,16 +178,15 @@ def _as_alternatives(
     attempts: list[JudgedStep], deciding: list[int], required: Sequence[DraftStep], draft: Draft
 ) -> Condition | None:
     """`shared and (first or second) and tail`, if no alternative needs another's response."""
-    if any(attempts[index].verdict.reads & CALLBACK_BIT for index in deciding):
+    if any(attempts[index].verdict.awaits_callback for index in deciding):
         return None
     groups = [attempts[start + 1 : end + 1] for start, end in zip([-1, *deciding], deciding, strict=False)]
     tail = attempts[deciding[-1] + 1 :]
-    foreign = _reads(tail) & ~_mask(tail)
-    for group in groups[1:]:
-        foreign |= _reads(group) & ~_mask(group)
-    shared = [attempt for attempt in groups[0][:-1] if foreign >> attempt.step.number]
+    # The latest step that a later alternative, or the tail, reads outside itself.
+    last_shared = max(max(_outside_reads(group), default=0) for group in (*groups[1:], tail))
+    shared = [attempt for attempt in groups[0][:-1] if attempt.step.number <= last_shared]
     groups[0] = groups[0][len(shared) :]
-    if foreign >> groups[0][0].step.number:
+    if groups[0][0].step.number <= last_shared:
         return None
     needs = [_conjuncts(_requirement(group[-1])) for group in groups]
     before = [*required, *(attempt.step for attempt in shared)]
@@ -213,17 +212,14 @@ def _as_alternatives(
     return branch("and", [*first, branch("or", options), *last])
 
 
-def _mask(attempts: Sequence[JudgedStep]) -> int:
-    return sum(1 << attempt.step.number for attempt in attempts)
-
-
-def _reads(attempts: Sequence[JudgedStep]) -> int:
-    reads = 0
+def _outside_reads(attempts: Sequence[JudgedStep]) -> set[int]:
+    """The other steps on which these depend."""
+    reads: set[int] = set()
     for step, sendable, verdict, _ in attempts:
         rows = [value for row in step.loop.rows for value in row] if step.loop else []
         for term in (sendable, verdict, *step.request.values, *step.evidence, *rows):
             reads |= term.depends
-    return reads
+    return reads - {attempt.step.number for attempt in attempts}
 
 
 def _with_running_verdict(
@@ -246,13 +242,13 @@ def _with_running_verdict(
         if index not in deciding:
             continue
         so_far = any_of([so_far, all_of(part for part in needs[index] if part not in settled)])
-        if index < deciding[-1] and so_far is not TRUE and not so_far.reads & CALLBACK_BIT:
+        if index < deciding[-1] and so_far is not TRUE and not so_far.awaits_callback:
             so_far = terms.capture("", so_far, step.number, step.request.span)
     for attempt in attempts[:-1]:
         if attempt.step.loop:
             message = "a later request depends on which of several alternatives was tried"
             raise unsupported_flow(attempt.step.request.span, message)
-    if all_of([*common, so_far]).reads & CALLBACK_BIT:
+    if all_of([*common, so_far]).awaits_callback:
         draft.note(attempts[-1].step.request.span, *_SENT_AFTER_CALLBACK)
     if attempts[deciding[0]].stops:
         message = "this request and those after it are sent even if an earlier one has matched"
@@ -279,13 +275,13 @@ def with_callbacks_last(condition: Condition, draft: Draft) -> Condition:
         others, last = [operand for operand in condition.operands if operand is not waiting[0]], waiting[0]
     if condition.operator == "and" and isinstance(last, DraftStep) and not last.negated:
         for step in required_steps(others):
-            last.conditions += [part for part in step.conditions if part.reads & CALLBACK_BIT]
-            step.conditions = [part for part in step.conditions if not part.reads & CALLBACK_BIT]
+            last.conditions += [part for part in step.conditions if part.awaits_callback]
+            step.conditions = [part for part in step.conditions if not part.awaits_callback]
     return branch(condition.operator, [*others, with_callbacks_last(last, draft)])
 
 
 def _waits(condition: Condition) -> bool:
-    return any(part.reads & CALLBACK_BIT for step in steps_of(condition) for part in step.conditions)
+    return any(part.awaits_callback for step in steps_of(condition) for part in step.conditions)
 
 
 def required_steps(conditions: Sequence[Condition]) -> list[DraftStep]:

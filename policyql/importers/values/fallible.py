@@ -4,7 +4,19 @@ from collections.abc import Callable, Iterable
 from typing import NamedTuple, TypeVar
 
 from policyql.importers.values import terms
-from policyql.importers.values.terms import BOOL, FALSE, TRUE, Term, all_of, any_of, negation
+from policyql.importers.values.terms import (
+    BOOL,
+    FALSE,
+    TRUE,
+    CallTerm,
+    CompareTerm,
+    LogicTerm,
+    SearchTerm,
+    Term,
+    all_of,
+    any_of,
+    negation,
+)
 from policyql.source import NOWHERE, Span
 
 _HEADER_READERS = ("header", "header_values")
@@ -59,7 +71,7 @@ def short_circuit(operator: str, operands: list[Fallible]) -> Fallible:
 
 def _shared(condition: Term) -> Term:
     """A large condition gets a name before it is repeated, or each level of nesting would double it."""
-    if condition.nodes <= _LARGEST_REPEATED or not condition.reads or condition.reads & terms.CALLBACK_BIT:
+    if condition.nodes <= _LARGEST_REPEATED or not condition.reads or condition.awaits_callback:
         return condition
     return terms.capture("holds", condition, condition.last_step, condition.span)
 
@@ -115,29 +127,33 @@ def implies(condition: Term, guard: Term) -> bool:
     """Errs towards False."""
     if condition == guard or (condition.is_call("called_back") and guard == _ANY_CALLBACK):
         return True
-    if guard.op == "or" and any(implies(condition, option) for option in guard.args):
+    if (
+        isinstance(guard, LogicTerm)
+        and guard.value == "or"
+        and any(implies(condition, option) for option in guard.args)
+    ):
         return True
-    if condition.op in ("and", "or"):
-        return (any if condition.op == "and" else all)(implies(part, guard) for part in condition.args)
+    if isinstance(condition, LogicTerm):
+        return (any if condition.value == "and" else all)(implies(part, guard) for part in condition.args)
     is_guarded = _subject_of(guard)
-    if is_guarded is None or condition.op not in ("search", "compare"):
+    if is_guarded is None or not isinstance(condition, SearchTerm | CompareTerm):
         return False
     subject, other = condition.args
     while subject.is_call("lower", "upper", "trim", "extract"):
         subject = subject.args[0]
     if not is_guarded(subject):
         return False
-    if condition.op == "search":
+    if isinstance(condition, SearchTerm):
         return terms.search(condition.value, terms.EMPTY, other, other.span) is FALSE
     return terms.comparison(condition.value, terms.EMPTY, other, other.span) is FALSE
 
 
 def _subject_of(guard: Term) -> Callable[[Term], bool] | None:
     """Recognises the terms that are empty whenever the guard is false."""
-    if guard.op == "compare" and guard.value == "!=" and guard.args[1].known == b"":
+    if isinstance(guard, CompareTerm) and guard.value == "!=" and guard.args[1].known == b"":
         return lambda subject: subject == guard.args[0]
     if guard.is_call("has_header"):
-        name = guard.args[0].value.lower()
+        name = terms.text_value(guard.args[0]).lower()
         return lambda subject: subject.reads == guard.reads and name == _header_read_by(subject)
     return None
 
@@ -145,7 +161,7 @@ def _subject_of(guard: Term) -> Callable[[Term], bool] | None:
 def _header_read_by(term: Term) -> bytes | None:
     if term.is_call("content_type"):
         return b"content-type"
-    return term.args[0].value.lower() if term.is_call(*_HEADER_READERS) else None
+    return terms.text_value(term.args[0]).lower() if term.is_call(*_HEADER_READERS) else None
 
 
 def header(name: bytes, step: int, span: Span) -> Fallible:
@@ -159,8 +175,10 @@ def header(name: bytes, step: int, span: Span) -> Fallible:
 
 def every_value(subject: Term) -> Term:
     """Scanners join the values of a repeated header, so a search has to see them all."""
-    if subject.is_call("lower", "upper"):
+    if isinstance(subject, CallTerm) and subject.value in ("lower", "upper"):
         return terms.call(subject.value, subject.span, every_value(subject.args[0]))
     if subject.is_call("header"):
-        return terms.response("header_values", subject.last_step, subject.span, subject.args[0].value)
+        return terms.response(
+            "header_values", subject.last_step, subject.span, terms.text_value(subject.args[0])
+        )
     return subject

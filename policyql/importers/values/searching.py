@@ -5,8 +5,8 @@ import string
 from policyql.importers import patterns
 from policyql.importers.refusal import unsupported_expression
 from policyql.importers.values import terms
-from policyql.importers.values.alphabets import may_hold
 from policyql.importers.values.fallible import FAILED_TEXT, Fallible, every_value, guarded
+from policyql.importers.values.shapes import may_hold
 from policyql.importers.values.terms import Term
 from policyql.source import Span
 
@@ -34,12 +34,12 @@ def extraction(source: Fallible, pattern: Term, group: int | str, span: Span) ->
 
 def _with_constant_pattern(subject: Term, pattern: Term) -> tuple[Term, bytes, dict[Term, Term]]:
     """Puts a fixed number for each random value, in the pattern and in the text to be searched alike."""
-    if pattern.known is not None:
-        return subject, pattern.known, {}
+    if pattern.known_text is not None:
+        return subject, pattern.known_text, {}
     stand_ins: dict[Term, Term] = {}
     pieces = []
     for part in terms.parts_of(pattern):
-        if part.known is None and part not in stand_ins:
+        if part.known_text is None and part not in stand_ins:
             is_number = part.is_call("string")
             if (
                 part.reads
@@ -55,5 +55,5 @@ def _with_constant_pattern(subject: Term, pattern: Term) -> tuple[Term, bytes, d
                 "replace", part.span, subject, stand_ins[part], terms.text(word[::-1], part.span)
             )
             subject = terms.call("replace", part.span, subject, part, stand_ins[part])
-        pieces.append(stand_ins[part].value if part.known is None else part.known)
+        pieces.append(terms.text_value(stand_ins.get(part, part)))
     return subject, b"".join(pieces), stand_ins

@@ -1,18 +1,40 @@
 """Turns terms into syntax, in the forms that an author would choose."""
 
 from collections.abc import Callable, Iterable
-from typing import Literal
+from typing import Literal, assert_never
 
 from policyql.functions.table import BUILTINS
 from policyql.functions.text import crlf
+from policyql.importers.refusal import unsupported_expression
 from policyql.importers.values import terms
-from policyql.importers.values.alphabets import may_hold
-from policyql.importers.values.terms import BOOL, DURATION, STRING, Term
+from policyql.importers.values.shapes import may_hold
+from policyql.importers.values.terms import (
+    DURATION,
+    STRING,
+    ArithmeticTerm,
+    CallTerm,
+    CaptureTerm,
+    CompareTerm,
+    ConcatTerm,
+    ConstantTerm,
+    InputTerm,
+    LetTerm,
+    LogicTerm,
+    LoopTerm,
+    NotTerm,
+    NumberTerm,
+    OpaqueTerm,
+    RandomTerm,
+    SearchTerm,
+    Term,
+    TextTerm,
+    TruthTerm,
+    WordTerm,
+)
 from policyql.source import Span
 from policyql.syntax import nodes
 
 _OPPOSITES = {"==": "!=", "!=": "==", "<": ">=", ">=": "<", ">": "<=", "<=": ">"}
-_PLAIN_OPS = frozenset(("const", "word"))
 
 
 def literal(value: bytes, span: Span, pattern: bool = False) -> nodes.Text:
@@ -30,42 +52,56 @@ class Speller:
         self._name_of = name_of
 
     def spell(self, term: Term) -> nodes.Expression:
-        if term.op not in _PLAIN_OPS and (name := self._name_of(term)):
+        if not isinstance(term, ConstantTerm | WordTerm) and (name := self._name_of(term)):
             return nodes.Name(name, term.span)
         return self.written_out(term)
 
     def written_out(self, term: Term) -> nodes.Expression:
-        op, span = term.op, term.span
-        if op == "const":
-            return _constant(term)
-        if op == "word":
-            return nodes.Name(term.value, span)
-        if op in ("call", "random"):
-            return self._call(term.value if op == "call" else term.value[0], term)
-        if op == "concat":
-            return self._join(term.args, span)
-        if op == "arithmetic":
-            return self._arithmetic(term)
-        if op == "not":
-            return _negated(self.spell(term.args[0]), term.args[0])
-        if op == "compare":
-            return nodes.Compare(term.value, self.spell(term.args[0]), self.spell(term.args[1]), span)
-        if op == "search":
-            return nodes.Search(term.value, self.spell(term.args[0]), self._needle(term), span=span)
-        operator: Literal["and", "or"] = "and" if op == "and" else "or"
-        operands = [self.spell_group(operator, group) for group in grouped(operator, term.args)]
-        return operands[0] if len(operands) == 1 else nodes.Logic(operator, tuple(operands), span)
+        span = term.span
+        match term:
+            case TextTerm():
+                return literal(term.value, span)
+            case TruthTerm():
+                return nodes.Boolean(term.value, span)
+            case NumberTerm():
+                magnitude = (nodes.Duration if term.type is DURATION else nodes.Integer)(
+                    abs(term.value), span
+                )
+                return nodes.Negate(magnitude, span) if term.value < 0 else magnitude
+            case WordTerm():
+                return nodes.Name(term.value, span)
+            case CallTerm() | RandomTerm():
+                return self._call(term.value if isinstance(term, CallTerm) else term.value.function, term)
+            case ConcatTerm():
+                return self._join(term.args, span)
+            case ArithmeticTerm():
+                return self._arithmetic(term)
+            case NotTerm():
+                return _negated(self.spell(term.args[0]), term.args[0])
+            case CompareTerm():
+                return nodes.Compare(term.value, self.spell(term.args[0]), self.spell(term.args[1]), span)
+            case SearchTerm():
+                return nodes.Search(term.value, self.spell(term.args[0]), self._needle(term), span=span)
+            case LogicTerm():
+                operands = [self.spell_group(term.value, group) for group in grouped(term.value, term.args)]
+                return operands[0] if len(operands) == 1 else nodes.Logic(term.value, tuple(operands), span)
+            case OpaqueTerm():
+                raise unsupported_expression(span, f"a rule has no name for `{term.value}`")
+            case InputTerm() | LoopTerm() | LetTerm() | CaptureTerm():
+                raise AssertionError("a variable is always written as its name")
+            case _:
+                assert_never(term)
 
     def spell_group(self, operator: str, group: list[Term]) -> nodes.Expression:
         """One list from `grouped`, as `contains all [...]`, `in [...]` and the like."""
         if len(group) == 1:
             return self.spell(group[0])
         span = group[0].span.to(max((term.span for term in group), key=lambda span: span.end))
-        negated = group[0].op == "not"
+        negated = isinstance(group[0], NotTerm)
         tests = [term.args[0] if negated else term for term in group]
         subject = self.spell(tests[0].args[0])
         options = nodes.ListOf(tuple(map(self._needle, tests)), span)
-        if tests[0].op == "compare":
+        if not isinstance(tests[0], SearchTerm):
             return nodes.Membership(subject, options, operator == "and", span)
         every = (operator == "and") != negated
         return nodes.Search(tests[0].value, subject, options, "all" if every else "any", negated, span)
@@ -75,20 +111,23 @@ class Speller:
         if term.type is not STRING:
             return self.spell(term)
         parts = terms.parts_of(term)
-        fixed = b"".join(part.value if part.op == "const" else b"x" for part in parts)
+        fixed = b"".join(part.value if isinstance(part, TextTerm) else b"x" for part in parts)
         if fixed.strip(b"\r\n").count(b"\n") == 0 or b"\0" in fixed:
             return self.spell(term)
-        inserted = [part for part in parts if part.op != "const"]
+        inserted = [part for part in parts if not isinstance(part, TextTerm)]
         if crlf(fixed) != fixed or b"\r\r\n" in fixed or any(may_hold(part, b"\r\n") for part in inserted):
             return self._join(parts, term.span, block=True)
-        unix = [terms.text(p.value.replace(b"\r\n", b"\n"), p.span) if p.op == "const" else p for p in parts]
+        unix = [
+            terms.text(p.value.replace(b"\r\n", b"\n"), p.span) if isinstance(p, TextTerm) else p
+            for p in parts
+        ]
         return nodes.Call(
             nodes.Name("crlf", term.span), (self._join(unix, term.span, block=True),), term.span
         )
 
     def _needle(self, test: Term) -> nodes.Expression:
         needle = test.args[1]
-        if test.value == "matches" and needle.op == "const":
+        if test.value == "matches" and isinstance(needle, TextTerm):
             return literal(needle.value, needle.span, pattern=True)
         return self.spell(needle)
 
@@ -98,10 +137,10 @@ class Speller:
             return name
         arguments = [self.spell(argument) for argument in term.args]
         if function == "extract":
-            arguments[1] = literal(term.args[1].known, term.args[1].span, pattern=True)
+            arguments[1] = literal(terms.text_value(term.args[1]), term.args[1].span, pattern=True)
         return nodes.Call(name, tuple(arguments), term.span)
 
-    def _arithmetic(self, term: Term) -> nodes.Expression:
+    def _arithmetic(self, term: ArithmeticTerm) -> nodes.Expression:
         left, right = map(self.spell, term.args)
         if isinstance(left, nodes.Arithmetic) and (left.operators[0] == "*") == (term.value == "*"):
             return nodes.Arithmetic((*left.operators, term.value), (*left.operands, right), term.span)
@@ -124,7 +163,7 @@ class Speller:
             run.clear()
 
         for part in parts:
-            piece = part.value if part.op == "const" else self.spell(part)
+            piece = part.value if isinstance(part, TextTerm) else self.spell(part)
             if isinstance(piece, bytes | nodes.Name) or not any(
                 isinstance(n, nodes.Text) for n in piece.walk()
             ):
@@ -142,25 +181,16 @@ def grouped(operator: str, conditions: Iterable[Term]) -> list[list[Term]]:
     """Gathers the operands of `and` or `or` that put the same test to the same subject."""
     groups: dict[object, list[Term]] = {}
     for condition in conditions:
-        test = condition.args[0] if condition.op == "not" else condition
-        listable = test.op == "search" or (
-            condition.op == "compare"
+        test = condition.args[0] if isinstance(condition, NotTerm) else condition
+        listable = isinstance(test, SearchTerm) or (
+            isinstance(condition, CompareTerm)
             and condition.value == ("==" if operator == "or" else "!=")
-            and test.args[1].op == "const"
+            and isinstance(test.args[1], ConstantTerm)
             and test.args[1].value != b""
         )
-        key = (condition.op, test.value, test.args[0]) if listable else condition
+        key = (type(condition), test.value, test.args[0]) if listable else condition
         groups.setdefault(key, []).append(condition)
     return list(groups.values())
-
-
-def _constant(term: Term) -> nodes.Expression:
-    if term.type is STRING:
-        return literal(term.value, term.span)
-    if term.type is BOOL:
-        return nodes.Boolean(term.value, term.span)
-    magnitude = (nodes.Duration if term.type is DURATION else nodes.Integer)(abs(term.value), term.span)
-    return nodes.Negate(magnitude, term.span) if term.value < 0 else magnitude
 
 
 def _inserted(piece: bytes | nodes.Expression) -> bytes | nodes.Expression:

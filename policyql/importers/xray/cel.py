@@ -8,7 +8,7 @@ from policyql.importers.refusal import malformed, unsupported_expression
 from policyql.importers.rules.draft import Draft
 from policyql.importers.values import terms
 from policyql.importers.values.fallible import Fallible, absorbing, choice, derived, inverted
-from policyql.importers.values.terms import BOOL, DURATION, INT, STRING, TRUE, Term
+from policyql.importers.values.terms import BOOL, DURATION, INT, STRING, TRUE, NumberTerm, Term
 from policyql.importers.xray.functions import call_function
 from policyql.importers.xray.objects import (
     Object,
@@ -81,7 +81,7 @@ class CelEnvironment:
             return Object("list", items=tuple(scalar_of(item, span) for item in operands()))
         if kind == "index":
             subject, key = operands()
-            if isinstance(subject, Object) and (name := text_of(key, span).term.known) is not None:
+            if isinstance(subject, Object) and (name := text_of(key, span).term.known_text) is not None:
                 return entry_of(subject, name, span)
         if kind == "unary" and (result := _unary(text, scalar_of(operands()[0], span), span)):
             return result
@@ -108,10 +108,12 @@ class CelEnvironment:
         )
 
     def _sleep(self, arguments: list[Value], span: Span) -> Value:
-        seconds = scalar_of(arguments[0], span).term.known if len(arguments) == 1 else None
-        if not isinstance(seconds, int):
+        seconds = scalar_of(arguments[0], span).term.known_number if len(arguments) == 1 else None
+        if seconds is None:
             raise unsupported_expression(span, "`sleep` can be imported only with a constant time")
-        self.pause = terms.number(seconds * 1000 + (self.pause.value if self.pause else 0), span, DURATION)
+        self.pause = terms.number(
+            seconds * 1000 + (terms.number_value(self.pause) if self.pause else 0), span, DURATION
+        )
         return Fallible(TRUE)
 
 
@@ -124,7 +126,7 @@ def _condition(value: Value, span: Span) -> Fallible:
 def _unary(operator: str, operand: Fallible, span: Span) -> Fallible | None:
     if operator == "!":
         return inverted(_condition(operand, span))
-    if operand.term.op == "const" and operand.term.type is INT:
+    if isinstance(operand.term, NumberTerm) and operand.term.type is INT:
         return Fallible(terms.number(-operand.term.value, span))
     return None
 
@@ -145,8 +147,8 @@ def _chain(operators: tuple[str, ...], operands: list[Value], span: Span) -> Val
 def _membership(subject: Fallible, container: Value, span: Span) -> Fallible:
     if isinstance(container, Object) and container.kind == "list":
         return absorbing("||", [_binary("==", subject, item, span) for item in container.items])
-    if isinstance(container, Object) and isinstance(subject.term.known, bytes):
-        return Fallible(entry_of(container, subject.term.known, span).ok)
+    if isinstance(container, Object) and isinstance(subject.term.known_text, bytes):
+        return Fallible(entry_of(container, subject.term.known_text, span).ok)
     raise unsupported_expression(span, "`in` can be imported only for a list, or a constant key of a map")
 
 

@@ -11,11 +11,11 @@ from policyql.importers import patterns
 from policyql.importers.refusal import malformed, unsupported_expression
 from policyql.importers.rules.draft import Draft
 from policyql.importers.values import terms
-from policyql.importers.values.alphabets import may_hold
 from policyql.importers.values.calls import BaseCall
 from policyql.importers.values.fallible import FAILED_TEXT, Fallible, derived, every_value
 from policyql.importers.values.searching import matches
-from policyql.importers.values.terms import INT, Term
+from policyql.importers.values.shapes import may_hold
+from policyql.importers.values.terms import INT, Term, TextTerm
 from policyql.importers.xray.objects import Object, Value, scalar_of, text_of
 from policyql.source import Span
 
@@ -41,9 +41,10 @@ class CelCall(BaseCall):
         return term
 
     def constant(self, term: Term) -> Term:
+        """The term, which is refused unless its value is known."""
         if term.known is None:
             raise unsupported_expression(term.span, f"this argument of `{self.name}` must be a constant")
-        return Term("const", term.known, (), term.type, term.span)
+        return term
 
 
 def _same(function: str, call: CelCall) -> Value:
@@ -58,7 +59,7 @@ def _search(operator: str, call: CelCall) -> Value:
 def _pattern(call: CelCall) -> Term:
     written = call.text(0)
     parts = [
-        part if part.known is None else terms.text(patterns.from_dotnet(part.known), part.span)
+        part if part.known_text is None else terms.text(patterns.from_dotnet(part.known_text), part.span)
         for part in terms.parts_of(written)
     ]
     return terms.concat(parts, written.span)
@@ -70,27 +71,28 @@ def _matches(call: CelCall) -> Value:
 
 def _submatch(call: CelCall) -> Value:
     pattern = _pattern(call)
-    if pattern.op == "const":
+    if isinstance(pattern, TextTerm):
         pattern = terms.text(re.sub(_PRESET_GROUP, b"", pattern.value), pattern.span)
     return Object("groups", items=(call.result(call.text(1)), Fallible(pattern)))
 
 
 def _substr(call: CelCall) -> Value:
     start, length = call.number(1), call.number(2)
-    if start.known == length.known == 0 or min(start.known or 0, length.known or 0) < 0:
+    is_negative = any(bound is not None and bound < 0 for bound in (start.known_number, length.known_number))
+    if is_negative or start.known == length.known == 0:
         return FAILED_TEXT
     return call.result(call.builtin("substr", call.text(0), start, length))
 
 
 def _sha(call: CelCall) -> Value:
-    if (algorithm := call.constant(call.text(1)).value) not in (b"sha1", b"sha256"):
+    if (algorithm := terms.text_value(call.constant(call.text(1)))) not in (b"sha1", b"sha256"):
         raise unsupported_expression(call.span, f"a rule has no hash {quoted(algorithm)}")
     return call.result(call.builtin(algorithm.decode(), call.text(0)))
 
 
 def _favicon_hash(call: CelCall) -> Value:
     """xray's writes a second line break after base64 whose last line is full; `favicon_hash` does not."""
-    known = call.text(0).known
+    known = call.text(0).known_text
     if known is None or (known and len(base64(known)) % _BASE64_LINE == 0):
         message = "`favicon_hash` differs from xray's hash if the length, divided by 57, leaves 0, 55 or 56"
         call.draft.note_risk(call.span, message, "for an icon of such a length; work out its hash anew")
@@ -100,8 +102,8 @@ def _favicon_hash(call: CelCall) -> Value:
 def _url_encode(call: CelCall) -> Value:
     """Go's form encoding: a space is `+`, and five characters that `url_encode` keeps are escaped."""
     subject = call.text(0)
-    if subject.known is not None and may_hold(subject, b" !*'()"):
-        return call.result(call.literal(quote_plus(subject.known).encode()))
+    if subject.known_text is not None and may_hold(subject, b" !*'()"):
+        return call.result(call.literal(quote_plus(subject.known_text).encode()))
     encoded = call.builtin("url_encode", subject)
     for character in (bytes([code]) for code in b" !*'()"):
         if may_hold(subject, character):
@@ -114,7 +116,7 @@ def _url_encode(call: CelCall) -> Value:
 
 def _url_decode(call: CelCall) -> Value:
     subject = call.text(0)
-    if subject.op == "const":
+    if isinstance(subject, TextTerm):
         subject = call.literal(subject.value.replace(b"+", b"%20"))
     elif may_hold(subject, b"+"):
         subject = call.builtin("replace", subject, call.literal(b"+"), call.literal(b" "))
@@ -124,18 +126,19 @@ def _url_decode(call: CelCall) -> Value:
 def _base64_decode(call: CelCall) -> Value:
     """xray also takes the URL-safe alphabet and missing padding."""
     subject = call.text(0)
-    if subject.known is None:
+    if subject.known_text is None:
         message = "`base64Decode` here also needs the standard alphabet and padding"
         call.draft.note(call.span, message, "the verdict is the same for text in that form")
-    elif not call.builtin("base64_decode", subject).known:
-        digits = subject.known.translate(bytes.maketrans(b"-_", b"+/"), b"=\r\n")
+    elif not call.builtin("base64_decode", subject).known_text:
+        digits = subject.known_text.translate(bytes.maketrans(b"-_", b"+/"), b"=\r\n")
         subject = call.literal(digits + b"=" * (-len(digits) % 4))
     return call.decoded("base64_decode", subject)
 
 
 def _random(function: str, call: CelCall) -> Value:
     bounds = [call.constant(call.number(index)) for index in range(len(call.values))]
-    return Fallible(call.draft.random(function, call.span, *bounds))
+    folded = [terms.number(terms.number_value(bound), bound.span) for bound in bounds]
+    return Fallible(call.draft.random(function, call.span, *folded))
 
 
 def _wait(call: CelCall) -> Value:
@@ -166,7 +169,7 @@ def _version_tests(call: CelCall, tests: list[tuple[str, Term]]) -> Value:
 
 def _version_in(call: CelCall) -> Value:
     tests = []
-    for constraint in call.constant(call.text(1)).value.split(b","):
+    for constraint in terms.text_value(call.constant(call.text(1))).split(b","):
         if not (parsed := re.fullmatch(_CONSTRAINT, constraint)):
             raise unsupported_expression(
                 call.span, f"a rule has no form for the constraint {quoted(constraint)}"
@@ -180,7 +183,7 @@ def _version_order(symbol: str, call: CelCall) -> Value:
 
 
 def _folded(compute: Callable[[bytes], bytes], call: CelCall) -> Value:
-    return call.result(call.literal(compute(call.constant(call.text(0)).value)))
+    return call.result(call.literal(compute(terms.text_value(call.constant(call.text(0))))))
 
 
 # By name: the number of arguments, and the translation.

@@ -7,7 +7,7 @@ from policyql.importers.refusal import unsupported_expression
 from policyql.importers.values import fallible, terms
 from policyql.importers.values.fallible import Fallible
 from policyql.importers.values.searching import extraction
-from policyql.importers.values.terms import DURATION, STRING, Term
+from policyql.importers.values.terms import DURATION, STRING, ArithmeticTerm, Term
 from policyql.source import Span
 
 
@@ -97,8 +97,8 @@ def milliseconds(term: Term) -> Term:
     """`latency` is an int to xray, so a number beside it counts milliseconds."""
     if term.type is DURATION:
         return term
-    if term.known is not None:
-        return terms.number(term.known, term.span, DURATION)
-    if term.op == "arithmetic" and term.value == "*" and term.args[1].known is not None:
+    if term.known_number is not None:
+        return terms.number(term.known_number, term.span, DURATION)
+    if isinstance(term, ArithmeticTerm) and term.value == "*" and term.args[1].known is not None:
         return terms.arithmetic("*", term.args[0], milliseconds(term.args[1]), term.span)
     return terms.arithmetic("*", term, terms.number(1, term.span, DURATION), term.span)

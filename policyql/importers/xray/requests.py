@@ -5,7 +5,7 @@ import re
 from policyql.importers.refusal import unsupported_request
 from policyql.importers.rules.draft import DraftRequest, http_method
 from policyql.importers.values import terms
-from policyql.importers.values.terms import DURATION, Term
+from policyql.importers.values.terms import DURATION, Term, TextTerm
 from policyql.importers.xray.cel import CelEnvironment
 from policyql.importers.yaml.document import Scalar, YamlMapping, to_bytes
 
@@ -18,7 +18,7 @@ def read_request(written: YamlMapping, environment: CelEnvironment) -> DraftRequ
     request = _tcp(written, environment) if environment.is_tcp else _http(written, environment)
     fields = list(request.fields)
     if timeout := written.scalar("read_timeout"):
-        seconds = environment.render(timeout).known
+        seconds = environment.render(timeout).known_text
         if seconds is None or not re.fullmatch(rb"\d{1,9}", seconds):
             raise unsupported_request(timeout.span, "`read_timeout` is not a constant number of seconds")
         if int(seconds):
@@ -43,7 +43,7 @@ def _http(written: YamlMapping, environment: CelEnvironment) -> DraftRequest:
     from_root = target.text.startswith("^")
     path = environment.render(Scalar(target.text.removeprefix("^"), False, target.span, target.source))
     lead = terms.parts_of(path)[0]
-    if lead.op == "const" and lead.value[:1] not in (b"", b"/", b"?"):
+    if isinstance(lead, TextTerm) and lead.value[:1] not in (b"", b"/", b"?"):
         path = terms.concat([terms.text(b"/", target.span), path], target.span)
     fields: list[tuple[str, Term]] = []
     if (body := written.scalar("body")) and body.text:

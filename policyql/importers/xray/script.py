@@ -12,7 +12,7 @@ from policyql.importers.rules.draft import Condition, Draft, DraftLoop, DraftReq
 from policyql.importers.rules.planning import JudgedStep, negate, plan
 from policyql.importers.values import terms
 from policyql.importers.values.fallible import Fallible
-from policyql.importers.values.terms import CALLBACK_BIT, FALSE, TRUE, Term
+from policyql.importers.values.terms import FALSE, TRUE, InputTerm, Term
 from policyql.importers.xray.cel import PLACEHOLDER, CelEnvironment
 from policyql.importers.xray.objects import Value, scalar_of, text_of
 from policyql.importers.xray.requests import read_request
@@ -69,7 +69,7 @@ class PocScript:
         for name, value in self.environment.variables.items():
             if name in self.shown:
                 is_text = isinstance(value, Fallible) and value.term.type in (terms.STRING, terms.INT)
-                known = text_of(value, rule.span).term.known if is_text else None
+                known = text_of(value, rule.span).term.known_text if is_text else None
                 spelled[name] = None if known is None else to_text(known)
         declared = [item.name for item in rule.items if isinstance(item, nodes.Let | nodes.Input)]
         reported = [name for item in rule.items if isinstance(item, nodes.Reported) for name in item.names]
@@ -86,7 +86,7 @@ class PocScript:
                 if value.ok is FALSE:
                     raise never_fires(source.span, "this value cannot be worked out", "check the arguments")
                 if key.text in required and value.term.known == b"":
-                    self.inputs.append(Term("input", key.text, (), terms.STRING, key.span))
+                    self.inputs.append(InputTerm(key.text, (), terms.STRING, key.span))
                     value = Fallible(self.inputs[-1])
                 else:
                     value = Fallible(terms.let(key.text, value.term, key.span))
@@ -107,11 +107,11 @@ class PocScript:
             table.append(tuple(scalar_of(environment.variables[name], row.span).term for name in names))
         if len({tuple(value.type for value in row) for row in table}) > 1:
             return None
-        span, reads = self.document.span_of("payloads"), 1 << self.draft.step_count + 1
+        span, step = self.document.span_of("payloads"), self.draft.step_count + 1
         variables = tuple(
-            Term("loop", n, (), value.type, span, reads) for n, value in zip(names, table[0], strict=True)
+            terms.loop_variable(n, step, span, value.type) for n, value in zip(names, table[0], strict=True)
         )
-        environment.variables = opening | {each.value: Fallible(each) for each in variables}
+        environment.variables = opening | {terms.name_of(each): Fallible(each) for each in variables}
         self.payloads_to_show = list(rows[0].keys.values())
         return self._step(formula, self._request(formula), DraftLoop(variables, table, span))
 
@@ -161,11 +161,9 @@ class PocScript:
                 merged = merge_alternatives([self._request(formula) for formula in alike], self.draft)
                 options += [self._step(alike[index], request, loop) for index, request, loop in merged]
         if pauses and not self.environment.pause:
-            self.environment.pause, self.pauses_on_match = max(pauses, key=lambda pause: pause.value), True
+            self.environment.pause, self.pauses_on_match = max(pauses, key=terms.number_value), True
         steps = [option for option in options if isinstance(option, DraftStep) and not option.negated]
-        if len(steps) < len(options) or not any(
-            t.reads & CALLBACK_BIT for s in steps[:-1] for t in s.conditions
-        ):
+        if len(steps) < len(options) or not any(t.awaits_callback for s in steps[:-1] for t in s.conditions):
             return branch("or", options)
         # A callback can be awaited only once, so every request is sent first.
         attempts = [JudgedStep(step, TRUE, terms.all_of(step.conditions)) for step in steps]
