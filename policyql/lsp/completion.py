@@ -6,9 +6,10 @@ from typing import NamedTuple
 from lsprotocol.types import CompletionItemKind as Kind
 
 from policyql.diagnostics import catalog
+from policyql.functions.steps import HTTP
 from policyql.lsp import scope
-from policyql.lsp.outline import DECLARING, STEPS, Item, Outline, Place
-from policyql.lsp.tokens import Token
+from policyql.lsp.outline import DECLARING, STEPS, Cursor, FileOutline, OutlineItem
+from policyql.lsp.tokens import Lexeme
 from policyql.lsp.vocabulary import (
     BOOLEANS,
     CHOICES,
@@ -33,7 +34,7 @@ class Proposal(NamedTuple):
     help: str = ""
 
 
-def complete(outline: Outline, offset: int) -> tuple[Span, list[Proposal]]:
+def complete(outline: FileOutline, offset: int) -> tuple[Span, list[Proposal]]:
     """The text that a proposal replaces, and the proposals, likeliest first."""
     typed = Span(offset, offset)
     if any(_is_inside(comment, offset) for comment in outline.comments):
@@ -52,12 +53,12 @@ def complete(outline: Outline, offset: int) -> tuple[Span, list[Proposal]]:
     return typed, list({proposal.label: proposal for proposal in proposals}.values())
 
 
-def _is_inside(token: Token, offset: int) -> bool:
+def _is_inside(token: Lexeme, offset: int) -> bool:
     grows = token.open or token.kind in ("word", "number")
-    return token.span.start < offset < token.span.end + grows
+    return token.span.start < offset < token.span.end or (grows and offset == token.span.end)
 
 
-def _proposals(place: Place, starts_line: bool) -> list[Proposal]:
+def _proposals(place: Cursor, starts_line: bool) -> list[Proposal]:
     item = place.item
     if item is None:
         return _items(place.block)
@@ -71,18 +72,18 @@ def _proposals(place: Place, starts_line: bool) -> list[Proposal]:
     return _operators(place, item)
 
 
-def _items(block: Item) -> list[Proposal]:
+def _items(block: OutlineItem) -> list[Proposal]:
     written = {item.head for item in block.items} - {"send"}
     fields = [
         Proposal(name, Kind.Field, f"{name}: ", help=help)
         for name, help in FIELDS[block.head].items()
         if name not in written
     ]
-    needs_request = block.head == "http" and not written.intersection(METHODS)
+    needs_request = block.head == HTTP.name and not written.intersection(METHODS)
     return _constants(METHODS if needs_request else ()) + _keywords(KEYWORDS[block.head]) + fields
 
 
-def _operands(place: Place, item: Item) -> list[Proposal]:
+def _operands(place: Cursor, item: OutlineItem) -> list[Proposal]:
     previous = place.token.text
     follows_head = place.token.span.start == item.span.start
     if item.head in STEPS and previous in ("for", ",") and not place.open_brackets:
@@ -90,7 +91,7 @@ def _operands(place: Place, item: Item) -> list[Proposal]:
     if follows_head and item.head in (*DECLARING, "test"):
         return _declared(place) if item.head == "input" else []
     if follows_head and item.head == "on":
-        return _constants((*METHODS, "tcp"))
+        return _constants((*METHODS, *(kind for kind in STEPS if kind != HTTP.name)))
     if item.head == "allow":
         return _silenceable('"') if place.open_brackets else []
     if previous == "not" and place.follows_operand:
@@ -114,7 +115,7 @@ def _operands(place: Place, item: Item) -> list[Proposal]:
     return proposals + (_operator_words("not") if item.head == "condition" else [])
 
 
-def _operators(place: Place, item: Item) -> list[Proposal]:
+def _operators(place: Cursor, item: OutlineItem) -> list[Proposal]:
     if item.head == "test":
         return _keywords(VERDICTS) if place.token.kind == "string" else []
     if item.head in STEPS:
@@ -124,11 +125,12 @@ def _operators(place: Place, item: Item) -> list[Proposal]:
     if item.head == "condition":
         return _operator_words("and", "or")
     if item.head in _WITH_OPERATORS and place.token is not item.name:
-        return _operator_words(*["when"] * (item.head == "on"), "and", "or", *SEARCHES, "in", "not")
+        guard = ["when"] if item.head == "on" else []
+        return _operator_words(*guard, "and", "or", *SEARCHES, "in", "not")
     return []
 
 
-def _declared(place: Place) -> list[Proposal]:
+def _declared(place: Cursor) -> list[Proposal]:
     return [
         Proposal(
             item.name.text, Kind.Method if item.head in STEPS else Kind.Variable, item.name.text, item.head

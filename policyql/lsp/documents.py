@@ -4,7 +4,7 @@ from functools import cached_property
 
 from policyql.diagnostics import Diagnostic
 from policyql.formatter import format_source
-from policyql.lsp.outline import Outline
+from policyql.lsp.outline import FileOutline
 from policyql.lsp.positions import Positions
 from policyql.pipeline import analyse, open_source
 from policyql.settings import Settings
@@ -17,8 +17,8 @@ class Document:
         self._checked: tuple[Settings, list[Diagnostic]] | None = None
 
     @cached_property
-    def outline(self) -> Outline:
-        return Outline(self.positions.source.text)
+    def outline(self) -> FileOutline:
+        return FileOutline(self.positions.source.text)
 
     @cached_property
     def formatted(self) -> str | None:

@@ -7,7 +7,7 @@ from lsprotocol import types
 from policyql.diagnostics import catalog
 from policyql.functions.table import BUILTINS
 from policyql.lsp import scope
-from policyql.lsp.outline import Item, Outline, Place
+from policyql.lsp.outline import STEPS, Cursor, FileOutline, OutlineItem
 from policyql.lsp.positions import Positions
 from policyql.lsp.vocabulary import FIELDS, KEYWORDS, OPERATORS, VERDICTS
 from policyql.source import Span
@@ -16,8 +16,7 @@ _EXCERPT_LINES = 12
 _EXCERPT_CHARACTERS = 1200
 _SYMBOL_KINDS = {
     "rule": types.SymbolKind.Class,
-    "http": types.SymbolKind.Method,
-    "tcp": types.SymbolKind.Method,
+    **dict.fromkeys(STEPS, types.SymbolKind.Method),
     "let": types.SymbolKind.Constant,
     "input": types.SymbolKind.Property,
     "for": types.SymbolKind.Variable,
@@ -26,12 +25,12 @@ _SYMBOL_KINDS = {
 }
 
 
-def definitions(outline: Outline, offset: int) -> list[Span]:
+def definitions(outline: FileOutline, offset: int) -> list[Span]:
     """Several, for a name that steps on both sides of an `or` capture."""
     return [item.name.span for item in _declarations(outline, _index_at(outline, offset)) if item.name]
 
 
-def hover(outline: Outline, offset: int) -> tuple[Span, str] | None:
+def hover(outline: FileOutline, offset: int) -> tuple[Span, str] | None:
     """The word at `offset`, and Markdown about it."""
     index = _index_at(outline, offset)
     if not index:
@@ -41,7 +40,7 @@ def hover(outline: Outline, offset: int) -> tuple[Span, str] | None:
     return (outline.places[index].token.span, text) if text else None
 
 
-def symbols(block: Item, positions: Positions) -> list[types.DocumentSymbol]:
+def symbols(block: OutlineItem, positions: Positions) -> list[types.DocumentSymbol]:
     """The named items of a block, with theirs below them."""
     return [
         types.DocumentSymbol(
@@ -58,7 +57,7 @@ def symbols(block: Item, positions: Positions) -> list[types.DocumentSymbol]:
     ]
 
 
-def _index_at(outline: Outline, offset: int) -> int:
+def _index_at(outline: FileOutline, offset: int) -> int:
     """Of the word or string that `offset` touches, or 0."""
     for index in (outline.index_before(offset + 1), outline.index_before(offset)):
         token = outline.places[index].token
@@ -67,7 +66,7 @@ def _index_at(outline: Outline, offset: int) -> int:
     return 0
 
 
-def _declarations(outline: Outline, index: int) -> list[Item]:
+def _declarations(outline: FileOutline, index: int) -> list[OutlineItem]:
     place = outline.places[index]
     token, item = place.token, place.item
     if item is None or token.kind != "word" or token.span.start == item.span.start:
@@ -80,7 +79,7 @@ def _declarations(outline: Outline, index: int) -> list[Item]:
     return [other for other in found if other.parent is place.block] or found
 
 
-def _excerpt(outline: Outline, item: Item) -> str:
+def _excerpt(outline: FileOutline, item: OutlineItem) -> str:
     span = item.span
     if item.head == "for" and item.parent:
         step = item.parent
@@ -93,7 +92,7 @@ def _excerpt(outline: Outline, item: Item) -> str:
     return shown if shown == whole else shown + " …"
 
 
-def _help(place: Place) -> str:
+def _help(place: Cursor) -> str:
     token, item = place.token, place.item
     if item is None:
         return ""

@@ -1,14 +1,19 @@
-"""A file's blocks and declared names, read from tokens so that it needs no successful parse."""
+"""A file's blocks and declared names, read from tokens so that it needs no successful parse.
+
+`rule r { http a { capture v = ` gives the items file > rule `r` > http `a` > capture `v`. The cursor after
+the `=` is in that capture and wants an operand, which is all that completion needs to know.
+"""
 
 from bisect import bisect_left
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
-from policyql.lsp.tokens import Token, tokenise
+from policyql.functions.steps import STEP_KINDS
+from policyql.lsp.tokens import Lexeme, tokenise
 from policyql.lsp.vocabulary import KEYWORDS, OPERATORS
 from policyql.source import Span
 
-STEPS = ("http", "tcp")
+STEPS = tuple(STEP_KINDS)
 REPLIES = ("on", "otherwise")
 DECLARING = ("rule", *STEPS, "let", "input", "capture")
 _OPENING = ("rule", *STEPS, "test", *REPLIES)
@@ -16,41 +21,41 @@ _ITEM_KEYWORDS = {word for words in KEYWORDS.values() for word in words}
 
 
 @dataclass(eq=False)
-class Item:
+class OutlineItem:
     """A rule or an item of a block. The file itself is the item with no parent."""
 
     # The first word, such as `match`, `GET` or a field's name; `for` is an item of its step, once per name.
     head: str
     span: Span
-    parent: "Item | None" = None
+    parent: "OutlineItem | None" = None
     # The name that it declares, or a test's label.
-    name: Token | None = None
-    items: list["Item"] = field(default_factory=list)
+    name: Lexeme | None = None
+    items: list["OutlineItem"] = field(default_factory=list)
 
-    def enclosing(self, *heads: str) -> "Item | None":
+    def enclosing(self, *heads: str) -> "OutlineItem | None":
         """This item or the nearest around it that starts with one of the words."""
         return self if self.head in heads else self.parent and self.parent.enclosing(*heads)
 
 
-class Place(NamedTuple):
+class Cursor(NamedTuple):
     """A token, and what holds just after it."""
 
-    token: Token
-    block: Item
-    item: Item | None
+    token: Lexeme
+    block: OutlineItem
+    item: OutlineItem | None
     wants_operand: bool
     open_brackets: int
     # The token stands where an operator could.
     follows_operand: bool = False
 
 
-class Outline:
+class FileOutline:
     """Every token of a text with its place. Each item's first word recovers from any fault before it."""
 
     def __init__(self, text: str) -> None:
         self.text = text
-        self.file = Item("file", Span(0, len(text)))
-        self.places = [Place(Token("mark", "", Span(-1, -1)), self.file, None, False, 0)]
+        self.file = OutlineItem("file", Span(0, len(text)))
+        self.places = [Cursor(Lexeme("mark", "", Span(-1, -1)), self.file, None, False, 0)]
         tokens = list(tokenise(text))
         self.comments = [token for token in tokens if token.kind == "comment"]
         code = [token for token in tokens if token.kind != "comment"]
@@ -66,7 +71,7 @@ class Outline:
         """Whether a line break lies between `offset` and the token before it."""
         return "\n" in self.text[max(self.places[self.index_before(offset)].token.span.end, 0) : offset]
 
-    def _advance(self, last: Place, token: Token, ahead: list[Token]) -> Place:
+    def _advance(self, last: Cursor, token: Lexeme, ahead: list[Lexeme]) -> Cursor:
         place = last._replace(token=token, wants_operand=False, follows_operand=not last.wants_operand)
         if token.kind == "word" and self._starts_item(last, token, ahead[0].text if ahead else ""):
             return _start_item(last.block, token)
@@ -78,13 +83,13 @@ class Outline:
         if _names_item(last, token):
             item.name = token
         elif token.kind == "word" and _is_loop_name(last):
-            item.items.append(Item("for", token.span, item, token))
+            item.items.append(OutlineItem("for", token.span, item, token))
         elif token.kind == "word":
             is_method = item.head == "on" and token.text.isupper()
             return place._replace(wants_operand=is_method or token.text in OPERATORS)
         return place
 
-    def _starts_item(self, last: Place, word: Token, following: str) -> bool:
+    def _starts_item(self, last: Cursor, word: Lexeme, following: str) -> bool:
         if last.item is None:
             return True
         if self.starts_line(word.span.start) and (
@@ -99,37 +104,39 @@ def _is_value(text: str) -> bool:
     return text not in OPERATORS and (text[:1].isalnum() or text[:1] in ('"', "`", "{"))
 
 
-def _start_item(block: Item, word: Token) -> Place:
+def _start_item(block: OutlineItem, word: Lexeme) -> Cursor:
     # A block that was never closed ends where something starts that cannot be inside it.
     owner = next((owner for owner in ("file", "rule", "test") if word.text in KEYWORDS[owner]), None)
     if owner and word.text in _OPENING:
         block = block.enclosing(owner) or block
-    item = Item(word.text, word.span, block)
+    item = OutlineItem(word.text, word.span, block)
     block.items.append(item)
     wants_operand = word.text.isupper() or (word.text in _ITEM_KEYWORDS and word.text != "otherwise")
-    return Place(word, block, item, wants_operand, 0)
+    return Cursor(word, block, item, wants_operand, 0)
 
 
-def _after_mark(place: Place) -> Place:
+def _after_mark(place: Cursor) -> Cursor:
     token, block, item, brackets = place.token, place.block, place.item, place.open_brackets
     if token.text == "{" and item and item.head in _OPENING and _may_open(item):
-        return Place(token, item, None, False, 0)
+        return Cursor(token, item, None, False, 0)
     if token.text == "}" and not (brackets and item and item.head == "metadata"):
         _extend(block, token.span.end)
-        return Place(token, block.parent or block, None, False, 0)
+        return Cursor(token, block.parent or block, None, False, 0)
     if token.text == "," and not brackets and not (item and item.head in ("report", *STEPS)):
         return place._replace(item=None)
     if token.text in ")]}":
         return place._replace(open_brackets=max(brackets - 1, 0))
-    return place._replace(wants_operand=token.text != "?", open_brackets=brackets + (token.text in "([{"))
+    if token.text in "([{":
+        brackets += 1
+    return place._replace(wants_operand=token.text != "?", open_brackets=brackets)
 
 
-def _may_open(item: Item) -> bool:
+def _may_open(item: OutlineItem) -> bool:
     """No block opens inside a step, a reply or its like, which bounds the depth whatever the text."""
     return item.parent is not None and item.parent.head not in (*STEPS, *REPLIES, item.head)
 
 
-def _names_item(last: Place, token: Token) -> bool:
+def _names_item(last: Cursor, token: Lexeme) -> bool:
     item = last.item
     if item is None or last.token.span.start != item.span.start:
         return False
@@ -139,12 +146,12 @@ def _names_item(last: Place, token: Token) -> bool:
     return token.kind == "word" and item.head in DECLARING and last.block.head != "test"
 
 
-def _is_loop_name(last: Place) -> bool:
+def _is_loop_name(last: Cursor) -> bool:
     in_step_head = last.item is not None and last.item.head in STEPS and not last.open_brackets
     return in_step_head and last.token.text in ("for", ",")
 
 
-def _extend(item: Item | None, end: int) -> None:
+def _extend(item: OutlineItem | None, end: int) -> None:
     while item and item.parent:
         item.span = Span(item.span.start, end)
         item = item.parent

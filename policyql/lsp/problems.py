@@ -5,6 +5,7 @@ from collections.abc import Iterable
 from lsprotocol import types
 
 from policyql.diagnostics import Diagnostic, Edit, quoted
+from policyql.diagnostics.model import Label
 from policyql.lsp.positions import Positions
 from policyql.source import Span
 
@@ -15,13 +16,22 @@ _SEVERITIES = {
 }
 
 
-def to_protocol(found: Diagnostic, positions: Positions) -> types.Diagnostic:
+def to_protocol(found: Diagnostic, uri: str, positions: Positions) -> types.Diagnostic:
+    """`uri` and `positions` are those of the document that was checked."""
+    related = [
+        types.DiagnosticRelatedInformation(
+            types.Location(uri, positions.range(_span(label, positions))), label.message
+        )
+        for label in found.related
+        if label.file == found.file
+    ]
     return types.Diagnostic(
         range=positions.range(_span(found, positions)),
         message=f"{found.message}\nhelp: {found.help}" if found.help else found.message,
         severity=_SEVERITIES[found.severity],
         code=found.code,
         source="policyql",
+        related_information=related or None,
     )
 
 
@@ -33,7 +43,7 @@ def quick_fixes(
         types.CodeAction(
             title=_title(found.fix, positions),
             kind=types.CodeActionKind.QuickFix,
-            diagnostics=[to_protocol(found, positions)],
+            diagnostics=[to_protocol(found, uri, positions)],
             is_preferred=found.fix.safe,
             edit=types.WorkspaceEdit(changes={uri: [positions.edit(found.fix.span, found.fix.text)]}),
         )
@@ -44,7 +54,7 @@ def quick_fixes(
     ]
 
 
-def _span(found: Diagnostic, positions: Positions) -> Span:
+def _span(found: Diagnostic | Label, positions: Positions) -> Span:
     offset = positions.source.offset
     return Span(offset(found.line, found.column), offset(found.end_line, found.end_column))
 

@@ -2,11 +2,11 @@
 
 from policyql.functions.steps import STEP_KINDS
 from policyql.functions.table import BUILTINS, Builtin
-from policyql.lsp.outline import REPLIES, STEPS, Item, Place
+from policyql.lsp.outline import REPLIES, STEPS, Cursor, OutlineItem
 from policyql.semantics import scope as checker
 
 
-def declarations(place: Place) -> list[Item]:
+def declarations(place: Cursor) -> list[OutlineItem]:
     """The rule's own names that can be used here. Only the checker knows if a capture is set."""
     rule = place.block.enclosing("rule")
     item = place.item
@@ -32,13 +32,13 @@ def declarations(place: Place) -> list[Item]:
     return values if item.enclosing("test") else []
 
 
-def builtins(place: Place) -> list[Builtin]:
+def builtins(place: Cursor) -> list[Builtin]:
     """The built-in names and functions that can be used here."""
     position = _position(place.item) if place.item else None
     return [builtin for builtin in BUILTINS.values() if position and position.admits(builtin)]
 
 
-def _position(item: Item) -> checker.Place | None:
+def _position(item: OutlineItem) -> checker.Place | None:
     """Where the checker takes the item's expression to stand. None for names, lists and descriptions."""
     if item.enclosing(*REPLIES):
         return checker.IN_REPLY

@@ -47,7 +47,7 @@ class Server(LanguageServer):
 
     def publish(self, uri: str) -> None:
         positions = self.document(uri).positions
-        found = [to_protocol(diagnostic, positions) for diagnostic in self.diagnostics(uri)]
+        found = [to_protocol(diagnostic, uri, positions) for diagnostic in self.diagnostics(uri)]
         version = self.workspace.get_text_document(uri).version
         self.text_document_publish_diagnostics(types.PublishDiagnosticsParams(uri, found, version))
 

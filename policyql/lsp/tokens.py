@@ -1,4 +1,7 @@
-"""Splits any text into tokens, however broken: a rule is seldom whole while it is being typed."""
+"""Splits any text into tokens, however broken: a rule is seldom whole while it is being typed.
+
+The compiler's scanner takes a string as one token; the editor needs the words inside its insertions too.
+"""
 
 import re
 from collections.abc import Generator, Iterator
@@ -24,7 +27,7 @@ _CONTENT = {
 _INSERTED = re.compile(r'[ \t]*(?:(?P<word>[^\W\d]\w*)|(?P<number>\d\w*)|(?P<mark>[^\s"`]))')
 
 
-class Token(NamedTuple):
+class Lexeme(NamedTuple):
     kind: Kind
     text: str
     span: Span
@@ -32,7 +35,7 @@ class Token(NamedTuple):
     open: bool = False
 
 
-def tokenise(text: str) -> Iterator[Token]:
+def tokenise(text: str) -> Iterator[Lexeme]:
     """A string with insertions comes in pieces, with the tokens of each insertion between them."""
     offset = 0
     while match := _TOKEN.search(text, offset):
@@ -43,32 +46,35 @@ def tokenise(text: str) -> Iterator[Token]:
             yield _token(match)
 
 
-def _token(match: re.Match[str]) -> Token:
+def _token(match: re.Match[str]) -> Lexeme:
     kind = cast(Kind, match.lastgroup)
     is_open = kind == "comment" or (kind == "string" and match[0].count("`") == 1)
-    return Token(kind, match[kind], Span(*match.span(kind)), is_open)
+    return Lexeme(kind, match[kind], Span(*match.span(kind)), is_open)
 
 
-def _string(text: str, start: int, quote: str) -> Generator[Token, None, int]:
+def _string(text: str, start: int, quote: str) -> Generator[Lexeme, None, int]:
     offset = start + len(quote)
     while True:
         content = _CONTENT[quote].match(text, offset)
         assert content, "the pattern matches the empty string"
         closed = text.startswith(quote, content.end())
-        end = content.end() + len(quote) * closed
-        yield Token("string", text[start:end], Span(start, end), not closed)
+        end = content.end() + len(quote) if closed else content.end()
+        yield Lexeme("string", text[start:end], Span(start, end), not closed)
         if closed or not text.startswith("\\(", end):
             return end
         start = offset = yield from _insertion(text, end + 1)
 
 
-def _insertion(text: str, offset: int) -> Generator[Token, None, int]:
+def _insertion(text: str, offset: int) -> Generator[Lexeme, None, int]:
     depth = 0
     while match := _INSERTED.match(text, offset):
         token = _token(match)
         yield token
         offset = match.end()
-        depth += (token.text == "(") - (token.text == ")")
+        if token.text == "(":
+            depth += 1
+        elif token.text == ")":
+            depth -= 1
         if not depth:
             break
     return offset

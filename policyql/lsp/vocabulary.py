@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping
 
-from policyql.functions.steps import STEP_KINDS
+from policyql.functions.steps import HTTP, STEP_KINDS
 from policyql.ir.rule import SEVERITIES
 from policyql.syntax import vocabulary
 
@@ -20,13 +20,12 @@ KEYWORDS: Mapping[str, Mapping[str, str]] = {
     "rule": {
         "let": "`let x = expr` is computed once per target and sees no response.",
         "input": '`input x` or `input x = "default"` is a string that the operator supplies.',
-        "http": "`http name { … }` sends one request and judges its answer.",
-        "tcp": "`tcp name { … }` opens one connection and judges all that the peer sends.",
+        **{kind.name: f"`{kind.name} name {{ … }}`: {kind.help}" for kind in STEP_KINDS.values()},
         "report": "`report a, b` shows those captures with the finding.",
         "test": '`test "name" fires { … }` or `silent` describes a server and the verdict on it.',
     },
-    "http": _HEADER | _CLAUSES,
-    "tcp": _CLAUSES,
+    **dict.fromkeys(STEP_KINDS, _CLAUSES),
+    HTTP.name: _HEADER | _CLAUSES,
     "test": {
         "on": '`on GET "/path" { … }` or `on tcp { … }` is a reply. The first that fits answers.',
         "otherwise": "`otherwise { … }` is a reply that fits any request.",

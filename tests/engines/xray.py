@@ -15,7 +15,7 @@ from typing import NamedTuple
 import yaml
 
 from policyql.backends.xray.placeholders import literal_placeholders
-from policyql.backends.xray.variables import Variables
+from policyql.backends.xray.variables import PocVariables
 from policyql.evaluator.callbacks import carries_callback
 from tests.engines.programs import engine
 
@@ -59,7 +59,7 @@ class Result(NamedTuple):
 
 def input_pins(rule, poc, inputs):
     """The edits to `set` by which an operator gives a compiled rule its inputs. Unused ones have none."""
-    variables = Variables(literal_placeholders(rule))
+    variables = PocVariables(literal_placeholders(rule))
     entries = {given.name: variables.fresh(given.name) for given in rule.inputs}
     present = yaml.load(poc, yaml.CSafeLoader).get("set", {}) if inputs else {}
     return tuple((entries[name], value) for name, value in inputs.items() if entries[name] in present)

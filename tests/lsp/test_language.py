@@ -7,7 +7,7 @@ from lsprotocol import types
 
 from policyql.lsp.completion import complete
 from policyql.lsp.navigation import definitions, hover, symbols
-from policyql.lsp.outline import Outline
+from policyql.lsp.outline import FileOutline
 from policyql.lsp.positions import Positions
 
 RULE = r'''
@@ -35,7 +35,7 @@ rule acme-1 {
 
 
 def at_cursor(text):
-    return Outline(text.replace("‸", "")), text.index("‸")
+    return FileOutline(text.replace("‸", "")), text.index("‸")
 
 
 def labels(text):
@@ -122,8 +122,8 @@ def test_definition(use, declaration):
 
 def test_a_name_captured_by_two_steps_has_two_definitions_outside_them():
     text = "rule a { tcp s { capture v = body } tcp t { capture v = body match v } report v }"
-    assert len(definitions(Outline(text), text.index("v }"))) == 1
-    assert len(definitions(Outline(text), text.rindex("v }"))) == 2
+    assert len(definitions(FileOutline(text), text.index("v }"))) == 1
+    assert len(definitions(FileOutline(text), text.rindex("v }"))) == 2
 
 
 @pytest.mark.parametrize(
@@ -147,7 +147,7 @@ def test_symbols_nest():
         return [(symbol.name, names(symbol.children)) if symbol.children else symbol.name for symbol in found]
 
     inner = ["user", "nonce", ("about", ["base", "other", "version"]), ("banner", ["line"]), "old"]
-    assert names(symbols(Outline(RULE).file, Positions(RULE))) == [("acme-1", inner)]
+    assert names(symbols(FileOutline(RULE).file, Positions(RULE))) == [("acme-1", inner)]
 
 
 def test_damaged_text_always_gets_an_answer_within_the_text():
@@ -158,7 +158,7 @@ def test_damaged_text_always_gets_an_answer_within_the_text():
             rng.choices([*'{}[]()"`\\#,\n', '"""', "\\(", " on ", " http ", " test ", " rule "], k=3)
         )
         text = RULE[:start] + junk + RULE[start + rng.choice([0, 5, 50, 900]) :]
-        outline = Outline(text)
+        outline = FileOutline(text)
         for offset in range(start, start + len(junk) + 1):
             span, _ = complete(outline, offset)
             assert 0 <= span.start <= offset <= span.end <= len(text)
@@ -174,7 +174,7 @@ def test_damaged_text_always_gets_an_answer_within_the_text():
 @pytest.mark.parametrize("opener", ["http a {", "on {", "rule a {", 'test "t" {', "{", '"\\('])
 def test_unclosed_blocks_do_not_pile_up(opener):
     text = f"{opener}\n" * 2000
-    blocks = {place.block for place in Outline(text).places}
+    blocks = {place.block for place in FileOutline(text).places}
     assert all(block.parent is None or block.parent.head == "file" for block in blocks)
 
 

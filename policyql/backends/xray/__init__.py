@@ -4,11 +4,14 @@ from functools import partial
 
 from policyql.backends.target import Target, shipped_schema
 from policyql.backends.xray.detail import file_stem
+from policyql.backends.xray.expressions.lowering import SPELLINGS
 from policyql.backends.xray.poc import lower_poc
+from policyql.backends.xray.requests import TRANSPORTS
 
 __all__ = ["TARGET"]
 
 _NOT_IN_TCP = "not in a rule with tcp steps"
+_FEATURES = ("input", "for", "redirects", "root", "verbatim", "timeout", "wait")
 
 
 TARGET = Target(
@@ -17,6 +20,7 @@ TARGET = Target(
     lower=lower_poc,
     file_name=lambda rule: f"{file_stem(rule)}.yml",
     schema=partial(shipped_schema, "xray"),
+    supported=frozenset([*TRANSPORTS, *SPELLINGS, *_FEATURES]),
     unsupported={
         "json": "xray has no JSON function; use `matches` or `extract`",
         "tls": "xray has no TLS for tcp steps",

@@ -3,25 +3,31 @@
 from policyql import ir
 from policyql.backends.xray.expressions import cel
 from policyql.backends.xray.expressions.cel import Cel
-from policyql.backends.xray.expressions.facts import ALPHANUMERIC, made_of
 from policyql.backends.xray.expressions.regexp2 import GROUP, Translator, or_empty
 from policyql.backends.xray.expressions.text import group_of
 from policyql.backends.xray.refusal import UnsupportedError, within_limits
-from policyql.backends.xray.variables import Variables
+from policyql.backends.xray.variables import PocVariables
 from policyql.backends.xray.work import Work
 from policyql.diagnostics import Report, quoted
+from policyql.functions.shapes import ALPHANUMERIC, HOST, SCHEME, made_of
+from policyql.functions.steps import HTTP, StepKind
 
 CALLBACK_SECONDS = 5
-_HOST = made_of(ALPHANUMERIC + b".-_:", 1)
-_ENCODED_PATH = made_of(ALPHANUMERIC + b"%!$&'()*+,-./:;=@[]_~")._replace(whole_escapes=True)
-_SCHEME = Cel("request.url.scheme", "string", made_of(b"https", 4))
-_AUTHORITY = Cel("request.url.host", "string", made_of(_HOST.alphabet.union(b"[]"), 1))
+TARGET_NAMES = ("target_url", "target_scheme", "target_host", "target_hostname", "target_port")
+# xray gives an IPv6 address without its brackets here.
+_HOSTNAME = made_of(ALPHANUMERIC + b".-_:", 1)
+_ENCODED_PATH = made_of(ALPHANUMERIC + b"%!$&'()*+,-./:;=@[]_~")._replace(stray_percent=False)
+_SCHEME = Cel("request.url.scheme", "string", SCHEME)
+_AUTHORITY = Cel("request.url.host", "string", HOST)
 
 
 class Context:
-    def __init__(self, variables: Variables, is_tcp: bool, report: Report, work: Work) -> None:
+    def __init__(
+        self, variables: PocVariables, kind: StepKind, body: Cel, report: Report, work: Work
+    ) -> None:
         self.variables = variables
-        self.is_tcp = is_tcp
+        self.kind = kind
+        self.body = body
         self.report = report
         self.work = work
         self.patterns = Translator(work)
@@ -40,8 +46,8 @@ class Context:
 
     def target(self, call: ir.Call) -> Cel:
         """Computed in `set`: within a rule, `request` is the request just sent."""
-        if self.is_tcp:
-            message = f"xray does not give a tcp rule {quoted(call.function)}"
+        if self.kind is not HTTP:
+            message = f"xray does not give a {self.kind.name} rule {quoted(call.function)}"
             raise UnsupportedError(call.span, message, "use an `input` for it")
         return self.variables.holding(_target(call.function), call.function)
 
@@ -63,7 +69,7 @@ def _target(name: str) -> Cel:
         case "target_host":
             return _AUTHORITY
         case "target_hostname":
-            return Cel("request.url.domain", "string", _HOST)
+            return Cel("request.url.domain", "string", _HOSTNAME)
         case "target_port":
             port = Cel("request.url.port", "string")
             usual = cel.choice(

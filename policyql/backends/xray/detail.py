@@ -6,7 +6,7 @@ from typing import Any
 
 from policyql import ir
 from policyql.backends.target import Document
-from policyql.ir.xray_detail import REPORTED, Path, Scalar, path_of
+from policyql.backends.xray_metadata import REPORTED, Path, Scalar, path_of
 
 _PLACEHOLDER = r"\{\{(\w+)\}\}"
 # Keys that mean something to xray or to readers of our output, and those that xray reserves.
@@ -57,7 +57,7 @@ def lower_detail(info: ir.Info, reported: Mapping[str, str], named: Mapping[str,
         "remediation": info.remediation,
         "tags": ", ".join(info.tags),
         "intrusive": info.intrusive,
-        "warning": "This check is intrusive: it may change the target." * info.intrusive,
+        "warning": "This check is intrusive: it may change the target." if info.intrusive else "",
         "vulnerability": {key: value for key, value in vulnerability.items() if value},
     }
     detail: Document = {key: value for key, value in described.items() if value}

@@ -7,7 +7,7 @@ from policyql import ir
 from policyql.backends.xray import habits
 from policyql.backends.xray.expressions import cel, text
 from policyql.backends.xray.expressions.cel import Cel
-from policyql.backends.xray.expressions.lowering import Scope
+from policyql.backends.xray.expressions.lowering import Lowerer
 from policyql.backends.xray.expressions.regexp2 import GROUP
 from policyql.backends.xray.placeholders import template
 from policyql.backends.xray.refusal import UnsupportedError
@@ -18,20 +18,20 @@ from policyql.ir.walk import field_span
 _VALUE_COST = 512
 
 
-def lower_path(request: ir.HttpRequest, scope: Scope) -> str:
+def lower_path(request: ir.HttpRequest, scope: Lowerer) -> str:
     pieces = scope.pieces(request.path)
     encoded = _encoded(pieces, request, scope)
     if request.verbatim and [piece.text for piece in encoded] != [piece.text for piece in pieces]:
         message = "xray cannot be told to send a path without encoding it"
         help = "percent-encode the path yourself, or compile for nuclei"
         raise UnsupportedError(field_span(request, "verbatim", request.span), message, help)
-    if ord("?") in cel.concat(pieces).facts.first and not request.root:
+    if ord("?") in cel.concat(pieces).shape.first and not request.root:
         habits.warn_of_bare_query(request.path.span, scope.context.report)
     written = template(_after_slash(encoded), "path", request.path.span, scope.context.variables)
     return "^/" + written if request.root else "/" + written
 
 
-def _encoded(pieces: list[Cel], request: ir.HttpRequest, scope: Scope) -> list[Cel]:
+def _encoded(pieces: list[Cel], request: ir.HttpRequest, scope: Lowerer) -> list[Cel]:
     encoded, in_query, is_warned = [], False, False
     for position, piece in enumerate(pieces):
         if isinstance(constant := piece.constant, bytes):
@@ -42,7 +42,7 @@ def _encoded(pieces: list[Cel], request: ir.HttpRequest, scope: Scope) -> list[C
         else:
             encoded.append(_encoded_value(piece, in_query))
             scope.context.work.spend(_VALUE_COST + len(encoded[-1].text))
-            is_unsure = not piece.facts.whole_escapes or piece.facts.may_hold(b"?")
+            is_unsure = piece.shape.stray_percent or piece.shape.may_hold(b"?")
         if is_unsure and not in_query and not is_warned:
             is_warned = True
             habits.warn_of_path_value(request.path.span, scope.context.report)
@@ -65,7 +65,8 @@ def _after_slash(pieces: list[Cel]) -> list[Cel]:
     first, *rest = pieces
     if isinstance(first.constant, bytes):
         return [cel.data(first.constant.removeprefix(b"/")), *rest]
-    if ord("/") not in cel.concat(pieces).facts.first:
+    if ord("/") not in cel.concat(pieces).shape.first:
         return pieces
-    solid = next((index for index, piece in enumerate(pieces) if piece.facts.least_length), len(pieces))
-    return [text.group_of(f"^/?(?P<{GROUP}>.*)", cel.concat(pieces[: solid + 1])), *pieces[solid + 1 :]]
+    # The slash may come from any piece up to the first that cannot be empty.
+    filled = next((at for at, piece in enumerate(pieces) if not piece.shape.may_be_empty), len(pieces))
+    return [text.group_of(f"^/?(?P<{GROUP}>.*)", cel.concat(pieces[: filled + 1])), *pieces[filled + 1 :]]

@@ -9,7 +9,7 @@ from policyql.backends.xray.detail import literal_metadata
 from policyql.backends.xray.expressions import cel
 from policyql.backends.xray.expressions.cel import Cel
 from policyql.backends.xray.refusal import within_limits
-from policyql.backends.xray.variables import Variables
+from policyql.backends.xray.variables import PocVariables
 from policyql.functions.text import as_text
 from policyql.ir.walk import constant_text, rule_expressions, subexpressions
 from policyql.source import Span
@@ -35,7 +35,7 @@ def names_in(template: str) -> list[str]:
     return re.findall(r"\{\{(\w+)\}\}", template)
 
 
-def template(pieces: Iterable[Cel], hint: str, span: Span, variables: Variables) -> str:
+def template(pieces: Iterable[Cel], hint: str, span: Span, variables: PocVariables) -> str:
     def placeholder(value: Cel, name: str) -> str:
         return "{{" + variables.holding(within_limits(value, span), name).text + "}}"
 

@@ -1,4 +1,8 @@
-"""Assembles a PoC: `set`, one xray rule for each attempt of a step, and the expression that calls them."""
+"""Assembles a PoC: `set`, one xray rule for each attempt of a step, and the expression that calls them.
+
+Step `a`, then step `b` with a `for` over two values, become three xray rules and `r0() && (r1() || r2())`.
+Lets and inputs go into `set`; a capture goes into the `output` of the rule that makes it.
+"""
 
 from collections import Counter
 from collections.abc import Sequence
@@ -12,11 +16,10 @@ from policyql.backends.xray.context import Context
 from policyql.backends.xray.detail import file_stem, lower_detail, names_in_detail
 from policyql.backends.xray.expressions import cel, responses
 from policyql.backends.xray.expressions.cel import Cel
-from policyql.backends.xray.expressions.facts import ANYTHING
-from policyql.backends.xray.expressions.lowering import Scope
+from policyql.backends.xray.expressions.lowering import Lowerer
 from policyql.backends.xray.refusal import UnsupportedError, refuse, reporting, within_limits
-from policyql.backends.xray.requests import SECOND, lower_request, unsupported_requests
-from policyql.backends.xray.variables import Variables
+from policyql.backends.xray.requests import SECOND, TRANSPORTS, lower_request, unsupported_requests
+from policyql.backends.xray.variables import PocVariables
 from policyql.backends.xray.work import OverworkError, Work
 from policyql.diagnostics import Report
 from policyql.functions.numbers import Range
@@ -59,9 +62,10 @@ class _Poc:
     def __init__(self, rule: ir.Rule, report: Report) -> None:
         self._rule, self._report = rule, report
         work = Work(_length(rule))
-        self._variables = Variables(placeholders.literal_placeholders(rule), work)
-        is_tcp = isinstance(rule.steps[0].request, ir.TcpRequest)
-        self._context = Context(self._variables, is_tcp, report, work)
+        self._variables = PocVariables(placeholders.literal_placeholders(rule), work)
+        kind = rule.steps[0].request.kind
+        self._transport = TRANSPORTS[kind.construct]
+        self._context = Context(self._variables, kind, self._transport.body, report, work)
         self._rules: dict[str, Document] = {}
         self._tests: dict[str, Cel] = {}
         self._size = 0
@@ -83,7 +87,7 @@ class _Poc:
         for let in self._rule.lets:
             if let.name in self._needed:
                 with reporting(self._report, let.span):
-                    value = Scope(self._context, {}, {}, keeps_bytes=True).lower_let(let)
+                    value = Lowerer(self._context, {}, {}, keeps_bytes=True).lower_let(let)
                     self._context.named[let.name] = self._variables.define(self._names[let.name], value)
         expression = cel.all_of(*required, self._condition(self._rule.condition, [], is_certain=True).test)
         with reporting(self._report, self._rule.span):
@@ -95,7 +99,7 @@ class _Poc:
         document = {
             "name": f"poc-yaml-{file_stem(self._rule)}",
             "manual": True,
-            "transport": "tcp" if self._context.is_tcp else "http",
+            "transport": self._transport.name,
             "set": self._variables.set,
             "rules": {name: _without_empty(fields) for name, fields in self._rules.items()},
             "expression": expression.text,
@@ -106,7 +110,7 @@ class _Poc:
     def _input(self, given: ir.Input) -> Cel:
         """Defines it for the operator to edit, and returns what must hold for the PoC to run."""
         name = self._names[given.name]
-        variable = self._context.named[given.name] = Cel(name, "string", ANYTHING)
+        variable = self._context.named[given.name] = Cel(name, "string")
         with reporting(self._report, given.span):
             self._variables.define(
                 name, within_limits(cel.as_string(cel.data(given.default or b"")), given.span)
@@ -148,7 +152,7 @@ class _Poc:
     def _attempt(self, step: ir.Step, after: list[str], negated: bool, is_certain: bool) -> _Lowered:
         """Adds a rule and returns its call. Negation goes inside, so that no answer is false either way."""
         effort.spend(_RULE_EFFORT)
-        scope = Scope(self._context, {}, {})
+        scope = Lowerer(self._context, {}, {})
         request = lower_request(step.request, scope)
         matched = cel.all_of(*[self._clause(clause, scope) for clause in step.clauses])
         holds = cel.all_of(_is_in_time(step.request), cel.negation(matched) if negated else matched)
@@ -182,18 +186,18 @@ class _Poc:
                 ).text
         return cel.TRUE if after else pause
 
-    def _clause(self, clause: ir.Match | ir.Capture, scope: Scope) -> Cel:
+    def _clause(self, clause: ir.Match | ir.Capture, scope: Lowerer) -> Cel:
         with reporting(self._report, clause.span):
             if isinstance(clause, ir.Match):
                 return scope.lower(clause.condition)
             scope.local[clause.name] = clause.value
-            if not clause.optional and clause.value.type is ir.Type.STRING:
+            if clause.must_be_filled:
                 return scope.lower(
                     build.compare("!=", clause.value, build.text(b"", clause.span), clause.span)
                 )
         return cel.TRUE
 
-    def _export(self, capture: ir.Capture, scope: Scope, holds: Cel, is_certain: bool) -> None:
+    def _export(self, capture: ir.Capture, scope: Lowerer, holds: Cel, is_certain: bool) -> None:
         name, is_needed = capture.name, capture.name in self._needed
         if not is_needed and name not in self._shown:
             return
@@ -233,7 +237,7 @@ def _names_needed(rule: ir.Rule) -> set[str]:
     return needed
 
 
-def _is_in_time(request: ir.HttpRequest | ir.TcpRequest) -> Cel:
+def _is_in_time(request: ir.Request) -> Cel:
     """`read_timeout` is in whole seconds, so the rest of a timeout is checked afterwards."""
     timeout = request.timeout or 0
     return cel.relation(responses.LATENCY, "<=", cel.number(timeout)) if timeout % SECOND else cel.TRUE

@@ -1,15 +1,20 @@
 """A rule's `request`, and the requests that xray cannot make."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator, Mapping
+from math import ceil
+from typing import Any, NamedTuple
 
 from policyql import ir
 from policyql.backends.target import Document
 from policyql.backends.xray import habits
-from policyql.backends.xray.expressions.lowering import Scope
+from policyql.backends.xray.expressions import responses
+from policyql.backends.xray.expressions.cel import Cel
+from policyql.backends.xray.expressions.lowering import Lowerer
 from policyql.backends.xray.paths import lower_path
 from policyql.backends.xray.placeholders import template
 from policyql.backends.xray.refusal import UnsupportedError, reporting
 from policyql.diagnostics import either, quoted
+from policyql.functions.steps import HTTP, TCP
 from policyql.ir import build
 from policyql.ir.rule import DEFAULT_TIMEOUT
 from policyql.ir.walk import constant_text, field_span, parts_of
@@ -18,21 +23,34 @@ SECOND = 1000
 METHODS = ("GET", "HEAD", "POST", "PUT", "PATCH", "DELETE", "OPTIONS", "CONNECT", "MOVE", "TRACE", "PROPFIND")
 
 
-def lower_request(request: ir.HttpRequest | ir.TcpRequest, scope: Scope) -> Document:
+class Transport(NamedTuple):
+    """How xray makes one kind of step."""
+
+    # The value of the PoC's `transport`.
+    name: str
+    body: Cel
+    # Each takes the kind's own class of request.
+    fields: Callable[[Any, Lowerer], Document]
+    refusals: Callable[[Any, ir.Rule], Iterator[UnsupportedError]]
+
+
+def lower_request(request: ir.Request, scope: Lowerer) -> Document:
     # A cached answer could be stale, would not set cookies, and has no latency of its own.
-    fields: Document = {"cache": False}
-    if isinstance(request, ir.TcpRequest):
-        fields["content"] = _text(build.concat(request.sends, request.span), "content", scope)
-    else:
-        fields |= _http_fields(request, scope)
-    timeout = request.timeout or DEFAULT_TIMEOUT
-    # Some engines have no default for a tcp rule.
-    if timeout != DEFAULT_TIMEOUT or isinstance(request, ir.TcpRequest):
-        fields["read_timeout"] = str(-(-timeout // SECOND))
-    return fields
+    return {"cache": False, **TRANSPORTS[request.kind.construct].fields(request, scope)}
 
 
-def _http_fields(request: ir.HttpRequest, scope: Scope) -> Document:
+def _read_timeout(request: ir.Request) -> str:
+    """In seconds, rounded up."""
+    return str(ceil((request.timeout or DEFAULT_TIMEOUT) / SECOND))
+
+
+def _tcp_fields(request: ir.TcpRequest, scope: Lowerer) -> Document:
+    content = _text(build.concat(request.sends, request.span), "content", scope)
+    # Some engines have no default timeout for a tcp rule.
+    return {"content": content, "read_timeout": _read_timeout(request)}
+
+
+def _http_fields(request: ir.HttpRequest, scope: Lowerer) -> Document:
     fields: Document = {"method": request.method}
     with reporting(scope.context.report, request.path.span):
         fields["path"] = lower_path(request, scope)
@@ -45,17 +63,19 @@ def _http_fields(request: ir.HttpRequest, scope: Scope) -> Document:
     )
     if fields["follow_redirects"]:
         habits.warn_of_redirects(request, scope.context.report)
+    if request.timeout and request.timeout != DEFAULT_TIMEOUT:
+        fields["read_timeout"] = _read_timeout(request)
     return fields
 
 
-def _header_value(header: ir.Header, scope: Scope) -> str:
+def _header_value(header: ir.Header, scope: Lowerer) -> str:
     value = _text(header.value, header.name.lower(), scope)
     # Go leaves out a User-Agent that is empty, but only after that test does it trim a space away.
     may_vanish = header.name.lower() == "user-agent" and not any(map(constant_text, parts_of(header.value)))
-    return value + " " * may_vanish
+    return f"{value} " if may_vanish else value
 
 
-def _text(value: ir.Expression, hint: str, scope: Scope) -> str:
+def _text(value: ir.Expression, hint: str, scope: Lowerer) -> str:
     with reporting(scope.context.report, value.span):
         return template(scope.pieces(value), hint, value.span, scope.context.variables)
     return ""
@@ -71,26 +91,20 @@ def unsupported_requests(rule: ir.Rule) -> Iterator[UnsupportedError]:
         if request.wait % SECOND:
             span = field_span(request, "wait", request.span)
             yield UnsupportedError(span, "xray pauses only for whole seconds", "round `wait:` up")
-        if isinstance(request, ir.TcpRequest):
-            yield from _unsupported_in_tcp(request)
-        else:
-            yield from _unsupported_in_http(request, is_alone=len(steps) == 1 and step.loop is None)
+        yield from TRANSPORTS[request.kind.construct].refusals(request, rule)
 
 
-def _unsupported_in_tcp(request: ir.TcpRequest) -> Iterator[UnsupportedError]:
-    if request.tls:
-        span = field_span(request, "tls", request.span)
-        yield UnsupportedError(span, "xray has no TLS for tcp steps", "compile this rule for nuclei")
+def _unsupported_in_tcp(request: ir.TcpRequest, _: ir.Rule) -> Iterator[UnsupportedError]:
     if (request.timeout or 0) % SECOND:
         span = field_span(request, "timeout", request.span)
         yield UnsupportedError(span, "xray times a tcp step only in whole seconds", "round `timeout:` up")
 
 
-def _unsupported_in_http(request: ir.HttpRequest, is_alone: bool) -> Iterator[UnsupportedError]:
+def _unsupported_in_http(request: ir.HttpRequest, rule: ir.Rule) -> Iterator[UnsupportedError]:
     if request.method not in METHODS:
         message = f"xray cannot send the method {quoted(request.method)}"
         yield UnsupportedError(request.span, message, f"use {either(METHODS)}")
-    if request.verbatim and not is_alone:
+    if request.verbatim and not _sends_one_request(rule):
         message = "xray cannot keep a `verbatim` request apart from the cookies of the rule's other requests"
         help = "remove `verbatim: true`; `..`, `//` and `%2e` are sent as written anyway"
         yield UnsupportedError(field_span(request, "verbatim", request.span), message, help)
@@ -110,3 +124,13 @@ def _reframes(header: ir.Header, request: ir.HttpRequest) -> bool:
         return header.name.lower() in ("transfer-encoding", "trailer")
     body = request.body or build.text(b"", header.span)
     return header.value != build.call("string", [build.call("length", [body], header.span)], header.span)
+
+
+def _sends_one_request(rule: ir.Rule) -> bool:
+    return len(rule.steps) == 1 and rule.steps[0].loop is None
+
+
+TRANSPORTS: Mapping[str, Transport] = {
+    HTTP.construct: Transport("http", responses.BODY, _http_fields, _unsupported_in_http),
+    TCP.construct: Transport("tcp", responses.TCP_BODY, _tcp_fields, _unsupported_in_tcp),
+}

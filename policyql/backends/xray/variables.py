@@ -5,7 +5,7 @@ from collections import Counter
 from collections.abc import Iterable
 from typing import TypeAlias
 
-from policyql.backends.xray.expressions import cel, facts
+from policyql.backends.xray.expressions import cel
 from policyql.backends.xray.expressions.cel import Cel
 from policyql.backends.xray.work import Work
 
@@ -22,7 +22,7 @@ _RESERVED = """
 _ENTRY_COST = 256
 
 
-class Variables:
+class PocVariables:
     def __init__(self, literal_placeholders: Iterable[str], work: Work | None = None) -> None:
         """No variable takes a name that the author's own text holds between braces."""
         self.set: Assignments = {}
@@ -38,7 +38,9 @@ class Variables:
     def fresh(self, hint: str) -> str:
         """An unused camelCase name."""
         first, *rest = re.findall(r"[A-Za-z0-9]+", hint) or ["value"]
-        stem = "v" * first[0].isdigit() + first + "".join(word[0].upper() + word[1:] for word in rest)
+        stem = first + "".join(word[0].upper() + word[1:] for word in rest)
+        if stem[0].isdigit():
+            stem = f"v{stem}"
         name: str = stem
         while name in self._taken:
             self._attempts[stem] += 1
@@ -48,7 +50,7 @@ class Variables:
 
     def define(self, name: str, value: Cel) -> Cel:
         self.set[name] = value.text
-        return Cel(name, value.kind, value.facts)
+        return cel.variable(name, value)
 
     def open_output(self) -> Assignments:
         """Starts the next rule's `output`."""
@@ -63,9 +65,9 @@ class Variables:
         if earlier := self.captured.get(name):
             value = cel.as_bytes(value) if earlier.kind == "bytes" else cel.as_string(value)
             value = cel.choice(only_if or cel.TRUE, value, earlier)
-            value = value.knowing(facts.one_of([value.facts, earlier.facts]))
+            value = value.either_of(value, earlier)
         self._assign(-1, name, value)
-        self.captured[name] = Cel(name, value.kind, value.facts)
+        self.captured[name] = cel.variable(name, value)
         self._assigners.setdefault(name, []).append(len(self._outputs) - 1)
 
     def holding(self, value: Cel, hint: str) -> Cel:
@@ -79,7 +81,7 @@ class Variables:
         key = (value.text, sum(map(len, assigners)))
         if key not in self._shared:
             name = self.fresh(hint)
-            self._shared[key] = Cel(name, value.kind, value.facts)
+            self._shared[key] = cel.variable(name, value)
             if not assigners:
                 self.define(name, value)
             else:

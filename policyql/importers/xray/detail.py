@@ -3,13 +3,13 @@
 import re
 from typing import NamedTuple
 
+from policyql.backends.xray_metadata import PREFIX, REPORTED, Path, key_of, path_of
 from policyql.diagnostics import quoted
 from policyql.importers.rules.draft import Draft
 from policyql.importers.rules.info import InfoBuilder, entries_of, is_text_list
 from policyql.importers.xray.cel import PLACEHOLDER
 from policyql.importers.yaml.document import Scalar, Sequence, Value, YamlMapping
 from policyql.ir.rule import SEVERITIES
-from policyql.ir.xray_detail import PREFIX, REPORTED, Path, key_of, path_of
 from policyql.syntax import nodes
 
 # `InfoBuilder` cuts a longer key short.

@@ -3,10 +3,10 @@
 import pytest
 import yaml
 
+from policyql.backends.xray_metadata import key_of, path_of
 from policyql.engines.nuclei import batch as nuclei_batch
 from policyql.evaluator import Answer, Scan, evaluate
 from policyql.importers.rules.naming import legal_id
-from policyql.ir.xray_detail import key_of, path_of
 from policyql.pipeline import analyse
 from tests.backends.xray.compiling import compiled
 from tests.engines.programs import engine

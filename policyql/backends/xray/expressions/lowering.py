@@ -1,53 +1,30 @@
-"""Lowers typed expressions to CEL."""
+"""Lowers typed expressions to CEL. `SPELLINGS` has one entry for each built-in that xray can compute.
+
+    status == 200 and body contains "ok"  ->  response.status == 200 && response.body.bcontains(b"ok")
+
+xray's regexes turn a byte that is not UTF-8 into U+FFFD. `Lowerer.lower` accepts that, for the shortest form.
+`Lowerer.exact` is for a use in which every byte counts: it keeps the bytes, or warns that it cannot.
+"""
 
 from __future__ import annotations
 
 from collections.abc import Callable, Mapping
 from functools import partial
 from itertools import pairwise
-from typing import NamedTuple
+from typing import NamedTuple, TypeAlias, assert_never
 
 from policyql import effort, ir
+from policyql.analysis.shapes import shape_of_call
 from policyql.backends.xray import habits
-from policyql.backends.xray.context import Context
+from policyql.backends.xray.context import TARGET_NAMES, Context
 from policyql.backends.xray.expressions import cel, predicates, regexp2, responses, text
 from policyql.backends.xray.expressions.cel import Cel
-from policyql.backends.xray.expressions.facts import made_of
 from policyql.backends.xray.refusal import UnsupportedError, too_large, within_limits
-from policyql.diagnostics import quoted
-from policyql.functions.table import LOWER_CASE_LETTERS
+from policyql.functions.shapes import ANYTHING, LOWER_CASE_LETTERS, made_of
 from policyql.functions.text import WHITE_SPACE
-from policyql.ir.walk import constant_text, parts_of
+from policyql.ir.walk import constant_size, parts_of, text_of
+from policyql.source import Span
 
-_FIELDS = {
-    "status": responses.STATUS,
-    "elapsed": responses.LATENCY,
-    "headers": responses.HEAD,
-    "content_type": responses.CONTENT_TYPE,
-}
-# These give the same result whether a byte that is not UTF-8 is itself or U+FFFD.
-_ON_CHARACTERS: Mapping[str, Callable[..., Cel]] = {
-    "upper": text.upper,
-    "int": text.to_int,
-    "string": text.to_string,
-    "version": text.to_version,
-    "base64_decode": text.base64_decode,
-    "hex_decode": text.hex_decode,
-    "or_else": text.or_else,
-}
-_ON_BYTES: Mapping[str, Callable[..., Cel]] = {
-    "length": text.length,
-    "replace": text.replace,
-    "substr": text.substr,
-    "base64": text.base64,
-    "hex": text.hex_encode,
-    "url_encode": text.url_encode,
-    "url_decode": text.url_decode,
-    "md5": text.md5,
-    "sha1": partial(text.sha, "sha1", 40),
-    "sha256": partial(text.sha, "sha256", 64),
-    "favicon_hash": text.favicon_hash,
-}
 # A character takes at most four bytes, so a longer constant fits in no expression.
 _LONGEST_CONSTANT = 4 * cel.MAX_LENGTH
 # The effort of lowering one node, besides the length of its text.
@@ -58,7 +35,7 @@ _BYTE_EFFORT = 16
 _DRAW_COST = 256
 
 
-class Scope(NamedTuple):
+class Lowerer(NamedTuple):
     context: Context
     # The current step's captures. A rule cannot read its own outputs, so each is spelled out where used.
     local: dict[str, ir.Expression]
@@ -72,7 +49,7 @@ class Scope(NamedTuple):
         return self.context.patterns
 
     def lower(self, expression: ir.Expression) -> Cel:
-        if len(constant_text(expression) or b"") > _LONGEST_CONSTANT:
+        if constant_size(expression) > _LONGEST_CONSTANT:
             raise too_large(expression.span)
         # Before lowering, which may descend a long way and then refuse.
         effort.spend(_NODE_EFFORT)
@@ -85,7 +62,7 @@ class Scope(NamedTuple):
 
     def lower_let(self, let: ir.Let) -> Cel:
         """A random value that is the whole let, or one of its parts, needs no variable of its own."""
-        parts = [self._random(part) or self.lower(part) for part in parts_of(let.value)]
+        parts = [self.draw(part) or self.lower(part) for part in parts_of(let.value)]
         return within_limits(cel.concat(parts) if len(parts) > 1 else parts[0], let.span)
 
     def exact(self, expression: ir.Expression) -> Cel:
@@ -107,8 +84,8 @@ class Scope(NamedTuple):
                 splits = any(_may_end_in_return(left) for left, _ in pairwise(parts))
                 return [text.crlf(part) for part in ([cel.concat(parts)] if splits else parts)]
         value = self._replace(keeps_bytes=True).lower(expression)
-        if value.facts.lossy:
-            habits.warn_of_invalid_utf8(value.facts.lossy, self.context.report)
+        if value.lossy:
+            habits.warn_of_invalid_utf8(value.lossy, self.context.report)
         return [value]
 
     def resolve(self, expression: ir.Expression) -> ir.Expression:
@@ -125,7 +102,7 @@ class Scope(NamedTuple):
             case ir.Variable():
                 return self._variable(expression)
             case ir.Call():
-                return self._call(expression)
+                return SPELLINGS[expression.function](expression, self)
             case ir.Concat():
                 return cel.concat([self.lower(part) for part in expression.parts])
             case ir.Arithmetic():
@@ -137,7 +114,9 @@ class Scope(NamedTuple):
             case ir.Logic():
                 join = cel.all_of if expression.operator == "and" else cel.any_of
                 return join(*map(self.lower, expression.operands))
-        return predicates.lower_predicate(expression, self)
+            case ir.Compare() | ir.Member() | ir.Search():
+                return predicates.lower_predicate(expression, self)
+        assert_never(expression)
 
     def _variable(self, variable: ir.Variable) -> Cel:
         if variable.name not in self.local:
@@ -145,69 +124,33 @@ class Scope(NamedTuple):
             return self.context.named.get(variable.name, Cel(variable.name, "string"))
         return self.lower(self.local[variable.name])
 
-    def _call(self, call: ir.Call) -> Cel:
-        name, arguments = call.function, call.arguments
-        if random := self._random(call):
-            return self.context.drawn_once(call, random)
-        if name in _FIELDS:
-            return _FIELDS[name]
-        if name in _ON_CHARACTERS:
-            return _ON_CHARACTERS[name](*map(self.lower, arguments))
-        if name == "favicon_hash":
-            habits.warn_of_favicon_hash(call, self.context.report)
-        if name in _ON_BYTES:
-            return _ON_BYTES[name](*map(self.exact, arguments))
-        return self._call_in_context(call)
-
-    def _call_in_context(self, call: ir.Call) -> Cel:
-        """The functions that need more than their lowered arguments."""
-        name = call.function
-        match call:
-            case ir.Call("body"):
-                return responses.TCP_BODY if self.context.is_tcp else responses.BODY
-            case ir.Call("title"):
-                return responses.title(call.span, self.patterns)
-            case ir.Call("header", (ir.Constant(bytes(header)),)):
-                return responses.first_header(header.decode(), self.keeps_bytes, call.span, self.patterns)
-            case ir.Call("header_values", (ir.Constant(bytes(header)),)):
-                return responses.header_values(header.decode())
-            case ir.Call("has_header", (ir.Constant(bytes(header)),)):
-                return responses.has_header(header.decode())
-            case ir.Call("target_url" | "target_scheme" | "target_host" | "target_hostname" | "target_port"):
-                return self.context.target(call)
-            case ir.Call("callback_host"):
-                return self.context.callback_host()
-            case ir.Call("callback_url" | "crlf"):
-                return self.exact(call)
-            case ir.Call("called_back"):
-                habits.warn_of_callback(call, self.context.report)
-                return self.context.called_back()
-            case ir.Call("extract", (subject, ir.Constant(bytes(pattern)))):
-                return _extract(self.lower(subject), pattern.decode(), call, self.patterns)
-            case ir.Call("trim", (subject,)):
-                return _trim(self.lower(subject), call)
-            case ir.Call("lower", (subject,)):
-                return _lower_case(self.lower(subject), call)
-        help = "search the body with `matches` or `extract`" if name == "json" else "compile for nuclei"
-        raise UnsupportedError(call.span, f"xray has nothing like {quoted(name)}", help)
-
-    def _random(self, expression: ir.Expression, lowered: bool = False) -> Cel | None:
+    def draw(self, expression: ir.Expression, lowered: bool = False) -> Cel | None:
+        """The CEL that draws a random value afresh, or None if the expression is not one."""
         match expression:
             case ir.Call("random_int", (ir.Constant(int(low)), ir.Constant(int(high)))):
                 return cel.call("randomInt", "int", cel.number(low), cel.number(high))
             case ir.Call("random_string", (ir.Constant(int(count)), *given)):
-                alphabet = (given and constant_text(given[0])) or LOWER_CASE_LETTERS
+                alphabet = text_of(given[0]) if given else LOWER_CASE_LETTERS
                 alphabet = alphabet.lower() if lowered else alphabet
                 draws = 1 if text.has_all_letters(alphabet) else count
                 self.context.work.spend(draws * (_DRAW_COST + len(alphabet)))
                 return text.random_string(count, alphabet)
             case ir.Call("lower", (subject,)):
-                return self._random(subject, lowered=True)
+                return self.draw(subject, lowered=True)
         return None
 
 
-def _lower_case(subject: Cel, call: ir.Call) -> Cel:
-    if not subject.facts.is_ascii:
+def _random(call: ir.Call, scope: Lowerer) -> Cel:
+    drawn = scope.draw(call)
+    assert drawn, "the checker admits only constant arguments"
+    return scope.context.drawn_once(call, drawn)
+
+
+def _lower_case(call: ir.Call, scope: Lowerer) -> Cel:
+    if drawn := scope.draw(call):
+        return scope.context.drawn_once(call, drawn)
+    subject = scope.lower(call.arguments[0])
+    if not subject.shape.is_ascii:
         message = "xray has no `lower` for text that may hold more than ASCII"
         help = "compare or search the result directly, or extract with a class such as `[A-Za-z]` first"
         raise UnsupportedError(call.span, message, help)
@@ -216,29 +159,110 @@ def _lower_case(subject: Cel, call: ir.Call) -> Cel:
 
 def _may_end_in_return(piece: Cel) -> bool:
     return (
-        piece.constant.endswith(b"\r") if isinstance(piece.constant, bytes) else piece.facts.may_hold(b"\r")
+        piece.constant.endswith(b"\r") if isinstance(piece.constant, bytes) else piece.shape.may_hold(b"\r")
     )
 
 
-def _extract(subject: Cel, pattern: str, call: ir.Call, patterns: regexp2.Translator) -> Cel:
+def _extract(call: ir.Call, scope: Lowerer) -> Cel:
+    subject, patterns = scope.lower(call.arguments[0]), scope.patterns
+    pattern = text_of(call.arguments[1]).decode()
     extraction = patterns.for_extraction(pattern)
     if extraction is None:
         message = "xray's regex engine extracts other text when a repeated group can match nothing"
         help = "make the group match at least one character, as in `(a+)*` for `(a*)*`"
         raise UnsupportedError(call.arguments[1].span, message, help)
-    lossy = subject.facts.lossy or (None if subject.facts.is_utf8 else call.span)
-    known = made_of(
-        extraction.alphabet & subject.facts.alphabet, 0, lossy if extraction.admits_invalid else None
-    )
+    lossy = _loss_in_regex(subject, call) if extraction.admits_invalid else None
+    shape = made_of(extraction.alphabet & subject.shape.alphabet)._replace(valid_utf8=lossy is None)
     presence = text.matches(patterns.for_search(pattern), subject) if extraction.never_empty else None
-    return text.group_of(extraction.pattern, subject)._replace(
-        facts=known._replace(is_utf8=not known.lossy), presence=presence
-    )
+    return text.group_of(extraction.pattern, subject)._replace(shape=shape, lossy=lossy, presence=presence)
 
 
-def _trim(subject: Cel, call: ir.Call) -> Cel:
-    if not subject.facts.may_hold(WHITE_SPACE):
+def _trim(call: ir.Call, scope: Lowerer) -> Cel:
+    subject = scope.lower(call.arguments[0])
+    if not subject.shape.may_hold(WHITE_SPACE):
         return subject
-    lossy = subject.facts.lossy or (None if subject.facts.is_utf8 else call.span)
     pattern = rf"(?s)^[{text.SPACE}]*(?P<{regexp2.GROUP}>.*[^{text.SPACE}]|)"
-    return text.group_of(pattern, subject).knowing(made_of(subject.facts.alphabet, 0, lossy))
+    shape = shape_of_call(call, lambda _: subject.shape)
+    return text.group_of(pattern, subject)._replace(shape=shape, lossy=_loss_in_regex(subject, call))
+
+
+def _loss_in_regex(subject: Cel, call: ir.Call) -> Span | None:
+    """Where bytes may first have become U+FFFD, once `call` has put the subject through a regex."""
+    return subject.lossy or (None if subject.shape.valid_utf8 else call.span)
+
+
+def _header_name(call: ir.Call) -> str:
+    return text_of(call.arguments[0]).decode()
+
+
+def _called_back(call: ir.Call, scope: Lowerer) -> Cel:
+    habits.warn_of_callback(call, scope.context.report)
+    return scope.context.called_back()
+
+
+def _favicon_hash(call: ir.Call, scope: Lowerer) -> Cel:
+    habits.warn_of_favicon_hash(call, scope.context.report)
+    return text.favicon_hash(scope.exact(call.arguments[0]))
+
+
+Spelling: TypeAlias = Callable[[ir.Call, Lowerer], Cel]
+
+
+def _function(spell: Callable[..., Cel], lower_argument: Callable[[Lowerer, ir.Expression], Cel]) -> Spelling:
+    """A built-in that needs only its arguments. Its row gives the shape, unless the CEL already shows one."""
+
+    def spelling(call: ir.Call, scope: Lowerer) -> Cel:
+        arguments = {id(argument): lower_argument(scope, argument) for argument in call.arguments}
+        value = spell(*(arguments[id(argument)] for argument in call.arguments))
+        if value.shape is not ANYTHING or call.type is not ir.Type.STRING:
+            return value
+        return value.knowing(shape_of_call(call, lambda argument: arguments[id(argument)].shape))
+
+    return spelling
+
+
+# For a result that is the same whether a byte that is not UTF-8 is itself or U+FFFD.
+_on_characters = partial(_function, lower_argument=Lowerer.lower)
+_on_bytes = partial(_function, lower_argument=Lowerer.exact)
+
+SPELLINGS: Mapping[str, Spelling] = {
+    "status": lambda *_: responses.STATUS,
+    "body": lambda _, scope: scope.context.body,
+    "title": lambda call, scope: responses.title(call.span, scope.patterns),
+    "content_type": lambda *_: responses.CONTENT_TYPE,
+    "elapsed": lambda *_: responses.LATENCY,
+    "headers": lambda *_: responses.HEAD,
+    "header": lambda call, scope: responses.first_header(
+        _header_name(call), scope.keeps_bytes, call.span, scope.patterns
+    ),
+    "header_values": lambda call, _: responses.header_values(_header_name(call)),
+    "has_header": lambda call, _: responses.has_header(_header_name(call)),
+    **dict.fromkeys(TARGET_NAMES, lambda call, scope: scope.context.target(call)),
+    "lower": _lower_case,
+    "trim": _trim,
+    "extract": _extract,
+    "crlf": lambda call, scope: scope.exact(call),
+    "upper": _on_characters(text.upper),
+    "or_else": _on_characters(text.or_else),
+    "int": _on_characters(text.to_int),
+    "string": _on_characters(text.to_string),
+    "version": _on_characters(text.to_version),
+    "base64_decode": _on_characters(text.base64_decode),
+    "hex_decode": _on_characters(text.hex_decode),
+    "length": _on_bytes(text.length),
+    "replace": _on_bytes(text.replace),
+    "substr": _on_bytes(text.substr),
+    "base64": _on_bytes(text.base64),
+    "hex": _on_bytes(text.hex_encode),
+    "url_encode": _on_bytes(text.url_encode),
+    "url_decode": _on_bytes(text.url_decode),
+    "md5": _on_bytes(text.md5),
+    "sha1": _on_bytes(partial(text.sha, "sha1")),
+    "sha256": _on_bytes(partial(text.sha, "sha256")),
+    "favicon_hash": _favicon_hash,
+    "random_int": _random,
+    "random_string": _random,
+    "callback_host": lambda _, scope: scope.context.callback_host(),
+    "callback_url": lambda call, scope: scope.exact(call),
+    "called_back": _called_back,
+}

@@ -1,12 +1,13 @@
 """Comparisons and searches, in CEL."""
 
-from typing import Protocol
+from typing import Protocol, assert_never
 
 from policyql import ir
 from policyql.backends.xray.expressions import cel, responses, text
 from policyql.backends.xray.expressions.cel import Cel
 from policyql.backends.xray.expressions.regexp2 import Translator
 from policyql.functions.operators import SEARCHES
+from policyql.functions.shapes import LOWER_CASE_LETTERS
 from policyql.functions.text import as_text, lower
 from policyql.ir.walk import constant_text
 
@@ -36,10 +37,17 @@ class Operands(Protocol):
 
 
 def lower_predicate(test: ir.Compare | ir.Member | ir.Search, scope: Operands) -> Cel:
-    if isinstance(test, ir.Member):
-        return _member(test, scope)
-    if isinstance(test, ir.Search):
-        return _search(test.operator, test.subject, test.needle, scope)
+    match test:
+        case ir.Member():
+            return _member(test, scope)
+        case ir.Search():
+            return _search(test.operator, test.subject, test.needle, scope)
+        case ir.Compare():
+            return _compare(test, scope)
+    assert_never(test)
+
+
+def _compare(test: ir.Compare, scope: Operands) -> Cel:
     left, right = test.left, test.right
     if left.type is ir.Type.VERSION:
         return _compare_versions(scope.lower(left), test.operator, scope.lower(right))
@@ -87,14 +95,15 @@ def _search(operator: str, subject: ir.Expression, needle: ir.Expression, scope:
 def _is_plain(needle: Cel) -> bool:
     """Whether finding it cannot depend on the subject's invalid bytes having become U+FFFD."""
     if isinstance(needle.constant, bytes):
-        return needle.facts.is_utf8 and "\ufffd".encode() not in needle.constant
-    return needle.kind not in ("string", "bytes") or needle.facts.is_ascii
+        return needle.shape.valid_utf8 and "\ufffd".encode() not in needle.constant
+    return needle.kind not in ("string", "bytes") or needle.shape.is_ascii
 
 
 def _test(operator: str, subject: Cel, needle: Cel, patterns: Translator) -> Cel:
     sought = as_text(needle.constant) if isinstance(needle.constant, bytes) else None
     if operator == "matches":
-        return text.matches(patterns.for_search(sought or ""), subject)
+        assert sought is not None, "the checker admits only a constant pattern in UTF-8"
+        return text.matches(patterns.for_search(sought), subject)
     if operator == "==" and sought == "":
         return cel.negation(cel.is_present(subject))
     if operator == "endswith":
@@ -104,7 +113,8 @@ def _test(operator: str, subject: Cel, needle: Cel, patterns: Translator) -> Cel
     subject, needle = cel.alike(subject, needle)
     if operator == "==":
         return cel.relation(subject, "==", needle)
-    return cel.method(subject, _METHODS[operator][subject.kind == "bytes"], needle)
+    on_string, on_bytes = _METHODS[operator]
+    return cel.method(subject, on_bytes if subject.kind == "bytes" else on_string, needle)
 
 
 def _search_lowered(
@@ -117,8 +127,8 @@ def _search_lowered(
         return _search("icontains", original, other, scope)
     constant = constant_text(needle)
     if constant is None:
-        known = scope.lower(needle).facts
-        is_lower_case = known.is_ascii and not known.may_hold(range(65, 91))
+        known = scope.lower(needle).shape
+        is_lower_case = known.is_ascii and not known.may_hold(LOWER_CASE_LETTERS.upper())
         return (
             _search("icontains", original, needle, scope)
             if operator == "contains" and is_lower_case

@@ -2,18 +2,17 @@
 
 from policyql.backends.xray.expressions import cel
 from policyql.backends.xray.expressions.cel import Cel
-from policyql.backends.xray.expressions.facts import ANYTHING, made_of
 from policyql.backends.xray.expressions.regexp2 import GROUP, Translator, or_empty
 from policyql.backends.xray.expressions.text import SPACE, group_of
+from policyql.functions.shapes import ANYTHING, ONE_LINE
 from policyql.source import Span
 
 STATUS = Cel("response.status", "int")
 LATENCY = Cel("response.latency", "int")
 BODY = Cel("response.body", "bytes")
 TCP_BODY = Cel("response.raw", "bytes")
-HEAD = Cel("response.raw_header", "bytes", ANYTHING._replace(least_length=1))
-_ONE_LINE = made_of(ANYTHING.alphabet.difference(b"\r\n"))
-CONTENT_TYPE = Cel("response.content_type", "string", _ONE_LINE)
+HEAD = Cel("response.raw_header", "bytes", ANYTHING.filled())
+CONTENT_TYPE = Cel("response.content_type", "string", ONE_LINE)
 _HEADERS = Cel("response.headers", "object")
 
 
@@ -36,7 +35,7 @@ def first_header(name: str, exact: bool, span: Span, patterns: Translator) -> Ce
         return CONTENT_TYPE
     if not exact:
         pattern = rf"(?im)^{patterns.for_text(name.lower())}:[ \t]*(?P<{GROUP}>.*?)[ \t\r]*$"
-        return group_of(or_empty(pattern), HEAD).knowing(_ONE_LINE._replace(lossy=span))
+        return group_of(or_empty(pattern), HEAD)._replace(shape=ONE_LINE, lossy=span)
     # Percent-encoding carries every byte through the regex.
     spelled = "".join(
         patterns.for_text(c) if c.isalnum() or c in "-_.~" else f"%{ord(c):02X}" for c in name.lower()
@@ -44,11 +43,11 @@ def first_header(name: str, exact: bool, span: Span, patterns: Translator) -> Ce
     blanks = r"(?:\+|%20|%09)*"
     pattern = rf"(?i)(?:^|%0A){spelled}%3A{blanks}(?P<{GROUP}>.*?){blanks}(?:%0[AD]|\z)"
     encoded = group_of(or_empty(pattern), cel.call("urlencode", "string", HEAD))
-    return cel.call("urldecode", "string", encoded).knowing(_ONE_LINE)
+    return cel.call("urldecode", "string", encoded).knowing(ONE_LINE)
 
 
 def title(span: Span, patterns: Translator) -> Cel:
     """xray does not say whether its own title is trimmed or has entities decoded."""
     name = patterns.for_search("(?i)title")
     pattern = rf"(?s)<{name}[^>]*>(?>[{SPACE}]*)(?P<{GROUP}>.*?)[{SPACE}]*</{name}>"
-    return group_of(or_empty(pattern), BODY).knowing(ANYTHING._replace(lossy=span))
+    return group_of(or_empty(pattern), BODY)._replace(lossy=span)

@@ -5,13 +5,11 @@ from functools import cache
 
 from policyql.backends.xray.expressions import cel
 from policyql.backends.xray.expressions.cel import Cel
-from policyql.backends.xray.expressions.facts import ALPHANUMERIC, DIGITS, HIGH, made_of
 from policyql.backends.xray.expressions.regexp2 import GROUP, or_empty
-from policyql.functions import text
+from policyql.functions import shapes, text
 from policyql.functions.numbers import INT_CEILING, VERSION_PART_DIGITS
-from policyql.functions.table import LOWER_CASE_LETTERS
+from policyql.functions.shapes import ALPHANUMERIC, LOWER_CASE_LETTERS, made_of
 
-HEX_DIGITS = DIGITS + b"abcdef"
 SPACE = r"\t-\r "
 _UNRESERVED = frozenset(ALPHANUMERIC + b"-_.~")
 _EMPTY = cel.string("")
@@ -40,13 +38,12 @@ def replace_each(subject: Cel, pairs: Sequence[tuple[bytes, bytes]]) -> Cel:
     replaced = cel.as_string(subject)
     for old, new in pairs:
         replaced = cel.call("replaceAll", "string", replaced, _short_constant(old), _short_constant(new))
-    known = made_of(subject.facts.alphabet.union(*(new for _, new in pairs)))
-    return replaced.knowing(known._replace(is_utf8=known.is_utf8 or subject.facts.is_utf8))
+    known = made_of(subject.shape.alphabet.union(*(new for _, new in pairs)))
+    return replaced.knowing(known._replace(valid_utf8=known.valid_utf8 or subject.shape.valid_utf8))
 
 
 def replace(subject: Cel, old: Cel, new: Cel) -> Cel:
-    known = made_of(subject.facts.alphabet | new.facts.alphabet)
-    known = known._replace(is_utf8=known.is_utf8 or all(each.facts.is_utf8 for each in (subject, old, new)))
+    known = shapes.after_replacing(subject.shape, old.shape, new.shape)
     replaced = cel.call("replaceAll", "string", *map(cel.as_string, (subject, old, new))).knowing(known)
     return cel.choice(cel.is_present(old), replaced, cel.as_string(subject))
 
@@ -54,44 +51,41 @@ def replace(subject: Cel, old: Cel, new: Cel) -> Cel:
 def crlf(subject: Cel) -> Cel:
     if isinstance(subject.constant, bytes):
         return cel.data(text.crlf(subject.constant))
-    if not subject.facts.may_hold(b"\n"):
+    if not subject.shape.may_hold(b"\n"):
         return subject
-    return replace_each(subject, [(b"\r\n", b"\n")] * subject.facts.may_hold(b"\r") + [(b"\n", b"\r\n")])
+    undo_crlf = [(b"\r\n", b"\n")] if subject.shape.may_hold(b"\r") else []
+    return replace_each(subject, [*undo_crlf, (b"\n", b"\r\n")])
 
 
 def length(subject: Cel) -> Cel:
-    return cel.call("size", "int", subject if subject.facts.is_ascii else cel.as_bytes(subject))
+    return cel.call("size", "int", subject if subject.shape.is_ascii else cel.as_bytes(subject))
 
 
 def upper(subject: Cel) -> Cel:
-    alphabet = bytes(subject.facts.alphabet).upper() + (
-        b"" if subject.facts.is_ascii else bytes(HIGH) + b"IS"
-    )
-    known = made_of(alphabet, min(subject.facts.least_length, 1))._replace(is_utf8=True)
-    return cel.call("upper", "string", cel.as_string(subject)).knowing(known)
+    return cel.call("upper", "string", cel.as_string(subject))
 
 
 def lower_ascii(subject: Cel) -> Cel:
     """xray has no `lower`."""
-    capitals = [letter for byte in sorted(subject.facts.alphabet) if (letter := bytes([byte])).isupper()]
+    capitals = [letter for byte in sorted(subject.shape.alphabet) if (letter := bytes([byte])).isupper()]
     lowered = replace_each(subject, [(letter, letter.lower()) for letter in capitals])
-    return lowered.knowing(made_of(bytes(subject.facts.alphabet).lower(), subject.facts.least_length))
+    return lowered.knowing(shapes.after_lowering(subject.shape))
 
 
 def substr(subject: Cel, start: Cel, count: Cel) -> Cel:
     """xray's may count characters, so other text goes through hex; and it fails on an empty range."""
-    inside = isinstance(start.constant, int) and start.constant < subject.facts.least_length
+    inside = isinstance(start.constant, int) and start.constant < subject.shape.least_length
     in_range = cel.all_of(
         _at_least(start, 0),
         _at_least(count, 1),
         cel.TRUE if inside else cel.relation(start, "<", length(subject)),
     )
-    if subject.facts.is_ascii:
+    if subject.shape.is_ascii:
         piece = cel.call("substr", "string", cel.as_string(subject), start, count)
     else:
         digits = cel.call("substr", "string", hex_encode(subject), _doubled(start), _doubled(count))
         piece = cel.call("hexDecode", "bytes", digits)
-    return cel.choice(in_range, piece.knowing(made_of(subject.facts.alphabet, 1)), _EMPTY)
+    return cel.choice(in_range, piece.knowing(made_of(subject.shape.alphabet, 1)), _EMPTY)
 
 
 def _at_least(value: Cel, bound: int) -> Cel:
@@ -110,14 +104,14 @@ def to_int(subject: Cel) -> Cel:
     """CEL's `int` fails on what is not a number, and on overflow."""
     subject = cel.as_string(subject)
     result = cel.number(0)
-    if subject.facts.may_hold(b"-"):
+    if subject.shape.may_hold(b"-"):
         result = cel.choice(matches(r"^-[0-9]+\z", subject), cel.number(-INT_CEILING), result)
     result = cel.choice(matches(r"^[0-9]+\z", subject), cel.number(INT_CEILING), result)
     return cel.choice(matches(r"^-?0*[0-9]{1,15}\z", subject), cel.call("int", "int", subject), result)
 
 
 def to_string(value: Cel) -> Cel:
-    return cel.call("string", "string", value).knowing(made_of(DIGITS + b"-", 1))
+    return cel.call("string", "string", value)
 
 
 def to_version(subject: Cel) -> Cel:
@@ -126,26 +120,25 @@ def to_version(subject: Cel) -> Cel:
     def pattern(opening: str) -> str:
         return rf"^[^0-9]*{opening}{part}(?:\.{part})*)(?!\.?[0-9])"
 
-    version = group_of(or_empty(pattern(f"(?P<{GROUP}>")), subject).knowing(made_of(DIGITS + b"."))
+    version = group_of(or_empty(pattern(f"(?P<{GROUP}>")), subject).knowing(shapes.DOTTED_NUMBERS)
     # Some engines compile the pattern of `matches` in a dialect that has no `(?P<`.
     return version._replace(presence=matches(pattern("(?:"), subject))
 
 
 def base64(subject: Cel) -> Cel:
-    known = made_of(ALPHANUMERIC + b"+/=", subject.facts.least_length)
-    return cel.call("base64", "string", subject).knowing(known)
+    return cel.call("base64", "string", subject)
 
 
 def base64_decode(subject: Cel) -> Cel:
     """xray's also takes unpadded and URL-safe text, and fails on the rest."""
-    joined = replace_each(subject, [(end, b"") for end in (b"\r", b"\n") if subject.facts.may_hold(end)])
+    joined = replace_each(subject, [(end, b"") for end in (b"\r", b"\n") if subject.shape.may_hold(end)])
     digit = "[A-Za-z0-9+/]"
     valid = whole_or_empty(f"(?:{digit}{{4}})*(?:{digit}{{2}}==|{digit}{{3}}=)?", joined)
     return cel.call("base64Decode", "string", valid)
 
 
 def hex_encode(subject: Cel) -> Cel:
-    return cel.call("hex", "string", subject).knowing(made_of(HEX_DIGITS, subject.facts.least_length * 2))
+    return cel.call("hex", "string", subject).knowing(shapes.after_hex(subject.shape))
 
 
 def hex_decode(subject: Cel) -> Cel:
@@ -154,19 +147,21 @@ def hex_decode(subject: Cel) -> Cel:
 
 def percent_encode(subject: Cel, kept: frozenset[int]) -> Cel:
     """Encodes each byte that is not `kept`, by whichever way takes fewer replacements."""
-    alphabet = subject.facts.alphabet
+    alphabet = subject.shape.alphabet
     # `%` goes first when encoding and last when restoring, so that no text is handled twice.
     unsafe = sorted(alphabet - kept, key=lambda byte: (byte != ord("%"), byte))
     if not unsafe:
         return subject
     spared = sorted(alphabet & kept - _UNRESERVED, key=lambda byte: (byte == ord("%"), byte))
-    if subject.facts.is_ascii and len(unsafe) <= len(spared):
+    if subject.shape.is_ascii and len(unsafe) <= len(spared):
         encoded = replace_each(subject, [(bytes([byte]), b"%%%02X" % byte) for byte in unsafe])
     else:
-        pairs = [(b"+", b"%20")] * (ord(" ") in alphabet) + [(b"%%%02X" % b, bytes([b])) for b in spared]
+        # `urlencode` writes a space as `+`, and also encodes the spared bytes.
+        pairs = [(b"+", b"%20")] if ord(" ") in alphabet else []
+        pairs += [(b"%%%02X" % byte, bytes([byte])) for byte in spared]
         encoded = replace_each(cel.call("urlencode", "string", subject), pairs)
-    known = made_of((alphabet & kept).union(b"%0123456789ABCDEF"), subject.facts.least_length)
-    return encoded.knowing(known._replace(whole_escapes=ord("%") not in kept or subject.facts.whole_escapes))
+    known = made_of((alphabet & kept).union(b"%0123456789ABCDEF"), subject.shape.least_length)
+    return encoded.knowing(known._replace(stray_percent=ord("%") in kept and subject.shape.stray_percent))
 
 
 def url_encode(subject: Cel) -> Cel:
@@ -177,26 +172,26 @@ def mend_escapes(subject: Cel) -> Cel:
     """Encodes every `%` if one is stray. CEL cannot single that one out."""
     mended = cel.choice(_has_stray_percent(subject), replace_each(subject, [(b"%", b"%25")]), subject)
     return mended.knowing(
-        mended.facts._replace(first=subject.facts.first, least_length=subject.facts.least_length)
+        mended.shape._replace(first=subject.shape.first, least_length=subject.shape.least_length)
     )
 
 
 def _has_stray_percent(subject: Cel) -> Cel:
-    return cel.FALSE if subject.facts.whole_escapes else matches("%(?![0-9A-Fa-f]{2})", subject)
+    return matches("%(?![0-9A-Fa-f]{2})", subject) if subject.shape.stray_percent else cel.FALSE
 
 
 def url_decode(subject: Cel) -> Cel:
     """xray's takes `+` for a space, and fails on a malformed escape."""
-    protected = replace_each(subject, [(b"+", b"%2B")] * subject.facts.may_hold(b"+"))
+    protected = replace_each(subject, [(b"+", b"%2B")]) if subject.shape.may_hold(b"+") else subject
     return cel.choice(_has_stray_percent(subject), _EMPTY, cel.call("urldecode", "string", protected))
 
 
 def md5(subject: Cel) -> Cel:
-    return cel.call("md5", "string", subject).knowing(made_of(HEX_DIGITS, 32))
+    return cel.call("md5", "string", subject)
 
 
-def sha(algorithm: str, digits: int, subject: Cel) -> Cel:
-    return cel.call("sha", "string", subject, cel.string(algorithm)).knowing(made_of(HEX_DIGITS, digits))
+def sha(algorithm: str, subject: Cel) -> Cel:
+    return cel.call("sha", "string", subject, cel.string(algorithm))
 
 
 def favicon_hash(subject: Cel) -> Cel:
