@@ -10,7 +10,7 @@ from policyql.llm import protocols
 from policyql.llm.endpoint import Endpoint, EndpointError, GrammarError, Json, RequestError
 from policyql.llm.extraction import find_rule
 from policyql.llm.hidden import review_for_saving
-from policyql.llm.protocols import OUTPUT_LIMIT, Exchange, Model, Submission
+from policyql.llm.protocols import OUTPUT_LIMIT, Model, Submission, Turn
 from policyql.llm.review import Stage, Verdict
 
 TURNS = 5
@@ -76,7 +76,7 @@ class Author:
         return work
 
     def _converse(self, task: str, work: Work, progress: Callable[[str], None]) -> None:
-        history: list[Exchange] = []
+        history: list[Turn] = []
         while work.turns < self.turns:
             reply, cached = self._ask(task, history, progress)
             read, written = protocols.tokens_used(reply)
@@ -93,15 +93,15 @@ class Author:
             progress(f"turn {work.turns} of {self.turns} ({cost}): {outcome}")
             if work.status == "accepted":
                 return
-            history.append(Exchange(submission, feedback))
+            history.append(Turn(submission, feedback))
         work.reason = f"no rule was accepted in {count(work.turns, 'turn')}"
-        reasons = Counter(exchange.submission.cut_off for exchange in history if exchange.submission.cut_off)
+        reasons = Counter(turn.submission.cut_off for turn in history if turn.submission.cut_off)
         if cut := reasons.pop(OUTPUT_LIMIT, 0):
             limit = f"{self.model.max_output_tokens:,} tokens"
             work.reason += f"; {cut} cut off at {limit}, so a larger --max-output-tokens may help"
         work.reason += "".join(f"; {number} left incomplete ({why})" for why, number in reasons.items())
 
-    def _ask(self, task: str, history: list[Exchange], progress: Callable[[str], None]) -> tuple[Json, bool]:
+    def _ask(self, task: str, history: list[Turn], progress: Callable[[str], None]) -> tuple[Json, bool]:
         model = self.model
         parts = (model, self.targets, self.instructions(model), task, history)
         try:

@@ -1,6 +1,7 @@
 """Teaches the language to a model, in about two pages. The tests compile every example."""
 
 # The prose is not wrapped, because line breaks cost tokens.
+# ruff: noqa: E501
 
 from collections.abc import Collection, Sequence
 from typing import TypeAlias

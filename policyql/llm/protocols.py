@@ -10,6 +10,7 @@ from policyql.diagnostics.render import printable
 from policyql.llm import definitions, grammars, replay
 from policyql.llm.endpoint import Api, Json
 from policyql.llm.extraction import TOOL_NAME, find_rule, rule_in_arguments, rule_in_input
+from policyql.llm.fragments import choose_fragments
 from policyql.llm.guide import guide
 
 PROTOCOLS = ("responses", "chat", "function", "xml", "text", "vllm", "llamacpp")
@@ -52,7 +53,7 @@ class Submission(NamedTuple):
     refusal: str = ""
 
 
-class Exchange(NamedTuple):
+class Turn(NamedTuple):
     submission: Submission
     feedback: str
 
@@ -66,18 +67,14 @@ def instructions(model: Model, targets: Sequence[str]) -> str:
     return f"{guide(targets, single_request=model.constrained and model.grammar == 'regex')}\n{closing}"
 
 
-def request(
-    model: Model, targets: Sequence[str], system: str, task: str, history: Sequence[Exchange]
-) -> Json:
+def request(model: Model, targets: Sequence[str], system: str, task: str, history: Sequence[Turn]) -> Json:
     """The arguments of the SDK's `create`. They hold the whole conversation, so no server has to."""
     if model.protocol == "function" and _FUNCTIONS_WITHOUT_REASONING.search(model.name):
         model = model._replace(reasoning_effort=model.reasoning_effort or "none")
     return _request(model, targets, system, task, [(said.replay, feedback) for said, feedback in history])
 
 
-def identity(
-    model: Model, targets: Sequence[str], system: str, task: str, history: Sequence[Exchange]
-) -> Json:
+def identity(model: Model, targets: Sequence[str], system: str, task: str, history: Sequence[Turn]) -> Json:
     """The request as the cache knows it: what the user chose, and what each side said.
 
     It leaves out what is there only to suit a server, so that mending that costs nobody their cache.
@@ -106,7 +103,7 @@ def _request(
         fields["max_completion_tokens"] = model.max_output_tokens
         if model.reasoning_effort:
             fields["reasoning_effort"] = model.reasoning_effort
-    if extra := _server_grammar(model) | dict(model.extra):
+    if extra := _server_grammar(model, targets) | dict(model.extra):
         fields["extra_body"] = extra
     return fields
 
@@ -125,12 +122,13 @@ def _tools(model: Model, targets: Sequence[str]) -> Json:
     return {"tools": [tool], "tool_choice": choice, "parallel_tool_calls": False}
 
 
-def _server_grammar(model: Model) -> Json:
+def _server_grammar(model: Model, targets: Sequence[str]) -> Json:
+    fragments = choose_fragments(targets)
     if model.constrained and model.protocol == "vllm":
         field = "grammar" if model.grammar == "lark" else "regex"
-        return {"structured_outputs": {field: grammars.definition(model.grammar)}}
+        return {"structured_outputs": {field: grammars.definition(model.grammar, fragments)}}
     if model.constrained and model.protocol == "llamacpp":
-        return {"grammar": grammars.gbnf(model.grammar)}
+        return {"grammar": grammars.gbnf(model.grammar, fragments)}
     return {}
 
 
