@@ -80,13 +80,13 @@ def _sort_metadata(info: ir.Info) -> tuple[dict[Path, Scalar], dict[str, Scalar]
     placed: dict[Path, Scalar] = {}
     flat: dict[str, Scalar] = {}
     # Whether each place holds a map (`str`), a list (`int`) or a value (None).
-    shapes: dict[Path, type | None] = {}
+    containers: dict[Path, type | None] = {}
     for key, value in info.metadata:
         path = path_of(key, value) or ()
         wanted = {path[:depth]: type(path[depth]) for depth in range(1, len(path))}
-        fits = all(shapes.get(parent, shape) is shape for parent, shape in wanted.items())
-        if path and fits and path not in shapes:
-            shapes.update({**wanted, path: None})
+        fits = all(containers.get(parent, kind) is kind for parent, kind in wanted.items())
+        if path and fits and path not in containers:
+            containers.update({**wanted, path: None})
             placed[path] = value
         else:
             flat[key] = value

@@ -70,10 +70,12 @@ class _Poc:
         self._tests: dict[str, Cel] = {}
         self._size = 0
         self._needed = _names_needed(rule)
+        # How many steps can set each capture.
         self._capturers = Counter(c.name for run in rule.runs if not run.negated for c in run.step.captures)
         # The author's names are taken first, so that generated ones give way.
         own = [*(given.name for given in rule.inputs), *(let.name for let in rule.lets), *self._capturers]
         self._names = {name: self._variables.fresh(name) for name in own}
+        # The variable that `detail` shows for each reported capture. It must hold text.
         self._shown = {
             each.name: self._names[each.name]
             if _is_text(each.type)
@@ -198,6 +200,7 @@ class _Poc:
         return cel.TRUE
 
     def _export(self, capture: ir.Capture, scope: Lowerer, holds: Cel, is_certain: bool) -> None:
+        """Puts a capture in its rule's `output`, if a later step or `detail` reads it."""
         name, is_needed = capture.name, capture.name in self._needed
         if not is_needed and name not in self._shown:
             return

@@ -1,4 +1,9 @@
-"""The PoC's variables: their names, and the `set` or `output` in which each is computed."""
+"""The PoC's variables: their names, and the `set` or `output` in which each is computed.
+
+An xray request can insert only a variable. If step 1 captures `token` and step 2 sends `url_encode(token)`,
+`holding` adds a variable for the encoded value to step 1's `output`. A value that reads no capture goes
+into `set`.
+"""
 
 import re
 from collections import Counter
@@ -78,6 +83,7 @@ class PocVariables:
         if value.text.isidentifier() and value.constant is None:
             return value
         assigners = [self._assigners[name] for name in cel.names_in(value.text) if name in self._assigners]
+        # The variable can be shared until one of the captures is assigned again.
         key = (value.text, sum(map(len, assigners)))
         if key not in self._shared:
             name = self.fresh(hint)
@@ -85,6 +91,7 @@ class PocVariables:
             if not assigners:
                 self.define(name, value)
             else:
+                # The first output by which every capture that is read has a value.
                 ready = max(positions[0] for positions in assigners)
                 for position in {each for positions in assigners for each in positions if each >= ready}:
                     self._assign(position, name, value)
@@ -101,6 +108,7 @@ class PocVariables:
         for assignments in everywhere:
             for name, source in assignments.items():
                 reads.setdefault(name, set()).update(cel.names_in(source))
+        # Each variable that is reached leaves `reads`, so those that remain are unused.
         pending = list(used)
         while pending:
             pending += reads.pop(pending.pop(), ())

@@ -36,6 +36,8 @@ _DRAW_COST = 256
 
 
 class Lowerer(NamedTuple):
+    """Lowers the expressions of one attempt of a step, or of one let."""
+
     context: Context
     # The current step's captures. A rule cannot read its own outputs, so each is spelled out where used.
     local: dict[str, ir.Expression]
@@ -81,8 +83,8 @@ class Lowerer(NamedTuple):
                 return [cel.string("http://"), self.context.callback_host()]
             case ir.Call("crlf", (subject,)):
                 parts = self.pieces(subject)
-                splits = any(_may_end_in_return(left) for left, _ in pairwise(parts))
-                return [text.crlf(part) for part in ([cel.concat(parts)] if splits else parts)]
+                may_split_crlf = any(_may_end_in_return(left) for left, _ in pairwise(parts))
+                return [text.crlf(part) for part in ([cel.concat(parts)] if may_split_crlf else parts)]
         value = self._replace(keeps_bytes=True).lower(expression)
         if value.lossy:
             habits.warn_of_invalid_utf8(value.lossy, self.context.report)

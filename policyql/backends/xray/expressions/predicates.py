@@ -1,4 +1,8 @@
-"""Comparisons and searches, in CEL."""
+"""Comparisons and searches, in CEL.
+
+xray has no `lower`, so a test of lowered text is rewritten as one that ignores case:
+`lower(body) contains "ok"` becomes `response.body.ibcontains(b"ok")`.
+"""
 
 from typing import Protocol, assert_never
 
@@ -29,6 +33,8 @@ _ANCHORED = {"==": r"^{}\z", "startswith": "^{}", "endswith": r"{}\z"}
 
 
 class Operands(Protocol):
+    """What this module needs of `lowering.Lowerer`, which imports it."""
+
     @property
     def patterns(self) -> Translator: ...
     def lower(self, expression: ir.Expression) -> Cel: ...
@@ -81,7 +87,8 @@ def _search(operator: str, subject: ir.Expression, needle: ir.Expression, scope:
         return test
     sought = constant_text(needle)
     header = constant_text(_argument_of("header_values", subject, scope))
-    if header and sought is not None and not SEARCHES.get(operator, bytes.__eq__)(b"", sought):
+    # An absent header reads as "", so a test that "" fails can simply require the header.
+    if header and sought is not None and not _holds_of_empty(operator, sought):
         found = _test(
             operator, responses.present_header_values(header.decode()), cel.data(sought), scope.patterns
         )
@@ -90,6 +97,10 @@ def _search(operator: str, subject: ir.Expression, needle: ir.Expression, scope:
     if operator in ("matches", "icontains") or _is_plain(value):
         return _test(operator, scope.lower(subject), value, scope.patterns)
     return _test(operator, scope.exact(subject), scope.exact(needle), scope.patterns)
+
+
+def _holds_of_empty(operator: str, sought: bytes) -> bool:
+    return sought == b"" if operator == "==" else SEARCHES[operator](b"", sought)
 
 
 def _is_plain(needle: Cel) -> bool:
@@ -129,11 +140,9 @@ def _search_lowered(
     if constant is None:
         known = scope.lower(needle).shape
         is_lower_case = known.is_ascii and not known.may_hold(LOWER_CASE_LETTERS.upper())
-        return (
-            _search("icontains", original, needle, scope)
-            if operator == "contains" and is_lower_case
-            else None
-        )
+        if operator == "contains" and is_lower_case:
+            return _search("icontains", original, needle, scope)
+        return None
     sought = as_text(constant)
     if sought is None:
         return None
@@ -149,5 +158,6 @@ def _search_lowered(
 
 
 def _argument_of(function: str, expression: ir.Expression, scope: Operands) -> ir.Expression | None:
+    """`x`, if the expression is `function(x)` or a capture of it."""
     call = scope.resolve(expression)
     return call.arguments[0] if isinstance(call, ir.Call) and call.function == function else None
