@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 from functools import cached_property
-from typing import NamedTuple
+from typing import NamedTuple, assert_never
 
 from policyql import effort, ir
 from policyql.functions.paths import encode_request_target
@@ -10,13 +10,13 @@ from policyql.ir.build import TooLargeError
 from policyql.ir.rewrite import attempts
 from policyql.ir.walk import (
     clause_expressions,
-    constant_text,
+    constant_size,
     request_expressions,
     subexpressions,
     variables_in,
 )
 from policyql.lints.locations import Redirects
-from policyql.lints.samples import HOST, Response, World, only_header, url_decoded
+from policyql.lints.samples import HOST, ResponseReader, World, only_header, url_decoded
 
 # Rows of a longer loop share one attempt if they differ only in what they send.
 _FEW_ROWS = 8
@@ -34,7 +34,7 @@ class Sent(NamedTuple):
     body: bytes
 
 
-class Attempt:
+class SampledAttempt:
     """`step` has the row's values in place of the loop's variables."""
 
     def __init__(self, step: ir.Step, run: ir.Run, rows: list[tuple[ir.Expression, ...]], samples: World):
@@ -44,7 +44,7 @@ class Attempt:
         self.samples = samples
         self.sent = [_send(run.step, row, samples) for row in rows]
 
-    def answered(self, response: Response) -> World:
+    def answered(self, response: ResponseReader) -> World:
         """The samples, with this response and what the step captures from it."""
         world = World(self.samples, response)
         for capture in self.step.captures:
@@ -75,10 +75,10 @@ class Attempt:
         return self.answered(lambda call: parts.get(call.function) or redirect(call))
 
 
-def attempts_of(run: ir.Run, samples: World) -> Iterator[Attempt]:
+def attempts_of(run: ir.Run, samples: World) -> Iterator[SampledAttempt]:
     step, loop = run.step, run.step.loop
     if loop is None:
-        yield Attempt(step, run, [()], samples)
+        yield SampledAttempt(step, run, [()], samples)
         return
     size = _size([*request_expressions(step.request), *clause_expressions(step)])
     rows = loop.rows[: _UNROLLING * (len(loop.rows) + size) // size]
@@ -92,7 +92,7 @@ def attempts_of(run: ir.Run, samples: World) -> Iterator[Attempt]:
             [unrolled] = attempts(step.replace(loop=loop.replace(rows=(group[0],))))
         except TooLargeError:
             continue
-        yield Attempt(unrolled, run, group, samples)
+        yield SampledAttempt(unrolled, run, group, samples)
 
 
 def _send(step: ir.Step, row: tuple[ir.Expression, ...], samples: World) -> Sent:
@@ -100,10 +100,14 @@ def _send(step: ir.Step, row: tuple[ir.Expression, ...], samples: World) -> Sent
     for variable, value in zip(step.loop.variables if step.loop else (), row, strict=True):
         world.define(variable.name, value)
     effort.spend(operations=4)
-    if isinstance(request, ir.TcpRequest):
-        return Sent(b"", (), b"".join(map(world.text, request.sends)))
-    headers = tuple(world.text(header.value) for header in request.headers)
-    return Sent(world.text(request.path), headers, world.text(request.body) if request.body else b"")
+    match request:
+        case ir.TcpRequest():
+            return Sent(b"", (), b"".join(map(world.text, request.sends)))
+        case ir.HttpRequest():
+            headers = tuple(world.text(header.value) for header in request.headers)
+            return Sent(world.text(request.path), headers, world.text(request.body) if request.body else b"")
+        case _:
+            assert_never(request)
 
 
 def _with_decodings(text: bytes) -> bytes:
@@ -112,4 +116,4 @@ def _with_decodings(text: bytes) -> bytes:
 
 
 def _size(roots: list[ir.Expression]) -> int:
-    return 1 + sum(1 + len(constant_text(part) or b"") // 256 for part in subexpressions(*roots))
+    return 1 + sum(1 + constant_size(part) // 256 for part in subexpressions(*roots))

@@ -1,4 +1,13 @@
-"""What one test, being true or false, shows about the server."""
+"""What one test, being true or false, shows about the server: a kind of evidence, and a weight.
+
+    status == 200                  STATUS    0
+    not body contains "denied"     ABSENCE   0
+    body contains "admin"          TEXT      1
+    body contains "Grafana"        TEXT      5, which is `ENOUGH`
+    called_back()                  PROOF     5
+
+A route is a set of facts that together make the rule fire. The lints warn of one that weighs too little.
+"""
 
 import re
 from enum import IntEnum
@@ -8,8 +17,8 @@ from policyql import effort, ir
 from policyql.functions.patterns import matches
 from policyql.functions.table import BUILTINS, Group
 from policyql.ir.walk import subexpressions
-from policyql.lints.attempts import Attempt
-from policyql.lints.readings import Reading, pattern_weight, text_weight
+from policyql.lints.attempts import SampledAttempt
+from policyql.lints.readings import OPAQUE, Reading, pattern_weight, text_weight
 from policyql.lints.regex_outline import outline
 from policyql.lints.samples import World
 from policyql.lints.specificity import ENOUGH, is_media_type
@@ -39,6 +48,8 @@ class Kind(IntEnum):
     DELAY = 10
     # A callback, or a comparison of two responses.
     PROOF = 11
+    # The test uses a built-in that the lints cannot weigh, so it gets the benefit of the doubt.
+    OPAQUE = 12
 
 
 class Fact(NamedTuple):
@@ -46,7 +57,7 @@ class Fact(NamedTuple):
     holds: bool
     reading: Reading
     # The attempt whose response is tested.
-    attempt: Attempt
+    attempt: SampledAttempt
     kind: Kind = Kind.NOTHING
     weight: float = 0
     # The text or pattern that is sought, with sample values.
@@ -58,6 +69,8 @@ def judge(fact: Fact, info: ir.Info, empty: World) -> Fact:
     test, reading = fact.test, fact.reading
     if not reading.parts:
         return fact
+    if OPAQUE in reading.parts:
+        return fact._replace(kind=Kind.OPAQUE, weight=ENOUGH)
     if reading.parts == {"status"}:
         return fact._replace(kind=Kind.STATUS)
     if "called_back" in reading.parts:
@@ -115,7 +128,7 @@ def _judge_presence(fact: Fact, info: ir.Info) -> Fact:
     is_text = isinstance(test, ir.Search) or (isinstance(test, ir.Compare) and _is_equality(fact))
     if isinstance(test, ir.Compare) and test.left.type is ir.Type.VERSION:
         # Only a weight that is enough by itself counts, or two bounds would count one pattern twice.
-        return fact._replace(kind=Kind.VERSION, weight=ENOUGH * (reading.weight >= ENOUGH))
+        return fact._replace(kind=Kind.VERSION, weight=ENOUGH if reading.weight >= ENOUGH else 0)
     if info.severity == "info" and reading.parts <= USUAL_HEADERS - FRAMING_HEADERS:
         return fact._replace(kind=Kind.TEXT, weight=ENOUGH)
     if not is_text or not sought:
@@ -143,7 +156,7 @@ def _judge_presence(fact: Fact, info: ir.Info) -> Fact:
 
 def _is_reply_code(fact: Fact, text: bytes) -> bool:
     """Line protocols answer a command with a number, which means much more there than in a web page."""
-    is_asked = fact.attempt.http is None and bool(fact.attempt.sent[0].body)
+    is_asked = isinstance(fact.attempt.step.request, ir.TcpRequest) and bool(fact.attempt.sent[0].body)
     return is_asked and bool(re.fullmatch(rb"\s*(?!220|[245]00)[1-5][0-9]{2}[ -]", text))
 
 

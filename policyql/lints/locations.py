@@ -5,7 +5,7 @@ from collections.abc import Callable
 from typing import NamedTuple
 
 from policyql import effort, ir
-from policyql.lints.samples import HOST, Response, World, only_header, url_decoded
+from policyql.lints.samples import HOST, ResponseReader, World, only_header, url_decoded
 
 # Each has the host, and what follows it in the request, put in.
 OFF_SITE = (b"https://%s%s", b"http://%s%s", b"//%s%s")
@@ -32,7 +32,7 @@ class Address(NamedTuple):
 class Redirects:
     """The answers of a server that puts the foreign host of one attempt into Location."""
 
-    def __init__(self, request: bytes, headers: bytes, answered: Callable[[Response], World]) -> None:
+    def __init__(self, request: bytes, headers: bytes, answered: Callable[[ResponseReader], World]) -> None:
         self._answered = answered
         self._worlds: dict[bytes, World] = {}
         in_request = _address_in(request)

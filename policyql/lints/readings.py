@@ -5,19 +5,28 @@ from typing import NamedTuple
 
 from policyql import effort, ir
 from policyql.functions.table import BUILTINS, Group
-from policyql.ir.walk import constant_text, operands_of
-from policyql.lints.attempts import Attempt
+from policyql.ir.walk import operands_of, text_of
+from policyql.lints.attempts import SampledAttempt
 from policyql.lints.regex_outline import outline
 from policyql.lints.samples import header_name
 from policyql.lints.specificity import ENOUGH, weight_of
 from policyql.lints.vocabulary import USUAL_HEADERS
+
+# The part that stands for whatever a built-in makes of a response, if the lints cannot weigh that built-in.
+OPAQUE = "opaque"
+_WEIGHED = frozenset(
+    ["status", "body", "title", "content_type", "elapsed", "headers", "header", "header_values", "has_header",
+     "json", "length", "lower", "upper", "trim", "replace", "substr", "extract", "or_else", "crlf", "int",
+     "string", "version", "base64", "base64_decode", "hex", "hex_decode", "url_encode", "url_decode", "md5",
+     "sha1", "sha256", "favicon_hash", "callback_host", "callback_url", "called_back"]
+)  # fmt: skip
 
 
 class Reading(NamedTuple):
     # Response names such as "body", "called_back", a usual header's name, or "header" for any other.
     parts: frozenset[str] = frozenset()
     # Whose responses they are; at most two are kept.
-    attempts: tuple[Attempt, ...] = ()
+    attempts: tuple[SampledAttempt, ...] = ()
     # What it proves that the value is not empty, and the pattern, header or field that proves it.
     weight: float = 0
     selector: bytes = b""
@@ -27,19 +36,24 @@ class Reading(NamedTuple):
 NOTHING = Reading()
 
 
-def read(expression: ir.Expression, attempt: Attempt, captures: Mapping[str, Reading]) -> Reading:
+def read(expression: ir.Expression, attempt: SampledAttempt, captures: Mapping[str, Reading]) -> Reading:
     if isinstance(expression, ir.Constant):
         return NOTHING
     if isinstance(expression, ir.Variable):
         return captures.get(expression.name, NOTHING) if expression.kind == "capture" else NOTHING
-    if isinstance(expression, ir.Call) and (
-        BUILTINS[expression.function].group is Group.RESPONSE or expression.function == "called_back"
-    ):
-        return _response(expression, attempt)
+    is_opaque = isinstance(expression, ir.Call) and expression.function not in _WEIGHED
+    if isinstance(expression, ir.Call):
+        group = BUILTINS[expression.function].group
+        if is_opaque and group in (Group.RESPONSE, Group.CALLBACK):
+            return Reading(frozenset([OPAQUE]), (attempt,))
+        if group is Group.RESPONSE or expression.function == "called_back":
+            return _response(expression, attempt)
     effort.spend(96, operations=0)
     inner = _combined(read(operand, attempt, captures) for operand in operands_of(expression))
+    if is_opaque and inner.parts:
+        return inner._replace(parts=inner.parts | {OPAQUE})
     if isinstance(expression, ir.Call) and expression.function == "extract" and inner.parts:
-        pattern = constant_text(expression.arguments[1]) or b""
+        pattern = text_of(expression.arguments[1])
         weight = max(inner.weight, pattern_weight(pattern, inner))
         return Reading(inner.parts, inner.attempts, weight, pattern, outline(pattern).has_wildcard)
     return inner
@@ -56,11 +70,11 @@ def pattern_weight(pattern: bytes, subject: Reading) -> float:
     return text_weight(least.text, subject, least.anchored)
 
 
-def _response(call: ir.Call, attempt: Attempt) -> Reading:
+def _response(call: ir.Call, attempt: SampledAttempt) -> Reading:
     if (name := header_name(call)) is not None:
         part, weight = (name, 0.0) if name in USUAL_HEADERS else ("header", ENOUGH)
         return Reading(frozenset([part]), (attempt,), weight, name.encode("latin-1"))
-    path = (constant_text(call.arguments[0]) or b"") if call.function == "json" else b""
+    path = text_of(call.arguments[0]) if call.function == "json" else b""
     return Reading(frozenset([call.function]), (attempt,), weight_of(path), path)
 
 

@@ -11,7 +11,7 @@ from typing import Generic, TypeVar
 T = TypeVar("T")
 
 
-class Formula(Generic[T]):
+class RouteFormula(Generic[T]):
     """Nodes are numbered, operands before their users, and may be shared."""
 
     def __init__(self) -> None:

@@ -4,18 +4,21 @@ Every random value, input and target name gets a fixed sample. A lint can then p
 choice into a test and fold it to true or false, however the test is spelt.
 """
 
-import re
 from collections.abc import Callable, Mapping
 from zlib import crc32
 
 from policyql import effort, ir
-from policyql.functions.table import BUILTINS, LOWER_CASE_LETTERS, Group
+from policyql.analysis.ranges import range_of
+from policyql.analysis.shapes import shape_of
+from policyql.functions.http import percent_decode
+from policyql.functions.shapes import ANYTHING, DIGITS, LOWER_CASE_LETTERS
+from policyql.functions.table import BUILTINS, Group
 from policyql.ir import build
 from policyql.ir.rewrite import rewrite
-from policyql.ir.walk import constant_number, constant_text
+from policyql.ir.walk import constant_text, number_of, text_of
 
 # Gives a response name, such as `body` or `header("Location")`, its value; None leaves it empty.
-Response = Callable[[ir.Call], ir.Value | None]
+ResponseReader = Callable[[ir.Call], ir.Value | None]
 
 HOST = b"scanned-host.internal"
 _FIXED: Mapping[str, ir.Value] = {
@@ -30,12 +33,13 @@ _FIXED: Mapping[str, ir.Value] = {
 _EMPTY: Mapping[ir.Type, ir.Value] = {ir.Type.STRING: b"", ir.Type.VERSION: b"", ir.Type.BOOL: False}
 # Longer values of variables are replaced by a token, so that doubling one in a chain costs nothing.
 _LONGEST_VALUE = 2**21
+_TOKEN_LENGTH = 12
 
 
 class World:
     """Values for the variables and for one response. Names that it lacks are looked up in `outer`."""
 
-    def __init__(self, outer: "World | None" = None, response: Response = lambda _: None) -> None:
+    def __init__(self, outer: "World | None" = None, response: ResponseReader = lambda _: None) -> None:
         self._outer = outer
         self._response = response
         self._values: dict[str, ir.Value] = {}
@@ -58,7 +62,7 @@ class World:
         if isinstance(value, bytes) and len(value) > 4096:
             self._room -= len(value)
             if self._room < 0:
-                value = _random_text(name, 12)
+                value = _random_text(name, _TOKEN_LENGTH)
         self._values[name] = value
         self._subject = None
 
@@ -105,19 +109,25 @@ class World:
         if self._outer:
             return self._outer._variable(variable)
         if variable.type is ir.Type.STRING:
-            return _random_text(variable.name, 12)
+            return _random_text(variable.name, _TOKEN_LENGTH)
         return _EMPTY.get(variable.type, 0)
 
     def _call(self, call: ir.Call, seed: str) -> ir.Value:
+        if call.function in _FIXED:
+            return _FIXED[call.function]
         group = BUILTINS[call.function].group
-        if group is Group.RANDOM:
-            return _random_value(call, f"{seed} {call.span.start}")
-        if group is Group.RESPONSE and (value := self._response(call)) is not None:
-            return True if call.type is ir.Type.BOOL else value
-        return _FIXED.get(call.function, _EMPTY.get(call.type, 0))
+        if group is not Group.RESPONSE:
+            # Each draw is another value. Any other built-in is the same wherever it is written.
+            return _made_up_value(
+                call, f"{seed} {call.span.start}" if group is Group.RANDOM else call.function
+            )
+        value = self._response(call)
+        if value is None:
+            return _EMPTY.get(call.type, 0)
+        return True if call.type is ir.Type.BOOL else value
 
 
-def only_header(name: str, value: bytes) -> Response:
+def only_header(name: str, value: bytes) -> ResponseReader:
     """A response that is empty but for one header."""
     block = b"HTTP/1.1\r\n%s: %s\r\n" % (name.encode(), value)
     return lambda call: (
@@ -128,7 +138,7 @@ def only_header(name: str, value: bytes) -> Response:
 def header_name(call: ir.Call) -> str | None:
     """In lower case, if the call reads one header."""
     if call.function in ("header", "header_values", "has_header"):
-        return (constant_text(call.arguments[0]) or b"").decode("latin-1").lower()
+        return text_of(call.arguments[0]).decode("latin-1").lower()
     return "content-type" if call.function == "content_type" else None
 
 
@@ -137,16 +147,27 @@ def url_decoded(text: bytes) -> bytes:
     if b"%" not in text:
         return text
     effort.spend_on(text, 12)
-    return re.sub(rb"%([0-9A-Fa-f]{2})", lambda escape: bytes([int(escape[1], 16)]), text)
+    return percent_decode(text)
 
 
-def _random_value(call: ir.Call, seed: str) -> ir.Value:
-    first = constant_number(call.arguments[0]) or 0
+def _made_up_value(call: ir.Call, seed: str) -> ir.Value:
+    """A typical value of a built-in that cannot be computed, within what its row declares."""
     if call.function == "random_string":
-        return _random_text(seed, first, constant_text(call.arguments[-1]) or LOWER_CASE_LETTERS)
-    # From the middle half of the range, so that it has the usual number of digits.
-    width = (constant_number(call.arguments[1]) or 0) - first
-    return first + width // 4 + crc32(seed.encode()) % max(width // 2, 1)
+        alphabet = constant_text(call.arguments[-1]) or LOWER_CASE_LETTERS
+        return _random_text(seed, number_of(call.arguments[0]), alphabet)
+    if call.type is ir.Type.BOOL:
+        return False
+    if call.type in (ir.Type.INT, ir.Type.DURATION):
+        # From the middle half of the range, so that it has the usual number of digits.
+        low, high = range_of(call, {})
+        width = high + 1 - low
+        return low + width // 4 + crc32(seed.encode()) % max(width // 2, 1)
+    shape = shape_of(call, lambda _: ANYTHING)
+    length = max(_TOKEN_LENGTH, shape.least_length)
+    if shape.most_length is not None:
+        length = min(length, shape.most_length)
+    readable = shape.alphabet.intersection(LOWER_CASE_LETTERS + DIGITS) or shape.alphabet
+    return _random_text(seed, length, bytes(sorted(readable)))
 
 
 def _random_text(seed: str, length: int, alphabet: bytes = LOWER_CASE_LETTERS) -> bytes:

@@ -1,6 +1,8 @@
 """How unlikely a text is to turn up on an unrelated server.
 
 Weights add up along a route, so several weak texts that are all required can be enough together.
+A text weighs what its words do, plus a little for its form: `admin` weighs 1, `admin login` 4,
+`admin/login` and `Grafana` `ENOUGH`. tests/lints/test_weights.py has a row for each weight.
 """
 
 import re
@@ -29,18 +31,24 @@ def weight_of(text: bytes) -> float:
     marks = len(text) - len(text.translate(None, _MARKS))
     if not tokens:
         return min(marks / 2, ENOUGH)
-    weight = sum(_token_weight(token, in_phrase=len(tokens) > 1) for token in tokens)
-    if len(tokens) > 1 and all(token in FILLER for token in tokens):
-        return min(weight / 2 + (marks > 0), ENOUGH)
+    is_phrase = len(tokens) > 1
+    weight = sum(_token_weight(token, in_phrase=is_phrase) for token in tokens)
+    if is_phrase and all(token in FILLER for token in tokens):
+        return min(weight / 2 + (1 if marks else 0), ENOUGH)
+    return min(weight + _form_weight(text, tokens, has_marks=marks > 0), ENOUGH)
+
+
+def _form_weight(text: bytes, tokens: list[bytes], has_marks: bool) -> int:
+    """What the way a text is written adds to the weight of its words."""
     is_sentence = len(text.split()) > 2
     is_keyword = text.isupper() and len(text) > 3
-    if not marks:
-        return min(weight + is_sentence + is_keyword, ENOUGH)
-    is_compound = bool(re.search(rb"[A-Za-z][./][A-Za-z]|/[a-z]+-[a-z]", text))
-    is_element = bool(re.fullmatch(rb"</?[a-z]+>", text)) and tokens[0] not in FILLER
-    is_section = bool(re.fullmatch(rb"\[[A-Za-z]{4,}\]", text))
-    shape = 1 + is_sentence + is_keyword + is_compound + is_element + 3 * is_section
-    return min(weight + shape, ENOUGH)
+    bonuses = [(is_sentence, 1), (is_keyword, 1)]
+    if has_marks:
+        is_compound = bool(re.search(rb"[A-Za-z][./][A-Za-z]|/[a-z]+-[a-z]", text))
+        is_element = bool(re.fullmatch(rb"</?[a-z]+>", text)) and tokens[0] not in FILLER
+        is_ini_section = bool(re.fullmatch(rb"\[[A-Za-z]{4,}\]", text))
+        bonuses += [(has_marks, 1), (is_compound, 1), (is_element, 1), (is_ini_section, 3)]
+    return sum(bonus for applies, bonus in bonuses if applies)
 
 
 def is_media_type(text: bytes) -> bool:

@@ -4,10 +4,10 @@ from collections.abc import Iterable
 
 from policyql import effort, ir
 from policyql.ir.walk import operands_of, rule_expressions, subexpressions
-from policyql.lints.attempts import Attempt, attempts_of
+from policyql.lints.attempts import SampledAttempt, attempts_of
 from policyql.lints.facts import Fact, Kind, judge
 from policyql.lints.readings import NOTHING, Reading, read
-from policyql.lints.routes import Formula
+from policyql.lints.routes import RouteFormula
 from policyql.lints.samples import World
 from policyql.lints.specificity import ENOUGH
 
@@ -15,8 +15,8 @@ from policyql.lints.specificity import ENOUGH
 class Study:
     def __init__(self, rule: ir.Rule) -> None:
         self.rule = rule
-        self.routes: Formula[Fact] = Formula()
-        self.attempts: dict[str, list[Attempt]] = {}
+        self.routes: RouteFormula[Fact] = RouteFormula()
+        self.attempts: dict[str, list[SampledAttempt]] = {}
         # Every expression that runs while scanning, as written.
         self.expressions = subexpressions(*rule_expressions(rule))
         self._samples = World.of(rule)
@@ -24,7 +24,7 @@ class Study:
         self._readings: dict[str, Reading] = {}
         # The node for a bool capture being true, and for it being false.
         self._flags: dict[tuple[str, bool], int] = {}
-        self._last_read: tuple[ir.Expression, Attempt, Reading] | None = None
+        self._last_read: tuple[ir.Expression, SampledAttempt, Reading] | None = None
         self.routes.root = self._condition(rule.condition)
         # The facts that are on some route.
         self.facts = self.routes.facts_on_routes(lambda _: 0)
@@ -46,7 +46,7 @@ class Study:
         self._flags.update({key: self.routes.join(False, found) for key, found in choices.items()})
         return self.routes.join(condition.negated, nodes)
 
-    def _attempt(self, attempt: Attempt) -> int:
+    def _attempt(self, attempt: SampledAttempt) -> int:
         holds, step = not attempt.run.negated, attempt.step
         nodes = []
         for clause in step.clauses:
@@ -60,7 +60,7 @@ class Study:
         answered = Fact(ir.Constant(True, ir.Type.BOOL, step.span), True, NOTHING, attempt)
         return self.routes.join(True, [self.routes.fact(answered), self.routes.join(holds, nodes)])
 
-    def _capture(self, capture: ir.Capture, attempt: Attempt) -> None:
+    def _capture(self, capture: ir.Capture, attempt: SampledAttempt) -> None:
         if capture.value.type is ir.Type.BOOL:
             for holds in (True, False):
                 self._flags[capture.name, holds] = self._test(capture.value, holds, attempt)
@@ -68,7 +68,7 @@ class Study:
         self._last_read = None
         self._when_empty.define(capture.name, capture.value)
 
-    def _test(self, test: ir.Expression, holds: bool, attempt: Attempt) -> int:
+    def _test(self, test: ir.Expression, holds: bool, attempt: SampledAttempt) -> int:
         join = self.routes.join
         match test:
             case ir.Constant():
@@ -92,7 +92,7 @@ class Study:
         origin = reading.attempts[0] if len(reading.attempts) == 1 else attempt
         return self.routes.fact(judge(Fact(test, holds, reading, origin), self.rule.info, self._when_empty))
 
-    def _read(self, test: ir.Expression, attempt: Attempt) -> Reading:
+    def _read(self, test: ir.Expression, attempt: SampledAttempt) -> Reading:
         """The tests of a list of constants share their subject, and so its reading."""
         operands = operands_of(test)
         if not isinstance(test, ir.Search | ir.Compare) or not isinstance(operands[1], ir.Constant):

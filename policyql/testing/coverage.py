@@ -6,6 +6,7 @@ from collections.abc import Collection, Iterator
 from policyql import ir
 from policyql.diagnostics import Report, quoted
 from policyql.evaluator import EvaluationError
+from policyql.ir.rewrite import map_steps
 from policyql.testing.playing import Play, play
 
 # Each trial runs the whole rule again. Past this many, a clause that decided a step counts as tested.
@@ -49,15 +50,12 @@ def _removable(rule: ir.Rule, plays: list[Play]) -> Iterator[tuple[ir.Run, ir.Ma
 
 
 def _pass_without(clause: ir.Match, rule: ir.Rule, plays: Collection[Play]) -> bool:
-    weakened = rule.replace(condition=_without(clause, rule.condition))
+    weakened = rule.replace(condition=map_steps(rule.condition, lambda step: _without(clause, step)))
     try:
         return all(play(weakened, played.test, played.read_file).passed for played in plays)
     except EvaluationError:
         return False
 
 
-def _without(clause: ir.Match, condition: ir.Condition) -> ir.Condition:
-    if isinstance(condition, ir.Branch):
-        return condition.replace(operands=tuple(_without(clause, operand) for operand in condition.operands))
-    kept = tuple(other for other in condition.step.clauses if other is not clause)
-    return condition.replace(step=condition.step.replace(clauses=kept))
+def _without(clause: ir.Match, step: ir.Step) -> ir.Step:
+    return step.replace(clauses=tuple(other for other in step.clauses if other is not clause))

@@ -4,12 +4,13 @@ import re
 from collections.abc import Callable, Sequence
 from itertools import count
 from typing import NamedTuple
-from urllib.parse import unquote_to_bytes
 
 from policyql import effort, ir
 from policyql.evaluator import Answer, HttpMessage, Message, Scan, Server, TcpMessage
 from policyql.evaluator.http.client import LATENCY
 from policyql.evaluator.messages import Headers, first_header, payload_of
+from policyql.functions.http import percent_decode
+from policyql.ir.rewrite import map_steps
 from policyql.ir.rule import DEFAULT_TIMEOUT
 from policyql.ir.walk import (
     calls_to,
@@ -51,11 +52,13 @@ def scan_for_decoys(rule: ir.Rule) -> Scan:
 
 def with_distinct_rows(condition: ir.Condition) -> ir.Condition:
     """For a decoy that does not listen, rows of a `for` that differ only in path or body fare alike."""
-    if isinstance(condition, ir.Branch):
-        return condition.replace(operands=tuple(map(with_distinct_rows, condition.operands)))
-    step, loop = condition.step, condition.step.loop
+    return map_steps(condition, _without_like_rows)
+
+
+def _without_like_rows(step: ir.Step) -> ir.Step:
+    loop = step.loop
     if loop is None:
-        return condition
+        return step
     # A header's value can keep a request from being sent.
     headers = (
         [header.value for header in step.request.headers] if isinstance(step.request, ir.HttpRequest) else []
@@ -65,7 +68,7 @@ def with_distinct_rows(condition: ir.Condition) -> ir.Condition:
     rows: dict[object, tuple[ir.Expression, ...]] = {}
     for row in loop.rows:
         rows.setdefault(tuple(row[n] for n in columns), row)
-    return condition.replace(step=step.replace(loop=loop.replace(rows=tuple(rows.values()))))
+    return step.replace(loop=loop.replace(rows=tuple(rows.values())))
 
 
 def _uses(rule: ir.Rule, kind: type) -> bool:
@@ -121,7 +124,7 @@ def _decoded(text: bytes) -> bytes:
     if b"%" not in text:
         return text
     effort.spend(48 * text.count(b"%"))
-    return unquote_to_bytes(text)
+    return percent_decode(text)
 
 
 def _form_decoded(text: bytes) -> bytes:
@@ -190,7 +193,7 @@ def _judged(rule: ir.Rule) -> list[ir.Expression]:
 
 def _wordy(rule: ir.Rule) -> list[Server]:
     """Rather than hold every short number, the page holds those that the rule looks for."""
-    texts = (constant_text(expression) or b"" for expression in subexpressions(*_judged(rule)))
+    texts = filter(None, map(constant_text, subexpressions(*_judged(rule))))
     numbers = dict.fromkeys(text for text in texts if text.isdigit() and len(text) <= _SHORT_NUMBER)
     return _web(_always(pages.WORDY % b"".join(b", " + number for number in numbers)))(rule)
 
@@ -200,7 +203,9 @@ def _slow(rule: ir.Rule) -> list[Server]:
     judged = _judged(rule)
     if not calls_to(("elapsed",), *judged):
         return []
-    named = {constant_number(e) or 0 for e in subexpressions(*judged) if e.type is ir.Type.DURATION}
+    named = set(
+        filter(None, (constant_number(e) for e in subexpressions(*judged) if e.type is ir.Type.DURATION))
+    )
     timeouts = {step.request.timeout or DEFAULT_TIMEOUT for step in rule.steps}
     delays = [duration + _OVERSHOOT for duration in sorted(named) if duration > 0][:_SPEEDS]
     delays += [timeout - LATENCY for timeout in sorted(timeouts, reverse=True)][:_SPEEDS]

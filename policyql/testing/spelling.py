@@ -3,7 +3,7 @@
 from policyql import ir
 from policyql.formatter.escapes import duration_literal, escape_quoted, raw_literal
 from policyql.functions.table import BUILTINS
-from policyql.ir.walk import constant_text
+from policyql.ir.walk import text_of
 
 _VALUE_BYTES = 160
 _CONSTANT_BYTES = 60
@@ -13,7 +13,7 @@ _EXPRESSION_WIDTH = 200
 
 def escaped(data: bytes, limit: int = _VALUE_BYTES) -> str:
     """The inside of a string literal, cut short. No control character survives."""
-    return escape_quoted(data[:limit]) + "…" * (len(data) > limit)
+    return escape_quoted(data[:limit]) + ("…" if len(data) > limit else "")
 
 
 def show(value: ir.Value, kind: ir.Type, limit: int = _VALUE_BYTES) -> str:
@@ -28,7 +28,8 @@ def show(value: ir.Value, kind: ir.Type, limit: int = _VALUE_BYTES) -> str:
 def around(subject: bytes, start: int, length: int) -> str:
     """A part of a text with a little of what surrounds it."""
     first, last = max(start - _CONTEXT_BYTES, 0), start + min(length, _VALUE_BYTES) + _CONTEXT_BYTES
-    return f'"{"…" * (first > 0)}{escaped(subject[first : last + 1], last - first)}"'
+    ellipsis = "…" if first > 0 else ""
+    return f'"{ellipsis}{escaped(subject[first : last + 1], last - first)}"'
 
 
 def spell(expression: ir.Expression) -> str:
@@ -76,4 +77,4 @@ def _operand(expression: ir.Expression) -> str:
 
 
 def _pattern(pattern: ir.Expression) -> str:
-    return raw_literal(constant_text(pattern) or b"") or _spell(pattern)
+    return raw_literal(text_of(pattern)) or _spell(pattern)

@@ -2,7 +2,7 @@ import random
 from itertools import product
 from math import inf
 
-from policyql.lints.routes import Formula
+from policyql.lints.routes import RouteFormula
 
 
 def test_agrees_with_listing_every_route():
@@ -24,7 +24,7 @@ def test_agrees_with_listing_every_route():
 
     with_facts = 0
     for _ in range(500):
-        formula, weights = Formula(), []
+        formula, weights = RouteFormula(), []
         formula.root, routes = grow(formula, weights, 3)
         expected = {fact for route in routes if sum(weights[f] for f in route) < 5 for fact in route}
         assert formula.facts_on_routes(weights.__getitem__, 5) == sorted(expected)

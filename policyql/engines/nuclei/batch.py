@@ -30,7 +30,7 @@ class Job(NamedTuple):
     inputs: tuple[tuple[str, bytes], ...] = ()
 
 
-class Result(NamedTuple):
+class BatchResult(NamedTuple):
     # The JSON objects that nuclei printed.
     findings: list[dict[str, Any]]
     # Why nuclei did not load the template. If this is set, the lack of findings means nothing.
@@ -43,10 +43,10 @@ class Result(NamedTuple):
 
 def run_nuclei(
     nuclei: str | Path, jobs: Sequence[Job], *, callback_server: str | None = None, parallel: int = 40
-) -> list[Result]:
+) -> list[BatchResult]:
     """One result for each job. Without the URL of a local interactsh server, callbacks are off."""
     results = {
-        index: Result([], "an input holds a NUL byte, which no command line can carry")
+        index: BatchResult([], "an input holds a NUL byte, which no command line can carry")
         for index, job in enumerate(jobs)
         if any(b"\0" in value for _, value in job.inputs)
     }
@@ -92,7 +92,7 @@ def _batches(jobs: dict[int, Job]) -> list[dict[int, Job]]:
 
 def _run_batch(
     nuclei: str | Path, jobs: list[Job], callback_server: str | None, parallel: int
-) -> list[Result]:
+) -> list[BatchResult]:
     files = {f"job-{index}.yaml": job.template for index, job in enumerate(jobs)}
     arguments = ["-w", "workflow.yaml", "-dc", "-bs", str(parallel)]
     for input_name, value in {name: value for job in jobs for name, value in job.inputs}.items():
@@ -148,7 +148,7 @@ def _routing(jobs: list[Job], router_address: str) -> dict[str, str]:
     }
 
 
-def _results(count: int, findings: list[dict[str, Any]], log: str) -> list[Result]:
+def _results(count: int, findings: list[dict[str, Any]], log: str) -> list[BatchResult]:
     errors = {
         int(index): " ".join(reason.replace("\\n", " ").removesuffix('"').split()) or "nuclei skipped it"
         for index, reason in re.findall(_NOT_LOADED, log)
@@ -157,7 +157,7 @@ def _results(count: int, findings: list[dict[str, Any]], log: str) -> list[Resul
     loaded = sum(map(int, re.findall(r"(?:Loading|Executing) (\d+) (?:un)?signed templates", log)))
     if loaded != count - len(errors) + 1:
         raise NucleiError(f"nuclei loaded {max(loaded - 1, 0)} of {count} templates and did not say why")
-    results = [Result([], errors.get(index)) for index in range(count)]
+    results = [BatchResult([], errors.get(index)) for index in range(count)]
     for finding in findings:
         if job := re.search(r"job-(\d+)\.yaml$", finding.get("template-path", "")):
             results[int(job[1])].findings.append(finding)

@@ -7,12 +7,12 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 from typing import NamedTuple
-from urllib.parse import unquote_to_bytes
 
 from policyql.engines.loopback.programs import free_ports, running
 from policyql.engines.loopback.server import HOST
 from policyql.evaluator.messages import Message, Server, TcpMessage, payload_of
 from policyql.functions.codecs import base64_decode, hex_decode
+from policyql.functions.http import percent_decode
 
 _DOMAIN = "oob.test"
 _SERVICES = ("http", "dns", "https", "smtp", "smtps", "smtp-autotls", "ldap")
@@ -67,7 +67,7 @@ def _readable(message: Message) -> bytes:
     """The request, with up to two layers of percent, base64 or hex encoding undone at every alignment."""
     text = payload_of(message)
     for _ in range(2):
-        text += b"\n" + unquote_to_bytes(text)
+        text += b"\n" + percent_decode(text)
         runs = [
             run[skipped:] for run in set(re.findall(rb"[A-Za-z0-9+/]{40,}", text)) for skipped in range(4)
         ]

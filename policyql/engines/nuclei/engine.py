@@ -14,7 +14,7 @@ from policyql.engines.loopback.programs import ProgramError
 from policyql.engines.loopback.server import Endpoint, Loopback, protocol_for
 from policyql.engines.loopback.tls import CertificateError
 from policyql.engines.loopback.wire import encoding_bodies
-from policyql.engines.nuclei.batch import Job, Result, run_nuclei
+from policyql.engines.nuclei.batch import BatchResult, Job, run_nuclei
 from policyql.engines.nuclei.callbacks import Interactsh, interactsh_server
 from policyql.engines.nuclei.process import NucleiError, version_of
 from policyql.engines.nuclei.values import reported_by
@@ -33,7 +33,7 @@ from policyql.ir.build import TooLargeError
 from policyql.ir.walk import calls_to, rule_expressions
 from policyql.source import Source
 
-__all__ = ["Case", "NucleiError", "Verdict", "run_on_nuclei"]
+__all__ = ["Case", "NucleiError", "NucleiVerdict", "run_on_nuclei"]
 
 # Each test holds a socket, and a process may commonly hold 1024.
 _TESTS_AT_ONCE = 500
@@ -47,7 +47,7 @@ class Case(NamedTuple):
     read_file: ReadFile | None = None
 
 
-class Verdict(NamedTuple):
+class NucleiVerdict(NamedTuple):
     status: Literal["passed", "failed", "not_run"]
     reason: str
     # What the test's server received.
@@ -66,7 +66,7 @@ class _Trial(NamedTuple):
     job: Job
 
 
-def run_on_nuclei(cases: Sequence[Case]) -> list[Verdict]:
+def run_on_nuclei(cases: Sequence[Case]) -> list[NucleiVerdict]:
     """One verdict for each case. Raises `NucleiError` if nothing can be run."""
     nuclei = shutil.which("nuclei")
     if nuclei is None:
@@ -91,7 +91,7 @@ def uses_callbacks(rule: ir.Rule) -> bool:
     return bool(calls_to(("callback_host", "callback_url", "called_back"), *rule_expressions(rule)))
 
 
-def _run_group(nuclei: str, cases: Sequence[Case], listener: Interactsh | None) -> list[Verdict]:
+def _run_group(nuclei: str, cases: Sequence[Case], listener: Interactsh | None) -> list[NucleiVerdict]:
     with Loopback() as loopback:
         prepared = [_prepare(case, loopback, listener) for case in cases]
         jobs = [trial.job for trial in prepared if isinstance(trial, _Trial)]
@@ -99,9 +99,9 @@ def _run_group(nuclei: str, cases: Sequence[Case], listener: Interactsh | None) 
     return [_judge(trial, next(results)) if isinstance(trial, _Trial) else trial for trial in prepared]
 
 
-def _prepare(case: Case, loopback: Loopback, listener: Interactsh | None) -> _Trial | Verdict:
+def _prepare(case: Case, loopback: Loopback, listener: Interactsh | None) -> _Trial | NucleiVerdict:
     if listener is None and uses_callbacks(case.rule):
-        return Verdict("not_run", _NO_LISTENER, [])
+        return NucleiVerdict("not_run", _NO_LISTENER, [])
     endpoint = loopback.open()
     scan = scan_for_test(case.test, endpoint.url())
     target, report = load_target("nuclei"), Report(Source("", ""))
@@ -111,14 +111,14 @@ def _prepare(case: Case, loopback: Loopback, listener: Interactsh | None) -> _Tr
         server = ScriptedServer(rule, rule.tests[0], scan, case.read_file)
         predicted = evaluate(rule, server, scan)
     except EvaluationError as error:
-        return Verdict("failed", str(error), [])
+        return NucleiVerdict("failed", str(error), [])
     except TooLargeError:
-        return Verdict("failed", "with its random values pinned, the rule is too large", [])
+        return NucleiVerdict("failed", "with its random values pinned, the rule is too large", [])
     if refusal := next((found for found in report.diagnostics if found.severity == "error"), None):
-        return Verdict("failed", f"the rule does not compile: {refusal.message}", [])
+        return NucleiVerdict("failed", f"the rule does not compile: {refusal.message}", [])
     fence = Fence(encoding_bodies(server), rule, predicted, endpoint)
     if fence.crossed:
-        return Verdict("not_run", _LEAVES_LOOPBACK, [])
+        return NucleiVerdict("not_run", _LEAVES_LOOPBACK, [])
     endpoint.play(
         listener.known_as(scan.callback_host, fence) if listener else fence,
         protocol=protocol_for(rule),
@@ -129,14 +129,14 @@ def _prepare(case: Case, loopback: Loopback, listener: Interactsh | None) -> _Tr
     return _Trial(rule, rule.tests[0], server, predicted, fence, endpoint, job)
 
 
-def _judge(trial: _Trial, result: Result) -> Verdict:
+def _judge(trial: _Trial, result: BatchResult) -> NucleiVerdict:
     if trial.fence.crossed:
-        return Verdict("not_run", _LEAVES_LOOPBACK, trial.endpoint.received)
+        return NucleiVerdict("not_run", _LEAVES_LOOPBACK, trial.endpoint.received)
     fault = _fault(trial, result)
-    return Verdict("failed" if fault else "passed", fault, trial.endpoint.received)
+    return NucleiVerdict("failed" if fault else "passed", fault, trial.endpoint.received)
 
 
-def _fault(trial: _Trial, result: Result) -> str:
+def _fault(trial: _Trial, result: BatchResult) -> str:
     if result.error:
         return f"nuclei did not run the template: {result.error}"
     count = len(result.findings)

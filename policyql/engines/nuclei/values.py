@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 
 from policyql import ir
-from policyql.engines.nuclei.batch import Result
+from policyql.engines.nuclei.batch import BatchResult
 from policyql.functions.numbers import to_int
 from policyql.functions.patterns import valid_text
 
@@ -13,11 +13,11 @@ def as_shown(value: ir.Value) -> str:
     return valid_text(value) if isinstance(value, bytes) else str(value).lower()
 
 
-def shown_by(result: Result) -> dict[str, str]:
+def shown_by(result: BatchResult) -> dict[str, str]:
     return {name: text for name, _, text in (entry.partition("=") for entry in result.extracted)}
 
 
-def reported_by(result: Result, rule: ir.Rule, predicted: Mapping[str, ir.Value]) -> dict[str, ir.Value]:
+def reported_by(result: BatchResult, rule: ir.Rule, predicted: Mapping[str, ir.Value]) -> dict[str, ir.Value]:
     """`predicted` restores the bytes that JSON lost, and only where it shows as what nuclei printed."""
     shown = shown_by(result)
     values: dict[str, ir.Value] = {}

@@ -2,6 +2,7 @@
 
 import re
 
+from policyql import ir
 from policyql.diagnostics import Report, quoted
 from policyql.lints.facts import Fact, Kind
 from policyql.lints.specificity import ENOUGH
@@ -71,7 +72,7 @@ def needless_content_type(study: Study, report: Report) -> None:
 def _is_banner(fact: Fact) -> bool:
     """What a server says of itself to anyone: a product header, or a greeting that nothing asked for."""
     attempt, parts = fact.attempt, fact.reading.parts
-    if attempt.http is None:
+    if isinstance(attempt.step.request, ir.TcpRequest):
         sent = attempt.sent[0].body
         is_greeting = not sent.strip() or sent.startswith(b"SSH-")
         return is_greeting and bool(

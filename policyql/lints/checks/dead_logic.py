@@ -1,26 +1,33 @@
 """Tests that are never true, or always true.
 
 The fold keeps, for each thing that is tested, the values it may have when the test is true and when it is
-false. An empty set on either side is dead logic.
+false. An empty set on either side is dead logic. For `status == 200 and status > 399`:
+
+    test            when true     when false
+    status == 200   200           100-199, 201-999
+    status > 399    400-999       100-399
+    both            nothing       100-999
 """
 
-import re
 from collections.abc import Hashable, Iterable, Sequence
 from itertools import islice
 from typing import NamedTuple
 
 from policyql import effort, ir
+from policyql.analysis.ranges import range_of
 from policyql.diagnostics import Report, quoted
+from policyql.functions import shapes
 from policyql.functions.operators import MIRRORED
+from policyql.functions.table import BUILTINS
 from policyql.functions.text import lower, upper
 from policyql.ir.rule import DEFAULT_TIMEOUT
 from policyql.ir.walk import constant_text
-from policyql.lints.attempts import Attempt
+from policyql.lints.attempts import SampledAttempt
 from policyql.lints.study import Study
 from policyql.lints.value_sets import TOP, Domain, Intervals, union
 from policyql.source import Span
 
-_DIGEST_LENGTHS = {"md5": 32, "sha1": 40, "sha256": 64}
+_LOWEST_STATUS = 100
 _TRUTH = Domain((0,), (2,))
 _TRUE: Intervals = [((1,), (2,))]
 _FALSE: Intervals = [((0,), (1,))]
@@ -80,7 +87,7 @@ class _Fold:
             return _UNKNOWN
         return Outcomes(outcomes[0].when_false if condition.negated else outcomes[0].when_true, {})
 
-    def _attempt(self, attempt: Attempt) -> Outcomes:
+    def _attempt(self, attempt: SampledAttempt) -> Outcomes:
         lines = []
         for clause in attempt.step.clauses:
             if isinstance(clause, ir.Match):
@@ -91,10 +98,10 @@ class _Fold:
                 self._flags[clause.name] = Outcomes(*kept)
         matches = attempt.step.matches
         outcomes = self._join("and", lines, matches[-1].span) if matches else _UNKNOWN
-        # The step also fails when a capture is empty.
+        # The step may also fail because a capture is empty.
         return Outcomes(outcomes.when_true, {}) if attempt.step.captures else outcomes
 
-    def _test(self, test: ir.Expression, attempt: Attempt) -> Outcomes:
+    def _test(self, test: ir.Expression, attempt: SampledAttempt) -> Outcomes:
         match test:
             case ir.Constant():
                 return _UNKNOWN
@@ -129,7 +136,7 @@ class _Fold:
         return Outcomes({truth: _TRUE}, {truth: _FALSE})
 
     def _comparison(
-        self, tested: ir.Expression, operator: str, constant: ir.Constant, span: Span, attempt: Attempt
+        self, tested: ir.Expression, operator: str, constant: ir.Constant, span: Span, attempt: SampledAttempt
     ) -> Outcomes:
         is_version, text = tested.type is ir.Type.VERSION, constant_text(constant)
         if is_version and not text:
@@ -154,14 +161,14 @@ class _Fold:
     def _number(self, identity: Hashable) -> int:
         return self._numbers.setdefault(identity, len(self._numbers))
 
-    def _identity(self, tested: ir.Expression, attempt: Attempt) -> Hashable:
+    def _identity(self, tested: ir.Expression, attempt: SampledAttempt) -> Hashable:
         """A capture with one definition is the same value in every step."""
         inner = tested.arguments[0] if isinstance(tested, ir.Call) and len(tested.arguments) == 1 else tested
         is_shared = isinstance(inner, ir.Variable) and self._captured.get(inner.name, 1) == 1
         return tested if is_shared else (attempt, tested)
 
     def _join_tests(
-        self, operator: str, tests: Iterable[ir.Expression], attempt: Attempt, span: Span
+        self, operator: str, tests: Iterable[ir.Expression], attempt: SampledAttempt, span: Span
     ) -> Outcomes:
         """In batches, because the outcomes of a long list take far more memory apart than joined."""
         outcomes = (self._test(test, attempt) for test in tests)
@@ -198,20 +205,27 @@ def _one_of(operands: Sequence[Limits]) -> Limits:
     return {subject: union(limits[subject] for limits in operands) for subject in shared}
 
 
-def _domain(tested: ir.Expression, attempt: Attempt) -> tuple[Domain, str]:
+def _domain(tested: ir.Expression, attempt: SampledAttempt) -> tuple[Domain, str]:
     """The values that it can have, and help for a comparison that lies outside them."""
-    match tested:
-        case ir.Call("status"):
-            return Domain((100,), (1000,)), "a status code is between 100 and 999"
-        case ir.Call("length"):
-            return Domain((0,), TOP), "a length is never negative; write `> 0` to ask for some text"
-        case ir.Call("favicon_hash"):
-            return Domain((-(2**31),), (2**31,)), "the hash is a signed 32-bit number"
-        case ir.Call("elapsed"):
+    if tested.type is ir.Type.BOOL:
+        return _TRUTH, "a bool is either true or false"
+    if not isinstance(tested, ir.Call) or tested.type not in (ir.Type.INT, ir.Type.DURATION):
+        return Domain(), "no version is below 0"
+    low, high = range_of(tested, {})
+    help = f"`{tested.function}` is between {low} and {high}"
+    match tested.function:
+        case "status":
+            low, help = _LOWEST_STATUS, f"a status code is between {_LOWEST_STATUS} and {high}"
+        case "length":
+            # The row's upper bound is there for arithmetic, and is no promise about a response.
+            return Domain((low,), TOP), "a length is never negative; write `> 0` to ask for some text"
+        case "favicon_hash":
+            help = "the hash is a signed 32-bit number"
+        case "elapsed":
             timeout = attempt.step.request.timeout or DEFAULT_TIMEOUT
+            high = timeout - 1
             help = f"an answer comes within the step's `timeout:`, which is {timeout / 1000:g}s"
-            return Domain((0,), (timeout,)), help
-    return _TRUTH if tested.type is ir.Type.BOOL else Domain(), "no version is below 0"
+    return Domain((low,), (high + 1,)), help
 
 
 def _is_content(subject: ir.Expression) -> bool:
@@ -219,15 +233,26 @@ def _is_content(subject: ir.Expression) -> bool:
 
 
 def _impossible_text(subject: ir.Expression, text: bytes, whole: bool) -> str | None:
-    """Help, if the subject can never hold this text."""
-    function = subject.function if isinstance(subject, ir.Call) else ""
+    """Help, if the subject can never hold this text or, with `whole`, never equal it."""
+    if not isinstance(subject, ir.Call) or subject.type is not ir.Type.STRING:
+        return None
+    function = subject.function
     if function in ("lower", "upper") and text.isascii():
         folded = lower(text) if function == "lower" else upper(text)
         return None if folded == text else f"`{function}` leaves no such letters; write {quoted(folded)}"
-    if length := _DIGEST_LENGTHS.get(function):
-        fits = re.fullmatch(rb"[0-9a-f]*", text) and (len(text) == length or not whole)
-        return None if fits else f"`{function}` gives {length} lower-case hex digits"
-    return None
+    shape = BUILTINS[function].shape
+    if callable(shape) or shape is shapes.ANYTHING:
+        return None
+    strangers = set(text) - shape.alphabet
+    is_too_long = shape.most_length is not None and len(text) > shape.most_length
+    is_too_short = whole and len(text) < shape.least_length
+    if not (strangers or is_too_long or is_too_short):
+        return None
+    if shape == shapes.digest(shape.least_length):
+        return f"`{function}` gives {shape.least_length} lower-case hex digits"
+    if strangers:
+        return f"`{function}` never holds {quoted(bytes([min(strangers)]))}"
+    return f"`{function}` is never this {'long' if is_too_long else 'short'}"
 
 
 def _report(report: Report, span: Span, always: bool, help: str) -> None:

@@ -4,7 +4,7 @@ from math import inf
 
 from policyql import ir
 from policyql.diagnostics import Report, quoted
-from policyql.ir.walk import constant_text
+from policyql.ir.walk import text_of
 from policyql.lints.facts import Fact, Kind, accepts_anything
 from policyql.lints.specificity import ENOUGH
 from policyql.lints.study import Study, one_per_step
@@ -47,7 +47,7 @@ def common_words(study: Study, report: Report) -> None:
 def wide_regex(study: Study, report: Report) -> None:
     for test in study.expressions:
         if isinstance(test, ir.Search) and test.operator == "matches":
-            pattern = constant_text(test.needle) or b""
+            pattern = text_of(test.needle)
             if accepts_anything(pattern):
                 help = "make some part of it required: look for an empty alternative, or write `+` for `*`"
                 report.warning("wide-regex", test.needle.span, f"{quoted(pattern)} matches any text", help)

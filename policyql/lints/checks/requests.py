@@ -6,7 +6,8 @@ from collections.abc import Iterator
 from policyql import ir
 from policyql.diagnostics import Edit, Report, quoted
 from policyql.ir.walk import field_span
-from policyql.lints.attempts import Attempt, Sent
+from policyql.lints.attempts import SampledAttempt, Sent
+from policyql.lints.edits import can_edit
 from policyql.lints.samples import HOST, url_decoded
 from policyql.lints.study import Study
 from policyql.source import NOWHERE, Span
@@ -61,14 +62,14 @@ def url_not_from_target(study: Study, report: Report) -> None:
                 reported.add(attempt.step.name)
 
 
-def _requests(study: Study) -> Iterator[tuple[Attempt, Sent]]:
+def _requests(study: Study) -> Iterator[tuple[SampledAttempt, Sent]]:
     for attempts in study.attempts.values():
         for attempt in attempts:
             for sent in attempt.sent:
                 yield attempt, sent
 
 
-def _change_in(attempt: Attempt, sent: Sent) -> bytes | None:
+def _change_in(attempt: SampledAttempt, sent: Sent) -> bytes | None:
     """The method or the words that show the request to be a write."""
     if attempt.http and attempt.http.method in _WRITING_METHODS:
         return attempt.http.method.encode()
@@ -93,7 +94,7 @@ def _is_authors_host(value: bytes) -> bool:
 
 def _mark_intrusive(info: ir.Info, report: Report) -> Edit | None:
     severity = field_span(info, "severity", NOWHERE)
-    if "intrusive" in dict(info.field_span) or report.source.name.endswith((".yaml", ".yml")):
+    if "intrusive" in dict(info.field_span) or not can_edit(report.source):
         return None
     line = report.source.line_span(report.source.position(severity.start)[0])
     written = re.fullmatch(r"(\s*)severity:\s*\w+,?\s*(?:#.*)?", report.source[line])

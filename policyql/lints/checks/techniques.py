@@ -5,7 +5,7 @@ from collections.abc import Sequence
 
 from policyql import ir
 from policyql.diagnostics import Report, quoted
-from policyql.lints.attempts import Attempt
+from policyql.lints.attempts import SampledAttempt
 from policyql.lints.facts import LOCATION_PARTS, Fact, Kind
 from policyql.lints.locations import LONGER_HOST, ON_SITE
 from policyql.lints.samples import World, only_header
@@ -126,7 +126,7 @@ def _anchoring_help(fact: Fact) -> str:
     return f'write header("Location") matches `^(https?:)?//{host}([/?#]|$)`'
 
 
-def _with_types(attempt: Attempt) -> list[World]:
+def _with_types(attempt: SampledAttempt) -> list[World]:
     return [attempt.answered(only_header("Content-Type", media_type)) for media_type in _NOT_RENDERED]
 
 

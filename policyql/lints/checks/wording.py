@@ -8,7 +8,8 @@ from policyql import effort, ir
 from policyql.diagnostics import Edit, Report, quoted
 from policyql.functions.patterns import PatternError, admit_pattern
 from policyql.functions.table import BUILTINS
-from policyql.ir.walk import constant_text
+from policyql.ir.walk import constant_text, text_of
+from policyql.lints.edits import can_edit
 from policyql.lints.facts import Fact, Kind
 from policyql.lints.regex_outline import outline
 from policyql.lints.study import Study
@@ -92,7 +93,8 @@ def nuclei_placeholder(study: Study, report: Report) -> None:
         for found in chain(re.finditer(_PLACEHOLDER, text), others):
             if advice := _insertion_for((found[1] or found[2]).decode(), names):
                 meant, help = advice
-                help += '; that needs `"` or `"""`, not backticks' * report.source[span].startswith("`")
+                if report.source[span].startswith("`"):
+                    help += '; that needs `"` or `"""`, not backticks'
                 message = f"{quoted(found[0])} is plain text here; nothing is put in its place"
                 report.warning(
                     "nuclei-placeholder", span, message, help, _insert(found[0], meant, span, report)
@@ -140,7 +142,7 @@ def _patterns(study: Study) -> Iterator[tuple[bytes, Span]]:
     for expression in study.expressions:
         match expression:
             case ir.Search("matches", _, pattern) | ir.Call("extract", (_, pattern)):
-                yield constant_text(pattern) or b"", pattern.span
+                yield text_of(pattern), pattern.span
 
 
 def _spells_a_word(members: bytes) -> bool:
@@ -206,7 +208,7 @@ def _insertion_for(written: str, names: set[str]) -> tuple[str | None, str] | No
 def _insert(placeholder: bytes, meant: str | None, span: Span, report: Report) -> Edit | None:
     written = report.source[span]
     offset = written.find(placeholder.decode())
-    if meant is None or offset < 0 or "`" in written or report.source.name.endswith((".yaml", ".yml")):
+    if meant is None or offset < 0 or "`" in written or not can_edit(report.source):
         return None
     start = span.start + offset
     return Edit(Span(start, start + len(placeholder.decode())), f"\\({meant})", safe=False)

@@ -27,7 +27,7 @@ from policyql.testing.records.echoes import TESTS, reads_response
 from policyql.testing.records.masking import any_of, drawn_values
 from policyql.testing.records.public_text import WORD, PublicText
 from policyql.testing.records.rehearsal import attempts_of, versions_read
-from policyql.testing.records.sketch import Piece, Sketch, Text, cut, runs_of
+from policyql.testing.records.sketch import Sketch, SketchedPiece, Text, cut, runs_of
 
 _HASHES = ("md5", "sha1", "sha256", "favicon_hash")
 _BLOCK = re.compile(rb"(?s).{1,2048}")
@@ -161,9 +161,9 @@ def _keeping_json_syntax(document: bytes) -> Text:
     pieces, done = [], 0
     for found in _JSON_VALUE.finditer(document):
         start, end = found.span(found.lastindex or 0)
-        pieces += [Piece(document[done:start], real=False), Piece(document[start:end])]
+        pieces += [SketchedPiece(document[done:start], real=False), SketchedPiece(document[start:end])]
         done = end
-    return [*pieces, Piece(document[done:], real=False)]
+    return [*pieces, SketchedPiece(document[done:], real=False)]
 
 
 def _drop_members(container: Any, start: int, end: int, holds: Callable[[], bool]) -> None:
@@ -189,7 +189,9 @@ def _keep_versions(sketch: Sketch, live: Outcome) -> None:
         pieces: Text = []
         for real, run in runs_of(text):
             parts = versions.split(b"".join(piece.data for piece in run))
-            pieces += [Piece(part, real=at % 2 == 0) for at, part in enumerate(parts)] if real else run
+            pieces += (
+                [SketchedPiece(part, real=at % 2 == 0) for at, part in enumerate(parts)] if real else run
+            )
         text[:] = pieces
 
 
@@ -204,12 +206,12 @@ def _disguise(sketch: Sketch, public: PublicText, until: int) -> None:
     sketch.change_most(_grouped([(word.data, word) for word in numbers]), _filled(b"1"), until)
     _fill(sketch, [(word.data, word) for word in words], until)
 
-    characters: list[tuple[Hashable, Piece]] = []
+    characters: list[tuple[Hashable, SketchedPiece]] = []
     for text in sketch.texts:
         pieces: Text = []
         for word in text:
             if word.real and not public.spells(word.data):
-                parts = [Piece(each) for each in _CHARACTER.findall(word.data)]
+                parts = [SketchedPiece(each) for each in _CHARACTER.findall(word.data)]
                 characters += [((word.data, at), part) for at, part in enumerate(parts)]
                 pieces += parts
             else:
@@ -226,7 +228,7 @@ def _disguise(sketch: Sketch, public: PublicText, until: int) -> None:
                 break
 
 
-def _doubtful(text: Text, public: PublicText) -> Iterator[Piece]:
+def _doubtful(text: Text, public: PublicText) -> Iterator[SketchedPiece]:
     """The pieces that no filler suits, and that do not plainly come from the rule."""
     for real, run in runs_of(text):
         if real and not public.explains(b"".join(piece.data for piece in run)):
@@ -239,7 +241,7 @@ def _doubtful(text: Text, public: PublicText) -> Iterator[Piece]:
                     yield from marks
 
 
-def _fill(sketch: Sketch, keyed: Sequence[tuple[Hashable, Piece]], until: int) -> None:
+def _fill(sketch: Sketch, keyed: Sequence[tuple[Hashable, SketchedPiece]], until: int) -> None:
     """Gives each piece the first filler that will do: with the others of its key, or failing that alone."""
     for filler in _FILLERS:
         sketch.change_most(
@@ -252,11 +254,11 @@ def _fill(sketch: Sketch, keyed: Sequence[tuple[Hashable, Piece]], until: int) -
         )
 
 
-def _may_suit(filler: bytes, piece: Piece) -> bool:
+def _may_suit(filler: bytes, piece: SketchedPiece) -> bool:
     return piece.real and bool(re.search(_FILLERS[filler], piece.data))
 
 
-def _grouped(keyed: Sequence[tuple[Hashable, Piece]]) -> list[Text]:
+def _grouped(keyed: Sequence[tuple[Hashable, SketchedPiece]]) -> list[Text]:
     groups: dict[Hashable, Text] = defaultdict(list)
     for key, piece in keyed:
         if piece.real:

@@ -18,7 +18,7 @@ _PIECE_WORK = 10
 
 
 @dataclass(eq=False, slots=True)
-class Piece:
+class SketchedPiece:
     data: bytes
     # Whether the data is still the server's or the operator's own, and so may be a secret.
     real: bool = True
@@ -26,19 +26,19 @@ class Piece:
     echo: Echo | None = None
 
 
-Text: TypeAlias = list[Piece]
+Text: TypeAlias = list[SketchedPiece]
 
 
-class Header(NamedTuple):
+class SketchedHeader(NamedTuple):
     """It is left out once its name is empty."""
 
     name: Text
     value: Text
 
 
-class Reply(NamedTuple):
+class SketchedReply(NamedTuple):
     answer: Answer
-    headers: list[Header]
+    headers: list[SketchedHeader]
     body: Text
 
 
@@ -50,8 +50,8 @@ class Sketch:
         self._rule, self._scan, self._course = rule, scan, detailed_course(live)
         self._echoed: Mapping[Echo, bytes] = {}
         self.work = 0
-        self.inputs = {name: [Piece(value)] for name, value in scan.inputs.items()}
-        self.replies: list[Reply | None] = []
+        self.inputs = {name: [SketchedPiece(value)] for name, value in scan.inputs.items()}
+        self.replies: list[SketchedReply | None] = []
         sought: dict[int, dict[bytes, Echo]] = {}
         for echo, value in echoes_in(live).items():
             if len(value) >= shortest_echo:
@@ -64,7 +64,7 @@ class Sketch:
         self._echoes = {piece.echo for text in self.texts for piece in text if piece.echo}
 
     @property
-    def headers(self) -> list[Header]:
+    def headers(self) -> list[SketchedHeader]:
         return [header for reply in self.replies if reply for header in reply.headers]
 
     @property
@@ -108,7 +108,9 @@ class Sketch:
         self._echoed = before
         return False
 
-    def change(self, pieces: Sequence[Piece], to: Callable[[bytes], bytes], real: bool = False) -> bool:
+    def change(
+        self, pieces: Sequence[SketchedPiece], to: Callable[[bytes], bytes], real: bool = False
+    ) -> bool:
         """Changes all the pieces, or none if the rule would notice."""
         before = [piece.data for piece in pieces]
         for piece in pieces:
@@ -127,7 +129,7 @@ class Sketch:
             self.change_most(groups[middle:], to, until)
             self.change_most(groups[:middle], to, until)
 
-    def _answer(self, reply: Reply) -> Answer:
+    def _answer(self, reply: SketchedReply) -> Answer:
         headers = [(self.joined(name).decode("latin-1"), self.joined(value)) for name, value in reply.headers]
         kept = tuple(header for header in headers if fits_a_reply(*header))
         return reply.answer._replace(headers=kept, body=self.joined(reply.body))
@@ -137,7 +139,7 @@ def cut(text: Text, unit: re.Pattern[bytes]) -> None:
     """Joins the real pieces that are neighbours, and cuts them anew into matches of `unit`."""
     pieces: Text = []
     for real, run in runs_of(text):
-        pieces += map(Piece, unit.findall(b"".join(piece.data for piece in run))) if real else run
+        pieces += map(SketchedPiece, unit.findall(b"".join(piece.data for piece in run))) if real else run
     text[:] = pieces
 
 
@@ -147,16 +149,21 @@ def runs_of(text: Text) -> Iterator[tuple[bool, Text]]:
         yield real, list(run)
 
 
-def _reply(answer: Answer, sought: Mapping[bytes, Echo]) -> Reply:
+def _reply(answer: Answer, sought: Mapping[bytes, Echo]) -> SketchedReply:
     echoes = {value.lower(): echo for value, echo in sought.items()} | dict(sought)
     pattern = re.compile(any_of(list(sought)).pattern, re.IGNORECASE)
 
     def pieces(data: bytes) -> Text:
         parts = pattern.split(data) if sought else [data]
         return [
-            Piece(part, False, echoes.get(part) or echoes[part.lower()]) if position % 2 else Piece(part)
+            SketchedPiece(part, False, echoes.get(part) or echoes[part.lower()])
+            if position % 2
+            else SketchedPiece(part)
             for position, part in enumerate(parts)
         ]
 
-    headers = [Header([Piece(name.encode("latin-1"))], pieces(value)) for name, value in answer.headers]
-    return Reply(answer, headers, pieces(answer.body))
+    headers = [
+        SketchedHeader([SketchedPiece(name.encode("latin-1"))], pieces(value))
+        for name, value in answer.headers
+    ]
+    return SketchedReply(answer, headers, pieces(answer.body))

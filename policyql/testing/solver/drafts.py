@@ -9,7 +9,7 @@ from policyql.evaluator import Answer
 from policyql.functions.json_field import parse_path
 
 # "line" starts a line of its own. "first" is anywhere, but ahead of the others, as `extract` needs.
-Place = Literal["whole", "start", "end", "line", "first", "anywhere"]
+Placement = Literal["whole", "start", "end", "line", "first", "anywhere"]
 _ORDER = ("start", "first", "line", "anywhere", "end")
 _HEADER_LINE = re.compile(rb"(?s)([A-Za-z][\w-]*):[ \t]*(.*)")
 # A client acts on these, and does not just pass them on.
@@ -18,14 +18,14 @@ FRAMING = ("content-length", "content-encoding", "transfer-encoding", "connectio
 
 class Piece(NamedTuple):
     text: bytes
-    place: Place = "anywhere"
+    place: Placement = "anywhere"
 
 
 # Keyed by whoever asked for the piece, so that a later demand replaces an earlier one.
 Pieces = dict[object, Piece]
 
 
-class Draft:
+class ResponseDraft:
     def __init__(self) -> None:
         self.status = 200
         self.delay = 0

@@ -9,14 +9,14 @@ from policyql import ir
 from policyql.ir.rewrite import attempts
 
 
-class Term(NamedTuple):
+class StepTerm(NamedTuple):
     """An expression, and the position of the step whose response it reads."""
 
     expression: ir.Expression
     step: int
 
-    def part(self, expression: ir.Expression) -> Term:
-        return Term(expression, self.step)
+    def part(self, expression: ir.Expression) -> StepTerm:
+        return StepTerm(expression, self.step)
 
 
 class Junction(NamedTuple):
@@ -28,42 +28,42 @@ class Negation(NamedTuple):
     operand: Goal
 
 
-Goal: TypeAlias = Term | Junction | Negation
+Goal: TypeAlias = StepTerm | Junction | Negation
 Demand: TypeAlias = tuple[Goal, bool]
 
 
 class Pivot(NamedTuple):
     """While the `context` holds, the rule fires exactly if `test` is `fires_when`."""
 
-    test: Term
+    test: StepTerm
     fires_when: bool
     context: tuple[Demand, ...]
 
 
-class Formula:
+class RuleFormula:
     """Each `for` is fixed at one row: `row` modulo the number of its rows."""
 
     def __init__(self, rule: ir.Rule, row: int = 0) -> None:
         self.rows = [attempts(step) for step in rule.steps]
         self.steps = [rows[row % len(rows)] for rows in self.rows]
         # For each step, the captures that it may see.
-        self.captures: list[Mapping[str, Term]] = []
-        seen: dict[str, Term] = {}
+        self.captures: list[Mapping[str, StepTerm]] = []
+        seen: dict[str, StepTerm] = {}
         for index, step in enumerate(self.steps):
-            seen = seen | {capture.name: Term(capture.value, index) for capture in step.captures}
+            seen = seen | {capture.name: StepTerm(capture.value, index) for capture in step.captures}
             self.captures.append(seen)
         self.root = self._condition(rule.condition, iter(range(len(self.steps))))
 
-    def optional_captures(self) -> list[Term]:
+    def optional_captures(self) -> list[StepTerm]:
         """For each, the test that it is filled."""
         return [
-            _is_filled(Term(capture.value, index))
+            _is_filled(StepTerm(capture.value, index))
             for index, step in enumerate(self.steps)
             for capture in step.captures
             if capture.optional and capture.value.type is ir.Type.STRING
         ]
 
-    def resolved(self, term: Term) -> Term:
+    def resolved(self, term: StepTerm) -> StepTerm:
         while isinstance(term.expression, ir.Variable) and term.expression.kind == "capture":
             term = self.captures[term.step][term.expression.name]
         return term
@@ -77,13 +77,13 @@ class Formula:
         goals: list[Goal] = []
         for clause in self.steps[index].clauses:
             if isinstance(clause, ir.Match):
-                goals.append(self._expression(Term(clause.condition, index)))
+                goals.append(self._expression(StepTerm(clause.condition, index)))
             elif not clause.optional and clause.value.type is ir.Type.STRING:
-                goals.append(_is_filled(Term(clause.value, index)))
+                goals.append(_is_filled(StepTerm(clause.value, index)))
         matched = Junction("and", tuple(goals))
         return Negation(matched) if condition.negated else matched
 
-    def _expression(self, term: Term) -> Goal:
+    def _expression(self, term: StepTerm) -> Goal:
         term = self.resolved(term)
         match term.expression:
             case ir.Logic(operator, operands):
@@ -98,7 +98,7 @@ class Formula:
 
 def pivots(goal: Goal, fires_when: bool = True, context: tuple[Demand, ...] = ()) -> Iterator[Pivot]:
     """One for each test: its siblings are true under `and`, and false under `or`."""
-    if isinstance(goal, Term):
+    if isinstance(goal, StepTerm):
         yield Pivot(goal, fires_when, context)
     elif isinstance(goal, Negation):
         yield from pivots(goal.operand, not fires_when, context)
@@ -108,6 +108,6 @@ def pivots(goal: Goal, fires_when: bool = True, context: tuple[Demand, ...] = ()
             yield from pivots(operand, fires_when, (*context, *siblings))
 
 
-def _is_filled(term: Term) -> Term:
+def _is_filled(term: StepTerm) -> StepTerm:
     span = term.expression.span
     return term.part(ir.Compare("!=", term.expression, ir.Constant(b"", ir.Type.STRING, span), span))

@@ -6,9 +6,9 @@ from policyql import ir
 from policyql.functions import codecs
 from policyql.functions.table import BUILTINS, Group
 from policyql.ir.walk import subexpressions, text_of
-from policyql.testing.solver.drafts import Draft, Piece, Pieces, Place
-from policyql.testing.solver.goals import Term
-from policyql.testing.solver.stage import Stage
+from policyql.testing.solver.drafts import Piece, Pieces, Placement, ResponseDraft
+from policyql.testing.solver.goals import StepTerm
+from policyql.testing.solver.stage import Staging
 from policyql.testing.solver.witness import Witness, witness
 
 # Asks for any text that is not empty.
@@ -32,13 +32,13 @@ def reads_response(expression: ir.Expression) -> bool:
     )
 
 
-def as_piece(found: Witness, otherwise: Place = "anywhere") -> Piece:
+def as_piece(found: Witness, otherwise: Placement = "anywhere") -> Piece:
     if found.at_start:
         return Piece(found.text, "whole" if found.at_end else "start")
     return Piece(found.text, "end" if found.at_end else "line" if found.own_line else otherwise)
 
 
-def place(stage: Stage, subject: Term, key: object, piece: Piece | None, variant: int) -> None:
+def place(stage: Staging, subject: StepTerm, key: object, piece: Piece | None, variant: int) -> None:
     """Puts the piece into the subject, or with None takes out what was put there under `key`.
 
     This is a good guess and no more: the caller looks at what came of it.
@@ -54,7 +54,9 @@ def place(stage: Stage, subject: Term, key: object, piece: Piece | None, variant
                 place(stage, subject.part(operand), operand_key, operand_piece, variant)
 
 
-def _place_in_response(draft: Draft, call: ir.Call, key: object, piece: Piece | None, variant: int) -> None:
+def _place_in_response(
+    draft: ResponseDraft, call: ir.Call, key: object, piece: Piece | None, variant: int
+) -> None:
     match call:
         case ir.Call("body"):
             _put(draft.body, key, piece)
@@ -74,7 +76,7 @@ def _place_in_response(draft: Draft, call: ir.Call, key: object, piece: Piece | 
 
 
 def _undone(
-    stage: Stage, subject: Term, key: object, piece: Piece | None, variant: int
+    stage: Staging, subject: StepTerm, key: object, piece: Piece | None, variant: int
 ) -> Iterator[tuple[ir.Expression, object, Piece | None]]:
     """Undoes one operation: yields an operand, a key, and what to put there for the result to hold `piece`.
 

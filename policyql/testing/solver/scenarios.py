@@ -12,10 +12,10 @@ from policyql.evaluator.http.client import Client
 from policyql.evaluator.scan import opening_scope
 from policyql.ir.walk import rule_expressions, subexpressions
 from policyql.testing.solver.drafts import Piece, header_lines
-from policyql.testing.solver.goals import Formula, Pivot, Term, pivots
+from policyql.testing.solver.goals import Pivot, RuleFormula, StepTerm, pivots
 from policyql.testing.solver.playbook import NOT_FOUND, Line, Playbook
 from policyql.testing.solver.search import Solver
-from policyql.testing.solver.stage import Stage
+from policyql.testing.solver.stage import Staging
 
 T = TypeVar("T")
 
@@ -57,7 +57,7 @@ class Director:
     def __init__(self, rule: ir.Rule, words: Sequence[Hint], in_sequence: bool, seed: int) -> None:
         self._rule, self._words, self._in_sequence = rule, words, in_sequence
         self._random = Random(f"{seed} {rule.id}")
-        self._formula = Formula(rule)
+        self._formula = RuleFormula(rule)
 
     def scenarios(self) -> Iterator[Scenario]:
         fire = partial(self._solve, self._formula, None, True)
@@ -68,7 +68,9 @@ class Director:
             yield Scenario(NEAR_HIT, partial(self._solve, self._formula, pivot, True))
             yield Scenario(NEAR_MISS, miss)
         if any(step.loop for step in self._rule.steps):
-            yield Scenario("the last row fires", partial(self._solve, Formula(self._rule, -1), None, True))
+            yield Scenario(
+                "the last row fires", partial(self._solve, RuleFormula(self._rule, -1), None, True)
+            )
         for capture in self._some(self._formula.optional_captures(), _MOST_PLACES):
             yield Scenario("a value is absent", partial(fire, absent=capture))
         places = range(sum(map(len, self._formula.rows)))
@@ -105,7 +107,12 @@ class Director:
         ]
 
     def _solve(
-        self, formula: Formula, pivot: Pivot | None, fires: bool, scan: Scan, absent: Term | None = None
+        self,
+        formula: RuleFormula,
+        pivot: Pivot | None,
+        fires: bool,
+        scan: Scan,
+        absent: StepTerm | None = None,
     ) -> Playbook | None:
         """A server on which the rule `fires` or not, because of the `pivot` if there is one.
 
@@ -116,7 +123,7 @@ class Director:
             [*pivot.context, (pivot.test, pivot.fires_when == fires)] if pivot else [(formula.root, True)]
         )
         for variant in range(_VARIANTS):
-            stage = Stage(formula, opening)
+            stage = Staging(formula, opening)
             solver = Solver(stage, variant)
             wishes = formula.optional_captures() if variant < _VARIANTS - 1 else []
             solver.meet([(test, True) for test in wishes if test != absent])
@@ -127,7 +134,7 @@ class Director:
                 return self._playbook(stage, scan)
         return None
 
-    def _playbook(self, stage: Stage, scan: Scan) -> Playbook:
+    def _playbook(self, stage: Staging, scan: Scan) -> Playbook:
         """Pairs each request with its answer. Has a line even for a step that the rule would skip."""
         lines: list[Line] = []
 

@@ -4,22 +4,22 @@ from collections.abc import Iterator, Sequence
 
 from policyql import ir
 from policyql.ir.walk import calls_to
-from policyql.testing.solver.drafts import Piece, Place
-from policyql.testing.solver.goals import Demand, Goal, Negation, Term
+from policyql.testing.solver.drafts import Piece, Placement
+from policyql.testing.solver.goals import Demand, Goal, Negation, StepTerm
 from policyql.testing.solver.placing import FILLER, as_piece, place, reads_response
-from policyql.testing.solver.stage import Stage
+from policyql.testing.solver.stage import Staging
 from policyql.testing.solver.witness import witness
 
 # Milliseconds. A busy machine can only add to a delay, so one that must stay short keeps further away.
 _OVER, _UNDER = 200, 4000
 _ROUNDS = 3
-_PLACES: dict[str, Place] = {"startswith": "start", "endswith": "end"}
+_PLACES: dict[str, Placement] = {"startswith": "start", "endswith": "end"}
 
 
 class Solver:
     """Another `variant` makes other choices."""
 
-    def __init__(self, stage: Stage, variant: int) -> None:
+    def __init__(self, stage: Staging, variant: int) -> None:
         self._stage = stage
         self._variant = variant
 
@@ -32,7 +32,7 @@ class Solver:
                 self._steer(goal, truth)
         return all(self._stage.holds(goal) == truth for goal, truth in demands)
 
-    def force(self, test: Term, truth: bool) -> None:
+    def force(self, test: StepTerm, truth: bool) -> None:
         """Leaves the test as close to the other outcome as it can: a word cut short, the next version."""
         for _ in self._changes(test, truth):
             if self._stage.holds(test) == truth:
@@ -41,7 +41,7 @@ class Solver:
     def _steer(self, goal: Goal, truth: bool) -> None:
         if self._stage.holds(goal) == truth:
             return
-        if isinstance(goal, Term):
+        if isinstance(goal, StepTerm):
             self.force(goal, truth)
         elif isinstance(goal, Negation):
             self._steer(goal.operand, not truth)
@@ -53,7 +53,7 @@ class Solver:
                 if one_is_enough and self._stage.holds(goal) == truth:
                     return
 
-    def _changes(self, test: Term, truth: bool) -> Iterator[None]:
+    def _changes(self, test: StepTerm, truth: bool) -> Iterator[None]:
         """Tries one change after another, and pauses after each."""
         match test.expression:
             case ir.Search(operator, subject, needle):
@@ -86,7 +86,7 @@ class Solver:
                     self._stage.edit(step).callbacks = enough if truth else lesser
                 yield
 
-    def _around(self, subject: Term, bound: ir.Value, test: Term) -> Iterator[None]:
+    def _around(self, subject: StepTerm, bound: ir.Value, test: StepTerm) -> Iterator[None]:
         """Gives the subject the values at and next to the bound."""
         subject = self._stage.formula.resolved(subject)
         if subject.expression.type is ir.Type.VERSION and isinstance(bound, bytes):
@@ -113,7 +113,7 @@ class Solver:
                 self._set_number(subject, number, test)
                 yield
 
-    def _set_number(self, subject: Term, number: int, test: Term) -> None:
+    def _set_number(self, subject: StepTerm, number: int, test: StepTerm) -> None:
         match subject.expression:
             case ir.Call("status") if 200 <= number <= 999:
                 self._stage.edit(subject.step).status = number
@@ -128,7 +128,7 @@ class Solver:
                 if number and missing >= 0:
                     self._place(subject.part(inner), test, Piece(b"7" * missing, "end"))
 
-    def _place(self, subject: Term, test: Term, piece: Piece | None) -> None:
+    def _place(self, subject: StepTerm, test: StepTerm, piece: Piece | None) -> None:
         place(self._stage, subject, id(test.expression), piece, self._variant)
 
 

@@ -7,18 +7,18 @@ from policyql import ir
 from policyql.evaluator.http.client import LATENCY
 from policyql.evaluator.responses import Response, as_received
 from policyql.evaluator.values import Environment
-from policyql.testing.solver.drafts import Draft
-from policyql.testing.solver.goals import Formula, Goal, Negation, Term
+from policyql.testing.solver.drafts import ResponseDraft
+from policyql.testing.solver.goals import Goal, Negation, RuleFormula, StepTerm
 
 
-class Stage:
-    def __init__(self, formula: Formula, opening: Environment) -> None:
+class Staging:
+    def __init__(self, formula: RuleFormula, opening: Environment) -> None:
         self.formula = formula
-        self.drafts = [Draft() for _ in formula.steps]
+        self.drafts = [ResponseDraft() for _ in formula.steps]
         self._opening = opening
         self._responses: dict[int, Response] = {}
 
-    def edit(self, step: int) -> Draft:
+    def edit(self, step: int) -> ResponseDraft:
         self._responses.pop(step, None)
         return self.drafts[step]
 
@@ -29,11 +29,11 @@ class Stage:
 
         return Environment(_Variables(self, self.formula.captures[step], self._opening.variables), lookup)
 
-    def value(self, term: Term) -> Any:
+    def value(self, term: StepTerm) -> Any:
         return self.scope(term.step).value(term.expression)
 
     def holds(self, goal: Goal) -> bool:
-        if isinstance(goal, Term):
+        if isinstance(goal, StepTerm):
             return bool(self.value(goal))
         if isinstance(goal, Negation):
             return not self.holds(goal.operand)
@@ -50,7 +50,9 @@ class Stage:
 class _Variables(Mapping[str, ir.Value]):
     """A capture is worked out when it is read, since the responses keep changing."""
 
-    def __init__(self, stage: Stage, captures: Mapping[str, Term], fixed: Mapping[str, ir.Value]) -> None:
+    def __init__(
+        self, stage: Staging, captures: Mapping[str, StepTerm], fixed: Mapping[str, ir.Value]
+    ) -> None:
         self._stage, self._captures, self._fixed = stage, captures, fixed
 
     def __getitem__(self, name: str) -> ir.Value:
