@@ -17,6 +17,7 @@ _PIECE = rb"""(?sx)
   | (?P<start>\^|\\A)
   | (?P<boundary>\$|\\[bBz])
   | \\x\{?(?P<hex>(?<=\{)[0-9A-Fa-f]+|[0-9A-Fa-f]{2})\}?
+  | \\(?P<octal>[0-7]{1,3})
   | \\(?P<escaped>.)
   | (?P<plain>[\xc0-\xff][\x80-\xbf]*|.)
 """
@@ -87,6 +88,8 @@ def _stand_in(piece: re.Match[bytes]) -> bytes:
             return written[2:].removesuffix(rb"\E")
         case "hex":
             return bytes([min(int(piece["hex"], 16), 255)])
+        case "octal":
+            return bytes([min(int(piece["octal"], 8), 255)])
         case "escaped":
             return _CONTROLS.get(piece["escaped"], piece["escaped"])
         case "set" if _is_wide(written) or written == rb"\s":

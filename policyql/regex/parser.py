@@ -4,11 +4,16 @@ from __future__ import annotations
 
 import re
 from functools import cache
-from typing import NamedTuple, TypeAlias
+from typing import NamedTuple, Protocol, TypeAlias
 
-from policyql.backends.xray.work import Work
 from policyql.regex import charsets
 from policyql.regex.charsets import CharSet
+
+
+class WorkLimit(Protocol):
+    """Counts the work of reading a pattern, and raises when there has been too much."""
+
+    def spend(self, units: int) -> None: ...
 
 
 class Chars(NamedTuple):
@@ -47,14 +52,14 @@ _SYNTAX_COST = 256
 RANGE_COST = 24
 
 
-def parse(pattern: str, work: Work) -> Group:
+def parse(pattern: str, work: WorkLimit) -> Group:
     """Group 1 is wanted, or the whole pattern if it has no group."""
     work.spend(_CHARACTER_COST * len(pattern))
     reader = _Reader(pattern, work)
     return Group(reader.options(frozenset()), wanted=not reader.has_group)
 
 
-def literal(text: str, work: Work) -> Group:
+def literal(text: str, work: WorkLimit) -> Group:
     work.spend(_CHARACTER_COST * len(text))
     return Group((tuple(Chars(((code, code),)) for code in map(ord, text)),))
 
@@ -70,7 +75,7 @@ class _Named(NamedTuple):
 
 
 class _Reader:
-    def __init__(self, pattern: str, work: Work) -> None:
+    def __init__(self, pattern: str, work: WorkLimit) -> None:
         self._pattern = pattern
         self._work = work
         self._folded: dict[CharSet, CharSet] = {}
