@@ -4,7 +4,7 @@ from collections.abc import Callable
 
 from policyql.diagnostics import Report
 from policyql.importers.refusal import RefusalError, too_complex
-from policyql.importers.rules.draft import Draft
+from policyql.importers.rules.draft import RuleDraft
 from policyql.importers.yaml.document import Value, YamlMapping
 from policyql.importers.yaml.loading import load_documents
 from policyql.source import NOWHERE, Source, Span
@@ -34,7 +34,7 @@ def import_yaml(
         return nodes.File(())
     for document in documents:
         try:
-            rules.append(_import_document(document, Draft(report, lint), read_word_list))
+            rules.append(_import_document(document, RuleDraft(report, lint), read_word_list))
         except RefusalError as refusal:
             _report(refusal, report)
         except RecursionError:
@@ -43,7 +43,7 @@ def import_yaml(
 
 
 def _import_document(
-    document: Value, draft: Draft, read_word_list: Callable[[str], bytes] | None
+    document: Value, draft: RuleDraft, read_word_list: Callable[[str], bytes] | None
 ) -> nodes.Rule:
     if isinstance(document, YamlMapping):
         if "id" in document or "info" in document:

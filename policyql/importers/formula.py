@@ -35,7 +35,7 @@ class FormulaToken(NamedTuple):
     end: int
 
 
-class Formula(NamedTuple):
+class FormulaNode(NamedTuple):
     """`kind` is number, string, name, call, method, field, index, list, unary, chain or choice.
 
     A string's `text` is as written. A method's first operand is its receiver. A chain holds all operands
@@ -44,13 +44,13 @@ class Formula(NamedTuple):
 
     kind: str
     text: str
-    operands: tuple[Formula, ...]
+    operands: tuple[FormulaNode, ...]
     start: int
     end: int
     operators: tuple[str, ...] = ()
 
 
-def parts_of(formula: Formula) -> Iterator[Formula]:
+def parts_of(formula: FormulaNode) -> Iterator[FormulaNode]:
     """The formula and all within it."""
     pending = [formula]
     while pending:
@@ -58,7 +58,7 @@ def parts_of(formula: Formula) -> Iterator[Formula]:
         pending += part.operands
 
 
-def parse_formula(dialect: Dialect, scalar: Scalar, start: int = 0, end: int | None = None) -> Formula:
+def parse_formula(dialect: Dialect, scalar: Scalar, start: int = 0, end: int | None = None) -> FormulaNode:
     parser = FormulaParser(dialect, scalar, start, end)
     formula = parser.expression()
     if parser.token.kind != "end":
@@ -106,14 +106,14 @@ class FormulaParser:
             return UnclosedStringError(self._scalar.locate(start, end))
         return malformed(self._scalar.locate(start, end), f"the expression does not parse: {problem}")
 
-    def expression(self) -> Formula:
+    def expression(self) -> FormulaNode:
         depth = self._descend()
         formula = self._binary(0)
         if self.accept("?"):
             chosen = self.expression()
             self.expect(":")
             otherwise = self.expression()
-            formula = Formula("choice", "?", (formula, chosen, otherwise), formula.start, otherwise.end)
+            formula = FormulaNode("choice", "?", (formula, chosen, otherwise), formula.start, otherwise.end)
         self._depth = depth
         return formula
 
@@ -123,7 +123,7 @@ class FormulaParser:
         self._depth += 1
         return self._depth - 1
 
-    def _binary(self, floor: int) -> Formula:
+    def _binary(self, floor: int) -> FormulaNode:
         left = self._unary()
         while (level := self._precedence.get(self.token.text, 0)) > floor:
             operators, operands = [], [left]
@@ -132,18 +132,18 @@ class FormulaParser:
                 operands.append(self._binary(level))
             if len(operands) > _LONGEST_SUM and operators[0] not in ("&&", "||"):
                 raise too_complex(self._scalar.span, f"the expression joins over {_LONGEST_SUM} values")
-            left = Formula(
+            left = FormulaNode(
                 "chain", operators[0], tuple(operands), left.start, operands[-1].end, (*operators,)
             )
         return left
 
-    def _unary(self) -> Formula:
+    def _unary(self) -> FormulaNode:
         depth = self._depth
         if self.token.text in ("!", "-", "~"):
             self._descend()
             sign = self.advance()
             operand = self._unary()
-            formula = Formula("unary", sign.text, (operand,), sign.start, operand.end)
+            formula = FormulaNode("unary", sign.text, (operand,), sign.start, operand.end)
         else:
             formula = self._primary()
             while self.token.text in (".", "["):
@@ -152,19 +152,19 @@ class FormulaParser:
         self._depth = depth
         return formula
 
-    def _postfix(self, subject: Formula) -> Formula:
+    def _postfix(self, subject: FormulaNode) -> FormulaNode:
         if self.advance().text == "[":
             key = self.expression()
-            return Formula("index", "[", (subject, key), subject.start, self.expect("]").end)
+            return FormulaNode("index", "[", (subject, key), subject.start, self.expect("]").end)
         if self.token.kind != "name":
             raise self.unexpected()
         name = self.advance()
         if not self.accept("("):
-            return Formula("field", name.text, (subject,), subject.start, name.end)
+            return FormulaNode("field", name.text, (subject,), subject.start, name.end)
         arguments, end = self._list(")")
-        return Formula("method", name.text, (subject, *arguments), subject.start, end)
+        return FormulaNode("method", name.text, (subject, *arguments), subject.start, end)
 
-    def _primary(self) -> Formula:
+    def _primary(self) -> FormulaNode:
         kind, text, start, end = self.token
         if kind not in ("number", "string", "name") and text not in ("(", "["):
             raise self.unexpected()
@@ -173,13 +173,13 @@ class FormulaParser:
             items, end = self._list(")" if text == "(" else "]")
             if text == "(" and len(items) == 1:
                 return items[0]._replace(start=start, end=end)
-            return Formula("list", text, items, start, end)
+            return FormulaNode("list", text, items, start, end)
         if kind == "name" and self.accept("("):
             arguments, end = self._list(")")
-            return Formula("call", text, arguments, start, end)
-        return Formula(kind, text, (), start, end)
+            return FormulaNode("call", text, arguments, start, end)
+        return FormulaNode(kind, text, (), start, end)
 
-    def _list(self, closer: str) -> tuple[tuple[Formula, ...], int]:
+    def _list(self, closer: str) -> tuple[tuple[FormulaNode, ...], int]:
         items = []
         while self.token.text != closer:
             items.append(self.expression())

@@ -11,7 +11,7 @@ from policyql.importers.nuclei.metadata import read_info
 from policyql.importers.nuclei.scope import Template
 from policyql.importers.refusal import RefusalError, unsupported_request
 from policyql.importers.rules.assembly import assemble
-from policyql.importers.rules.draft import Draft, HeldReport
+from policyql.importers.rules.draft import HeldReport, RuleDraft
 from policyql.importers.rules.naming import rule_name
 from policyql.importers.rules.planning import with_callbacks_last
 from policyql.importers.yaml.document import YamlMapping
@@ -29,7 +29,7 @@ _KEYS = frozenset(
 
 
 def import_template(
-    document: YamlMapping, draft: Draft, read_word_list: Callable[[str], bytes] | None
+    document: YamlMapping, draft: RuleDraft, read_word_list: Callable[[str], bytes] | None
 ) -> nodes.Rule:
     _refuse_what_is_out_of_reach(document, draft.report.source.text)
     written_id = document.required("id")
@@ -42,7 +42,7 @@ def import_template(
     fixed: set[str] = set()
     for attempt in count(1):
         report = HeldReport(draft.report)
-        template = Template(document, blocks, Draft(report, draft.auditing), read_word_list, fixed)
+        template = Template(document, blocks, RuleDraft(report, draft.auditing), read_word_list, fixed)
         try:
             rule = _translate(document, template, name, fields)
         except RefusalError as refusal:

@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from typing import TYPE_CHECKING
 
 from policyql.diagnostics import quoted
-from policyql.importers.formula import Dialect, Formula, parse_formula, parts_of
+from policyql.importers.formula import Dialect, FormulaNode, parse_formula, parts_of
 from policyql.importers.nuclei.functions import call_function, is_function
 from policyql.importers.nuclei.values import compare, same_kind, search, text_of
 from policyql.importers.refusal import unsupported_expression
@@ -60,13 +60,13 @@ def evaluate(scalar: Scalar, scope: TemplateScope) -> Fallible:
     return _lower_test(formulas[scalar], scalar, scope)
 
 
-def _lower_test(formula: Formula, scalar: Scalar, scope: TemplateScope) -> Fallible:
+def _lower_test(formula: FormulaNode, scalar: Scalar, scope: TemplateScope) -> Fallible:
     if not scope.repeats:
         return lower(formula, scalar, scope)
     return scope.translate(formula, lambda: _names_read(formula), lambda: lower(formula, scalar, scope))
 
 
-def _names_read(formula: Formula) -> Iterator[str]:
+def _names_read(formula: FormulaNode) -> Iterator[str]:
     """A placeholder in a string and a random draw count as names, since their values vary too."""
     for part in parts_of(formula):
         if part.kind == "name" and part.text not in ("true", "false"):
@@ -81,7 +81,7 @@ def test(scalar: Scalar, scope: TemplateScope) -> terms.Term:
     return value if value.type is BOOL else FALSE
 
 
-def lower(formula: Formula, scalar: Scalar, scope: TemplateScope) -> Fallible:
+def lower(formula: FormulaNode, scalar: Scalar, scope: TemplateScope) -> Fallible:
     kind, span = formula.kind, scalar.locate(formula.start, formula.end)
     if kind == "string":
         return _string(formula.text, span, scalar, scope)
@@ -139,7 +139,7 @@ def _number(written: str, span: Span) -> terms.Term:
     return terms.number(int(whole + fraction.ljust(3, "0")), span, DURATION)
 
 
-def _chain(formula: Formula, scalar: Scalar, scope: TemplateScope, span: Span) -> Fallible:
+def _chain(formula: FormulaNode, scalar: Scalar, scope: TemplateScope, span: Span) -> Fallible:
     if formula.text in ("&&", "||"):
         operands = []
         for operand in _operands(formula):
@@ -160,7 +160,7 @@ def _chain(formula: Formula, scalar: Scalar, scope: TemplateScope, span: Span) -
     return left
 
 
-def _operands(chain: Formula) -> Iterator[Formula]:
+def _operands(chain: FormulaNode) -> Iterator[FormulaNode]:
     """`(a || b) || c` has three."""
     for operand in chain.operands:
         if operand.kind == "chain" and operand.text == chain.text:

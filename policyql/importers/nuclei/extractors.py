@@ -21,7 +21,7 @@ from policyql.importers.refusal import (
     unsupported_expression,
     unsupported_redirects,
 )
-from policyql.importers.rules.draft import Draft
+from policyql.importers.rules.draft import RuleDraft
 from policyql.importers.values import terms
 from policyql.importers.values.fallible import FAILED_TEXT, Fallible, guarded
 from policyql.importers.values.searching import extraction
@@ -106,7 +106,7 @@ def run_extractors(
     return ExtractorResults(for_matchers, for_requests, evidence, shown, any_of(found_internal))
 
 
-def _note_lost_evidence(block: RequestBlock, refusal: RefusalError, draft: Draft) -> None:
+def _note_lost_evidence(block: RequestBlock, refusal: RefusalError, draft: RuleDraft) -> None:
     message = f"this evidence is left out: {refusal.message}"
     if any(block.internal_names):
         draft.note_risk(refusal.span, message, "if it is found, because nuclei then passes on no other value")
@@ -115,7 +115,7 @@ def _note_lost_evidence(block: RequestBlock, refusal: RefusalError, draft: Draft
 
 
 def _tell_caveats(
-    extractor: YamlMapping, values: list[Fallible], earlier: Fallible | RefusalError | None, draft: Draft
+    extractor: YamlMapping, values: list[Fallible], earlier: Fallible | RefusalError | None, draft: RuleDraft
 ) -> None:
     """How the rule's value can differ from nuclei's. It matters only once something uses the value."""
     kind, name, span = (

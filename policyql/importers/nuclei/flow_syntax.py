@@ -11,7 +11,7 @@ from itertools import takewhile
 from typing import Literal, NamedTuple
 
 from policyql.diagnostics import quoted
-from policyql.importers.formula import Dialect, Formula, FormulaParser
+from policyql.importers.formula import Dialect, FormulaNode, FormulaParser
 from policyql.importers.nuclei.blocks import RequestBlock
 from policyql.importers.nuclei.scope import Template
 from policyql.importers.refusal import RefusalError, unsupported_flow
@@ -65,7 +65,7 @@ class _FlowParser:
             self.parser.accept(";")
         return presets, self._statements("")
 
-    def _expression(self) -> Formula:
+    def _expression(self) -> FormulaNode:
         start, end = self.parser.token[2:]
         try:
             return self.parser.expression()
@@ -91,7 +91,7 @@ class _FlowParser:
         flow = self._convert(self._expression())
         return Flow("and", flow.span, (flow, self._statement())) if conditional else flow
 
-    def _convert(self, formula: Formula) -> Flow:
+    def _convert(self, formula: FormulaNode) -> Flow:
         span = self.script.locate(formula.start, formula.end)
         if formula.kind in ("chain", "unary"):
             operands = tuple(map(self._convert, formula.operands))
@@ -108,7 +108,7 @@ class _FlowParser:
         # A call gives up at a block that is not there.
         return Flow("run", span, blocks=tuple(filter(None, takewhile(bool, chosen))))
 
-    def _block(self, blocks: list[RequestBlock], argument: Formula) -> RequestBlock | None:
+    def _block(self, blocks: list[RequestBlock], argument: FormulaNode) -> RequestBlock | None:
         if argument.kind not in ("number", "string"):
             raise self._scripted(argument.start, argument.end)
         wanted = argument.text.strip("\"'")

@@ -9,12 +9,12 @@ from policyql.functions import codecs
 from policyql.functions.http import percent_decode
 from policyql.functions.shapes import ALPHANUMERIC, DIGITS, LOWER_CASE_LETTERS
 from policyql.importers import patterns
-from policyql.importers.formula import Formula
+from policyql.importers.formula import FormulaNode
 from policyql.importers.nuclei import constants
 from policyql.importers.nuclei.values import compare, constant_of, search, text_of
 from policyql.importers.nuclei.versions import compare_versions
 from policyql.importers.refusal import malformed, unsupported_expression
-from policyql.importers.rules.draft import Draft
+from policyql.importers.rules.draft import RuleDraft
 from policyql.importers.values import terms
 from policyql.importers.values.calls import BaseCall
 from policyql.importers.values.fallible import FAILED_TEXT, Fallible, derived
@@ -234,7 +234,7 @@ def is_function(name: str) -> bool:
 
 
 def call_function(
-    formula: Formula, lower: Callable[[Formula], Fallible], draft: Draft, span: Span
+    formula: FormulaNode, lower: Callable[[FormulaNode], Fallible], draft: RuleDraft, span: Span
 ) -> Fallible:
     name, operands = formula.text.replace("_", ""), formula.operands
     if name == "mmh3" and len(operands) == 1 and _is_icon_encoding(operands[0]):
@@ -254,5 +254,5 @@ def call_function(
     return translate(DslCall(formula.text, arguments, draft, span))
 
 
-def _is_icon_encoding(formula: Formula) -> bool:
+def _is_icon_encoding(formula: FormulaNode) -> bool:
     return formula.kind == "call" and formula.text in ("base64_py", "base64py") and len(formula.operands) == 1

@@ -7,7 +7,7 @@ from itertools import islice
 from typing import TYPE_CHECKING
 
 from policyql.diagnostics import quoted
-from policyql.importers.formula import Formula, parse_formula, parts_of
+from policyql.importers.formula import FormulaNode, parse_formula, parts_of
 from policyql.importers.nuclei import dsl
 from policyql.importers.nuclei.values import text_of
 from policyql.importers.refusal import RefusalError, UnclosedStringError
@@ -112,7 +112,7 @@ def _computed(scalar: Scalar, start: int, scope: TemplateScope) -> tuple[Fallibl
     return None, start
 
 
-def _is_for_nuclei(formula: Formula, scope: TemplateScope, span: Span) -> bool:
+def _is_for_nuclei(formula: FormulaNode, scope: TemplateScope, span: Span) -> bool:
     """`{{7*7}}` and `{{config.items()}}` are payloads for the target's own template engine."""
     pending, names, calls = [formula], [], False
     while pending:

@@ -2,7 +2,7 @@
 
 from policyql.functions.http import REDIRECT_STATUSES
 from policyql.importers.refusal import unsupported_redirects
-from policyql.importers.rules.draft import Draft, DraftLoop, DraftRequest
+from policyql.importers.rules.draft import DraftLoop, DraftRequest, RuleDraft
 from policyql.importers.rules.planning import JudgedStep
 from policyql.importers.values import terms
 from policyql.importers.values.terms import FALSE, Term, all_of, any_of, moved, substitute
@@ -15,7 +15,7 @@ def follows_redirects(request: DraftRequest) -> bool:
     return any(name == "redirects" for name, _ in request.fields)
 
 
-def attempts_at_hops(attempt: JudgedStep, draft: Draft) -> list[JudgedStep]:
+def attempts_at_hops(attempt: JudgedStep, draft: RuleDraft) -> list[JudgedStep]:
     """If a redirect can satisfy the verdict, a step for each one: the same request, followed less far."""
     step = attempt.step
     if not follows_redirects(step.request) or (verdict := _verdict_on_a_hop(attempt)) is FALSE:

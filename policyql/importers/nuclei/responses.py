@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 from policyql.diagnostics import closest, quoted
 from policyql.importers.refusal import unsupported_expression
-from policyql.importers.rules.draft import Draft
+from policyql.importers.rules.draft import RuleDraft
 from policyql.importers.values import fallible, terms
 from policyql.importers.values.fallible import FAILED_TEXT, Fallible
 from policyql.importers.values.terms import STRING, OpaqueTerm, Term
@@ -127,7 +127,7 @@ class ResponseParts(NamedTuple):
         return terms.call("target_host", span) if name == "host" else None
 
 
-def read_header(response: ResponseParts, name: str, span: Span, draft: Draft | None) -> Fallible:
+def read_header(response: ResponseParts, name: str, span: Span, draft: RuleDraft | None) -> Fallible:
     """Each header is a variable: `x_powered_by`. So is each cookie, unless a header has its name."""
     possible = response.protocol == "http" and re.fullmatch("[a-z0-9_.-]+", name)
     usual = name in _COMMON_HEADERS or name.startswith(_HEADER_FAMILIES)
@@ -149,7 +149,7 @@ def read_header(response: ResponseParts, name: str, span: Span, draft: Draft | N
     return Fallible(value, terms.is_filled(value))
 
 
-def _lint_unknown(name: str, span: Span, response: ResponseParts, draft: Draft) -> None:
+def _lint_unknown(name: str, span: Span, response: ResponseParts, draft: RuleDraft) -> None:
     if response.protocol == "tcp":
         help = "a tcp reply is `data` (the last read) or `raw` (all reads)"
     elif guess := closest(name.replace("-", "_"), (*_PARTS, "content_type", *sorted(_COMMON_HEADERS))):

@@ -7,18 +7,18 @@ from collections.abc import Callable, Collection, Iterable
 from typing import NamedTuple, TypeVar
 
 from policyql.diagnostics import quoted
-from policyql.importers.formula import Formula
+from policyql.importers.formula import FormulaNode
 from policyql.importers.nuclei.blocks import RequestBlock
 from policyql.importers.nuclei.repeats import TranslationCache
 from policyql.importers.nuclei.responses import ResponseParts, read_header, target_value
-from policyql.importers.nuclei.variables import TemplateVariables
+from policyql.importers.nuclei.variables import DeclaredVariables
 from policyql.importers.refusal import (
     RefusalError,
     never_fires,
     unsupported_expression,
     unsupported_redirects,
 )
-from policyql.importers.rules.draft import Draft
+from policyql.importers.rules.draft import RuleDraft
 from policyql.importers.rules.naming import legal_name
 from policyql.importers.values import terms
 from policyql.importers.values.fallible import FAILED_TEXT, Fallible
@@ -39,7 +39,7 @@ class Template:
         self,
         document: YamlMapping,
         blocks: list[RequestBlock],
-        draft: Draft,
+        draft: RuleDraft,
         read_word_list: Callable[[str], bytes] | None,
         fixed: Collection[str],
     ) -> None:
@@ -48,11 +48,11 @@ class Template:
         self.read_word_list = read_word_list
         # Whether nuclei keeps what one block has seen for the others, as `http_1_body` and the like.
         self.shares_values = len(blocks) > 1 or bool(document.text("flow").strip())
-        self.variables = TemplateVariables(document, draft, fixed)
+        self.variables = DeclaredVariables(document, draft, fixed)
         # The placeholders that nothing defines.
         self.inputs: dict[str, Fallible] = {}
         self.markers: dict[str, Fallible] = {}
-        self.formulas: dict[Scalar, Formula] = {}
+        self.formulas: dict[Scalar, FormulaNode] = {}
         # By the prefix of its names, the latest response of each block that has run.
         self.responses: dict[str, ResponseParts] = {}
         # The slips that keep some part of the template from ever being sent or matching.
@@ -115,7 +115,7 @@ class TemplateScope(NamedTuple):
     repeats: TranslationCache | None = None
 
     @property
-    def draft(self) -> Draft:
+    def draft(self) -> RuleDraft:
         return self.template.draft
 
     def translate(

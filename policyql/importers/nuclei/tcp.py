@@ -10,7 +10,7 @@ from policyql.importers.nuclei.responses import ResponseParts
 from policyql.importers.nuclei.scope import TemplateScope
 from policyql.importers.nuclei.urls import other_host
 from policyql.importers.refusal import unsupported_request
-from policyql.importers.rules.draft import Draft, DraftLoop, DraftRequest
+from policyql.importers.rules.draft import DraftLoop, DraftRequest, RuleDraft
 from policyql.importers.values import terms
 from policyql.importers.values.terms import Term, all_of
 from policyql.importers.yaml.document import YamlMapping
@@ -72,7 +72,7 @@ def prepare_tcp(
     return PreparedRequest(DraftRequest("", None, (), tuple(fields), span), all_of(guards), loop)
 
 
-def _note_reads(block: RequestBlock, draft: Draft) -> None:
+def _note_reads(block: RequestBlock, draft: RuleDraft) -> None:
     written, pending = block.written, None
     for entry in written.mappings("inputs"):
         if pending and entry.text("data"):

@@ -105,7 +105,8 @@ def compare(operator: str, left: Fallible, right: Fallible, span: Span) -> Falli
     if operator not in ("==", "!=") and first.type in (STRING, BOOL):
         raise unsupported_expression(span, "a rule cannot put texts in order")
     if first.type is BOOL and isinstance(second, TruthTerm):
-        return left if second.value == (operator == "==") else inverted(left)
+        asks_if_true = second.value if operator == "==" else not second.value
+        return left if asks_if_true else inverted(left)
     if (
         first.is_call("string")
         and isinstance(second, TextTerm)

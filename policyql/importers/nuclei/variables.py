@@ -21,7 +21,7 @@ from typing import TYPE_CHECKING
 from policyql.diagnostics import quoted
 from policyql.importers.nuclei.placeholders import names_in_calls, render
 from policyql.importers.refusal import unsupported_expression
-from policyql.importers.rules.draft import Draft
+from policyql.importers.rules.draft import RuleDraft
 from policyql.importers.rules.naming import Names, legal_name
 from policyql.importers.values import terms
 from policyql.importers.values.fallible import Fallible
@@ -46,10 +46,10 @@ _TAKEN_BY_NUCLEI = frozenset(
 _LARGEST_DEFAULT = 50
 
 
-class TemplateVariables:
+class DeclaredVariables:
     """`fixed` names the variables that must stay constants, because a rule needs a constant there."""
 
-    def __init__(self, document: YamlMapping, draft: Draft, fixed: Collection[str]) -> None:
+    def __init__(self, document: YamlMapping, draft: RuleDraft, fixed: Collection[str]) -> None:
         self._draft = draft
         self._fixed = fixed
         self._constants = document.mapping("constants")

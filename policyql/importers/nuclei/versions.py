@@ -33,7 +33,9 @@ def _is_only_match(value: Term, span: Span) -> Term:
     if not found.is_call("extract") or patterns.matches_at_most_once(terms.text_value(found.args[1])):
         return terms.TRUE
     text, pattern = found.args
-    whole = terms.text(patterns.select_group(terms.text_value(pattern), 0) or b"", pattern.span)
+    whole_match = patterns.select_group(terms.text_value(pattern), 0)
+    assert whole_match is not None, "every pattern has a group 0"
+    whole = terms.text(whole_match, pattern.span)
     rest = terms.call(
         "replace", span, text, terms.call("extract", span, text, whole), terms.text(b"\0", span)
     )

@@ -2,13 +2,13 @@
 
 from collections.abc import Iterator, Sequence
 
-from policyql.importers.rules.draft import Draft, DraftLoop, DraftRequest
+from policyql.importers.rules.draft import DraftLoop, DraftRequest, RuleDraft
 from policyql.importers.values.terms import STRING, Term, loop_variable, text_value
 from policyql.importers.yaml.document import to_text
 
 
 def merge_alternatives(
-    requests: Sequence[DraftRequest], draft: Draft
+    requests: Sequence[DraftRequest], draft: RuleDraft
 ) -> Iterator[tuple[int, DraftRequest, DraftLoop | None]]:
     """One step for each run of requests that differ in just one value, with the index where it starts.
 

@@ -154,14 +154,12 @@ class _Assembler:
         return isinstance(term.args[0], CaptureTerm) and term.last_step == self.step
 
     def _name_of(self, term: Term) -> str | None:
+        """The name for a term in the current step, declared on first use; None to write the term out."""
         if isinstance(term, LetTerm | InputTerm | RandomTerm):
             return self._declare(term)
-        if (
-            not isinstance(term, ConcatTerm)
-            and term.direct
-            and term.last_step < self.step
-            and not term.awaits_callback
-        ):
+        reads_earlier_response = bool(term.direct) and term.last_step < self.step
+        # A concatenation stays here, and its parts are captured one by one.
+        if reads_earlier_response and not term.awaits_callback and not isinstance(term, ConcatTerm):
             term = terms.capture(self._describe(term), term, term.last_step, term.span)
         if isinstance(term, LoopTerm):
             return self._name_loop_variable(term)
@@ -208,6 +206,7 @@ class _Assembler:
         return f"{self.step_names.get(term.last_step)}_{topic}"
 
     def _name_capture(self, term: Term) -> str:
+        """The suggested name if it is free or can be shared; else one with a number or the step's name."""
         step = term.last_step
         if step not in self.step_names:
             raise unsupported_flow(term.span, "this value comes from a request that may not have been sent")

@@ -122,7 +122,7 @@ class HeldReport(Report):
             add()
 
 
-class Draft:
+class RuleDraft:
     """What the parts of one import share."""
 
     def __init__(self, report: Report, auditing: bool) -> None:

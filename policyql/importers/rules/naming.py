@@ -4,7 +4,7 @@ import re
 
 from policyql.diagnostics import quoted
 from policyql.functions.table import BUILTINS
-from policyql.importers.rules.draft import Draft, DraftRequest
+from policyql.importers.rules.draft import DraftRequest, RuleDraft
 from policyql.importers.values.terms import Term, TextTerm, parts_of
 from policyql.source import Span
 from policyql.syntax import nodes
@@ -24,7 +24,7 @@ _DIGEST_LENGTH = 12
 _EXTENSIONS = r"\.(?:php\d?|aspx?|ashx|asmx|jsp[ax]?|jsf|s?html?|cgi|do|action|cfm|pl|txt)\Z"
 
 
-def rule_name(written: str, span: Span, draft: Draft) -> nodes.Name:
+def rule_name(written: str, span: Span, draft: RuleDraft) -> nodes.Name:
     if (name := legal_id(written)) != written:
         draft.note(span, f"the id becomes {quoted(name)}", "an id is ASCII letters, digits, `-` and `_`")
     return nodes.Name(name, span)

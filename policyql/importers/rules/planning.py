@@ -34,7 +34,7 @@ from operator import attrgetter
 from typing import NamedTuple
 
 from policyql.importers.refusal import unsupported_flow
-from policyql.importers.rules.draft import Condition, Draft, DraftStep, branch, branches_of, steps_of
+from policyql.importers.rules.draft import Condition, DraftStep, RuleDraft, branch, branches_of, steps_of
 from policyql.importers.values import terms
 from policyql.importers.values.terms import FALSE, TRUE, Term, all_of, any_of, operands_of
 
@@ -57,7 +57,10 @@ class JudgedStep(NamedTuple):
 
 
 def plan(
-    attempts: Sequence[JudgedStep], draft: Draft, required: Sequence[DraftStep] = (), send_all: bool = False
+    attempts: Sequence[JudgedStep],
+    draft: RuleDraft,
+    required: Sequence[DraftStep] = (),
+    send_all: bool = False,
 ) -> Condition:
     """Adds conditions to the steps, and returns how they are joined. Some verdict must be possible.
 
@@ -74,14 +77,15 @@ def plan(
         if attempt.verdict is FALSE:
             note_preparation(attempt, certain, draft)
     if len(deciding) == 1:
-        if deciding[0] < len(attempts) - 1 and attempts[deciding[0]].verdict.awaits_callback:
+        has_later_requests = deciding[0] < len(attempts) - 1
+        if has_later_requests and attempts[deciding[0]].verdict.awaits_callback:
             draft.note(attempts[-1].step.request.span, *_SENT_AFTER_CALLBACK)
         return _chain(attempts, _requirement(attempts[deciding[0]]), required, draft)
     alternatives = None if send_all else _as_alternatives(attempts, deciding, required, draft)
     return alternatives or _with_running_verdict(attempts, deciding, required, draft)
 
 
-def _note_early_callback(attempts: Sequence[JudgedStep], draft: Draft) -> None:
+def _note_early_callback(attempts: Sequence[JudgedStep], draft: RuleDraft) -> None:
     """The scanner reports a callback even if it never gets to the end of the sequence."""
     if not any(attempt.verdict.awaits_callback for attempt in attempts):
         return
@@ -97,7 +101,7 @@ def _names_callback_host(step: DraftStep) -> bool:
     return any(terms.mentions(value, "callback_host") for value in step.request.values)
 
 
-def note_preparation(attempt: JudgedStep, certain: Container[Term], draft: Draft) -> None:
+def note_preparation(attempt: JudgedStep, certain: Container[Term], draft: RuleDraft) -> None:
     """Tells how a request that decides nothing differs once it is a step."""
     span = attempt.step.request.span
     draft.note_unanswered(span)
@@ -124,20 +128,21 @@ def _without_subsumed(attempts: Sequence[JudgedStep]) -> list[JudgedStep]:
     kept = []
     for attempt in attempts:
         guards, fresh = operands_of("and", attempt.sendable), {}
-        for way in operands_of("or", attempt.verdict):
-            if (attempt.sendable, way) in judged:
+        for disjunct in operands_of("or", attempt.verdict):
+            if (attempt.sendable, disjunct) in judged:
                 continue
-            judged.add((attempt.sendable, way))
-            needs = frozenset((*guards, *operands_of("and", way)))
-            if not any(seen <= needs for need in (None, *needs) for seen in earlier.get(need, ())):
-                fresh[way] = needs
+            judged.add((attempt.sendable, disjunct))
+            needs = frozenset((*guards, *operands_of("and", disjunct)))
+            is_subsumed = any(seen <= needs for need in (None, *needs) for seen in earlier.get(need, ()))
+            if not is_subsumed:
+                fresh[disjunct] = needs
         for needs in fresh.values():
             earlier.setdefault(max(needs, key=attrgetter("last_step"), default=None), []).append(needs)
         kept.append(attempt._replace(verdict=any_of(fresh)))
     return kept
 
 
-def _without_idle_tail(attempts: list[JudgedStep], draft: Draft) -> list[JudgedStep]:
+def _without_idle_tail(attempts: list[JudgedStep], draft: RuleDraft) -> list[JudgedStep]:
     """Requests after the verdict often clean up, so they stay, unless they may lack a value."""
     last = max(index for index, attempt in enumerate(attempts) if attempt.verdict is not FALSE)
     certain = _conjuncts(_requirement(attempts[last]))
@@ -152,14 +157,16 @@ def _without_idle_tail(attempts: list[JudgedStep], draft: Draft) -> list[JudgedS
 
 
 def _chain(
-    attempts: Sequence[JudgedStep], requirement: Term, required: Sequence[DraftStep], draft: Draft
+    attempts: Sequence[JudgedStep], requirement: Term, required: Sequence[DraftStep], draft: RuleDraft
 ) -> Condition:
     steps = [attempt.step for attempt in attempts]
     _place(requirement, [*required, *steps], steps, draft)
     return branch("and", steps)
 
 
-def _place(requirement: Term, needed: Sequence[DraftStep], own: Sequence[DraftStep], draft: Draft) -> None:
+def _place(
+    requirement: Term, needed: Sequence[DraftStep], own: Sequence[DraftStep], draft: RuleDraft
+) -> None:
     """Tests each part of the requirement in the earliest needed step that can know it. `own` are the last."""
     may_skip = False
     for part in operands_of("and", requirement):
@@ -175,11 +182,12 @@ def _place(requirement: Term, needed: Sequence[DraftStep], own: Sequence[DraftSt
 
 
 def _as_alternatives(
-    attempts: list[JudgedStep], deciding: list[int], required: Sequence[DraftStep], draft: Draft
+    attempts: list[JudgedStep], deciding: list[int], required: Sequence[DraftStep], draft: RuleDraft
 ) -> Condition | None:
     """`shared and (first or second) and tail`, if no alternative needs another's response."""
     if any(attempts[index].verdict.awaits_callback for index in deciding):
         return None
+    # Each group is one alternative: a deciding request, after those that prepare for it.
     groups = [attempts[start + 1 : end + 1] for start, end in zip([-1, *deciding], deciding, strict=False)]
     tail = attempts[deciding[-1] + 1 :]
     # The latest step that a later alternative, or the tail, reads outside itself.
@@ -190,6 +198,7 @@ def _as_alternatives(
         return None
     needs = [_conjuncts(_requirement(group[-1])) for group in groups]
     before = [*required, *(attempt.step for attempt in shared)]
+    # What every alternative needs, and the steps before them can test.
     common = [part for part in needs[0] if before and part.last_step <= before[-1].number]
     common = [part for part in common if all(part in other for other in needs[1:])]
     # An alternative is sent without any test, so it must not lack a value that a chain would wait for.
@@ -223,46 +232,48 @@ def _outside_reads(attempts: Sequence[JudgedStep]) -> set[int]:
 
 
 def _with_running_verdict(
-    attempts: list[JudgedStep], deciding: list[int], required: Sequence[DraftStep], draft: Draft
+    attempts: list[JudgedStep], deciding: list[int], required: Sequence[DraftStep], draft: RuleDraft
 ) -> Condition:
     """Every request is sent, and a bool capture carries an early success to the last step."""
     needs = {index: _conjuncts(_requirement(attempts[index])) for index in deciding}
     common = [part for part in needs[deciding[0]] if all(part in other for other in needs.values())]
     settled = set(common)
-    so_far = FALSE
+    succeeded = FALSE
     for index in range(deciding[0], deciding[-1] + 1):
         step, sendable, *_ = attempts[index]
         guards = [guard for guard in operands_of("and", sendable) if guard not in settled]
-        if index > deciding[0] and guards and _needed_from_here_on(guards, needs, index):
+        may_lack_value = index > deciding[0] and bool(guards)
+        if may_lack_value and _needed_from_here_on(guards, needs, index):
             # The scanner stops here without these values, so only an earlier success lets the rule go on.
-            attempts[index - 1].step.conditions.append(any_of([so_far, all_of(guards)]))
+            attempts[index - 1].step.conditions.append(any_of([succeeded, all_of(guards)]))
             settled.update(guards)
-        if index > deciding[0] and guards:
+        if may_lack_value:
             draft.note(step.request.span, *_SENT_WITHOUT_VALUE)
         if index not in deciding:
             continue
-        so_far = any_of([so_far, all_of(part for part in needs[index] if part not in settled)])
-        if index < deciding[-1] and so_far is not TRUE and not so_far.awaits_callback:
-            so_far = terms.capture("", so_far, step.number, step.request.span)
+        succeeded = any_of([succeeded, all_of(part for part in needs[index] if part not in settled)])
+        can_be_captured = succeeded is not TRUE and not succeeded.awaits_callback
+        if index < deciding[-1] and can_be_captured:
+            succeeded = terms.capture("", succeeded, step.number, step.request.span)
     for attempt in attempts[:-1]:
         if attempt.step.loop:
             message = "a later request depends on which of several alternatives was tried"
             raise unsupported_flow(attempt.step.request.span, message)
-    if all_of([*common, so_far]).awaits_callback:
+    if all_of([*common, succeeded]).awaits_callback:
         draft.note(attempts[-1].step.request.span, *_SENT_AFTER_CALLBACK)
     if attempts[deciding[0]].stops:
         message = "this request and those after it are sent even if an earlier one has matched"
         draft.note_risk(attempts[deciding[0] + 1].step.request.span, message, "on a server that drops one")
-    if so_far is not TRUE:
+    if succeeded is not TRUE:
         draft.note_unanswered(attempts[-1].step.request.span)
-    return _chain(attempts, all_of([*common, so_far]), required, draft)
+    return _chain(attempts, all_of([*common, succeeded]), required, draft)
 
 
 def _needed_from_here_on(guards: list[Term], needs: dict[int, dict[Term, None]], start: int) -> bool:
     return all(guard in parts for index, parts in needs.items() if index >= start for guard in guards)
 
 
-def with_callbacks_last(condition: Condition, draft: Draft) -> Condition:
+def with_callbacks_last(condition: Condition, draft: RuleDraft) -> Condition:
     """A rule can wait for a callback only in its last step. The checker refuses what cannot go there."""
     if isinstance(condition, DraftStep):
         return condition

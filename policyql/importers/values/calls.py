@@ -1,6 +1,6 @@
 """What the translations of both scanners' functions share."""
 
-from policyql.importers.rules.draft import Draft
+from policyql.importers.rules.draft import RuleDraft
 from policyql.importers.values import terms
 from policyql.importers.values.fallible import Fallible, derived
 from policyql.importers.values.terms import Term
@@ -10,7 +10,7 @@ from policyql.source import Span
 class BaseCall:
     """A call whose arguments have been translated. It fails if any of them does."""
 
-    def __init__(self, name: str, arguments: list[Fallible], draft: Draft, span: Span) -> None:
+    def __init__(self, name: str, arguments: list[Fallible], draft: RuleDraft, span: Span) -> None:
         self.name = name
         self.arguments = arguments
         self.draft = draft

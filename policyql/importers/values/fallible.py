@@ -1,4 +1,9 @@
-"""Values whose evaluation can fail on a scanner, restated for a language in which nothing fails."""
+"""Values whose evaluation can fail on a scanner, restated for a language in which nothing fails.
+
+Each is a term with a guard that says when evaluation succeeds. nuclei's `server` fails if that header is
+absent, so it is `Fallible(header("Server"), ok=has_header("Server"))`. Then `server != "x"` becomes
+`has_header("Server") and header("Server") != "x"`, while `server == "x"` implies its guard and drops it.
+"""
 
 from collections.abc import Callable, Iterable
 from typing import NamedTuple, TypeVar

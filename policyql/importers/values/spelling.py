@@ -103,7 +103,8 @@ class Speller:
         options = nodes.ListOf(tuple(map(self._needle, tests)), span)
         if not isinstance(tests[0], SearchTerm):
             return nodes.Membership(subject, options, operator == "and", span)
-        every = (operator == "and") != negated
+        # By De Morgan's laws, `not a or not b` is `not (a and b)`.
+        every = operator == ("or" if negated else "and")
         return nodes.Search(tests[0].value, subject, options, "all" if every else "any", negated, span)
 
     def payload(self, term: Term) -> nodes.Expression:

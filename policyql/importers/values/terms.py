@@ -1,6 +1,10 @@
-"""Typed expressions over a whole exchange of requests, before they are dealt out to steps and named.
+"""Typed expressions over a whole sequence of requests, before they are split into steps and named.
 
-Unlike syntax nodes, a term knows whose response it reads. Constants are computed only to decide
+Unlike a syntax node, a term knows whose response it reads. nuclei's `contains(body_2, "ok")` is
+
+    SearchTerm("contains", (CallTerm("body", reads={2}), TextTerm(b"ok")))
+
+Build terms with the functions here, which simplify as they go. Constants are computed only to decide
 conditions: `base64("a:b")` stays as its author wrote it.
 """
 
@@ -434,6 +438,7 @@ def operands_of(operator: str, term: Term) -> tuple[Term, ...]:
 
 
 def _logic(operator: Connective, terms: Iterable[Term]) -> Term:
+    """Joins conditions: flattened, without duplicates, and decided if a constant decides them."""
     neutral = truth(operator == "and")
     given = [term for term in terms if term is not neutral]
     if len(given) == 1 and not isinstance(given[0], ConstantTerm):
@@ -517,8 +522,11 @@ def moved(term: Term, old: int, new: int) -> Term:
     def move(part: Term) -> Term:
         if old not in part.reads:
             return part
-        own = isinstance(part, CaptureTerm) or not any(argument.reads for argument in part.args)
-        return part.rebuilt(tuple(map(move, part.args)), frozenset((new,)) if own else _NO_SOURCES)
+        # Any other term gets its steps from its arguments.
+        reads_step_itself = isinstance(part, CaptureTerm) or not any(argument.reads for argument in part.args)
+        return part.rebuilt(
+            tuple(map(move, part.args)), frozenset((new,)) if reads_step_itself else _NO_SOURCES
+        )
 
     return move(term)
 

@@ -2,7 +2,7 @@
 
 from policyql.importers.refusal import RefusalError
 from policyql.importers.rules.assembly import assemble
-from policyql.importers.rules.draft import Draft
+from policyql.importers.rules.draft import RuleDraft
 from policyql.importers.rules.naming import rule_name
 from policyql.importers.rules.planning import with_callbacks_last
 from policyql.importers.xray.detail import read_detail
@@ -13,7 +13,7 @@ from policyql.syntax import nodes
 _KEYS = ("name", "transport", "set", "payloads", "rules", "expression", "detail", "manual", "binding")
 
 
-def import_poc(document: YamlMapping, draft: Draft) -> nodes.Rule:
+def import_poc(document: YamlMapping, draft: RuleDraft) -> nodes.Rule:
     if "groups" in document or isinstance(document.values["rules"], Sequence):
         help = "convert it to v2, where `rules` is a map and `expression` joins them"
         raise RefusalError(

@@ -3,9 +3,9 @@
 import re
 
 from policyql.diagnostics import quoted
-from policyql.importers.formula import Formula, parse_formula
+from policyql.importers.formula import FormulaNode, parse_formula
 from policyql.importers.refusal import malformed, unsupported_expression
-from policyql.importers.rules.draft import Draft
+from policyql.importers.rules.draft import RuleDraft
 from policyql.importers.values import terms
 from policyql.importers.values.fallible import Fallible, absorbing, choice, derived, inverted
 from policyql.importers.values.terms import BOOL, DURATION, INT, STRING, TRUE, NumberTerm, Term
@@ -27,7 +27,7 @@ PLACEHOLDER = r"\{\{([^{}\s]{1,100})\}\}"
 
 
 class CelEnvironment:
-    def __init__(self, draft: Draft, is_tcp: bool) -> None:
+    def __init__(self, draft: RuleDraft, is_tcp: bool) -> None:
         self.draft = draft
         self.is_tcp = is_tcp
         self.variables: dict[str, Value] = {}
@@ -40,7 +40,7 @@ class CelEnvironment:
     def evaluate(self, scalar: Scalar) -> Value:
         return self._lower(parse_formula(DIALECT, scalar), scalar)
 
-    def evaluate_part(self, formula: Formula, scalar: Scalar) -> Value:
+    def evaluate_part(self, formula: FormulaNode, scalar: Scalar) -> Value:
         return self._lower(formula, scalar)
 
     def test(self, scalar: Scalar) -> Term:
@@ -57,7 +57,7 @@ class CelEnvironment:
                 parts.append(terms.text(to_bytes("{{" + piece + "}}" if index % 2 else piece), scalar.span))
         return terms.concat(parts, scalar.span)
 
-    def _lower(self, formula: Formula, scalar: Scalar) -> Value:
+    def _lower(self, formula: FormulaNode, scalar: Scalar) -> Value:
         kind, text, span = formula.kind, formula.text, scalar.locate(formula.start, formula.end)
 
         def operands() -> list[Value]:

@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 from policyql.backends.xray_metadata import PREFIX, REPORTED, Path, key_of, path_of
 from policyql.diagnostics import quoted
-from policyql.importers.rules.draft import Draft
+from policyql.importers.rules.draft import RuleDraft
 from policyql.importers.rules.info import InfoBuilder, entries_of, is_text_list
 from policyql.importers.xray.cel import PLACEHOLDER
 from policyql.importers.yaml.document import Scalar, Sequence, Value, YamlMapping
@@ -17,7 +17,7 @@ _LONGEST_KEY = 90
 
 
 def read_detail(
-    document: YamlMapping, stem: str, placeholders: dict[str, str | None], draft: Draft
+    document: YamlMapping, stem: str, placeholders: dict[str, str | None], draft: RuleDraft
 ) -> list[nodes.Item]:
     """`placeholders` gives what to write for each of the PoC's variables; None if the rule lacks it."""
     info, span = InfoBuilder(), document.required("name").span
@@ -46,7 +46,7 @@ class _Keeper(NamedTuple):
 
     info: InfoBuilder
     placeholders: dict[str, str | None]
-    draft: Draft
+    draft: RuleDraft
 
     def shows_variable(self, value: Value) -> bool:
         names = re.findall(PLACEHOLDER, value.text) if isinstance(value, Scalar) else []

@@ -9,7 +9,7 @@ from policyql.diagnostics import quoted
 from policyql.functions.codecs import base64, percent_encode
 from policyql.importers import patterns
 from policyql.importers.refusal import malformed, unsupported_expression
-from policyql.importers.rules.draft import Draft
+from policyql.importers.rules.draft import RuleDraft
 from policyql.importers.values import terms
 from policyql.importers.values.calls import BaseCall
 from policyql.importers.values.fallible import FAILED_TEXT, Fallible, derived, every_value
@@ -27,7 +27,7 @@ _PRESET_GROUP = rb"(?s)\A\(\?P<(\w+)>\)(?=.*\(\?P<\1>)"
 
 
 class CelCall(BaseCall):
-    def __init__(self, name: str, values: list[Value], draft: Draft, span: Span) -> None:
+    def __init__(self, name: str, values: list[Value], draft: RuleDraft, span: Span) -> None:
         super().__init__(name, [value for value in values if isinstance(value, Fallible)], draft, span)
         # All the arguments, objects included.
         self.values = values
@@ -223,7 +223,9 @@ _FUNCTIONS: dict[str, tuple[int, Callable[[CelCall], Value]]] = {
 }
 
 
-def call_function(name: str, lower_arguments: Callable[[], list[Value]], draft: Draft, span: Span) -> Value:
+def call_function(
+    name: str, lower_arguments: Callable[[], list[Value]], draft: RuleDraft, span: Span
+) -> Value:
     if name not in _FUNCTIONS:
         raise unsupported_expression(span, f"a rule has no function like {quoted(name)}")
     count, translate = _FUNCTIONS[name]

@@ -5,10 +5,10 @@ from collections.abc import Container, Sequence
 from itertools import groupby
 
 from policyql.diagnostics import quoted
-from policyql.importers.formula import Formula, parse_formula
+from policyql.importers.formula import FormulaNode, parse_formula
 from policyql.importers.refusal import malformed, never_fires, unsupported_flow, unsupported_request
 from policyql.importers.rules.alternatives import merge_alternatives
-from policyql.importers.rules.draft import Condition, Draft, DraftLoop, DraftRequest, DraftStep, branch
+from policyql.importers.rules.draft import Condition, DraftLoop, DraftRequest, DraftStep, RuleDraft, branch
 from policyql.importers.rules.planning import JudgedStep, negate, plan
 from policyql.importers.values import terms
 from policyql.importers.values.fallible import Fallible
@@ -23,7 +23,7 @@ from policyql.syntax import nodes
 
 
 class PocScript:
-    def __init__(self, document: YamlMapping, draft: Draft) -> None:
+    def __init__(self, document: YamlMapping, draft: RuleDraft) -> None:
         self.document = document
         self.draft = draft
         self.rules = document.mapping("rules")
@@ -94,7 +94,7 @@ class PocScript:
                 self.shown_at[key.span] = key.text
             self.environment.variables[key.text] = value
 
-    def _over_payloads(self, formula: Formula, rows: list[YamlMapping]) -> DraftStep | None:
+    def _over_payloads(self, formula: FormulaNode, rows: list[YamlMapping]) -> DraftStep | None:
         """A lone rule takes its payloads as a `for`, if they are alike."""
         environment, names, table = self.environment, list(rows[0].keys), []
         opening = environment.variables
@@ -115,7 +115,7 @@ class PocScript:
         self.payloads_to_show = list(rows[0].keys.values())
         return self._step(formula, self._request(formula), DraftLoop(variables, table, span))
 
-    def _condition(self, formula: Formula) -> Condition:
+    def _condition(self, formula: FormulaNode) -> Condition:
         if formula.kind == "call":
             return self._step(formula, self._request(formula))
         if formula.kind == "unary" and formula.text == "!":
@@ -132,7 +132,7 @@ class PocScript:
             return self._alternatives(formula.operands)
         raise unsupported_flow(self._span(formula), "the top-level expression does more than join rules")
 
-    def _sequence(self, chain: Formula) -> Condition:
+    def _sequence(self, chain: FormulaNode) -> Condition:
         """Besides rules, it may hold `sleep(n)`, and the test that an input has been filled in."""
         conditions = []
         for operand in chain.operands:
@@ -145,7 +145,7 @@ class PocScript:
             raise unsupported_flow(self._span(chain), "this part of the top-level expression calls no rule")
         return branch("and", conditions)
 
-    def _alternatives(self, formulas: Sequence[Formula]) -> Condition:
+    def _alternatives(self, formulas: Sequence[FormulaNode]) -> Condition:
         options: list[Condition] = []
         # A pause that follows a match comes before the next step, not before the next alternative.
         pauses: list[Term] = []
@@ -171,14 +171,14 @@ class PocScript:
             step.conditions = []
         return plan(attempts, self.draft)
 
-    def _plain_test(self, formula: Formula) -> str | None:
+    def _plain_test(self, formula: FormulaNode) -> str | None:
         """The expression of a rule that could share a step with others that have the same one."""
         if formula.kind != "call" or "output" in (rule := self._rule(formula)):
             return None
         test = rule.required("expression").text
         return None if "wait" in test or "sleep" in test else test
 
-    def _optional(self, formula: Formula) -> DraftStep:
+    def _optional(self, formula: FormulaNode) -> DraftStep:
         """`r1() || true` runs a rule for its outputs alone."""
         if formula.kind != "call":
             raise unsupported_flow(
@@ -190,10 +190,10 @@ class PocScript:
         self.draft.note(self._span(formula), message, "the verdict is the same on a server that answers")
         return step
 
-    def _span(self, formula: Formula) -> Span:
+    def _span(self, formula: FormulaNode) -> Span:
         return self.expression.locate(formula.start, formula.end)
 
-    def _rule(self, call: Formula) -> YamlMapping:
+    def _rule(self, call: FormulaNode) -> YamlMapping:
         if call.text not in self.rules or call.operands:
             raise malformed(self._span(call), f"there is no rule {quoted(call.text + '()')}")
         self.called.add(call.text)
@@ -201,7 +201,7 @@ class PocScript:
         rule.allow_only(("request", "expression", "output"))
         return rule
 
-    def _request(self, call: Formula) -> DraftRequest:
+    def _request(self, call: FormulaNode) -> DraftRequest:
         rule = self._rule(call)
         rule.require("request")
         written = rule.mapping("request")
@@ -218,7 +218,7 @@ class PocScript:
             self.cached.add(identity)
         return request
 
-    def _step(self, call: Formula, request: DraftRequest, loop: DraftLoop | None = None) -> DraftStep:
+    def _step(self, call: FormulaNode, request: DraftRequest, loop: DraftLoop | None = None) -> DraftStep:
         rule, environment = self._rule(call), self.environment
         name = "" if re.fullmatch(r"(?:r|req|rule|kw_in_\w+?)?_?\d*", call.text) else call.text
         step = self.draft.new_step(request, name, loop)
@@ -266,15 +266,15 @@ class PocScript:
             self.draft.note_risk(pause.span, message, "if it gave a late callback the time to come")
 
 
-def _conjuncts(formula: Formula) -> Sequence[Formula]:
+def _conjuncts(formula: FormulaNode) -> Sequence[FormulaNode]:
     return formula.operands if formula.kind == "chain" and formula.text == "&&" else [formula]
 
 
-def _is_sleep(formula: Formula) -> bool:
+def _is_sleep(formula: FormulaNode) -> bool:
     return formula.kind == "call" and formula.text == "sleep"
 
 
-def _required_name(formula: Formula) -> str | None:
+def _required_name(formula: FormulaNode) -> str | None:
     """The variable in `name != ""`."""
     if formula.kind != "chain" or formula.operators != ("!=",):
         return None
