@@ -16,7 +16,9 @@ def test_bool_captures_that_double():
     assert codes(step(f'capture c0 = body contains "admin" {chain} match c600')) == "common-words"
 
 
-def test_strings_that_double():
+def test_strings_that_double(monkeypatch):
+    # The pipeline refuses this rule before the lints see it, but they must not depend on that.
+    monkeypatch.setattr("policyql.pipeline.refuse_growth", lambda _: None)
     lets = " ".join(f"let s{n + 1} = s{n} + s{n}" for n in range(100))
     main = step("match body contains s100", 'POST "/" body: s100')
     assert codes(f"let s0 = random_string(8) {lets} {main}") == "reflected-evidence"
