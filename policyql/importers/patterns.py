@@ -3,26 +3,17 @@
 import re
 
 from policyql.importers.yaml.document import to_bytes, to_text
+from policyql.regex.tokens import is_counted_repeat, opens_capture, opens_group, tokenize
 
-_TOKEN = r"""(?sx)
-    \\Q.*?(?:\\E|\Z) | \\[pPx]\{[^}]*+\} | \\x.. | \\u.... | \\[pP]. | \\.
-  | \[\^?+\]?+(?:\[:\^?\w+:\]|\\.|[^\]\\])*+\]
-  | \(\?P?<\w+> | \(\?[a-zA-Z-]*+[:)]
-  | [*+?]\?? | \{\d+(?:,\d*)?\}\??
-  | ."""
 _ASSERTIONS = frozenset(("^", "$", r"\A", r"\z", r"\b", r"\B", r"\Q\E"))
 
 
 def tokens_of(pattern: bytes) -> list[str]:
-    return re.findall(_TOKEN, to_text(pattern))
+    return tokenize(to_text(pattern))
 
 
 def escape(literal: bytes) -> bytes:
     return re.sub(rb"[\\.+*?()|\[\]{}^$-]", rb"\\\g<0>", literal)
-
-
-def _captures(token: str) -> bool:
-    return token == "(" or (token[0] == "(" and token[-1] == ">")
 
 
 def select_group(pattern: bytes, wanted: int | str) -> bytes | None:
@@ -33,7 +24,7 @@ def select_group(pattern: bytes, wanted: int | str) -> bytes | None:
     tokens = tokens_of(pattern)
     count, found = 0, wanted == 0
     for index, token in enumerate(tokens):
-        if _captures(token):
+        if opens_capture(token):
             count += 1
             chosen = not found and wanted in (count, token.partition("<")[2][:-1])
             tokens[index] = "(" if chosen else "(?:"
@@ -49,7 +40,7 @@ def always_yields_text(pattern: bytes) -> bool:
     groups: list[tuple[bool, list[list[bool]]]] = [(False, [[]])]
     for token in tokens:
         alternatives = groups[-1][1]
-        if token[0] == "(" and token[-1] != ")":
+        if opens_group(token):
             groups.append((token == "(", [[]]))
             inside += token == "("
         elif token == ")" and len(groups) > 1:
@@ -59,7 +50,7 @@ def always_yields_text(pattern: bytes) -> bool:
             alternatives.append([])
         elif token[0] in "*?" or token.startswith("{0"):
             alternatives[-1][-1:] = [False]
-        elif token[0] not in "+(" and not (token[0] == "{" and len(token) > 1):
+        elif token[0] not in "+(" and not is_counted_repeat(token):
             alternatives[-1].append(inside > 0 and token not in _ASSERTIONS)
     return all(map(any, groups[0][1]))
 
@@ -79,7 +70,7 @@ def kept_by_replacing(pattern: bytes, replacement: bytes) -> bytes | None:
     # What stands outside all parentheses, with each group as an empty pair.
     outline, depth = [], 0
     for token in tokens:
-        opens = token[0] == "(" and token[-1] != ")"
+        opens = opens_group(token)
         depth -= token == ")"
         outline += [] if depth else ["(" if opens else token]
         depth += opens
