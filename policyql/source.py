@@ -153,3 +153,14 @@ def encode_like(original: bytes, text: str) -> bytes:
     elif "\r" in before and "\n" not in before:
         text = text.replace("\n", "\r")
     return (("\ufeff" if before.startswith("\ufeff") else "") + text).encode(encoding)
+
+
+YAML_SUFFIXES = (".yaml", ".yml")
+
+
+def looks_like_yaml(source: Source) -> bool:
+    """The file's extension decides; without a known one, the first line that is not a comment does."""
+    name = source.name.lower()
+    if name.endswith((".pql", *YAML_SUFFIXES)):
+        return name.endswith(YAML_SUFFIXES)
+    return re.match(r"(?:\s++|#.*+)*+(?:---|%YAML|(?!rule\b)[\w-]+:\s)", source.text) is not None

@@ -11,7 +11,7 @@ from policyql.cli.files import InputFile, find_inputs
 from policyql.diagnostics import Diagnostic
 from policyql.formatter import format_tree
 from policyql.pipeline import analyse
-from policyql.syntax.detection import YAML_SUFFIXES
+from policyql.source import YAML_SUFFIXES
 
 SCANNERS = ("nuclei", "xray")
 # Changes the imported text. Tests use it to show that a wrong import is caught.

@@ -12,8 +12,7 @@ from typing import NamedTuple
 
 from policyql import limits
 from policyql.diagnostics import Diagnostic, Report
-from policyql.source import NOWHERE, Source
-from policyql.syntax.detection import YAML_SUFFIXES
+from policyql.source import NOWHERE, YAML_SUFFIXES, Source
 
 RULE_SUFFIXES = (".pql",)
 ALL_SUFFIXES = (*RULE_SUFFIXES, *YAML_SUFFIXES)

@@ -1,6 +1,6 @@
 """From text to the syntax tree."""
 
-from policyql.syntax.detection import looks_like_yaml
+from policyql.source import looks_like_yaml
 from policyql.syntax.parser import parse
 
 __all__ = ["looks_like_yaml", "parse"]

@@ -5,8 +5,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 from policyql.diagnostics import Diagnostic, Edit
-from policyql.source import Source, Span
-from policyql.syntax.detection import looks_like_yaml
+from policyql.source import Source, Span, looks_like_yaml
 from policyql.syntax.lalr import parser_for
 
 

@@ -15,7 +15,7 @@ from policyql.cli.summary import show_summary
 from policyql.diagnostics import Diagnostic
 from policyql.diagnostics.render import count
 from policyql.pipeline import Output
-from policyql.syntax.detection import YAML_SUFFIXES
+from policyql.source import YAML_SUFFIXES
 
 
 @click.command()

@@ -21,8 +21,8 @@ from policyql.formatter import format_tree
 from policyql.importers import import_yaml
 from policyql.pipeline import open_source
 from policyql.semantics import check_file
+from policyql.source import YAML_SUFFIXES
 from policyql.syntax import nodes
-from policyql.syntax.detection import YAML_SUFFIXES
 from policyql.syntax.lalr import parser_for
 from policyql.syntax.site import STRINGS
 

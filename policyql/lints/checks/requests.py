@@ -7,10 +7,9 @@ from policyql import ir
 from policyql.diagnostics import Edit, Report, quoted
 from policyql.ir.walk import field_span
 from policyql.lints.attempts import SampledAttempt, Sent
-from policyql.lints.edits import can_edit
 from policyql.lints.samples import HOST, url_decoded
 from policyql.lints.study import Study
-from policyql.source import NOWHERE, Span
+from policyql.source import NOWHERE, Span, looks_like_yaml
 
 _WRITING_METHODS = ("PUT", "PATCH", "DELETE", "MKCOL", "MOVE", "COPY", "PROPPATCH")
 _WRITING_TEXT = (
@@ -94,7 +93,7 @@ def _is_authors_host(value: bytes) -> bool:
 
 def _mark_intrusive(info: ir.Info, report: Report) -> Edit | None:
     severity = field_span(info, "severity", NOWHERE)
-    if "intrusive" in dict(info.field_span) or not can_edit(report.source):
+    if "intrusive" in dict(info.field_span) or looks_like_yaml(report.source):
         return None
     line = report.source.line_span(report.source.position(severity.start)[0])
     written = re.fullmatch(r"(\s*)severity:\s*\w+,?\s*(?:#.*)?", report.source[line])

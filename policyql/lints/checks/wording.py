@@ -9,11 +9,10 @@ from policyql.diagnostics import Edit, Report, quoted
 from policyql.functions.patterns import PatternError, admit_pattern
 from policyql.functions.table import BUILTINS
 from policyql.ir.walk import constant_text, text_of
-from policyql.lints.edits import can_edit
 from policyql.lints.facts import Fact, Kind
 from policyql.lints.regex_outline import outline
 from policyql.lints.study import Study
-from policyql.source import Span
+from policyql.source import Span, looks_like_yaml
 
 _REGEX_SYNTAX = rb"""(?x)
     (?<![.*/\\])\.\*(?![*/]) | \(\.[*+]\??\) | \\[dsw][*+{] | ^\(\?[ims]+\)
@@ -208,7 +207,7 @@ def _insertion_for(written: str, names: set[str]) -> tuple[str | None, str] | No
 def _insert(placeholder: bytes, meant: str | None, span: Span, report: Report) -> Edit | None:
     written = report.source[span]
     offset = written.find(placeholder.decode())
-    if meant is None or offset < 0 or "`" in written or not can_edit(report.source):
+    if meant is None or offset < 0 or "`" in written or looks_like_yaml(report.source):
         return None
     start = span.start + offset
     return Edit(Span(start, start + len(placeholder.decode())), f"\\({meant})", safe=False)

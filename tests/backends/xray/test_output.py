@@ -196,11 +196,14 @@ def test_refusals_point_at_the_construct(items, underlined):
 
 
 def test_every_refusal_in_a_rule_is_reported():
-    items = """
-        let a = lower(target_url + "É")
-        http b { PURGE "/" body: a match json(".a") == "" match json(".b") == "" }
-    """
-    assert len(analyse(rule_with(items), targets=["xray"]).diagnostics) == 4
+    """What the target lacks altogether is refused first, and then what it cannot do in this place."""
+    items = 'let a = lower(target_url + "É") http b {{ PURGE "/" body: a {} }}'
+    for clauses, words in [
+        ('match json(".a") == "" match json(".b") == ""', "json json"),
+        ("", "lower PURGE"),
+    ]:
+        found = analyse(rule_with(items.format(clauses)), targets=["xray"]).diagnostics
+        assert all(f"`{word}`" in each.message for word, each in zip(words.split(), found, strict=True))
 
 
 @pytest.mark.parametrize(
