@@ -4,8 +4,8 @@ from functools import partial
 
 from policyql.backends.nuclei.expressions.calls import SPELLINGS
 from policyql.backends.nuclei.flow.lets import REWRITTEN_BUILTINS
-from policyql.backends.nuclei.flow.steps import PROTOCOLS
 from policyql.backends.nuclei.rendering import render
+from policyql.backends.nuclei.requests.kinds import BLOCK_KINDS
 from policyql.backends.nuclei.template import lower_rule
 from policyql.backends.nuclei.versions import supported_range
 from policyql.backends.target import Target, shipped_schema
@@ -21,7 +21,7 @@ TARGET = Target(
     file_name=lambda rule: f"{rule.id}.yaml",
     render=render,
     schema=partial(shipped_schema, "nuclei"),
-    supported=frozenset((*PROTOCOLS, *_FEATURES, *SPELLINGS, *REWRITTEN_BUILTINS)),
+    supported=frozenset((*BLOCK_KINDS, *_FEATURES, *SPELLINGS, *REWRITTEN_BUILTINS)),
     limited={
         "int": "numbers and arithmetic that may pass 2^53 are refused",
         "timeout": "at most 300s, and not on a tcp or verbatim step",

@@ -25,6 +25,5 @@ Only a step that decides the rule has matchers that are not `internal`, so there
 step. The last two add to one `draft.TemplateDraft`. A step is made of `loops` (its `for`), `judging` (its
 operators) and the `requests` package (what it sends).
 
-A new kind of step needs a row in `steps.PROTOCOLS`, a case in `steps._place` and `steps._sending`, and an
-idle block in `draft`.
+What differs between kinds of step is in the table of `requests.kinds`.
 """

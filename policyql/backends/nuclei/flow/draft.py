@@ -10,6 +10,7 @@ So calling a block with no request in it computes them without sending anything:
 
 from collections import ChainMap, Counter
 
+from policyql import ir
 from policyql.backends.nuclei.expressions.scope import (
     DslBinding,
     DslPlace,
@@ -18,26 +19,25 @@ from policyql.backends.nuclei.expressions.scope import (
     TemplateVariables,
 )
 from policyql.backends.nuclei.flow import script
+from policyql.backends.nuclei.requests.kinds import BLOCK_KINDS, BlockKind
 from policyql.backends.target import Document
 
 # No step's name has a hyphen.
 _IDLE = "no-request"
-# nuclei evaluates `variables:` once more for each port of a tcp block, so this lists none.
-_IDLE_BLOCKS: dict[str, Document] = {"http": {"id": _IDLE}, "tcp": {"id": _IDLE, "port": ","}}
 
 
 class TemplateDraft:
-    def __init__(self, protocol: str) -> None:
-        """`protocol` is one that the rule uses anyway, so that the template keeps its type."""
+    def __init__(self, idle_kind: BlockKind[ir.Request]) -> None:
+        """`idle_kind` is a kind that the rule uses, so the template keeps its type."""
         self.flow = script.FlowScript()
-        self.blocks: dict[str, list[Document]] = {"http": [], "tcp": []}
+        self.blocks: dict[str, list[Document]] = {kind.key: [] for kind in BLOCK_KINDS.values()}
         self.variables: dict[str, str] = {}
         # Inputs, lets, and the captures of the steps so far.
         self.bindings: dict[str, DslBinding] = {}
         # For those captures, the code that gives their text.
         self.evidence: dict[str, str] = {}
         self._counts: Counter[str] = Counter()
-        self._protocol = protocol
+        self._idle_kind = idle_kind
         self._idles = False
 
     def scope(self, place: DslPlace, loop: dict[str, DslBinding] | None = None) -> DslScope:
@@ -52,7 +52,7 @@ class TemplateDraft:
     def refresh(self) -> str:
         """A statement that computes the variables."""
         self._idles = True
-        return f"{self._protocol}({script.literal(_IDLE)});"
+        return f"{self._idle_kind.key}({script.literal(_IDLE)});"
 
     def pause(self, milliseconds: int) -> list[str]:
         """Statements that wait. A flow cannot sleep, and the DSL can only for whole seconds."""
@@ -67,5 +67,5 @@ class TemplateDraft:
         """The template's blocks, by protocol."""
         sections = {protocol: list(blocks) for protocol, blocks in self.blocks.items() if blocks}
         if self._idles:
-            sections[self._protocol].append(dict(_IDLE_BLOCKS[self._protocol]))
+            sections[self._idle_kind.key].append({"id": _IDLE} | self._idle_kind.idle_fields)
         return sections

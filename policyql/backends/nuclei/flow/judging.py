@@ -13,6 +13,7 @@ from policyql.backends.nuclei.expressions.matchers import lower_condition
 from policyql.backends.nuclei.expressions.quoting import is_inert
 from policyql.backends.nuclei.expressions.scope import (
     DslBinding,
+    DslPlace,
     DslScope,
     body_part,
     from_text,
@@ -67,7 +68,7 @@ def judge(leaf: Leaf, usage: Usage, outer: DslScope, evidence: Mapping[str, str]
     """
     run, extractors = leaf.run, outer.extractors
     scope = outer._replace(bindings=outer.bindings.new_child())
-    condition = _unless_reset(verdicts.verdict(run), run, scope.is_filled)
+    condition = _unless_reset(verdicts.verdict(run), run, scope)
     awaits = verdicts.awaits_callback(condition)
     counts_hops = follows_redirects(run.step.request) and (
         awaits or _may_hold_on_redirect(condition, scope.is_filled)
@@ -120,12 +121,15 @@ def _reported_once(condition: ir.Expression, run: ir.Run, scope: DslScope) -> tu
     return build.logic("and", [condition, build.logic("or", once, run.span)], run.span), True
 
 
-def _unless_reset(condition: ir.Expression, run: ir.Run, is_filled: verdicts.IsFilled) -> ir.Expression:
+def _unless_reset(condition: ir.Expression, run: ir.Run, scope: DslScope) -> ir.Expression:
     """When a verbatim request's connection is reset, nuclei makes up an empty 400 of HTTP version 0.0."""
-    request, span = run.step.request, run.span
-    if not (isinstance(request, ir.HttpRequest) and request.verbatim):
+    span = run.span
+    is_verbatim = scope.place is DslPlace.BARE
+    if not is_verbatim:
         return condition
-    if verdicts.is_false(verdicts.assuming(condition, {"body": b"", "title": b"", "status": 400}, is_filled)):
+    if verdicts.is_false(
+        verdicts.assuming(condition, {"body": b"", "title": b"", "status": 400}, scope.is_filled)
+    ):
         return condition
     made_up = build.search("startswith", build.call("headers", (), span), build.text(b"HTTP/0.0", span), span)
     return build.logic("and", [condition, build.negation(made_up, span)], span)

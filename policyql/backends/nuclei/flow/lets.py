@@ -1,11 +1,13 @@
 """Prepares a rule: small lets are written out where they are used, and the rest get a variable."""
 
 from collections import Counter
-from typing import NamedTuple
+from collections.abc import Iterable
+from typing import NamedTuple, assert_never
 
 from policyql import ir
 from policyql.analysis.verdicts import awaits_callback
 from policyql.backends.nuclei.flow.callbacks import CALLBACK, EMPTY_MARKER
+from policyql.backends.nuclei.requests.kinds import block_kind
 from policyql.functions.table import BUILTINS, Group
 from policyql.ir import build
 from policyql.ir.rewrite import Change, map_step_and_rows, map_steps, rewrite
@@ -70,10 +72,18 @@ def _with_marker(step: ir.Step, prepared: PreparedRule) -> ir.Step:
     cells = [value for row in step.loop.rows for value in row] if step.loop else []
     needs_host = awaits_callback(*clauses) or CALLBACK in prepared.late_values(*clauses, *cells)
     has_marker = any(variable.name == CALLBACK for variable in variables_in(*request_expressions(request)))
-    if has_marker or not needs_host or not isinstance(request, ir.HttpRequest):
+    if has_marker or not needs_host:
         return step
-    marker = ir.Variable(EMPTY_MARKER, "let", ir.Type.STRING, request.path.span)
-    return step.replace(request=request.replace(path=build.concat([request.path, marker], marker.span)))
+    match request:
+        case ir.HttpRequest():
+            marker = ir.Variable(EMPTY_MARKER, "let", ir.Type.STRING, request.path.span)
+            path = build.concat([request.path, marker], marker.span)
+            return step.replace(request=request.replace(path=path))
+        case ir.TcpRequest():
+            # Such a step is refused.
+            return step
+        case _:
+            assert_never(request)
 
 
 def _without_small_lets(rule: ir.Rule) -> tuple[ir.Rule, dict[str, ir.Call]]:
@@ -123,21 +133,28 @@ def _weight(value: ir.Expression, repeated: bool) -> int:
 
 
 def _marker_suffices(rule: ir.Rule) -> bool:
-    """nuclei ties a marker's host to the request that holds it, and gives matchers no access to it."""
-    count = len(calls_to(("callback_host",), *rule_expressions(rule)))
+    """Whether each `callback_host` can be nuclei's own marker, so that no shared host is needed.
+
+    Each marker gives a new host, which nuclei ties to the request that holds it and hides from matchers.
+    """
+    uses = _host_uses(rule_expressions(rule))
+    if uses == 0:
+        return True
     last = rule.steps[-1]
-    awaited = awaits_callback(*clause_expressions(last))
-    if isinstance(last.request, ir.TcpRequest):
-        # A tcp block with a marker is judged only when a callback comes, and no other way can await one.
-        sent = len(calls_to(("callback_host",), *request_expressions(last.request)))
-        return count == (sent if awaited else 0)
-    senders = [
-        step for step in rule.steps if calls_to(("callback_host",), *request_expressions(step.request))
-    ]
-    if count != 1 or not senders:
-        return count == 0
-    sender = senders[0]
-    return isinstance(sender.request, ir.HttpRequest) and not sender.loop and (sender is last or not awaited)
+    is_awaited = awaits_callback(*clause_expressions(last))
+    if not block_kind(last).judges_without_callback:
+        # With a marker, this block must await a callback. It has no other way to await one.
+        return is_awaited and uses == _host_uses(request_expressions(last.request))
+    sender = next((step for step in rule.steps if _host_uses(request_expressions(step.request))), None)
+    if uses > 1 or sender is None or sender.loop:
+        return False
+    # Only the block that sent a marker hears of its callback.
+    reaches_test = sender is last or not is_awaited
+    return reaches_test and block_kind(sender).judges_without_callback
+
+
+def _host_uses(expressions: Iterable[ir.Expression]) -> int:
+    return len(calls_to(("callback_host",), *expressions))
 
 
 def _name_callback(node: ir.Expression) -> ir.Expression:

@@ -1,4 +1,4 @@
-"""`for`: a list of paths where that is enough, and otherwise a loop in the flow over one block.
+"""`for` as a loop in the flow over one block. Where only the path varies, `http.listed_paths` needs none.
 
 For `http login for user in ["admin", "root"] { ... }`, where the body reads `user`, the flow is:
 
@@ -22,20 +22,12 @@ from policyql import ir
 from policyql.backends.nuclei.expressions import dsl, quoting
 from policyql.backends.nuclei.expressions.scope import DslBinding, DslScope, Recipe, unboxed, variable_name
 from policyql.backends.nuclei.flow import script
-from policyql.backends.nuclei.requests import http
 from policyql.functions import shapes
-from policyql.ir.rewrite import substitute
 from policyql.ir.walk import (
-    clause_expressions,
-    constant_text,
-    request_expressions,
-    subexpressions,
-    variables_in,
+    value_of,
 )
 
 _ROW = "ROW"
-# A path is not written out for each row when both its bytes and the rows number more than this.
-_MOST_LISTED = 64
 
 
 class LoopTable(NamedTuple):
@@ -47,34 +39,58 @@ class LoopTable(NamedTuple):
 
 
 def lower_loop(loop: ir.Loop, taken: Container[str], outer: DslScope) -> LoopTable:
-    """`outer` has the names that the rows can read; `taken` are the names of captures."""
-    columns: list[list[str]] = []
+    """Gives the rows for the flow to run through, and how a block reads each variable.
+
+    A column of constants goes into the rows. Any other stays in the DSL, which picks from it by `_ROW`.
+    `outer` has the names that the rows can read; `taken` are the names of captures.
+    """
+    names = [variable.name for variable in loop.variables]
+    columns = dict(zip(names, zip(*loop.rows, strict=True), strict=True))
+    constant_names = [name for name in names if all(isinstance(cell, ir.Constant) for cell in columns[name])]
+    listed: list[list[str]] = []
     assignments: list[str] = []
     bindings = {}
-    known = [all(isinstance(row[i], ir.Constant) for row in loop.rows) for i in range(len(loop.variables))]
-    for variable, values, is_known in zip(loop.variables, zip(*loop.rows, strict=True), known, strict=True):
+    for name, values in columns.items():
         shape = shapes.one_of([outer.shape(value) for value in values])
-        if not is_known:
-            bindings[variable.name] = DslBinding("", shape, _selected(values, outer))
+        if name not in constant_names:
+            bindings[name] = DslBinding("", shape, _selected(values, outer))
             continue
-        name = variable_name(variable.name)
-        if variable.name in taken:
-            name += "Item"
-        cell = "row" if sum(known) == 1 else f"row[{len(columns)}]"
-        constants = [value.value for value in values]
-        texts = [value for value in constants if isinstance(value, bytes)]
-        code = name
-        if not shape.valid_utf8:
-            constants, code = [text.hex() for text in texts], quoting.call("hex_decode", name)
-        elif any(map(quoting.has_marker, texts)):
-            cell, code = f"[{cell}]", unboxed(name)
-        columns.append([script.literal(value) for value in constants])
-        assignments.append(script.assign(name, cell))
-        bindings[variable.name] = DslBinding(code, shape)
-    if not all(known):
+        variable = variable_name(name) + ("Item" if name in taken else "")
+        cell = "row" if len(constant_names) == 1 else f"row[{len(listed)}]"
+        column = _constant_column(values, shape, variable, cell)
+        listed.append(column.literals)
+        assignments.append(column.assignment)
+        bindings[name] = DslBinding(column.code, shape)
+    if len(constant_names) < len(names):
         assignments.append(script.assign(_ROW, "index"))
-    rows = [f"[{', '.join(row)}]" if len(row) > 1 else row[0] for row in zip(*columns, strict=True)]
+    rows = [f"[{', '.join(row)}]" if len(row) > 1 else row[0] for row in zip(*listed, strict=True)]
     return LoopTable(rows or ["null"] * len(loop.rows), assignments, bindings)
+
+
+class _ConstantColumn(NamedTuple):
+    # A JavaScript value for each row.
+    literals: list[str]
+    # The statement that hands the current one to the block.
+    assignment: str
+    # The DSL that reads it there.
+    code: str
+
+
+def _constant_column(
+    values: Sequence[ir.Expression], shape: shapes.Shape, variable: str, cell: str
+) -> _ConstantColumn:
+    """Carries constants unchanged from `cell` in the flow to `variable` in the DSL."""
+    constants = [value_of(value) for value in values]
+    texts = [constant for constant in constants if isinstance(constant, bytes)]
+    if not shape.valid_utf8:
+        # A JavaScript string cannot hold such bytes.
+        literals = [script.literal(text.hex()) for text in texts]
+        return _ConstantColumn(literals, script.assign(variable, cell), quoting.call("hex_decode", variable))
+    literals = [script.literal(constant) for constant in constants]
+    if any(map(quoting.has_marker, texts)):
+        # Inside a list, nuclei does not take the text for a placeholder.
+        return _ConstantColumn(literals, script.assign(variable, f"[{cell}]"), unboxed(variable))
+    return _ConstantColumn(literals, script.assign(variable, cell), variable)
 
 
 def _selected(values: Sequence[ir.Expression], outer: DslScope) -> Recipe:
@@ -91,30 +107,3 @@ def _selected(values: Sequence[ir.Expression], outer: DslScope) -> Recipe:
         return scope.share(pick(0, len(values), scope._replace(bindings=outer.bindings)), values[0].type)
 
     return Recipe(lower)
-
-
-def listed_paths(run: ir.Run) -> list[ir.Expression] | None:
-    """The path of each attempt, if they differ in nothing else and nuclei can try them by itself."""
-    request, loop = run.step.request, run.step.loop
-    if not loop or run.negated or not isinstance(request, ir.HttpRequest):
-        return None
-    names = [variable.name for variable in loop.variables]
-    elsewhere = variables_in(*request_expressions(request)[1:], *clause_expressions(run.step))
-    if (
-        request.wait
-        or not http.fits_path_mode(request)
-        or any(variable.name in names for variable in elsewhere)
-    ):
-        return None
-    size = sum(len(constant_text(node) or b"12345678") for node in subexpressions(request.path))
-    if size > _MOST_LISTED and len(loop.rows) > _MOST_LISTED:
-        return None
-    return paths_of(run.step, request)
-
-
-def paths_of(step: ir.Step, request: ir.HttpRequest) -> list[ir.Expression]:
-    """The path of each attempt."""
-    if step.loop is None:
-        return [request.path]
-    names = [variable.name for variable in step.loop.variables]
-    return [substitute(request.path, dict(zip(names, row, strict=True))) for row in step.loop.rows]

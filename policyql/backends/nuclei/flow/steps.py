@@ -1,14 +1,22 @@
-"""Lowers one step: its blocks, and the JavaScript that runs them."""
+"""Lowers one step: its blocks, and the JavaScript that runs them.
 
-from typing import assert_never
+A plain step is one block and the call `http("login")`. If something must happen around that call, it
+becomes a function. With `wait: 500ms`, and a capture that must be copied for later steps, in outline:
+
+    function step_login() {
+      pause(500);                          // before
+      if (!http("login")) return false;    // the call
+      set("Token", ...);                   // after
+      return true;
+    }
+"""
 
 from policyql import ir
 from policyql.analysis.usage import Leaf, Usage
-from policyql.analysis.verdicts import may_hold
 from policyql.backends.nuclei.expressions.quoting import is_inert
 from policyql.backends.nuclei.expressions.scope import (
     DslBinding,
-    DslPlace,
+    DslScope,
     TooLongError,
     from_text,
     unboxed,
@@ -17,85 +25,75 @@ from policyql.backends.nuclei.expressions.scope import (
 from policyql.backends.nuclei.flow import script
 from policyql.backends.nuclei.flow.draft import TemplateDraft
 from policyql.backends.nuclei.flow.judging import JudgedBlock, judge
-from policyql.backends.nuclei.flow.loops import LoopTable, listed_paths, lower_loop
-from policyql.backends.nuclei.requests import http, tcp
+from policyql.backends.nuclei.flow.loops import LoopTable, lower_loop
+from policyql.backends.nuclei.requests.http import listed_paths
+from policyql.backends.nuclei.requests.kinds import block_kind
 from policyql.backends.target import Document
 from policyql.functions import shapes
 from policyql.ir.build import TooLargeError
 
-# The section of a template that holds the blocks of each kind of step.
-PROTOCOLS = {"http": "http", "tcp": "tcp"}
 # A block's id prefixes its response's variables, so with these a header could pose as `status_code`.
 _UNSAFE_IDS = ("status", "all", "interactsh")
 
 
 def lower_step(leaf: Leaf, usage: Usage, draft: TemplateDraft) -> str:
     """Adds the step's blocks to `draft`, and gives the JavaScript that is true when the leaf is."""
-    step, request = leaf.run.step, leaf.run.step.request
-    protocol = PROTOCOLS[request.kind.construct]
-    name = f"{step.name}-step" if step.name in _UNSAFE_IDS else step.name
-    table = lower_loop(step.loop, usage.captured, draft.scope(_place(request))) if step.loop else None
-    loop = table.bindings if table else {}
-
-    # Under `not`, only the last attempt can settle the rule, so it gets a block of its own.
-    has_last = table is not None and leaf.run.negated and leaf.decides
-    last_name = f"{name}-last"
-    variants = {name: leaf._replace(decides=False), last_name: leaf} if has_last else {name: leaf}
-    judgements = {
-        block: judge(variant, usage, draft.scope(_place(request), loop), draft.evidence)
-        for block, variant in variants.items()
+    run, step = leaf.run, leaf.run.step
+    kind = block_kind(step)
+    place = kind.operator_place(step.request)
+    table = lower_loop(step.loop, usage.captured, draft.scope(place)) if step.loop else None
+    loop_bindings = table.bindings if table else {}
+    blocks = {
+        block_id: judge(variant, usage, draft.scope(place, loop_bindings), draft.evidence)
+        for block_id, variant in _leaves_by_block(leaf).items()
     }
-    cleared = dict.fromkeys(variable for judgement in judgements.values() for variable in judgement.cleared)
-    paths = None if cleared else listed_paths(leaf.run)
-    if paths:
-        table = None
+    cleared = dict.fromkeys(variable for block in blocks.values() for variable in block.cleared)
+    # Only a loop in the flow can clear variables between attempts.
+    paths = None if cleared else listed_paths(run)
+    flow_loop = None if paths else table
 
     variable_count = len(draft.variables)
-    sending = _sending(leaf.run, paths, draft, loop)
+    sending = _sending(run, paths or [], draft.request_scope(kind.request_place, loop_bindings))
+    added_variables = len(draft.variables) > variable_count
     before = [script.assign(variable, '""') for variable in cleared]
-    if protocol == "tcp" and len(draft.variables) > variable_count:
-        # Unlike an http block, this one sees the variables as they were after the block before it.
+    if added_variables and not kind.refreshes_variables:
         before.append(draft.refresh())
-    before += draft.pause(request.wait)
-    draft.blocks[protocol] += [
-        {"id": block} | sending | judged.operators for block, judged in judgements.items()
+    before += draft.pause(step.request.wait)
+    draft.blocks[kind.key] += [
+        {"id": block_id} | sending | block.operators for block_id, block in blocks.items()
     ]
 
-    block_id = script.literal(name)
-    if table and has_last:
-        block_id = f"index < {len(table.rows) - 1} ? {block_id} : {script.literal(last_name)}"
-    after = [] if leaf.run.negated or leaf.decides else _pass_on(judgements[name], usage, draft)
-    return _invocation(leaf.run, table, before, f"{protocol}({block_id})", after, draft.flow)
+    call = f"{kind.key}({_current_block(list(blocks), flow_loop)})"
+    passes_captures_on = not (run.negated or leaf.decides)
+    after = _pass_on(blocks[_block_id(step)], usage, draft) if passes_captures_on else []
+    return _invocation(run, flow_loop, before, call, after, draft.flow)
 
 
-def _place(request: ir.Request) -> DslPlace:
-    match request:
-        case ir.HttpRequest():
-            return DslPlace.BARE if request.verbatim else DslPlace.RESPONSE
-        case ir.TcpRequest():
-            return DslPlace.TCP
-        case _:
-            assert_never(request)
+def _block_id(step: ir.Step) -> str:
+    return f"{step.name}-step" if step.name in _UNSAFE_IDS else step.name
 
 
-def _sending(
-    run: ir.Run, paths: list[ir.Expression] | None, draft: TemplateDraft, loop: dict[str, DslBinding]
-) -> Document:
+def _leaves_by_block(leaf: Leaf) -> dict[str, Leaf]:
+    """The id of each block that the step needs, with the leaf that this block judges."""
+    block_id = _block_id(leaf.run.step)
+    if leaf.run.step.loop and leaf.run.negated and leaf.decides:
+        # Under `not`, only the last attempt can settle the rule, so it gets a block of its own.
+        return {block_id: leaf._replace(decides=False), f"{block_id}-last": leaf}
+    return {block_id: leaf}
+
+
+def _current_block(block_ids: list[str], loop: LoopTable | None) -> str:
+    """JavaScript for the id of the block that makes the current attempt."""
+    usual, last = script.literal(block_ids[0]), script.literal(block_ids[-1])
+    return f"index < {len(loop.rows) - 1} ? {usual} : {last}" if loop and usual != last else usual
+
+
+def _sending(run: ir.Run, paths: list[ir.Expression], scope: DslScope) -> Document:
     """The half of the block that sends the request. `paths` replaces a loop where nuclei can run it."""
-    request = run.step.request
     try:
-        match request:
-            case ir.HttpRequest():
-                scope = draft.request_scope(DslPlace.REQUEST, loop)
-                return http.lower_request(request, paths or [request.path], scope)
-            case ir.TcpRequest():
-                scope = draft.request_scope(DslPlace.TCP, loop)
-                needs_text = not may_hold(run, {"body": b""}, scope.is_filled)
-                return tcp.lower_request(request, scope, needs_text)
-            case _:
-                assert_never(request)
+        return block_kind(run.step).lower_request(run.step.request, run, paths, scope)
     except TooLongError:
-        raise TooLargeError(request.span) from None
+        raise TooLargeError(run.step.request.span) from None
 
 
 def _pass_on(judgement: JudgedBlock, usage: Usage, draft: TemplateDraft) -> list[str]:

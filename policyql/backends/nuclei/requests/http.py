@@ -1,6 +1,7 @@
 """The request half of an `http:` block, in the plainest of nuclei's three modes that sends it exactly."""
 
 from collections.abc import Iterator, Sequence
+from typing import assert_never
 
 from policyql import ir
 from policyql.backends.nuclei.expressions import quoting
@@ -11,6 +12,13 @@ from policyql.backends.target import Document
 from policyql.functions import shapes
 from policyql.functions.text import HEADER_CONTROLS
 from policyql.ir.rule import DEFAULT_MAX_REDIRECTS, DEFAULT_TIMEOUT
+from policyql.ir.walk import (
+    clause_expressions,
+    constant_text,
+    request_expressions,
+    subexpressions,
+    variables_in,
+)
 
 _PATH_METHODS = (
     "GET",
@@ -32,14 +40,45 @@ _MANAGED = (
 )  # fmt: skip
 _CONTROLS = bytes([*range(9), *range(10, 32), 127])
 _HOSTNAME = Inserted("Hostname", shapes.made_of(b"."))
+# A path is not written out for each row when both its bytes and the rows number more than this.
+_MOST_LISTED = 64
+# In that count, this stands for each part of the path that is not known text.
+_TYPICAL_TEXT = b"12345678"
 
 Headers = list[tuple[str, list[Piece]]]
 
 
-def follows_redirects(request: ir.HttpRequest | ir.TcpRequest) -> bool:
-    if not isinstance(request, ir.HttpRequest) or request.verbatim:
-        return False
-    return request.redirects != "none" and request.max_redirects != 0
+def follows_redirects(request: ir.Request) -> bool:
+    """Whether nuclei may follow a redirect in answer to this request."""
+    match request:
+        case ir.HttpRequest():
+            return not request.verbatim and request.redirects != "none" and request.max_redirects != 0
+        case ir.TcpRequest():
+            return False
+        case _:
+            assert_never(request)
+
+
+def listed_paths(run: ir.Run) -> list[ir.Expression] | None:
+    """The path of each attempt of a `for`, if nuclei can try them by itself with no loop in the flow."""
+    request, loop = run.step.request, run.step.loop
+    match request:
+        case ir.HttpRequest():
+            if not loop or run.negated or request.wait or not fits_path_mode(request):
+                return None
+        case ir.TcpRequest():
+            return None
+        case _:
+            assert_never(request)
+    names = {variable.name for variable in loop.variables}
+    _path, *other_fields = request_expressions(request)
+    read_elsewhere = variables_in(*other_fields, *clause_expressions(run.step))
+    if any(variable.name in names for variable in read_elsewhere):
+        return None
+    size = sum(len(constant_text(node) or _TYPICAL_TEXT) for node in subexpressions(request.path))
+    if size > _MOST_LISTED and len(loop.rows) > _MOST_LISTED:
+        return None
+    return paths.paths_of(run.step, request)
 
 
 def fits_path_mode(request: ir.HttpRequest) -> bool:
@@ -53,9 +92,10 @@ def fits_path_mode(request: ir.HttpRequest) -> bool:
 
 
 def lower_request(
-    request: ir.HttpRequest, alternatives: Sequence[ir.Expression], scope: DslScope
+    request: ir.HttpRequest, run: ir.Run, listed: Sequence[ir.Expression], scope: DslScope
 ) -> Document:
-    """`alternatives` are the paths to try in order; several need `fits_path_mode`."""
+    """Gives the block's request fields. `listed` are the paths of `listed_paths`, if they replace the loop."""
+    alternatives = listed or [request.path]
     headers = [(header.name, _trimmed(pieces_of(header.value, scope))) for header in request.headers]
     body = pieces_of(request.body, scope)
     if fits_path_mode(request):

@@ -18,6 +18,7 @@ from policyql.backends.nuclei.requests.fields import (
 )
 from policyql.functions import shapes
 from policyql.functions.paths import encode_path, encode_query, encode_request_target
+from policyql.ir.rewrite import substitute
 
 _BASE = shapes.made_of(b"/")
 _ENCODED = shapes.made_of(range(0x21, 0x7F))
@@ -25,6 +26,14 @@ _ENCODED = shapes.made_of(range(0x21, 0x7F))
 _SLASHED = 'BaseURL =~ "^[^#]*/(#|$)"'
 _TRIMMED = substitution('Path + "/" + ' + choice(_SLASHED, '""', "File"), "/+$|^/(/)", "$1")
 _WHOLE = "(" + _TRIMMED + " + " + choice(_SLASHED, '"/"', '""') + ")"
+
+
+def paths_of(step: ir.Step, request: ir.HttpRequest) -> list[ir.Expression]:
+    """The path of each attempt."""
+    if step.loop is None:
+        return [request.path]
+    names = [variable.name for variable in step.loop.variables]
+    return [substitute(request.path, dict(zip(names, row, strict=True))) for row in step.loop.rows]
 
 
 def url(request: ir.HttpRequest, scope: DslScope) -> tuple[str, list[Piece]]:

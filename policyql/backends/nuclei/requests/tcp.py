@@ -1,6 +1,9 @@
 """The request half of a `tcp:` block."""
 
+from collections.abc import Sequence
+
 from policyql import ir
+from policyql.analysis.verdicts import may_hold
 from policyql.backends.nuclei.expressions import quoting
 from policyql.backends.nuclei.expressions.quoting import is_inert
 from policyql.backends.nuclei.expressions.scope import DslScope
@@ -11,8 +14,11 @@ from policyql.backends.target import Document
 _FIRST_READ_BYTES = 65536
 
 
-def lower_request(request: ir.TcpRequest, scope: DslScope, needs_text: bool) -> Document:
-    """`needs_text` says that the step's leaf is false of an empty answer."""
+def lower_request(
+    request: ir.TcpRequest, run: ir.Run, listed: Sequence[ir.Expression], scope: DslScope
+) -> Document:
+    """Gives the block's request fields. Only http steps have `listed` paths."""
+    needs_text = not may_hold(run, {"body": b""}, scope.is_filled)
     inputs = [_input(pieces) for send in request.sends if (pieces := fields.pieces_of(send, scope))]
     if needs_text:
         # `read-all` loses all that it has read when the peer resets the connection. An input's read keeps

@@ -1,43 +1,22 @@
 """Warns where a rule meets something that nuclei does and no template can undo."""
 
-import re
 from collections import ChainMap
-from collections.abc import Iterator
 
 from policyql import ir
-from policyql.analysis import verdicts
 from policyql.analysis.verdicts import IsFilled
 from policyql.backends.nuclei.expressions.scope import DslBinding, DslScope
 from policyql.backends.nuclei.input_names import FINDING_FIELDS
-from policyql.backends.nuclei.requests.http import fits_path_mode
-from policyql.backends.nuclei.warnings.answers import warn_of_answers
+from policyql.backends.nuclei.requests.kinds import block_kind
 from policyql.backends.nuclei.warnings.patterns import report_patterns
-from policyql.backends.nuclei.warnings.queries import note_query_values, warn_of_query
 from policyql.diagnostics import Report, quoted
 from policyql.functions.shapes import ANYTHING, one_of
-from policyql.functions.text import as_text
 from policyql.ir.walk import (
-    calls_to,
-    clause_expressions,
-    constant_text,
-    known_text,
-    operands_of,
-    parts_of,
     step_expressions,
-    subexpressions,
-    text_of,
 )
-
-# Cyrillic and CJK: the scripts of the character sets that nuclei converts.
-_CONVERTED_SCRIPTS = "[\u0400-\u04ff\u3000-\u303f\u4e00-\u9fff\uff00-\uffef]"
-_USUALLY_BODILESS = ("GET", "HEAD", "DELETE", "OPTIONS", "PROPFIND", "SEARCH")
-_BODY_READERS = ("body", "title", "json")
-_CHARSETS = ("gbk", "cp1251")
-_GBK_TEXT = rb"(?:[\t\r\n -~]*[\xa1-\xf7][\xa1-\xfe]){2,}[\t\r\n -~]*"
-_VALID_HOST = rb"[A-Za-z0-9!$%&'()*+,\-.:;=\[\]_~]*"
 
 
 def warn_of_inputs(inputs: tuple[ir.Input, ...], report: Report) -> None:
+    """Reports each input whose name is also a field of nuclei's findings."""
     for given in inputs:
         if given.name in FINDING_FIELDS:
             message = f"on nuclei, an input named {quoted(given.name)} replaces that field of the finding"
@@ -47,116 +26,19 @@ def warn_of_inputs(inputs: tuple[ir.Input, ...], report: Report) -> None:
 
 
 def warn_of_habits(run: ir.Run, inputs: tuple[ir.Input, ...], scope: DslScope, report: Report) -> None:
-    step, request = run.step, run.step.request
-    # An operator is taken to give a value, so only an empty default counts as empty.
+    """Reports the habits that one step meets: those of its patterns, then those of its kind."""
+    step = run.step
+    is_filled = _filled_test(step, inputs, scope)
+    report_patterns(step_expressions(step), report)
+    block_kind(step).warn(step.request, run, scope, is_filled, report)
+
+
+def _filled_test(step: ir.Step, inputs: tuple[ir.Input, ...], scope: DslScope) -> IsFilled:
+    """Gives the test of whether a string in this step can be taken to be non-empty."""
+    # Whoever runs the scan is taken to give a value, so only an empty default counts as empty.
     known = {given.name: ANYTHING if given.default == b"" else ANYTHING.filled() for given in inputs}
     if step.loop:
         for variable, values in zip(step.loop.variables, zip(*step.loop.rows, strict=True), strict=True):
             known[variable.name] = one_of([scope.shape(value) for value in values])
     assumed = {name: DslBinding("", shape) for name, shape in known.items()}
-    is_filled = scope._replace(bindings=ChainMap(assumed, scope.bindings)).is_filled
-    report_patterns(step_expressions(step), report)
-    if isinstance(request, ir.HttpRequest):
-        warn_of_answers(step, request, report)
-        warn_of_query(step, request, is_filled, report)
-        note_query_values(step, request, scope, report)
-        if not request.verbatim:
-            _warn_of_request_headers(request, is_filled, report)
-            _warn_of_empty_body(request, is_filled, report)
-        clauses = clause_expressions(step)
-        if request.verbatim:
-            _note_trimmed_headers(clauses, report)
-        _warn_of_compression(request, clauses, report)
-        _warn_of_charset(clauses, report)
-    elif isinstance(request, ir.TcpRequest) and verdicts.may_hold(
-        run, {"body": b"", "called_back": False}, is_filled
-    ):
-        message = "nuclei takes a reset tcp connection for an empty answer, on which this step can hold"
-        help = "require some text from the peer, in this step or in another that is joined by `and`"
-        report.warning("nuclei-tcp-reset", step.span, message, help)
-
-
-def _note_trimmed_headers(clauses: list[ir.Expression], report: Report) -> None:
-    for call in calls_to(("header", "header_values", "headers", "content_type"), *clauses)[:1]:
-        message = "in a verbatim step, nuclei trims non-ASCII white space from the values of headers"
-        help = "if a value may begin or end with such a space, remove `verbatim: true`"
-        report.note("nuclei-verbatim-header", call.span, message, help)
-
-
-def _warn_of_request_headers(request: ir.HttpRequest, is_filled: IsFilled, report: Report) -> None:
-    body = b"" if request.body is None else constant_text(request.body)
-    for header in request.headers:
-        value = constant_text(header.value)
-        known = known_text(*parts_of(header.value)).strip(b" \t")
-        match header.name.lower():
-            case "content-length" if body is None or value is None or known != b"%d" % len(body):
-                habit = "sends the body's true length, whatever this header says"
-            case "transfer-encoding" | "trailer":
-                habit = "frames the body itself, and does not send this header"
-            case "host" if not re.fullmatch(_VALID_HOST, known):
-                habit = "does not send a Host header that is not a well-formed host"
-            case "user-agent" if not known and (value is not None or not is_filled(header.value)):
-                habit = "leaves out a User-Agent header that is empty"
-            case _:
-                continue
-        help = "remove the header, or add `verbatim: true` to send it as written"
-        report.warning("nuclei-request-header", header.span, f"nuclei {habit}", help)
-
-
-def _warn_of_empty_body(request: ir.HttpRequest, is_filled: IsFilled, report: Report) -> None:
-    body = request.body
-    if request.method in _USUALLY_BODILESS or (body is not None and is_filled(body)):
-        return
-    if not fits_path_mode(request) or not (body is None or isinstance(body, ir.Constant)):
-        message = "when this request's body is empty, nuclei sends it in chunks, which some servers refuse"
-        help = "give it a body that cannot be empty, or remove `timeout:`, or add `verbatim: true`"
-        report.warning("nuclei-empty-body", (body or request).span, message, help)
-
-
-def _warn_of_compression(request: ir.HttpRequest, clauses: list[ir.Expression], report: Report) -> None:
-    asking = [header for header in request.headers if header.name.lower() == "accept-encoding"]
-    if request.verbatim and calls_to(_BODY_READERS, *clauses):
-        for header in asking:
-            if b"gzip" in known_text(header.value):
-                message = "nuclei loses the body of a gzip response to a verbatim step"
-                report.warning("nuclei-decompression", header.span, message, "remove this header")
-    # Go hides the headers only when it asked for compression itself.
-    if request.verbatim or asking:
-        return
-    for call in calls_to(("header", "header_values", "has_header"), *clauses):
-        name = text_of(call.arguments[0])
-        if name.lower() in (b"content-encoding", b"content-length"):
-            message = f"nuclei removes the header {quoted(name)} from a response that it decompresses"
-            help = "test `body` or `length(body)`, or send your own `Accept-Encoding` header to keep it"
-            report.warning("nuclei-decompression", call.span, message, help)
-
-
-def _warn_of_charset(clauses: list[ir.Expression], report: Report) -> None:
-    needles = list(_body_needles(clauses))
-    texts = {known_text(needle) for needle in needles}
-    for needle in needles:
-        if _depends_on_charset(known_text(needle), texts):
-            message = "nuclei converts a body labelled GBK or windows-1251 to UTF-8 before it is searched"
-            help = "search for both encodings of the text with `contains any`, or for ASCII text"
-            report.warning("nuclei-charset", needle.span, message, help)
-
-
-def _body_needles(clauses: list[ir.Expression]) -> Iterator[ir.Expression]:
-    for node in subexpressions(*clauses):
-        if isinstance(node, ir.Search | ir.Compare | ir.Member) or (
-            isinstance(node, ir.Call) and node.function == "extract"
-        ):
-            subject, *others = operands_of(node)
-            needles = [other for other in others if not known_text(other).isascii()]
-            if needles and calls_to(_BODY_READERS, subject):
-                yield from needles
-
-
-def _depends_on_charset(needle: bytes, others: set[bytes]) -> bool:
-    """False for text that the step also looks for in the other encoding."""
-    text = as_text(needle)
-    if text is None:
-        twins = {needle.decode(charset, "replace").encode() for charset in _CHARSETS}
-        return bool(re.fullmatch(_GBK_TEXT, needle)) and others.isdisjoint(twins)
-    twins = {text.encode(charset, "replace") for charset in _CHARSETS}
-    return bool(re.search(_CONVERTED_SCRIPTS, text)) and others.isdisjoint(twins)
+    return scope._replace(bindings=ChainMap(assumed, scope.bindings)).is_filled

@@ -6,7 +6,7 @@ from policyql import ir
 from policyql.analysis.verdicts import IsFilled
 from policyql.backends.nuclei.expressions.escaping import escaped_by
 from policyql.backends.nuclei.expressions.scope import DslScope
-from policyql.backends.nuclei.flow.loops import paths_of
+from policyql.backends.nuclei.requests.paths import paths_of
 from policyql.diagnostics import Report, quoted
 from policyql.functions.paths import encode_query, encode_request_target
 from policyql.functions.patterns import valid_text
