@@ -7,6 +7,7 @@ from policyql.ir import build
 from policyql.ir.rewrite import map_step, rewrite, substitute
 from policyql.ir.walk import calls_to
 
+# Says whether a string expression is certainly not empty.
 IsFilled = Callable[[ir.Expression], bool]
 
 
@@ -15,17 +16,17 @@ def verdict(run: ir.Run) -> ir.Expression:
 
     `match status == 200` and `capture id = json(".id")` give `status == 200 and id != ""`.
     """
-    known: dict[str, ir.Expression] = {}
+    constants: dict[str, ir.Expression] = {}
     terms = []
     for clause in run.step.clauses:
         if isinstance(clause, ir.Match):
-            terms.append(substitute(clause.condition, known) if known else clause.condition)
+            terms.append(substitute(clause.condition, constants) if constants else clause.condition)
             continue
-        value = substitute(clause.value, known) if known else clause.value
+        value = substitute(clause.value, constants) if constants else clause.value
         if isinstance(value, ir.Constant):
-            known[clause.name] = value
+            constants[clause.name] = value
         if clause.must_be_filled:
-            name = known.get(clause.name) or ir.Variable(clause.name, "capture", value.type, clause.span)
+            name = constants.get(clause.name) or ir.Variable(clause.name, "capture", value.type, clause.span)
             terms.append(build.compare("!=", name, build.text(b"", clause.span), clause.span))
     matched = build.logic("and", terms, run.span)
     return build.negation(matched, run.span) if run.negated else matched
@@ -34,9 +35,13 @@ def verdict(run: ir.Run) -> ir.Expression:
 def assuming(
     expression: ir.Expression, facts: Mapping[str, ir.Value], is_filled: IsFilled = lambda text: False
 ) -> ir.Expression:
-    """With the named built-ins replaced by values. `is_filled` knows strings that cannot be empty."""
+    """Partially evaluates `expression`, given the values of the built-ins that `facts` names.
 
-    def change(node: ir.Expression) -> ir.Expression:
+    With `{"status": 404}`, `status == 200 and body contains "a"` gives `false`. Tests of an empty string
+    against one that `is_filled` accepts are decided too.
+    """
+
+    def fold(node: ir.Expression) -> ir.Expression:
         match node:
             case ir.Call() if node.function in facts:
                 return ir.Constant(facts[node.function], node.type, node.span)
@@ -48,18 +53,20 @@ def assuming(
                 return build.boolean(operator == "!=", node.span)
         return node
 
-    return rewrite(expression, change)
+    return rewrite(expression, fold)
 
 
 def is_false(expression: ir.Expression) -> bool:
+    """Whether the expression has been folded to the constant `false`."""
     return isinstance(expression, ir.Constant) and not expression.value
 
 
 def may_hold(run: ir.Run, facts: Mapping[str, ir.Value], is_filled: IsFilled = lambda text: False) -> bool:
-    """False if the leaf is certainly false of an answer with these facts."""
+    """Whether `run` can be true of an answer with these facts. Where that is unknown, it can."""
     step = map_step(run.step, lambda expression: assuming(expression, facts, is_filled))
     return not is_false(verdict(run.replace(step=step)))
 
 
 def awaits_callback(*expressions: ir.Expression) -> bool:
+    """Whether any of the expressions tests `called_back`."""
     return bool(calls_to(("called_back",), *expressions))

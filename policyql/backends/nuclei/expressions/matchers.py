@@ -1,4 +1,13 @@
-"""Turns a condition into matchers: plain kinds where they mean exactly the same, DSL for the rest."""
+"""Turns a condition into matchers: plain kinds where they mean exactly the same, DSL for the rest.
+
+`status == 200 and body contains "a" and body contains "b" and length(body) > 9` becomes:
+
+    matchers-condition: and
+    matchers:
+      - {type: status, status: [200]}
+      - {type: word, words: [a, b], condition: and}
+      - {type: dsl, dsl: [<the test of the length>]}
+"""
 
 from typing import NamedTuple
 
@@ -12,43 +21,52 @@ from policyql.ir.walk import constant_number, text_of
 
 _PARTS = {"body": "", "headers": "header"}
 _LIST_KEYS = {"word": "words"}
+_OPPOSITE = {"and": "or", "or": "and"}
 
 
-class _Kind(NamedTuple):
+class _MatcherKind(NamedTuple):
     type: str
     part: str = ""
     ignore_case: bool = False
 
 
 class _Matcher(NamedTuple):
-    kind: _Kind
+    kind: _MatcherKind
     values: list[str | int]
     operator: str = "or"
     negative: bool = False
 
 
 def lower_condition(condition: ir.Expression, scope: DslScope, internal: bool) -> Document:
-    """There is always a matcher: without one, nuclei counts some failed requests as matches."""
-    if isinstance(condition, ir.Not) and isinstance(condition.operand, ir.Logic):
-        inner = condition.operand
-        terms = [build.negation(term, term.span) for term in inner.operands]
-        condition = build.logic("or" if inner.operator == "and" else "and", terms, condition.span)
-    operator, operands = (
-        (condition.operator, condition.operands) if isinstance(condition, ir.Logic) else ("and", (condition,))
-    )
-    found = [_plain(term) or _Matcher(_Kind("dsl"), [dsl.lower(term, scope)]) for term in operands]
+    """Gives a block's matchers. There is always one: with none, some failed requests count as matches."""
+    operator, operands = _terms(condition)
+    found = [_plain(term) or _Matcher(_MatcherKind("dsl"), [dsl.lower(term, scope)]) for term in operands]
     matchers = [_document(matcher, internal, scope) for matcher in _grouped(found, operator)]
     return ({"matchers-condition": operator} if len(matchers) > 1 else {}) | {"matchers": matchers}
 
 
+def _terms(condition: ir.Expression) -> tuple[str, tuple[ir.Expression, ...]]:
+    """The outermost `and` or `or`, with its operands. `not (a or b)` counts as `not a and not b`."""
+    if isinstance(condition, ir.Not) and isinstance(condition.operand, ir.Logic):
+        inner = condition.operand
+        negated = [build.negation(term, term.span) for term in inner.operands]
+        condition = build.logic("or" if inner.operator == "and" else "and", negated, condition.span)
+    if isinstance(condition, ir.Logic):
+        return condition.operator, condition.operands
+    return "and", (condition,)
+
+
 def _grouped(matchers: list[_Matcher], operator: str) -> list[_Matcher]:
-    """Joins the matchers of one kind, as far as one matcher can express their combination."""
+    """Joins the matchers of one kind, as far as one matcher can express their combination by `operator`."""
     groups: dict[object, _Matcher] = {}
     for position, matcher in enumerate(matchers):
-        inner = ("or" if operator == "and" else "and") if matcher.negative else operator
-        fits = len(matcher.values) == 1 or matcher.operator == inner
-        if fits and not (matcher.kind.type == "status" and inner == "and"):
-            empty = matcher._replace(values=[], operator=inner)
+        # `negative` applies to a whole matcher, so `not a and not b` is joined as `not (a or b)`.
+        joiner = _OPPOSITE[operator] if matcher.negative else operator
+        keeps_meaning = len(matcher.values) == 1 or matcher.operator == joiner
+        # A status matcher always means "any of these".
+        can_be_written = matcher.kind.type != "status" or joiner == "or"
+        if keeps_meaning and can_be_written:
+            empty = matcher._replace(values=[], operator=joiner)
             groups.setdefault((matcher.kind, matcher.negative), empty).values.extend(matcher.values)
         else:
             groups[position] = matcher
@@ -56,6 +74,7 @@ def _grouped(matchers: list[_Matcher], operator: str) -> list[_Matcher]:
 
 
 def _plain(term: ir.Expression) -> _Matcher | None:
+    """The one matcher that means `term` without the DSL, if there is one."""
     match term:
         case ir.Not():
             inner = _plain(term.operand)
@@ -71,27 +90,30 @@ def _plain(term: ir.Expression) -> _Matcher | None:
         case ir.Search(operator, ir.Call("body" | "headers" as name), ir.Constant(bytes(needle))) if needle:
             return _search(operator, _PARTS[name], needle)
         case ir.Call("has_header", (name,)):
-            return _Matcher(_Kind("regex", "header"), ["(?i)" + header_line(text_of(name))])
+            return _Matcher(_MatcherKind("regex", "header"), ["(?i)" + header_line(text_of(name))])
         case ir.Call("called_back", (ir.Constant(bytes(protocol)),)):
-            return _Matcher(_Kind("word", PROTOCOL), [protocol.decode()])
+            return _Matcher(_MatcherKind("word", PROTOCOL), [protocol.decode()])
     return None
 
 
 def _status(options: tuple[ir.Expression, ...], negative: bool) -> _Matcher | None:
+    """A status matcher, if every option is a constant that can be a status code."""
     codes: list[str | int] = [code for code in map(constant_number, options) if code and 0 < code < 1000]
-    return _Matcher(_Kind("status"), codes, negative=negative) if len(codes) == len(options) else None
+    return _Matcher(_MatcherKind("status"), codes, negative=negative) if len(codes) == len(options) else None
 
 
 def _search(operator: str, part: str, needle: bytes) -> _Matcher | None:
+    """A regex, word or binary matcher for a search of `part`, if nuclei has one for the operator."""
     if operator == "matches":
-        return _Matcher(_Kind("regex", part), [needle.decode()])
+        return _Matcher(_MatcherKind("regex", part), [needle.decode()])
     is_word = quoting.is_printable(needle, b"\t\r\n") and not quoting.has_marker(needle)
     if is_word and operator in ("contains", "icontains"):
-        return _Matcher(_Kind("word", part, operator == "icontains"), [needle.decode()])
-    return _Matcher(_Kind("binary", part), [needle.hex()]) if operator == "contains" else None
+        return _Matcher(_MatcherKind("word", part, operator == "icontains"), [needle.decode()])
+    return _Matcher(_MatcherKind("binary", part), [needle.hex()]) if operator == "contains" else None
 
 
 def _document(matcher: _Matcher, internal: bool, scope: DslScope) -> Document:
+    """The matcher as nuclei reads it, without the fields that have their default."""
     kind = matcher.kind
     reads_part = kind.type not in ("status", "dsl")
     document = {

@@ -54,7 +54,7 @@ def is_passed_on(name: str, shape: shapes.Shape, leaf: Leaf, usage: Usage) -> bo
     """Whether later steps need a copy that the flow makes once the step has matched."""
     return (
         usage.captured[name] > 1
-        or (name in usage.reported and (leaf.may_be_passed or leaf.run.negated))
+        or (name in usage.reported and (leaf.may_be_bypassed or leaf.run.negated))
         or (name in usage.sent and not is_inert(shape))
     )
 

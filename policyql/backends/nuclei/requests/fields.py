@@ -1,4 +1,13 @@
-"""Writes a field of a request: the author's text where nuclei leaves it alone, placeholders elsewhere."""
+"""Writes a field of a request: the author's text where nuclei leaves it alone, placeholders elsewhere.
+
+A field is a list of *pieces*: constant bytes, and code whose result is inserted at scan time.
+
+    the rule        "id=" + token + "{{x"
+    `pieces_of`     [b"id=", Inserted("Token"), b"{{x"]
+    `write`         id={{Token}}{{<code that gives two braces>}}x
+
+The author's braces become a placeholder too, because nuclei would take them for the start of one.
+"""
 
 import re
 from collections.abc import Sequence
@@ -14,13 +23,24 @@ from policyql.ir.walk import constant_text, parts_of
 
 # nuclei evaluates 250 placeholders in a field and sends the rest as text. A raw request is one field.
 MOST_PLACEHOLDERS = 240
+# A constant with more misread runs than this is encoded whole.
 _MOST_SPLITS = 16
-# Its markers and annotations, a brace that would join a placeholder, and controls but tab and CRLF.
-_MISREAD = (
-    rb"((?:\{+(?=\{|\Z|[\x00-\x1f\x7f]|\xc2\xa7|%7[Bb])\{?|\xc2\xa7|%7[Bb](?=%7[Bb]interactsh)"
-    rb"|@(?=timeout:|once)"
-    rb"|\r(?!\n)|(?<!\r)\n|[\x00-\x08\x0b\x0c\x0e-\x1f\x7f])+)"
+# Text that nuclei would not send as written.
+_MISREAD_FORMS = (
+    # Braces that open a placeholder, or that would join the placeholder put after them.
+    rb"\{+(?=\{|\Z|[\x00-\x1f\x7f]|\xc2\xa7|%7[Bb])\{?",
+    # The section sign, which is its other placeholder mark.
+    rb"\xc2\xa7",
+    # A percent-encoded callback marker.
+    rb"%7[Bb](?=%7[Bb]interactsh)",
+    # An annotation.
+    rb"@(?=timeout:|once)",
+    # Half a CRLF.
+    rb"\r(?!\n)|(?<!\r)\n",
+    # Any other control character but tab.
+    rb"[\x00-\x08\x0b\x0c\x0e-\x1f\x7f]",
 )
+_MISREAD = b"((?:" + b"|".join(_MISREAD_FORMS) + b")+)"
 
 
 class Inserted(NamedTuple):
@@ -34,6 +54,7 @@ Piece: TypeAlias = bytes | Inserted
 
 
 def pieces_of(text: ir.Expression | None, scope: DslScope) -> list[Piece]:
+    """Splits a string expression into pieces. An absent one has none."""
     pieces: list[Piece] = []
     for part in parts_of(text) if text else ():
         if (known := constant_text(part)) is not None:
@@ -47,6 +68,7 @@ def pieces_of(text: ir.Expression | None, scope: DslScope) -> list[Piece]:
 
 
 def _breaks_are_known(call: ir.Call, scope: DslScope) -> bool:
+    """Whether a call of `crlf` can be applied now, as only its constant parts hold line breaks."""
     return not any(
         scope.shape(part).may_hold(b"\r" if isinstance(part, ir.Constant) else b"\r\n")
         for part in parts_of(call.arguments[0])
@@ -54,7 +76,7 @@ def _breaks_are_known(call: ir.Call, scope: DslScope) -> bool:
 
 
 def merged(pieces: Sequence[Piece]) -> list[Piece]:
-    """With no empty or adjacent constants."""
+    """The same text, with empty constants dropped and adjacent ones joined."""
     result: list[Piece] = []
     for piece in filter(None, pieces):
         if isinstance(piece, bytes) and result and isinstance(result[-1], bytes):
@@ -69,6 +91,7 @@ def shape_of(pieces: Sequence[Piece]) -> shapes.Shape:
 
 
 def as_one(pieces: Sequence[Piece]) -> Inserted:
+    """Joins the pieces into one DSL expression."""
     codes = [quoting.string(piece) if isinstance(piece, bytes) else piece.code for piece in pieces]
     code = " + ".join(codes) or '""'
     return Inserted(f"({code})" if len(codes) > 1 else code, shape_of(pieces))
@@ -78,22 +101,25 @@ def may_hold_marker(pieces: Sequence[Piece]) -> bool:
     """Whether the finished text may look unfinished to nuclei, which then does not send it."""
     known = b"".join(piece for piece in pieces if isinstance(piece, bytes))
     inserted = [piece for piece in pieces if isinstance(piece, Inserted)]
-    if inserted and re.search(rb"%7?(?![0-9A-Fa-f])", known):
+    # Inserted text could complete `%` or `%7` to an encoded brace.
+    has_open_escape = re.search(rb"%7?(?![0-9A-Fa-f])", known)
+    if inserted and has_open_escape:
         return True
     return bool(re.search(quoting.OPENER, known)) or any(p.shape.may_hold(b"{%") for p in inserted)
 
 
 def write(pieces: Sequence[Piece]) -> str:
-    """CRLF is written as a line break, because nuclei turns those of a body or raw request into CRLF."""
+    """Gives the field's text. CRLF is written as a line break, which nuclei turns back into CRLF."""
     pieces = merged(pieces)
     split = [part for piece in pieces for part in (_split(piece) if isinstance(piece, bytes) else [piece])]
-    codes = {piece.code for piece in split if isinstance(piece, Inserted)}
+    inserted = [piece for piece in split if isinstance(piece, Inserted)]
+    codes = {piece.code for piece in inserted}
     # nuclei puts a result in the first place that spells its expression, which may be the author's text.
-    imitated = any(
+    text_spells_code = any(
         isinstance(piece, bytes) and quoting.has_marker(piece) and any(c.encode() in piece for c in codes)
         for piece in pieces
     )
-    if imitated or sum(isinstance(piece, Inserted) for piece in split) > MOST_PLACEHOLDERS:
+    if text_spells_code or len(inserted) > MOST_PLACEHOLDERS:
         return placeholder(quoting.call("concat", as_one(pieces).code))
     return "".join(
         piece.decode().replace("\r\n", "\n") if isinstance(piece, bytes) else placeholder(piece.code)
@@ -102,6 +128,7 @@ def write(pieces: Sequence[Piece]) -> str:
 
 
 def placeholder(code: str) -> str:
+    """The `{{...}}` that inserts the code's result. It turns a number into text by itself."""
     if code == CALLBACK_MARKER:
         return code.strip('"')
     number = re.fullmatch(r"to_string\((\w+)\)", code)
@@ -109,6 +136,7 @@ def placeholder(code: str) -> str:
 
 
 def _split(text: bytes) -> list[Piece]:
+    """Splits a constant into text that can stand as it is, and code for what nuclei would misread."""
     runs = re.split(_MISREAD, text, maxsplit=_MOST_SPLITS + 1)
     if len(runs) > 2 * _MOST_SPLITS + 1 or as_text(text) is None:
         return [_encoded(text)]
@@ -117,5 +145,6 @@ def _split(text: bytes) -> list[Piece]:
 
 
 def _encoded(text: bytes) -> Inserted:
+    """Code that gives these bytes without spelling them."""
     code = quoting.string(text)
     return Inserted(f'hex_decode("{text.hex()}")' if code[0] == '"' else code, shapes.of_constant(text))

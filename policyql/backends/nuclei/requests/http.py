@@ -1,4 +1,12 @@
-"""The request half of an `http:` block, in the plainest of nuclei's three modes that sends it exactly."""
+"""The request half of an `http:` block, in the plainest of nuclei's three modes that sends it exactly.
+
+    GET "/a"                    path mode      method: GET, path: ["{{BaseURL}}/a"]
+    GET "/a"  timeout: 30s      raw mode       raw: ["@timeout: 30s\\nGET <base>/a HTTP/1.1\\nHost: ..."]
+    GET "/a"  verbatim: true    unsafe mode    raw: ["GET <base>/a HTTP/1.1\\nHost: ..."], unsafe: true
+
+In the first two, Go's HTTP client sends the request, and checks and completes its headers. In unsafe mode
+the text goes out as it stands, so the template has to do that work.
+"""
 
 from collections.abc import Iterator, Sequence
 from typing import assert_never
@@ -82,30 +90,28 @@ def listed_paths(run: ir.Run) -> list[ir.Expression] | None:
 
 
 def fits_path_mode(request: ir.HttpRequest) -> bool:
-    return (
-        request.method in _PATH_METHODS
-        and not request.verbatim
-        # Given by `path:`, the body of these two is sent in chunks.
-        and not (request.method in ("GET", "HEAD") and request.body is not None)
-        and request.timeout in (None, DEFAULT_TIMEOUT)
+    """Whether `method:` and `path:` send this request exactly, so that it needs no `raw:`."""
+    body_would_be_chunked = request.method in ("GET", "HEAD") and request.body is not None
+    has_own_timeout = request.timeout not in (None, DEFAULT_TIMEOUT)
+    return request.method in _PATH_METHODS and not (
+        request.verbatim or body_would_be_chunked or has_own_timeout
     )
 
 
 def lower_request(
     request: ir.HttpRequest, run: ir.Run, listed: Sequence[ir.Expression], scope: DslScope
 ) -> Document:
-    """Gives the block's request fields. `listed` are the paths of `listed_paths`, if they replace the loop."""
-    alternatives = listed or [request.path]
+    """Gives the block's request fields. `listed` is the result of `listed_paths`, or empty."""
     headers = [(header.name, _trimmed(pieces_of(header.value, scope))) for header in request.headers]
     body = pieces_of(request.body, scope)
     if fits_path_mode(request):
-        urls = [paths.url(request.replace(path=path), scope) for path in alternatives]
+        urls = [paths.url(request.replace(path=path), scope) for path in listed or [request.path]]
         targets = [path for _, path in urls]
         block: Document = {
             "method": request.method,
             "path": [base + fields.write(path) for base, path in urls],
         }
-        block |= _beside(_distinct(headers), body)
+        block |= _header_and_body_fields(_distinct(headers), body)
     else:
         targets = [paths.request_target(request, scope)]
         line: list[Piece] = [f"{request.method} ".encode(), *targets[0], b" HTTP/1.1\r\n"]
@@ -113,18 +119,25 @@ def lower_request(
             _verbatim(line, headers, body, scope) if request.verbatim else _raw(request, line, headers, body)
         )
         block["disable-path-automerge"] = True
-    if any(map(fields.may_hold_marker, [*targets, *(value for _, value in headers), body])):
+    sent = [*targets, *(value for _, value in headers), body]
+    if any(map(fields.may_hold_marker, sent)):
         block["skip-variables-check"] = True
     if follows_redirects(request):
-        block["redirects" if request.redirects == "any" else "host-redirects"] = True
-        if request.max_redirects not in (None, DEFAULT_MAX_REDIRECTS):
-            block["max-redirects"] = request.max_redirects
-    if len(alternatives) > 1 or follows_redirects(request):
+        block |= _redirect_fields(request)
+    if len(listed) > 1 or follows_redirects(request):
         block["stop-at-first-match"] = True
     return block
 
 
+def _redirect_fields(request: ir.HttpRequest) -> Document:
+    block: Document = {"redirects" if request.redirects == "any" else "host-redirects": True}
+    if request.max_redirects not in (None, DEFAULT_MAX_REDIRECTS):
+        block["max-redirects"] = request.max_redirects
+    return block
+
+
 def _trimmed(value: list[Piece]) -> list[Piece]:
+    """The header value without the spaces and tabs that the author wrote around it."""
     if value and isinstance(value[0], bytes):
         value = [value[0].lstrip(b" \t"), *value[1:]]
     if value and isinstance(value[-1], bytes):
@@ -132,44 +145,53 @@ def _trimmed(value: list[Piece]) -> list[Piece]:
     return fields.merged(value)
 
 
-def _beside(headers: Headers, body: list[Piece]) -> Document:
-    """Go trims these header values, and sends nothing if one holds a control character."""
+def _header_and_body_fields(headers: Headers, body: list[Piece]) -> Document:
+    """`headers:` and `body:`. Go trims these values, and sends nothing if one holds a control character."""
     block: Document = {"headers": {name: fields.write(value) for name, value in headers}} if headers else {}
     return block | ({"body": fields.write(body)} if body else {})
 
 
 def _raw(request: ir.HttpRequest, line: list[Piece], headers: Headers, body: list[Piece]) -> Document:
-    """A header that nuclei's parser would change, or act on, goes beside the raw text."""
+    """The fields of raw mode. A header that nuclei's parser would change, or act on, goes in `headers:`."""
     # nuclei removes one final CRLF from the body, unless it finds a multipart Content-Type.
-    spare = [b"\r\n"] if shape_of(body).may_hold(b"\n") else []
+    spare_break = [b"\r\n"] if shape_of(body).may_hold(b"\n") else []
     inside: Headers = []
     outside: Headers = []
     for name, value in _with_host(_distinct(headers)):
         shape = shape_of(value)
-        plain = shape.is_ascii and not shape.may_hold(_CONTROLS)
-        (inside if plain and not (spare and "Content-Type" in name) else outside).append((name, value))
-    text = _raw_text(line, inside, [*body, *spare])
+        survives_parsing = shape.is_ascii and not shape.may_hold(_CONTROLS)
+        may_keep_spare_break = bool(spare_break) and "Content-Type" in name
+        if survives_parsing and not may_keep_spare_break:
+            inside.append((name, value))
+        else:
+            outside.append((name, value))
+    text = _raw_text(line, inside, [*body, *spare_break])
     if request.timeout is not None and request.timeout != DEFAULT_TIMEOUT:
         seconds, rest = divmod(request.timeout, 1000)
         text = (f"@timeout: {request.timeout}ms\n" if rest else f"@timeout: {seconds}s\n") + text
-    return {"raw": [text]} | _beside(outside, [])
+    return {"raw": [text]} | _header_and_body_fields(outside, [])
 
 
 def _verbatim(line: list[Piece], headers: Headers, body: list[Piece], scope: DslScope) -> Document:
+    """The fields of unsafe mode, with Host and Content-Length added where the step has none."""
     headers = _with_host([(name, _checked(value, scope)) for name, value in headers])
-    if body and not {"content-length", "transfer-encoding"} & {name.lower() for name, _ in headers}:
+    is_framed = any(name.lower() in ("content-length", "transfer-encoding") for name, _ in headers)
+    if body and not is_framed:
         headers.append(("Content-Length", [_length(body)]))
     return {"raw": [_raw_text(line, headers, body)], "unsafe": True}
 
 
 def _raw_text(line: list[Piece], headers: Headers, body: list[Piece]) -> str:
-    if _may_name_host(body) or (_may_name_host(line) and shape_of(line[:-1]).may_hold(b"\n")):
+    """The whole request as one entry of `raw:`."""
+    line_may_break = shape_of(line[:-1]).may_hold(b"\n")
+    if _may_name_host(body) or (line_may_break and _may_name_host(line)):
         # nuclei obeys the first `@Host:` line anywhere in the text, so inserted text could pick the host.
         line = [b"@Host: ", Inserted("RootURL", _HOSTNAME.shape), b"\r\n", *line]
     return fields.write(line + _head(headers) + body)
 
 
 def _may_name_host(pieces: list[Piece]) -> bool:
+    """Whether the finished text may hold nuclei's `@Host:` annotation."""
     if all(isinstance(piece, bytes) for piece in pieces):
         return any(isinstance(piece, bytes) and b"@Host:" in piece for piece in pieces)
     return shape_of(pieces).may_hold(b"@")
@@ -178,8 +200,9 @@ def _may_name_host(pieces: list[Piece]) -> bool:
 def _checked(value: list[Piece], scope: DslScope) -> list[Piece]:
     """Trims a header value, and makes the request fail on a control character, as Go does in other modes."""
     inserted = shape_of([piece for piece in value if isinstance(piece, Inserted)])
-    padded = inserted.may_hold(b" \t") or (inserted.may_be_empty and shape_of(value).may_hold(b" \t"))
-    if all(isinstance(piece, bytes) for piece in value) or not (padded or inserted.may_hold(_CONTROLS)):
+    may_be_padded = inserted.may_hold(b" \t") or (inserted.may_be_empty and shape_of(value).may_hold(b" \t"))
+    is_constant = all(isinstance(piece, bytes) for piece in value)
+    if is_constant or not (may_be_padded or inserted.may_hold(_CONTROLS)):
         return value
     whole = as_one(value)
     code = quoting.substitution(whole.code, r"^[ \t]+|[ \t]+$", "")
@@ -191,6 +214,7 @@ def _checked(value: list[Piece], scope: DslScope) -> list[Piece]:
 
 
 def _length(body: list[Piece]) -> Piece:
+    """The value of Content-Length, computed at scan time if the body is."""
     known = sum(len(piece) for piece in body if isinstance(piece, bytes))
     inserted = [piece for piece in body if isinstance(piece, Inserted)]
     if not inserted:
@@ -199,43 +223,49 @@ def _length(body: list[Piece]) -> Piece:
 
 
 def _with_host(headers: Headers) -> Headers:
+    """The headers, led by the target's Host unless they have one."""
     return (
         headers if any(name.lower() == "host" for name, _ in headers) else [("Host", [_HOSTNAME]), *headers]
     )
 
 
 def _head(headers: Headers) -> list[Piece]:
+    """The header lines, and the empty line that ends them."""
     lines = ([name.encode() + (b": " if value else b":"), *value, b"\r\n"] for name, value in headers)
     return [*(piece for line in lines for piece in line), b"\r\n"]
 
 
 def _distinct(headers: Headers) -> Headers:
-    """nuclei keeps one value for each spelling of a name and sorts by spelling, so repeats differ in case."""
+    """Respells repeated names in other cases: nuclei keeps one value for each spelling, and sorts them."""
     groups: dict[str, Headers] = {}
     for header in headers:
         groups.setdefault(header[0].lower(), []).append(header)
     managed = {name.lower(): name for name in _MANAGED}
-    return [
-        (spelling, value)
-        for key, group in groups.items()
-        for spelling, (_, value) in zip(
-            _spellings(managed.get(key, group[0][0]), len(group)), group, strict=False
-        )
-    ]
+    distinct: Headers = []
+    for key, group in groups.items():
+        first_name, _ = group[0]
+        spellings = _spellings(managed.get(key, first_name), len(group))
+        distinct += zip(spellings, (value for _, value in group), strict=False)
+    return distinct
 
 
 def spelling_count(name: str) -> int:
-    return 1 << sum(map(str.isalpha, name))
+    """In how many ways the name can be written in upper and lower case."""
+    return 1 << len([character for character in name if character.isalpha()])
 
 
 def _spellings(name: str, count: int) -> Iterator[str]:
-    """`count` spellings in sorted order, `name` among them."""
+    """`count` spellings in sorted order, `name` among them: `X-a` and 2 give `X-a` and `x-A`.
+
+    A spelling is numbered in binary, with a digit for each letter and 1 for lower case. The numbers then
+    sort as the spellings do.
+    """
     letters = [position for position, character in enumerate(name) if character.isalpha()]
-    own = int("0" + "".join(str(int(name[position].islower())) for position in letters), 2)
-    start = max(0, min(own, spelling_count(name) - count))
-    for index in range(start, start + count):
+    own_digits = "".join("1" if name[position].islower() else "0" for position in letters)
+    first = max(0, min(int(own_digits or "0", 2), spelling_count(name) - count))
+    for number in range(first, first + count):
         characters = list(name.upper())
         for bit, position in enumerate(reversed(letters)):
-            if index >> bit & 1:
+            if number & (1 << bit):
                 characters[position] = characters[position].lower()
         yield "".join(characters)

@@ -1,4 +1,8 @@
-"""The request half of a `tcp:` block."""
+"""The request half of a `tcp:` block, with an entry of `inputs:` for each `send:`.
+
+send: "PING"        {data: PING}
+send: "\\x00\\x01"    {type: hex, data: "0001"}
+"""
 
 from collections.abc import Sequence
 
@@ -23,7 +27,8 @@ def lower_request(
     if needs_text:
         # `read-all` loses all that it has read when the peer resets the connection. An input's read keeps
         # what has arrived, but abandons the step if nothing comes.
-        inputs[-1:] = [(inputs[-1] if inputs else {}) | {"read": _FIRST_READ_BYTES}]
+        inputs = inputs or [{}]
+        inputs[-1]["read"] = _FIRST_READ_BYTES
     block: Document = {"inputs": inputs} if inputs else {}
     scheme = "tls://" if request.tls else ""
     block["host"] = [scheme + fields.placeholder("Hostname")]
@@ -33,17 +38,13 @@ def lower_request(
 
 
 def _input(pieces: list[Piece]) -> Document:
-    """nuclei renders plain data twice and cannot be told to send text that looks unfinished."""
-    if (
-        not fields.may_hold_marker(pieces)
-        and len(pieces) <= fields.MOST_PLACEHOLDERS
-        and all(map(_is_plain, pieces))
-    ):
-        return {
-            "data": "".join(
-                p.decode() if isinstance(p, bytes) else fields.placeholder(p.code) for p in pieces
-            )
-        }
+    """One entry of `inputs:`, in hex unless it is plain: nuclei expands the placeholders of text twice."""
+    fits_one_field = len(pieces) <= fields.MOST_PLACEHOLDERS
+    if fits_one_field and all(map(_is_plain, pieces)) and not fields.may_hold_marker(pieces):
+        texts = [
+            piece.decode() if isinstance(piece, bytes) else fields.placeholder(piece.code) for piece in pieces
+        ]
+        return {"data": "".join(texts)}
     digits: list[Piece] = [
         piece.hex().encode() if isinstance(piece, bytes) else piece._replace(code=f"hex_encode({piece.code})")
         for piece in pieces
@@ -52,6 +53,7 @@ def _input(pieces: list[Piece]) -> Document:
 
 
 def _is_plain(piece: Piece) -> bool:
+    """Whether the piece is printable, and can neither hold nor begin a placeholder."""
     if not isinstance(piece, bytes):
         return is_inert(piece.shape)
     return quoting.is_printable(piece, b"\t\r\n") and not quoting.has_marker(piece) and piece[-1:] != b"{"

@@ -12,6 +12,7 @@ _REWRITTEN = {
 
 
 def warn_of_answers(step: ir.Step, request: ir.HttpRequest, report: Report) -> None:
+    """Reports reads of headers that nuclei rewrites, and tests for redirects that it discards."""
     clauses = clause_expressions(step)
     for name, habit in _REWRITTEN.items():
         for call in reads_of_header(name, clauses)[:1]:

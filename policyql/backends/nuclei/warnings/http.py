@@ -27,6 +27,7 @@ _CONVERTED_SCRIPTS = "[\u0400-\u04ff\u3000-\u303f\u4e00-\u9fff\uff00-\uffef]"
 _USUALLY_BODILESS = ("GET", "HEAD", "DELETE", "OPTIONS", "PROPFIND", "SEARCH")
 _BODY_READERS = ("body", "title", "json")
 _CHARSETS = ("gbk", "cp1251")
+# At least two GBK characters, among ASCII text.
 _GBK_TEXT = rb"(?:[\t\r\n -~]*[\xa1-\xf7][\xa1-\xfe]){2,}[\t\r\n -~]*"
 _VALID_HOST = rb"[A-Za-z0-9!$%&'()*+,\-.:;=\[\]_~]*"
 
@@ -50,6 +51,7 @@ def warn_of_http(
 
 
 def _note_trimmed_headers(clauses: list[ir.Expression], report: Report) -> None:
+    """Notes the first read of a header's value in a verbatim step."""
     for call in calls_to(("header", "header_values", "headers", "content_type"), *clauses)[:1]:
         message = "in a verbatim step, nuclei trims non-ASCII white space from the values of headers"
         help = "if a value may begin or end with such a space, remove `verbatim: true`"
@@ -57,12 +59,14 @@ def _note_trimmed_headers(clauses: list[ir.Expression], report: Report) -> None:
 
 
 def _warn_of_request_headers(request: ir.HttpRequest, is_filled: IsFilled, report: Report) -> None:
+    """Reports each header that Go's client would change or leave out."""
     body = b"" if request.body is None else constant_text(request.body)
     for header in request.headers:
         value = constant_text(header.value)
         known = known_text(*parts_of(header.value)).strip(b" \t")
+        is_true_length = body is not None and value is not None and known == b"%d" % len(body)
         match header.name.lower():
-            case "content-length" if body is None or value is None or known != b"%d" % len(body):
+            case "content-length" if not is_true_length:
                 habit = "sends the body's true length, whatever this header says"
             case "transfer-encoding" | "trailer":
                 habit = "frames the body itself, and does not send this header"
@@ -77,10 +81,12 @@ def _warn_of_request_headers(request: ir.HttpRequest, is_filled: IsFilled, repor
 
 
 def _warn_of_empty_body(request: ir.HttpRequest, is_filled: IsFilled, report: Report) -> None:
+    """Reports a request whose body may be empty and would then be sent in chunks."""
     body = request.body
     if request.method in _USUALLY_BODILESS or (body is not None and is_filled(body)):
         return
-    if not fits_path_mode(request) or not (body is None or isinstance(body, ir.Constant)):
+    is_computed = body is not None and not isinstance(body, ir.Constant)
+    if is_computed or not fits_path_mode(request):
         message = "when this request's body is empty, nuclei sends it in chunks, which some servers refuse"
         help = "give it a body that cannot be empty, or remove `timeout:`, or add `verbatim: true`"
         report.warning("nuclei-empty-body", (body or request).span, message, help)
@@ -111,6 +117,7 @@ def _warn_of_removed_headers(request: ir.HttpRequest, clauses: list[ir.Expressio
 
 
 def _warn_of_charset(clauses: list[ir.Expression], report: Report) -> None:
+    """Reports a search whose result changes when nuclei converts the body to UTF-8."""
     needles = list(_body_needles(clauses))
     texts = {known_text(needle) for needle in needles}
     for needle in needles:
@@ -121,10 +128,10 @@ def _warn_of_charset(clauses: list[ir.Expression], report: Report) -> None:
 
 
 def _body_needles(clauses: list[ir.Expression]) -> Iterator[ir.Expression]:
+    """The non-ASCII texts and patterns that the clauses look for in the body."""
     for node in subexpressions(*clauses):
-        if isinstance(node, ir.Search | ir.Compare | ir.Member) or (
-            isinstance(node, ir.Call) and node.function == "extract"
-        ):
+        is_extract = isinstance(node, ir.Call) and node.function == "extract"
+        if is_extract or isinstance(node, ir.Search | ir.Compare | ir.Member):
             subject, *others = operands_of(node)
             needles = [other for other in others if not known_text(other).isascii()]
             if needles and calls_to(_BODY_READERS, subject):
@@ -132,7 +139,7 @@ def _body_needles(clauses: list[ir.Expression]) -> Iterator[ir.Expression]:
 
 
 def _depends_on_charset(needle: bytes, others: set[bytes]) -> bool:
-    """False for text that the step also looks for in the other encoding."""
+    """Whether conversion affects `needle`, and `others` lacks the same text in the other encoding."""
     text = as_text(needle)
     if text is None:
         twins = {needle.decode(charset, "replace").encode() for charset in _CHARSETS}

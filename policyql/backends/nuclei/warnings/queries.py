@@ -1,6 +1,14 @@
-"""Predicts how nuclei rebuilds a query, to warn only where that changes it."""
+"""Predicts how nuclei rebuilds a query, to warn only where that changes it.
+
+nuclei parses a query into a map and prints it again. That groups repeated keys and respells empty values:
+
+    ?a=1&b=2&a=3    is sent as    ?a=1&a=3&b=2
+    ?a=             is sent as    ?a
+    ?a              is sent as    ?a=    in a verbatim step
+"""
 
 import re
+from os.path import commonprefix
 
 from policyql import ir
 from policyql.analysis.verdicts import IsFilled
@@ -14,30 +22,33 @@ from policyql.ir.walk import constant_text, parts_of
 
 
 def warn_of_query(step: ir.Step, request: ir.HttpRequest, is_filled: IsFilled, report: Report) -> None:
+    """Reports the first of the step's paths whose query nuclei would not send as written."""
     for path in paths_of(step, request):
         sample = _sample(path, is_filled)
         if b"?" not in sample and b"#" not in sample:
             continue
         # nuclei rebuilds a verbatim path only up to the first space.
         sample = re.split(rb"\s", sample)[0] if request.verbatim else encode_request_target(sample)
-        head, fence, fragment = sample.partition(b"#")
-        _, mark, query = head.partition(b"?")
-        written = mark + query + (b"" if fragment else fence)
+        head, hash_mark, fragment = sample.partition(b"#")
+        _, question_mark, query = head.partition(b"?")
+        written = question_mark + query + (b"" if fragment else hash_mark)
         if (sent := _rebuilt(query, request.verbatim)) != written:
-            # A message shows only the start of a text, so begin at the first parameter that differs.
-            shared = next(
-                (i for i, byte in enumerate(sent) if written[i : i + 1] != bytes([byte])), len(sent)
-            )
-            start = max(sent.rfind(b"&", 0, shared), 0)
-            written, sent = written[start:], sent[start:]
+            written, sent = _from_first_difference(written, sent)
             shown = quoted(sent) if sent else "nothing"
             message = f"nuclei rebuilds the query, and sends {quoted(written)} as {shown}"
             report.warning("nuclei-query", request.path.span, message, _query_help(query, request.verbatim))
             return
 
 
+def _from_first_difference(written: bytes, sent: bytes) -> tuple[bytes, bytes]:
+    """Drops the parameters that both queries start with, because a message shows only the start of a text."""
+    shared = len(commonprefix([written, sent]))  # noqa: RUF071 (these are bytes, not paths)
+    start = max(sent.rfind(b"&", 0, shared), 0)
+    return written[start:], sent[start:]
+
+
 def note_query_values(step: ir.Step, request: ir.HttpRequest, scope: DslScope, report: Report) -> None:
-    """Where only the scan can show whether the query changes, because inserted text may help to shape it."""
+    """Notes a path whose inserted text may hold query syntax, so that only a scan shows if it changes."""
     if isinstance(request.path, ir.Constant):
         return
     for path in paths_of(step, request):
@@ -45,7 +56,7 @@ def note_query_values(step: ir.Step, request: ir.HttpRequest, scope: DslScope, r
         parameter: bytes | None = None
         for part in parts_of(path):
             if (known := constant_text(part)) is None:
-                if scope.shape(part).may_hold(_shaping(parameter, request.verbatim)):
+                if scope.shape(part).may_hold(_query_syntax(parameter, request.verbatim)):
                     message = "if this path's inserted text holds query syntax, nuclei may rebuild the query"
                     help = "if the text is a single value, wrap it in `url_encode`"
                     report.note("nuclei-query-value", request.path.span, message, help)
@@ -55,7 +66,8 @@ def note_query_values(step: ir.Step, request: ir.HttpRequest, scope: DslScope, r
                 parameter = query.rpartition(b"&")[2]
 
 
-def _shaping(parameter: bytes | None, verbatim: bool) -> bytes:
+def _query_syntax(parameter: bytes | None, verbatim: bool) -> bytes:
+    """The bytes that would change the query's structure after `parameter`, the text of the current one."""
     if parameter is None:
         return b"?#" if verbatim else b"?"
     return (b"&" if b"=" in parameter else b"&=") + (escaped_by(encode_query) if verbatim else b"")
@@ -70,7 +82,7 @@ def _sample(path: ir.Expression, is_filled: IsFilled) -> bytes:
 
 
 def _rebuilt(query: bytes, verbatim: bool) -> bytes:
-    """nuclei parses and prints a query several times, which comes to rest within these passes."""
+    """The query as nuclei sends it, with its `?`. nuclei rebuilds it repeatedly; three passes settle it."""
     for _ in range(3):
         values: dict[bytes, list[bytes]] = {}
         for pair in query.removesuffix(b"&").split(b"&") if query else ():
@@ -87,6 +99,7 @@ def _rebuilt(query: bytes, verbatim: bool) -> bytes:
 
 
 def _query_help(query: bytes, verbatim: bool) -> str:
+    """Suggests the other mode if that sends the query unchanged, and otherwise allowing the warning."""
     if query and _rebuilt(query, not verbatim) == b"?" + query:
         return f"if the server tells these apart, {'remove' if verbatim else 'add'} `verbatim: true`"
     return 'if the server reads both alike, as most do, add `allow: ["nuclei-query"]`'
