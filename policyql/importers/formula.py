@@ -11,7 +11,7 @@ from __future__ import annotations
 
 import re
 from collections.abc import Iterator, Mapping
-from typing import NamedTuple
+from typing import Literal, NamedTuple, cast
 
 from policyql.diagnostics import quoted
 from policyql.importers.refusal import RefusalError, UnclosedStringError, malformed, too_complex
@@ -19,6 +19,11 @@ from policyql.importers.yaml.document import Scalar
 
 _NESTING = 40
 _LONGEST_SUM = 1000
+
+TokenKind = Literal["number", "string", "name", "symbol", "stray", "start", "end"]
+FormulaKind = Literal[
+    "number", "string", "name", "call", "method", "field", "index", "list", "unary", "chain", "choice"
+]
 
 
 class Dialect(NamedTuple):
@@ -29,25 +34,32 @@ class Dialect(NamedTuple):
 
 
 class FormulaToken(NamedTuple):
-    kind: str
+    kind: TokenKind
     text: str
     start: int
     end: int
 
 
 class FormulaNode(NamedTuple):
-    """`kind` is number, string, name, call, method, field, index, list, unary, chain or choice.
+    """A node of a parsed expression. `text` is its literal, name, first operator or opening bracket.
 
     A string's `text` is as written. A method's first operand is its receiver. A chain holds all operands
     at one level of precedence, with `operators` between them. Offsets are into the scalar's text.
     """
 
-    kind: str
+    kind: FormulaKind
     text: str
     operands: tuple[FormulaNode, ...]
     start: int
     end: int
     operators: tuple[str, ...] = ()
+
+    @property
+    def is_variable(self) -> bool:
+        return self.kind == "name" and self.text not in ("true", "false")
+
+    def is_chain(self, operator: str) -> bool:
+        return self.kind == "chain" and self.text == operator
 
 
 def parts_of(formula: FormulaNode) -> Iterator[FormulaNode]:
@@ -82,7 +94,7 @@ class FormulaParser:
         match = self._match(self._scalar.text, previous.end, self._end)
         assert match is not None, "a dialect's pattern also matches the empty text"
         if kind := match.lastgroup:
-            self.token = FormulaToken(kind, match[kind], match.start(kind), match.end())
+            self.token = FormulaToken(cast("TokenKind", kind), match[kind], match.start(kind), match.end())
         elif (at := match.end()) == self._end:
             self.token = FormulaToken("end", "", at, at)
         else:
@@ -118,6 +130,7 @@ class FormulaParser:
         return formula
 
     def _descend(self) -> int:
+        """Goes one level deeper, and returns the depth to come back to."""
         if self._depth == _NESTING:
             raise too_complex(self._scalar.span, f"the expression nests over {_NESTING} levels deep")
         self._depth += 1
@@ -166,20 +179,22 @@ class FormulaParser:
 
     def _primary(self) -> FormulaNode:
         kind, text, start, end = self.token
-        if kind not in ("number", "string", "name") and text not in ("(", "["):
-            raise self.unexpected()
-        self.advance()
-        if kind == "symbol":
+        if text in ("(", "["):
+            self.advance()
             items, end = self._list(")" if text == "(" else "]")
             if text == "(" and len(items) == 1:
                 return items[0]._replace(start=start, end=end)
             return FormulaNode("list", text, items, start, end)
+        if kind not in ("number", "string", "name"):
+            raise self.unexpected()
+        self.advance()
         if kind == "name" and self.accept("("):
             arguments, end = self._list(")")
             return FormulaNode("call", text, arguments, start, end)
         return FormulaNode(kind, text, (), start, end)
 
     def _list(self, closer: str) -> tuple[tuple[FormulaNode, ...], int]:
+        """The expressions up to the closing bracket, and the offset after it."""
         items = []
         while self.token.text != closer:
             items.append(self.expression())

@@ -173,7 +173,7 @@ RISKS = [
     (with_dsl("to_number(body) > 1"), "counts as no number"),
     (one("{type: word, part: header, words: [a]}", "    redirects: true\n"), "is repeated"),
     (one(WORD, "    body: '{{apiKey}}'\n") + "variables: {apiKey: a}\n", "becomes `input api_key`"),
-    (one(WORD, "    body: '{{data}}'\n") + "variables: {data: a}\n", "becomes `input data_value`"),
+    (one(WORD, "    body: '{{raw}}'\n") + "variables: {raw: a}\n", "becomes `input raw_value`"),
     (with_dsl("regex(shape, body)") + "variables: {shape: a}\n", "`shape` is no input"),
     (one(WORD, "    body: '{{a}}'\n") + "variables: {a: '{{b}}', b: c}\n", "declared after"),
 ]

@@ -3,6 +3,7 @@
 from functools import cached_property
 
 from policyql.importers.refusal import malformed, unsupported_request
+from policyql.importers.rules.draft import RequestKind
 from policyql.importers.yaml.document import Scalar, Sequence, Value, YamlMapping
 
 _SHARED_KEYS = (
@@ -23,7 +24,7 @@ _UNSUPPORTED = {
     "protocol-redirects": "redirects limited to one scheme",
     "exclude-ports": "excluded ports",
 }
-_KEYS = {
+_KEYS: dict[RequestKind, frozenset[str]] = {
     "http": frozenset(
         (
             *_SHARED_KEYS,
@@ -37,19 +38,21 @@ _KEYS = {
     ),
     "tcp": frozenset((*_SHARED_KEYS, "host", "inputs", "port", "exclude-ports", "read-size")),
 }
+# The keys that can list a block's requests. A tcp block sends the same to each of its hosts.
+_LISTING_KEYS: dict[RequestKind, tuple[str, ...]] = {"http": ("path", "raw"), "tcp": ("host",)}
+# The keys whose text is sent.
 REQUEST_KEYS = ("path", "raw", "body", "headers", "inputs", "host")
-_PROTOCOLS = {"http": "http", "requests": "http", "tcp": "tcp", "network": "tcp"}
+_PROTOCOLS: dict[str, RequestKind] = {"http": "http", "requests": "http", "tcp": "tcp", "network": "tcp"}
 
 
 class RequestBlock:
     """`position` counts from 1 within the protocol, as `http(2)` does in a flow."""
 
-    def __init__(self, protocol: str, position: int, written: YamlMapping, is_alone: bool) -> None:
+    def __init__(self, protocol: RequestKind, position: int, written: YamlMapping, is_alone: bool) -> None:
         written.allow_only(_KEYS[protocol])
         for key, value in written.values.items():
-            if key in _UNSUPPORTED and not (
-                isinstance(value, Scalar) and value.text.lower() in ("false", "")
-            ):
+            is_off = isinstance(value, Scalar) and value.text.lower() in ("false", "")
+            if key in _UNSUPPORTED and not is_off:
                 raise unsupported_request(written.span_of(key), f"{_UNSUPPORTED[key]} cannot be imported")
         self.protocol = protocol
         self.position = position
@@ -64,15 +67,20 @@ class RequestBlock:
             raise unsupported_request(
                 written.span_of("raw"), "a block with both `path` and `raw` cannot be imported"
             )
-        # For tcp, the hosts.
-        self.requests = written.scalars("host" if protocol == "tcp" else "raw" if self.is_raw else "path")
+        self.requests = [entry for key in _LISTING_KEYS[protocol] for entry in written.scalars(key)]
         if not self.requests:
-            wanted = "`host`" if protocol == "tcp" else "`path` or `raw`"
+            wanted = " or ".join(f"`{key}`" for key in _LISTING_KEYS[protocol])
             raise unsupported_request(written.span_of(""), f"a block with no {wanted} cannot be imported")
 
     @cached_property
     def internal_names(self) -> list[str]:
+        """One name for each internal extractor: the empty text if it has none."""
         return [extractor.text("name") for extractor in self.extractors if extractor.flag("internal")]
+
+    @cached_property
+    def read_names(self) -> list[str]:
+        """The names that a tcp block gives to what it reads between its inputs."""
+        return [entry.text("name") for entry in self.written.mappings("inputs") if "name" in entry]
 
     @cached_property
     def reports(self) -> bool:
@@ -94,6 +102,7 @@ class RequestBlock:
         return bool(self.matchers) and self.mentions("interactsh-url", *REQUEST_KEYS)
 
     def mentions(self, name: str, *keys: str) -> bool:
+        """Whether the name occurs anywhere in the text under those keys."""
         if keys not in self._texts:
             values = [self.written.values[key] for key in keys if key in self.written]
             self._texts[keys] = "\0".join(map(_all_text, values))

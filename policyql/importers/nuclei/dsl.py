@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import re
 from collections.abc import Iterator
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, assert_never
 
 from policyql.diagnostics import quoted
 from policyql.importers.formula import Dialect, FormulaNode, parse_formula, parts_of
@@ -69,7 +69,7 @@ def _lower_test(formula: FormulaNode, scalar: Scalar, scope: TemplateScope) -> F
 def _names_read(formula: FormulaNode) -> Iterator[str]:
     """A placeholder in a string and a random draw count as names, since their values vary too."""
     for part in parts_of(formula):
-        if part.kind == "name" and part.text not in ("true", "false"):
+        if part.is_variable:
             yield part.text
         elif "{{" in part.text or (part.kind == "call" and part.text.startswith("rand")):
             yield ""
@@ -82,29 +82,35 @@ def test(scalar: Scalar, scope: TemplateScope) -> terms.Term:
 
 
 def lower(formula: FormulaNode, scalar: Scalar, scope: TemplateScope) -> Fallible:
-    kind, span = formula.kind, scalar.locate(formula.start, formula.end)
-    if kind == "string":
-        return _string(formula.text, span, scalar, scope)
-    if kind == "number":
-        return Fallible(_number(formula.text, span))
-    if kind == "name":
-        if formula.text in ("true", "false"):
+    """The value of an expression that was parsed from `scalar`, and when its evaluation fails."""
+    span = scalar.locate(formula.start, formula.end)
+    match formula.kind:
+        case "string":
+            return _string(formula.text, span, scalar, scope)
+        case "number":
+            return Fallible(_number(formula.text, span))
+        case "name":
+            if formula.is_variable:
+                return scope.lookup(formula.text, span)
             return Fallible(terms.truth(formula.text == "true"))
-        return scope.lookup(formula.text, span)
-    if kind == "chain":
-        return _chain(formula, scalar, scope, span)
-    if kind == "call":
-        return call_function(formula, lambda operand: lower(operand, scalar, scope), scope.draft, span)
-    if kind == "choice":
-        condition, chosen, otherwise = (lower(operand, scalar, scope) for operand in formula.operands)
-        if condition.term.type is chosen.term.type is otherwise.term.type is BOOL:
-            return choice(condition, chosen, otherwise)
-    if kind == "unary":
-        operand = lower(formula.operands[0], scalar, scope)
-        if formula.text == "!":
-            return inverted(_condition(operand))
-        if formula.text == "-" and isinstance(operand.term, NumberTerm) and operand.term.type is INT:
-            return Fallible(terms.number(-operand.term.value, span))
+        case "chain":
+            return _chain(formula, scalar, scope, span)
+        case "call":
+            return call_function(formula, lambda operand: lower(operand, scalar, scope), scope.draft, span)
+        case "choice":
+            condition, chosen, otherwise = (lower(operand, scalar, scope) for operand in formula.operands)
+            if condition.term.type is chosen.term.type is otherwise.term.type is BOOL:
+                return choice(condition, chosen, otherwise)
+        case "unary":
+            operand = lower(formula.operands[0], scalar, scope)
+            if formula.text == "!":
+                return inverted(_condition(operand))
+            if formula.text == "-" and isinstance(operand.term, NumberTerm) and operand.term.type is INT:
+                return Fallible(terms.number(-operand.term.value, span))
+        case "method" | "field" | "index" | "list":
+            pass
+        case _:
+            assert_never(formula.kind)
     written = scalar.text[formula.start : formula.end]
     raise unsupported_expression(span, f"a rule has no form for {quoted(written)}")
 
@@ -163,7 +169,7 @@ def _chain(formula: FormulaNode, scalar: Scalar, scope: TemplateScope, span: Spa
 def _operands(chain: FormulaNode) -> Iterator[FormulaNode]:
     """`(a || b) || c` has three."""
     for operand in chain.operands:
-        if operand.kind == "chain" and operand.text == chain.text:
+        if operand.is_chain(chain.text):
             yield from _operands(operand)
         else:
             yield operand

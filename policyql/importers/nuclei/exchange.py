@@ -3,22 +3,22 @@
 from collections.abc import Callable, Iterator
 from functools import cached_property, partial
 from itertools import islice, takewhile
-from typing import Literal
+from typing import Literal, assert_never
 
 from policyql.importers.nuclei.blocks import REQUEST_KEYS, RequestBlock
 from policyql.importers.nuclei.extractors import ExtractorResults, run_extractors
 from policyql.importers.nuclei.http import PreparedRequest, prepare_http
 from policyql.importers.nuclei.matchers import lower_matchers
 from policyql.importers.nuclei.payloads import Payloads, read_payloads
-from policyql.importers.nuclei.redirects import attempts_at_hops, follows_redirects
+from policyql.importers.nuclei.redirects import attempts_at_hops
 from policyql.importers.nuclei.repeats import TranslationCache
-from policyql.importers.nuclei.responses import ResponseParts
+from policyql.importers.nuclei.responses import HttpParts, ResponseParts, TcpParts
 from policyql.importers.nuclei.scope import Template, TemplateScope
-from policyql.importers.nuclei.tcp import endpoints_of, prepare_tcp, tcp_response
+from policyql.importers.nuclei.tcp import endpoints_of, prepare_tcp
 from policyql.importers.nuclei.variables import named
 from policyql.importers.refusal import unsupported_request
 from policyql.importers.rules.alternatives import merge_alternatives
-from policyql.importers.rules.draft import DraftLoop
+from policyql.importers.rules.draft import DraftLoop, HttpDraft, TcpDraft, sent_values
 from policyql.importers.rules.planning import JudgedStep
 from policyql.importers.values import terms
 from policyql.importers.values.terms import FALSE, TRUE, Term, all_of, any_of
@@ -27,13 +27,25 @@ from policyql.importers.values.terms import FALSE, TRUE, Term, all_of, any_of
 Purpose = Literal["finding", "gate", "effect"]
 # Up to here, translating the matchers afresh for each response is quicker than keeping track.
 _FEW_REQUESTS = 2
+# Makes one of a block's requests, once the values for its placeholders are known.
+_Preparer = Callable[[TemplateScope, DraftLoop | None], PreparedRequest]
 
 
 def run_block(block: RequestBlock, template: Template, purpose: Purpose) -> list[JudgedStep]:
-    return _Exchange(block, template, purpose).run()
+    return _BlockRun(block, template, purpose).run()
 
 
-class _Exchange:
+def _preparers(block: RequestBlock, scope: TemplateScope) -> list[_Preparer]:
+    match block.protocol:
+        case "http":
+            return [partial(prepare_http, block, entry) for entry in block.requests]
+        case "tcp":
+            return [partial(prepare_tcp, block, endpoint) for endpoint in endpoints_of(block, scope)]
+        case _:
+            assert_never(block.protocol)
+
+
+class _BlockRun:
     def __init__(self, block: RequestBlock, template: Template, purpose: Purpose) -> None:
         self.block = block
         self.template = template
@@ -42,11 +54,7 @@ class _Exchange:
         self.start = TemplateScope(
             template, {}, template.extracted, block.written.flag("skip-variables-check")
         )
-        self.preparers: list[Callable[[TemplateScope, DraftLoop | None], PreparedRequest]]
-        if block.protocol == "tcp":
-            self.preparers = [partial(prepare_tcp, block, each) for each in endpoints_of(block, self.start)]
-        else:
-            self.preparers = [partial(prepare_http, block, entry) for entry in block.requests]
+        self.preparers = _preparers(block, self.start)
         self.start = self.scope = self.start._replace(request_count=len(self.preparers))
         self.sendable = self.payloads_ok = TRUE
         self.attempts: list[JudgedStep] = []
@@ -130,7 +138,7 @@ class _Exchange:
     def _loop_over(self, payloads: Payloads) -> None:
         self.draft.note(payloads.span, "the payloads are tried in order, and only until one matches")
         for index, prepare in enumerate(self.preparers):
-            step = self.draft.step_count + 1
+            step = self.draft.next_step
             variables = [terms.loop_variable(name, step, payloads.span) for name in payloads.names]
             self._restart(payloads, variables)
             self.scope = self.scope._replace(request=(self.block.id, index))
@@ -168,9 +176,9 @@ class _Exchange:
         if self.sendable is FALSE:
             self.draft.note(request.span, "this request is left out: nuclei never sends it")
             return
-        number = self.draft.step_count + 1
+        number = self.draft.next_step
         step = self.draft.new_step(request, written.text("id") or written.text("name"), loop)
-        response = self._response(prepared, number)._replace(payload_names=tuple(self.scope.payloads))
+        response = self._response(prepared, number)
         history = (*self.scope.history, response)
         scope = self.scope._replace(response=response, history=history)
         self.template.remember(block, response)
@@ -187,23 +195,29 @@ class _Exchange:
             self.template.can_fire = True
         self.attempts += [attempt, *attempts_at_hops(attempt, self.draft)]
 
-    def _response(self, prepared: PreparedRequest, number: int) -> ResponseParts:
-        awaits = False
-        if self.template.has_callbacks:
-            rows = [value for row in prepared.loop.rows for value in row] if prepared.loop else []
-            awaits = any(
-                terms.mentions(value, "callback_host") for value in (*prepared.request.values, *rows)
-            )
-            self.template.sent_callback |= awaits
-            if self.block.compares_responses:
-                # Then each response takes over the callbacks of those before it.
-                awaits = self.template.sent_callback and len(self.scope.history) + 1 == len(self.preparers)
-        if self.block.protocol == "tcp":
-            return tcp_response(self.block, number, awaits)
-        limit, request = max(self.block.written.integer("max-size"), 0), prepared.request
-        return ResponseParts(
-            number, "http", request.method, limit, awaits, redirected=follows_redirects(request)
-        )
+    def _response(self, prepared: PreparedRequest, step: int) -> ResponseParts:
+        awaits_callback, payload_names = self._track_callback(prepared), self.scope.payloads.keys()
+        match request := prepared.request:
+            case HttpDraft():
+                limit = self.block.written.integer("max-size")
+                return HttpParts(request, step, limit, awaits_callback, payload_names)
+            case TcpDraft():
+                return TcpParts(self.block, step, awaits_callback, payload_names)
+            case _:
+                assert_never(request)
+
+    def _track_callback(self, prepared: PreparedRequest) -> bool:
+        """Records whether the request asks for a callback, and says whether its response awaits one."""
+        if not self.template.has_callbacks:
+            return False
+        values = sent_values(prepared.request, prepared.loop)
+        asks_for_callback = any(terms.mentions(value, "callback_host") for value in values)
+        self.template.sent_callback |= asks_for_callback
+        if not self.block.compares_responses:
+            return asks_for_callback
+        # Each response takes over the callbacks of those before it.
+        is_last = len(self.scope.history) + 1 == len(self.preparers)
+        return self.template.sent_callback and is_last
 
     def _verdict(self, extraction: ExtractorResults, scope: TemplateScope) -> Term:
         block = self.block

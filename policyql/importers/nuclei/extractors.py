@@ -11,7 +11,6 @@ from policyql.importers.nuclei import dsl
 from policyql.importers.nuclei.blocks import RequestBlock
 from policyql.importers.nuclei.matchers import read_part
 from policyql.importers.nuclei.placeholders import with_random_markers
-from policyql.importers.nuclei.responses import read_header
 from policyql.importers.nuclei.scope import Extracted, TemplateScope
 from policyql.importers.nuclei.values import text_of
 from policyql.importers.patterns import matches_at_most_once
@@ -216,7 +215,7 @@ def _extract(kind: str, item: Scalar, extractor: YamlMapping, scope: TemplateSco
         raise unsupported_expression(span, "a rule has no form for XPath")
     if kind == "kval":
         key = item.text.lower()
-        value = text_of(scope.resolve(key, span) or read_header(scope.response, key, span, None))
+        value = text_of(scope.resolve(key, span) or scope.response.read_other(key, span, None))
         lowered = terms.call("lower", span, value.term)
         return Fallible(lowered, value.ok) if extractor.flag("case-insensitive") else value
     if kind == "dsl":

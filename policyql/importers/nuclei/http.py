@@ -12,7 +12,7 @@ from policyql.importers.nuclei.placeholders import render, without_left_overs
 from policyql.importers.nuclei.raw import RawRequest, parse_raw
 from policyql.importers.nuclei.scope import TemplateScope
 from policyql.importers.refusal import unsupported_request
-from policyql.importers.rules.draft import DraftLoop, DraftRequest, http_method
+from policyql.importers.rules.draft import DraftLoop, DraftRequest, HttpDraft, http_method
 from policyql.importers.values import terms
 from policyql.importers.values.shapes import may_hold
 from policyql.importers.values.terms import (
@@ -80,7 +80,7 @@ def prepare_http(
     if block.is_raw:
         span = raw.method.span if raw.target.span == entry.span else raw.target.span
     verb = http_method(to_text(raw.method.known_text or b""), raw.method.span)
-    request = DraftRequest(verb, path, _headers(headers, unsafe), tuple(fields), span)
+    request = HttpDraft(verb, path, _headers(headers, unsafe), tuple(fields), span)
     return PreparedRequest(request, all_of(guards), loop, any(name == "@once" for name, _ in raw.annotations))
 
 

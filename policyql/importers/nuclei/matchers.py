@@ -62,11 +62,8 @@ def read_part(operator: YamlMapping, scope: TemplateScope) -> Fallible:
     assert scope.response
     part = operator.scalar("part")
     name, span = (part.text or "body", part.span) if part else ("body", operator.span_of("type"))
-    if scope.response.protocol == "tcp" and name in ("body", "all"):
-        name = "data"
-    if name != "all":
-        return scope.lookup(name, span)
-    return Fallible(terms.concat([scope.lookup(part, span).term for part in ("body", "header")], span))
+    values = [scope.lookup(variable, span) for variable in scope.response.variables_of_part(name)]
+    return values[0] if len(values) == 1 else Fallible(terms.concat([value.term for value in values], span))
 
 
 def _matcher(matcher: YamlMapping, scope: TemplateScope) -> Term:

@@ -2,7 +2,7 @@
 
 from policyql.functions.http import REDIRECT_STATUSES
 from policyql.importers.refusal import unsupported_redirects
-from policyql.importers.rules.draft import DraftLoop, DraftRequest, RuleDraft
+from policyql.importers.rules.draft import HttpDraft, RuleDraft
 from policyql.importers.rules.planning import JudgedStep
 from policyql.importers.values import terms
 from policyql.importers.values.terms import FALSE, Term, all_of, any_of, moved, substitute
@@ -11,18 +11,16 @@ from policyql.ir.rule import DEFAULT_MAX_REDIRECTS
 _REDIRECT_FIELDS = ("redirects", "max_redirects")
 
 
-def follows_redirects(request: DraftRequest) -> bool:
-    return any(name == "redirects" for name, _ in request.fields)
-
-
 def attempts_at_hops(attempt: JudgedStep, draft: RuleDraft) -> list[JudgedStep]:
     """If a redirect can satisfy the verdict, a step for each one: the same request, followed less far."""
-    step = attempt.step
-    if not follows_redirects(step.request) or (verdict := _verdict_on_a_hop(attempt)) is FALSE:
+    step, original = attempt.step, attempt.step.request
+    if not (isinstance(original, HttpDraft) and original.follows_redirects):
         return []
-    fields = dict(step.request.fields)
+    if (verdict := _verdict_on_a_hop(attempt)) is FALSE:
+        return []
+    fields = dict(original.fields)
     span = fields["redirects"].span
-    if step.request.method not in ("GET", "HEAD"):
+    if original.method not in ("GET", "HEAD"):
         raise unsupported_redirects(
             span, "the matchers can hold for a redirect on the way, and the request cannot be repeated"
         )
@@ -31,17 +29,17 @@ def attempts_at_hops(attempt: JudgedStep, draft: RuleDraft) -> list[JudgedStep]:
     )
     message = "the matchers can hold for a redirect on the way, so the request is repeated to judge each"
     draft.note_risk(span, message, "on a server that answers a repeated request in another way")
-    plain = tuple(field for field in step.request.fields if field[0] not in _REDIRECT_FIELDS)
+    plain = tuple(field for field in original.fields if field[0] not in _REDIRECT_FIELDS)
     attempts = []
     for hop in range(limit):
-        number = draft.step_count + 1
+        number = draft.next_step
         following = (
             (("redirects", fields["redirects"]), ("max_redirects", terms.number(hop, span))) if hop else ()
         )
-        request = step.request._replace(fields=(*plain, *following))
+        request = original._replace(fields=(*plain, *following))
         request = request.with_values(moved(value, step.number, number) for value in request.values)
-        loop = step.loop and DraftLoop(
-            tuple(moved(variable, step.number, number) for variable in step.loop.variables), *step.loop[1:]
+        loop = step.loop and step.loop._replace(
+            variables=tuple(moved(variable, step.number, number) for variable in step.loop.variables)
         )
         repeat = draft.new_step(request, f"redirect_{hop + 1}", loop)
         repeat.evidence = [
@@ -56,6 +54,7 @@ def _reads_body(term: Term) -> bool:
 
 
 def _verdict_on_a_hop(attempt: JudgedStep) -> Term:
+    """What is left of the verdict for a response with a redirect's status and no body."""
     number, span = attempt.step.number, attempt.step.request.span
     own = any_of(way for way in terms.operands_of("or", attempt.verdict) if number in way.reads)
     nothing = {

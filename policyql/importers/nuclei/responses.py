@@ -1,11 +1,14 @@
 """The names that nuclei defines for the target and for a response."""
 
 import re
-from typing import NamedTuple
+from abc import ABC, abstractmethod
+from collections.abc import Collection
+from typing import ClassVar
 
 from policyql.diagnostics import closest, quoted
+from policyql.importers.nuclei.blocks import RequestBlock
 from policyql.importers.refusal import unsupported_expression
-from policyql.importers.rules.draft import RuleDraft
+from policyql.importers.rules.draft import HttpDraft, RuleDraft
 from policyql.importers.values import fallible, terms
 from policyql.importers.values.fallible import FAILED_TEXT, Fallible
 from policyql.importers.values.terms import STRING, OpaqueTerm, Term
@@ -34,23 +37,16 @@ _SCANNER_ONLY = frozenset(
         "interactsh_ip",
     )
 )
+_TCP_READ_SIZE = 1024
 _PARTS = ("body", "header", "all_headers", "status_code", "response", "content_length", "duration", "all")
 _COMMON_HEADERS = frozenset(
     (
-        *("accept_ranges", "age", "allow", "alt_svc", "authorization", "cache_control", "connection"),
-        *("date", "dav", "etag", "expires", "last_modified", "link", "location", "permissions_policy"),
-        *(
-            "pragma",
-            "proxy_authenticate",
-            "referrer_policy",
-            "refresh",
-            "retry_after",
-            "server",
-            "set_cookie",
-        ),
-        *("strict_transport_security", "transfer_encoding", "upgrade", "vary", "via", "www_authenticate"),
+        "accept_ranges", "age", "allow", "alt_svc", "authorization", "cache_control", "connection", "date",
+        "dav", "etag", "expires", "last_modified", "link", "location", "permissions_policy", "pragma",
+        "proxy_authenticate", "referrer_policy", "refresh", "retry_after", "server", "set_cookie",
+        "strict_transport_security", "transfer_encoding", "upgrade", "vary", "via", "www_authenticate",
     )
-)
+)  # fmt: skip
 _STANDARD_FAMILIES = ("content_", "access_control_", "cross_origin_", "sec_", "cf_")
 _HEADER_FAMILIES = ("x_", *_STANDARD_FAMILIES)
 # Values that can be compared, but have no spelling of their own.
@@ -70,28 +66,30 @@ def target_value(name: str, span: Span) -> Term | None:
     return None
 
 
-class ResponseParts(NamedTuple):
-    step: int
-    protocol: str
-    method: str = ""
-    # How many bytes of the body nuclei reads; 0 for all.
-    limit: int = 0
-    # Whether nuclei judges this response again when a callback arrives.
-    awaits_callback: bool = False
-    # For tcp: whether some of the reply is read between the inputs, and the names given to those pieces.
-    reads_between: bool = False
-    read_names: tuple[str, ...] = ()
-    redirected: bool = False
-    payload_names: tuple[str, ...] = ()
+class ResponseParts(ABC):
+    """The variables that nuclei defines for one step's response. Each protocol has its own."""
+
+    # The name of the capture that holds a body cut at `limit`.
+    _CUT_BODY: ClassVar[str]
+
+    def __init__(self, step: int, limit: int, awaits_callback: bool, payload_names: Collection[str]) -> None:
+        self.step = step
+        # How many bytes of the body nuclei reads; 0 for all.
+        self.limit = max(limit, 0)
+        # Whether nuclei judges this response again when a callback arrives.
+        self.awaits_callback = awaits_callback
+        self.payload_names = payload_names
+        self.redirected = False
 
     def read(self, name: str, span: Span) -> Fallible | None:
+        """The value of a variable that every response of this protocol has; None for any other name."""
         if name == CALLBACK_PROTOCOL:
             if not self.awaits_callback:
                 return FAILED_TEXT
             return Fallible(OpaqueTerm(name, (), STRING, span), terms.called_back(None, span))
         if name in _SCANNER_ONLY:
             raise unsupported_expression(span, f"a rule has no name for `{name}`")
-        term = self._read_tcp(name, span) if self.protocol == "tcp" else self._read_http(name, span)
+        term = self._variable(name, span)
         return Fallible(term) if term else None
 
     def body(self, span: Span) -> Term:
@@ -99,9 +97,59 @@ class ResponseParts(NamedTuple):
         if not self.limit:
             return body
         start = terms.call("substr", span, body, terms.number(0, span), terms.number(self.limit, span))
-        return terms.capture("reply" if self.protocol == "tcp" else "body_start", start, self.step, span)
+        return terms.capture(self._CUT_BODY, start, self.step, span)
 
-    def _read_http(self, name: str, span: Span) -> Term | None:
+    @abstractmethod
+    def variables_of_part(self, part: str) -> tuple[str, ...]:
+        """The variables that, end to end, make up the `part` of a matcher or an extractor."""
+
+    @abstractmethod
+    def read_other(self, name: str, span: Span, draft: RuleDraft | None) -> Fallible:
+        """The value of a name that `read` does not know. Doubts about it go to `draft`, if there is one."""
+
+    @abstractmethod
+    def _variable(self, name: str, span: Span) -> Term | None: ...
+
+
+class HttpParts(ResponseParts):
+    _CUT_BODY = "body_start"
+
+    def __init__(
+        self, request: HttpDraft, step: int, limit: int, awaits_callback: bool, payload_names: Collection[str]
+    ) -> None:
+        super().__init__(step, limit, awaits_callback, payload_names)
+        self.method = request.method
+        self.redirected = request.follows_redirects
+
+    def variables_of_part(self, part: str) -> tuple[str, ...]:
+        return ("body", "header") if part == "all" else (part,)
+
+    def read_other(self, name: str, span: Span, draft: RuleDraft | None) -> Fallible:
+        """Each header is a variable: `x_powered_by`. So is each cookie, unless a header has its name."""
+        is_possible = re.fullmatch("[a-z0-9_.-]+", name)
+        # nuclei writes `_` for each `-` in a header's name, but not in a cookie's.
+        is_only_cookie = "-" in name
+        is_usual_header = not is_only_cookie and (
+            name in _COMMON_HEADERS or name.startswith(_HEADER_FAMILIES)
+        )
+        if draft and draft.auditing and not (is_possible and is_usual_header):
+            _warn_of_unknown_part(name, span, _help_for_unknown_header(name), draft)
+        if not is_possible:
+            return FAILED_TEXT
+        if draft and "_" in name and name not in _COMMON_HEADERS and not name.startswith(_STANDARD_FAMILIES):
+            message = f"{quoted(name)} is read as the header with `-` for each `_`"
+            draft.note_risk(span, message, "if the server writes that header's name with `_`")
+        header = fallible.header(name.replace("_", "-").encode(), self.step, span)
+        if is_usual_header:
+            return header
+        cookies = terms.response("header_values", self.step, span, b"Set-Cookie")
+        pattern = terms.text(rb'(?i)(?:^|[\s,])%s="?([^;"\s]*)' % name.replace(".", r"\.").encode(), span)
+        cookie = terms.call("extract", span, cookies, pattern)
+        either = cookie if is_only_cookie else terms.or_else(header.term, cookie, span)
+        value = terms.capture(name, either, self.step, span)
+        return Fallible(value, terms.is_filled(value))
+
+    def _variable(self, name: str, span: Span) -> Term | None:
         if name == "body":
             return self.body(span)
         if name in _HTTP:
@@ -116,10 +164,33 @@ class ResponseParts(NamedTuple):
             return terms.call("int", span, terms.or_else(declared, terms.as_text(length), span))
         return terms.call("target_url", span) if name == "host" else None
 
-    def _read_tcp(self, name: str, span: Span) -> Term | None:
-        if name == "raw" and self.reads_between:
+
+class TcpParts(ResponseParts):
+    _CUT_BODY = "reply"
+
+    def __init__(
+        self, block: RequestBlock, step: int, awaits_callback: bool, payload_names: Collection[str]
+    ) -> None:
+        written = block.written
+        limit = 0 if written.flag("read-all") else written.integer("read-size") or _TCP_READ_SIZE
+        super().__init__(step, limit, awaits_callback, payload_names)
+        self.reads_between_inputs = any(entry.integer("read") > 0 for entry in written.mappings("inputs"))
+        self.read_names = block.read_names
+
+    def variables_of_part(self, part: str) -> tuple[str, ...]:
+        return ("data",) if part in ("body", "all") else (part,)
+
+    def read_other(self, name: str, span: Span, draft: RuleDraft | None) -> Fallible:
+        if draft and draft.auditing:
+            _warn_of_unknown_part(
+                name, span, "a tcp reply is `data` (the last read) or `raw` (all reads)", draft
+            )
+        return FAILED_TEXT
+
+    def _variable(self, name: str, span: Span) -> Term | None:
+        if name == "raw" and self.reads_between_inputs:
             return terms.response("body", self.step, span)
-        if name in self.read_names or (name == "data" and self.reads_between):
+        if name in self.read_names or (name == "data" and self.reads_between_inputs):
             message = "the matcher sees one of several reads, and a rule sees a tcp reply only as a whole"
             raise unsupported_expression(span, message)
         if name in ("data", "raw"):
@@ -127,33 +198,11 @@ class ResponseParts(NamedTuple):
         return terms.call("target_host", span) if name == "host" else None
 
 
-def read_header(response: ResponseParts, name: str, span: Span, draft: RuleDraft | None) -> Fallible:
-    """Each header is a variable: `x_powered_by`. So is each cookie, unless a header has its name."""
-    possible = response.protocol == "http" and re.fullmatch("[a-z0-9_.-]+", name)
-    usual = name in _COMMON_HEADERS or name.startswith(_HEADER_FAMILIES)
-    if draft and draft.auditing and not (possible and usual and "-" not in name):
-        _lint_unknown(name, span, response, draft)
-    if not possible:
-        return FAILED_TEXT
-    if draft and "_" in name and name not in _COMMON_HEADERS and not name.startswith(_STANDARD_FAMILIES):
-        message = f"{quoted(name)} is read as the header with `-` for each `_`"
-        draft.note_risk(span, message, "if the server writes that header's name with `_`")
-    header = fallible.header(name.replace("_", "-").encode(), response.step, span)
-    if usual and "-" not in name:
-        return header
-    cookies = terms.response("header_values", response.step, span, b"Set-Cookie")
-    pattern = terms.text(rb'(?i)(?:^|[\s,])%s="?([^;"\s]*)' % name.replace(".", r"\.").encode(), span)
-    cookie = terms.call("extract", span, cookies, pattern)
-    either = cookie if "-" in name else terms.or_else(header.term, cookie, span)
-    value = terms.capture(name, either, response.step, span)
-    return Fallible(value, terms.is_filled(value))
+def _help_for_unknown_header(name: str) -> str:
+    if guess := closest(name.replace("-", "_"), (*_PARTS, "content_type", *sorted(_COMMON_HEADERS))):
+        return f"did you mean `{guess}`?"
+    return "it is set only by a header or cookie of that name, in lower case and with `_` for `-`"
 
 
-def _lint_unknown(name: str, span: Span, response: ResponseParts, draft: RuleDraft) -> None:
-    if response.protocol == "tcp":
-        help = "a tcp reply is `data` (the last read) or `raw` (all reads)"
-    elif guess := closest(name.replace("-", "_"), (*_PARTS, "content_type", *sorted(_COMMON_HEADERS))):
-        help = f"did you mean `{guess}`?"
-    else:
-        help = "it is set only by a header or cookie of that name, in lower case and with `_` for `-`"
+def _warn_of_unknown_part(name: str, span: Span, help: str, draft: RuleDraft) -> None:
     draft.report.warning("unknown-part", span, f"{quoted(name)} is not a part of a response", help)

@@ -10,7 +10,7 @@ from policyql.diagnostics import quoted
 from policyql.importers.formula import FormulaNode
 from policyql.importers.nuclei.blocks import RequestBlock
 from policyql.importers.nuclei.repeats import TranslationCache
-from policyql.importers.nuclei.responses import ResponseParts, read_header, target_value
+from policyql.importers.nuclei.responses import ResponseParts, target_value
 from policyql.importers.nuclei.variables import DeclaredVariables
 from policyql.importers.refusal import (
     RefusalError,
@@ -166,7 +166,7 @@ class TemplateScope(NamedTuple):
         if value := self.resolve(name, span):
             return value
         if self.response:
-            return read_header(self.response, name, span, self.draft)
+            return self.response.read_other(name, span, self.draft)
         return self.template.new_input(name, span)
 
     def _numbered(self, name: str, span: Span) -> Fallible | None:
@@ -218,4 +218,4 @@ class TemplateScope(NamedTuple):
                 "of an earlier request that was redirected, nuclei remembers the redirect and not the page"
             )
             raise unsupported_redirects(span, message)
-        return response.read(name, span) or read_header(response, name, span, self.draft)
+        return response.read(name, span) or response.read_other(name, span, self.draft)

@@ -6,17 +6,15 @@ from policyql.diagnostics import quoted
 from policyql.importers.nuclei.blocks import RequestBlock
 from policyql.importers.nuclei.http import PreparedRequest
 from policyql.importers.nuclei.placeholders import render
-from policyql.importers.nuclei.responses import ResponseParts
 from policyql.importers.nuclei.scope import TemplateScope
 from policyql.importers.nuclei.urls import other_host
 from policyql.importers.refusal import unsupported_request
-from policyql.importers.rules.draft import DraftLoop, DraftRequest, RuleDraft
+from policyql.importers.rules.draft import DraftLoop, RuleDraft, TcpDraft
 from policyql.importers.values import terms
 from policyql.importers.values.terms import Term, all_of
 from policyql.importers.yaml.document import YamlMapping
 from policyql.source import Span
 
-_READ_SIZE = 1024
 # TLS or not, and the port to use when the target names none.
 Endpoint = tuple[bool, int | None, Span]
 
@@ -58,18 +56,17 @@ def prepare_tcp(
     fields: list[tuple[str, Term]] = [] if port is None else [("port", terms.number(port, span))]
     fields += [("tls", terms.switch(span))] if tls else []
     guards = []
-    names = _read_names(block)
     _note_reads(block, scope.draft)
     for entry in block.written.mappings("inputs"):
         entry.allow_only(("data", "type", "read", "name"))
         if not (data := entry.scalar("data")) or not data.text:
             continue
-        if any(re.search(rf"\{{\{{[^}}]*\b{re.escape(name)}\b", data.text) for name in names):
+        if any(re.search(rf"\{{\{{[^}}]*\b{re.escape(name)}\b", data.text) for name in block.read_names):
             raise unsupported_request(data.span, "what is sent depends on a reply on the same connection")
         value = render(data, scope)
         guards.append(value.ok)
         fields.append(("send", _decoded(value.term, entry)))
-    return PreparedRequest(DraftRequest("", None, (), tuple(fields), span), all_of(guards), loop)
+    return PreparedRequest(TcpDraft(tuple(fields), span), all_of(guards), loop)
 
 
 def _note_reads(block: RequestBlock, draft: RuleDraft) -> None:
@@ -95,14 +92,3 @@ def _decoded(data: Term, entry: YamlMapping) -> Term:
     if terms.with_defaults(decoded).known == b"":
         raise unsupported_request(data.span, "the data is not pairs of hex digits")
     return decoded
-
-
-def _read_names(block: RequestBlock) -> tuple[str, ...]:
-    return tuple(entry.text("name") for entry in block.written.mappings("inputs") if "name" in entry)
-
-
-def tcp_response(block: RequestBlock, step: int, awaits_callback: bool) -> ResponseParts:
-    written = block.written
-    limit = 0 if written.flag("read-all") else written.integer("read-size") or _READ_SIZE
-    reads_between = any(entry.integer("read") > 0 for entry in written.mappings("inputs"))
-    return ResponseParts(step, "tcp", "", max(limit, 0), awaits_callback, reads_between, _read_names(block))

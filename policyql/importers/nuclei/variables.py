@@ -35,13 +35,6 @@ if TYPE_CHECKING:
 # nuclei looks for these anywhere in a variable's text, so "my File" counts.
 _TARGET_WORDS = r"BaseURL|RootURL|Host|Port|Path|Query|File|Scheme|Input|DN|TLD|SD|interactsh-url"
 _RANDOM_CALL = r"\brand_?[a-z_]+ *\("
-# An input with such a name would replace that part of a response or a finding, once compiled for nuclei.
-_TAKEN_BY_NUCLEI = frozenset(
-    (
-        *("body", "status_code", "all_headers", "response", "error", "interactsh_protocol", "duration"),
-        *("data", "host", "type", "matched", "request"),
-    )
-)
 # A default that is a larger expression than this is written as its value.
 _LARGEST_DEFAULT = 50
 
@@ -117,13 +110,17 @@ class DeclaredVariables:
         return self._values[name]
 
     def _input(self, name: str, value: Term, span: Span) -> Term:
+        # Imported late, because it loads the whole backend.
+        from policyql.backends.nuclei.input_names import RESERVED_INPUT_NAMES
+
         default = (
             terms.with_defaults(value)
             if value.nodes <= _LARGEST_DEFAULT
             else terms.text(terms.text_value(value), span)
         )
         wanted = legal_name(name)
-        wanted += "_value" if wanted in _TAKEN_BY_NUCLEI else ""
+        if wanted in RESERVED_INPUT_NAMES:
+            wanted += "_value"
         if wanted != name and wanted in self._order:
             wanted += "_value"
         return InputTerm(self._input_names.claim(wanted), (default,), STRING, span)

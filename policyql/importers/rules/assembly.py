@@ -17,10 +17,19 @@ Steps are written last to first, so that each knows which captures the later one
 
 from bisect import bisect_left
 from collections.abc import Iterable, Iterator
+from typing import assert_never
 
 from policyql.importers.refusal import unsupported_flow
-from policyql.importers.rules.draft import Condition, DraftLoop, DraftStep, steps_of
-from policyql.importers.rules.naming import Names, legal_name, name_for_request, snake_case
+from policyql.importers.rules.draft import (
+    Condition,
+    DraftLoop,
+    DraftStep,
+    HttpDraft,
+    RequestKind,
+    TcpDraft,
+    steps_of,
+)
+from policyql.importers.rules.naming import Names, legal_name, name_for_path, snake_case
 from policyql.importers.values import terms
 from policyql.importers.values.spelling import Speller, grouped
 from policyql.importers.values.terms import (
@@ -95,14 +104,23 @@ class _Assembler:
         return items
 
     def _name_step(self, step: DraftStep) -> str:
-        path = step.request.path
-        if step.loop and path in step.loop.variables:
-            path = step.loop.rows[0][step.loop.variables.index(path)]
-        name = legal_name(snake_case(step.name) or name_for_request(step.request, path), "step")
+        """A name that is taken gets a prefix or a number: `post_login`, `login_2`."""
+        match request := step.request:
+            case HttpDraft():
+                path = request.path
+                if step.loop and path in step.loop.variables:
+                    path = step.loop.rows[0][step.loop.variables.index(path)]
+                fallback, prefix = name_for_path(request.method, path), request.method.lower()
+                prefers_number = request.method == "GET"
+            case TcpDraft():
+                fallback, prefix, prefers_number = "probe", "tcp", True
+            case _:
+                assert_never(request)
+        name = legal_name(snake_case(step.name) or fallback, "step")
         names_a_value = name in self.names.values() or name in self.loop_names.values()
-        if step.request.method in ("GET", "") and not names_a_value:
+        if prefers_number and not names_a_value:
             return self.pool.claim(name)
-        return self.pool.claim(name, f"{step.request.method.lower() or 'tcp'}_{name}")
+        return self.pool.claim(name, f"{prefix}_{name}")
 
     def _write_condition(self, condition: Condition) -> nodes.Expression:
         if isinstance(condition, DraftStep):
@@ -115,9 +133,17 @@ class _Assembler:
         self.step = step.number
         spell, request, span = self.speller.spell, step.request, step.request.span
         items: list[nodes.Item] = []
-        if request.path:
-            items.append(nodes.Request(nodes.Name(request.method, span), spell(request.path), span))
-        items += [nodes.Header(spell(name), spell(value), name.span) for name, value in request.headers]
+        match request:
+            case HttpDraft():
+                kind: RequestKind = "http"
+                items.append(nodes.Request(nodes.Name(request.method, span), spell(request.path), span))
+                items += [
+                    nodes.Header(spell(name), spell(value), name.span) for name, value in request.headers
+                ]
+            case TcpDraft():
+                kind = "tcp"
+            case _:
+                assert_never(request)
         for field, value in request.fields:
             spelled = self.speller.payload(value) if field == "body" else spell(value)
             items.append(nodes.Field(nodes.Name(field, value.span), spelled, value.span))
@@ -125,7 +151,7 @@ class _Assembler:
         self._write_clauses(step)
         name = nodes.Name(self.step_names[step.number], span)
         loop = step.loop and self._write_loop(step.loop)
-        return nodes.Step("http" if request.path else "tcp", name, loop, tuple(items), span)
+        return nodes.Step(kind, name, loop, tuple(items), span)
 
     def _write_loop(self, loop: DraftLoop) -> nodes.Loop:
         columns = [index for index, variable in enumerate(loop.variables) if variable in self.names] or [0]

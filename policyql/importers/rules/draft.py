@@ -17,26 +17,46 @@ from policyql.source import Span
 MOST_STEPS = 500
 
 
-class DraftRequest(NamedTuple):
-    """A tcp request has no method and no path; its `port`, `tls` and `send` lines are fields."""
+# The kinds of request that can be imported, by the keyword of their step.
+RequestKind = Literal["http", "tcp"]
+# Lines such as `body`, `port` or `send`, in the order in which the step will list them.
+Fields: TypeAlias = tuple[tuple[str, Term], ...]
 
+
+class HttpDraft(NamedTuple):
     method: str
-    path: Term | None
+    path: Term
     headers: tuple[tuple[Term, Term], ...]
-    fields: tuple[tuple[str, Term], ...]
+    fields: Fields
     span: Span
 
     @property
     def values(self) -> list[Term]:
-        return [*filter(None, [self.path]), *(value for _, value in (*self.headers, *self.fields))]
+        return [self.path, *(value for _, value in (*self.headers, *self.fields))]
 
-    def with_values(self, values: Iterable[Term]) -> DraftRequest:
+    @property
+    def follows_redirects(self) -> bool:
+        return any(name == "redirects" for name, _ in self.fields)
+
+    def with_values(self, values: Iterable[Term]) -> HttpDraft:
         """The inverse of `values`."""
         remaining = iter(values)
-        path = self.path and next(remaining)
+        path = next(remaining)
         headers = tuple((name, next(remaining)) for name, _ in self.headers)
         fields = tuple((name, next(remaining)) for name, _ in self.fields)
-        return DraftRequest(self.method, path, headers, fields, self.span)
+        return HttpDraft(self.method, path, headers, fields, self.span)
+
+
+class TcpDraft(NamedTuple):
+    fields: Fields
+    span: Span
+
+    @property
+    def values(self) -> list[Term]:
+        return [value for _, value in self.fields]
+
+
+DraftRequest: TypeAlias = HttpDraft | TcpDraft
 
 
 def http_method(written: str, span: Span) -> str:
@@ -50,6 +70,12 @@ class DraftLoop(NamedTuple):
     variables: tuple[Term, ...]
     rows: list[tuple[Term, ...]]
     span: Span
+
+
+def sent_values(request: DraftRequest, loop: DraftLoop | None) -> list[Term]:
+    """All that a step may send: its request's values, and those that its loop fills in."""
+    rows = loop.rows if loop else []
+    return [*request.values, *(value for row in rows for value in row)]
 
 
 class DraftStep:
@@ -130,6 +156,11 @@ class RuleDraft:
         self.auditing = auditing
         self.step_count = 0
         self._draws = 0
+
+    @property
+    def next_step(self) -> int:
+        """The number that `new_step` will give."""
+        return self.step_count + 1
 
     def note(self, span: Span, message: str, help: str = "the verdict stays the same") -> None:
         """Tells of a difference from the original. An audit converts nothing, so it is spared these.

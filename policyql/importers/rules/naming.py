@@ -4,7 +4,7 @@ import re
 
 from policyql.diagnostics import quoted
 from policyql.functions.table import BUILTINS
-from policyql.importers.rules.draft import DraftRequest, RuleDraft
+from policyql.importers.rules.draft import RuleDraft
 from policyql.importers.values.terms import Term, TextTerm, parts_of
 from policyql.source import Span
 from policyql.syntax import nodes
@@ -56,17 +56,15 @@ def legal_name(words: str, default: str = "value") -> str:
     return f"{name}_{default}" if name in _RESERVED else name
 
 
-def name_for_request(request: DraftRequest, path: Term | None) -> str:
-    """After the last telling segment of the path."""
-    if path is None:
-        return "probe"
+def name_for_path(method: str, path: Term) -> str:
+    """A name for an http step, after the last telling segment of its path."""
     literal = b"*".join(part.value if isinstance(part, TextTerm) else b"" for part in parts_of(path))[:500]
     route = re.sub("%[0-9A-Fa-f]{2}", "*", literal.decode(errors="replace").partition("?")[0])
     for segment in reversed(route.split("/")):
         name = snake_case(re.sub(_EXTENSIONS, "", segment))
         if 2 < len(name) <= _LONGEST and "*" not in segment and name not in ("index", "default"):
             return name
-    if request.method != "GET":
+    if method != "GET":
         return "submit"
     return "home" if route in ("", "/") else "page"
 

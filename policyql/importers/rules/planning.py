@@ -34,7 +34,15 @@ from operator import attrgetter
 from typing import NamedTuple
 
 from policyql.importers.refusal import unsupported_flow
-from policyql.importers.rules.draft import Condition, DraftStep, RuleDraft, branch, branches_of, steps_of
+from policyql.importers.rules.draft import (
+    Condition,
+    DraftStep,
+    RuleDraft,
+    branch,
+    branches_of,
+    sent_values,
+    steps_of,
+)
 from policyql.importers.values import terms
 from policyql.importers.values.terms import FALSE, TRUE, Term, all_of, any_of, operands_of
 
@@ -225,8 +233,7 @@ def _outside_reads(attempts: Sequence[JudgedStep]) -> set[int]:
     """The other steps on which these depend."""
     reads: set[int] = set()
     for step, sendable, verdict, _ in attempts:
-        rows = [value for row in step.loop.rows for value in row] if step.loop else []
-        for term in (sendable, verdict, *step.request.values, *step.evidence, *rows):
+        for term in (sendable, verdict, *sent_values(step.request, step.loop), *step.evidence):
             reads |= term.depends
     return reads - {attempt.step.number for attempt in attempts}
 

@@ -5,6 +5,7 @@ from typing import Literal, assert_never
 
 from policyql.functions.table import BUILTINS
 from policyql.functions.text import crlf
+from policyql.functions.types import Type
 from policyql.importers.refusal import unsupported_expression
 from policyql.importers.values import terms
 from policyql.importers.values.shapes import may_hold
@@ -203,6 +204,6 @@ def _negated(spelled: nodes.Expression, term: Term) -> nodes.Expression:
     if isinstance(spelled, nodes.Search | nodes.Membership):
         return spelled.replace(negated=not spelled.negated)
     # Even `!=` is false for a version with no digits, so there `not` has to stay outside.
-    if isinstance(spelled, nodes.Compare) and term.args[0].type is not terms.VERSION:
+    if isinstance(spelled, nodes.Compare) and term.args[0].type is not Type.VERSION:
         return spelled.replace(operator=_OPPOSITES[spelled.operator])
     return nodes.Not(spelled, spelled.span)

@@ -22,7 +22,7 @@ from policyql.functions.types import Type, Value
 from policyql.importers.refusal import malformed, too_complex
 from policyql.source import NOWHERE, Span
 
-BOOL, INT, STRING, DURATION, VERSION = Type
+BOOL, INT, STRING, DURATION = Type.BOOL, Type.INT, Type.STRING, Type.DURATION
 Connective: TypeAlias = Literal["and", "or"]
 # Numbers of steps, counted from 1. `CALLBACK` among them stands for the callback.
 Sources: TypeAlias = frozenset[int]

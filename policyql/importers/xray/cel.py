@@ -1,11 +1,13 @@
 """Translates xray's CEL expressions and `{{name}}` placeholders."""
 
 import re
+from collections.abc import Callable
+from typing import assert_never
 
 from policyql.diagnostics import quoted
 from policyql.importers.formula import FormulaNode, parse_formula
 from policyql.importers.refusal import malformed, unsupported_expression
-from policyql.importers.rules.draft import RuleDraft
+from policyql.importers.rules.draft import RequestKind, RuleDraft
 from policyql.importers.values import terms
 from policyql.importers.values.fallible import Fallible, absorbing, choice, derived, inverted
 from policyql.importers.values.terms import BOOL, DURATION, INT, STRING, TRUE, NumberTerm, Term
@@ -27,9 +29,9 @@ PLACEHOLDER = r"\{\{([^{}\s]{1,100})\}\}"
 
 
 class CelEnvironment:
-    def __init__(self, draft: RuleDraft, is_tcp: bool) -> None:
+    def __init__(self, draft: RuleDraft, transport: RequestKind) -> None:
         self.draft = draft
-        self.is_tcp = is_tcp
+        self.transport = transport
         self.variables: dict[str, Value] = {}
         self.used: set[str] = set()
         # The step whose response is in view; 0 outside a rule.
@@ -38,10 +40,7 @@ class CelEnvironment:
         self.pause: Term | None = None
 
     def evaluate(self, scalar: Scalar) -> Value:
-        return self._lower(parse_formula(DIALECT, scalar), scalar)
-
-    def evaluate_part(self, formula: FormulaNode, scalar: Scalar) -> Value:
-        return self._lower(formula, scalar)
+        return self.lower(parse_formula(DIALECT, scalar), scalar)
 
     def test(self, scalar: Scalar) -> Term:
         return _condition(self.evaluate(scalar), scalar.span).term
@@ -57,41 +56,52 @@ class CelEnvironment:
                 parts.append(terms.text(to_bytes("{{" + piece + "}}" if index % 2 else piece), scalar.span))
         return terms.concat(parts, scalar.span)
 
-    def _lower(self, formula: FormulaNode, scalar: Scalar) -> Value:
-        kind, text, span = formula.kind, formula.text, scalar.locate(formula.start, formula.end)
-
-        def operands() -> list[Value]:
-            return [self._lower(operand, scalar) for operand in formula.operands]
-
-        if kind == "string":
-            return Fallible(terms.text(string_value(text, span), span))
-        if kind == "number" and "." not in text and len(text) <= 20:
-            return Fallible(terms.number(int(text.rstrip("u"), 16 if "x" in text else 10), span))
-        if kind == "name":
-            return self._name(text, span)
-        if kind == "call" and text == "sleep":
-            return self._sleep(operands(), span)
-        if kind in ("call", "method"):
-            return call_function(text, operands, self.draft, span)
-        if kind == "field":
-            return field_of(operands()[0], text, self.is_tcp, span)
-        if kind == "chain":
-            return _chain(formula.operators, operands(), span)
-        if kind == "list" and text == "[":
-            return Object("list", items=tuple(scalar_of(item, span) for item in operands()))
-        if kind == "index":
-            subject, key = operands()
-            if isinstance(subject, Object) and (name := text_of(key, span).term.known_text) is not None:
-                return entry_of(subject, name, span)
-        if kind == "unary" and (result := _unary(text, scalar_of(operands()[0], span), span)):
-            return result
-        if kind == "choice":
-            condition, chosen, otherwise = (scalar_of(operand, span) for operand in operands())
-            if condition.term.type is chosen.term.type is otherwise.term.type is BOOL:
-                return choice(condition, chosen, otherwise)
-        raise unsupported_expression(
-            span, f"a rule has no form for {quoted(scalar.text[formula.start : formula.end])}"
+    def lower(self, formula: FormulaNode, scalar: Scalar) -> Value:
+        """The value of an expression that was parsed from `scalar`."""
+        span = scalar.locate(formula.start, formula.end)
+        value = self._translate(
+            formula, lambda: [self.lower(each, scalar) for each in formula.operands], span
         )
+        if value is None:
+            written = scalar.text[formula.start : formula.end]
+            raise unsupported_expression(span, f"a rule has no form for {quoted(written)}")
+        return value
+
+    def _translate(
+        self, formula: FormulaNode, operands: Callable[[], list[Value]], span: Span
+    ) -> Value | None:
+        """None if a rule has no form for it. Operands come late, so that an outer refusal is first."""
+        text = formula.text
+        match formula.kind:
+            case "string":
+                return Fallible(terms.text(string_value(text, span), span))
+            case "number":
+                return _number(text, span)
+            case "name":
+                return self._name(text, span)
+            case "call" if text == "sleep":
+                return self._sleep(operands(), span)
+            case "call" | "method":
+                return call_function(text, operands, self.draft, span)
+            case "field":
+                return field_of(operands()[0], text, self.transport, span)
+            case "chain":
+                return _chain(formula.operators, operands(), span)
+            case "list":
+                if text != "[":
+                    return None
+                return Object("list", items=tuple(scalar_of(item, span) for item in operands()))
+            case "index":
+                subject, key = operands()
+                return _index(subject, key, span)
+            case "unary":
+                return _unary(text, scalar_of(operands()[0], span), span)
+            case "choice":
+                condition, chosen, otherwise = (scalar_of(operand, span) for operand in operands())
+                joins_conditions = condition.term.type is chosen.term.type is otherwise.term.type is BOOL
+                return choice(condition, chosen, otherwise) if joins_conditions else None
+            case _:
+                assert_never(formula.kind)
 
     def _name(self, name: str, span: Span) -> Value:
         if name in ("true", "false"):
@@ -115,6 +125,18 @@ class CelEnvironment:
             seconds * 1000 + (terms.number_value(self.pause) if self.pause else 0), span, DURATION
         )
         return Fallible(TRUE)
+
+
+def _number(written: str, span: Span) -> Fallible | None:
+    if "." in written or len(written) > 20:
+        return None
+    return Fallible(terms.number(int(written.rstrip("u"), 16 if "x" in written else 10), span))
+
+
+def _index(subject: Value, key: Value, span: Span) -> Fallible | None:
+    if isinstance(subject, Object) and (name := text_of(key, span).term.known_text) is not None:
+        return entry_of(subject, name, span)
+    return None
 
 
 def _condition(value: Value, span: Span) -> Fallible:

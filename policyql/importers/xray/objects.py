@@ -1,9 +1,10 @@
 """The objects of xray's CEL, which exist only while importing: a rule has their fields as names."""
 
-from typing import Literal, NamedTuple, TypeAlias
+from typing import Literal, NamedTuple, TypeAlias, assert_never
 
 from policyql.diagnostics import quoted
 from policyql.importers.refusal import unsupported_expression
+from policyql.importers.rules.draft import RequestKind
 from policyql.importers.values import fallible, terms
 from policyql.importers.values.fallible import Fallible
 from policyql.importers.values.searching import extraction
@@ -40,10 +41,10 @@ _URL_FIELDS = {
 _CALLBACK_CONSTANTS = {"scheme": b"http", "path": b"/", "query": b"", "fragment": b""}
 
 
-def field_of(subject: Value, name: str, is_tcp: bool, span: Span) -> Value:
+def field_of(subject: Value, name: str, transport: RequestKind, span: Span) -> Value:
     if isinstance(subject, Object):
         kind, step = subject.kind, subject.step
-        if kind == "response" and (value := _response_field(step, name, is_tcp, span)):
+        if kind == "response" and (value := _response_field(step, name, transport, span)):
             return value
         if name == "url" and (kind == "reverse" or (kind, step) == ("request", 0)):
             return Object("callback" if kind == "reverse" else "target")
@@ -56,12 +57,21 @@ def field_of(subject: Value, name: str, is_tcp: bool, span: Span) -> Value:
     raise unsupported_expression(span, f"a rule has no name for the field {quoted(name)} of this value")
 
 
-def _response_field(step: int, name: str, is_tcp: bool, span: Span) -> Value | None:
+def _response_field(step: int, name: str, transport: RequestKind, span: Span) -> Value | None:
+    match transport:
+        case "http":
+            return _http_field(step, name, span)
+        case "tcp":
+            return Fallible(terms.response("body", step, span)) if name == "raw" else None
+        case _:
+            assert_never(transport)
+
+
+def _http_field(step: int, name: str, span: Span) -> Value | None:
     if name == "raw":
-        parts = ("body",) if is_tcp else ("headers", "body")
-        return Fallible(terms.concat([terms.response(part, step, span) for part in parts], span))
-    if is_tcp:
-        return None
+        return Fallible(
+            terms.concat([terms.response(part, step, span) for part in ("headers", "body")], span)
+        )
     if name == "headers":
         return Object("headers", step)
     return Fallible(terms.response(_RESPONSE_FIELDS[name], step, span)) if name in _RESPONSE_FIELDS else None

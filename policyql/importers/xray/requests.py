@@ -1,9 +1,10 @@
 """The `request` of one rule of a PoC."""
 
 import re
+from typing import assert_never
 
 from policyql.importers.refusal import unsupported_request
-from policyql.importers.rules.draft import DraftRequest, http_method
+from policyql.importers.rules.draft import DraftRequest, HttpDraft, TcpDraft, http_method
 from policyql.importers.values import terms
 from policyql.importers.values.terms import DURATION, Term, TextTerm
 from policyql.importers.xray.cel import CelEnvironment
@@ -14,8 +15,15 @@ _TCP_KEYS = ("content", "cache", "read_timeout", "connection_id")
 
 
 def read_request(written: YamlMapping, environment: CelEnvironment) -> DraftRequest:
-    written.allow_only(_TCP_KEYS if environment.is_tcp else _HTTP_KEYS)
-    request = _tcp(written, environment) if environment.is_tcp else _http(written, environment)
+    """The request, with its timeout and any pause that an earlier `sleep` has asked for."""
+    request: DraftRequest
+    match environment.transport:
+        case "http":
+            request = _http(written, environment)
+        case "tcp":
+            request = _tcp(written, environment)
+        case _:
+            assert_never(environment.transport)
     fields = list(request.fields)
     if timeout := written.scalar("read_timeout"):
         seconds = environment.render(timeout).known_text
@@ -29,13 +37,15 @@ def read_request(written: YamlMapping, environment: CelEnvironment) -> DraftRequ
     return request._replace(fields=tuple(fields))
 
 
-def _tcp(written: YamlMapping, environment: CelEnvironment) -> DraftRequest:
+def _tcp(written: YamlMapping, environment: CelEnvironment) -> TcpDraft:
+    written.allow_only(_TCP_KEYS)
     content = written.scalar("content")
     fields = (("send", environment.render(content)),) if content and content.text else ()
-    return DraftRequest("", None, (), fields, written.span_of("content"))
+    return TcpDraft(fields, written.span_of("content"))
 
 
-def _http(written: YamlMapping, environment: CelEnvironment) -> DraftRequest:
+def _http(written: YamlMapping, environment: CelEnvironment) -> HttpDraft:
+    written.allow_only(_HTTP_KEYS)
     method = http_method(written.text("method", "GET").strip().upper(), written.span_of("method"))
     if written.flag("no_cookie") and environment.draft.step_count:
         raise unsupported_request(written.span_of("no_cookie"), "a rule cannot leave out its earlier cookies")
@@ -48,7 +58,7 @@ def _http(written: YamlMapping, environment: CelEnvironment) -> DraftRequest:
     fields: list[tuple[str, Term]] = []
     if (body := written.scalar("body")) and body.text:
         fields.append(("body", environment.render(body)))
-    if written.flag("follow_redirects") if "follow_redirects" in written else method in ("GET", "HEAD"):
+    if written.flag("follow_redirects", default=method in ("GET", "HEAD")):
         fields.append(("redirects", terms.switch(written.span_of("follow_redirects"))))
     if from_root:
         fields.append(("root", terms.switch(target.span)))
@@ -60,4 +70,4 @@ def _http(written: YamlMapping, environment: CelEnvironment) -> DraftRequest:
             )
         else:
             headers.append((terms.text(to_bytes(name.text), name.span), environment.render(value)))
-    return DraftRequest(method, path, tuple(headers), tuple(fields), target.span)
+    return HttpDraft(method, path, tuple(headers), tuple(fields), target.span)

@@ -8,7 +8,15 @@ from policyql.diagnostics import quoted
 from policyql.importers.formula import FormulaNode, parse_formula
 from policyql.importers.refusal import malformed, never_fires, unsupported_flow, unsupported_request
 from policyql.importers.rules.alternatives import merge_alternatives
-from policyql.importers.rules.draft import Condition, DraftLoop, DraftRequest, DraftStep, RuleDraft, branch
+from policyql.importers.rules.draft import (
+    Condition,
+    DraftLoop,
+    DraftRequest,
+    DraftStep,
+    RequestKind,
+    RuleDraft,
+    branch,
+)
 from policyql.importers.rules.planning import JudgedStep, negate, plan
 from policyql.importers.values import terms
 from policyql.importers.values.fallible import Fallible
@@ -18,17 +26,17 @@ from policyql.importers.xray.objects import Value, scalar_of, text_of
 from policyql.importers.xray.requests import read_request
 from policyql.importers.xray.strings import DIALECT
 from policyql.importers.yaml.document import Scalar, YamlMapping, as_mapping, to_text
-from policyql.source import Span
+from policyql.source import NOWHERE, Span
 from policyql.syntax import nodes
 
 
 class PocScript:
-    def __init__(self, document: YamlMapping, draft: RuleDraft) -> None:
+    def __init__(self, document: YamlMapping, transport: RequestKind, draft: RuleDraft) -> None:
         self.document = document
         self.draft = draft
         self.rules = document.mapping("rules")
         self.expression = document.required("expression")
-        self.environment = CelEnvironment(draft, document.text("transport") == "tcp")
+        self.environment = CelEnvironment(draft, transport)
         detail = document.values.get("detail")
         self.shown = set(re.findall(PLACEHOLDER, draft.report.source[detail.span])) if detail else set()
         # Where each variable that `detail` shows is assigned, and the payloads that no step shows yet.
@@ -38,7 +46,7 @@ class PocScript:
         # Whether the pause that is pending was asked for only if the latest rule matched.
         self.pauses_on_match = False
         self.called: set[str] = set()
-        self.cached: set[tuple[object, ...]] = set()
+        self.cached: set[DraftRequest] = set()
         self.connections: dict[str, str] = {}
 
     def lower(self) -> Condition:
@@ -107,7 +115,7 @@ class PocScript:
             table.append(tuple(scalar_of(environment.variables[name], row.span).term for name in names))
         if len({tuple(value.type for value in row) for row in table}) > 1:
             return None
-        span, step = self.document.span_of("payloads"), self.draft.step_count + 1
+        span, step = self.document.span_of("payloads"), self.draft.next_step
         variables = tuple(
             terms.loop_variable(n, step, span, value.type) for n, value in zip(names, table[0], strict=True)
         )
@@ -123,9 +131,9 @@ class PocScript:
             negated = negate(self._condition(formula.operands[0]))
             self.pauses_on_match = False
             return negated
-        if formula.kind == "chain" and formula.text == "&&":
+        if formula.is_chain("&&"):
             return self._sequence(formula)
-        if formula.kind == "chain" and formula.text == "||":
+        if formula.is_chain("||"):
             first, second, *others = formula.operands
             if not others and second.kind == "name" and second.text == "true":
                 return self._optional(first)
@@ -137,7 +145,7 @@ class PocScript:
         conditions = []
         for operand in chain.operands:
             if _is_sleep(operand) and "sleep" not in self.rules:
-                self.environment.evaluate_part(operand, self.expression)
+                self.environment.lower(operand, self.expression)
                 self.pauses_on_match = False
             elif _required_name(operand) not in [given.value for given in self.inputs]:
                 conditions.append(self._condition(operand))
@@ -212,7 +220,7 @@ class PocScript:
         ):
             raise unsupported_request(written.span_of("connection_id"), "steps cannot share a connection")
         if written.flag("cache"):
-            if (identity := request[:4]) in self.cached:
+            if (identity := request._replace(span=NOWHERE)) in self.cached:
                 message = "this request is sent again, where xray may reuse its cached answer"
                 self.draft.note(written.span_of("cache"), message, "a rule never reuses a response")
             self.cached.add(identity)
@@ -267,7 +275,7 @@ class PocScript:
 
 
 def _conjuncts(formula: FormulaNode) -> Sequence[FormulaNode]:
-    return formula.operands if formula.kind == "chain" and formula.text == "&&" else [formula]
+    return formula.operands if formula.is_chain("&&") else [formula]
 
 
 def _is_sleep(formula: FormulaNode) -> bool:

@@ -4,12 +4,13 @@ from __future__ import annotations
 
 import re
 from collections.abc import Collection
-from typing import TypeAlias
+from typing import TypeAlias, TypeVar
 
 from policyql.diagnostics import closest, either, quoted
 from policyql.importers.refusal import RefusalError, malformed
 from policyql.source import Span
 
+_Option = TypeVar("_Option", bound=str)
 _NULLS = frozenset(("", "~", "null", "Null", "NULL"))
 _FLAGS = dict.fromkeys(("true", "yes", "on", "y"), True) | dict.fromkeys(("false", "no", "off", "n"), False)
 # Finding a piece costs a search, so these keep the work linear in the size of a scalar.
@@ -114,22 +115,22 @@ class YamlMapping:
         value = self.values.get(key)
         return 0 if value is None else as_scalar(value).integer()
 
-    def flag(self, key: str) -> bool:
+    def flag(self, key: str, default: bool = False) -> bool:
         if key not in self.values:
-            return False
+            return default
         value = as_scalar(self.values[key])
         if (flag := _FLAGS.get(value.text.lower())) is None:
             raise malformed(value.span, f"expected `true` or `false`, found {quoted(value.text)}")
         return flag
 
-    def choice(self, key: str, options: tuple[str, ...]) -> str:
+    def choice(self, key: str, options: tuple[_Option, ...]) -> _Option:
         """The first option is the default."""
         chosen = self.text(key).strip().lower() or options[0]
-        if chosen not in options:
-            raise malformed(
-                self.values[key].span, f"{quoted(chosen)} is not a valid `{key}`", f"write {either(options)}"
-            )
-        return chosen
+        for option in options:
+            if option == chosen:
+                return option
+        message = f"{quoted(chosen)} is not a valid `{key}`"
+        raise malformed(self.values[key].span, message, f"write {either(options)}")
 
     def listed(self, key: str) -> list[Value]:
         """A lone value stands for a list of one."""
