@@ -38,7 +38,8 @@ def import_template(
     blocks = read_blocks(document)
     if draft.auditing:
         lint_template(blocks, "flow" in document, draft.report)
-    # A variable that holds a pattern or a count cannot be an input. Trying shows which those are.
+    # A variable that holds a pattern or a count cannot be an input. So after a refusal, the inputs named at
+    # its place (failing that, all) become constants and the import starts again.
     fixed: set[str] = set()
     for attempt in count(1):
         report = HeldReport(draft.report)
@@ -50,7 +51,10 @@ def import_template(
                 report.release()
                 raise
             blamed = inputs & set(re.findall(r"[\w-]+", report.source[refusal.span]))
-            fixed.update((blamed or inputs) if attempt < _MOST_ATTEMPTS else template.variables.names)
+            if attempt < _MOST_ATTEMPTS:
+                fixed.update(blamed or inputs)
+            else:
+                fixed.update(template.variables.names)
         else:
             report.release()
             break
@@ -81,4 +85,6 @@ def _refuse_what_is_out_of_reach(document: YamlMapping, text: str) -> None:
         raise unsupported_request(document.span_of("signature"), "signed requests cannot be imported")
     if (at := text.find("# !include:", *document.span)) >= 0:
         message = "the template includes another file"
-        raise RefusalError("unreadable-helper", Span(at, at + 10), message, "paste that file's content here")
+        raise RefusalError(
+            "unreadable-helper", Span(at, at + len("# !include")), message, "paste that file's content here"
+        )

@@ -46,7 +46,7 @@ _PROTOCOLS: dict[str, RequestKind] = {"http": "http", "requests": "http", "tcp":
 
 
 class RequestBlock:
-    """`position` counts from 1 within the protocol, as `http(2)` does in a flow."""
+    """An item of `http:` or `tcp:`. `position` counts from 1 in its protocol, like `http(2)` in a flow."""
 
     def __init__(self, protocol: RequestKind, position: int, written: YamlMapping, is_alone: bool) -> None:
         written.allow_only(_KEYS[protocol])
@@ -78,6 +78,10 @@ class RequestBlock:
         return [extractor.text("name") for extractor in self.extractors if extractor.flag("internal")]
 
     @cached_property
+    def sends_what_it_extracts(self) -> bool:
+        return any(self.mentions(name, *REQUEST_KEYS) for name in self.internal_names if name)
+
+    @cached_property
     def read_names(self) -> list[str]:
         """The names that a tcp block gives to what it reads between its inputs."""
         return [entry.text("name") for entry in self.written.mappings("inputs") if "name" in entry]
@@ -85,7 +89,7 @@ class RequestBlock:
     @cached_property
     def reports(self) -> bool:
         """Whether the block can print a finding."""
-        return not all(operator.flag("internal") for operator in self.matchers or self.extractors)
+        return not all(operator.flag("internal") for operator in (self.matchers or self.extractors))
 
     @cached_property
     def compares_responses(self) -> bool:

@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, assert_never
 from policyql.diagnostics import quoted
 from policyql.importers.formula import Dialect, FormulaNode, parse_formula, parts_of
 from policyql.importers.nuclei.functions import call_function, is_function
+from policyql.importers.nuclei.repeats import ANY_NAME
 from policyql.importers.nuclei.values import compare, same_kind, search, text_of
 from policyql.importers.refusal import unsupported_expression
 from policyql.importers.values import terms
@@ -61,8 +62,6 @@ def evaluate(scalar: Scalar, scope: TemplateScope) -> Fallible:
 
 
 def _lower_test(formula: FormulaNode, scalar: Scalar, scope: TemplateScope) -> Fallible:
-    if not scope.repeats:
-        return lower(formula, scalar, scope)
     return scope.translate(formula, lambda: _names_read(formula), lambda: lower(formula, scalar, scope))
 
 
@@ -72,7 +71,7 @@ def _names_read(formula: FormulaNode) -> Iterator[str]:
         if part.is_variable:
             yield part.text
         elif "{{" in part.text or (part.kind == "call" and part.text.startswith("rand")):
-            yield ""
+            yield ANY_NAME
 
 
 def test(scalar: Scalar, scope: TemplateScope) -> terms.Term:
@@ -160,7 +159,8 @@ def _chain(formula: FormulaNode, scalar: Scalar, scope: TemplateScope, span: Spa
             if operand.kind != "list" or operand.text != "(":
                 return FAILED_TEST
             options = [lower(option, scalar, scope) for option in operand.operands]
-            left = derived(terms.any_of(compare("==", left, o, span).term for o in options), [left, *options])
+            is_listed = terms.any_of(compare("==", left, option, span).term for option in options)
+            left = derived(is_listed, [left, *options])
         else:
             left = _binary(operator, left, lower(operand, scalar, scope), scope, span)
     return left
@@ -184,14 +184,15 @@ def _binary(operator: str, left: Fallible, right: Fallible, scope: TemplateScope
     if left.ok is FALSE or right.ok is FALSE:
         return left if left.ok is FALSE else right
     first, second = left.term, right.term
-    if operator == "+" and STRING in (first.type, second.type):
+    types = {first.type, second.type}
+    if operator == "+" and STRING in types:
         return derived(terms.concat([text_of(left).term, text_of(right).term], span), [left, right])
-    if STRING in (first.type, second.type) and operator in ("-", "*", "/", "%"):
+    if STRING in types and operator in ("-", "*", "/", "%"):
         help = "variables and extracted values are text; wrap them in `to_number()`"
         scope.template.dead_end(span, f"`{operator}` fails on text", help)
         return FAILED_TEXT
-    if operator in ("+", "-") and {first.type, second.type} <= {INT, DURATION}:
+    if operator in ("+", "-") and types <= {INT, DURATION}:
         return derived(terms.arithmetic(operator, *same_kind(first, second), span), [left, right])
-    if operator == "*" and INT in (first.type, second.type) and {first.type, second.type} <= {INT, DURATION}:
+    if operator == "*" and INT in types and types <= {INT, DURATION}:
         return derived(terms.arithmetic(operator, first, second, span), [left, right])
     raise unsupported_expression(span, f"a rule has no form for this use of `{operator}`")

@@ -1,4 +1,12 @@
-"""Runs through a block as nuclei would, noting each request and the verdict on its response."""
+"""Runs through a block as nuclei would, noting each request and the verdict on its response.
+
+    path: ["{{BaseURL}}/a", "{{BaseURL}}/b"]
+    matchers: [{type: status, status: [200]}]
+
+These requests are alternatives: either may match, and neither prepares for the other. So they become one
+step with `for path in ["/a", "/b"]`, whose verdict is `status == 200`. Had the second used a value extracted
+from the first response, they would be a sequence: two steps, each with a verdict, for `planning` to join.
+"""
 
 from collections.abc import Callable, Iterator
 from functools import cached_property, partial
@@ -14,7 +22,7 @@ from policyql.importers.nuclei.redirects import attempts_at_hops
 from policyql.importers.nuclei.repeats import TranslationCache
 from policyql.importers.nuclei.responses import HttpParts, ResponseParts, TcpParts
 from policyql.importers.nuclei.scope import Template, TemplateScope
-from policyql.importers.nuclei.tcp import endpoints_of, prepare_tcp
+from policyql.importers.nuclei.tcp import addresses_of, prepare_tcp
 from policyql.importers.nuclei.variables import named
 from policyql.importers.refusal import unsupported_request
 from policyql.importers.rules.alternatives import merge_alternatives
@@ -32,6 +40,7 @@ _Preparer = Callable[[TemplateScope, DraftLoop | None], PreparedRequest]
 
 
 def run_block(block: RequestBlock, template: Template, purpose: Purpose) -> list[JudgedStep]:
+    """Adds the block's steps to the draft, and returns each with the verdict on its response."""
     return _BlockRun(block, template, purpose).run()
 
 
@@ -40,7 +49,8 @@ def _preparers(block: RequestBlock, scope: TemplateScope) -> list[_Preparer]:
         case "http":
             return [partial(prepare_http, block, entry) for entry in block.requests]
         case "tcp":
-            return [partial(prepare_tcp, block, endpoint) for endpoint in endpoints_of(block, scope)]
+            addresses = addresses_of(block, scope)
+            return [partial(prepare_tcp, block, address, span) for address, span in addresses.items()]
         case _:
             assert_never(block.protocol)
 
@@ -51,11 +61,13 @@ class _BlockRun:
         self.template = template
         self.draft = template.draft
         self.purpose = purpose
+        # The scope in which each row of payloads begins. `scope` is that of the current request.
         self.start = TemplateScope(
             template, {}, template.extracted, block.written.flag("skip-variables-check")
         )
         self.preparers = _preparers(block, self.start)
         self.start = self.scope = self.start._replace(request_count=len(self.preparers))
+        # What must hold for nuclei to get as far as the current request.
         self.sendable = self.payloads_ok = TRUE
         self.attempts: list[JudgedStep] = []
 
@@ -64,8 +76,7 @@ class _BlockRun:
         if block.written.flag("disable-cookie"):
             message = "`disable-cookie` is left out: nuclei 3.10 carries cookies over in spite of it"
             self.draft.note(block.written.span_of("disable-cookie"), message)
-        chained = any(block.mentions(name, *REQUEST_KEYS) for name in block.internal_names if name)
-        if chained and block.written.flag("iterate-all"):
+        if block.sends_what_it_extracts and block.written.flag("iterate-all"):
             raise unsupported_request(
                 block.written.span_of("iterate-all"), "a rule cannot loop over extracted values"
             )
@@ -76,31 +87,42 @@ class _BlockRun:
         elif len(payloads.rows) > 1 and is_sequence:
             message = "a row sees nothing of an earlier row's responses, which nuclei keeps"
             self.draft.note_risk(payloads.span, message, "if a row matches only with what an earlier one got")
-        # Alternatives can stop at the first success. In a sequence, each request may prepare for the next.
-        alternatives = self.purpose != "effect" and not block.mentions("interactsh", "matchers")
-        if len(self.preparers) > 1:
-            alternatives = alternatives and not (
-                chained or block.compares_responses or self._hands_on_latest()
-            )
-        if len(payloads.rows) > 1 and alternatives and self._each_request_stands_alone(payloads):
+        may_stop_early = self._may_stop_at_first_match()
+        if len(payloads.rows) > 1 and may_stop_early and self._each_request_stands_alone(payloads):
             self._loop_over(payloads)
         else:
-            for index, row in enumerate(payloads.rows):
-                extracted, sendable = self.scope.extracted, self.sendable
+            self._unroll(payloads, may_stop_early)
+        self.template.extracted = self.scope.extracted
+        return self.attempts
+
+    def _may_stop_at_first_match(self) -> bool:
+        """Alternatives may. In a sequence, each request may prepare for the next."""
+        block = self.block
+        if self.purpose == "effect" or block.mentions("interactsh", "matchers"):
+            return False
+        if len(self.preparers) == 1:
+            return True
+        return not (block.sends_what_it_extracts or block.compares_responses or self._hands_on_latest())
+
+    def _unroll(self, payloads: Payloads, merge: bool) -> None:
+        """Makes steps of their own for each row of payloads. With `merge`, similar requests share a step."""
+        for index, row in enumerate(payloads.rows):
+            is_first_row = index == 0
+            extracted, sendable = self.scope.extracted, self.sendable
+            values = list(row)
+            if len(payloads.rows) == 1:
                 values = [
                     named(name, value, payloads.span) for name, value in zip(payloads.names, row, strict=True)
                 ]
-                self._restart(payloads, values if len(payloads.rows) == 1 else list(row))
-                if index and self._rows_interact(payloads):
-                    self.scope, self.sendable = self.scope._replace(extracted=extracted), sendable
-                elif index and self.start.numbered and sendable != payloads.ok:
-                    message = "later rows are sent even if a value was not found for an earlier one"
-                    self.draft.note_risk(payloads.span, message, "if a value is found only for a later row")
-                prepared = self._prepare_in_turn(first_row=index == 0)
-                for request in self._merged(prepared) if alternatives else prepared:
-                    self._send(request)
-        self.template.extracted = self.scope.extracted
-        return self.attempts
+            self._restart(payloads, values)
+            if not is_first_row and self._rows_interact(payloads):
+                self.scope, self.sendable = self.scope._replace(extracted=extracted), sendable
+            elif not is_first_row and self.start.numbered and sendable != payloads.ok:
+                message = "later rows are sent even if a value was not found for an earlier one"
+                self.draft.note_risk(payloads.span, message, "if a value is found only for a later row")
+            prepared = self._prepare_in_turn(is_first_row)
+            for request in self._merged(prepared) if merge else prepared:
+                self._send(request)
 
     @cached_property
     def _exports(self) -> bool:
@@ -128,6 +150,7 @@ class _BlockRun:
         )
 
     def _restart(self, payloads: Payloads, values: list[Term]) -> None:
+        """Goes back to the block's first request, with these values for the payloads."""
         self.scope = self.start._replace(payloads=dict(zip(payloads.names, values, strict=True)))
         if len(self.preparers) > _FEW_REQUESTS:
             extracted = [*self.scope.extracted, *(each.text("name") for each in self.block.extractors)]
@@ -136,6 +159,7 @@ class _BlockRun:
         self.sendable = self.payloads_ok = payloads.ok
 
     def _loop_over(self, payloads: Payloads) -> None:
+        """Makes one step for each request, with a `for` over the rows of payloads."""
         self.draft.note(payloads.span, "the payloads are tried in order, and only until one matches")
         for index, prepare in enumerate(self.preparers):
             step = self.draft.next_step
@@ -153,8 +177,11 @@ class _BlockRun:
                 yield prepared
 
     def _merged(self, in_turn: Iterator[PreparedRequest]) -> Iterator[PreparedRequest]:
+        """The requests, with those that differ in one value folded into a loop."""
         prepared = list(islice(in_turn, 1))
-        self.template.can_fire |= self.purpose == "finding"
+        if self.purpose == "finding":
+            # The first alternative can already report when the others are prepared.
+            self.template.can_fire = True
         prepared += in_turn
         # The requests that nuclei drops, and those after them, take no part.
         sent = list(takewhile(lambda each: each.ok is not FALSE, prepared))
@@ -169,6 +196,7 @@ class _BlockRun:
         yield from prepared[len(sent) :]
 
     def _send(self, prepared: PreparedRequest) -> None:
+        """Makes the request a step, and runs the extractors and matchers on its response."""
         block, written = self.block, self.block.written
         request, loop = prepared.request, prepared.loop
         # In turn, a request that lacks a value ends the block; side by side, only it is skipped.
@@ -183,9 +211,9 @@ class _BlockRun:
         scope = self.scope._replace(response=response, history=history)
         self.template.remember(block, response)
         # The rule may send a request that nuclei would not; no other block must get a value out of that.
-        counts = self.sendable if self.sendable is not TRUE and self._exports else TRUE
+        may_pass_on = self.sendable if self.sendable is not TRUE and self._exports else TRUE
         extraction = run_extractors(
-            block, scope, counts, decisive=not block.matchers and self.purpose != "effect"
+            block, scope, may_pass_on, decisive=not block.matchers and self.purpose != "effect"
         )
         verdict = self._verdict(extraction, scope._replace(extracted=extraction.for_matchers))
         self.scope = self.scope._replace(extracted=extraction.for_requests, history=history)
@@ -212,7 +240,8 @@ class _BlockRun:
             return False
         values = sent_values(prepared.request, prepared.loop)
         asks_for_callback = any(terms.mentions(value, "callback_host") for value in values)
-        self.template.sent_callback |= asks_for_callback
+        if asks_for_callback:
+            self.template.sent_callback = True
         if not self.block.compares_responses:
             return asks_for_callback
         # Each response takes over the callbacks of those before it.
@@ -233,5 +262,5 @@ class _BlockRun:
             # Each callback is judged alone, so none is both dns and http.
             return FALSE if len(protocols) > 1 else verdict
         if self.purpose == "finding":
-            return extraction.shown
-        return any_of([extraction.shown, extraction.hidden]) if block.extractors else TRUE
+            return extraction.found_visible
+        return any_of([extraction.found_visible, extraction.found_internal]) if block.extractors else TRUE

@@ -1,7 +1,14 @@
-"""A block's extractors, run on one response."""
+"""A block's extractors, run on one response.
+
+    - {type: regex, name: token, internal: true, group: 1, regex: ["token=(.+)"]}
+
+This gives `capture token = extract(body, "token=(.+)")`. nuclei runs it on every response of the block and
+keeps the latest find, so in a second step the value is `or_else(extract(body, ...), token)`. A visible
+extractor, one that is not `internal`, gives evidence to report, and only its own response's matchers see it.
+"""
 
 import json
-from collections.abc import Callable, Iterable
+from collections.abc import Callable
 from functools import partial, reduce
 from typing import NamedTuple
 
@@ -37,72 +44,114 @@ class ExtractorResults(NamedTuple):
     for_requests: Extracted
     evidence: list[Term]
     # Whether any visible extractor, and any internal one, found something.
-    shown: Term
-    hidden: Term
+    found_visible: Term
+    found_internal: Term
 
 
 def run_extractors(
-    block: RequestBlock, scope: TemplateScope, counts: Term, decisive: bool
+    block: RequestBlock, scope: TemplateScope, may_pass_on: Term, decisive: bool
 ) -> ExtractorResults:
-    """Values are passed on only if `counts` holds. `decisive` says that the verdict rests on them."""
-    assert scope.response
-    response = scope.response
-    step = response.step
-    before, for_matchers = scope.extracted, dict(scope.extracted)
-    # What each internal extractor finds in this response.
-    passed_on: dict[str, list[Fallible] | RefusalError] = {}
-    scope = scope._replace(extracted=for_matchers)
-    evidence: list[Term] = []
-    caveats: dict[str, list[Callable[[], None]]] = {}
-    found_visible: list[Term] = []
-    found_internal: list[Term] = []
+    """Later requests get values only if `may_pass_on` holds. With `decisive`, the verdict rests on them."""
+    run = _ExtractorRun(block, scope)
     for extractor in block.extractors:
+        run.add(extractor, decisive)
+    return run.results(may_pass_on)
+
+
+class _ExtractorRun:
+    def __init__(self, block: RequestBlock, scope: TemplateScope) -> None:
+        assert scope.response
+        self.block = block
+        self.response = scope.response
+        self.earlier = scope.extracted
+        # Each extractor sees the values of those before it.
+        self.current = dict(scope.extracted)
+        self.scope = scope._replace(extracted=self.current)
+        self.visible: list[Fallible] = []
+        self.internal: list[Fallible] = []
+        self.internal_by_name: dict[str, list[Fallible] | RefusalError] = {}
+        self.caveats: dict[str, list[Callable[[], None]]] = {}
+
+    def add(self, extractor: YamlMapping, decisive: bool) -> None:
         extractor.allow_only(_KEYS)
         extractor.require("type")
-        name, internal = extractor.text("name"), extractor.flag("internal")
+        draft, step = self.scope.draft, self.response.step
+        name, is_internal = extractor.text("name"), extractor.flag("internal")
         kind = extractor.choice("type", _TYPES)
         items = extractor.scalars(kind)
-        for key in (key for key in _TYPES if key != kind and key in extractor):
-            scope.draft.note(extractor.span_of(key), f"`{key}` is left out: a `{kind}` extractor ignores it")
-        outcome: Fallible | RefusalError
+        for key in _TYPES:
+            if key != kind and key in extractor:
+                draft.note(extractor.span_of(key), f"`{key}` is left out: a `{kind}` extractor ignores it")
         try:
-            values = [_extract(kind, item, extractor, scope) for item in items]
+            found = [(item, _extract(kind, item, extractor, self.scope)) for item in items]
         except RefusalError as refusal:
             if decisive:
                 raise
-            if not internal:
-                _note_lost_evidence(block, refusal, scope.draft)
-            outcome = refusal
-            if internal and name:
-                passed_on[name] = refusal
+            self._postpone(refusal, name, is_internal)
         else:
-            hints = [name or _suggest_name(kind, item) for item in items]
-            values = [_captured(hint, value, step) for hint, value in zip(hints, values, strict=True)]
-            (found_internal if internal else found_visible).extend(value.ok for value in values)
-            if internal and name and isinstance(same_name := passed_on.setdefault(name, []), list):
-                same_name += values
-            if not internal:
-                evidence += [value.term for value in values if value.ok is not FALSE]
-            if kind == "regex" and not internal:
+            values = [_captured(name or _suggest_name(kind, item), value, step) for item, value in found]
+            (self.internal if is_internal else self.visible).extend(values)
+            if kind == "regex" and not is_internal:
                 message = "only the first match of a pattern is reported"
-                scope.draft.note(extractor.span_of("regex"), message, "the finding may show less")
-            outcome = _latest(name, values, for_matchers.get(name), step)
+                draft.note(extractor.span_of("regex"), message, "the finding may show less")
             if name:
-                tell = partial(_tell_caveats, extractor, values, before.get(name), scope.draft)
-                caveats.setdefault(name, []).append(tell)
+                self._define(name, values, extractor)
+        if name and not is_internal:
+            self.scope.template.visible_names.add(name)
+
+    def _define(self, name: str, values: list[Fallible], extractor: YamlMapping) -> None:
+        if extractor.flag("internal") and isinstance(
+            so_far := self.internal_by_name.setdefault(name, []), list
+        ):
+            so_far.extend(values)
+        self.current[name] = _latest(name, values, self.current.get(name), self.response.step)
+        tell = partial(_tell_caveats, extractor, values, self.earlier.get(name), self.scope.draft)
+        self.caveats.setdefault(name, []).append(tell)
+
+    def _postpone(self, refusal: RefusalError, name: str, is_internal: bool) -> None:
+        """An extractor that cannot be translated stops the import only once something uses its value."""
         if name:
-            for_matchers[name] = outcome
-            if not internal:
-                scope.template.visible_names.add(name)
-    shown = any_of(found_visible)
-    # nuclei passes on nothing from a response in which a visible extractor found something.
-    handed_on = all_of([counts, terms.negation(shown)])
-    for_requests = before | {
-        name: _passed_on(name, values, before.get(name), handed_on, scope)
-        for name, values in passed_on.items()
-    }
-    _attach(caveats, (for_matchers, for_requests), scope)
-    return ExtractorResults(for_matchers, for_requests, evidence, shown, any_of(found_internal))
+            self.current[name] = refusal
+        if not is_internal:
+            _note_lost_evidence(self.block, refusal, self.scope.draft)
+        elif name:
+            self.internal_by_name[name] = refusal
+
+    def results(self, may_pass_on: Term) -> ExtractorResults:
+        found_visible = any_of(value.ok for value in self.visible)
+        # nuclei passes on nothing from a response in which a visible extractor found something.
+        is_passed_on = all_of([may_pass_on, terms.negation(found_visible)])
+        for_requests = self.earlier | {
+            name: self._passed_on(name, is_passed_on) for name in self.internal_by_name
+        }
+        for extracted in (self.current, for_requests):
+            for name, caveats in self.caveats.items():
+                if isinstance(value := extracted.get(name), Fallible) and value.ok is not FALSE:
+                    self.scope.template.caveats.setdefault(value.term, caveats)
+        evidence = [value.term for value in self.visible if value.ok is not FALSE]
+        found_internal = any_of(value.ok for value in self.internal)
+        return ExtractorResults(self.current, for_requests, evidence, found_visible, found_internal)
+
+    def _passed_on(self, name: str, is_passed_on: Term) -> Fallible | RefusalError:
+        """The value that later requests get for an internal extractor's name."""
+        values = self.internal_by_name[name]
+        if isinstance(values, RefusalError):
+            return values
+        for value in values:
+            # Extractors also run on each redirect on the way, whose headers a step does not see.
+            if self.response.redirected and terms.mentions(value.term, "headers", "header", "header_values"):
+                return unsupported_redirects(
+                    value.term.span, "this value may come from a redirect on the way"
+                )
+        kept = [Fallible(value.term, all_of([value.ok, is_passed_on])) for value in values]
+        outcome = _latest(name, kept, self.earlier.get(name), self.response.step)
+        never_has_value = isinstance(outcome, Fallible) and outcome.ok is FALSE
+        if values and is_passed_on is FALSE and never_has_value:
+            message = "nuclei never passes this value on, because a visible extractor always finds something"
+            return never_fires(
+                values[0].term.span, message, "move the visible extractor to a block of its own"
+            )
+        return outcome
 
 
 def _note_lost_evidence(block: RequestBlock, refusal: RefusalError, draft: RuleDraft) -> None:
@@ -117,19 +166,17 @@ def _tell_caveats(
     extractor: YamlMapping, values: list[Fallible], earlier: Fallible | RefusalError | None, draft: RuleDraft
 ) -> None:
     """How the rule's value can differ from nuclei's. It matters only once something uses the value."""
-    kind, name, span = (
-        extractor.choice("type", _TYPES),
-        quoted(extractor.text("name")),
-        extractor.span_of("name"),
-    )
+    name, span = quoted(extractor.text("name")), extractor.span_of("name")
+    kind = extractor.choice("type", _TYPES)
     items = extractor.scalars(kind)
-    if len(items) > 1 or (kind == "regex" and not all(matches_at_most_once(to_bytes(i.text)) for i in items)):
+    may_match_again = kind == "regex" and not all(matches_at_most_once(to_bytes(item.text)) for item in items)
+    if len(items) > 1 or may_match_again:
         message = f"{name} is the first text that is found, where nuclei takes any one, or the list of all"
         draft.note_risk(span, message, "if a response has several different ones")
     if not isinstance(earlier, Fallible) or earlier.ok is FALSE:
         return
     fresh = [value for value in values if value.ok is not FALSE and value.term != earlier.term]
-    if all(value.ok == terms.is_filled(value.term) for value in fresh):
+    if all(value.fails_only_if_empty for value in fresh):
         return
     if kind == "json":
         message = f"nuclei empties {name} when a later response is JSON without that field"
@@ -143,39 +190,6 @@ def _tell_caveats(
         draft.note_risk(span, message, "on such a response")
 
 
-def _attach(
-    caveats: dict[str, list[Callable[[], None]]], views: Iterable[Extracted], scope: TemplateScope
-) -> None:
-    for view in views:
-        for name, told in caveats.items():
-            if told and isinstance(value := view.get(name), Fallible) and value.ok is not FALSE:
-                scope.template.caveats.setdefault(value.term, told)
-
-
-def _passed_on(
-    name: str,
-    values: list[Fallible] | RefusalError,
-    earlier: Fallible | RefusalError | None,
-    handed_on: Term,
-    scope: TemplateScope,
-) -> Fallible | RefusalError:
-    response = scope.response
-    assert response
-    if isinstance(values, RefusalError):
-        return values
-    for value in values if response.redirected else []:
-        # Extractors also run on each redirect on the way, whose headers a step does not see.
-        if terms.mentions(value.term, "headers", "header", "header_values"):
-            return unsupported_redirects(value.term.span, "this value may come from a redirect on the way")
-    kept = [Fallible(value.term, all_of([value.ok, handed_on])) for value in values]
-    outcome = _latest(name, kept, earlier, response.step)
-    if handed_on is FALSE and isinstance(outcome, Fallible) and outcome.ok is FALSE and values:
-        message = "nuclei never passes this value on, because a visible extractor always finds something"
-        help = "move the visible extractor to a block of its own"
-        return never_fires(values[0].term.span, message, help)
-    return outcome
-
-
 def _suggest_name(kind: str, item: Scalar) -> str:
     if kind == "regex":
         return "release" if r"\d" in item.text or "0-9" in item.text else "evidence"
@@ -187,7 +201,7 @@ def _captured(name: str, value: Fallible, step: int) -> Fallible:
     if value.ok is FALSE or isinstance(term, CaptureTerm):
         return value
     captured = terms.capture(name, term, term.last_step or step, term.span)
-    return Fallible(captured, terms.is_filled(captured) if value.ok == terms.is_filled(term) else value.ok)
+    return Fallible(captured, terms.is_filled(captured) if value.fails_only_if_empty else value.ok)
 
 
 def _latest(
@@ -202,7 +216,7 @@ def _latest(
     span = next(iter(options)).span
     sources = [term.args[0] if term.last_step == step else term for term in options]
     first = terms.capture(name, reduce(lambda a, b: terms.or_else(a, b, span), sources), step, span)
-    if all(value.ok == terms.is_filled(value.term) for value in options.values()):
+    if all(value.fails_only_if_empty for value in options.values()):
         return Fallible(first, terms.is_filled(first))
     return Fallible(first, any_of(value.ok for value in options.values()))
 
@@ -223,10 +237,8 @@ def _extract(kind: str, item: Scalar, extractor: YamlMapping, scope: TemplateSco
         if value.ok is FALSE:
             return FAILED_TEXT
         value = text_of(value)
-        return Fallible(
-            value.term,
-            guarded(value.ok, TRUE if terms.is_never_empty(value.term) else terms.is_filled(value.term)),
-        )
+        is_filled = TRUE if terms.is_never_empty(value.term) else terms.is_filled(value.term)
+        return Fallible(value.term, guarded(value.ok, is_filled))
     part = text_of(read_part(extractor, scope))
     if part.ok is FALSE:
         return FAILED_TEXT
@@ -236,6 +248,7 @@ def _extract(kind: str, item: Scalar, extractor: YamlMapping, scope: TemplateSco
 
 
 def _json(item: Scalar, part: Fallible) -> Fallible:
+    """The field that a `json` extractor names, guarded by the shape of each value on the way to it."""
     path = to_bytes(item.text.strip())
     if (segments := parse_path(path)) is None or b"{{randstr" in path:
         raise unsupported_expression(item.span, f"{quoted(path)} is a jq program, not the path of one field")

@@ -1,6 +1,11 @@
 """Works out when a template prints a finding.
 
 A flow's own value is ignored: a finding is printed whenever a block that is not internal matches.
+
+    flow: http(1) && http(2)
+
+If the first block's matchers are internal, it is a gate, and the condition is `first and second`. If they
+are not, the first block reports by itself: the condition is just `first`, and the author is warned.
 """
 
 from collections.abc import Sequence
@@ -23,6 +28,7 @@ _OVERLOOKED = "nuclei overlooks `internal` when this block's callback comes, and
 
 
 def lower_flow(document: YamlMapping, template: Template) -> Condition:
+    """Makes the template's steps, and returns the condition over them under which it reports."""
     blocks = template.blocks
     script = document.scalar("flow")
     if script and script.text.strip():
@@ -34,7 +40,7 @@ def lower_flow(document: YamlMapping, template: Template) -> Condition:
     for block in blocks:
         if block not in used:
             template.draft.note(block.requests[0].span, "this block is left out: the flow never runs it")
-    lowering = _Lowering(template)
+    lowering = _FlowLowering(template)
     condition = _pruned(lowering.fires(flow, [])) if _can_report(flow) else _NEVER
     if not _can_hold(condition):
         raise _why_never(flow, template, lowering.unsatisfiable)
@@ -64,7 +70,8 @@ def _pruned(condition: Condition) -> Condition:
 def _can_hold(condition: Condition) -> bool:
     if isinstance(condition, DraftStep):
         return condition.negated or FALSE not in condition.conditions
-    return (all if condition.operator == "and" else any)(map(_can_hold, condition.operands))
+    join = all if condition.operator == "and" else any
+    return join(map(_can_hold, condition.operands))
 
 
 def _can_report(flow: Flow) -> bool:
@@ -74,19 +81,19 @@ def _can_report(flow: Flow) -> bool:
 def _reports_when_true(flow: Flow) -> bool:
     if flow.kind == "run":
         return all(block.reports and (block.matchers or not block.internal_names) for block in flow.blocks)
-    return flow.kind in ("and", "or") and (any if flow.kind == "and" else all)(
-        map(_reports_when_true, flow.operands)
-    )
+    if flow.kind == "and":
+        return any(map(_reports_when_true, flow.operands))
+    return flow.kind == "or" and all(map(_reports_when_true, flow.operands))
 
 
-class _Lowering:
+class _FlowLowering:
     def __init__(self, template: Template) -> None:
         self.template = template
         self.draft = template.draft
         self.unsatisfiable: list[RefusalError] = []
 
     def fires(self, flow: Flow, required: list[DraftStep]) -> Condition:
-        """The condition under which a flow that can report does so."""
+        """The condition under which a flow that can report does so. `required` steps have matched by then."""
         if flow.kind == "run":
             for block in flow.blocks:
                 if not block.reports and block.reports_on_callback:
@@ -97,14 +104,7 @@ class _Lowering:
         first, *others = flow.operands
         rest = Flow(flow.kind, flow.span, tuple(others))
         if not _can_report(first):
-            if flow.kind == "then":
-                gate = self._sends(first)
-            else:
-                gate = self.passes(first, required) if flow.kind == "and" else self._fails(first)
-            later = self.fires(rest, required + required_steps([gate]))
-            if any(block.reports_on_callback for block in first.all_blocks):
-                self._allow_for_callback(first, later, is_gate=flow.kind == "and" and first.kind == "run")
-            return branch("and", [gate, later])
+            return self._after_gate(first, rest, required)
         if not others:
             return self.fires(first, required)
         if flow.kind != "then" and _can_report(rest) and not _reports_when_true(first):
@@ -114,6 +114,19 @@ class _Lowering:
         if flow.kind != "and" and _can_report(rest):
             return branch("or", [self.fires(first, []), self.fires(rest, [])])
         return self._settled_by(first, rest, required)
+
+    def _after_gate(self, first: Flow, rest: Flow, required: list[DraftStep]) -> Condition:
+        """`first` cannot report. It only decides, by the operator in `rest.kind`, whether `rest` runs."""
+        if rest.kind == "then":
+            gate = self._sends(first)
+        elif rest.kind == "and":
+            gate = self.passes(first, required)
+        else:
+            gate = self._fails(first)
+        later = self.fires(rest, required + required_steps([gate]))
+        if any(block.reports_on_callback for block in first.all_blocks):
+            self._allow_for_callback(first, later, is_gate=rest.kind == "and" and first.kind == "run")
+        return branch("and", [gate, later])
 
     def _allow_for_callback(self, first: Flow, later: Condition, is_gate: bool) -> None:
         """An internal block that has matched reports when its callback comes, whatever follows it."""
@@ -131,6 +144,7 @@ class _Lowering:
         self.draft.note_risk(span, _OVERLOOKED, "if the callback comes and no other block reports")
 
     def _settled_by(self, first: Flow, rest: Flow, required: list[DraftStep]) -> Condition:
+        """`first` decides whether there is a finding, whatever `rest` then does."""
         condition = self.fires(first, required)
         if _can_report(rest):
             message = "this block reports a finding by itself, whatever the blocks after it find"
@@ -161,6 +175,7 @@ class _Lowering:
         return negate(self.passes(flow, []))
 
     def _sends(self, flow: Flow) -> Condition:
+        """The steps of a flow whose value nothing uses."""
         if flow.kind != "run":
             raise unsupported_flow(flow.span, "the flow sends requests on a condition that decides nothing")
         attempts = [attempt for block in flow.blocks for attempt in run_block(block, self.template, "effect")]
@@ -171,6 +186,7 @@ class _Lowering:
     def _run(
         self, flow: Flow, blocks: Sequence[tuple[RequestBlock, Purpose]], required: list[DraftStep]
     ) -> Condition:
+        """The condition under which any of these blocks, run in turn, serves its purpose."""
         attempts = [
             attempt for block, purpose in blocks for attempt in run_block(block, self.template, purpose)
         ]
@@ -185,8 +201,9 @@ class _Lowering:
             attempts[-1].step.conditions.append(FALSE)
             return branch("and", [attempt.step for attempt in attempts])
         # Later steps may rely on all that a gate sends and extracts, so its first success does not end it.
-        send_all = any(
+        is_gate_sequence = any(
             purpose == "gate" and (block.is_raw or block.internal_names) and len(block.requests) > 1
             for block, purpose in blocks
         )
-        return plan(attempts, self.draft, required, send_all and not any(each.step.loop for each in attempts))
+        has_loop = any(attempt.step.loop for attempt in attempts)
+        return plan(attempts, self.draft, required, send_all=is_gate_sequence and not has_loop)

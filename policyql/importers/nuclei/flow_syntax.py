@@ -28,6 +28,7 @@ _DIALECT = Dialect(
     )?""",
     {"||": 1, "&&": 2},
 )
+_OPERATORS: dict[str, Literal["and", "or", "not"]] = {"&&": "and", "||": "or", "!": "not"}
 
 
 class Flow(NamedTuple):
@@ -66,11 +67,11 @@ class _FlowParser:
         return presets, self._statements("")
 
     def _expression(self) -> FormulaNode:
-        start, end = self.parser.token[2:]
+        first = self.parser.token
         try:
             return self.parser.expression()
         except RefusalError:
-            raise self._scripted(start, end) from None
+            raise self._scripted(first.start, first.end) from None
 
     def _statements(self, closer: str) -> Flow:
         statements = []
@@ -81,7 +82,9 @@ class _FlowParser:
         if len(statements) == 1:
             return statements[0]
         if all(statement.kind == "run" for statement in statements):
-            return Flow("run", self.script.span, blocks=tuple(b for each in statements for b in each.blocks))
+            return Flow(
+                "run", self.script.span, blocks=tuple(block for each in statements for block in each.blocks)
+            )
         return Flow("then", self.script.span, tuple(statements))
 
     def _statement(self) -> Flow:
@@ -95,9 +98,7 @@ class _FlowParser:
         span = self.script.locate(formula.start, formula.end)
         if formula.kind in ("chain", "unary"):
             operands = tuple(map(self._convert, formula.operands))
-            return Flow(
-                "not" if formula.text == "!" else "and" if formula.text == "&&" else "or", span, operands
-            )
+            return Flow(_OPERATORS[formula.text], span, operands)
         if formula.kind != "call" or formula.text not in ("http", "tcp"):
             raise self._scripted(formula.start, formula.end)
         own = [block for block in self.template.blocks if block.protocol == formula.text]

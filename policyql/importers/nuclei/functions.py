@@ -23,11 +23,15 @@ from policyql.source import Span
 
 _LETTERS = ALPHANUMERIC.translate(None, DIGITS)
 _MANY = 10**9
+_SHORTEST_DIGEST = 32
 
 
 class DslCall(BaseCall):
     def text(self, index: int) -> Term:
         return text_of(self.arguments[index]).term
+
+    def texts(self) -> list[Term]:
+        return [text_of(argument).term for argument in self.arguments]
 
     def constant(self, index: int) -> bytes:
         return constant_of(self.arguments[index], f"this argument of `{self.name}`")
@@ -39,9 +43,10 @@ class DslCall(BaseCall):
         return int(digits)
 
 
-def _same(function: str, call: DslCall) -> Fallible:
-    arguments = [call.text(index) for index in range(len(call.arguments))]
+def _builtin(function: str, call: DslCall) -> Fallible:
+    arguments = call.texts()
     if function == "lower" and isinstance(arguments[0], RandomTerm) and len(arguments[0].args) == 1:
+        # Without an alphabet of its own, a random string is in lower case already.
         return call.arguments[0]
     return call.result(call.builtin(function, *arguments))
 
@@ -52,16 +57,21 @@ def _decode(function: str, call: DslCall) -> Fallible:
 
 def _searches(operator: str, join: Callable[[list[Term]], Term], call: DslCall) -> Fallible:
     subject, *needles = call.arguments
-    test = compare if operator == "==" else search
-    if operator == "==":
-        subject, *needles = map(text_of, call.arguments)
-    found = [test(operator, subject, needle, call.span) for needle in needles]
-    return derived(join([result.term for result in found]), found)
+    return _joined(join, [search(operator, subject, needle, call.span) for needle in needles])
+
+
+def _equals_any(call: DslCall) -> Fallible:
+    subject, *options = map(text_of, call.arguments)
+    return _joined(any_of, [compare("==", subject, option, call.span) for option in options])
 
 
 def _regexes(join: Callable[[list[Term]], Term], call: DslCall) -> Fallible:
-    found = [search("matches", subject, call.arguments[0], call.span) for subject in call.arguments[1:]]
-    return derived(join([result.term for result in found]), found)
+    pattern, *subjects = call.arguments
+    return _joined(join, [search("matches", subject, pattern, call.span) for subject in subjects])
+
+
+def _joined(join: Callable[[list[Term]], Term], tests: list[Fallible]) -> Fallible:
+    return derived(join([test.term for test in tests]), tests)
 
 
 def _line_edge(template: bytes, call: DslCall) -> Fallible:
@@ -79,6 +89,7 @@ def _trim(template: bytes, call: DslCall) -> Fallible:
 
 
 def _substr(call: DslCall) -> Fallible:
+    """nuclei takes a start and an end, and fails beyond the text. A rule takes a start and a length."""
     subject, start = call.text(0), call.count(1)
     length = call.builtin("length", subject)
     end = call.count(2) if len(call.arguments) == 3 else None
@@ -87,7 +98,7 @@ def _substr(call: DslCall) -> Fallible:
     size = length if end is None else terms.number(end - start, call.span)
     needed = max(start if end is None else end, 1)
     fits = terms.comparison(">=", length, terms.number(needed, call.span), call.span)
-    if subject.is_call("md5", "sha1", "sha256") and needed <= 32:
+    if subject.is_call("md5", "sha1", "sha256") and needed <= _SHORTEST_DIGEST:
         fits = terms.TRUE
     return call.result(call.builtin("substr", subject, terms.number(start, call.span), size), fits)
 
@@ -125,7 +136,10 @@ def _url_decode(call: DslCall) -> Fallible:
 
 
 def _random_text(alphabet: bytes, call: DslCall, takes_alphabet: bool = False) -> Fallible:
-    size, characters_at = (1, 0) if call.name.endswith("char") else (call.count(0), 1)
+    """The last, optional argument is the alphabet if `takes_alphabet`, and else characters to avoid."""
+    has_size = not call.name.endswith("char")
+    size = call.count(0) if has_size else 1
+    characters_at = 1 if has_size else 0
     if len(call.arguments) > characters_at and (given := call.constant(characters_at)).strip():
         alphabet = given if takes_alphabet else alphabet.translate(None, given)
     arguments = [terms.number(size, call.span)]
@@ -148,7 +162,7 @@ def _random_int(call: DslCall) -> Fallible:
 
 def _folded(compute: Callable[..., bytes], call: DslCall) -> Fallible:
     """A function that a rule lacks can still be applied to constants."""
-    values = [text_of(argument).term.known_text for argument in call.arguments]
+    values = [text.known_text for text in call.texts()]
     if None in values:
         raise unsupported_expression(call.span, f"`{call.name}` can be imported only on constants")
     return call.result(call.literal(compute(call.span, *values)))
@@ -166,20 +180,16 @@ def _replace_regex(call: DslCall) -> Fallible:
     return call.result(call.builtin("extract", call.text(0), call.literal(kept)))
 
 
-def _length(call: DslCall) -> Fallible:
-    return call.result(call.builtin("length", call.text(0)))
-
-
 # By name: the fewest and the most arguments, and the translation.
 _FUNCTIONS: dict[str, tuple[int, int, Callable[[DslCall], Fallible]]] = {
-    **{name: (1, 1, partial(_same, name)) for name in ("md5", "sha1", "sha256", "base64")},
-    "tolower": (1, 1, partial(_same, "lower")),
-    "toupper": (1, 1, partial(_same, "upper")),
-    "trimspace": (1, 1, partial(_same, "trim")),
-    "hexencode": (1, 1, partial(_same, "hex")),
-    "replace": (3, 3, partial(_same, "replace")),
+    **{name: (1, 1, partial(_builtin, name)) for name in ("md5", "sha1", "sha256", "base64")},
+    "tolower": (1, 1, partial(_builtin, "lower")),
+    "toupper": (1, 1, partial(_builtin, "upper")),
+    "trimspace": (1, 1, partial(_builtin, "trim")),
+    "hexencode": (1, 1, partial(_builtin, "hex")),
+    "replace": (3, 3, partial(_builtin, "replace")),
     "replaceregex": (3, 3, _replace_regex),
-    "len": (1, 1, _length),
+    "len": (1, 1, partial(_builtin, "length")),
     "base64decode": (1, 1, partial(_decode, "base64_decode")),
     "hexdecode": (1, 1, partial(_decode, "hex_decode")),
     "urlencode": (1, 2, _url_encode),
@@ -189,7 +199,7 @@ _FUNCTIONS: dict[str, tuple[int, int, Callable[[DslCall], Fallible]]] = {
     "containsall": (2, _MANY, partial(_searches, "contains", all_of)),
     "startswith": (2, _MANY, partial(_searches, "startswith", any_of)),
     "endswith": (2, _MANY, partial(_searches, "endswith", any_of)),
-    "equalsany": (2, _MANY, partial(_searches, "==", any_of)),
+    "equalsany": (2, _MANY, _equals_any),
     "linestartswith": (2, _MANY, partial(_line_edge, b"(?m)^(?:%s)")),
     "lineendswith": (2, _MANY, partial(_line_edge, b"(?m)(?:%s)$")),
     "regex": (2, 2, partial(_regexes, any_of)),
@@ -201,7 +211,7 @@ _FUNCTIONS: dict[str, tuple[int, int, Callable[[DslCall], Fallible]]] = {
     "trimprefix": (2, 2, partial(_trim, b"(?s)^(?:EDGE)?(.*)$")),
     "trimsuffix": (2, 2, partial(_trim, b"(?s)^(.*?)(?:EDGE)?$")),
     "substr": (2, 3, _substr),
-    "concat": (0, _MANY, lambda c: c.result(terms.concat(map(c.text, range(len(c.arguments))), c.span))),
+    "concat": (0, _MANY, lambda call: call.result(terms.concat(call.texts(), call.span))),
     "tostring": (1, 1, lambda call: text_of(call.arguments[0])),
     "tonumber": (1, 1, _to_number),
     "compareversions": (2, _MANY, lambda call: compare_versions(call.arguments, call.span)),
@@ -236,6 +246,7 @@ def is_function(name: str) -> bool:
 def call_function(
     formula: FormulaNode, lower: Callable[[FormulaNode], Fallible], draft: RuleDraft, span: Span
 ) -> Fallible:
+    """The value of a call. `lower` translates an argument."""
     name, operands = formula.text.replace("_", ""), formula.operands
     if name == "mmh3" and len(operands) == 1 and _is_icon_encoding(operands[0]):
         icon = text_of(lower(operands[0].operands[0]))

@@ -44,7 +44,38 @@ class PreparedRequest(NamedTuple):
 def prepare_http(
     block: RequestBlock, entry: Scalar, scope: TemplateScope, loop: DraftLoop | None
 ) -> PreparedRequest:
-    written, guards = block.written, list[Term]()
+    """`loop` has the rows of payloads, if the step is to loop over them."""
+    written = block.written
+    unsafe = block.is_raw and written.flag("unsafe")
+    parts, is_filled_in = _filled_in(block, entry, scope, unsafe)
+    body = _framed_body(parts.headers, parts.body, entry.span) if unsafe else parts.body
+    route = _checked_route if scope.template.variables.inputs else _route
+    path, from_root, loop = _over_rows(parts.target, loop, lambda target: route(target, block, unsafe))
+    if block.is_raw and not unsafe:
+        _note_spaces(path, scope)
+    fields = [] if body.known == b"" else [("body", body)]
+    fields += _redirect_fields(block, unsafe)
+    if from_root:
+        fields.append(("root", terms.switch(entry.span)))
+    if unsafe:
+        fields.append(("verbatim", terms.switch(written.span_of("unsafe"))))
+    fields += _annotation_fields(parts, scope)
+    span = entry.span
+    if block.is_raw:
+        span = parts.method.span if parts.target.span == entry.span else parts.target.span
+    # A method that is not constant is refused like an empty one.
+    method = http_method(to_text(parts.method.known_text or b""), parts.method.span)
+    request = HttpDraft(method, path, _headers(parts.headers, unsafe), tuple(fields), span)
+    once = any(name == "@once" for name, _ in parts.annotations)
+    return PreparedRequest(request, is_filled_in, loop, once)
+
+
+def _filled_in(
+    block: RequestBlock, entry: Scalar, scope: TemplateScope, unsafe: bool
+) -> tuple[RawRequest, Term]:
+    """The entry with its block's headers and body, and what must hold for each placeholder to be filled."""
+    written = block.written
+    guards: list[Term] = []
 
     def fill(scalar: Scalar, several_lines: bool = False) -> Term:
         # nuclei turns LF into CRLF, unless the text has a CRLF of its own.
@@ -54,38 +85,16 @@ def prepare_http(
         guards.append(value.ok)
         return value.term
 
-    unsafe = block.is_raw and written.flag("unsafe")
     if block.is_raw:
-        raw = parse_raw(fill(entry, several_lines=True), entry, unsafe)
+        parts = parse_raw(fill(entry, several_lines=True), entry, unsafe)
     else:
         method = terms.text(to_bytes(written.text("method").strip().upper() or "GET"), entry.span)
-        raw = RawRequest([], method, fill(entry), [], terms.EMPTY)
-    headers = raw.headers
-    headers += [(_name(key), fill(value)) for key, value in written.mapping("headers").entries()]
-    body = (
-        fill(scalar, several_lines=True) if (scalar := written.scalar("body")) and scalar.text else raw.body
-    )
-    if unsafe:
-        body = _framed_body(headers, body, entry.span)
-    route = _checked_route if scope.template.variables.inputs else _route
-    path, root, loop = _over_rows(raw.target, loop, lambda target: route(target, block, unsafe))
-    if block.is_raw and not unsafe:
-        _note_spaces(path, scope)
-    fields = [] if body.known == b"" else [("body", body)]
-    fields += _redirect_fields(block, unsafe)
-    fields += [("root", terms.switch(entry.span))] if root else []
-    fields += [("verbatim", terms.switch(written.span_of("unsafe")))] if unsafe else []
-    fields += _annotation_fields(raw, scope)
-    span = entry.span
-    if block.is_raw:
-        span = raw.method.span if raw.target.span == entry.span else raw.target.span
-    verb = http_method(to_text(raw.method.known_text or b""), raw.method.span)
-    request = HttpDraft(verb, path, _headers(headers, unsafe), tuple(fields), span)
-    return PreparedRequest(request, all_of(guards), loop, any(name == "@once" for name, _ in raw.annotations))
-
-
-def _name(key: Scalar) -> Term:
-    return terms.text(to_bytes(key.text), key.span)
+        parts = RawRequest([], method, fill(entry), [], terms.EMPTY)
+    for name, value in written.mapping("headers").entries():
+        parts.headers.append((terms.text(to_bytes(name.text), name.span), fill(value)))
+    if (body := written.scalar("body")) and body.text:
+        parts = parts._replace(body=fill(body, several_lines=True))
+    return parts, all_of(guards)
 
 
 def _note_spaces(path: Term, scope: TemplateScope) -> None:
@@ -100,20 +109,13 @@ def _checked_route(target: Term, block: RequestBlock, unsafe: bool) -> tuple[Ter
     path, root = _route(target, block, unsafe)
     if any(isinstance(part, InputTerm) and part.args for part in terms.subterms(target)):
         expected, _ = _route(terms.with_defaults(target), block, unsafe)
-        if _folded(expected) != _folded(terms.with_defaults(path)):
+        if urls.folded(expected) != urls.folded(terms.with_defaults(path)):
             raise unsupported_request(target.span, "a rule would encode this path in another way")
     return path, root
 
 
-def _folded(text: Term) -> Term:
-    parts = terms.parts_of(text)
-    return terms.concat(
-        [part if part.known_text is None else terms.text(part.known_text, part.span) for part in parts],
-        text.span,
-    )
-
-
 def _route(target: Term, block: RequestBlock, unsafe: bool) -> tuple[Term, bool]:
+    """The path that nuclei sends for a URL or a request line's target, and whether it starts at the root."""
     if not block.is_raw:
         path, root = urls.split_url(target)
         return urls.as_sent(path, raw=False), root
@@ -128,6 +130,7 @@ def _over_rows(
     target: Term, loop: DraftLoop | None, route: Callable[[Term], tuple[Term, bool]]
 ) -> tuple[Term, bool, DraftLoop | None]:
     """Where a payload needs encoding, or holds the start of the URL, the finished paths become a column."""
+    # A loop's variables read the step that has the loop.
     if loop is None or loop.variables[0].last_step not in target.direct:
         return *route(target), loop
     values = [dict(zip(loop.variables, row, strict=True)) for row in loop.rows]
@@ -145,6 +148,7 @@ def _over_rows(
 
 
 def _headers(headers: list[tuple[Term, Term]], unsafe: bool) -> tuple[tuple[Term, Term], ...]:
+    """The headers that a step has to state. Refuses those that it cannot."""
     kept: dict[object, tuple[Term, Term]] = {}
     for index, (name, value) in enumerate(headers):
         if name.known_text is None:
@@ -156,7 +160,8 @@ def _headers(headers: list[tuple[Term, Term]], unsafe: bool) -> tuple[tuple[Term
         lowered = name.known_text.lower()
         if lowered == b"transfer-encoding":
             raise unsupported_request(name.span, "a rule cannot choose how its body is framed")
-        if lowered != b"content-length" and not (lowered == b"host" and value.is_call("target_host")):
+        is_automatic = lowered == b"content-length" or (lowered == b"host" and value.is_call("target_host"))
+        if not is_automatic:
             # Unless the request is unsafe, the last of several headers with one name wins.
             kept[index if unsafe else name.known_text] = terms.text(name.known_text, name.span), value
     return tuple(kept.values())
@@ -165,7 +170,9 @@ def _headers(headers: list[tuple[Term, Term]], unsafe: bool) -> tuple[tuple[Term
 def _framed_body(headers: list[tuple[Term, Term]], body: Term, span: Span) -> Term:
     """An unsafe request goes out as written, so the server takes only what its Content-Length covers."""
     lengths = [
-        value.known_text for name, value in headers if (name.known_text or b"").lower() == b"content-length"
+        value.known_text
+        for name, value in headers
+        if name.known_text and name.known_text.lower() == b"content-length"
     ]
     if body.known_text is not None and len(lengths) < 2:
         declared = lengths[0] if lengths else b"0"
@@ -184,18 +191,15 @@ def _redirect_fields(block: RequestBlock, unsafe: bool) -> list[tuple[str, Term]
     span = written.span_of(key)
     if unsafe:
         raise unsupported_request(span, "an unsafe request cannot follow redirects")
-    fields = [
-        (
-            "redirects",
-            terms.switch(span) if key == "redirects" else WordTerm("same_host", (), STRING, span),
-        )
-    ]
+    which = terms.switch(span) if key == "redirects" else WordTerm("same_host", (), STRING, span)
+    fields = [("redirects", which)]
     if limit := written.integer("max-redirects"):
         fields.append(("max_redirects", terms.number(limit, written.span_of("max-redirects"))))
     return fields
 
 
 def _annotation_fields(raw: RawRequest, scope: TemplateScope) -> list[tuple[str, Term]]:
+    """The fields for the `@name: value` lines above a raw request."""
     fields = {}
     for name, value in raw.annotations:
         if name == "@timeout":

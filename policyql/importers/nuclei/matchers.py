@@ -9,6 +9,7 @@ from policyql.functions.text import lower
 from policyql.importers.nuclei import dsl
 from policyql.importers.nuclei.blocks import RequestBlock
 from policyql.importers.nuclei.placeholders import render, with_random_markers
+from policyql.importers.nuclei.repeats import ANY_NAME
 from policyql.importers.nuclei.scope import TemplateScope
 from policyql.importers.nuclei.values import search, text_of
 from policyql.importers.nuclei.versions import without_idle_guards
@@ -31,8 +32,6 @@ _KEYS = frozenset(
 def lower_matchers(block: RequestBlock, scope: TemplateScope) -> Term:
     conditions = [
         scope.translate(matcher, partial(_names_read, matcher), partial(_matcher, matcher, scope))
-        if scope.repeats
-        else _matcher(matcher, scope)
         for matcher in block.matchers
     ]
     if block.written.choice("matchers-condition", ("or", "and")) == "and":
@@ -41,20 +40,17 @@ def lower_matchers(block: RequestBlock, scope: TemplateScope) -> Term:
         span = next(matcher.span_of("name") for matcher in block.matchers if "name" in matcher)
         scope.draft.note(span, "the findings of named matchers become one finding, without their names")
     verdict = any_of(conditions)
-    return (
-        without_idle_guards(verdict)
-        if block.extractors and block.mentions("versions", "matchers")
-        else verdict
-    )
+    may_compare_extracted_versions = block.extractors and block.mentions("versions", "matchers")
+    return without_idle_guards(verdict) if may_compare_extracted_versions else verdict
 
 
 def _names_read(matcher: YamlMapping) -> list[str]:
-    """The empty name stands for whatever a placeholder or an expression may read."""
+    """The names on which the matcher's translation depends."""
     kind = matcher.text("type")
     if kind not in ("word", "regex", "binary", "size"):
-        return [""]
+        return [ANY_NAME]
     has_placeholder = any("{{" in item.text or "§" in item.text for item in matcher.scalars(ITEM_KEYS[kind]))
-    return [""] if has_placeholder else [matcher.text("part")]
+    return [ANY_NAME] if has_placeholder else [matcher.text("part")]
 
 
 def read_part(operator: YamlMapping, scope: TemplateScope) -> Fallible:
@@ -80,7 +76,7 @@ def _matcher(matcher: YamlMapping, scope: TemplateScope) -> Term:
     if kind == "xpath":
         raise unsupported_expression(matcher.span_of("type"), "a rule has no form for XPath")
     items = matcher.scalars(ITEM_KEYS[kind])
-    every = matcher.choice("condition", ("or", "and")) == "and" and kind not in ("status", "size")
+    needs_all = matcher.choice("condition", ("or", "and")) == "and" and kind not in ("status", "size")
     present = terms.TRUE
     if kind == "dsl":
         tests = [dsl.test(item, scope) for item in items]
@@ -90,12 +86,13 @@ def _matcher(matcher: YamlMapping, scope: TemplateScope) -> Term:
             return FALSE
         subject = part if isinstance(part.term, OpaqueTerm) else Fallible(part.term)
         tests = [_test(kind, item, matcher, subject, scope) for item in items]
-    found = all_of(tests) if every and tests else any_of(tests)
+    found = all_of(tests) if needs_all and tests else any_of(tests)
     # An absent part fails the matcher even if it is negative.
     return guarded(present, terms.negation(found) if matcher.flag("negative") else found)
 
 
 def _test(kind: str, item: Scalar, matcher: YamlMapping, part: Fallible, scope: TemplateScope) -> Term:
+    """The condition for one item of a matcher, such as one word or one status."""
     span = item.span
     if kind == "status":
         status = scope.lookup("status_code", span)

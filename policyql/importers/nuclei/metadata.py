@@ -11,10 +11,8 @@ _BETWEEN_REFERENCES = r"(?:^|\n)\s*(?:- )?|,\s*(?=https?://)"
 
 def read_info(document: YamlMapping) -> list[nodes.Item]:
     written = document.mapping("info")
-    info = InfoBuilder()
     identity = document.required("id")
-    info.set_line("name", identity.text.strip() or "imported", identity.span)
-    info.set_word("severity", "unknown", document.span_of("info"))
+    info = InfoBuilder(identity.text, identity.span, document.span_of("info"))
     for key, value in written.values.items():
         if key == "classification" and isinstance(value, YamlMapping):
             _read_classification(value, info)
@@ -27,35 +25,33 @@ def read_info(document: YamlMapping) -> list[nodes.Item]:
 
 
 def _read_field(written: YamlMapping, key: str, value: Value, info: InfoBuilder) -> bool:
-    if key in ("author", "tags", "reference") and is_text_list(value):
-        if key == "author":
-            authors = [name.strip() for name, _ in entries_of(written, key)]
-            info.set_line(key, ", ".join(filter(None, authors)), value.span)
-        elif key == "reference":
-            info.set_list("references", entries_of(written, key, _BETWEEN_REFERENCES))
-        else:
-            tags = [(tag.strip().lower(), span) for tag, span in entries_of(written, key)]
-            info.set_list(key, tags)
-            if any(tag == "intrusive" for tag, _ in tags):
-                info.set_intrusive(value.span)
-    elif not isinstance(value, Scalar):
+    """Sets the rule's field for a key. False if there is none, or if the value does not fit it."""
+    if not is_text_list(value):
         return False
-    elif key == "name":
-        info.set_line(key, value.text, value.span)
-    elif key in ("description", "impact", "remediation"):
-        info.set_text(key, value.text, value.span)
-    elif key == "severity":
+    if key == "author":
+        authors = [name.strip() for name, _ in entries_of(written, key)]
+        info.set_line(key, ", ".join(filter(None, authors)), value.span)
+    elif key == "reference":
+        info.set_list("references", entries_of(written, key, _BETWEEN_REFERENCES))
+    elif key == "tags":
+        tags = [(tag.strip().lower(), span) for tag, span in entries_of(written, key)]
+        info.set_list(key, tags)
+        if any(tag == "intrusive" for tag, _ in tags):
+            info.set_intrusive(value.span)
+    elif key == "severity" and isinstance(value, Scalar):
         if value.text.strip():
-            info.set_word(key, written.choice(key, SEVERITIES), value.span)
+            info.set_severity(written.choice(key, SEVERITIES), value.span)
     else:
-        return False
+        return isinstance(value, Scalar) and info.set_prose(key, value)
     return True
 
 
 def _read_classification(written: YamlMapping, info: InfoBuilder) -> None:
     for key, value in written.values.items():
         if key in ("cve-id", "cwe-id") and is_text_list(value):
-            info.set_list(key[:3], [(entry.upper(), span) for entry, span in entries_of(written, key)])
+            info.set_list(
+                key.removesuffix("-id"), [(entry.upper(), span) for entry, span in entries_of(written, key)]
+            )
         elif key == "cvss-metrics" and isinstance(value, Scalar):
             info.set_text("cvss", value.text, value.span)
         else:

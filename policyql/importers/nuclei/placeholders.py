@@ -1,4 +1,8 @@
-"""Fills in `{{name}}`, `{{expression}}` and `§name§`."""
+"""Fills in `{{name}}`, `{{expression}}` and `§name§`.
+
+In `/{{user}}?h={{md5(user)}}&x={{7*7}}` the first two are nuclei's to fill. The third names nothing that
+nuclei knows, so it is sent as it stands: it is meant for the target's own template engine.
+"""
 
 from __future__ import annotations
 
@@ -13,6 +17,7 @@ from policyql.importers.nuclei.values import text_of
 from policyql.importers.refusal import RefusalError, UnclosedStringError
 from policyql.importers.values import terms
 from policyql.importers.values.fallible import FAILED_TEXT, Fallible, derived
+from policyql.importers.values.filling import fill_in
 from policyql.importers.values.terms import FALSE, TRUE, TextTerm
 from policyql.importers.yaml.document import Scalar, to_bytes
 from policyql.source import Span
@@ -21,7 +26,9 @@ if TYPE_CHECKING:
     from policyql.importers.nuclei.scope import TemplateScope
 
 _NAME = r"[^\W\d][\w.-]{0,99}"
+# `{{name}}`, or just the `{{` that opens an expression, or `§name§`.
 _MARK = rf"\{{\{{(?:({_NAME})\}}\}})?|§({_NAME})§"
+_RANDOM_MARKER = r"\{\{(randstr(?:_\w+)?)\}\}"
 # nuclei's own test for a placeholder that it could not fill, and the texts that it lets pass.
 _LEFT_OVER = r"(?:%7[Bb]|\{){2}([^}]{1,500})(?:%7[Dd]|\}){2}"
 _ONLY_NUMBERS = r"[0-9+\-/\W]+"
@@ -41,32 +48,32 @@ def render(scalar: Scalar, scope: TemplateScope, line_ends: str = "\n") -> Falli
         return Fallible(terms.text(to_bytes(text.replace("\n", line_ends)), scalar.span))
     pieces: list[Fallible] = []
     find_mark = re.compile(_MARK).search
-    done = at = tried = 0
-    while mark := find_mark(text, at):
+    # How far the text is in `pieces`, and how far it has been searched.
+    copied = position = 0
+    expressions_tried = 0
+    while mark := find_mark(text, position):
         start, end = mark.span()
         if name := mark[1] or mark[2]:
             value = _named(name, mark[0], scalar.locate(start, end), scope)
-        elif tried <= _MOST_EXPRESSIONS:
-            tried += 1
+        elif expressions_tried <= _MOST_EXPRESSIONS:
+            expressions_tried += 1
             value, end = _computed(scalar, end, scope)
         else:
             value = None
         if value:
-            pieces += [_literal(text[done:start].replace("\n", line_ends), scalar), value]
-            done = end
-        at = end if value else start + (2 if mark[0][0] == "{" else 1)
-    pieces.append(_literal(text[done:].replace("\n", line_ends), scalar))
+            pieces += [_literal(text[copied:start].replace("\n", line_ends), scalar), value]
+            copied = position = end
+        else:
+            opener = "{{" if mark[0].startswith("{") else "§"
+            position = start + len(opener)
+    pieces.append(_literal(text[copied:].replace("\n", line_ends), scalar))
     return derived(terms.concat([piece.term for piece in pieces], scalar.span), pieces)
 
 
 def with_random_markers(scalar: Scalar, scope: TemplateScope) -> terms.Term:
     """`{{randstr}}` is replaced before the file is read, so it works where no other placeholder does."""
-    pieces = re.split(r"\{\{(randstr(?:_\w+)?)\}\}", scalar.text) if "{{" in scalar.text else [scalar.text]
-    values = [
-        scope.template.random_marker(piece, scalar.span) if index % 2 else _literal(piece, scalar)
-        for index, piece in enumerate(pieces)
-    ]
-    return terms.concat([value.term for value in values], scalar.span)
+    template, span = scope.template, scalar.span
+    return fill_in(_RANDOM_MARKER, scalar.text, lambda name: template.random_marker(name, span).term, span)
 
 
 def _literal(text: str, scalar: Scalar) -> Fallible:
@@ -74,6 +81,7 @@ def _literal(text: str, scalar: Scalar) -> Fallible:
 
 
 def _named(name: str, written: str, span: Span, scope: TemplateScope) -> Fallible | None:
+    """The text for a placeholder that is one name; None if it stays as it is `written`."""
     value = scope.resolve(name, span)
     if value is None and written[0] == "{" and not scope.response and _must_be_filled(name, scope):
         value = scope.lookup(name, span)
@@ -114,19 +122,22 @@ def _computed(scalar: Scalar, start: int, scope: TemplateScope) -> tuple[Fallibl
 
 def _is_for_nuclei(formula: FormulaNode, scope: TemplateScope, span: Span) -> bool:
     """`{{7*7}}` and `{{config.items()}}` are payloads for the target's own template engine."""
-    pending, names, calls = [formula], [], False
-    while pending:
-        current = pending.pop()
-        if current.kind in ("field", "method", "index") or (current.kind, current.text) == ("list", "["):
-            return False
-        if current.kind == "call" and not dsl.is_function(current.text):
-            return False
-        calls = calls or current.kind == "call"
-        names += [current.text] if current.kind == "name" and current.text not in ("true", "false") else []
-        pending += current.operands
-    if calls or (names and not (scope.lenient or scope.response)):
+    parts = list(parts_of(formula))
+    if not all(map(_is_dsl, parts)):
+        return False
+    if any(part.kind == "call" for part in parts):
         return True
-    return any(scope.resolve(name, span) for name in names)
+    names = [part.text for part in parts if part.is_variable]
+    undefined_names_become_inputs = not scope.lenient and not scope.response
+    return any(undefined_names_become_inputs or scope.resolve(name, span) for name in names)
+
+
+def _is_dsl(part: FormulaNode) -> bool:
+    if part.kind == "call":
+        return dsl.is_function(part.text)
+    if part.kind == "list":
+        return part.text == "("
+    return part.kind not in ("field", "method", "index")
 
 
 def _nested_call(scalar: Scalar, start: int, scope: TemplateScope) -> tuple[Fallible | None, int]:
@@ -153,8 +164,8 @@ def names_in_calls(scalar: Scalar) -> set[str]:
         except RefusalError:
             continue
         if any(part.kind == "call" and dsl.is_function(part.text) for part in parts):
-            names |= {part.text for part in parts if part.kind == "name"}
-    return names - {"true", "false"}
+            names |= {part.text for part in parts if part.is_variable}
+    return names
 
 
 def without_left_overs(value: terms.Term, scalar: Scalar, scope: TemplateScope) -> terms.Term:
@@ -178,4 +189,4 @@ def _has_only_literals(text: str, scalar: Scalar) -> bool:
         formula = parse_formula(dsl.DIALECT, Scalar(text, False, scalar.span, ""))
     except RefusalError:
         return False
-    return all(part.kind != "name" or part.text in ("true", "false") for part in parts_of(formula))
+    return not any(part.is_variable for part in parts_of(formula))

@@ -6,12 +6,14 @@ from typing import NamedTuple
 from policyql.diagnostics import quoted
 from policyql.importers.refusal import RefusalError, unsupported_request
 from policyql.importers.values import terms
+from policyql.importers.values.filling import fill_in
 from policyql.importers.values.terms import Term, TextTerm
-from policyql.importers.yaml.document import Scalar, to_bytes, to_text
+from policyql.importers.yaml.document import Scalar, to_text
 
 # While the text is split, a value that is not constant stands as its number between two lone
 # surrogates, which no YAML text can hold.
 _OPEN, _CLOSE = "\ud800", "\ud801"
+_STAND_IN = f"{_OPEN}([0-9]+){_CLOSE}"
 _BLANKS = " \t\r\n\v\f"
 
 
@@ -32,14 +34,7 @@ def parse_raw(rendered: Term, scalar: Scalar, unsafe: bool) -> RawRequest:
 
     def term_of(piece: str) -> Term:
         span = scalar.locate_text(piece.partition(_OPEN)[0].partition("\r")[0])
-        pieces = re.split(f"{_OPEN}([0-9]+){_CLOSE}", piece)
-        return terms.concat(
-            [
-                parts[int(item)] if odd % 2 else terms.text(to_bytes(item), span)
-                for odd, item in enumerate(pieces)
-            ],
-            span,
-        )
+        return fill_in(_STAND_IN, piece, lambda index: parts[int(index)], span)
 
     lines = iter(text.split("\n"))
     annotations = []
@@ -48,6 +43,7 @@ def parse_raw(rendered: Term, scalar: Scalar, unsafe: bool) -> RawRequest:
         annotations.append((name.strip(_BLANKS), term_of(value.strip(_BLANKS))))
     fields = re.findall(f"[^{_BLANKS}]+", line)
     if len(fields) == 2 and "HTTP" in fields[1]:
+        # `GET HTTP/1.1` has an empty path.
         fields.insert(1, "")
     if len(fields) < 3 or "\n" not in text:
         message = "the request does not start with a method, a path and a version"

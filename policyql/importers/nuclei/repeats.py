@@ -9,6 +9,14 @@ from collections.abc import Callable, Iterable
 from typing import Any, TypeVar
 
 _Result = TypeVar("_Result")
+# Among the names that a test reads: something that may differ for each response.
+ANY_NAME = ""
+
+
+def split_number(name: str) -> tuple[str, int] | None:
+    """`body_2` as `body` and 2; None if the name does not end in a response's number."""
+    found = re.fullmatch(r"(?s)(.+)_([0-9]{1,5})", name)
+    return (found[1], int(found[2])) if found else None
 
 
 class TranslationCache:
@@ -18,6 +26,7 @@ class TranslationCache:
         self._shadowed = frozenset(shadowed)
         # By the identity of a test: the responses that it names, or None if it reads anything else.
         self._positions: dict[int, list[int] | None] = {}
+        # By the identity of a test: how many of those responses had come, and its translation then.
         self._latest: dict[int, tuple[int, Any]] = {}
 
     def translate(
@@ -35,7 +44,8 @@ class TranslationCache:
         if positions is None:
             return translation()
         passed = bisect_left(positions, response)
-        if passed < len(positions) and positions[passed] == response:
+        names_this_response = passed < len(positions) and positions[passed] == response
+        if names_this_response:
             return translation()
         if key not in self._latest or self._latest[key][0] != passed:
             self._latest[key] = passed, translation()
@@ -45,8 +55,9 @@ class TranslationCache:
     def _positions_of(self, names: Iterable[str]) -> list[int] | None:
         positions = set()
         for name in names:
-            numbered = re.fullmatch(r".+_([0-9]{1,5})", name)
+            numbered = split_number(name)
             if not numbered or name in self._shadowed:
                 return None
-            positions.add(int(numbered[1]))
+            _, position = numbered
+            positions.add(position)
         return sorted(positions)

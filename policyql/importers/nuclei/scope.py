@@ -1,4 +1,9 @@
-"""What a name means at one point of a template."""
+"""What a name means at one point of a template.
+
+The first of these that has the name wins: the response being judged (unless an extractor has that name),
+a payload, an extractor, a variable, an input made earlier, the target (`BaseURL`), `randstr`, another
+block's response (`login_body`), and a numbered response of this block (`body_2`).
+"""
 
 from __future__ import annotations
 
@@ -9,7 +14,7 @@ from typing import NamedTuple, TypeVar
 from policyql.diagnostics import quoted
 from policyql.importers.formula import FormulaNode
 from policyql.importers.nuclei.blocks import RequestBlock
-from policyql.importers.nuclei.repeats import TranslationCache
+from policyql.importers.nuclei.repeats import TranslationCache, split_number
 from policyql.importers.nuclei.responses import ResponseParts, target_value
 from policyql.importers.nuclei.variables import DeclaredVariables
 from policyql.importers.refusal import (
@@ -82,6 +87,7 @@ class Template:
             self.responses[block.id] = response
 
     def new_input(self, name: str, span: Span) -> Fallible:
+        """An input for a placeholder that nothing defines, with a warning."""
         help = "supply a value when scanning, or give the input a default; without one the rule sends nothing"
         value = Fallible(InputTerm(name, (), STRING, span))
         if self.can_fire:
@@ -109,6 +115,7 @@ class TemplateScope(NamedTuple):
     # The responses of this block so far, and how many there will be.
     history: tuple[ResponseParts, ...] = ()
     request_count: int = 1
+    # Whether nuclei gives the responses numbers, as in `body_2`.
     numbered: bool = True
     # The id of the block, and the index of the request in it.
     request: tuple[str, int] = ("", 0)
@@ -171,10 +178,9 @@ class TemplateScope(NamedTuple):
 
     def _numbered(self, name: str, span: Span) -> Fallible | None:
         """`body_2` is the body of the block's second response."""
-        base, _, digits = name.rpartition("_")
-        if not (self.response and base and digits.isascii() and digits.isdigit() and len(digits) < 6):
+        if not self.response or not (numbered := split_number(name)):
             return None
-        position = int(digits)
+        base, position = numbered
         if not self.numbered and position == 0:
             # Requests that are sent side by side all have this number.
             return self._remembered(self.response, base, span)
@@ -196,7 +202,9 @@ class TemplateScope(NamedTuple):
 
     def _of_a_block(self, name: str, span: Span) -> Fallible | None:
         """`http_1_body`, or `login_body` for a block with `id: login`. The block may be this one."""
-        responses, end = self.template.responses, min(len(name), _LONGEST_ID)
+        responses = self.template.responses
+        # An id may hold `_` itself, so each prefix is tried, the longest first.
+        end = min(len(name), _LONGEST_ID)
         while (end := name.rfind("_", 0, end)) > 0:
             if response := responses.get(name[:end]):
                 if re.search(r"(?:^|_)[0-9]+$", part := name[end + 1 :]):
@@ -211,6 +219,7 @@ class TemplateScope(NamedTuple):
         raise unsupported_expression(span, f"a rule has no name for {quoted(name)}")
 
     def _remembered(self, response: ResponseParts, name: str, span: Span) -> Fallible:
+        """A variable of a response that is named by its number or by its block."""
         if name in response.payload_names:
             raise unsupported_expression(span, "a rule cannot tell which payload an earlier request had last")
         if response.redirected and response is not self.response:

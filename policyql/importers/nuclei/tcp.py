@@ -1,6 +1,7 @@
 """A tcp block, as a request for each of its hosts and ports."""
 
 import re
+from typing import NamedTuple
 
 from policyql.diagnostics import quoted
 from policyql.importers.nuclei.blocks import RequestBlock
@@ -15,46 +16,57 @@ from policyql.importers.values.terms import Term, all_of
 from policyql.importers.yaml.document import YamlMapping
 from policyql.source import Span
 
-# TLS or not, and the port to use when the target names none.
-Endpoint = tuple[bool, int | None, Span]
+_HOST = r"(?P<tls>tls://)?(?:\{\{Hostname\}\}|\{\{Host\}\}:(?:\{\{Port\}\}|(?P<port>[0-9]{1,5})))"
 
 
-def endpoints_of(block: RequestBlock, scope: TemplateScope) -> list[Endpoint]:
-    ports: list[int | None] = []
+class TcpAddress(NamedTuple):
+    tls: bool
+    # The port to use when the target names none.
+    port: int | None
+
+
+def addresses_of(block: RequestBlock, scope: TemplateScope) -> dict[TcpAddress, Span]:
+    """Where the block connects, each with the `host` entry that says so."""
+    ports = _ports(block)
+    addresses: dict[TcpAddress, Span] = {}
+    # The entries that take their port from the target, by whether they use TLS.
+    on_target_port: dict[bool, Span] = {}
+    for host in block.requests:
+        if (found := re.fullmatch(_HOST, host.text)) is None:
+            raise other_host(host.span, "`host`")
+        if found["port"]:
+            addresses[TcpAddress(bool(found["tls"]), int(found["port"]))] = host.span
+        else:
+            on_target_port[bool(found["tls"])] = host.span
+    if not on_target_port:
+        raise other_host(block.requests[0].span, "`host`")
+    for address, span in addresses.items():
+        message = f"port {address.port} is tried only when the target names no port"
+        scope.draft.note_risk(span, message, "unless that port is scanned as a target of its own")
+    for tls, span in on_target_port.items():
+        for port in ports:
+            addresses.setdefault(TcpAddress(tls, port), span)
+        if not any(address.tls == tls for address in addresses):
+            addresses[TcpAddress(tls, None)] = span
+    return addresses
+
+
+def _ports(block: RequestBlock) -> list[int]:
+    ports = []
     for written in block.written.scalars("port"):
         for port in filter(None, map(str.strip, written.text.split(","))):
             if not re.fullmatch("[0-9]{1,5}", port):
                 raise unsupported_request(written.span, f"{quoted(port)} is not a port number")
             ports.append(int(port))
-    fixed: dict[tuple[bool, int | None], Span] = {}
-    open_ended: dict[bool, Span] = {}
-    for host in block.requests:
-        address = re.fullmatch(
-            r"(tls://)?(?:\{\{Hostname\}\}|\{\{Host\}\}:(?:\{\{Port\}\}|([0-9]{1,5})))", host.text
-        )
-        if address is None:
-            raise other_host(host.span, "`host`")
-        if address[2]:
-            fixed[bool(address[1]), int(address[2])] = host.span
-        else:
-            open_ended[bool(address[1])] = host.span
-    if fixed and not open_ended:
-        raise other_host(block.requests[0].span, "`host`")
-    for (_, port_number), span in fixed.items():
-        message = f"port {port_number} is tried only when the target names no port"
-        scope.draft.note_risk(span, message, "unless that port is scanned as a target of its own")
-    for tls, span in open_ended.items():
-        for number in ports or ([] if any(secure == tls for secure, _ in fixed) else [None]):
-            fixed.setdefault((tls, number), span)
-    return [(tls, number, span) for (tls, number), span in fixed.items()]
+    return ports
 
 
 def prepare_tcp(
-    block: RequestBlock, endpoint: Endpoint, scope: TemplateScope, loop: DraftLoop | None
+    block: RequestBlock, address: TcpAddress, span: Span, scope: TemplateScope, loop: DraftLoop | None
 ) -> PreparedRequest:
-    tls, port, span = endpoint
-    fields: list[tuple[str, Term]] = [] if port is None else [("port", terms.number(port, span))]
-    fields += [("tls", terms.switch(span))] if tls else []
+    fields = [] if address.port is None else [("port", terms.number(address.port, span))]
+    if address.tls:
+        fields.append(("tls", terms.switch(span)))
     guards = []
     _note_reads(block, scope.draft)
     for entry in block.written.mappings("inputs"):
@@ -70,16 +82,16 @@ def prepare_tcp(
 
 
 def _note_reads(block: RequestBlock, draft: RuleDraft) -> None:
-    written, pending = block.written, None
+    written, unawaited_read = block.written, None
     for entry in written.mappings("inputs"):
-        if pending and entry.text("data"):
+        if unawaited_read and entry.text("data"):
             message = "the rule does not wait for this read: it sends everything at once"
             draft.note_risk(
-                pending, message, "on a server that rejects or ignores a client that talks too early"
+                unawaited_read, message, "on a server that rejects or ignores a client that talks too early"
             )
-            pending = None
+            unawaited_read = None
         if entry.integer("read") > 0:
-            pending = entry.span_of("read")
+            unawaited_read = entry.span_of("read")
     if not written.flag("read-all"):
         message = "the rule reads until the peer falls silent, where nuclei reads one packet"
         draft.note_risk(written.span_of("read-size"), message, "if the reply comes in pieces")

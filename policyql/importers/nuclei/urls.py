@@ -1,4 +1,8 @@
-"""From the URL that a template writes to the path that nuclei sends."""
+"""From the URL that a template writes to the path that nuclei sends.
+
+`{{BaseURL}}/a b?q=x y#top` is sent as `/a%20b?q=x+y`, below the target's own path. With `{{RootURL}}` the
+same path starts at the root. A URL that starts in any other way is for another host, and is refused.
+"""
 
 import re
 from collections.abc import Callable
@@ -43,23 +47,29 @@ def raw_path(target: Term, unsafe: bool) -> Term:
         parts = _expanded(target)
         if parts and isinstance(parts[0], TextTerm) and re.match(b"https?://", parts[0].value):
             rest = terms.concat(_split(parts, rb"(?<![:/])/|\?")[1], target.span)
-    if _first_byte(rest) not in (None, b"", b"/", b"?"):
+    if (first := _first_byte(rest)) and first not in b"/?":
         if unsafe:
-            raise unsupported_request(
-                target.span, f"the request's path starts with {quoted(_first_byte(rest) or b'')}"
-            )
+            raise unsupported_request(target.span, f"the request's path starts with {quoted(first)}")
         return terms.concat([terms.text(b"/", target.span), rest], target.span)
     return rest
 
 
+def _folded_parts(text: Term) -> list[Term]:
+    parts = terms.parts_of(text)
+    return [part if part.known_text is None else terms.text(part.known_text, part.span) for part in parts]
+
+
+def folded(text: Term) -> Term:
+    """The text with its constant parts computed, so that two spellings of it compare equal."""
+    return terms.concat(_folded_parts(text), text.span)
+
+
 def as_sent(path: Term, raw: bool) -> Term:
     """Applies the encoding that nuclei does and a rule would not. Returns `path` itself if there is none."""
-    parts = [
-        terms.text(part.known_text, part.span) if part.known_text is not None else part
-        for part in terms.parts_of(path)
-    ]
+    parts = _folded_parts(path)
     kept, _ = _split(parts, rb"[#\s]" if raw else rb"#")
     route, query = _split(kept, rb"\?")
+    # A part that is not constant counts as two digits, which also complete a `%` before it.
     outline = b"".join(part.value if isinstance(part, TextTerm) else b"00" for part in route)
     if not re.fullmatch(_ORDINARY, outline):
         decode = bytes if re.search(_MALFORMED_ESCAPE, outline) else percent_decode
@@ -81,11 +91,9 @@ def _split(parts: list[Term], pattern: bytes) -> tuple[list[Term], list[Term]]:
     """Divides the parts just before the first match in their constant text."""
     for index, part in enumerate(parts):
         if isinstance(part, TextTerm) and (match := re.search(pattern, part.value)):
-            before, after = part.value[: match.start()], part.value[match.start() :]
-            return [*parts[:index], terms.text(before, part.span)], [
-                terms.text(after, part.span),
-                *parts[index + 1 :],
-            ]
+            before = terms.text(part.value[: match.start()], part.span)
+            after = terms.text(part.value[match.start() :], part.span)
+            return [*parts[:index], before], [after, *parts[index + 1 :]]
     return parts, []
 
 
@@ -98,12 +106,14 @@ def _expanded(url: Term) -> list[Term]:
 
 
 def _after_target(url: Term) -> tuple[Term | None, bool]:
+    """What follows `{{BaseURL}}` or `{{RootURL}}`, or None if neither leads; and whether it is the latter."""
     parts = _expanded(url)
     if parts[0].is_call("target_url"):
         return terms.concat(parts[1:], url.span), False
-    scheme, separator, host, *_ = [*parts, url, url]
-    if scheme.is_call("target_scheme") and separator.known == b"://" and host.is_call("target_host"):
-        return terms.concat(parts[3:], url.span), True
+    if len(parts) >= 3:
+        scheme, separator, host, *rest = parts
+        if scheme.is_call("target_scheme") and separator.known == b"://" and host.is_call("target_host"):
+            return terms.concat(rest, url.span), True
     return None, False
 
 

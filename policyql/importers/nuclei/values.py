@@ -24,6 +24,7 @@ from policyql.importers.values.terms import (
 )
 from policyql.source import Span
 
+_DECIMAL = rb"0|-?[1-9]\d{0,15}"
 _IP_ADDRESS = rb"^[0-9.]+$|:"
 
 
@@ -71,6 +72,7 @@ def _is_opaque(value: Fallible, name: str) -> bool:
 
 
 def _called_back(operator: str, subject: Fallible, needle: Fallible, span: Span) -> Fallible:
+    """A test of `interactsh_protocol`, as the callbacks whose protocol would pass it."""
     wanted = terms.text(constant_of(needle, "a callback's protocol"), span)
 
     def fits(protocol: bytes) -> bool:
@@ -86,32 +88,28 @@ def _called_back(operator: str, subject: Fallible, needle: Fallible, span: Span)
 
 
 def compare(operator: str, left: Fallible, right: Fallible, span: Span) -> Fallible:
+    """A comparison as the DSL makes it. An opaque value goes to the left, and a constant to the right."""
     if left.ok is FALSE or right.ok is FALSE:
         return FAILED_TEST
-    if isinstance(right.term, OpaqueTerm) or (
-        isinstance(left.term, ConstantTerm) and not isinstance(right.term, ConstantTerm)
-    ):
+    only_left_is_constant = isinstance(left.term, ConstantTerm) and not isinstance(right.term, ConstantTerm)
+    if isinstance(right.term, OpaqueTerm) or only_left_is_constant:
         left, right = right, left
         operator = MIRRORED[operator]
-    if isinstance(left.term, OpaqueTerm) and operator in ("==", "!="):
+    is_equality = operator in ("==", "!=")
+    if isinstance(left.term, OpaqueTerm) and is_equality:
         equal = _equals_opaque(left, right, span)
         return equal if operator == "==" else inverted(equal)
     first, second = same_kind(left.term, right.term)
     if first.type is not second.type:
         # Values of different types are unequal, and have no order.
-        return (
-            derived(terms.truth(operator == "!="), [left, right]) if operator in ("==", "!=") else FAILED_TEST
-        )
-    if operator not in ("==", "!=") and first.type in (STRING, BOOL):
+        return derived(terms.truth(operator == "!="), [left, right]) if is_equality else FAILED_TEST
+    if not is_equality and first.type in (STRING, BOOL):
         raise unsupported_expression(span, "a rule cannot put texts in order")
     if first.type is BOOL and isinstance(second, TruthTerm):
         asks_if_true = second.value if operator == "==" else not second.value
         return left if asks_if_true else inverted(left)
-    if (
-        first.is_call("string")
-        and isinstance(second, TextTerm)
-        and re.fullmatch(rb"0|-?[1-9]\d{0,15}", second.value)
-    ):
+    if first.is_call("string") and isinstance(second, TextTerm) and re.fullmatch(_DECIMAL, second.value):
+        # `string(n) == "5"` is `n == 5`.
         first, second = first.args[0], terms.number(int(second.value), second.span)
     return derived(terms.comparison(operator, first, second, span), [left, right])
 

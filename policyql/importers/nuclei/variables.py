@@ -55,9 +55,9 @@ class DeclaredVariables:
         # The variables being worked out, innermost last. None can stand for itself.
         self._pending: list[str] = []
         self._kept_constant: set[str] = set()
-        # Those that are used, and of them the ones that are not just written into another variable.
-        self._read: set[str] = set()
         self._used: set[str] = set()
+        # Those of the used ones whose value from `-var` would have an effect.
+        self._read: set[str] = set()
         # For each variable, the random ones that it is made of.
         self._draws: dict[str, set[str]] = {}
         # For each random variable, the first request that sent it.
@@ -65,23 +65,23 @@ class DeclaredVariables:
         self._drawn_again: set[str] = set()
 
     def value(self, name: str, scope: TemplateScope) -> Fallible | None:
+        """The value of a variable or constant; None if there is none, or if it refers to itself."""
         is_declared = name in self._constants.keys or name in self._order
         if not is_declared or name in self._pending:
             return None
         value = self._values.get(name) or self._work_out(name, scope)
-        if not (self._pending and self._is_frozen(name, scope)):
+        is_frozen = bool(self._pending) and self._is_frozen(name, scope)
+        if not is_frozen:
             self._read.add(name)
         if self._pending:
             self._draws[self._pending[-1]] |= self._draws[name]
             self._note_late_declaration(name, scope)
-            return (
-                Fallible(terms.with_defaults(value.term), value.ok) if self._is_frozen(name, scope) else value
-            )
-        if self._draws[name] and self._trigger:
-            self._check_draws(name, scope)
-        return value
+        elif self._draws[name] and self._trigger:
+            self._check_draws(name, self._trigger, scope)
+        return Fallible(terms.with_defaults(value.term), value.ok) if is_frozen else value
 
     def _work_out(self, name: str, scope: TemplateScope) -> Fallible:
+        """Translates a definition: as an input if `-var` can replace it, and otherwise as a `let`."""
         section = self._constants if name in self._constants.keys else self._variables
         span = section.span_of(name)
         written = section.values.get(name) or Scalar("", False, span, "")
@@ -127,11 +127,8 @@ class DeclaredVariables:
 
     def _note_late_declaration(self, name: str, scope: TemplateScope) -> None:
         user = self._pending[-1]
-        if (
-            user in self._order
-            and self._order.get(name, -1) > self._order[user]
-            and not scope.template.shares_values
-        ):
+        is_late = user in self._order and name in self._order and self._order[name] > self._order[user]
+        if is_late and not scope.template.shares_values:
             message = f"{quoted(name)} is declared after {quoted(user)}, so nuclei may not fill it in there"
             self._draft.note_risk(self._variables.span_of(user), message, "unless a scan sets it with `-var`")
 
@@ -154,32 +151,33 @@ class DeclaredVariables:
                 return name
         return None
 
-    def _check_draws(self, name: str, scope: TemplateScope) -> None:
+    def _check_draws(self, name: str, trigger: str, scope: TemplateScope) -> None:
         """Warns where the template counts on one value, and nuclei has drawn two."""
         for drawn in sorted(self._draws[name] - self._drawn_again):
             if scope.response is None:
-                differs = self._first_sent.setdefault(drawn, scope.request) != scope.request
-            elif drawn in self._first_sent:
-                # Where blocks share values, even a request's own matchers get another draw.
-                is_last = len(scope.history) == scope.request_count
-                differs = scope.template.shares_values or (
-                    is_last and self._first_sent[drawn] != scope.request
-                )
-            else:
-                differs = False
-            if differs:
-                self._drawn_again.add(drawn)
-                message = (
-                    f"nuclei draws {quoted(drawn)} again for each request, "
-                    f"because {quoted(self._trigger or '')} seems to need the target"
-                )
-                help = (
-                    "the template misses targets wherever two uses must agree; an imported rule draws once, "
-                    f"so its verdict can differ. Write out {quoted(self._trigger or '')} where it is used"
-                )
-                self._draft.report.warning(
-                    "random-drawn-again", self._variables.span_of(drawn), message, help
-                )
+                self._first_sent.setdefault(drawn, scope.request)
+            if not self._differs_from_first_sent(drawn, scope):
+                continue
+            self._drawn_again.add(drawn)
+            message = (
+                f"nuclei draws {quoted(drawn)} again for each request, "
+                f"because {quoted(trigger)} seems to need the target"
+            )
+            help = (
+                "the template misses targets wherever two uses must agree; an imported rule draws once, "
+                f"so its verdict can differ. Write out {quoted(trigger)} where it is used"
+            )
+            self._draft.report.warning("random-drawn-again", self._variables.span_of(drawn), message, help)
+
+    def _differs_from_first_sent(self, drawn: str, scope: TemplateScope) -> bool:
+        if drawn not in self._first_sent:
+            return False
+        is_other_request = self._first_sent[drawn] != scope.request
+        if scope.response is None:
+            return is_other_request
+        is_last = len(scope.history) == scope.request_count
+        # Where blocks share values, even a request's own matchers get another draw.
+        return scope.template.shares_values or (is_last and is_other_request)
 
     def note_changes(self) -> None:
         for section in (self._constants, self._variables):

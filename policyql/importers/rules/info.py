@@ -3,6 +3,7 @@
 import re
 from collections.abc import Iterable
 
+from policyql.importers.rules.naming import Names
 from policyql.importers.values.spelling import literal
 from policyql.importers.yaml.document import Scalar, Sequence, Value, YamlMapping
 from policyql.semantics.info import FORMS
@@ -10,7 +11,7 @@ from policyql.source import Span
 from policyql.syntax import nodes
 
 # Leaves room for a number within the language's limit.
-_LONGEST_KEY = 90
+LONGEST_KEY = 90
 _ORDER = (
     "name", "severity", "author", "description", "impact", "remediation",
     "tags", "references", "cve", "cwe", "cvss", "intrusive", "metadata",
@@ -18,10 +19,14 @@ _ORDER = (
 
 
 class InfoBuilder:
-    def __init__(self) -> None:
+    """Starts as a rule of unknown severity that is named after its id."""
+
+    def __init__(self, id: str, id_span: Span, severity_span: Span) -> None:
         self._fields: dict[str, nodes.Expression] = {}
         self._metadata: dict[str, nodes.Expression] = {}
-        self._counts: dict[str, int] = {}
+        self._keys = Names(separator="-")
+        self.set_line("name", id.strip() or "imported", id_span)
+        self.set_severity("unknown", severity_span)
 
     def items(self) -> list[nodes.Item]:
         if self._metadata:
@@ -30,8 +35,8 @@ class InfoBuilder:
         fields = [(name, self._fields[name]) for name in _ORDER if name in self._fields]
         return [nodes.Field(nodes.Name(name, value.span), value, value.span) for name, value in fields]
 
-    def set_word(self, field: str, word: str, span: Span) -> None:
-        self._fields[field] = nodes.Name(word, span)
+    def set_severity(self, word: str, span: Span) -> None:
+        self._fields["severity"] = nodes.Name(word, span)
 
     def set_intrusive(self, span: Span) -> None:
         self._fields["intrusive"] = nodes.Boolean(True, span)
@@ -45,6 +50,16 @@ class InfoBuilder:
                 self._keep(field, _text(text, span))
             else:
                 self._fields[field] = _text(text, span)
+
+    def set_prose(self, key: str, value: Scalar) -> bool:
+        """Sets a field that both scanners name as a rule does. False if the key is no such field."""
+        if key == "name":
+            self.set_line(key, value.text, value.span)
+        elif key in ("description", "impact", "remediation"):
+            self.set_text(key, value.text, value.span)
+        else:
+            return False
+        return True
 
     def set_list(self, field: str, entries: Iterable[tuple[str, Span]]) -> None:
         fitting: dict[str, nodes.Expression] = {}
@@ -69,11 +84,8 @@ class InfoBuilder:
             self._keep(key, _scalar(value))
 
     def _keep(self, key: str, value: nodes.Expression) -> None:
-        free = key = " ".join(re.sub(r"[\x00-\x1f]", " ", key).split())[:_LONGEST_KEY] or "unnamed"
-        while free in self._metadata:
-            self._counts[key] = self._counts.get(key, 1) + 1
-            free = f"{key}-{self._counts[key]}"
-        self._metadata[free] = value
+        one_line = " ".join(re.sub(r"[\x00-\x1f]", " ", key).split())
+        self._metadata[self._keys.claim(one_line[:LONGEST_KEY] or "unnamed")] = value
 
 
 def entries_of(mapping: YamlMapping, key: str, separator: str = ",") -> list[tuple[str, Span]]:

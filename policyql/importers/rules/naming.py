@@ -70,7 +70,10 @@ def name_for_path(method: str, path: Term) -> str:
 
 
 class Names:
-    def __init__(self) -> None:
+    """Hands out each name only once."""
+
+    def __init__(self, separator: str = "_") -> None:
+        self._separator = separator
         self._taken: set[str] = set()
         self._counts: dict[str, int] = {}
 
@@ -79,6 +82,6 @@ class Names:
         name = next((choice for choice in choices if choice not in self._taken), choices[-1])
         while name in self._taken:
             count = self._counts[choices[-1]] = self._counts.get(choices[-1], 1) + 1
-            name = f"{choices[-1]}_{count}"
+            name = f"{choices[-1]}{self._separator}{count}"
         self._taken.add(name)
         return name

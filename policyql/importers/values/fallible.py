@@ -37,6 +37,11 @@ class Fallible(NamedTuple):
     term: Term
     ok: Term = TRUE
 
+    @property
+    def fails_only_if_empty(self) -> bool:
+        """Whether the guard says no more than a `capture` without `?` does."""
+        return self.term.type is terms.STRING and self.ok == terms.is_filled(self.term)
+
 
 FAILED_TEXT = Fallible(terms.EMPTY, FALSE)
 FAILED_TEST = Fallible(FALSE, FALSE)

@@ -1,6 +1,5 @@
 """Translates xray's CEL expressions and `{{name}}` placeholders."""
 
-import re
 from collections.abc import Callable
 from typing import assert_never
 
@@ -10,6 +9,7 @@ from policyql.importers.refusal import malformed, unsupported_expression
 from policyql.importers.rules.draft import RequestKind, RuleDraft
 from policyql.importers.values import terms
 from policyql.importers.values.fallible import Fallible, absorbing, choice, derived, inverted
+from policyql.importers.values.filling import fill_in
 from policyql.importers.values.terms import BOOL, DURATION, INT, STRING, TRUE, NumberTerm, Term
 from policyql.importers.xray.functions import call_function
 from policyql.importers.xray.objects import (
@@ -29,6 +29,8 @@ PLACEHOLDER = r"\{\{([^{}\s]{1,100})\}\}"
 
 
 class CelEnvironment:
+    """The variables of a PoC at one point of its run, and the translation of expressions that read them."""
+
     def __init__(self, draft: RuleDraft, transport: RequestKind) -> None:
         self.draft = draft
         self.transport = transport
@@ -36,7 +38,7 @@ class CelEnvironment:
         self.used: set[str] = set()
         # The step whose response is in view; 0 outside a rule.
         self.step = 0
-        # The seconds that `sleep` has asked for since the last request.
+        # The time that `sleep` has asked for since the last request.
         self.pause: Term | None = None
 
     def evaluate(self, scalar: Scalar) -> Value:
@@ -47,14 +49,14 @@ class CelEnvironment:
 
     def render(self, scalar: Scalar) -> Term:
         """Only a declared name is a placeholder. Braces around one pass through."""
-        parts = []
-        for index, piece in enumerate(re.split(PLACEHOLDER, scalar.text)):
-            if index % 2 and piece in self.variables:
-                self.used.add(piece)
-                parts.append(text_of(self.variables[piece], scalar.span).term)
-            else:
-                parts.append(terms.text(to_bytes("{{" + piece + "}}" if index % 2 else piece), scalar.span))
-        return terms.concat(parts, scalar.span)
+
+        def value_of(name: str) -> Term:
+            if name not in self.variables:
+                return terms.text(to_bytes("{{" + name + "}}"), scalar.span)
+            self.used.add(name)
+            return text_of(self.variables[name], scalar.span).term
+
+        return fill_in(PLACEHOLDER, scalar.text, value_of, scalar.span)
 
     def lower(self, formula: FormulaNode, scalar: Scalar) -> Value:
         """The value of an expression that was parsed from `scalar`."""
@@ -121,9 +123,8 @@ class CelEnvironment:
         seconds = scalar_of(arguments[0], span).term.known_number if len(arguments) == 1 else None
         if seconds is None:
             raise unsupported_expression(span, "`sleep` can be imported only with a constant time")
-        self.pause = terms.number(
-            seconds * 1000 + (terms.number_value(self.pause) if self.pause else 0), span, DURATION
-        )
+        pending = terms.number_value(self.pause) if self.pause else 0
+        self.pause = terms.number(pending + seconds * 1000, span, DURATION)
         return Fallible(TRUE)
 
 
@@ -158,11 +159,10 @@ def _chain(operators: tuple[str, ...], operands: list[Value], span: Span) -> Val
         return absorbing(operators[0], [_condition(operand, span) for operand in operands])
     left = scalar_of(operands[0], span)
     for operator, right in zip(operators, operands[1:], strict=True):
-        left = (
-            _membership(left, right, span)
-            if operator == "in"
-            else _binary(operator, left, scalar_of(right, span), span)
-        )
+        if operator == "in":
+            left = _membership(left, right, span)
+        else:
+            left = _binary(operator, left, scalar_of(right, span), span)
     return left
 
 

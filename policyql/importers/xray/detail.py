@@ -6,27 +6,26 @@ from typing import NamedTuple
 from policyql.backends.xray_metadata import PREFIX, REPORTED, Path, key_of, path_of
 from policyql.diagnostics import quoted
 from policyql.importers.rules.draft import RuleDraft
-from policyql.importers.rules.info import InfoBuilder, entries_of, is_text_list
+from policyql.importers.rules.info import LONGEST_KEY, InfoBuilder, entries_of, is_text_list
 from policyql.importers.xray.cel import PLACEHOLDER
 from policyql.importers.yaml.document import Scalar, Sequence, Value, YamlMapping
 from policyql.ir.rule import SEVERITIES
 from policyql.syntax import nodes
-
-# `InfoBuilder` cuts a longer key short.
-_LONGEST_KEY = 90
 
 
 def read_detail(
     document: YamlMapping, stem: str, placeholders: dict[str, str | None], draft: RuleDraft
 ) -> list[nodes.Item]:
     """`placeholders` gives what to write for each of the PoC's variables; None if the rule lacks it."""
-    info, span = InfoBuilder(), document.required("name").span
-    info.set_line("name", stem.strip() or "imported", span)
-    info.set_word("severity", "unknown", span)
+    span = document.required("name").span
+    info = InfoBuilder(stem, span, span)
     info.set_list("cve", [(found.upper(), span) for found in re.findall(r"(?i)cve-\d{4}-\d{4,}", stem)])
     detail = document.mapping("detail")
-    keeper = _Keeper(info, placeholders, draft)
+    keeper = _MetadataKeeper(info, placeholders, draft)
     for key, value in detail.values.items():
+        if key == "warning" and isinstance(value, Scalar) and value.text.strip():
+            # xray's place for the side effects of a PoC.
+            info.set_intrusive(value.span)
         if key == "vulnerability" and isinstance(value, YamlMapping):
             for inner, item in value.values.items():
                 if inner not in ("level", "cve", "cwe", "cvss") or not _read_field(value, inner, item, info):
@@ -41,7 +40,7 @@ def read_detail(
     return info.items()
 
 
-class _Keeper(NamedTuple):
+class _MetadataKeeper(NamedTuple):
     """Puts what has no field into `metadata`, under a key from which xray's backend finds its place again."""
 
     info: InfoBuilder
@@ -76,7 +75,7 @@ class _Keeper(NamedTuple):
         flat_key = ".".join(part for part in path if isinstance(part, str))
         if len(path) == 1 and not self.shows_variable(value) and not flat_key.startswith(PREFIX):
             self.info.keep(flat_key, value)
-        elif len(key) <= _LONGEST_KEY and path_of(key, value.text) == path:
+        elif len(key) <= LONGEST_KEY and path_of(key, value.text) == path:
             self.info.keep(key, self._renamed(value))
         else:
             self.draft.note(
@@ -85,6 +84,8 @@ class _Keeper(NamedTuple):
             self.info.keep(f"detail.{flat_key}" if flat_key.startswith(PREFIX) else flat_key, value)
 
     def _renamed(self, value: Scalar) -> Scalar:
+        """The text with each placeholder as the rule spells it."""
+
         def spelled(found: re.Match[str]) -> str:
             replacement = self.placeholders.get(found[1], found[0])
             if replacement is None:
@@ -97,6 +98,7 @@ class _Keeper(NamedTuple):
 
 
 def _read_field(parent: YamlMapping, key: str, value: Value, info: InfoBuilder) -> bool:
+    """Sets the rule's field for a key. False if there is none, or if the value does not fit it."""
     if key in ("links", "tags", "cve", "cwe", "author") and is_text_list(value):
         entries = entries_of(parent, key, r"\n" if key in ("links", "author") else ",")
         if key == "author":
@@ -105,15 +107,10 @@ def _read_field(parent: YamlMapping, key: str, value: Value, info: InfoBuilder) 
             info.set_list("references" if key == "links" else key, entries)
     elif not isinstance(value, Scalar):
         return False
-    elif key in ("description", "impact", "remediation", "cvss"):
+    elif key == "cvss":
         info.set_text(key, value.text, value.span)
-    elif key == "name":
-        info.set_line(key, value.text, value.span)
     elif key in ("level", "severity") and value.text.lower() in SEVERITIES:
-        info.set_word("severity", value.text.lower(), value.span)
+        info.set_severity(value.text.lower(), value.span)
     else:
-        if key == "warning" and value.text.strip():
-            # xray's place for the side effects of a PoC.
-            info.set_intrusive(value.span)
-        return False
+        return info.set_prose(key, value)
     return True

@@ -47,7 +47,7 @@ class CelCall(BaseCall):
         return term
 
 
-def _same(function: str, call: CelCall) -> Value:
+def _builtin(function: str, call: CelCall) -> Value:
     return call.result(call.builtin(function, *map(call.text, range(len(call.values)))))
 
 
@@ -96,7 +96,7 @@ def _favicon_hash(call: CelCall) -> Value:
     if known is None or (known and len(base64(known)) % _BASE64_LINE == 0):
         message = "`favicon_hash` differs from xray's hash if the length, divided by 57, leaves 0, 55 or 56"
         call.draft.note_risk(call.span, message, "for an icon of such a length; work out its hash anew")
-    return _same("favicon_hash", call)
+    return _builtin("favicon_hash", call)
 
 
 def _url_encode(call: CelCall) -> Value:
@@ -139,6 +139,10 @@ def _random(function: str, call: CelCall) -> Value:
     bounds = [call.constant(call.number(index)) for index in range(len(call.values))]
     folded = [terms.number(terms.number_value(bound), bound.span) for bound in bounds]
     return Fallible(call.draft.random(function, call.span, *folded))
+
+
+def _missing_path(call: CelCall) -> Value:
+    return Fallible(call.draft.random("random_string", call.span, terms.number(8, call.span)))
 
 
 def _wait(call: CelCall) -> Value:
@@ -195,10 +199,10 @@ _FUNCTIONS: dict[str, tuple[int, Callable[[CelCall], Value]]] = {
     **dict.fromkeys(("matches", "bmatches"), (2, _matches)),
     **dict.fromkeys(("submatch", "bsubmatch"), (2, _submatch)),
     **dict.fromkeys(("string", "bytes"), (1, lambda call: call.result(call.text(0)))),
-    **{name: (1, partial(_same, name)) for name in ("md5", "base64", "hex", "upper")},
-    "size": (1, partial(_same, "length")),
+    **{name: (1, partial(_builtin, name)) for name in ("md5", "base64", "hex", "upper")},
+    "size": (1, partial(_builtin, "length")),
     "faviconHash": (1, _favicon_hash),
-    "replaceAll": (3, partial(_same, "replace")),
+    "replaceAll": (3, partial(_builtin, "replace")),
     "int": (1, lambda call: call.whole_number(call.text(0))),
     "substr": (3, _substr),
     "sha": (2, _sha),
@@ -210,10 +214,7 @@ _FUNCTIONS: dict[str, tuple[int, Callable[[CelCall], Value]]] = {
     "hexDecode": (1, lambda call: call.decoded("hex_decode", call.text(0))),
     "randomInt": (2, partial(_random, "random_int")),
     "randomLowercase": (1, partial(_random, "random_string")),
-    "get404Path": (
-        0,
-        lambda call: Fallible(call.draft.random("random_string", call.span, terms.number(8, call.span))),
-    ),
+    "get404Path": (0, _missing_path),
     "newReverse": (0, lambda _: Object("reverse")),
     "wait": (2, _wait),
     "versionIn": (2, _version_in),

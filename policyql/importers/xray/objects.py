@@ -13,6 +13,8 @@ from policyql.source import Span
 
 
 class Object(NamedTuple):
+    """`target` is `request.url`, `reverse` comes from `newReverse()`, and `callback` is its `url`."""
+
     kind: Literal["request", "response", "headers", "target", "reverse", "callback", "groups", "list"]
     # The step of a response or its headers; 0 for the request that the scan starts from.
     step: int = 0
@@ -46,8 +48,10 @@ def field_of(subject: Value, name: str, transport: RequestKind, span: Span) -> V
         kind, step = subject.kind, subject.step
         if kind == "response" and (value := _response_field(step, name, transport, span)):
             return value
-        if name == "url" and (kind == "reverse" or (kind, step) == ("request", 0)):
-            return Object("callback" if kind == "reverse" else "target")
+        if name == "url" and kind == "reverse":
+            return Object("callback")
+        if name == "url" and kind == "request" and step == 0:
+            return Object("target")
         if (kind, name) in _URL_FIELDS:
             return Fallible(terms.as_text(terms.call(_URL_FIELDS[kind, name], span)))
         if kind == "callback" and name in _CALLBACK_CONSTANTS:

@@ -1,4 +1,11 @@
-"""Runs through a PoC's top-level expression, making a step of each rule that it calls."""
+"""Runs through a PoC's top-level expression, making a step of each rule that it calls.
+
+    expression: r0() && (r1() || r2())
+
+Here "rule" is xray's word for a request with its test. This gives three steps, joined in the same way. If
+`r1` and `r2` have one test and differ in one value, they share a step with a `for`. With `payloads`, the
+whole expression is repeated for each row, and the rows are joined by `or`.
+"""
 
 import re
 from collections.abc import Container, Sequence
@@ -29,6 +36,9 @@ from policyql.importers.yaml.document import Scalar, YamlMapping, as_mapping, to
 from policyql.source import NOWHERE, Span
 from policyql.syntax import nodes
 
+# A step is named after its path instead.
+_MEANINGLESS_NAME = r"(?:r|req|rule|kw_in_\w+?)?_?\d*"
+
 
 class PocScript:
     def __init__(self, document: YamlMapping, transport: RequestKind, draft: RuleDraft) -> None:
@@ -38,6 +48,7 @@ class PocScript:
         self.expression = document.required("expression")
         self.environment = CelEnvironment(draft, transport)
         detail = document.values.get("detail")
+        # The variables that `detail` shows in a finding.
         self.shown = set(re.findall(PLACEHOLDER, draft.report.source[detail.span])) if detail else set()
         # Where each variable that `detail` shows is assigned, and the payloads that no step shows yet.
         self.shown_at: dict[Span, str] = {}
@@ -50,6 +61,7 @@ class PocScript:
         self.connections: dict[str, str] = {}
 
     def lower(self) -> Condition:
+        """Makes the steps, and returns the condition over them under which the PoC reports."""
         formula = parse_formula(DIALECT, self.expression)
         self._assign(self.document.mapping("set"), required=set(map(_required_name, _conjuncts(formula))))
         payloads = self.document.mapping("payloads")
@@ -57,13 +69,13 @@ class PocScript:
         rows = [as_mapping(row) for row in payloads.mapping("payloads").values.values()]
         if payloads.flag("continue"):
             self.draft.note(payloads.span_of("continue"), "the payloads are tried only until one matches")
-        opening = self.environment.variables
+        set_variables = self.environment.variables
         if len(rows) > 1 and formula.kind == "call" and (looped := self._over_payloads(formula, rows)):
             condition: Condition = looped
         else:
             options = []
             for row in rows or [YamlMapping(self.document.span)]:
-                self.environment.variables = dict(opening)
+                self.environment.variables = dict(set_variables)
                 self._assign(row)
                 self.payloads_to_show = list(row.keys.values())
                 options.append(self._condition(formula))
@@ -104,10 +116,11 @@ class PocScript:
 
     def _over_payloads(self, formula: FormulaNode, rows: list[YamlMapping]) -> DraftStep | None:
         """A lone rule takes its payloads as a `for`, if they are alike."""
-        environment, names, table = self.environment, list(rows[0].keys), []
-        opening = environment.variables
+        environment, names = self.environment, list(rows[0].keys)
+        table = []
+        set_variables = environment.variables
         for row in rows:
-            environment.variables = dict(opening)
+            environment.variables = dict(set_variables)
             for key, source in row.entries():
                 environment.variables[key.text] = environment.evaluate(source)
             if row.keys.keys() != set(names) or not names:
@@ -117,9 +130,10 @@ class PocScript:
             return None
         span, step = self.document.span_of("payloads"), self.draft.next_step
         variables = tuple(
-            terms.loop_variable(n, step, span, value.type) for n, value in zip(names, table[0], strict=True)
+            terms.loop_variable(name, step, span, value.type)
+            for name, value in zip(names, table[0], strict=True)
         )
-        environment.variables = opening | {terms.name_of(each): Fallible(each) for each in variables}
+        environment.variables = set_variables | {terms.name_of(each): Fallible(each) for each in variables}
         self.payloads_to_show = list(rows[0].keys.values())
         return self._step(formula, self._request(formula), DraftLoop(variables, table, span))
 
@@ -154,6 +168,7 @@ class PocScript:
         return branch("and", conditions)
 
     def _alternatives(self, formulas: Sequence[FormulaNode]) -> Condition:
+        """The operands of `||`. Neighbours with the same test may become one step."""
         options: list[Condition] = []
         # A pause that follows a match comes before the next step, not before the next alternative.
         pauses: list[Term] = []
@@ -171,7 +186,8 @@ class PocScript:
         if pauses and not self.environment.pause:
             self.environment.pause, self.pauses_on_match = max(pauses, key=terms.number_value), True
         steps = [option for option in options if isinstance(option, DraftStep) and not option.negated]
-        if len(steps) < len(options) or not any(t.awaits_callback for s in steps[:-1] for t in s.conditions):
+        awaits_too_early = any(test.awaits_callback for step in steps[:-1] for test in step.conditions)
+        if len(steps) < len(options) or not awaits_too_early:
             return branch("or", options)
         # A callback can be awaited only once, so every request is sent first.
         attempts = [JudgedStep(step, TRUE, terms.all_of(step.conditions)) for step in steps]
@@ -214,11 +230,10 @@ class PocScript:
         rule.require("request")
         written = rule.mapping("request")
         request = read_request(written, self.environment)
-        if (
-            "connection_id" in written
-            and self.connections.setdefault(written.text("connection_id"), call.text) != call.text
-        ):
-            raise unsupported_request(written.span_of("connection_id"), "steps cannot share a connection")
+        if "connection_id" in written:
+            first_user = self.connections.setdefault(written.text("connection_id"), call.text)
+            if first_user != call.text:
+                raise unsupported_request(written.span_of("connection_id"), "steps cannot share a connection")
         if written.flag("cache"):
             if (identity := request._replace(span=NOWHERE)) in self.cached:
                 message = "this request is sent again, where xray may reuse its cached answer"
@@ -227,14 +242,14 @@ class PocScript:
         return request
 
     def _step(self, call: FormulaNode, request: DraftRequest, loop: DraftLoop | None = None) -> DraftStep:
+        """Makes a step of a rule's request, test and outputs."""
         rule, environment = self._rule(call), self.environment
-        name = "" if re.fullmatch(r"(?:r|req|rule|kw_in_\w+?)?_?\d*", call.text) else call.text
+        name = "" if re.fullmatch(_MEANINGLESS_NAME, call.text) else call.text
         step = self.draft.new_step(request, name, loop)
         environment.step = step.number
-        step.conditions.append(environment.test(rule.required("expression")))
-        self.pauses_on_match = bool(environment.pause) and _is_sleep(
-            _conjuncts(parse_formula(DIALECT, rule.required("expression")))[-1]
-        )
+        test = rule.required("expression")
+        step.conditions.append(environment.test(test))
+        self.pauses_on_match = bool(environment.pause) and _ends_in_sleep(parse_formula(DIALECT, test))
         for key in self.payloads_to_show:
             if key.text in self.shown:
                 self._output(key, environment.variables[key.text], step)
@@ -251,8 +266,7 @@ class PocScript:
             return value
         is_shown = key.text in self.shown
         captured = terms.capture(key.text, value.term, step.number, key.span if is_shown else value.term.span)
-        filled = value.term.type is terms.STRING and value.ok == terms.is_filled(value.term)
-        step.conditions.append(terms.is_filled(captured) if filled else value.ok)
+        step.conditions.append(terms.is_filled(captured) if value.fails_only_if_empty else value.ok)
         if is_shown:
             self.shown_at[key.span] = key.text
             step.evidence.append(captured)
@@ -280,6 +294,10 @@ def _conjuncts(formula: FormulaNode) -> Sequence[FormulaNode]:
 
 def _is_sleep(formula: FormulaNode) -> bool:
     return formula.kind == "call" and formula.text == "sleep"
+
+
+def _ends_in_sleep(formula: FormulaNode) -> bool:
+    return _is_sleep(_conjuncts(formula)[-1])
 
 
 def _required_name(formula: FormulaNode) -> str | None:

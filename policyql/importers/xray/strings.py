@@ -34,6 +34,7 @@ def string_value(written: str, span: Span) -> bytes:
     """`"\\xff"` is a character, two bytes long; `b"\\xff"` is one byte."""
     quoted_text = written.lstrip("bBrR")
     prefix = written[: -len(quoted_text)].lower()
+    is_bytes, is_raw = "b" in prefix, "r" in prefix
     fence = 3 if quoted_text[:3] in ('"""', "'''") else 1
     content = to_bytes(quoted_text[fence:-fence])
 
@@ -43,10 +44,11 @@ def string_value(written: str, span: Span) -> bytes:
             return bytes([_SIMPLE_ESCAPES[other[0]]])
         if not other:
             code = int(octal, 8) if octal else int(hexadecimal or short or long, 16)
-            if "b" in prefix and not (short or long):
+            if is_bytes and not (short or long):
                 return bytes([code])
-            if "b" not in prefix and code <= 0x10FFFF and not 0xD800 <= code <= 0xDFFF:
+            is_character = code <= 0x10FFFF and not 0xD800 <= code <= 0xDFFF
+            if not is_bytes and is_character:
                 return chr(code).encode()
         raise malformed(span, f"CEL has no escape {quoted(escape[0])} here", "write a backslash as `\\\\`")
 
-    return content if "r" in prefix else re.sub(_ESCAPE, unescape, content)
+    return content if is_raw else re.sub(_ESCAPE, unescape, content)

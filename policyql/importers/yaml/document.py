@@ -38,9 +38,11 @@ class Scalar:
         """Where a piece of the value was written, or the whole scalar if escapes or folding hide it."""
         if not 0 < end - start <= _LONGEST_LOCATED or start > _FURTHEST_LOCATED:
             return self.span
-        piece, found = self.text[start:end], self.span.start - 1
+        piece = self.text[start:end]
+        earlier_copies = min(self.text.count(piece, 0, start), _MOST_REPEATS)
+        found = self.span.start - 1
         # Indentation and escapes shift the offsets, but the n-th occurrence is still the n-th.
-        for _ in range(min(self.text.count(piece, 0, start), _MOST_REPEATS) + 1):
+        for _ in range(earlier_copies + 1):
             if (found := self.source.find(piece, found + 1, self.span.end)) < 0:
                 return self.span
         return Span(found, found + len(piece))
@@ -56,7 +58,7 @@ class Scalar:
             return int(digits, 16)
         if self.plain and not digits.isdigit():
             digits = re.sub(r"^\+|_|\.0*$", "", digits)
-        if not (digits.isascii() and digits.removeprefix("-").isdigit() and len(digits) <= 18):
+        if len(digits) > 18 or not re.fullmatch("-?[0-9]+", digits):
             raise malformed(self.span, f"expected a whole number, found {quoted(self.text)}")
         return int(digits)
 
@@ -100,20 +102,17 @@ class YamlMapping:
                 raise RefusalError("unknown-key", written.span, f"unknown key {quoted(key)}", help)
 
     def scalar(self, key: str) -> Scalar | None:
-        value = self.values.get(key)
-        return None if value is None else as_scalar(value)
+        return as_scalar(self.values[key]) if key in self.values else None
 
     def required(self, key: str) -> Scalar:
         self.require(key)
         return as_scalar(self.values[key])
 
     def text(self, key: str, default: str = "") -> str:
-        value = self.values.get(key)
-        return default if value is None else as_scalar(value).text
+        return as_scalar(self.values[key]).text if key in self.values else default
 
     def integer(self, key: str) -> int:
-        value = self.values.get(key)
-        return 0 if value is None else as_scalar(value).integer()
+        return as_scalar(self.values[key]).integer() if key in self.values else 0
 
     def flag(self, key: str, default: bool = False) -> bool:
         if key not in self.values:
@@ -146,8 +145,7 @@ class YamlMapping:
         return [as_mapping(item) for item in self.listed(key)]
 
     def mapping(self, key: str) -> YamlMapping:
-        value = self.values.get(key)
-        return YamlMapping(self.span) if value is None else as_mapping(value)
+        return as_mapping(self.values[key]) if key in self.values else YamlMapping(self.span)
 
     def entries(self) -> list[tuple[Scalar, Scalar]]:
         """Every key with its value as text, where null is the empty text."""

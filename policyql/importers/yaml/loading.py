@@ -1,4 +1,9 @@
-"""Builds documents from the YAML parser's events. Nothing is constructed from tags, and nothing recurses."""
+"""Builds documents from the YAML parser's events. Nothing is constructed from tags, and nothing recurses.
+
+`a: [b]` arrives as: mapping start, "a", sequence start, "b", sequence end, mapping end. Values gather in a
+list; a start event puts that list aside, and its end event turns the new list into one value of the old.
+Each value has a weight, roughly its size in memory, so that nested aliases cannot expand without bound.
+"""
 
 import binascii
 import re
@@ -25,16 +30,7 @@ _LOADER = getattr(yaml, "CSafeLoader", yaml.SafeLoader)
 def load_documents(text: str) -> list[Value]:
     """The documents that are not empty."""
     try:
-        try:
-            return _Composer(text).compose(text)
-        except yaml.scanner.ScannerError as error:
-            if "unknown escape" not in str(error.problem) or "\\'" not in text:
-                raise
-        # Go's YAML library accepts `\'`. A stand-in for its backslash keeps every position as it is.
-        used = set(text)
-        stand_in = next((chr(code) for code in range(0xE000, 0xF900) if chr(code) not in used), "\\")
-        masked = re.sub(r"\\[\\']", lambda pair: pair[0] if pair[0] == "\\\\" else stand_in + "'", text)
-        return _Composer(text, stand_in).compose(masked)
+        return _load_like_go(text)
     except yaml.MarkedYAMLError as error:
         at = min(error.problem_mark.index, len(text)) if error.problem_mark else 0
         raise _invalid(Span(at, at), " ".join(filter(None, (error.problem, error.context)))) from None
@@ -43,6 +39,20 @@ def load_documents(text: str) -> list[Value]:
         raise _invalid(Span(at, at + 1), f"the character U+{error.character:04X} is not allowed") from None
     except UnicodeError:
         raise _invalid(Span(0, 0), "a tag or an escape is not valid Unicode") from None
+
+
+def _load_like_go(text: str) -> list[Value]:
+    """Go's YAML library accepts `\\'` in double quotes, which PyYAML does not."""
+    try:
+        return _Composer(text).compose(text)
+    except yaml.scanner.ScannerError as error:
+        if "unknown escape" not in str(error.problem) or "\\'" not in text:
+            raise
+    # A character for private use stands in for the backslash, which keeps every position as it is.
+    used = set(text)
+    stand_in = next((chr(code) for code in range(0xE000, 0xF900) if chr(code) not in used), "\\")
+    masked = re.sub(r"\\[\\']", lambda pair: pair[0] if pair[0] == "\\\\" else stand_in + "'", text)
+    return _Composer(text, stand_in).compose(masked)
 
 
 def _invalid(span: Span, problem: str) -> RefusalError:
@@ -54,8 +64,9 @@ class _Composer:
     def __init__(self, source: str, stand_in: str = "") -> None:
         self.source = source
         self.stand_in = stand_in
+        # Each anchor's value and weight.
         self.anchors: dict[str, tuple[Value, int]] = {}
-        self.aliased = 0
+        self.aliased_weight = 0
 
     def compose(self, text: str) -> list[Value]:
         next_event = _LOADER(text).get_event
@@ -104,12 +115,13 @@ class _Composer:
         if event.anchor not in self.anchors:
             raise _invalid(_span(event, event), f"no finished value has the anchor {quoted(event.anchor)}")
         value, weight = self.anchors[event.anchor]
-        self.aliased += weight
-        if self.aliased > ALIAS_WEIGHT:
+        self.aliased_weight += weight
+        if self.aliased_weight > ALIAS_WEIGHT:
             raise too_complex(_span(event, event), "the aliases expand to too much")
         return value, weight
 
     def _adjust(self, scalar: Scalar, event: Any) -> None:
+        """Undoes the stand-in for a backslash, and applies the scalar's tag."""
         if self.stand_in:
             scalar.text = scalar.text.replace(self.stand_in, "" if event.style == '"' else "\\")
         if event.tag == _BINARY_TAG:
@@ -134,6 +146,7 @@ def _check_tag(event: Any) -> None:
 
 
 def _mapping(items: list[Value], span: Span) -> YamlMapping:
+    """Pairs up keys and values. A key written here wins over one that `<<` merges in."""
     mapping = YamlMapping(span)
     merged: list[Value] = []
     for key, value in zip(items[::2], items[1::2], strict=True):
