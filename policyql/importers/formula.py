@@ -58,6 +58,9 @@ class FormulaNode(NamedTuple):
     def is_variable(self) -> bool:
         return self.kind == "name" and self.text not in ("true", "false")
 
+    def written_in(self, scalar: Scalar) -> str:
+        return scalar.text[self.start : self.end]
+
     def is_chain(self, operator: str) -> bool:
         return self.kind == "chain" and self.text == operator
 

@@ -97,9 +97,8 @@ def lower(formula: FormulaNode, scalar: Scalar, scope: TemplateScope) -> Fallibl
         case "call":
             return call_function(formula, lambda operand: lower(operand, scalar, scope), scope.draft, span)
         case "choice":
-            condition, chosen, otherwise = (lower(operand, scalar, scope) for operand in formula.operands)
-            if condition.term.type is chosen.term.type is otherwise.term.type is BOOL:
-                return choice(condition, chosen, otherwise)
+            if chosen := choice(*(lower(operand, scalar, scope) for operand in formula.operands)):
+                return chosen
         case "unary":
             operand = lower(formula.operands[0], scalar, scope)
             if formula.text == "!":
@@ -110,8 +109,7 @@ def lower(formula: FormulaNode, scalar: Scalar, scope: TemplateScope) -> Fallibl
             pass
         case _:
             assert_never(formula.kind)
-    written = scalar.text[formula.start : formula.end]
-    raise unsupported_expression(span, f"a rule has no form for {quoted(written)}")
+    raise unsupported_expression(span, f"a rule has no form for {quoted(formula.written_in(scalar))}")
 
 
 def _condition(value: Fallible) -> Fallible:

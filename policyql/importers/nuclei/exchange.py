@@ -224,15 +224,16 @@ class _BlockRun:
         self.attempts += [attempt, *attempts_at_hops(attempt, self.draft)]
 
     def _response(self, prepared: PreparedRequest, step: int) -> ResponseParts:
-        awaits_callback, payload_names = self._track_callback(prepared), self.scope.payloads.keys()
         match request := prepared.request:
             case HttpDraft():
-                limit = self.block.written.integer("max-size")
-                return HttpParts(request, step, limit, awaits_callback, payload_names)
+                response: ResponseParts = HttpParts(self.block, step, request)
             case TcpDraft():
-                return TcpParts(self.block, step, awaits_callback, payload_names)
+                response = TcpParts(self.block, step)
             case _:
                 assert_never(request)
+        response.awaits_callback = self._track_callback(prepared)
+        response.payload_names = self.scope.payloads.keys()
+        return response
 
     def _track_callback(self, prepared: PreparedRequest) -> bool:
         """Records whether the request asks for a callback, and says whether its response awaits one."""

@@ -48,7 +48,7 @@ def _builtin(function: str, call: DslCall) -> Fallible:
     if function == "lower" and isinstance(arguments[0], RandomTerm) and len(arguments[0].args) == 1:
         # Without an alphabet of its own, a random string is in lower case already.
         return call.arguments[0]
-    return call.result(call.builtin(function, *arguments))
+    return call.applied(function, *arguments)
 
 
 def _decode(function: str, call: DslCall) -> Fallible:
@@ -85,7 +85,7 @@ def _trim(template: bytes, call: DslCall) -> Fallible:
     if not edge.isascii():
         raise unsupported_expression(call.span, f"`{call.name}` can be imported only for ASCII characters")
     pattern = template.replace(b"EDGE", patterns.escape(edge))
-    return call.result(call.builtin("extract", call.text(0), call.literal(pattern)))
+    return call.applied("extract", call.text(0), call.literal(pattern))
 
 
 def _substr(call: DslCall) -> Fallible:
@@ -120,7 +120,7 @@ def _url_encode(call: DslCall) -> Fallible:
     everything = len(call.arguments) == 2 and call.arguments[1].term.known not in (False, 0)
     if everything or (subject.known_text is not None and not subject.known_text.isascii()):
         return call.result(call.literal(constants.url_encode(call.constant(0), everything)))
-    return call.result(call.builtin("url_encode", subject))
+    return call.applied("url_encode", subject)
 
 
 def _url_decode(call: DslCall) -> Fallible:
@@ -177,7 +177,7 @@ def _replace_regex(call: DslCall) -> Fallible:
             "`replace_regex` can be imported only where it cuts off an end, or keeps one group of the whole"
         )
         raise unsupported_expression(call.span, message)
-    return call.result(call.builtin("extract", call.text(0), call.literal(kept)))
+    return call.applied("extract", call.text(0), call.literal(kept))
 
 
 # By name: the fewest and the most arguments, and the translation.

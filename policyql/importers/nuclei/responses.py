@@ -26,17 +26,8 @@ _TARGET = {
 }
 _OTHER_TARGET_NAMES = frozenset(("Path", "File", "Query", "RDN", "DN", "SD", "TLD"))
 _HTTP = {"status_code": "status", "header": "headers", "all_headers": "headers", "duration": "elapsed"}
-_SCANNER_ONLY = frozenset(
-    (
-        "request",
-        "matched",
-        "cname",
-        "curl-command",
-        "interactsh_request",
-        "interactsh_response",
-        "interactsh_ip",
-    )
-)
+_CALLBACK_DETAILS = ("interactsh_request", "interactsh_response", "interactsh_ip")
+_SCANNER_ONLY = frozenset(("request", "matched", "cname", "curl-command", *_CALLBACK_DETAILS))
 _TCP_READ_SIZE = 1024
 _PARTS = ("body", "header", "all_headers", "status_code", "response", "content_length", "duration", "all")
 _COMMON_HEADERS = frozenset(
@@ -72,13 +63,13 @@ class ResponseParts(ABC):
     # The name of the capture that holds a body cut at `limit`.
     _CUT_BODY: ClassVar[str]
 
-    def __init__(self, step: int, limit: int, awaits_callback: bool, payload_names: Collection[str]) -> None:
+    def __init__(self, step: int, limit: int) -> None:
         self.step = step
         # How many bytes of the body nuclei reads; 0 for all.
         self.limit = max(limit, 0)
         # Whether nuclei judges this response again when a callback arrives.
-        self.awaits_callback = awaits_callback
-        self.payload_names = payload_names
+        self.awaits_callback = False
+        self.payload_names: Collection[str] = ()
         self.redirected = False
 
     def read(self, name: str, span: Span) -> Fallible | None:
@@ -114,10 +105,8 @@ class ResponseParts(ABC):
 class HttpParts(ResponseParts):
     _CUT_BODY = "body_start"
 
-    def __init__(
-        self, request: HttpDraft, step: int, limit: int, awaits_callback: bool, payload_names: Collection[str]
-    ) -> None:
-        super().__init__(step, limit, awaits_callback, payload_names)
+    def __init__(self, block: RequestBlock, step: int, request: HttpDraft) -> None:
+        super().__init__(step, block.written.integer("max-size"))
         self.method = request.method
         self.redirected = request.follows_redirects
 
@@ -168,12 +157,10 @@ class HttpParts(ResponseParts):
 class TcpParts(ResponseParts):
     _CUT_BODY = "reply"
 
-    def __init__(
-        self, block: RequestBlock, step: int, awaits_callback: bool, payload_names: Collection[str]
-    ) -> None:
+    def __init__(self, block: RequestBlock, step: int) -> None:
         written = block.written
         limit = 0 if written.flag("read-all") else written.integer("read-size") or _TCP_READ_SIZE
-        super().__init__(step, limit, awaits_callback, payload_names)
+        super().__init__(step, limit)
         self.reads_between_inputs = any(entry.integer("read") > 0 for entry in written.mappings("inputs"))
         self.read_names = block.read_names
 

@@ -17,32 +17,32 @@ def merge_alternatives(
     start = 0
     while start < len(requests):
         first = requests[start]
-        if (
-            isinstance(first, HttpDraft)
-            and (column := _only_difference(first, requests, start + 1)) is not None
-        ):
-            end = start + 2
-            while _only_difference(first, requests, end) == column:
-                end += 1
+        end, column = _run_from(start, requests)
+        if isinstance(first, HttpDraft) and column is not None:
             rows: list[tuple[Term, ...]] = [(each.values[column],) for each in requests[start:end]]
             variable = _variable_for(first, column, draft.next_step)
             values = first.values
             values[column] = variable
             yield start, first.with_values(values), DraftLoop((variable,), rows, first.span)
-            start = end
         else:
             yield start, first, None
-            start += 1
+        start = end
 
 
-def _only_difference(first: HttpDraft, requests: Sequence[DraftRequest], position: int) -> int | None:
-    """The index in `values` of the one string in which the request at that position differs from `first`."""
-    second = requests[position] if position < len(requests) else None
-    if (
-        not isinstance(second, HttpDraft)
-        or first.method != second.method
-        or _labels(first) != _labels(second)
-    ):
+def _run_from(start: int, requests: Sequence[DraftRequest]) -> tuple[int, int | None]:
+    """Where the run of similar requests ends, and the value in which they differ; None for a run of one."""
+    first, end = requests[start], start + 1
+    column = _only_difference(first, requests[end]) if end < len(requests) else None
+    while column is not None and end < len(requests) and _only_difference(first, requests[end]) == column:
+        end += 1
+    return end, column
+
+
+def _only_difference(first: DraftRequest, second: DraftRequest) -> int | None:
+    """The index in `values` of the one string in which two http requests differ."""
+    if not (isinstance(first, HttpDraft) and isinstance(second, HttpDraft)):
+        return None
+    if first.method != second.method or _labels(first) != _labels(second):
         return None
     columns = [index for index, (a, b) in enumerate(zip(first.values, second.values, strict=True)) if a != b]
     if len(columns) != 1 or _labels(first)[columns[0]] == "redirects":

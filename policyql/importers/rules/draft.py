@@ -110,11 +110,9 @@ def branch(operator: Literal["and", "or"], conditions: Iterable[Condition]) -> C
 
 
 def branches_of(operator: str, condition: Condition) -> tuple[Condition, ...]:
-    return (
-        condition.operands
-        if isinstance(condition, DraftBranch) and condition.operator == operator
-        else (condition,)
-    )
+    if isinstance(condition, DraftBranch) and condition.operator == operator:
+        return condition.operands
+    return (condition,)
 
 
 def steps_of(condition: Condition) -> list[DraftStep]:

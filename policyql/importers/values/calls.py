@@ -19,6 +19,10 @@ class BaseCall:
     def builtin(self, function: str, *arguments: Term) -> Term:
         return terms.call(function, self.span, *arguments)
 
+    def applied(self, function: str, *arguments: Term) -> Fallible:
+        """The call as one built-in."""
+        return self.result(self.builtin(function, *arguments))
+
     def literal(self, value: bytes) -> Term:
         return terms.text(value, self.span)
 
@@ -29,9 +33,8 @@ class BaseCall:
     def decoded(self, function: str, encoded: Term) -> Fallible:
         """A scanner's decoder fails where a rule's gives the empty text."""
         plain = self.builtin(function, encoded)
-        return self.result(
-            plain, terms.any_of([terms.is_filled(plain), terms.negation(terms.is_filled(encoded))])
-        )
+        is_valid = terms.any_of([terms.is_filled(plain), terms.negation(terms.is_filled(encoded))])
+        return self.result(plain, is_valid)
 
     def whole_number(self, digits: Term) -> Fallible:
         """A scanner's conversion fails where a rule's gives 0."""

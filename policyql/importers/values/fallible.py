@@ -118,8 +118,10 @@ def _halves(operands: list[_Item]) -> tuple[list[_Item], list[_Item]]:
     return operands[:middle], operands[middle:]
 
 
-def choice(condition: Fallible, chosen: Fallible, otherwise: Fallible) -> Fallible:
-    """`?:` between conditions."""
+def choice(condition: Fallible, chosen: Fallible, otherwise: Fallible) -> Fallible | None:
+    """`?:` between conditions; None between other values, for which a rule has no form."""
+    if any(operand.term.type is not BOOL for operand in (condition, chosen, otherwise)):
+        return None
     branches = [[condition, chosen], [inverted(condition), otherwise]]
     return short_circuit("||", [short_circuit("&&", pair) for pair in branches])
 
@@ -137,11 +139,8 @@ def implies(condition: Term, guard: Term) -> bool:
     """Errs towards False."""
     if condition == guard or (condition.is_call("called_back") and guard == _ANY_CALLBACK):
         return True
-    if (
-        isinstance(guard, LogicTerm)
-        and guard.value == "or"
-        and any(implies(condition, option) for option in guard.args)
-    ):
+    is_disjunction = isinstance(guard, LogicTerm) and guard.value == "or"
+    if is_disjunction and any(implies(condition, option) for option in guard.args):
         return True
     if isinstance(condition, LogicTerm):
         return (any if condition.value == "and" else all)(implies(part, guard) for part in condition.args)

@@ -41,11 +41,8 @@ def _with_constant_pattern(subject: Term, pattern: Term) -> tuple[Term, bytes, d
     for part in terms.parts_of(pattern):
         if part.known_text is None and part not in stand_ins:
             is_number = part.is_call("string")
-            if (
-                part.reads
-                or not terms.is_never_empty(part)
-                or (not is_number and may_hold(part, _PUNCTUATION))
-            ):
+            is_plain_word = is_number or not may_hold(part, _PUNCTUATION)
+            if part.reads or not terms.is_never_empty(part) or not is_plain_word:
                 raise unsupported_expression(part.span, "a pattern can hold only constants and random words")
             # Digits, since the pattern may ignore letter case.
             word = b"80719364520%03d" % len(stand_ins)

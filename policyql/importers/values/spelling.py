@@ -65,9 +65,8 @@ class Speller:
             case TruthTerm():
                 return nodes.Boolean(term.value, span)
             case NumberTerm():
-                magnitude = (nodes.Duration if term.type is DURATION else nodes.Integer)(
-                    abs(term.value), span
-                )
+                node = nodes.Duration if term.type is DURATION else nodes.Integer
+                magnitude = node(abs(term.value), span)
                 return nodes.Negate(magnitude, span) if term.value < 0 else magnitude
             case WordTerm():
                 return nodes.Name(term.value, span)

@@ -359,11 +359,9 @@ def as_text(term: Term) -> Term:
     """A string as it is, and an int in decimal."""
     if term.type is STRING:
         return term
-    return (
-        text(b"%d" % term.value, term.span)
-        if isinstance(term, NumberTerm | TruthTerm)
-        else call("string", term.span, term)
-    )
+    if isinstance(term, NumberTerm | TruthTerm):
+        return text(b"%d" % term.value, term.span)
+    return call("string", term.span, term)
 
 
 def parts_of(term: Term) -> tuple[Term, ...]:

@@ -65,8 +65,7 @@ class CelEnvironment:
             formula, lambda: [self.lower(each, scalar) for each in formula.operands], span
         )
         if value is None:
-            written = scalar.text[formula.start : formula.end]
-            raise unsupported_expression(span, f"a rule has no form for {quoted(written)}")
+            raise unsupported_expression(span, f"a rule has no form for {quoted(formula.written_in(scalar))}")
         return value
 
     def _translate(
@@ -99,9 +98,7 @@ class CelEnvironment:
             case "unary":
                 return _unary(text, scalar_of(operands()[0], span), span)
             case "choice":
-                condition, chosen, otherwise = (scalar_of(operand, span) for operand in operands())
-                joins_conditions = condition.term.type is chosen.term.type is otherwise.term.type is BOOL
-                return choice(condition, chosen, otherwise) if joins_conditions else None
+                return choice(*(scalar_of(operand, span) for operand in operands()))
             case _:
                 assert_never(formula.kind)
 

@@ -48,7 +48,7 @@ class CelCall(BaseCall):
 
 
 def _builtin(function: str, call: CelCall) -> Value:
-    return call.result(call.builtin(function, *map(call.text, range(len(call.values)))))
+    return call.applied(function, *map(call.text, range(len(call.values))))
 
 
 def _search(operator: str, call: CelCall) -> Value:
@@ -87,7 +87,7 @@ def _substr(call: CelCall) -> Value:
 def _sha(call: CelCall) -> Value:
     if (algorithm := terms.text_value(call.constant(call.text(1)))) not in (b"sha1", b"sha256"):
         raise unsupported_expression(call.span, f"a rule has no hash {quoted(algorithm)}")
-    return call.result(call.builtin(algorithm.decode(), call.text(0)))
+    return call.applied(algorithm.decode(), call.text(0))
 
 
 def _favicon_hash(call: CelCall) -> Value:
