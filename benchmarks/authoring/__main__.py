@@ -15,7 +15,7 @@ from benchmarks.authoring.suite import Score, Task, load_tasks
 from policyql.cli.model_options import ModelOptions, model_options
 from policyql.diagnostics.render import printable
 from policyql.engines.nuclei.process import NucleiError
-from policyql.llm.author import Author, Work
+from policyql.llm.author import Author, TaskState
 from policyql.llm.batch import write_all
 
 _SUFFIXES = {"PolicyQL": (".pql", ".pql.draft"), "nuclei YAML": (".yaml", ".yml")}
@@ -137,7 +137,7 @@ def _score(suite: list[Task], texts: list[str | None], nuclei: Path | None) -> l
 
 
 def _records(
-    label: str, suite: list[Task], texts: list[str | None], scores: list[Score], works: list[Work] | None
+    label: str, suite: list[Task], texts: list[str | None], scores: list[Score], works: list[TaskState] | None
 ) -> list[dict[str, Any]]:
     records = [
         {

@@ -13,7 +13,7 @@ from policyql.engines.nuclei.process import NucleiError
 from policyql.llm.author import Author
 from policyql.llm.extraction import fenced, without_thinking
 from policyql.llm.protocols import Model
-from policyql.llm.review import Stage, Verdict
+from policyql.llm.review import Review, Stage
 
 EXAMPLE = """id: git-config
 info:
@@ -62,14 +62,14 @@ class TemplateAuthor(Author):
         start = re.search(r"(?m)^id:", content)
         return fenced(content) or (content[start.start() :] if start else None)
 
-    def judge(self, text: str) -> Verdict:
+    def judge(self, text: str) -> Review:
         if not (problem := escape_route(text)):
             with Loopback() as loopback:
                 try:
                     problem = run_nuclei(self.nuclei, [Job(text, loopback.refusing().url())])[0].error
                 except NucleiError:
                     problem = "nuclei did not load the template"
-        return Verdict(Stage.UNREADABLE, (problem[:500],)) if problem else Verdict(Stage.ACCEPTED)
+        return Review(Stage.UNREADABLE, (problem[:500],)) if problem else Review(Stage.ACCEPTED)
 
 
 def score_templates(answers: list[tuple[Task, str]], nuclei: Path) -> list[Score]:

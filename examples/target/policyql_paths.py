@@ -11,10 +11,12 @@ from policyql.ir.walk import constant_text
 def lower(rule: ir.Rule, report: Report) -> Document:
     lines = []
     for request in (attempt.request for step in rule.steps for attempt in attempts(step)):
-        if isinstance(request, ir.HttpRequest) and (path := constant_text(request.path)) is not None:
+        # The compiler has refused tcp steps already, because `unsupported` lists them.
+        assert isinstance(request, ir.HttpRequest)
+        if (path := constant_text(request.path)) is not None:
             lines.append(f"{request.method} {encode_request_target(path).decode()}")
         else:
-            message = "the paths target lists only fixed HTTP paths"
+            message = "the paths target lists only fixed paths"
             report.error("paths-unsupported", request.span, message, "write the path as a literal")
     return {"requests": lines}
 

@@ -4,6 +4,7 @@ from collections.abc import Iterator, Sequence
 from functools import partial
 from typing import NamedTuple
 
+from policyql.cli import repeated_ids
 from policyql.cli.console import with_progress
 from policyql.cli.files import InputFile, unreadable
 from policyql.cli.workers import ordered_map
@@ -20,7 +21,7 @@ class Options(NamedTuple):
     levels: dict[str, Severity | None] | None = None
 
 
-class Checked(NamedTuple):
+class CheckedFile(NamedTuple):
     """What is kept of a file: small enough to send between processes."""
 
     file: InputFile
@@ -33,46 +34,46 @@ def analyse_file(file: InputFile, content: str | bytes, options: Options) -> Ana
     return analyse(content, file.name, read_word_list=file.read_word_list, **options._asdict())
 
 
-def check_files(files: Sequence[InputFile], options: Options, jobs: int | None, label: str) -> list[Checked]:
+def check_files(
+    files: Sequence[InputFile], options: Options, jobs: int | None, label: str
+) -> list[CheckedFile]:
     """Rules that share an id or an output file get an error, and none of them keeps its output."""
     results = list(with_progress(ordered_map(partial(_check, options), files, jobs), files, label))
-    owners: dict[tuple[str, str], tuple[int, str]] = {}
-    for index, result in enumerate(results):
-        for key, rule_id, span in _claims(result):
-            first, first_id = owners.setdefault(key, (index, rule_id))
-            if (first, first_id) != (index, rule_id):
-                result.diagnostics.append(_clash(result.file, span, rule_id, results[first].file, first_id))
-                for loser, lost_id in ((result, rule_id), (results[first], first_id)):
-                    loser.outputs[:] = [output for output in loser.outputs if output.rule_id != lost_id]
+    for (first, first_id), (later, later_id) in repeated_ids.clashes(_claims(results)):
+        results[later].diagnostics.append(_clash(results[later], later_id, results[first].file, first_id))
+        for loser, lost_id in ((results[later], later_id), (results[first], first_id)):
+            loser.outputs[:] = [output for output in loser.outputs if output.rule_id != lost_id]
     return [result._replace(diagnostics=list(dict.fromkeys(result.diagnostics))) for result in results]
 
 
-def _check(options: Options, file: InputFile) -> Checked:
+def _check(options: Options, file: InputFile) -> CheckedFile:
     try:
         analysis = analyse_file(file, file.read(), options)
     except OSError as error:
-        return Checked(file, [unreadable(file.name, error)], [], [])
+        return CheckedFile(file, [unreadable(file.name, error)], [], [])
     ids = [(rule.id.text, rule.id.span) for rule in analysis.tree.rules]
-    return Checked(file, analysis.diagnostics, analysis.outputs, ids)
+    return CheckedFile(file, analysis.diagnostics, analysis.outputs, ids)
 
 
-def _claims(result: Checked) -> Iterator[tuple[tuple[str, str], str, Span]]:
-    """A rule's id, and its file for each target; some file systems ignore letter case."""
-    spans = dict(result.ids)
-    for rule_id, span in spans.items():
-        yield ("", rule_id), rule_id, span
-    # By now a rule whose id is taken has lost its outputs, so it is not reported twice.
-    for output in list(result.outputs):
-        yield (output.target, output.file_name.lower()), output.rule_id, spans[output.rule_id]
+def _claims(results: Sequence[CheckedFile]) -> Iterator[tuple[tuple[str, str], tuple[int, str]]]:
+    """Each rule's id and its file for each target, with their owner: the result's index and the rule's id."""
+    for index, result in enumerate(results):
+        for rule_id in dict(result.ids):
+            yield ("", rule_id), (index, rule_id)
+        # By now a rule whose id is taken has lost its outputs, so it is not reported twice.
+        for output in list(result.outputs):
+            # Some file systems ignore letter case.
+            yield (output.target, output.file_name.lower()), (index, output.rule_id)
 
 
-def _clash(file: InputFile, span: Span, rule_id: str, other: InputFile, other_id: str) -> Diagnostic:
+def _clash(result: CheckedFile, rule_id: str, other: InputFile, other_id: str) -> Diagnostic:
+    file = result.file
     try:
         report = open_source(file.read(), file.name)
     except OSError:
         report = Report(Source("", file.name))
-    message = f"the id {quoted(rule_id)} is already used in {other.name}"
+    message = repeated_ids.already_used(rule_id, other.name)
     if rule_id != other_id:
         message = f"{quoted(rule_id)} would get the same output file as {quoted(other_id)} in {other.name}"
-    report.error("duplicate-id", span, message, "rename one: a scanner would run only one of the two")
+    report.error(repeated_ids.CODE, dict(result.ids)[rule_id], message, repeated_ids.HELP)
     return report.diagnostics[-1]

@@ -71,7 +71,9 @@ def print_json(diagnostics: Iterable[Diagnostic], **more: object) -> None:
 def exit_status(diagnostics: Iterable[Diagnostic], *, strict: bool = False, failed: bool = False) -> int:
     failing = ("error", "warning") if strict else ("error",)
     codes = {found.code for found in diagnostics if found.severity in failing}
-    return 2 if codes.intersection(PATH_FAULTS) else int(bool(codes) or failed)
+    if codes.intersection(PATH_FAULTS):
+        return 2
+    return 1 if codes or failed else 0
 
 
 def with_progress(results: Iterable[T], of: Sequence[object], label: str) -> Iterator[T]:

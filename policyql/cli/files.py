@@ -25,6 +25,7 @@ _TREE_DEPTH = 6
 _OPEN_STREAM = r"/dev/(stdin|tty|null|fd/\d+)|/proc/\w+/fd/\d+"
 # How long a named pipe may be without a writer.
 _WRITER_SECONDS = 2
+_FIRST_READ = 65536
 
 
 class InputFile(NamedTuple):
@@ -161,8 +162,8 @@ def _skipped(file: InputFile) -> Diagnostic:
 def _read_limited(path: Path) -> bytes:
     with path.open("rb") as file:
         # Asking for the whole limit at once would allocate that much for every small file.
-        data = file.read(65536)
-        return data if len(data) < 65536 else data + file.read(limits.FILE_BYTES + 1 - len(data))
+        data = file.read(_FIRST_READ)
+        return data if len(data) < _FIRST_READ else data + file.read(limits.FILE_BYTES + 1 - len(data))
 
 
 def _read_within(boundary: Path, path: Path, *, allow_hidden: bool) -> bytes:

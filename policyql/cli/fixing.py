@@ -6,12 +6,12 @@ from pathlib import Path
 from policyql.cli.analysis import Options, analyse_file
 from policyql.cli.console import say
 from policyql.cli.files import InputFile, unwritable
-from policyql.cli.writing import edit_in_place
 from policyql.diagnostics import Diagnostic
 from policyql.diagnostics.fixes import apply_safe_fixes
 from policyql.diagnostics.render import count
 from policyql.source import encode_like
 from policyql.syntax import looks_like_yaml
+from policyql.writing import edit_in_place
 
 # One fix may uncover another, as when a rule first parses.
 _ROUNDS = 10

@@ -7,7 +7,7 @@ from xml.etree import ElementTree
 
 from policyql.cli.files import ALL_SUFFIXES
 from policyql.cli.outputs import replace_and_say
-from policyql.cli.writing import lstat_or_none, write_atomically
+from policyql.writing import lstat_or_none, write_atomically
 
 # Enough to hold a report's first tag.
 _START_BYTES = 65536

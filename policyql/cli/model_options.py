@@ -13,9 +13,11 @@ from policyql.diagnostics.render import printable
 from policyql.llm.author import TURNS
 from policyql.llm.cache import ReplyCache, default_folder
 from policyql.llm.definitions import GRAMMARS
-from policyql.llm.endpoint import Endpoint, SetupError
+from policyql.llm.endpoint import ModelEndpoint, SetupError
+from policyql.llm.fragments import FRAGMENTS
 from policyql.llm.protocols import PROTOCOLS, Model
 from policyql.llm.review import allowed_names
+from policyql.llm.selection import choose_fragments
 
 _DEFAULT = Model()
 
@@ -44,15 +46,23 @@ class ModelOptions(NamedTuple):
             self.extra_body,
         )
 
-    def endpoint(self, cached: bool = False) -> Endpoint:
+    def endpoint(self, cached: bool = False) -> ModelEndpoint:
         """`cached` is what applies when the user gave neither --cache nor --no-cache."""
         cache = None
         if (cached or self.cache) and not self.no_cache:
             cache = ReplyCache(self.cache or default_folder(), _warn)
         try:
-            return Endpoint(self.base_url, timeout=self.timeout, cache=cache, warn=_warn)
+            return ModelEndpoint(self.base_url, timeout=self.timeout, cache=cache, warn=_warn)
         except SetupError as error:
             raise click.UsageError(str(error)) from None
+
+
+def chosen_fragments(targets: tuple[str, ...], task: str | None, named: tuple[str, ...]) -> frozenset[str]:
+    """As `choose_fragments`, where `named` is what --fragment gave."""
+    try:
+        return choose_fragments(targets, task, named or None)
+    except ValueError as error:
+        raise click.UsageError(str(error)) from None
 
 
 def _warn(message: str) -> None:
@@ -89,6 +99,9 @@ def _stacked(*options: Callable[[Any], Any]) -> Callable[[Command], Command]:
 
 # fmt: off
 required_target_option = target_option("A scanner that rules must compile for. May repeat.")
+fragment_option = click.option(
+    "--fragment", "fragments", type=click.Choice(list(FRAGMENTS)), multiple=True,
+    help="Offer the core of the language and this fragment, whatever the task. May repeat.")
 allow_option = click.option(
     "--allow", multiple=True, metavar="NAME", callback=_known_names,
     help="Waive a lint or a decoy. May repeat.")

@@ -7,7 +7,7 @@ from pathlib import Path
 from policyql.cli.console import say
 from policyql.cli.files import InputFile
 from policyql.cli.stamps import Stamp, intact_stamp
-from policyql.cli.writing import lstat_or_none, replace_keeping_copy, write_atomically
+from policyql.writing import lstat_or_none, replace_keeping_copy, write_atomically
 
 
 class OutputWriter:

@@ -1,7 +1,7 @@
 """Diagnostics as SARIF 2.1.0 and as GitHub workflow commands."""
 
 import json
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from pathlib import PurePath
 from urllib.parse import quote
 
@@ -13,10 +13,14 @@ _GITHUB_LEVELS = {"error": "error", "warning": "warning", "note": "notice"}
 _SPECIAL = "%\r\n"
 
 
-def sarif(diagnostics: Sequence[Diagnostic], version: str) -> str:
+def sarif(
+    diagnostics: Sequence[Diagnostic], version: str, explain: Callable[[str], str | None] = lambda code: None
+) -> str:
+    """`explain` gives the text for a code that is not in the catalogue, such as a plug-in's."""
     codes = sorted({found.code for found in diagnostics})
+    rules = [_sarif_rule(code, explain) for code in codes]
     run = {
-        "tool": {"driver": {"name": "PolicyQL", "version": version, "rules": list(map(_sarif_rule, codes))}},
+        "tool": {"driver": {"name": "PolicyQL", "version": version, "rules": rules}},
         "columnKind": "unicodeCodePoints",
         "results": [_sarif_result(found, codes.index(found.code)) for found in diagnostics],
     }
@@ -24,14 +28,17 @@ def sarif(diagnostics: Sequence[Diagnostic], version: str) -> str:
     return json.dumps({"$schema": schema, "version": "2.1.0", "runs": [run]}, indent=2) + "\n"
 
 
-def _sarif_rule(code: str) -> dict[str, object]:
-    # A third party's target may use codes of its own.
-    if (entry := entries().get(code)) is None:
+def _sarif_rule(code: str, explain: Callable[[str], str | None]) -> dict[str, object]:
+    if entry := entries().get(code):
+        summary, text = entry.summary, entry.explanation.strip()
+    elif text := (explain(code) or "").strip():
+        summary = text.partition("\n")[0]
+    else:
         return {"id": code}
-    explanation = _sarif_message(entry.explanation.strip())
+    explanation = _sarif_message(text)
     return {
         "id": code,
-        "shortDescription": _sarif_message(entry.summary),
+        "shortDescription": _sarif_message(summary),
         "fullDescription": explanation,
         "help": explanation,
     }

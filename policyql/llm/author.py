@@ -7,11 +7,12 @@ from typing import Literal
 
 from policyql.diagnostics.render import count
 from policyql.llm import protocols
-from policyql.llm.endpoint import Endpoint, EndpointError, GrammarError, Json, RequestError
+from policyql.llm.endpoint import EndpointError, GrammarError, Json, ModelEndpoint, RequestError
 from policyql.llm.extraction import find_rule
 from policyql.llm.hidden import review_for_saving
 from policyql.llm.protocols import OUTPUT_LIMIT, Model, Submission, Turn
-from policyql.llm.review import Stage, Verdict
+from policyql.llm.review import Review, Stage
+from policyql.llm.selection import choose_fragments
 
 TURNS = 5
 _CUT_OFF = "Your reply reached the output limit and was discarded. Send a shorter, complete one."
@@ -20,7 +21,7 @@ _NOTHING = "Your reply held nothing to check. Send the whole answer in the form 
 
 
 @dataclass
-class Work:
+class TaskState:
     """Where one task stands."""
 
     # "stopped" is a failure that every other task would meet too.
@@ -29,19 +30,19 @@ class Work:
     reason: str = ""
     # The accepted text or the best draft, and the verdict on it.
     text: str | None = None
-    verdict: Verdict | None = None
+    verdict: Review | None = None
     turns: int = 0
     cached_turns: int = 0
     input_tokens: int = 0
     output_tokens: int = 0
 
-    def consider(self, text: str, verdict: Verdict) -> None:
+    def consider(self, text: str, verdict: Review) -> None:
         """Keeps the draft that got furthest, then the one with the fewest problems, then the latest."""
         if self.verdict is None or _merit(verdict) >= _merit(self.verdict):
             self.text, self.verdict = text, verdict
 
 
-def _merit(verdict: Verdict) -> tuple[Stage, int]:
+def _merit(verdict: Review) -> tuple[Stage, int]:
     return verdict.stage, -len(verdict.problems)
 
 
@@ -49,7 +50,7 @@ def _merit(verdict: Verdict) -> tuple[Stage, int]:
 class Author:
     """One model at one endpoint. Several threads may `write` at once."""
 
-    endpoint: Endpoint
+    endpoint: ModelEndpoint
     model: Model
     targets: Sequence[str] = ()
     allow: Collection[str] = ()
@@ -63,11 +64,11 @@ class Author:
     def find(self, content: str) -> str | None:
         return find_rule(content)
 
-    def judge(self, text: str) -> Verdict:
+    def judge(self, text: str) -> Review:
         return review_for_saving(text, self.targets, self.allow)
 
-    def write(self, task: str, progress: Callable[[str], None] = lambda line: None) -> Work:
-        work = Work()
+    def write(self, task: str, progress: Callable[[str], None] = lambda line: None) -> TaskState:
+        work = TaskState()
         try:
             self._converse(task, work, progress)
         except RequestError as error:
@@ -75,13 +76,14 @@ class Author:
             work.reason = str(error)
         return work
 
-    def _converse(self, task: str, work: Work, progress: Callable[[str], None]) -> None:
+    def _converse(self, task: str, work: TaskState, progress: Callable[[str], None]) -> None:
         history: list[Turn] = []
         while work.turns < self.turns:
             reply, cached = self._ask(task, history, progress)
             read, written = protocols.tokens_used(reply)
             work.turns += 1
-            work.cached_turns += cached
+            if cached:
+                work.cached_turns += 1
             work.input_tokens += read
             work.output_tokens += written
             submission = protocols.read(self.model, reply, self.find)
@@ -94,15 +96,19 @@ class Author:
             if work.status == "accepted":
                 return
             history.append(Turn(submission, feedback))
-        work.reason = f"no rule was accepted in {count(work.turns, 'turn')}"
-        reasons = Counter(turn.submission.cut_off for turn in history if turn.submission.cut_off)
-        if cut := reasons.pop(OUTPUT_LIMIT, 0):
+        work.reason = self._why_given_up(history)
+
+    def _why_given_up(self, history: Sequence[Turn]) -> str:
+        parts = [f"no rule was accepted in {count(len(history), 'turn')}"]
+        cut_offs = Counter(turn.submission.cut_off for turn in history if turn.submission.cut_off)
+        if at_limit := cut_offs.pop(OUTPUT_LIMIT, 0):
             limit = f"{self.model.max_output_tokens:,} tokens"
-            work.reason += f"; {cut} cut off at {limit}, so a larger --max-output-tokens may help"
-        work.reason += "".join(f"; {number} left incomplete ({why})" for why, number in reasons.items())
+            parts.append(f"{at_limit} cut off at {limit}, so a larger --max-output-tokens may help")
+        parts += [f"{number} left incomplete ({why})" for why, number in cut_offs.items()]
+        return "; ".join(parts)
 
     def _ask(self, task: str, history: list[Turn], progress: Callable[[str], None]) -> tuple[Json, bool]:
-        model = self.model
+        model = self.model._replace(fragments=choose_fragments(self.targets, task, self.model.fragments))
         parts = (model, self.targets, self.instructions(model), task, history)
         try:
             return self.endpoint.ask(model.api, protocols.request(*parts), protocols.identity(*parts))
@@ -110,10 +116,10 @@ class Author:
             if not (model.constrained and self.fall_back):
                 raise
             progress(f"{error}; going on without a grammar")
-            self.model = model._replace(grammar="none")
+            self.model = self.model._replace(grammar="none")
             return self._ask(task, history, progress)
 
-    def _weigh(self, submission: Submission, work: Work) -> tuple[str, str]:
+    def _weigh(self, submission: Submission, work: TaskState) -> tuple[str, str]:
         """A line for the operator, and the feedback for the model."""
         # A cut-off text is never judged: half of a condition can be a valid, weaker one.
         if submission.cut_off == OUTPUT_LIMIT:

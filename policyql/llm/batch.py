@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterator, Sequence
 from multiprocessing.pool import ThreadPool
 from typing import NamedTuple
 
-from policyql.llm.author import Author, Work
+from policyql.llm.author import Author, TaskState
 from policyql.semantics.rules import id_fault
 
 
@@ -59,13 +59,13 @@ def write_all(
     descriptions: Sequence[str],
     concurrency: int,
     progress: Callable[[int], Callable[[str], None]],
-) -> Iterator[Work]:
+) -> Iterator[TaskState]:
     """Results come in the order given. After a failure that every task would meet, no further one starts."""
-    stopped: list[Work] = []
+    stopped: list[TaskState] = []
 
-    def write(index: int) -> Work:
+    def write(index: int) -> TaskState:
         if stopped:
-            return Work("stopped", stopped[0].reason)
+            return TaskState("stopped", stopped[0].reason)
         work = author.write(descriptions[index], progress(index))
         if work.status == "stopped":
             stopped.append(work)

@@ -4,11 +4,12 @@ import errno
 import hashlib
 import json
 import os
-import tempfile
 from collections.abc import Callable
 from contextlib import suppress
 from pathlib import Path
 from typing import Any
+
+from policyql.writing import write_atomically
 
 # Part of every key and entry. Raise it when the meaning of either changes.
 FORMAT = 1
@@ -44,24 +45,16 @@ class ReplyCache:
 
     def put(self, request: object, reply: dict[str, Any]) -> None:
         entry = {"format": FORMAT, "digest": _digest([request, reply]), "reply": reply}
-        unfinished = None
         try:
-            self._folder.mkdir(parents=True, exist_ok=True)
-            descriptor, unfinished = tempfile.mkstemp(".part", dir=self._folder)
-            with os.fdopen(descriptor, "w", encoding="ascii") as file:
-                json.dump(entry, file)
             self._make_room(request)
-            Path(unfinished).replace(self._path(request))
+            write_atomically(self._path(request), json.dumps(entry).encode(), private=True)
         except OSError as error:
-            if unfinished:
-                with suppress(OSError):
-                    Path(unfinished).unlink()
             if not self._warned:
                 self._warned = True
                 self._warn(f"replies are not being kept: cannot write to {self._folder}: {error.strerror}")
 
     def _make_room(self, request: object) -> None:
-        """Raises OSError."""
+        """Sets a damaged entry aside. Raises OSError if a link or a special file has its name."""
         path = self._path(request)
         if not os.path.lexists(path):
             return

@@ -5,8 +5,8 @@ from typing import Any
 
 from policyql.llm import grammars
 from policyql.llm.extraction import TOOL_NAME
-from policyql.llm.fragments import choose_fragments
 from policyql.llm.guide import Targets, guide, target_list
+from policyql.llm.selection import choose_fragments
 
 DEFAULT_MODEL = "gpt-5.6-sol"
 GRAMMARS = ("lark", "regex", "none")

@@ -45,7 +45,7 @@ class _TransientError(Exception):
         self.asked_wait = asked_wait
 
 
-class Endpoint:
+class ModelEndpoint:
     """One server. Safe to share between threads."""
 
     def __init__(
@@ -62,7 +62,8 @@ class Endpoint:
             raise SetupError("the `openai` package is missing; install `policyql[llm]`") from None
         base_url = base_url or os.environ.get("OPENAI_BASE_URL") or None
         self._key = os.environ.get("OPENAI_API_KEY", "").strip()
-        if (_host(base_url) if base_url else _OPENAI_HOST) == _OPENAI_HOST and not self._key:
+        host = _host(base_url) if base_url else _OPENAI_HOST
+        if host == _OPENAI_HOST and not self._key:
             raise SetupError("OPENAI_API_KEY is not set; set it, or name a server of yours with --base-url")
         if not (self._key.isascii() and self._key.isprintable()):
             raise SetupError("OPENAI_API_KEY holds a character that no key has; copy it again")
@@ -85,12 +86,12 @@ class Endpoint:
         key = [self._name, api, identity or request]
         if self._cache and (kept := self._cache.get(key)) is not None:
             return kept, True
-        reply = self._send_patiently(api, request)
+        reply = self._send_with_retries(api, request)
         if self._cache:
             self._cache.put(key, reply)
         return reply, False
 
-    def _send_patiently(self, api: Api, request: Json) -> Json:
+    def _send_with_retries(self, api: Api, request: Json) -> Json:
         attempt = 0
         while True:
             try:
@@ -172,12 +173,8 @@ class Endpoint:
 def _host(base_url: str) -> str:
     try:
         parts = urlsplit(base_url)
-        if (
-            parts.scheme in ("http", "https")
-            and parts.hostname
-            and parts.port != 0
-            and base_url.isprintable()
-        ):
+        is_web_address = parts.scheme in ("http", "https") and parts.port != 0
+        if is_web_address and parts.hostname and base_url.isprintable():
             return parts.hostname
     except ValueError:
         pass

@@ -60,8 +60,9 @@ def rule_in_arguments(arguments: object) -> str | None:
 def rule_in_input(text: str) -> str:
     """A tool's input is meant to be the rule alone, so it is changed only when it is clearly wrapped."""
     start = _START.search(text)
-    bare = text.lstrip().startswith(("rule ", "#")) and not (start and _JSON_ESCAPED.match(text, start.end()))
-    return text if bare else find_rule(text) or text
+    is_json_escaped = start and _JSON_ESCAPED.match(text, start.end())
+    is_bare = text.lstrip().startswith(("rule ", "#")) and not is_json_escaped
+    return text if is_bare else find_rule(text) or text
 
 
 def _rules(text: str) -> list[str]:
@@ -87,21 +88,23 @@ def _unescaped(escapes: re.Match[str]) -> str:
 
 
 def _end_of_rule(text: str, position: int) -> tuple[int, bool]:
+    """Where the rule whose `{` ends at `position` ends, and whether its closing brace was found."""
     depth = 1
     closed_at = None
     for piece in _PIECE.finditer(text, position):
         if piece["stop"]:
             return closed_at or piece.start(), closed_at is not None
-        depth += {"{": 1, "}": -1}.get(piece[0], 0)
-        if piece[0] == "}" and depth <= 0:
+        if piece[0] == "{":
+            depth += 1
+            # A rule's heading is shorter than 300 characters.
+            if closed_at and _START.search(text, max(closed_at, piece.end() - 300), piece.end()):
+                break
+        elif piece[0] == "}":
+            depth -= 1
+            if depth > 0:
+                continue
             # After one brace too many, the rest up to the unindented brace still belongs to the rule.
             if text[piece.start() - 1] == "\n":
                 return piece.end(), True
             closed_at = closed_at or piece.end()
-        elif (
-            closed_at
-            and piece[0] == "{"
-            and _START.search(text, max(closed_at, piece.end() - 300), piece.end())
-        ):
-            break
     return closed_at or len(text), closed_at is not None

@@ -1,14 +1,13 @@
-"""Chooses the optional parts of the language that a model is given, and cuts a text down to them.
+"""The optional parts of the language that a model is given, and how a text is cut down to them.
 
 The grammar and the guide mark such a part as `<<fragment:text>>`. All that is unmarked is the core.
 So `http<<tcp: or tcp>>` reads "http or tcp" with the fragment `tcp`, and "http" without it.
 """
 
 import re
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Collection, Mapping
 from typing import NamedTuple
 
-from policyql.backends import load_target
 from policyql.functions.steps import TCP
 
 
@@ -19,6 +18,7 @@ class Fragment(NamedTuple):
     cue: str | None
 
 
+# When not all fit in the grammar's budget, the earlier ones are kept.
 FRAGMENTS: Mapping[str, Fragment] = {
     "tcp": Fragment(
         TCP.construct,
@@ -34,27 +34,6 @@ FRAGMENTS: Mapping[str, Fragment] = {
 }
 ALL_FRAGMENTS = frozenset(FRAGMENTS)
 _MARKED = re.compile(r"<<(\w+):(.*?)>>", re.DOTALL)
-
-
-def choose_fragments(
-    targets: Sequence[str], task: str | None = None, named: Collection[str] | None = None
-) -> frozenset[str]:
-    """Those named, or else those that the task asks for, or else all; less what a target lacks.
-
-    Raises `ValueError` for an unknown name.
-    """
-    if named is None:
-        named = [name for name, fragment in FRAGMENTS.items() if _is_wanted(fragment, task)]
-    if unknown := sorted(set(named) - ALL_FRAGMENTS):
-        raise ValueError(f"unknown fragment `{unknown[0]}`; choose from {', '.join(FRAGMENTS)}")
-    lacking = {construct for target in targets for construct in load_target(target).lacking()}
-    return frozenset(name for name in named if FRAGMENTS[name].construct not in lacking)
-
-
-def _is_wanted(fragment: Fragment, task: str | None) -> bool:
-    if task is None or fragment.cue is None:
-        return True
-    return re.search(rf"\b(?:{fragment.cue})", task, re.IGNORECASE) is not None
 
 
 def assemble(marked_text: str, fragments: Collection[str]) -> str:

@@ -11,7 +11,7 @@ _FILES = {"lark": "grammar/model.lark", "regex": "grammar/model-regex.lark"}
 # The files keep to names, "literals", /patterns/, parentheses, `|`, `?`, `*` and `+`.
 LARK_TOKEN = re.compile(r'\w+|"(?:\\.|[^"\\])*"|/(?:\\.|[^/\\])+/|\S')
 PATTERN_TOKEN = re.compile(r"\[(?:\\.|[^\]\\])+\]|\{[0-9,]+\}|\\.|.")
-_OPERATORS = "()|?*+"
+OPERATORS = "()|?*+"
 
 
 @cache
@@ -35,21 +35,31 @@ def _rules(syntax: str, fragments: frozenset[str]) -> dict[str, str]:
     """The body of each rule and terminal, on one line."""
     text = re.sub(r"(?m)^//.*\n", "", read_resource(_FILES[syntax]))
     unwrapped = re.sub(r"\s*\n +\|", " |", assemble(text, fragments))
-    return dict(re.findall(r"(?m)^(\w+): (.+)$", unwrapped))
+    rules = dict(re.findall(r"(?m)^(\w+): (.+)$", unwrapped))
+    return _with_flat_terminals(rules) if syntax == "lark" else rules
+
+
+def _with_flat_terminals(rules: dict[str, str]) -> dict[str, str]:
+    """Makes one pattern of each terminal that a rule uses, and drops the other terminals."""
+    flat = {name: body for name, body in rules.items() if name.islower()}
+    used = {token for body in flat.values() for token in LARK_TOKEN.findall(body)}
+    return flat | {name: f"/{_expanded(name, rules)}/" for name in rules if name.isupper() and name in used}
 
 
 def _expanded(name: str, rules: dict[str, str]) -> str:
+    """One regex for a rule that is not recursive: `"a." (B | /c/)?` with `B: /b+/` gives `a\\.(b+|c)?`."""
     tokens = LARK_TOKEN.findall(rules[name])
     pattern = ""
     for token, following in zip(tokens, [*tokens[1:], ""], strict=True):
-        if token in _OPERATORS:
+        if token in OPERATORS:
             pattern += token
             continue
         if token[0] == '"':
             part = re.sub(r"[][(){}.*+?|^$\\]", r"\\\g<0>", json.loads(token)).replace("\n", r"\n")
         else:
             part = token[1:-1] if token[0] == "/" else _expanded(token, rules)
-        pattern += f"({part})" if following in ("?", "*", "+") or _has_alternatives(part) else part
+        needs_group = following in ("?", "*", "+") or (len(tokens) > 1 and _has_alternatives(part))
+        pattern += f"({part})" if needs_group else part
     return pattern
 
 
@@ -74,15 +84,16 @@ def _gbnf_name(name: str) -> str:
 def _gbnf_token(token: str) -> str:
     if token[0] == "/":
         return f"({_gbnf_pattern(token[1:-1])})"
-    return token if token in _OPERATORS or token[0] == '"' else _gbnf_name(token)
+    return token if token in OPERATORS or token[0] == '"' else _gbnf_name(token)
 
 
 def _gbnf_pattern(pattern: str) -> str:
+    """Quotes the runs of plain characters: `abc?[0-9]` gives `"ab" "c" ? [0-9]`."""
     tokens = PATTERN_TOKEN.findall(pattern)
     parts = []
     literal = ""
     for token, following in zip(tokens, [*tokens[1:], "|"], strict=True):
-        if token in _OPERATORS or token[0] in "[{":
+        if token in OPERATORS or token[0] in "[{":
             parts += [json.dumps(literal), token] if literal else [token]
             literal = ""
             continue

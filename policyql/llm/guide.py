@@ -9,7 +9,8 @@ from typing import TypeAlias
 from policyql.backends import load_target
 from policyql.functions.table import BUILTINS, Group
 from policyql.functions.types import Type
-from policyql.llm.fragments import assemble, choose_fragments
+from policyql.llm.fragments import assemble
+from policyql.llm.selection import choose_fragments
 
 Targets: TypeAlias = str | Sequence[str] | None
 
@@ -78,6 +79,7 @@ All steps must match, in order, unless `condition: a and (b or not c)` names eac
 _ADVICE = """A rule is accepted when it passes a `fires` test and a near-miss `silent` test, draws no warning, and stays silent on harmless servers that echo the request, answer 200 to everything or are always slow. So match text that only the real flaw produces: never a status alone, everyday words, or text that the request holds. Detect; never harm the target. Write no comments.
 """
 
+_WHERE_ALLOWED = {Group.RANDOM: " (only in let)", Group.TEST: " (only in a reply or its `when`)"}
 _ONLY_ONE = "Write exactly one http step, with no let, for or condition, and no other functions.\n"
 _IN_ONE_REQUEST = ("status", "body", "title", "content_type", "headers", "header", "header_values")
 _IN_ONE_REQUEST_CALLS = ("has_header", "json", "length", "extract", "version")
@@ -121,8 +123,6 @@ def _functions(names: Collection[str]) -> str:
             for builtin in BUILTINS.values()
             if builtin.group is group and builtin.name in names
         ]
-        where = {Group.RANDOM: " (only in let)", Group.TEST: " (only in a reply or its `when`)"}.get(
-            group, ""
-        )
+        where = _WHERE_ALLOWED.get(group, "")
         text += f"- {group}{where}: {', '.join(usages)}\n" if usages else ""
     return text

@@ -9,7 +9,7 @@ from collections.abc import Collection
 
 from policyql.diagnostics import Report
 from policyql.llm.guide import Targets
-from policyql.llm.review import Stage, Verdict, review
+from policyql.llm.review import Review, Stage, review
 from policyql.source import Source
 from policyql.syntax import nodes, parse
 
@@ -17,11 +17,11 @@ _QUOTING = str.maketrans({"\\": "\\\\", '"': '\\"', "\n": "\\n"})
 _UNSPELLABLE = 'The rule holds an invisible character. Remove it, or in a string write it as "\\x0c".'
 
 
-def review_for_saving(text: str, target: Targets, allow: Collection[str]) -> Verdict:
+def review_for_saving(text: str, target: Targets, allow: Collection[str]) -> Review:
     """As `review`, but the rule must also be accepted in the form in which it is saved."""
     verdict = review(text, target, allow)
     if verdict.ok and not review(spelt_out(text), target, allow).ok:
-        return Verdict(Stage.COMPILED, (_UNSPELLABLE,))
+        return Review(Stage.COMPILED, (_UNSPELLABLE,))
     return verdict
 
 

@@ -12,7 +12,7 @@ from metagpt.tools.tool_registry import TOOL_REGISTRY, register_tool
 from pydantic import Field
 
 from policyql.llm import tools
-from policyql.llm.author import TURNS, Work
+from policyql.llm.author import TURNS, TaskState
 from policyql.llm.definitions import WRITE_THE_RULE
 from policyql.llm.extraction import find_rule
 from policyql.llm.guide import guide
@@ -54,7 +54,7 @@ class WriteRule(Action):  # type: ignore[misc]
 
     async def run(self, messages: str | list[Any]) -> str:
         task = prompt = messages if isinstance(messages, str) else messages[-1].content
-        work = Work(reason="no reply was accepted")
+        work = TaskState(reason="no reply was accepted")
         for _ in range(self.turns):
             reply = await self._aask(prompt, [f"{guide(self.target)}\n{WRITE_THE_RULE}"])
             text = find_rule(reply) or reply

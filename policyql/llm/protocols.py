@@ -2,7 +2,7 @@
 
 import json
 import re
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from types import MappingProxyType
 from typing import Any, NamedTuple
 
@@ -10,8 +10,8 @@ from policyql.diagnostics.render import printable
 from policyql.llm import definitions, grammars, replay
 from policyql.llm.endpoint import Api, Json
 from policyql.llm.extraction import TOOL_NAME, find_rule, rule_in_arguments, rule_in_input
-from policyql.llm.fragments import choose_fragments
 from policyql.llm.guide import guide
+from policyql.llm.selection import choose_fragments
 
 PROTOCOLS = ("responses", "chat", "function", "xml", "text", "vllm", "llamacpp")
 _CONSTRAINED = ("responses", "chat", "vllm", "llamacpp")
@@ -31,6 +31,8 @@ class Model(NamedTuple):
     reasoning_effort: str | None = None
     # Further fields of each request, such as a temperature.
     extra: Mapping[str, Any] = MappingProxyType({})
+    # The fragments of the language to offer. None leaves the choice to `choose_fragments`.
+    fragments: Collection[str] | None = None
 
     @property
     def api(self) -> Api:
@@ -62,9 +64,10 @@ def instructions(model: Model, targets: Sequence[str]) -> str:
     if model.protocol in ("responses", "chat"):
         return definitions.CALL_THE_TOOL
     if model.protocol == "xml":
-        return definitions.xml_prompt(targets)
+        return definitions.xml_prompt(targets, model.fragments)
     closing = definitions.CALL_THE_TOOL if model.protocol == "function" else definitions.WRITE_THE_RULE
-    return f"{guide(targets, single_request=model.constrained and model.grammar == 'regex')}\n{closing}"
+    single_request = model.constrained and model.grammar == "regex"
+    return f"{guide(targets, single_request=single_request, fragments=model.fragments)}\n{closing}"
 
 
 def request(model: Model, targets: Sequence[str], system: str, task: str, history: Sequence[Turn]) -> Json:
@@ -114,7 +117,9 @@ def _tools(model: Model, targets: Sequence[str]) -> Json:
         # Several servers take only a word here.
         tool, choice = definitions.function_tool(), "required"
     elif model.protocol in ("responses", "chat"):
-        tool = definitions.custom_tool(targets, api=model.api, grammar=model.grammar)
+        tool = definitions.custom_tool(
+            targets, api=model.api, grammar=model.grammar, fragments=model.fragments
+        )
         named = {"name": TOOL_NAME}
         choice = {"type": "custom", **(named if model.api == "responses" else {"custom": named})}
     else:
@@ -123,7 +128,7 @@ def _tools(model: Model, targets: Sequence[str]) -> Json:
 
 
 def _server_grammar(model: Model, targets: Sequence[str]) -> Json:
-    fragments = choose_fragments(targets)
+    fragments = choose_fragments(targets, named=model.fragments)
     if model.constrained and model.protocol == "vllm":
         field = "grammar" if model.grammar == "lark" else "regex"
         return {"structured_outputs": {field: grammars.definition(model.grammar, fragments)}}
@@ -170,6 +175,7 @@ def _read_response(reply: Json) -> Submission:
     for index, call in enumerate(items):
         if call.get("type") == "custom_tool_call" and _text(call.get("call_id")):
             gist = items[: index + 1]
+            # Reasoning that was not sent to us cannot be replayed, and the call's id refers to it.
             if any(item.get("type") == "reasoning" and not item.get("encrypted_content") for item in gist):
                 gist = [{key: call.get(key) for key in ("type", "call_id", "name", "input")}]
             return Submission(rule_in_input(_text(call.get("input"))), replay.output_items(items), gist)

@@ -38,7 +38,7 @@ class Stage(IntEnum):
     ACCEPTED = 3
 
 
-class Verdict(NamedTuple):
+class Review(NamedTuple):
     stage: Stage
     # Each is a few lines that say what is wrong and what to write.
     problems: tuple[str, ...] = ()
@@ -71,7 +71,7 @@ def allowed_names(allow: str | Collection[str]) -> frozenset[str]:
     return names
 
 
-def review(text: str, target: Targets = None, allow: str | Collection[str] = ()) -> Verdict:
+def review(text: str, target: Targets = None, allow: str | Collection[str] = ()) -> Review:
     """Accepts one rule that checks with no warning, passes a test of each kind and fires on no decoy."""
     targets, allowed = target_list(target), allowed_names(allow)
     # One character past the limit is enough to refuse it, and is all that the cache has to hold.
@@ -79,12 +79,12 @@ def review(text: str, target: Targets = None, allow: str | Collection[str] = ())
 
 
 @lru_cache(maxsize=64)
-def _review(text: str, targets: tuple[str, ...], allowed: frozenset[str]) -> Verdict:
+def _review(text: str, targets: tuple[str, ...], allowed: frozenset[str]) -> Review:
     try:
         with bounded():
             verdict = _judge(analyse_untrusted(text, targets, allowed), targets, allowed)
     except UnfitError as error:
-        return Verdict(Stage.UNREADABLE, (str(error),))
+        return Review(Stage.UNREADABLE, (str(error),))
     worded, counted = verdict.problems[:_WORDED], verdict.problems[_WORDED:]
     return verdict._replace(problems=worded + (_UNWORDED,) * len(counted), notes=verdict.notes[:_WORDED])
 
@@ -108,47 +108,50 @@ def analyse_untrusted(text: str, targets: Sequence[str], allowed: Collection[str
     if looks_like_yaml(Source(text)):
         raise UnfitError("This is YAML, not PolicyQL. Write `rule some-id { ... }` as in the examples.")
     analysis = analyse(text, _NAME, targets=targets, lint=True, levels=dict.fromkeys(allowed))
-    for span, fault in _privileges(analysis):
+    for span, fault in _forbidden_uses(analysis):
         raise UnfitError(f"line {analysis.source.position(span.start)[0]}: {fault}")
     return analysis
 
 
-def _privileges(analysis: Analysis) -> Iterator[tuple[Span, str]]:
+def _forbidden_uses(analysis: Analysis) -> Iterator[tuple[Span, str]]:
     for item in (item for rule in analysis.tree.rules for item in rule.items):
         if isinstance(item, nodes.Field) and item.name.text == "allow":
             yield item.span, "only the operator can `allow:` a lint or a decoy. Remove it and fix the cause."
-    for call in analysis.tree.walk() if "file" in analysis.source.text else ():
+    # Spares most rules a walk of the whole tree.
+    if "file" not in analysis.source.text:
+        return
+    for call in analysis.tree.walk():
         if isinstance(call, nodes.Call) and call.function.text == "file":
             yield call.span, "`file()` cannot be used here. Write the content as a string."
 
 
-def _judge(analysis: Analysis, targets: Sequence[str], allowed: frozenset[str]) -> Verdict:
+def _judge(analysis: Analysis, targets: Sequence[str], allowed: frozenset[str]) -> Review:
     diagnostics = analysis.diagnostics
     if len(analysis.tree.rules) > 1:
-        return Verdict(Stage.PARSED, (f"Send one rule at a time, not {len(analysis.tree.rules)}.",))
+        return Review(Stage.PARSED, (f"Send one rule at a time, not {len(analysis.tree.rules)}.",))
     errors = [feedback.diagnostic(found) for found in diagnostics if found.severity == "error"]
     if not analysis.rules:
         stage = Stage.PARSED if analysis.tree.rules else Stage.UNREADABLE
-        return Verdict(stage, tuple(errors) or (feedback.NO_RULE,))
+        return Review(stage, tuple(errors) or (feedback.NO_RULE,))
     [rule] = analysis.rules
     warnings = [found for found in diagnostics if found.severity == "warning"]
-    habits = [found for found in warnings if _is_habit(found, targets)]
+    caveats = [found for found in warnings if _is_scanner_caveat(found, targets)]
     results = run_rule(rule, analysis.source, allow=allowed)
     problems = (
         *errors,
         *_missing_tests(rule),
         *(feedback.failure(result) for result in results if result.failed and result.kind == "test"),
-        *(feedback.diagnostic(found) for found in warnings if not _is_habit(found, targets)),
+        *(feedback.diagnostic(found) for found in warnings if not _is_scanner_caveat(found, targets)),
         *feedback.decoy_hits([result for result in results if result.failed and result.kind == "decoy"]),
     )
     if problems:
-        return Verdict(Stage.PARSED if errors else Stage.COMPILED, problems)
+        return Review(Stage.PARSED if errors else Stage.COMPILED, problems)
     quiet = sum(result.kind == "decoy" and not result.allowed for result in results)
     summary = f"`{rule.id}` passes {count(len(rule.tests), 'test')} and is silent on {count(quiet, 'decoy')}"
-    return Verdict(Stage.ACCEPTED, (), summary, tuple(map(feedback.diagnostic, habits)))
+    return Review(Stage.ACCEPTED, (), summary, tuple(map(feedback.diagnostic, caveats)))
 
 
-def _is_habit(warning: Diagnostic, targets: Sequence[str]) -> bool:
+def _is_scanner_caveat(warning: Diagnostic, targets: Sequence[str]) -> bool:
     """A backend warns of what its scanner does to a sound rule, which no repair is sure to avoid."""
     from policyql.diagnostics.catalog import entries
 

@@ -7,7 +7,7 @@ from collections.abc import Collection, Sequence
 from policyql.diagnostics import Report
 from policyql.diagnostics.render import printable
 from policyql.formatter import format_source
-from policyql.llm.author import Work
+from policyql.llm.author import TaskState
 from policyql.llm.hidden import spelt_out
 from policyql.llm.review import review
 from policyql.source import Source
@@ -24,7 +24,7 @@ def chosen_id(text: str) -> str:
     return found[1][:100].rstrip("-_") if found else "rule"
 
 
-def file_text(work: Work, rule_id: str, targets: Sequence[str], allow: Collection[str]) -> str:
+def file_text(work: TaskState, rule_id: str, targets: Sequence[str], allow: Collection[str]) -> str:
     """Laid out if it parses. A draft starts with comments that say what is wrong with it."""
     text = spelt_out((work.text or "").encode(errors="replace").decode())
     if work.status == "accepted":

@@ -9,7 +9,7 @@ from policyql.llm.guide import Targets, target_list
 from policyql.llm.review import UnfitError, allowed_names, analyse_untrusted, bounded
 
 
-class Checked(NamedTuple):
+class CheckReport(NamedTuple):
     # Whether there is no error. Warnings are in `text` and `diagnostics`.
     ok: bool
     text: str
@@ -18,18 +18,18 @@ class Checked(NamedTuple):
     yaml: str = ""
 
 
-def check(source: str, target: Targets = None, allow: Collection[str] = ()) -> Checked:
+def check(source: str, target: Targets = None, allow: Collection[str] = ()) -> CheckReport:
     """Errors and lints, and with a target its YAML. Tests are not run."""
     targets, allowed = target_list(target), allowed_names(allow)
     try:
         with bounded():
             analysis = analyse_untrusted(source, targets, allowed)
     except UnfitError as error:
-        return Checked(False, str(error), [])
+        return CheckReport(False, str(error), [])
     diagnostics = analysis.diagnostics
     ok = bool(analysis.rules) and not has_errors(diagnostics)
     # Errors come first, since only the first few are worded.
     ordered = sorted(diagnostics, key=lambda found: ("error", "warning", "note").index(found.severity))
     text = feedback.listed([feedback.diagnostic(found) for found in ordered])
     yaml = "---\n".join(output.text for output in analysis.outputs) if ok else ""
-    return Checked(ok, text or ("No problems." if ok else feedback.NO_RULE), diagnostics, yaml)
+    return CheckReport(ok, text or ("No problems." if ok else feedback.NO_RULE), diagnostics, yaml)

@@ -1,10 +1,14 @@
 """A plug-in target's codes are known wherever a code can be named."""
 
+import json
+
 import pytest
 
 from policyql import backends
-from policyql.cli.commands import explain
+from policyql.cli.commands import check, explain
 from policyql.cli.commands import test as test_command
+from policyql.diagnostics import Diagnostic
+from policyql.diagnostics.ci_formats import sarif
 from policyql.settings import SettingsError, _levels_from
 
 
@@ -19,6 +23,13 @@ def plug_in(monkeypatch):
 def test_explain_lists_and_completes_them():
     assert explain._index().splitlines()[-1].split(maxsplit=1) == ["slow-probe", "It is slow."]
     assert explain._complete_code(None, None, "slow-pr") == ["slow-probe"]
+
+
+def test_sarif_describes_them():
+    found = Diagnostic("slow-probe", "warning", "slow", "", "a.pql", 1, 1, 1, 1)
+    [rule] = json.loads(sarif([found], "1", check._plug_in_explanation))["runs"][0]["tool"]["driver"]["rules"]
+    assert rule["shortDescription"] == {"text": "It is slow."}
+    assert rule["help"] == {"text": "It is slow.\n\nWhy."}
 
 
 def test_they_can_be_allowed_and_given_a_level():

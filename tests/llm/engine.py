@@ -1,8 +1,6 @@
 """Drives llguidance, the engine behind OpenAI's grammars, and estimates a grammar's load."""
 
-import json
 import random
-from collections import Counter
 
 from llguidance import LLMatcher, LLTokenizer
 
@@ -31,40 +29,6 @@ def refused_at(start, text):
     return (
         None if taken == len(data) and walker.is_accepting() else data[: taken + 1].decode(errors="replace")
     )
-
-
-def load(syntax, fragments=grammars.ALL_FRAGMENTS):
-    """An outside project's fit to what the API accepts; most grammars were refused from 0.77 upwards.
-
-    Where the fit's terms are open to reading, this takes the costlier one: a literal in a rule is both a
-    symbol and its characters, and `a|b` is two branches.
-    """
-    text = grammars.definition(syntax, fragments)
-    size = Counter()
-    for line in [f"PATTERN: /{text}/"] if syntax == "regex" else text.splitlines():
-        name, _, body = line.partition(": ")
-        for token in [body] if name.isupper() else grammars.LARK_TOKEN.findall(body):
-            size["symbols"] += name.islower() and token not in "()|?*+"
-            if token[0] == '"':
-                size["atoms"] += len(json.loads(token))
-            elif token[0] == "/":
-                size += _pattern_size(token[1:-1])
-    return (size["atoms"] + 4.14 * size["branches"] + 24 * size["symbols"]) / 6748
-
-
-def _pattern_size(pattern):
-    size = Counter()
-    bars = [0]
-    for token in [*grammars.PATTERN_TOKEN.findall(pattern), ")"]:
-        if token == "(":
-            bars.append(0)
-        elif token == "|":
-            bars[-1] += 1
-        elif token == ")":
-            size["branches"] += (count := bars.pop()) + (count > 0)
-        else:
-            size["atoms"] += token[0] not in "?*+{"
-    return size
 
 
 WORDS = """

@@ -25,6 +25,9 @@ from tests.llm.scripted import (
 )
 from tests.support import run_cli
 
+# The fragments for a task whose words ask for none.
+OFFERED = frozenset({"loops"})
+
 
 def author(script, *options, env=None):
     with scripted(*script) as server:
@@ -59,7 +62,11 @@ def test_repairs_a_rule_on_each_protocol(protocol):
 
 def test_responses_is_the_default_and_is_stateless():
     _, (first, second) = author([custom_call(MISTYPED), custom_call(GOOD)], "--reasoning-effort", "low")
-    assert (first["model"], first["tools"], first["store"]) == (DEFAULT_MODEL, [custom_tool()], False)
+    assert (first["model"], first["tools"], first["store"]) == (
+        DEFAULT_MODEL,
+        [custom_tool(fragments=OFFERED)],
+        False,
+    )
     assert first["tool_choice"] == {"type": "custom", "name": "submit_rule"}
     assert (first["parallel_tool_calls"], first["reasoning"]) == (False, {"effort": "low"})
     answer = {"type": "custom_tool_call_output", "call_id": "call_1", "output": handle_call(MISTYPED).text}
@@ -78,10 +85,10 @@ def test_reasoning_that_cannot_be_replayed_takes_the_calls_id_with_it():
 @pytest.mark.parametrize(
     ("options", "fields"),
     [
-        ("chat", {"tools": [custom_tool(api="chat")]}),
-        ("vllm", {"structured_outputs": {"grammar": grammars.definition("lark")}}),
+        ("chat", {"tools": [custom_tool(api="chat", fragments=OFFERED)]}),
+        ("vllm", {"structured_outputs": {"grammar": grammars.definition("lark", OFFERED)}}),
         ("vllm --grammar regex", {"structured_outputs": {"regex": grammars.definition("regex")}}),
-        ("llamacpp", {"grammar": grammars.gbnf()}),
+        ("llamacpp", {"grammar": grammars.gbnf("lark", OFFERED)}),
         ("llamacpp --grammar none", {}),
         ("xml", {}),
         ('text --extra-body {"seed":1}', {"seed": 1}),
@@ -302,4 +309,4 @@ def test_reads_an_advisory_as_it_was_saved():
         run_cli("author", "--file", "advisory.txt", "--base-url", server.url, "--target", "xray")
         run_cli("author", "-", input="piped", env={"OPENAI_BASE_URL": server.url})
     assert [request["input"][0]["content"] for request in server.requests] == ["Café\nflaw", "piped"]
-    assert server.requests[0]["tools"] == [custom_tool("xray")]
+    assert server.requests[0]["tools"] == [custom_tool("xray", fragments=OFFERED)]

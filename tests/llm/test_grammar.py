@@ -10,8 +10,9 @@ import pytest
 
 from policyql.diagnostics import Report
 from policyql.formatter import format_source, format_tree
+from policyql.functions.steps import STEP_KINDS
 from policyql.functions.table import BUILTINS
-from policyql.llm import grammars, guide
+from policyql.llm import budget, grammars, guide
 from policyql.pipeline import analyse
 from policyql.source import Source
 from policyql.syntax import nodes, parse, vocabulary
@@ -94,7 +95,7 @@ def o200k():
 
 @pytest.mark.parametrize("syntax", ["lark", "regex"])
 def test_the_estimated_load_is_within_the_budget(syntax):
-    assert 0.2 < engine.load(syntax) <= 0.6
+    assert 0.2 < budget.estimated_load(syntax, grammars.ALL_FRAGMENTS) <= 0.6
 
 
 def test_the_definition_keeps_to_the_lark_that_openai_accepts():
@@ -126,6 +127,21 @@ def test_admits_every_formatted_rule_in_the_repository(syntax):
 
 def test_the_sample_of_the_whole_language_has_every_field():
     assert set(re.findall(r"(\w+): ", WHOLE_LANGUAGE)) >= vocabulary.FIELDS - {"allow"}
+
+
+def test_each_block_admits_the_fields_of_the_shared_tables_and_no_others():
+    start = engine.matcher("lark")
+
+    def admitted(template):
+        return {name for name in vocabulary.FIELDS if not engine.refused_at(start, template % name)}
+
+    step_fields = {name for kind in STEP_KINDS.values() for name in kind.fields}
+    assert admitted("rule r {\n  %s: high\n}") == vocabulary.RULE_FIELDS.keys() - {"allow", "metadata"}
+    assert admitted('rule r {\n  test "t" fires { %s: a }\n}') == vocabulary.TEST_FIELDS.keys()
+    reply = 'rule r {\n  test "t" fires {\n    otherwise { %s: a }\n  }\n}'
+    assert admitted(reply) == vocabulary.REPLY_FIELDS.keys()
+    for kind in STEP_KINDS:
+        assert admitted("rule r {\n  " + kind + " s {\n    %s: a\n  }\n}") == step_fields
 
 
 def test_admits_every_built_in_but_file():

@@ -13,15 +13,22 @@ import click
 
 from policyql.cli.console import print_document, say, say_lines
 from policyql.cli.files import find_inputs
-from policyql.cli.model_options import ModelOptions, allow_option, model_options, required_target_option
+from policyql.cli.model_options import (
+    ModelOptions,
+    allow_option,
+    chosen_fragments,
+    fragment_option,
+    model_options,
+    required_target_option,
+)
 from policyql.cli.settings import chosen_targets, project_settings
-from policyql.cli.writing import write_atomically
 from policyql.diagnostics.render import count, printable
 from policyql.limits import FILE_BYTES, MIB
-from policyql.llm.author import Author, Work
+from policyql.llm.author import Author, TaskState
 from policyql.llm.batch import Task, read_tasks, write_all
 from policyql.llm.saving import DRAFT_SUFFIX, chosen_id, file_text
 from policyql.source import EncodingError, decode
+from policyql.writing import write_atomically
 
 _INPUT = click.Path(dir_okay=False, allow_dash=True)
 
@@ -36,6 +43,7 @@ _INPUT = click.Path(dir_okay=False, allow_dash=True)
 )  # fmt: skip
 @required_target_option
 @allow_option
+@fragment_option
 @model_options
 def command(
     description: str | None,
@@ -44,6 +52,7 @@ def command(
     output: Path | None,
     named: tuple[str, ...],
     allow: tuple[str, ...],
+    fragments: tuple[str, ...],
     **options: Any,
 ) -> None:
     """Have a model write a rule, and repair it until it passes its tests, the lints and the decoys.
@@ -51,12 +60,16 @@ def command(
     The rule goes to standard output, or with -o to a file. A batch prints one line of JSON for each task,
     and resumes from its cache when run again. The status is 1 if a task ends with no accepted rule.
     """
-    if [description, file, batch].count(None) != 2:
+    sources = [given for given in (description, file, batch) if given is not None]
+    if len(sources) != 1:
         raise click.UsageError("Give one of DESCRIPTION, --file and --batch.")
     tasks, faulty = _batch_tasks(batch) if batch is not None else ([_single_task(description, file)], False)
     chosen = ModelOptions(**options)
     targets = chosen_targets(named, project_settings())
-    author = Author(chosen.endpoint(cached=bool(batch)), chosen.as_model(), targets, allow, chosen.turns)
+    model = chosen.as_model()
+    if fragments:
+        model = model._replace(fragments=chosen_fragments(targets, None, fragments))
+    author = Author(chosen.endpoint(cached=bool(batch)), model, targets, allow, chosen.turns)
     if output:
         _require_writable(output)
 
@@ -69,14 +82,14 @@ def command(
     say(f"asking {printable(chosen.model)} for {count(len(tasks), 'rule')}")
     works = []
     # In the order of the tasks, so that a second run gives each rule the same name.
-    shelf = _Shelf(author, output, {task.id.lower() for task in tasks if task.id})
+    saver = _RuleSaver(author, output, {task.id.lower() for task in tasks if task.id})
     for index, work in enumerate(
         write_all(author, [t.description for t in tasks], chosen.concurrency, progress)
     ):
         works.append(work)
         # A batch will come back to an unfinished task, so its draft would only be litter.
         unfinished = batch and work.status == "stopped"
-        text, path = (None, None) if unfinished else shelf.keep(tasks[index], work)
+        text, path = (None, None) if unfinished else saver.keep(tasks[index], work)
         if work.reason and work.status != "stopped":
             progress(index)(f"error: {work.reason}")
         if path:
@@ -88,10 +101,11 @@ def command(
         elif text and not path:
             print_document(text)
     _summarise(works, bool(batch))
-    sys.exit(int(faulty or any(work.status != "accepted" for work in works)))
+    all_accepted = all(work.status == "accepted" for work in works)
+    sys.exit(0 if all_accepted and not faulty else 1)
 
 
-class _Shelf:
+class _RuleSaver:
     """Names the results and writes them. Whatever is already in the folder is never replaced."""
 
     def __init__(self, author: Author, folder: Path | None, reserved: set[str]) -> None:
@@ -99,7 +113,7 @@ class _Shelf:
         self._folder = folder
         self._taken = reserved
 
-    def keep(self, task: Task, work: Work) -> tuple[str | None, Path | None]:
+    def keep(self, task: Task, work: TaskState) -> tuple[str | None, Path | None]:
         if work.text is None:
             return None, None
         wanted = task.id or chosen_id(work.text)
@@ -169,7 +183,7 @@ def _require_writable(folder: Path) -> None:
     TemporaryFile(dir=folder).close()
 
 
-def _record(task: Task, work: Work, text: str | None, path: Path | None) -> dict[str, object]:
+def _record(task: Task, work: TaskState, text: str | None, path: Path | None) -> dict[str, object]:
     return {
         "line": task.line,
         "id": task.id,
@@ -183,7 +197,7 @@ def _record(task: Task, work: Work, text: str | None, path: Path | None) -> dict
     }
 
 
-def _summarise(works: Sequence[Work], batch: bool) -> None:
+def _summarise(works: Sequence[TaskState], batch: bool) -> None:
     if stopped := [work for work in works if work.status == "stopped"]:
         say(f"error: {stopped[0].reason}")
         if batch:

@@ -54,6 +54,15 @@ def command(
         from policyql.diagnostics.ci_formats import github_annotations, sarif
 
         sys.stdout.write(
-            sarif(diagnostics, __version__) if form == "sarif" else github_annotations(diagnostics)
+            sarif(diagnostics, __version__, _plug_in_explanation)
+            if form == "sarif"
+            else github_annotations(diagnostics)
         )
     sys.exit(exit_status(diagnostics, strict=strict))
+
+
+def _plug_in_explanation(code: str) -> str | None:
+    from policyql.backends import owner_of
+
+    owner = owner_of(code)
+    return owner.codes.get(code) if owner else None

@@ -62,9 +62,8 @@ def _is_earlier_output(file: InputFile, output: Path) -> bool:
     if not (file.root and _is_yaml(file.name)):
         return False
     output = output.resolve()
-    return Path(file.name).resolve().is_relative_to(output) and not Path(file.root).resolve().is_relative_to(
-        output
-    )
+    searched_inside_output = Path(file.root).resolve().is_relative_to(output)
+    return Path(file.name).resolve().is_relative_to(output) and not searched_inside_output
 
 
 def _is_yaml(name: str) -> bool:

@@ -13,12 +13,12 @@ from policyql.cli.console import exit_status, say, show_diagnostics, with_progre
 from policyql.cli.files import RULE_SUFFIXES, InputFile, find_inputs, unreadable, unwritable
 from policyql.cli.settings import jobs_option, paths_argument
 from policyql.cli.workers import ordered_map
-from policyql.cli.writing import edit_in_place
 from policyql.diagnostics import Diagnostic
 from policyql.diagnostics.render import count, escape_controls
 from policyql.formatter import format_source
 from policyql.pipeline import open_source
 from policyql.source import encode_like
+from policyql.writing import edit_in_place
 
 _Mode = Literal["write", "check", "diff"]
 
@@ -38,7 +38,9 @@ class _Result(NamedTuple):
 @jobs_option
 def command(paths: tuple[str, ...], check: bool, diff: bool, jobs: int | None) -> None:
     """Rewrite rules in the one layout. Standard input goes to standard output."""
-    mode: _Mode = "diff" if diff else "check" if check else "write"
+    mode: _Mode = "write"
+    if check or diff:
+        mode = "diff" if diff else "check"
     files, diagnostics = find_inputs(paths, RULE_SUFFIXES)
     results = list(with_progress(ordered_map(partial(_format, mode), files, jobs), files, "formatting"))
     results = [_save(file, result) for file, result in zip(files, results, strict=True)]

@@ -9,13 +9,14 @@ from typing import NamedTuple
 
 import click
 
+from policyql.cli import repeated_ids
 from policyql.cli.console import exit_status, print_document, print_json, say, show_diagnostics, with_progress
 from policyql.cli.files import InputFile, find_inputs, unreadable, unwritable
 from policyql.cli.outputs import OutputWriter
 from policyql.cli.settings import jobs_option, paths_argument
 from policyql.cli.stamps import Stamp
 from policyql.cli.workers import ordered_map
-from policyql.diagnostics import Diagnostic, has_errors, quoted
+from policyql.diagnostics import Diagnostic, has_errors
 from policyql.diagnostics.render import count
 from policyql.formatter import format_tree
 from policyql.importers import import_yaml
@@ -100,16 +101,12 @@ def _import(file: InputFile) -> _Imported:
 
 def _drop_repeated_ids(results: Sequence[_Imported]) -> None:
     """The first rule keeps an id. Letter case does not count, since some file systems ignore it."""
-    owners: dict[str, tuple[_Rule, str]] = {}
-    for result in results:
-        for rule in list(result.rules):
-            first, first_file = owners.setdefault(rule.id.lower(), (rule, result.file.name))
-            if first is not rule:
-                message = f"the id {quoted(rule.id)} is already used in {first_file}"
-                help = "rename one: a scanner would run only one of the two"
-                place = (result.file.name, *rule.position, *rule.position)
-                result.diagnostics.append(Diagnostic("duplicate-id", "error", message, help, *place))
-                result.rules[:] = [other for other in result.rules if other is not rule]
+    claims = [(rule.id.lower(), (result, rule)) for result in results for rule in result.rules]
+    for (first, _), (result, rule) in repeated_ids.clashes(claims):
+        message = repeated_ids.already_used(rule.id, first.file.name)
+        place = (result.file.name, *rule.position, *rule.position)
+        result.diagnostics.append(Diagnostic(repeated_ids.CODE, "error", message, repeated_ids.HELP, *place))
+        result.rules.remove(rule)
 
 
 def _protect_tests(path: Path) -> None:

@@ -6,9 +6,9 @@ import click
 
 from policyql.cli.console import say
 from policyql.cli.settings import project_settings
-from policyql.cli.writing import write_atomically
 from policyql.formatter import string_literal
 from policyql.semantics.rules import id_fault
+from policyql.writing import write_atomically
 
 _HEAD = """\
 rule {id} {{

@@ -110,9 +110,8 @@ def command(
         show_summary(diagnostics, len(files))
         text = _junit(tested) if form == "junit" else _text(tested, verbose)
         click.echo(text, nl=False, color=uses_colour(sys.stdout))
-    sys.exit(
-        exit_status(diagnostics, failed=any(result.failed for each in tested for result in each.results))
-    )
+    failed = any(result.failed for each in tested for result in each.results)
+    sys.exit(exit_status(diagnostics, failed=failed))
 
 
 def _test_file(options: Options, file: InputFile) -> _Tested:
@@ -156,7 +155,11 @@ def _rerun_on_nuclei(tested: list[_Tested]) -> None:
 
 
 def _text(tested: list[_Tested], verbose: bool) -> str:
-    rules = [(t.file.name, list(group)) for t in tested for _, group in groupby(t.results, lambda r: r.rule)]
+    rules = [
+        (each.file.name, list(of_rule))
+        for each in tested
+        for _, of_rule in groupby(each.results, lambda result: result.rule)
+    ]
     blocks = ["\n".join(result_lines(file, results, verbose)) for file, results in rules]
     blocks.append(totals(len(rules), [result for each in tested for result in each.results]))
     return "\n\n".join(filter(None, blocks)) + "\n"

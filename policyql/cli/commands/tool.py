@@ -7,12 +7,17 @@ from typing import Any
 import click
 
 from policyql.cli.console import say
-from policyql.cli.model_options import ModelOptions, required_target_option, server_options
+from policyql.cli.model_options import (
+    ModelOptions,
+    chosen_fragments,
+    fragment_option,
+    required_target_option,
+    server_options,
+)
 from policyql.cli.settings import chosen_targets, project_settings
 from policyql.diagnostics.render import printable
 from policyql.llm import definitions, grammars, protocols
 from policyql.llm.endpoint import GrammarError, RequestError
-from policyql.llm.fragments import FRAGMENTS, choose_fragments
 from policyql.llm.guide import guide
 
 _FORMATS = ("responses", "chat", "function", "lark", "regex", "gbnf", "xml", "prompt")
@@ -29,16 +34,18 @@ _PROBE_TOKENS = 16
 @click.option(
     "--task", metavar="TEXT", help="Print only the fragments of the language that this check needs."
 )
-@click.option(
-    "--fragment", "kept", type=click.Choice(list(FRAGMENTS)), multiple=True,
-    help="Print the core and this fragment, whatever the task. May repeat.",
-)  # fmt: skip
+@fragment_option
 @click.option(
     "--probe", is_flag=True, help="Instead, make one tiny request to see if the grammar is accepted."
 )
 @server_options
 def command(
-    form: str, named: tuple[str, ...], task: str | None, kept: tuple[str, ...], probe: bool, **options: Any
+    form: str,
+    named: tuple[str, ...],
+    task: str | None,
+    fragments: tuple[str, ...],
+    probe: bool,
+    **options: Any,
 ) -> None:
     """Print the tool through which a model submits a rule, or one of its parts.
 
@@ -49,9 +56,9 @@ def command(
     if form == "regex":
         chosen = chosen._replace(grammar="regex")
     if not probe:
-        fragments = choose_fragments(targets, task, kept or None)
-        click.echo(_part(form, targets, chosen.grammar, fragments).rstrip("\n"))
-    elif task or kept:
+        offered = chosen_fragments(targets, task, fragments)
+        click.echo(_part(form, targets, chosen.grammar, offered).rstrip("\n"))
+    elif task or fragments:
         raise click.UsageError("--probe sends the whole grammar, so it takes no --task or --fragment.")
     elif form in ("function", "xml", "prompt"):
         raise click.UsageError(f"--format {form} has no grammar to probe.")

@@ -12,17 +12,18 @@ from pathlib import Path
 COPIES_FOLDER = ".policyql-replaced"
 
 
-def write_atomically(path: Path, data: bytes) -> None:
+def write_atomically(path: Path, data: bytes, *, private: bool = False) -> None:
     """Creates a file and any missing folders, or replaces a regular file. Raises OSError.
 
     The caller must know that the old content may go. Its permissions stay, and its owner if that is allowed.
+    A new file that is `private` can be read by its owner alone.
     """
     old = lstat_or_none(path)
     if old:
         _require_regular(old)
         if old.st_size == len(data) and path.read_bytes() == data:
             return
-    with _draft(path, data, old) as draft:
+    with _draft(path, data, old, private=private) as draft:
         draft.replace(path)
 
 
@@ -72,14 +73,14 @@ def _require_regular(status: os.stat_result) -> None:
 
 
 @contextmanager
-def _draft(path: Path, data: bytes, old: os.stat_result | None) -> Iterator[Path]:
+def _draft(path: Path, data: bytes, old: os.stat_result | None, *, private: bool = False) -> Iterator[Path]:
     """A finished file beside `path`, made to resemble the `old` one. It is removed unless it is renamed."""
     draft = path.with_name(f".policyql-{os.urandom(6).hex()}.tmp")
     if old is None:
         path.parent.mkdir(parents=True, exist_ok=True)
     with _uninterrupted():
         # Until it has the old file's permissions, nobody else may read it.
-        draft.touch(0o600 if old else 0o666, exist_ok=False)
+        draft.touch(0o600 if old or private else 0o666, exist_ok=False)
         try:
             draft.write_bytes(data)
             if old:
