@@ -1,10 +1,10 @@
 """RE2 patterns, searched as Go searches them: each invalid UTF-8 byte reads as U+FFFD."""
 
-import re
 from typing import Any
 
 from policyql import effort
 from policyql.functions import pattern_costs
+from policyql.regex.tokens import tokenize
 
 _ESCAPED_BYTES = dict.fromkeys(range(0xDC80, 0xDD00), 0xFFFD)
 
@@ -23,7 +23,7 @@ def compile_pattern(pattern: bytes) -> Any:
     except UnicodeDecodeError:
         raise PatternError("it is not UTF-8 text") from None
     # The C++ library has `\C`, but Go's RE2, which nuclei uses, does not.
-    if rb"\C" in re.findall(rb"(?s)\\Q.*?(?:\\E|\Z)|\\.", pattern):
+    if rb"\C" in pattern and r"\C" in tokenize(pattern.decode()):
         raise PatternError(r"invalid escape sequence: \C")
     options = re2.Options()
     options.log_errors = False

@@ -1,15 +1,19 @@
-"""Reads regular expressions token by token, to choose a group and to tell whether it can be empty."""
+"""Edits the patterns of a template so that `extract` and `matches` can stand for what it does with them.
+
+`extract` gives group 1, so a template that wants group 2 of `(a)=(?P<id>b)` gets `(?:a)=(b)`. Edits are made
+token by token, which keeps the author's spelling. The patterns have not been checked, and may be invalid.
+"""
 
 import re
 
 from policyql.importers.yaml.document import to_bytes, to_text
-from policyql.regex.tokens import is_counted_repeat, opens_capture, opens_group, tokenize
+from policyql.regex.extraction import guarantees
+from policyql.regex.parser import parse
+from policyql.regex.tokens import flag_changes, group_name, opens_capture, opens_group, sets_flags, tokenize
+from policyql.regex.tree import Anchor, top_level
 
-_ASSERTIONS = frozenset(("^", "$", r"\A", r"\z", r"\b", r"\B", r"\Q\E"))
-
-
-def tokens_of(pattern: bytes) -> list[str]:
-    return tokenize(to_text(pattern))
+# With the flag `s`, a pattern of this form matches the whole of any text.
+_GROUP_THEN_ANYTHING = ["^", "(", ")", "?", ".", "*", "$"]
 
 
 def escape(literal: bytes) -> bytes:
@@ -21,86 +25,86 @@ def select_group(pattern: bytes, wanted: int | str) -> bytes | None:
 
     Group 0 is the whole match. The result is None if there is no such group.
     """
-    tokens = tokens_of(pattern)
-    count, found = 0, wanted == 0
-    for index, token in enumerate(tokens):
-        if opens_capture(token):
-            count += 1
-            chosen = not found and wanted in (count, token.partition("<")[2][:-1])
-            tokens[index] = "(" if chosen else "(?:"
-            found = found or chosen
-    return to_bytes("".join(tokens)) if found else None
+    tokens = tokenize(to_text(pattern))
+    captures = [index for index, token in enumerate(tokens) if opens_capture(token)]
+    chosen = [
+        index
+        for number, index in enumerate(captures, start=1)
+        if wanted in (number, group_name(tokens[index]))
+    ]
+    if wanted != 0 and not chosen:
+        return None
+    for index in captures:
+        tokens[index] = "(" if index in chosen[:1] else "(?:"
+    return to_bytes("".join(tokens))
 
 
 def always_yields_text(pattern: bytes) -> bool:
-    """Whether `extract` is non-empty whenever the pattern, which has at most one group, matches."""
-    tokens = tokens_of(pattern)
-    inside = 0 if "(" in tokens else 1
-    # For each open group, its alternatives; for each of those, whether each item adds to the result.
-    groups: list[tuple[bool, list[list[bool]]]] = [(False, [[]])]
-    for token in tokens:
-        alternatives = groups[-1][1]
-        if opens_group(token):
-            groups.append((token == "(", [[]]))
-            inside += token == "("
-        elif token == ")" and len(groups) > 1:
-            inside -= groups.pop()[0]
-            groups[-1][1][-1].append(all(map(any, alternatives)))
-        elif token == "|":
-            alternatives.append([])
-        elif token[0] in "*?" or token.startswith("{0"):
-            alternatives[-1][-1:] = [False]
-        elif token[0] not in "+(" and not is_counted_repeat(token):
-            alternatives[-1].append(inside > 0 and token not in _ASSERTIONS)
-    return all(map(any, groups[0][1]))
+    """Whether `extract` is non-empty whenever the pattern matches."""
+    return guarantees(parse(pattern)).fills_group
 
 
 def matches_at_most_once(pattern: bytes) -> bool:
     """Whether the pattern is tied to the start of the text. Errs towards False."""
-    tokens = tokens_of(pattern)
-    flags = tokens.pop(0) if tokens and re.fullmatch(r"\(\?[a-zA-Z]*\)", tokens[0]) else ""
-    starts = (r"\A",) if "m" in flags else (r"\A", "^")
-    return bool(tokens) and tokens[0] in starts and "|" not in tokens
+    return top_level(parse(pattern))[:1] == (Anchor.TEXT_START,)
 
 
 def kept_by_replacing(pattern: bytes, replacement: bytes) -> bytes | None:
-    """A pattern that extracts what replacing every match would leave, if there can be only one match."""
-    tokens = tokens_of(pattern)
-    flags = tokens.pop(0) if tokens and re.fullmatch(r"\(\?[a-zA-Z]*\)", tokens[0]) else ""
-    # What stands outside all parentheses, with each group as an empty pair.
-    outline, depth = [], 0
-    for token in tokens:
-        opens = opens_group(token)
-        depth -= token == ")"
-        outline += [] if depth else ["(" if opens else token]
-        depth += opens
-    if (
-        not outline
-        or "|" in outline
-        or any(re.match(r"\(\?[a-zA-Z-]*[mU]", token) for token in (flags, *tokens))
-    ):
+    """A pattern that extracts what replacing every match would leave, if there can be only one match.
+
+    That is so if it cuts off the start or the end of the text, or replaces all of the text with one group.
+    """
+    tokens = tokenize(to_text(pattern))
+    flags_named = "".join(letters for token in tokens for letters in flag_changes(token))
+    if "m" in flags_named or "U" in flags_named:
         return None
     if re.fullmatch(rb"\$[1-9]", replacement):
-        covers_any_text = "s" in flags and outline == ["^", "(", ")", "?", ".", "*", "$"]
-        return select_group(pattern, int(replacement[1:])) if covers_any_text else None
-    plain = select_group(pattern, 0)
-    if replacement or plain is None:
+        return select_group(pattern, int(replacement[1:])) if _covers_any_text(tokens) else None
+    if replacement:
         return None
-    if outline[0] == "^":
-        return b"^(?:%s)?((?s:.*))" % plain
-    return rb"^((?s:.*?))(?:%s|\z)" % plain if outline[-1] == "$" else None
+    parts, without_groups = top_level(parse(pattern)), select_group(pattern, 0)
+    assert without_groups is not None, "every pattern has a group 0"
+    if parts[:1] == (Anchor.TEXT_START,):
+        return b"^(?:%s)?((?s:.*))" % without_groups
+    if parts[-1:] == (Anchor.TEXT_END,):
+        return rb"^((?s:.*?))(?:%s|\z)" % without_groups
+    return None
+
+
+def _covers_any_text(tokens: list[str]) -> bool:
+    if not tokens or not sets_flags(tokens[0]):
+        return False
+    turned_on, turned_off = flag_changes(tokens[0])
+    return "s" in turned_on and not turned_off and _outside_groups(tokens[1:]) == _GROUP_THEN_ANYTHING
+
+
+def _outside_groups(tokens: list[str]) -> list[str]:
+    """The tokens with each group reduced to `(` and `)`."""
+    outside, depth = [], 0
+    for token in tokens:
+        if token == ")":
+            depth -= 1
+        if depth == 0:
+            outside.append("(" if opens_group(token) else token)
+        if opens_group(token):
+            depth += 1
+    return outside
 
 
 def from_dotnet(pattern: bytes) -> bytes:
     """Respells what .NET's syntax and RE2's write differently. The checker refuses what RE2 lacks."""
-    tokens = tokens_of(pattern)
+    tokens = tokenize(to_text(pattern))
     for index, token in enumerate(tokens):
         if token == r"\Z":
             tokens[index] = r"\n?\z"
         elif token.startswith("(?<"):
             tokens[index] = "(?P" + token[2:]
-        elif "\\u" in token:
-            tokens[index] = re.sub(
-                r"\\u([0-9A-Fa-f]{4})|\\.", lambda m: rf"\x{{{m[1]}}}" if m[1] else m[0], token
-            )
+        elif r"\u" in token:
+            # A class in brackets is one token, and may hold several escapes.
+            tokens[index] = re.sub(r"\\u([0-9A-Fa-f]{4})|\\.", _braced_escape, token)
     return to_bytes("".join(tokens))
+
+
+def _braced_escape(escape: re.Match[str]) -> str:
+    r"""`\u00e9` becomes `\x{00e9}`, and any other escape stays."""
+    return rf"\x{{{escape[1]}}}" if escape[1] else escape[0]

@@ -1,34 +1,38 @@
-"""The least that a text must hold to match a valid RE2 pattern."""
+r"""The least that a text must hold to match a valid RE2 pattern, so that lints can weigh it as plain text.
 
-import re
-from typing import NamedTuple
+The outline of `^(Larkspur|admin) v\d{2}.*` is `admin v00 `: the less specific option, the fewest repeats, a
+`0` for a character from a narrow class, and a space where nearly anything may stand.
+"""
+
+from itertools import pairwise
+from math import ceil
+from typing import NamedTuple, assert_never
 
 from policyql import effort
 from policyql.lints.specificity import weight_of
+from policyql.regex.parser import parse
+from policyql.regex.tree import (
+    Alternation,
+    Anchor,
+    Character,
+    CharacterClass,
+    Concatenation,
+    Repetition,
+    Subpattern,
+    fold,
+    walk,
+)
 
-_PIECE = rb"""(?sx)
-    (?P<quoted>\\Q.*?(?:\\E|\Z))
-  | (?P<set>\[\^?\]?(?:\[:\^?[a-z]+:\]|\\.|[^\]\\])*+\] | \\[pP](?:\{[^}]*\}|.) | \\[dDsSwW] | \.)
-  | (?P<flags>\(\?[a-zA-Z-]*\))
-  | (?P<open>\((?:\?(?:P?<\w+>|[a-zA-Z-]*:))?)
-  | (?P<close>\))
-  | (?P<bar>\|)
-  | (?P<repeat>(?:[*+?]|\{(?P<least>[0-9]+)(?:,[0-9]*)?\})\??)
-  | (?P<start>\^|\\A)
-  | (?P<boundary>\$|\\[bBz])
-  | \\x\{?(?P<hex>(?<=\{)[0-9A-Fa-f]+|[0-9A-Fa-f]{2})\}?
-  | \\(?P<octal>[0-7]{1,3})
-  | \\(?P<escaped>.)
-  | (?P<plain>[\xc0-\xff][\x80-\xbf]*|.)
-"""
-_CONTROLS = {b"n": b"\n", b"r": b"\r", b"t": b"\t", b"f": b"\f", b"v": b"\v", b"a": b"\a"}
-# More than this is specific whatever it says.
+# More bytes than this are specific whatever they say.
 _KEPT = 256
+_FROM_WIDE_CLASS, _FROM_NARROW_CLASS = b" ", b"0"
+_WIDE_CLASSES = (r"\S", r"\D", r"\W", r"[\s\S]", r"[\w\W]")
 
 
 class Outline(NamedTuple):
-    # The least specific match, with `0` for a character from a narrow class and a space for any other.
+    # The least specific match, in UTF-8.
     text: bytes
+    # Whether the pattern mentions the start of the text or of a line.
     anchored: bool
     # Whether a `.` or a negated class may repeat without end.
     has_wildcard: bool
@@ -38,63 +42,66 @@ class Outline(NamedTuple):
 
 @effort.memoized(1024)
 def outline(pattern: bytes) -> Outline:
-    # For each open group, its alternatives so far; each is a list of pieces.
-    groups: list[list[list[bytes]]] = [[[]]]
-    classes: list[bytes] = []
-    anchored = has_wildcard = False
-    previous = b""
-    for piece in re.finditer(_PIECE, pattern):
-        kind, written, pieces = piece.lastgroup, piece[0], groups[-1][-1]
-        if kind == "open":
-            groups.append([[]])
-        elif kind == "close" and len(groups) > 1:
-            inner = _weakest(groups.pop())
-            groups[-1][-1].append(inner)
-        elif kind == "bar":
-            groups[-1].append([])
-        elif kind == "repeat" and pieces:
-            least = int(piece["least"] or written.startswith(b"+"))
-            if previous == rb"\w" or b"a-z" in previous:
-                # Any sentence holds a run of a few letters.
-                least = (least + 3) // 4
-            has_wildcard |= written[:1] in b"*+" and _is_wide(previous)
-            pieces[-1] = (pieces[-1] * least)[:_KEPT] or b" " * (pieces[-1] == b" ")
-            if classes and classes[-1] is previous:
-                classes.pop()
-        elif kind in ("start", "boundary", "flags"):
-            anchored |= kind == "start"
-            pieces.append(b"")
-        else:
-            pieces.append(_stand_in(piece))
-            if kind == "set" and written.startswith(b"["):
-                classes.append(written)
-        previous = written
-    return Outline(_weakest(groups[0]), anchored, has_wildcard, tuple(classes))
+    root = parse(pattern)
+    nodes = walk(root)
+    endless = [node.body for node in nodes if isinstance(node, Repetition) and node.most is None]
+    # In a walk, what is repeated comes straight after its `Repetition`.
+    unrepeated = [node for before, node in pairwise(nodes) if not isinstance(before, Repetition)]
+    classes = [node.written for node in unrepeated if isinstance(node, CharacterClass)]
+    return Outline(
+        text=fold(root, _least_text),
+        anchored=Anchor.TEXT_START in nodes or Anchor.LINE_START in nodes,
+        has_wildcard=any(map(_is_wide, endless)),
+        single_classes=tuple(written.encode() for written in classes if written.startswith("[")),
+    )
 
 
-def _weakest(alternatives: list[list[bytes]]) -> bytes:
-    texts = [b"".join(pieces)[:_KEPT] for pieces in alternatives]
-    return texts[0] if len(texts) == 1 else min(texts, key=weight_of)
+def _least_text(node: Subpattern, inner: list[bytes]) -> bytes:
+    match node:
+        case Character():
+            return _utf8(node.code)
+        case CharacterClass():
+            return _stand_in(node)
+        case Anchor():
+            return b""
+        case Repetition():
+            return _repeated(node, inner[0])
+        case Concatenation():
+            return b"".join(inner)[:_KEPT]
+        case Alternation():
+            return inner[0] if len(inner) == 1 else min(inner, key=weight_of)
+        case _:
+            assert_never(node)
 
 
-def _is_wide(written: bytes) -> bool:
-    return written in (b".", rb"\S", rb"\D", rb"\W", rb"[\s\S]", rb"[\w\W]") or written.startswith(b"[^")
+def _repeated(repetition: Repetition, body: bytes) -> bytes:
+    if repetition.least == 0:
+        # A gap that may be empty still parts the words on either side.
+        return body if body == _FROM_WIDE_CLASS else b""
+    # Any sentence holds a run of a few letters, so four of them count as one.
+    count = ceil(repetition.least / 4) if _is_any_letter(repetition.body) else repetition.least
+    return (body * count)[:_KEPT]
 
 
-def _stand_in(piece: re.Match[bytes]) -> bytes:
-    written = piece[0]
-    match piece.lastgroup:
-        case "quoted":
-            return written[2:].removesuffix(rb"\E")
-        case "hex":
-            return bytes([min(int(piece["hex"], 16), 255)])
-        case "octal":
-            return bytes([min(int(piece["octal"], 8), 255)])
-        case "escaped":
-            return _CONTROLS.get(piece["escaped"], piece["escaped"])
-        case "set" if _is_wide(written) or written == rb"\s":
-            return b" "
-        case "set":
-            members = set(written[1:-1].lower()) if written.startswith(b"[") else set()
-            return bytes(members) if len(members) == 1 else b"0"
-    return written
+def _stand_in(node: CharacterClass) -> bytes:
+    """`[Aa]` and `[.]` are ways to write one character. Any other class gets a placeholder."""
+    if _is_wide(node) or node.written == r"\s":
+        return _FROM_WIDE_CLASS
+    if not node.names and all(low == high for low, high in node.ranges):
+        members = {_utf8(code).lower() for code, _ in node.ranges}
+        if len(members) == 1:
+            return members.pop()
+    return _FROM_NARROW_CLASS
+
+
+def _is_wide(node: Subpattern) -> bool:
+    return isinstance(node, CharacterClass) and (node.negated or node.written in _WIDE_CLASSES)
+
+
+def _is_any_letter(node: Subpattern) -> bool:
+    return isinstance(node, CharacterClass) and (node.written == r"\w" or "a-z" in node.written)
+
+
+def _utf8(code: int) -> bytes:
+    # RE2 accepts an escape for a surrogate.
+    return chr(code).encode(errors="surrogatepass")

@@ -1,11 +1,14 @@
-"""Sets of characters as sorted ranges of code points, and what letter case does to them."""
+"""Sets of characters as sorted ranges of code points, and what letter case does to them.
+
+`[a-cx]` is `((97, 99), (120, 120))`. A range includes both ends, and no two ranges touch, so equal sets
+are equal tuples.
+"""
 
 from bisect import bisect_left, bisect_right
 from collections.abc import Iterable
 from functools import cache
+from string import ascii_letters
 from typing import NamedTuple, TypeAlias
-
-from policyql.functions.text import lower
 
 CharSet: TypeAlias = tuple[tuple[int, int], ...]
 
@@ -13,7 +16,6 @@ LAST = 0x10FFFF
 EVERYTHING: CharSet = ((0, LAST),)
 # The only characters outside ASCII that share a case with one inside.
 LONG_S, KELVIN, DOTTED_I = "\u017f", "\u212a", "\u0130"
-_ASCII_LETTERS = "".join(map(chr, [*range(65, 91), *range(97, 123)]))
 _LAST_CASED = 0x1E943
 # The code points on either side of the surrogates. Of a long stretch that is all unassigned or all for
 # private use, the two ends stand for the whole.
@@ -37,7 +39,11 @@ def union(ranges: Iterable[tuple[int, int]]) -> CharSet:
 
 
 def of(characters: Iterable[str]) -> CharSet:
-    return union((ord(character), ord(character)) for character in characters)
+    return of_codes(map(ord, characters))
+
+
+def of_codes(codes: Iterable[int]) -> CharSet:
+    return union((code, code) for code in codes)
 
 
 def complement(chars: CharSet) -> CharSet:
@@ -63,9 +69,9 @@ def bytes_of(chars: CharSet) -> frozenset[int]:
 @cache
 def named(spelling: str) -> CharSet:
     r"""What RE2 means by a class such as `\d`, `[[:alpha:]]` or `\p{Greek}`. There are about 200."""
-    # Not through `compile_pattern`, which would charge effort inside this cache.
     import re2
 
+    # Each run that the class matches in a text of all characters, in order, is one of its ranges.
     pattern = re2.compile(f"{spelling}+".encode())
     samples = _unicode_samples() if spelling.startswith(r"\p") else [bytes(range(128))]
     runs = (run.decode() for sample in samples for run in pattern.findall(sample))
@@ -83,21 +89,14 @@ def folded(chars: CharSet) -> CharSet:
     return union([*chars, *((code, code) for code in partners)])
 
 
-def before_lowering(chars: CharSet) -> CharSet:
-    """The characters that `lower` turns into one of these."""
-    letters = cased_in(chars)
-    uncased = complement(union([*complement(chars), *((each.code, each.code) for each in letters)]))
-    return union([*uncased, *((code, code) for letter in letters for code in letter.lowered_from)])
-
-
 class Letter(NamedTuple):
     code: int
-    # Those that differ from it only by case, and those that `lower` turns into it. Each may hold itself.
+    # Itself, and those that differ from it only by case.
     partners: list[int]
-    lowered_from: list[int]
 
 
 def cased_in(chars: CharSet) -> list[Letter]:
+    """Those of these characters that have another case."""
     codes, letters = _letters(ascii_only=is_ascii(chars))
     return [
         each for low, high in chars for each in letters[bisect_left(codes, low) : bisect_right(codes, high)]
@@ -105,16 +104,18 @@ def cased_in(chars: CharSet) -> list[Letter]:
 
 
 @cache
+def cased_characters(ascii_only: bool) -> str:
+    """All that have another case, in order. Listing them is slow, unless only those of ASCII matter."""
+    if ascii_only:
+        return "".join(sorted(ascii_letters + DOTTED_I + LONG_S + KELVIN))
+    return "".join(c for c in map(chr, range(_LAST_CASED + 1)) if c.lower() != c or c.upper() != c)
+
+
+@cache
 def _letters(ascii_only: bool) -> tuple[list[int], list[Letter]]:
-    """Letters with a case, in order. Outside ASCII they take a while to list, so only when they matter."""
-    candidates = (
-        _ASCII_LETTERS + DOTTED_I + LONG_S + KELVIN if ascii_only else map(chr, range(_LAST_CASED + 1))
-    )
-    cased = "".join(c for c in candidates if c.lower() != c or c.upper() != c)
+    """The code points of `cased_characters`, to search in, and the letter for each."""
+    cased = cased_characters(ascii_only)
     by_fold: dict[str, list[int]] = {}
-    by_lower_case: dict[str, list[int]] = {}
-    for character, lowered in zip(cased, lower(cased.encode()).decode(), strict=True):
+    for character in cased:
         by_fold.setdefault(character.casefold(), []).append(ord(character))
-        by_lower_case.setdefault(lowered, []).append(ord(character))
-    letters = [Letter(ord(c), by_fold[c.casefold()], by_lower_case.get(c, [])) for c in cased]
-    return [letter.code for letter in letters], letters
+    return list(map(ord, cased)), [Letter(ord(each), by_fold[each.casefold()]) for each in cased]

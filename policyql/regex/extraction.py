@@ -1,61 +1,104 @@
-"""What the backend needs to know about an author's RE2 pattern."""
+r"""What `extract` can give with a pattern, whatever it searches.
 
-import re
+With `id=(\d+)` it gives only digits, and at least one whenever the pattern matches. With `id=(\d+)|none`
+the group may take no part in a match, and with `id=(\d*)` it may match nothing: both can give empty text.
+"""
+
+from typing import NamedTuple, assert_never
 
 from policyql import effort
-from policyql.functions.patterns import compile_pattern, group_count
-from policyql.regex.tokens import is_counted_repeat, opens_capture, opens_group, tokenize
+from policyql.regex import charsets, tokens
+from policyql.regex.charsets import CharSet
+from policyql.regex.classes import ClassExpander, lists_only_ascii
+from policyql.regex.parser import parse
+from policyql.regex.tree import (
+    Alternation,
+    Anchor,
+    Atom,
+    Character,
+    CharacterClass,
+    Concatenation,
+    Repetition,
+    Subpattern,
+    fold,
+    walk,
+)
 
-# An atom that names only ASCII: no negation, no dot, no numeric or Unicode escape.
-_ASCII_ATOM = r"\\[dws\W]|\[(?!\^)(?:\\[dws\W]|[^\\\[])+\]|[^.\\\[]"
-# Under (?i), `k` and `s` also match these.
-_FOLDED = "\u212a\u017f".encode()
+
+class Guarantees(NamedTuple):
+    """What holds for every match of a subpattern. False means that it is not sure."""
+
+    # The match is not empty.
+    takes_text: bool
+    # The extracted group takes part in the match.
+    sets_group: bool
+    # The extracted group takes part, and is not empty.
+    fills_group: bool
+    # Each turn of each loop takes some text.
+    loops_advance: bool
+
+
+_OF_ATOM = Guarantees(takes_text=True, sets_group=False, fills_group=False, loops_advance=True)
+_OF_ANCHOR = _OF_ATOM._replace(takes_text=False)
+
+
+def guarantees(root: Alternation) -> Guarantees:
+    return fold(root, _guarantees_of)
+
+
+def _guarantees_of(node: Subpattern, inner: list[Guarantees]) -> Guarantees:
+    match node:
+        case Character() | CharacterClass():
+            return _OF_ATOM
+        case Anchor():
+            return _OF_ANCHOR
+        case Repetition():
+            (body,) = inner
+            is_loop = node.most not in (0, 1)
+            loops_advance = body.loops_advance and (body.takes_text or not is_loop)
+            return (body if node.least > 0 else _OF_ANCHOR)._replace(loops_advance=loops_advance)
+        case Concatenation():
+            return Guarantees(
+                any(part.takes_text for part in inner),
+                any(part.sets_group for part in inner),
+                any(part.fills_group for part in inner),
+                all(part.loops_advance for part in inner),
+            )
+        case Alternation():
+            shared = Guarantees(*map(all, zip(*inner, strict=True)))
+            if node.is_extracted:
+                return shared._replace(sets_group=True, fills_group=shared.takes_text)
+            return shared
+        case _:
+            assert_never(node)
+
+
+def extracted_chars(root: Alternation, expander: ClassExpander) -> CharSet:
+    """Every character that `extract` can give."""
+    return charsets.union(pair for atom in _extracted_atoms(root) for pair in expander.chars(atom))
+
+
+@effort.memoized(1024)
+def extracted_bytes(pattern: bytes) -> frozenset[int] | None:
+    """Every byte that `extract` can give, or None if the group lists more than ASCII."""
+    root = parse(pattern)
+    if not all(map(lists_only_ascii, _extracted_atoms(root))):
+        return None
+    chars = extracted_chars(root, ClassExpander())
+    return frozenset("".join(chr(code) for low, high in chars for code in range(low, high + 1)).encode())
+
+
+def _extracted_atoms(root: Alternation) -> set[Atom]:
+    group = next(node for node in walk(root) if isinstance(node, Alternation) and node.is_extracted)
+    return {node for node in walk(group) if isinstance(node, Atom)}
 
 
 def first_match(pattern: bytes) -> str:
     """A pattern that always matches once, at the start; its group 1 is what `extract` gives."""
     text = pattern.decode()
-    last = tokenize(text)[-1:]
-    if last and last[0].startswith(r"\Q") and not last[0].endswith(r"\E"):
+    written = tokens.tokenize(text)
+    if written and written[-1].startswith(r"\Q") and not written[-1].endswith(r"\E"):
+        # Or the quotation would take in what is added after it.
         text += r"\E"
-    return rf"^(?:(?s:.*?)({'?:' if group_count(pattern) else ''}{text}))?"
-
-
-@effort.memoized(1024)
-def extracted_bytes(pattern: bytes) -> frozenset[int] | None:
-    """Every byte that `extract` can give with this pattern, or None if that is not plain to see."""
-    tokens = tokenize(pattern.decode())
-    ignores_case = any(re.match(r"\(\?[a-zA-Z]*i", token) for token in tokens)
-    found = set(_FOLDED if ignores_case else b"")
-    for token in set(_first_group(tokens)):
-        if token[0] in "()|*+?^$" or token in (r"\b", r"\B", r"\A", r"\z"):
-            continue
-        if is_counted_repeat(token):
-            continue
-        if token.isascii() and re.fullmatch(_ASCII_ATOM, token):
-            found.update(_matched_by(token, ignores_case))
-        else:
-            return None
-    return frozenset(found)
-
-
-def _first_group(tokens: list[str]) -> list[str]:
-    start = next((i for i, token in enumerate(tokens) if opens_capture(token)), None)
-    if start is None:
-        return tokens
-    depth = 0
-    for end in range(start, len(tokens)):
-        token = tokens[end]
-        if opens_group(token):
-            depth += 1
-        elif token == ")":
-            depth -= 1
-        if depth == 0:
-            return tokens[start:end]
-    return tokens
-
-
-@effort.memoized(1024)
-def _matched_by(atom: str, ignores_case: bool) -> bytes:
-    matched = b"".join(compile_pattern(atom.encode()).findall(bytes(range(128))))
-    return matched + matched.swapcase() if ignores_case else matched
+    opening = "(?:" if any(map(tokens.opens_capture, written)) else "("
+    return rf"^(?:(?s:.*?){opening}{text}))?"

@@ -17,6 +17,8 @@ class OverworkError(Exception):
 
 
 class Work:
+    """What one rule may still spend. `spend` raises `OverworkError` once that is gone."""
+
     def __init__(self, rule_length: int = 0) -> None:
         self._left = _UNITS_PER_CHARACTER * max(rule_length, _SHORT_RULE)
 

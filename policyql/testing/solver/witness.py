@@ -1,16 +1,35 @@
-"""A text that an RE2 pattern matches."""
+r"""Finds a text that an RE2 pattern matches.
 
-from functools import lru_cache
+For `^v(\d+|x)\b` the first try takes the first option and the fewest repeats, which gives `v7`. Anchors are
+not solved for: RE2 checks each try, and later tries choose at random.
+"""
+
 from random import Random
-from typing import NamedTuple
+from typing import NamedTuple, assert_never
 
-from policyql.backends.xray.work import Work
+from policyql import effort
 from policyql.functions.patterns import extract, matches
-from policyql.regex import parser
-from policyql.regex.parser import Anchor, Chars, Group, Item, Repeat
+from policyql.regex import charsets
+from policyql.regex.charsets import CharSet
+from policyql.regex.classes import ClassExpander
+from policyql.regex.parser import parse
+from policyql.regex.tree import (
+    Alternation,
+    Anchor,
+    Character,
+    CharacterClass,
+    Concatenation,
+    Repetition,
+    Subpattern,
+)
 
 _PREFERRED = "7aZ_-/. "
+_FIRST_VISIBLE, _LAST_VISIBLE = ord("!"), ord("~")
 _TRIES = 12
+# The most turns that a repeat takes beyond those that it must.
+_EXTRA_TURNS = 2
+# Extra turns multiply in nested repeats, so they are taken only this often in one try.
+_REPEATS_WITH_EXTRA_TURNS = 1000
 
 
 class Witness(NamedTuple):
@@ -21,49 +40,80 @@ class Witness(NamedTuple):
     own_line: bool
 
 
-@lru_cache(maxsize=4096)
+@effort.memoized(4096)
 def witness(pattern: bytes, group: bytes | None = None, variant: int = 0) -> Witness | None:
     """With `group`, `extract` gives that text from the witness; if it is empty, any text but none."""
-    tree = parser.parse(pattern.decode(), Work())
+    root, expander = parse(pattern), ClassExpander()
     for seed in range(variant, variant + _TRIES):
-        writer = _Writer(Random(seed) if seed else None, group)
-        text = writer.spell(tree, False)
-        found = extract(text, pattern)
-        if matches(text, pattern) and (group is None or (found == group if group else found)):
-            anchors = writer.anchors
-            return Witness(text, "^" in anchors, r"\z" in anchors, "(?m:^)" in anchors)
+        found = _Speller(expander, Random(seed) if seed else None, group).spell(root)
+        if matches(found.text, pattern) and _gives(group, extract(found.text, pattern)):
+            return found
     return None
 
 
-class _Writer:
-    """Without `random`, takes the first alternative and the fewest repeats."""
+def _gives(group: bytes | None, extracted: bytes) -> bool:
+    if group is None:
+        return True
+    return extracted == group if group else extracted != b""
 
-    def __init__(self, random: Random | None, group: bytes | None) -> None:
+
+class _Speller:
+    """Makes one try. Without `random`, takes the first option and the fewest repeats."""
+
+    def __init__(self, expander: ClassExpander, random: Random | None, group: bytes | None) -> None:
+        self._expander = expander
         self._random = random
         self._group = group
-        self.anchors: set[str] = set()
+        self._repeats_seen = 0
 
-    def spell(self, item: Item, wanted: bool) -> bytes:
-        match item:
-            case Group(_, True) if self._group:
-                return self._group
-            case Group(options):
-                option = self._random.choice(options) if self._random else options[0]
-                wanted = wanted or (item.wanted and self._group is not None)
-                return b"".join([self.spell(part, wanted) for part in option])
-            case Repeat(inner, least, most):
-                extra = self._random.randrange(3) if self._random else 2 * wanted
-                count = least + extra if most is None else min(least + extra, most)
-                return b"".join([self.spell(inner, wanted) for _ in range(count)])
-            case Chars(ranges):
-                return self._character(ranges).encode(errors="replace")
-            case Anchor(spelling):
-                self.anchors.add(spelling)
-        return b""
+    def spell(self, root: Alternation) -> Witness:
+        text = bytearray()
+        anchors: set[Anchor] = set()
+        # What is still to be spelled, last first, and whether it is in a group that must not be empty.
+        pending: list[tuple[Subpattern, bool]] = [(root, False)]
+        while pending:
+            node, must_fill = pending.pop()
+            match node:
+                case Character() | CharacterClass():
+                    text += self._character(self._expander.chars(node)).encode(errors="replace")
+                case Anchor():
+                    anchors.add(node)
+                case Repetition():
+                    pending += [(node.body, must_fill)] * self._turns(node, must_fill)
+                case Concatenation():
+                    pending += [(part, must_fill) for part in reversed(node.parts)]
+                case Alternation() if node.is_extracted and self._group:
+                    text += self._group
+                case Alternation():
+                    option = self._random.choice(node.options) if self._random else node.options[0]
+                    pending.append((option, must_fill or (node.is_extracted and self._group is not None)))
+                case _:
+                    assert_never(node)
+        return Witness(
+            bytes(text),
+            at_start=Anchor.TEXT_START in anchors,
+            at_end=Anchor.TEXT_END in anchors,
+            own_line=Anchor.LINE_START in anchors,
+        )
 
-    def _character(self, ranges: tuple[tuple[int, int], ...]) -> str:
-        fitting = [each for each in _PREFERRED if any(low <= ord(each) <= high for low, high in ranges)]
-        if fitting:
+    def _turns(self, repetition: Repetition, must_fill: bool) -> int:
+        self._repeats_seen += 1
+        if self._repeats_seen > _REPEATS_WITH_EXTRA_TURNS:
+            extra = 0
+        elif self._random:
+            extra = self._random.randrange(_EXTRA_TURNS + 1)
+        else:
+            extra = _EXTRA_TURNS if must_fill else 0
+        turns = repetition.least + extra
+        return turns if repetition.most is None else min(turns, repetition.most)
+
+    def _character(self, chars: CharSet) -> str:
+        """One of these, visible if that can be."""
+        if fitting := [each for each in _PREFERRED if charsets.holds(chars, each)]:
             return self._random.choice(fitting[:3]) if self._random else fitting[0]
-        printable = [max(low, 33) for low, high in ranges if high >= 33 and low < 127]
-        return chr(printable[-1] if printable else ranges[0][0] if ranges else 0)
+        visible = [
+            max(low, _FIRST_VISIBLE) for low, high in chars if high >= _FIRST_VISIBLE and low <= _LAST_VISIBLE
+        ]
+        if visible:
+            return chr(visible[-1])
+        return chr(chars[0][0]) if chars else "\0"

@@ -1,29 +1,47 @@
 r"""Writes an RE2 pattern so that regexp2, a port of .NET's engine, gives the same answers.
 
 There `$` may match before a final line break, `\d`, `\s`, `\w` and `\b` may cover all of Unicode, and
-`(?i)` folds other letters, depending on options that xray does not publish. So none of them is written.
+`(?i)` folds other letters, depending on options that xray does not publish. So none of them is written:
+
+    (?i)\bv(\d+)$    becomes    (?<![0-9A-Z_a-z])[Vv][0-9]+\z
 """
 
-from typing import NamedTuple
+from functools import cache
+from typing import NamedTuple, assert_never
 
 from policyql.backends.xray.work import Work
+from policyql.functions.text import lower
 from policyql.regex import charsets
 from policyql.regex.charsets import CharSet
-from policyql.regex.parser import (
-    RANGE_COST,
+from policyql.regex.classes import RANGE_COST, ClassExpander, case_cost
+from policyql.regex.extraction import extracted_chars, guarantees
+from policyql.regex.parser import literal, parse
+from policyql.regex.tree import (
+    Alternation,
     Anchor,
-    Chars,
-    Group,
-    Item,
-    Repeat,
-    case_cost,
-    literal,
-    parse,
+    Atom,
+    Character,
+    CharacterClass,
+    Concatenation,
+    Repetition,
+    Subpattern,
+    walk,
 )
 
 GROUP = "value"
 _ESCAPES = {"\t": r"\t", "\n": r"\n", "\f": r"\f", "\r": r"\r"}
+# Printable, but written as escapes so that nobody takes them for something else.
 _LOOK_ALIKES = (charsets.LONG_S, charsets.KELVIN, charsets.DOTTED_I, "\ufffd")
+_ANCHORS = {
+    Anchor.TEXT_START: "^",
+    Anchor.TEXT_END: r"\z",
+    Anchor.LINE_START: "(?m:^)",
+    Anchor.LINE_END: "(?m:$)",
+}
+_SHORT_QUANTIFIERS = {(0, None): "*", (1, None): "+", (0, 1): "?"}
+# Units of work: to read and write a character of a pattern, and besides that any node but a plain character.
+_CHARACTER_COST = 64
+_SYNTAX_COST = 256
 
 
 class Extraction(NamedTuple):
@@ -42,7 +60,8 @@ class Translator:
 
     def __init__(self, work: Work | None = None) -> None:
         self._work = work or Work()
-        self._trees: dict[str, Group] = {}
+        self.classes = ClassExpander(self._work.spend)
+        self._trees: dict[str, Alternation] = {}
         self._searches: dict[tuple[str, bool], str] = {}
         self._extractions: dict[str, Extraction | None] = {}
         self._sets: dict[tuple[CharSet, bool], str] = {}
@@ -50,13 +69,13 @@ class Translator:
     def for_search(self, pattern: str, lowered: bool = False) -> str:
         """With `lowered`, the result matches a text when `pattern` matches that text in lower case."""
         if (pattern, lowered) not in self._searches:
-            self._searches[pattern, lowered] = _Writer(self, lowered, named=False).options(
-                self._tree(pattern)
-            )
+            self._searches[pattern, lowered] = _PatternWriter(self, lowered).options(self._tree(pattern))
         return self._searches[pattern, lowered]
 
     def for_text(self, text: str, lowered: bool = False) -> str:
-        return _Writer(self, lowered, named=False).options(literal(text, self._work))
+        """A pattern that matches just this text."""
+        self._work.spend(_CHARACTER_COST * len(text))
+        return _PatternWriter(self, lowered).options(literal(text))
 
     def for_extraction(self, pattern: str) -> Extraction | None:
         """None if a loop's body can match nothing: the two engines then leave it at different points."""
@@ -65,35 +84,34 @@ class Translator:
         return self._extractions[pattern]
 
     def for_set(self, chars: CharSet, lowered: bool) -> str:
+        """A pattern that matches one of these characters."""
         if (written := self._sets.get((chars, lowered))) is None:
-            self._work.spend(2 * case_cost(chars) if lowered else 0)
-            written = self._sets[chars, lowered] = _set(charsets.before_lowering(chars) if lowered else chars)
+            if lowered:
+                self._work.spend(2 * case_cost(chars))
+            written = self._sets[chars, lowered] = _set(_before_lowering(chars) if lowered else chars)
             self._work.spend(RANGE_COST * len(written))
         self._work.spend(RANGE_COST + len(written))
         return written
 
-    def _tree(self, pattern: str) -> Group:
+    def _tree(self, pattern: str) -> Alternation:
         if pattern not in self._trees:
-            self._trees[pattern] = parse(pattern, self._work)
+            self._work.spend(_CHARACTER_COST * len(pattern))
+            root = self._trees[pattern] = parse(pattern.encode())
+            self._work.spend(sum(_SYNTAX_COST for node in walk(root) if not isinstance(node, Character)))
         return self._trees[pattern]
 
-    def _extraction(self, tree: Group) -> Extraction | None:
-        items = _walk(tree)
-        nullable = _nullable_among(items)
-        loops = (item for item in items if isinstance(item, Repeat) and item.most not in (0, 1))
-        if any(id(loop.item) in nullable for loop in loops):
+    def _extraction(self, root: Alternation) -> Extraction | None:
+        sure = guarantees(root)
+        if not sure.loops_advance:
             return None
-        wanted = next(item for item in items if isinstance(item, Group) and item.wanted)
-        sets = {item.chars for item in _walk(wanted) if isinstance(item, Chars)}
-        chars = charsets.union(pair for each in sets for pair in each)
-        writer = _Writer(self, lowered=False, named=True)
-        written = writer.item(tree) if tree.wanted else writer.options(tree)
-        certain = _is_certain(tree)
+        chars = extracted_chars(root, self.classes)
+        writer = _PatternWriter(self, names_group=True)
+        written = writer.write(root) if root.is_extracted else writer.options(root)
         return Extraction(
-            or_empty(written) if certain else rf"(?P<{GROUP}>)(?:{written}|\z)",
-            charsets.bytes_of(chars),
-            charsets.holds(chars, "\ufffd"),
-            certain and id(wanted) not in nullable,
+            pattern=or_empty(written) if sure.sets_group else rf"(?P<{GROUP}>)(?:{written}|\z)",
+            alphabet=charsets.bytes_of(chars),
+            admits_invalid=charsets.holds(chars, "\ufffd"),
+            never_empty=sure.fills_group,
         )
 
 
@@ -102,102 +120,101 @@ def or_empty(pattern: str) -> str:
     return rf"{pattern}|\z(?P<{GROUP}>)"
 
 
-def _walk(root: Item) -> list[Item]:
-    """Every item, each before those inside it."""
-    items = [root]
-    for item in items:
-        if isinstance(item, Repeat):
-            items.append(item.item)
-        elif isinstance(item, Group):
-            items.extend(inner for option in item.options for inner in option)
-    return items
-
-
-def _nullable_among(items: list[Item]) -> set[int]:
-    """The identities of those items from `_walk` that can match nothing."""
-    found: set[int] = set()
-    for item in reversed(items):
-        if isinstance(item, Repeat):
-            is_nullable = item.least == 0 or id(item.item) in found
-        elif isinstance(item, Group):
-            is_nullable = any(found.issuperset(map(id, option)) for option in item.options)
-        else:
-            is_nullable = isinstance(item, Anchor)
-        if is_nullable:
-            found.add(id(item))
-    return found
-
-
-def _is_certain(item: Item) -> bool:
-    """Whether the wanted group takes part in every match."""
-    if isinstance(item, Repeat):
-        return item.least > 0 and _is_certain(item.item)
-    if isinstance(item, Group):
-        return item.wanted or all(any(map(_is_certain, option)) for option in item.options)
-    return False
-
-
-class _Writer(NamedTuple):
+class _PatternWriter(NamedTuple):
     translator: Translator
-    lowered: bool
-    named: bool
+    # Whether the tree is to match the subject in lower case, though regexp2 is given it as it is.
+    lowered: bool = False
+    # Whether the extracted group is written as `GROUP`. No other group captures.
+    names_group: bool = False
 
-    def options(self, group: Group) -> str:
-        return "|".join(map(self._sequence, group.options))
+    def options(self, node: Alternation) -> str:
+        """The alternation without parentheses around it."""
+        return "|".join(map(self._sequence, node.options))
 
-    def item(self, item: Item) -> str:
-        if isinstance(item, Chars):
-            return self.translator.for_set(item.chars, self.lowered)
-        if isinstance(item, Anchor):
-            return self._boundary(item, None, None) or item.spelling
-        if isinstance(item, Repeat):
-            inner = self.item(item.item)
-            return (inner if isinstance(item.item, Chars | Group) else f"(?:{inner})") + _quantifier(item)
-        opening = f"(?P<{GROUP}>" if item.wanted and self.named else "(?:"
-        return f"{opening}{self.options(item)})"
+    def write(
+        self, node: Subpattern, before: Subpattern | None = None, after: Subpattern | None = None
+    ) -> str:
+        """The neighbours, where they are known, make a word boundary shorter."""
+        match node:
+            case Character() | CharacterClass():
+                return self.translator.for_set(self.translator.classes.chars(node), self.lowered)
+            case Anchor():
+                return _ANCHORS.get(node) or self._word_boundary(node, before, after)
+            case Repetition():
+                body = self.write(node.body)
+                is_one_unit = isinstance(node.body, Atom | Alternation)
+                return (body if is_one_unit else f"(?:{body})") + _quantifier(node)
+            case Concatenation():
+                return self._sequence(node)
+            case Alternation():
+                opening = f"(?P<{GROUP}>" if self._is_named(node) else "(?:"
+                return f"{opening}{self.options(node)})"
+            case _:
+                assert_never(node)
 
-    def _sequence(self, items: tuple[Item, ...]) -> str:
-        items = tuple(self._ungrouped(items))
-        neighbours = zip(items, (None, *items), (*items[1:], None), strict=False)
-        return "".join(self._boundary(*three) or self.item(three[0]) for three in neighbours)
+    def _is_named(self, node: Alternation) -> bool:
+        return node.is_extracted and self.names_group
 
-    def _ungrouped(self, items: tuple[Item, ...]) -> list[Item]:
-        flat: list[Item] = []
-        for item in items:
-            if isinstance(item, Group) and len(item.options) == 1 and not (item.wanted and self.named):
-                flat += self._ungrouped(item.options[0])
+    def _sequence(self, node: Concatenation) -> str:
+        parts = self._without_needless_groups(node)
+        return "".join(map(self.write, parts, [None, *parts], [*parts[1:], None]))
+
+    def _without_needless_groups(self, node: Concatenation) -> list[Subpattern]:
+        parts: list[Subpattern] = []
+        for part in node.parts:
+            if isinstance(part, Alternation) and len(part.options) == 1 and not self._is_named(part):
+                parts += self._without_needless_groups(part.options[0])
             else:
-                flat.append(item)
-        return flat
+                parts.append(part)
+        return parts
 
-    def _boundary(self, item: Item, before: Item | None, after: Item | None) -> str | None:
-        if not isinstance(item, Anchor) or item.spelling not in (r"\b", r"\B"):
-            return None
-        word = self.item(Chars(charsets.named(r"\w")))
-        beside_word, beside_other = "!=" if item.spelling == r"\b" else "=!"
-        if _is_word(after):
-            return f"(?<{beside_word}{word})"
-        if _is_word(before):
-            return f"(?{beside_word}{word})"
-        return f"(?:(?<={word})(?{beside_word}{word})|(?<!{word})(?{beside_other}{word}))"
+    def _word_boundary(self, anchor: Anchor, before: Subpattern | None, after: Subpattern | None) -> str:
+        r"""`\b` or `\B` as lookarounds. If one side is sure to be a word, only the other needs a look."""
+        word = self.translator.for_set(charsets.named(r"\w"), self.lowered)
+        # The sign of the lookaround: across `\b`, a word faces no word, and anything else faces a word.
+        facing_word, facing_other = ("!", "=") if anchor is Anchor.WORD_BOUNDARY else ("=", "!")
+        if self._is_word(after):
+            return f"(?<{facing_word}{word})"
+        if self._is_word(before):
+            return f"(?{facing_word}{word})"
+        return f"(?:(?<={word})(?{facing_word}{word})|(?<!{word})(?{facing_other}{word}))"
+
+    def _is_word(self, node: Subpattern | None) -> bool:
+        """Whether the node is sure to match word characters, and at least one."""
+        if isinstance(node, Repetition):
+            return node.least > 0 and self._is_word(node.body)
+        word = charsets.named(r"\w")
+        return isinstance(node, Atom) and charsets.union(self.translator.classes.chars(node) + word) == word
 
 
-def _is_word(item: Item | None) -> bool:
-    """Whether the item is sure to match word characters, and at least one."""
-    if isinstance(item, Repeat):
-        return item.least > 0 and _is_word(item.item)
-    word = charsets.named(r"\w")
-    return isinstance(item, Chars) and charsets.union(item.chars + word) == word
+def _quantifier(node: Repetition) -> str:
+    if node.least == node.most:
+        return f"{{{node.least}}}"
+    greedy = _SHORT_QUANTIFIERS.get((node.least, node.most)) or f"{{{node.least},{node.most or ''}}}"
+    return f"{greedy}?" if node.lazy else greedy
 
 
-def _quantifier(repeat: Repeat) -> str:
-    if repeat.least == repeat.most:
-        return f"{{{repeat.least}}}"
-    short = {(0, None): "*", (1, None): "+", (0, 1): "?"}.get((repeat.least, repeat.most))
-    return (short or f"{{{repeat.least},{repeat.most or ''}}}") + "?" * repeat.lazy
+def _before_lowering(chars: CharSet) -> CharSet:
+    """The characters that `lower` turns into one of these."""
+    letters = [letter.code for letter in charsets.cased_in(chars)]
+    uncased = charsets.complement(charsets.union([*charsets.complement(chars), *charsets.of_codes(letters)]))
+    sources = _lowered_from(ascii_only=charsets.is_ascii(chars))
+    lowered_to_these = charsets.of_codes(source for code in letters for source in sources.get(code, ()))
+    return charsets.union([*uncased, *lowered_to_these])
+
+
+@cache
+def _lowered_from(ascii_only: bool) -> dict[int, list[int]]:
+    """For each letter in lower case, the letters that `lower` turns into it, itself included."""
+    cased = charsets.cased_characters(ascii_only)
+    sources: dict[int, list[int]] = {}
+    for character, lowered in zip(cased, lower(cased.encode()).decode(), strict=True):
+        sources.setdefault(ord(lowered), []).append(ord(character))
+    return sources
 
 
 def _set(chars: CharSet) -> str:
+    """A character, a class, or a negated class if the set runs to the end of Unicode."""
     if not chars:
         return "(?:(?!))"
     if chars == charsets.EVERYTHING:
@@ -227,7 +244,7 @@ def _ranges(chars: CharSet) -> str:
 def _character(code: int, special: str) -> str:
     character = chr(code)
     if character.isprintable() and character not in _LOOK_ALIKES:
-        return "\\" * (character in special) + character
+        return f"\\{character}" if character in special else character
     if code > 0xFFFF:
         return rf"\x{{{code:x}}}"
     return _ESCAPES.get(character) or (rf"\x{code:02x}" if code < 0x80 else rf"\u{code:04x}")
