@@ -8,7 +8,7 @@ from policyql.evaluator import Answer, HttpMessage, Scan, ScriptedServer, evalua
 from policyql.pipeline import analyse
 from tests.constructs.cases import edges, functions, operators, requests, sockets, steps
 from tests.constructs.model import DEAD, OWN_TEST
-from tests.engines.scanners import SCANNERS, Observation, Trial, observation_of
+from tests.harness.scanners import SCANNERS, Observation, Trial, observation_of
 
 CASES = [case for module in (edges, functions, operators, requests, sockets, steps) for case in module.CASES]
 

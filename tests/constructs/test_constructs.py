@@ -9,7 +9,7 @@ from policyql.evaluator import TcpMessage
 from policyql.evaluator.messages import header_values
 from tests.constructs.model import as_bytes
 from tests.constructs.staging import CASES, Ports, analysed, played_on
-from tests.engines.scanners import SCANNERS
+from tests.harness.scanners import SCANNERS
 
 # One worker runs all the cases of an engine, since they share a scan.
 RUNS = [

@@ -9,7 +9,7 @@ from policyql.diagnostics.catalog import entries
 from policyql.functions.operators import ARITHMETIC, COMPARISONS, SEARCHES
 from policyql.functions.table import BUILTINS
 from tests.constructs.staging import CASES, Ports, analysed
-from tests.engines.scanners import SCANNERS
+from tests.harness.scanners import SCANNERS
 
 
 @pytest.fixture(scope="module")

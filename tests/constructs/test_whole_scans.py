@@ -8,7 +8,7 @@ from policyql.engines.nuclei.process import run_offline
 from policyql.evaluator import Answer
 from policyql.pipeline import analyse
 from tests.engines.programs import engine
-from tests.engines.scanners import SCANNERS, Observation, Trial
+from tests.harness.scanners import SCANNERS, Observation, Trial
 from tests.support import rule_with
 
 

@@ -9,7 +9,7 @@ import pytest
 
 from tests.differential.run import run
 from tests.differential.shrink import describe, shrunk
-from tests.engines.scanners import SCANNERS
+from tests.harness.scanners import SCANNERS
 
 _SHRUNK_AT_ONCE = 12
 

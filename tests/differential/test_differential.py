@@ -18,7 +18,7 @@ from tests.differential.shrink import describe, shrunk
 from tests.differential.terms import Term, Terms
 from tests.differential.trials import compare
 from tests.engines.programs import engine
-from tests.engines.scanners import SCANNERS
+from tests.harness.scanners import SCANNERS
 from tests.support import ROOT
 
 

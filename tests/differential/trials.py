@@ -13,7 +13,7 @@ from policyql.pipeline import analyse
 from tests.differential.compare import difference, explaining_habits
 from tests.differential.habits import HABITS, lossy_text_declared
 from tests.differential.rules import Specimen
-from tests.engines.scanners import SCANNERS, Trial, observation_of
+from tests.harness.scanners import SCANNERS, Trial, observation_of
 
 
 class Comparison(NamedTuple):

@@ -12,7 +12,7 @@ from tests.support import ROOT
 def install(home, name):
     tools = home / "tools"
     tools.mkdir()
-    for tool in ("awk", "dirname", "grep", "rm"):
+    for tool in ("awk", "cat", "cksum", "dirname", "grep", "rm"):
         (tools / tool).symlink_to(shutil.which(tool))
     environment = {"HOME": str(home), "PATH": str(tools)}
     command = [ROOT / "tests/engines/install", name]
@@ -44,3 +44,8 @@ def test_another_version_is_built_again(name, module, cache, tmp_path):
 def test_a_named_release_is_not_taken_for_another(cache, tmp_path):
     (cache / "nuclei-3.10.0").symlink_to(engine("nuclei"))
     assert "building nuclei-3.10.0 needs Go" in install(tmp_path, "nuclei-3.10.0").stderr
+
+
+def test_a_runner_of_other_sources_is_built_again(cache, tmp_path):
+    (cache / "xray-runner").touch(0o755)
+    assert "building xray-runner needs Go" in install(tmp_path, "xray-runner").stderr

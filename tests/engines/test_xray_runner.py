@@ -1,17 +1,12 @@
 """The runner is a judge, so it has to be able to say no."""
 
 import json
-import shutil
-import subprocess
-from pathlib import Path
 
 import pytest
 
 from policyql.evaluator import Answer
 from tests.engines.xray import Job
 from tests.support import CORPUS
-
-HERE = Path(__file__).parent
 
 
 def poc(condition="true", request=None, output=None, **top):
@@ -146,24 +141,3 @@ def test_each_reading_changes_something(xray, loopback, reading, script):
         )
 
     assert observe() != observe(reading)
-
-
-def install(home, *names):
-    """Runs the installer with no Go on its PATH."""
-    tools = home / "tools"
-    tools.mkdir(exist_ok=True)
-    for name in {"dirname", "cat", "cksum", "rm"} - {tool.name for tool in tools.iterdir()}:
-        (tools / name).symlink_to(shutil.which(name))
-    environment = {"HOME": str(home), "PATH": str(tools)}
-    return subprocess.run([HERE / "install", *names], env=environment, capture_output=True, text=True)
-
-
-def test_install_needs_go_only_for_what_is_missing_or_stale(tmp_path):
-    assert "building nuclei needs Go" in install(tmp_path, "nuclei").stderr
-    folder = tmp_path / ".cache/policyql/bin"
-    folder.mkdir(parents=True)
-    for name in ("nuclei", "interactsh-server", "xray-runner"):
-        (folder / name).touch(0o755)
-    assert install(tmp_path, "nuclei", "interactsh-server").returncode == 0
-    stale = install(tmp_path)
-    assert (stale.returncode, "building xray-runner needs Go" in stale.stderr) == (1, True)

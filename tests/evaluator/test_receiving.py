@@ -9,8 +9,8 @@ from policyql.engines.loopback.server import Loopback
 from policyql.engines.loopback.wire import encoding_bodies
 from policyql.evaluator import Answer, Scan, evaluate
 from policyql.pipeline import analyse
-from tests.engines.scanners import SCANNERS, Trial
 from tests.evaluator.running import redirect, run
+from tests.harness.scanners import SCANNERS, Trial
 
 ANSWERED = "status > 0"
 

@@ -5,7 +5,7 @@ import json
 from policyql.engines.loopback.server import Loopback
 from policyql.evaluator import ScriptedServer, evaluate, pin_random, scan_for_test
 from tests.engines.programs import put_on_path
-from tests.engines.scanners import SCANNERS, Trial, observation_of
+from tests.harness.scanners import SCANNERS, Trial, observation_of
 from tests.rules.library import FOLDER, PATHS, output_for, rule_named, speaks_tcp
 from tests.support import run_cli
 

@@ -2,8 +2,8 @@
 
 import pytest
 
-from tests.backends.nuclei.support import Case, assert_verdict, moved, reply, run_cases
-from tests.engines.programs import interactsh
+from tests.backends.nuclei.support import moved, reply
+from tests.harness.cases import Case, assert_verdict, run_cases
 
 BOTH = ("dns", "http")
 CALLS = reply('{"v": "1"}', callbacks=BOTH)
@@ -79,8 +79,7 @@ CASES = {
 
 @pytest.fixture(scope="module")
 def runs():
-    with interactsh() as listener:
-        return run_cases(CASES, listener)
+    return run_cases(CASES, "nuclei")
 
 
 @pytest.mark.parametrize("name", CASES)
@@ -89,9 +88,9 @@ def test_there_is_one_finding_or_none(runs, name):
 
 
 def test_captures_are_reported_with_a_callback(runs):
-    assert runs["captures"].result.extracted == ["v=1", "w=v"]
+    assert list(runs["captures"].actual.reported.items()) == [("v", "1"), ("w", "v")]
 
 
 def test_every_step_sends_the_same_host(runs):
-    first, second = runs["earlier-step"].received
+    first, second = runs["earlier-step"].actual.requests
     assert first.target == second.target

@@ -5,9 +5,10 @@ import yaml
 
 from policyql.pipeline import analyse
 from policyql.resources import resource_path
-from tests.backends.nuclei.support import Case, assert_agrees, codes, reply, run_cases, template
+from tests.backends.nuclei.support import codes, reply, template
 from tests.constructs.staging import CASES as CONSTRUCTS
 from tests.constructs.staging import Ports
+from tests.harness.cases import Case, assert_agrees, run_cases
 
 UNSIGNED_KEYS = {"id", "info", "variables", "flow", "http", "tcp"}
 # The compiler cannot fold this, and yet it is always "v".
@@ -85,7 +86,7 @@ def test_no_library_rule_or_construct_needs_a_signature():
 
 @pytest.fixture(scope="module")
 def runs():
-    return run_cases(CASES)
+    return run_cases(CASES, "nuclei")
 
 
 @pytest.mark.parametrize("name", CASES)
@@ -96,7 +97,7 @@ def test_what_is_computed_before_a_request_is_exact(runs, name):
 
 @pytest.mark.parametrize(("name", "seconds"), [("wait-in-tcp", 2), ("wait-in-each-attempt", 1)])
 def test_a_wait_comes_before_the_connection(runs, name, seconds):
-    first, second = runs[name].times
+    first, second = runs[name].actual.times
     assert second - first >= seconds
 
 

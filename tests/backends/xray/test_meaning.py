@@ -9,9 +9,9 @@ from policyql.evaluator.messages import first_header
 from policyql.functions.codecs import favicon_hash
 from policyql.functions.patterns import valid_text
 from tests.backends.xray.compiling import compiled
+from tests.backends.xray.traps import CONDITIONS, EVERY_BYTE, FUNCTIONS, PATHS
 from tests.engines.xray import READINGS, Job, input_pins
 
-EVERY_BYTE = bytes(range(256))
 # With `errors_propagate`, CEL goes on after an unanswered step, so only the verdict stays the same.
 OTHER_READINGS = tuple(reading for reading in READINGS if reading != "errors_propagate")
 
@@ -62,78 +62,18 @@ def as_server(server):
     return answer
 
 
-def headers(*lines):
-    return Answer(
-        headers=tuple((name.decode(), value) for name, _, value in (x.partition(b": ") for x in lines))
-    )
-
-
-@pytest.mark.parametrize(
-    ("condition", "fires", "silent"),
-    [
-        (r'body contains "\xff\x00"', b"a\xff\x00", "ÿ\0"),
-        ('body icontains "ÉCOLE"', "école", "ecole"),
-        ('body endswith "a.$"', "xa.$", "a.$\n"),
-        (r'body endswith "\xfe"', b"a\xfe", b"a\xff"),
-        ('lower(body) contains "ok"', "O\u212a", "o k"),
-        ('lower(body) contains "OK" or body == "x"', "x", "OK"),
-        ('lower(body) == "é.i"', "É.İ", "Éxi"),
-        ('lower(body) in ["a", "b"]', "B", "ab"),
-        ("lower(body) matches `^[^a]+$`", "BC", "BA"),
-        ('lower(extract(body, `[A-Z]+`)) + "!" == "ab!"', "xABx", "xACx"),
-        ('title == "a &amp; b"', "<TITLE x>\n a &amp; b\v</title><title>c</title>", "<title>a & b</title>"),
-        ('trim(body) == "\\u{a0}a"', "\t\u00a0a \n", " a"),
-        ('header("X-A") == "1"', headers(b"x-a: 1", b"X-A: 2"), headers(b"X-A: 2", b"X-A: 1")),
-        (r'header("X!A") == "\xff +"', headers(b"X!A: \xff +"), headers(b"X!A: \xfe +")),
-        ('not header("X-A") contains "1"', headers(), headers(b"X-A: 1")),
-        ('header_values("X-A") contains "2"', headers(b"X-A: 1", b"X-A: 2"), headers()),
-        ('header_values("X-A") matches `^$`', headers(), headers(b"X-A: 1")),
-        ("int(body) == 1000000000000000", "9" * 30, "+1000000000000000"),
-        ("int(body) + 7 == 0", "-" + "0" * 20 + "7", "-7\n"),
-        ('version(body) != version("1.2")', "v1.2.1-rc", "none"),
-        ('version(body) >= version("1.0.2")', "1.0.02k", "1." + "9" * 19),
-        (r'substr(body, 1, 2) == "\xa9a"', "éab", "é"),
-        ('substr(body, 3, status - 200) == ""', "abcd", Answer(201, body=b"abcd")),
-        ("length(body) == 2", "é", "éa"),
-        (r'replace(body, header("X-A"), "-") == "\xffa"', b"\xffa", b"\xff"),
-        ('base64_decode(body) == "a"', "Y\r\nQ==", "YQ"),
-        ('hex_decode(body) == ""', "abc", "AB"),
-        ('url_decode(body) == "a+ "', "a+%20", "a+ %"),
-        ('extract(body, `a(b)?`) == ""', "a ab", "ab"),
-    ],
-)
+@pytest.mark.parametrize(("condition", "fires", "silent"), CONDITIONS)
 def test_conditions(verdicts, condition, fires, silent):
     assert verdicts(f'http page {{ GET "/" match {condition} }}', fires, silent) == [True, False]
 
 
-@pytest.mark.parametrize(
-    "value",
-    [
-        "url_encode(x)",
-        "crlf(x)",
-        "upper(x)",
-        "hex(x)",
-        "sha1(x)",
-        "string(favicon_hash(x))",
-        "x + target_url",
-    ],
-)
+@pytest.mark.parametrize("value", FUNCTIONS)
 def test_functions_take_every_byte(verdicts, value):
     items = f'http a {{ GET "/" capture x = body }} http b {{ POST "/b" body: {value} }}'
     assert verdicts(items, EVERY_BYTE + b"\r\n", "a" * 58, base="/a%20b/") == [True, True]
 
 
-@pytest.mark.parametrize(
-    ("path", "value"),
-    [
-        (r'"/a?q=\(x)&é"', EVERY_BYTE),
-        (r'"/a/\(x)/|"', EVERY_BYTE.replace(b"?", b"")),
-        (r'"/a/\(x)"', b"../%2e"),
-        ("x", b"//other.test/a"),
-        (r'"\(x)/a"', b"@other.test"),
-        (r'"\(x)/a"', b""),
-    ],
-)
+@pytest.mark.parametrize(("path", "value"), PATHS)
 def test_values_in_paths_are_encoded(verdicts, path, value):
     assert verdicts(f'input x = "" http a {{ GET {path} }}', "", base="/app/", x=value) == [True]
 

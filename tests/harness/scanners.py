@@ -39,6 +39,8 @@ class Observation(NamedTuple):
     reported: dict[str, str]
     requests: list[Message]
     error: str | None = None
+    # When each request arrived, in seconds. The evaluator has no clock.
+    times: tuple[float, ...] = ()
 
 
 class Scanner(NamedTuple):
@@ -67,6 +69,10 @@ def _received(trial):
     return [message for _, message in sorted(arrivals, key=lambda arrival: arrival[0])]
 
 
+def _times(trial):
+    return tuple(sorted(time for endpoint in trial.endpoints for time in endpoint.times))
+
+
 def _on_nuclei(trials):
     jobs = [Job(trial.output, trial.target, tuple(trial.inputs.items())) for trial in trials]
     with interactsh() if any(uses_callbacks(trial.rule) for trial in trials) else nullcontext() as listener:
@@ -74,7 +80,11 @@ def _on_nuclei(trials):
         results = run_nuclei(engine("nuclei"), jobs, callback_server=listener and listener.url)
     return [
         Observation(
-            len(result.findings), shown_by(result), _received(trial), result.error or _repeats(result)
+            len(result.findings),
+            shown_by(result),
+            _received(trial),
+            result.error or _repeats(result) or _oddity(result),
+            _times(trial),
         )
         for trial, result in zip(trials, results, strict=True)
     ]
@@ -83,6 +93,14 @@ def _on_nuclei(trials):
 def _repeats(result):
     repeated = len(result.findings) == 1 and len(shown_by(result)) < len(result.extracted)
     return f"one capture has several values: {result.extracted}" if repeated else None
+
+
+def _oddity(result):
+    kinds = {finding["type"] for finding in result.findings}
+    if not kinds <= {"http", "tcp"}:
+        return f"a finding comes from a helper request: {kinds}"
+    has_stray_evidence = len(result.findings) <= 1 and len(shown_by(result)) != len(result.extracted)
+    return f"evidence that is no capture: {result.extracted}" if has_stray_evidence else None
 
 
 def _on_xray(trials):
@@ -105,6 +123,7 @@ def _on_xray(trials):
             {name: as_shown(value) for name, value in result.reported.items()},
             _received(trial),
             result.error or "; ".join(result.faults) or None,
+            _times(trial),
         )
         for trial, result in zip(trials, results, strict=True)
     ]

@@ -1,8 +1,12 @@
-"""Rules aimed at nuclei's traps, run on the real scanner beside the evaluator."""
+"""Rules aimed at each scanner's traps, run on that scanner beside the evaluator."""
+
+from functools import cache
 
 import pytest
 
-from tests.backends.nuclei.support import Case, assert_agrees, assert_verdict, moved, reply, run_cases
+from tests.backends.nuclei.support import moved, reply
+from tests.backends.xray import traps
+from tests.harness.cases import Case, assert_agrees, assert_verdict, run_cases
 
 YES = reply("yes")
 IS_YES = 'match body contains "yes"'
@@ -235,23 +239,53 @@ RANDOM = Case(
 )
 
 
-@pytest.fixture(scope="module")
-def runs():
-    return run_cases(CASES | {"random": RANDOM, "random-again": RANDOM})
+def cel_traps():
+    for index, (condition, *answers) in enumerate(traps.CONDITIONS):
+        for answer, fires in zip(answers, (True, False), strict=True):
+            server = reply(answer) if isinstance(answer, str | bytes) else answer
+            yield (
+                f"condition-{index}-{fires}",
+                Case(f'http page {{ GET "/" match {condition} }}', server, fires),
+            )
+    for index, value in enumerate(traps.FUNCTIONS):
+        items = f'http a {{ GET "/" capture x = body }} http b {{ POST "/b" body: {value} }}'
+        yield f"every-byte-{index}", Case(items, reply(EVERY_BYTE + b"\r\n"), base="/a%20b/")
+    for index, (path, value) in enumerate(traps.PATHS):
+        items = f'input x = "" http a {{ GET {path} }}'
+        yield f"value-in-path-{index}", Case(items, reply(), base="/app/", inputs=(("x", value),))
 
 
+TRAPS = {"nuclei": CASES | {"random": RANDOM, "random-again": RANDOM}, "xray": dict(cel_traps())}
+
+
+@cache
+def runs_on(target):
+    return run_cases(TRAPS[target], target)
+
+
+@pytest.mark.xdist_group("traps-nuclei")
 @pytest.mark.parametrize("name", CASES)
-def test_nuclei_does_what_the_evaluator_does(runs, name):
-    assert_agrees(runs[name], CASES[name].fires)
+def test_nuclei_does_what_the_evaluator_does(name):
+    assert_agrees(runs_on("nuclei")[name], CASES[name].fires)
 
 
-def test_wait_pauses_before_sending(runs):
-    first, second = runs["wait"].times
+@pytest.mark.xdist_group("traps-xray")
+@pytest.mark.parametrize("name", TRAPS["xray"])
+def test_xray_does_what_the_evaluator_does(name):
+    # xray's evidence is a map, which has no order.
+    assert_agrees(runs_on("xray")[name], TRAPS["xray"][name].fires, evidence_in_order=False)
+
+
+@pytest.mark.xdist_group("traps-nuclei")
+def test_wait_pauses_before_sending():
+    first, second = runs_on("nuclei")["wait"].actual.times
     assert second - first >= 1.19
 
 
-def test_random_values_are_drawn_once_for_each_target(runs):
+@pytest.mark.xdist_group("traps-nuclei")
+def test_random_values_are_drawn_once_for_each_target():
+    runs = runs_on("nuclei")
     assert_verdict(runs["random"], True)
-    first, second = (message.body for message in runs["random"].received)
-    assert first == second != runs["random-again"].received[0].body
+    first, second = (message.body for message in runs["random"].actual.requests)
+    assert first == second != runs["random-again"].actual.requests[0].body
     assert first[:-12] in (b"9000000000 {{{{{{", b"9000000001 {{{{{{")
