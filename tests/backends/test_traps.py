@@ -6,7 +6,7 @@ import pytest
 
 from tests.backends.nuclei.support import moved, reply
 from tests.backends.xray import traps
-from tests.harness.cases import Case, assert_agrees, assert_verdict, run_cases
+from tests.harness.cases import Case, analysed, assert_agrees, assert_verdict, run_cases
 
 YES = reply("yes")
 IS_YES = 'match body contains "yes"'
@@ -255,25 +255,60 @@ def cel_traps():
         yield f"value-in-path-{index}", Case(items, reply(), base="/app/", inputs=(("x", value),))
 
 
-TRAPS = {"nuclei": CASES | {"random": RANDOM, "random-again": RANDOM}, "xray": dict(cel_traps())}
+CASES |= dict(cel_traps())
+
+UNSUPPORTED_ON_XRAY = {
+    *(name for name in CASES if name.startswith(("json-", "nested-guards", "repeated-"))),
+    *("literal-verbatim", "annotation-in-verbatim", "control-in-header-2", "padded-header-2"),
+    *("many-preludes", "tcp-target", "tcp-after-http", "wait"),
+}
+# The warning about the habit that makes xray differ from the evaluator.
+XRAY_HABITS = {
+    **{f"base-{base}-{mode}-2": "xray-per-directory" for base in (2, 3) for mode in range(3)},
+    "inserted-start-2": "xray-per-directory",
+    **dict.fromkeys(("inserted-path-1", "inserted-path-3", "escape-after-slash"), "xray-path-value"),
+    **dict.fromkeys(("favicon-1", "favicon-2", "favicon-4"), "xray-favicon-hash"),
+    "redirect-limit": "xray-redirect-limit",
+}
+# No command line can carry an input with a NUL byte.
+MOOT_ON_NUCLEI = {"value-in-path-0", "value-in-path-1"}
 
 
 @cache
 def runs_on(target):
-    return run_cases(TRAPS[target], target)
+    return run_cases(CASES | {"random": RANDOM, "random-again": RANDOM}, target)
 
 
 @pytest.mark.xdist_group("traps-nuclei")
-@pytest.mark.parametrize("name", CASES)
+@pytest.mark.parametrize("name", [name for name in CASES if name not in MOOT_ON_NUCLEI])
 def test_nuclei_does_what_the_evaluator_does(name):
-    assert_agrees(runs_on("nuclei")[name], CASES[name].fires)
+    run = runs_on("nuclei")[name]
+    if name == "every-byte-6":
+        # docs/nuclei.md: escapes in the target's own base path are decoded in `target_url`.
+        assert_verdict(run, True)
+        assert run.actual.requests[1].body == run.expected.requests[1].body.replace(b"/a%20b", b"/a b")
+    else:
+        assert_agrees(run, CASES[name].fires)
 
 
 @pytest.mark.xdist_group("traps-xray")
-@pytest.mark.parametrize("name", TRAPS["xray"])
+@pytest.mark.parametrize("name", CASES)
 def test_xray_does_what_the_evaluator_does(name):
-    # xray's evidence is a map, which has no order.
-    assert_agrees(runs_on("xray")[name], TRAPS["xray"][name].fires, evidence_in_order=False)
+    case, run = CASES[name], runs_on("xray")[name]
+    if name in UNSUPPORTED_ON_XRAY:
+        assert {error.code for error in run.errors} == {"xray-unsupported"}
+    elif name in XRAY_HABITS:
+        assert XRAY_HABITS[name] in {found.code for found in analysed(case.items, "xray").diagnostics}
+        assert run.actual.error is None
+        with pytest.raises(AssertionError):
+            assert_agrees(run, case.fires, evidence_in_order=False)
+    elif name == "header-values":
+        # The language does not promise what separates the values.
+        assert_verdict(run, True)
+        assert run.actual.reported == {"seen": ",1,2"}
+    else:
+        # xray's evidence is a map, which has no order.
+        assert_agrees(run, case.fires, evidence_in_order=False)
 
 
 @pytest.mark.xdist_group("traps-nuclei")
