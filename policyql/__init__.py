@@ -1,24 +1,37 @@
 """PolicyQL compiles typed, testable security checks to nuclei and xray YAML."""
 
+from collections.abc import Callable
+
 from policyql.diagnostics import CompileError, Diagnostic
 
 __version__ = "0.1.0"
 __all__ = ["CompileError", "Diagnostic", "__version__", "check", "compile"]
 
+_Loader = Callable[[str], bytes | str]
 
-def compile(source: str | bytes, target: str = "nuclei", *, filename: str = "<string>") -> str:
+
+def compile(
+    source: str | bytes, target: str = "nuclei", *, filename: str = "<string>", loader: _Loader | None = None
+) -> str:
     """Compiles rules to the target's YAML, with `---` between several.
 
     `source` is PolicyQL, or nuclei or xray YAML to convert. Raises `CompileError` for a fault in a rule
-    and `ValueError` for an unknown target.
+    and `ValueError` for an unknown target. `use` and `lines` read only through `loader`, which gets a path
+    that is joined to the folder of `filename`, and returns that file's content or raises `OSError`.
     """
     from policyql.pipeline import compile_text
 
-    return compile_text(source, filename, target)
+    return compile_text(source, filename, target, loader)
 
 
-def check(source: str | bytes, target: str | None = None, *, filename: str = "<string>") -> list[Diagnostic]:
+def check(
+    source: str | bytes,
+    target: str | None = None,
+    *,
+    filename: str = "<string>",
+    loader: _Loader | None = None,
+) -> list[Diagnostic]:
     """Returns errors and lints, and with `target` what that scanner cannot do. A bad rule never raises."""
     from policyql.pipeline import analyse
 
-    return analyse(source, filename, targets=[target] if target else [], lint=True).diagnostics
+    return analyse(source, filename, targets=[target] if target else [], lint=True, loader=loader).diagnostics

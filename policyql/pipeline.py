@@ -12,7 +12,7 @@ from policyql.backends import Document, Target, load_target
 from policyql.diagnostics import CompileError, Diagnostic, Report, Severity, has_errors, quoted
 from policyql.ir.build import TooLargeError
 from policyql.ir.walk import rule_expressions, subexpressions
-from policyql.semantics import check_file, report_too_large
+from policyql.semantics import Loader, check_file, report_too_large
 from policyql.source import NOWHERE, EncodingError, Source, Span, decode
 from policyql.syntax import looks_like_yaml, nodes, parse
 from policyql.syntax.comments import keep_comments
@@ -50,13 +50,14 @@ def analyse(
     author: str | None = None,
     levels: Levels | None = None,
     read_word_list: ReadWordList | None = None,
+    loader: Loader | None = None,
 ) -> Analysis:
     """Never raises for bad content. Without `lint`, the only warnings are about what a target does."""
     backends = [load_target(target) for target in targets]
     report = open_source(content, name)
     tree = nodes.File(()) if report.error_count else read_tree(report, read_word_list, lint)
     misspelt = report.error_count > 0 and not looks_like_yaml(report.source)
-    rules = check_file(tree, report, lint=lint and not misspelt, author=author)
+    rules = check_file(tree, report, lint=lint and not misspelt, author=author, loader=loader)
     # After a syntax error the tree is a guess: good enough to find more errors, but not to be used.
     rules = [] if misspelt else [rule for rule in rules if _is_within_limits(rule, report)]
     outputs = []
@@ -66,12 +67,12 @@ def analyse(
             from policyql.lints import lint_rule
 
             lint_rule(rule, report)
-        outputs += [output for target in backends if (output := _emit(rule, target, report, validate))]
+        outputs += [output for target in backends for output in _emit(rule, target, report, validate)]
     return Analysis(report.source, tree, rules, outputs, _after_allow(report, tree, levels or {}))
 
 
-def compile_text(content: str | bytes, name: str, target: str) -> str:
-    analysis = analyse(content, name, targets=[target])
+def compile_text(content: str | bytes, name: str, target: str, loader: Loader | None = None) -> str:
+    analysis = analyse(content, name, targets=[target], loader=loader)
     if has_errors(analysis.diagnostics):
         raise CompileError(analysis.diagnostics)
     return "---\n".join(output.text for output in analysis.outputs)
@@ -126,20 +127,25 @@ def _spend_on_passes(rule: ir.Rule, passes: int) -> None:
         effort.spend(passes * 24 * unrolled_text_size(rule), passes * operations)
 
 
-def _emit(rule: ir.Rule, target: Target, report: Report, validate: bool) -> Output | None:
+def _emit(rule: ir.Rule, target: Target, report: Report, validate: bool) -> list[Output]:
+    """The rule's files for one target, or none of them."""
     errors_before = report.error_count
     if _refuse_lacking(rule, target, report):
-        return None
+        return []
     try:
-        document = target.lower(rule, report)
+        lowered = target.lower_files(rule, report) if target.lower_files else {"": target.lower(rule, report)}
     except TooLargeError as error:
         report_too_large(error.span, report)
-        return None
+        return []
     if validate and report.error_count == errors_before:
-        _validate(document, rule, target, report)
+        for document in lowered.values():
+            _validate(document, rule, target, report)
     if report.error_count > errors_before:
-        return None
-    return Output(target.name, rule.id, target.file_name(rule), target.render(document))
+        return []
+    return [
+        Output(target.name, rule.id, name or target.file_name(rule), target.render(document))
+        for name, document in lowered.items()
+    ]
 
 
 def _refuse_lacking(rule: ir.Rule, target: Target, report: Report) -> bool:

@@ -1,16 +1,15 @@
 """Limits that every target shares. They are checked before lowering, so that a refusal is quick."""
 
-from itertools import chain
-
 from policyql import ir, limits
+from policyql.analysis.sizes import attempt_counts
 from policyql.functions.table import BUILTINS
 from policyql.ir.build import TooLargeError
 from policyql.ir.walk import (
     clause_expressions,
     constant_text,
+    definitions,
     number_of,
     operands_of,
-    request_expressions,
     rule_expressions,
     subexpressions,
 )
@@ -39,26 +38,19 @@ def _refuse_large_values(rule: ir.Rule) -> None:
         nonlocal total
         size = _size(value, sizes)
         total += size
-        is_one_value = value.type is ir.Type.STRING
+        is_one_value = value.type in (ir.Type.STRING, ir.Type.LIST)
         if total > limits.RULE_CONSTANT_BYTES or (is_one_value and size > limits.CONSTANT_BYTES):
             raise TooLargeError(value.span)
         if name:
             sizes[name] = max(size if is_one_value else 1, sizes.get(name, 1))
 
-    for let in rule.lets:
-        spend(let.value, let.name)
-    for step in rule.steps:
-        if step.loop:
-            for row in step.loop.rows:
-                for variable, cell in zip(step.loop.variables, row, strict=True):
-                    spend(cell, variable.name)
-        for field in request_expressions(step.request):
-            spend(field)
-        for clause in step.clauses:
-            if isinstance(clause, ir.Capture):
-                spend(clause.value, clause.name)
-            else:
-                spend(clause.condition)
+    for name, value in definitions(rule):
+        spend(value, name)
+    for step in rule.all_steps:
+        clauses = (*step.clauses, *(clause for finding in step.findings for clause in finding.clauses))
+        conditions = [clause.condition for clause in clauses if isinstance(clause, ir.Match)]
+        for value in (*step.request.expressions(), *conditions):
+            spend(value)
 
 
 def _size(value: ir.Expression, sizes: dict[str, int]) -> int:
@@ -78,7 +70,7 @@ def _size(value: ir.Expression, sizes: dict[str, int]) -> int:
 
 def _refuse_large_output(rule: ir.Rule) -> None:
     """A constant that doubles is folded, and must then be written out wherever it is used."""
-    end = max((value.span.end for value in rule_expressions(rule)), default=0)
+    end = max((value.span.end for value in rule_expressions(rule) if value.span.file == 0), default=0)
     written = max(end - rule.span.start, 0)
     left = limits.EXPANSION_BYTES + _ESCAPE_WEIGHT * written
 
@@ -95,10 +87,9 @@ def _refuse_large_output(rule: ir.Rule) -> None:
     for let in rule.lets:
         if not isinstance(let.value, ir.Constant):
             spend(let.value, _PLAIN_IN_PATH)
-    for step in rule.steps:
-        rows = step.loop.rows if step.loop else ((),)
+    for cell in (cell for loop in rule.loops for row in loop.rows for cell in row):
+        spend(cell, _PLAIN_IN_PATH)
+    for step, attempts in attempt_counts(rule):
         path = step.request.path if isinstance(step.request, ir.HttpRequest) else None
-        for cell in chain.from_iterable(rows):
-            spend(cell, _PLAIN_IN_PATH)
-        for value in (*request_expressions(step.request), *clause_expressions(step)):
-            spend(value, _PLAIN_IN_PATH if value is path else _PRINTABLE, len(rows))
+        for value in (*step.request.expressions(), *clause_expressions(step)):
+            spend(value, _PLAIN_IN_PATH if value is path else _PRINTABLE, attempts)

@@ -1,15 +1,13 @@
 """Bounds on ints and durations, so that arithmetic can be refused before it overflows or rounds."""
 
-from collections.abc import Iterator
-
 from policyql import effort
 from policyql.functions.numbers import Range
 from policyql.functions.operators import ARITHMETIC
 from policyql.functions.table import BUILTINS
 from policyql.functions.types import Type
 from policyql.ir.expressions import Arithmetic, Call, Constant, Expression, Variable
-from policyql.ir.rule import Capture, Rule
-from policyql.ir.walk import subexpressions, value_of
+from policyql.ir.rule import Rule
+from policyql.ir.walk import definitions, subexpressions, value_of
 
 _NUMERIC = (Type.INT, Type.DURATION)
 
@@ -39,7 +37,7 @@ def range_of(expression: Expression, variables: dict[str, Range]) -> Range:
 def variable_ranges(rule: Rule) -> dict[str, Range]:
     """Bounds for each numeric let, loop variable and capture; a reused name gets the union."""
     ranges: dict[str, Range] = {}
-    for name, value in _definitions(rule):
+    for name, value in definitions(rule):
         if value.type in _NUMERIC:
             found = range_of(value, ranges)
             ranges[name] = found.union(ranges.get(name, found))
@@ -60,15 +58,3 @@ def beyond(allowed: Range, roots: list[Expression], rule: Rule) -> list[Expressi
         if not fits(number)
         and (not isinstance(number, Arithmetic) or (fits(number.left) and fits(number.right)))
     ]
-
-
-def _definitions(rule: Rule) -> Iterator[tuple[str, Expression]]:
-    for let in rule.lets:
-        yield let.name, let.value
-    for step in rule.steps:
-        if step.loop:
-            for row in step.loop.rows:
-                yield from zip((variable.name for variable in step.loop.variables), row, strict=True)
-        for clause in step.clauses:
-            if isinstance(clause, Capture):
-                yield clause.name, clause.value

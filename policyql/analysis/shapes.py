@@ -19,12 +19,21 @@ _AS_TEXT = {
 
 
 def shape_of(expression: ir.Expression, variable: Callable[[str], Shape]) -> Shape:
-    """`variable` gives the shape of a name. For a type other than string, this is the shape of its text."""
+    """`variable` gives the shape of a name.
+
+    For a list this is the shape of each item, and for any other type but string, that of its text.
+    """
     if expression.type in _AS_TEXT:
         return _AS_TEXT[expression.type]
     match expression:
         case ir.Constant(bytes(value)):
             return shapes.of_constant(value)
+        case ir.Constant(tuple(items)):
+            return shapes.one_of([shapes.of_constant(item) for item in items])
+        case ir.Item():
+            return shape_of(expression.items, variable).filled()
+        case ir.Received():
+            return shapes.ANYTHING.filled()
         case ir.Variable():
             return variable(expression.name)
         case ir.Concat():

@@ -51,6 +51,9 @@ class Target(NamedTuple):
     supported: Collection[str] = FIRST_CONSTRUCTS
     # The target's own diagnostic codes, each with the text that `policyql explain` shows.
     codes: Mapping[str, str] = MappingProxyType({})
+    # For a scanner that needs several files for one rule: each document by its file's name. Used in place of
+    # `lower` and `file_name`.
+    lower_files: Callable[[ir.Rule, Report], Mapping[str, Document]] | None = None
 
     def lacking(self) -> dict[str, str]:
         """Every construct that the target refuses, with the reason."""

@@ -18,3 +18,10 @@ def _encodings(text: bytes) -> list[bytes]:
     """Base64 depends on what comes before, so each alignment gives the groups that lie wholly in `text`."""
     aligned = [text[skipped:] for skipped in range(3)]
     return [hex_encode(text), *(base64(part[: len(part) // 3 * 3]) for part in aligned)]
+
+
+def callback_request(host: bytes, body: bytes) -> bytes:
+    """The request with which a simulated server calls back."""
+    if not body:
+        return b"GET / HTTP/1.1\r\nHost: %b\r\n\r\n" % host
+    return b"POST / HTTP/1.1\r\nHost: %b\r\nContent-Length: %d\r\n\r\n%b" % (host, len(body), body)

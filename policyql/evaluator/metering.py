@@ -3,9 +3,17 @@
 from functools import cache
 
 from policyql import effort, ir
-from policyql.evaluator.messages import Answer, Headers, HttpMessage, Message, Server, payload_of
+from policyql.evaluator.messages import Answer, Headers, HttpMessage, Message, Server, body_of, payload_of
 
-_HEADER_READS = ("header", "header_values", "has_header", "headers", "content_type", "request_header")
+_HEADER_READS = (
+    "header",
+    "header_all",
+    "header_values",
+    "has_header",
+    "headers",
+    "content_type",
+    "request_header",
+)
 # The client splits, decodes and joins paths and header values, in pieces that may be one byte long.
 _PER_HEAD_BYTE = 12
 _PER_HEADER = 128
@@ -38,7 +46,7 @@ def metered(server: Server, rule: ir.Rule) -> Server:
             effort.spend(one_read * header_reads())
 
     def serve(message: Message) -> Answer | None:
-        body = message.body if isinstance(message, HttpMessage) else message.data
+        body = body_of(message)
         effort.spend(len(body), operations=6)
         if isinstance(message, HttpMessage):
             effort.spend(len(message.method) + _PER_HEAD_BYTE * len(message.target), operations=0)

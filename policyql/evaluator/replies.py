@@ -1,17 +1,28 @@
 """The server, the scan and the expectations that a `test` block describes."""
 
 from collections import ChainMap
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from typing import TypeAlias
 
-from policyql import ir
+from policyql import effort, ir
 from policyql.diagnostics import quoted
 from policyql.evaluator.http.urls import parse_url
-from policyql.evaluator.messages import Answer, HttpMessage, Message, first_header
+from policyql.evaluator.messages import (
+    Answer,
+    HttpMessage,
+    Message,
+    TcpMessage,
+    TlsMessage,
+    body_of,
+    first_header,
+    kind_of,
+)
 from policyql.evaluator.routes import ReplyIndex, spellings
 from policyql.evaluator.scan import SIMULATED_ORIGIN, Scan, opening_scope
+from policyql.evaluator.trace import Found
 from policyql.evaluator.values import Environment, EvaluationError, Seen
 from policyql.functions.paths import encode_path
+from policyql.functions.types import EMPTY_VALUES
 from policyql.ir.walk import text_of
 
 # Gives the bytes for `file("name")`, or raises OSError.
@@ -48,7 +59,7 @@ class ScriptedServer:
             if self._fits(reply, message, scope):
                 self.used.add(position)
                 return _answer(reply, scope)
-        # For tcp this is a connection that is accepted and closed with nothing sent.
+        # For tcp this is a connection that is accepted and closed with nothing sent; for tls, a failure.
         return Answer(404)
 
     def lookup(self, name: str, argument: bytes) -> ir.Value:
@@ -60,7 +71,11 @@ class ScriptedServer:
         return self._opening.variables
 
     def _fits(self, reply: ir.Reply, message: Message, scope: Environment) -> bool:
-        if reply.kind != "otherwise" and (reply.kind == "http") != isinstance(message, HttpMessage):
+        if isinstance(message, TlsMessage):
+            version = reply.handshake.tls_version.decode() if reply.handshake else ""
+            if not message.min_version <= version <= message.max_version:
+                return False
+        elif reply.kind not in ("otherwise", kind_of(message).name):
             return False
         if isinstance(message, HttpMessage) and reply.path is not None:
             path = scope.value(reply.path) or self._base
@@ -69,7 +84,7 @@ class ScriptedServer:
         return reply.when is None or bool(scope.value(reply.when))
 
     def _read(self, message: Message, name: str, argument: bytes) -> ir.Value:
-        request = message if isinstance(message, HttpMessage) else HttpMessage("", b"", body=message.data)
+        request = message if isinstance(message, HttpMessage) else HttpMessage("", b"", body=body_of(message))
         match name:
             case "request_path":
                 return request.target.partition(b"?")[0]
@@ -77,6 +92,8 @@ class ScriptedServer:
                 return request.target.partition(b"?")[2]
             case "request_body":
                 return request.body
+            case "request_turn":
+                return message.turn if isinstance(message, TcpMessage) else 0
             case "request_header":
                 return first_header(request.headers, argument.decode("latin-1"))
         return self.lookup(name, argument)
@@ -88,14 +105,36 @@ def path_fits(written: bytes, received: bytes) -> bool:
 
 
 def unmet_expectations(
-    rule: ir.Rule, test: ir.Test, server: ScriptedServer, reported: Mapping[str, ir.Value]
+    rule: ir.Rule, test: ir.Test, server: ScriptedServer, findings: Sequence[Found]
 ) -> list[tuple[ir.Expression, Seen]]:
-    """Each `expect` that is false of the reported captures, with the values that it saw."""
-    empty: Mapping[ir.Type, ir.Value] = {ir.Type.BOOL: False, ir.Type.INT: 0, ir.Type.DURATION: 0}
-    captures = {name.name: reported.get(name.name, empty.get(name.type, b"")) for name in rule.reported}
-    scope = Environment(ChainMap(captures, dict(server.variables)), server.lookup)
-    checked: list[tuple[ir.Expression, Seen]] = [(expect, []) for expect in test.expects]
-    return [(expect, seen) for expect, seen in checked if not scope.value(expect, seen)]
+    """Each `expect` that is true of no finding, with the values that it saw in the first."""
+    if not test.expects:
+        return []
+    names = rule.all_reported
+    effort.spend(operations=len(names) + len(findings))
+    unset = {name.name: EMPTY_VALUES[name.type] for name in names if name.kind == "capture"}
+    opening = dict(server.variables)
+    environments = [
+        Environment(ChainMap(dict(reported), unset, opening), server.lookup)
+        for reported in [each.reported for each in findings] or [{}]
+    ]
+    unmet = []
+    for expect in test.expects:
+        seen: Seen = []
+        if not environments[0].value(expect, seen) and not any(
+            each.value(expect) for each in environments[1:]
+        ):
+            unmet.append((expect, seen))
+    return unmet
+
+
+def has_expected_findings(test: ir.Test, findings: Sequence[Found]) -> bool:
+    """Whether the verdict, and the test's `findings:` if it has one, are as the test says."""
+    if test.findings is None:
+        return bool(findings) == test.fires
+    if isinstance(test.findings, int):
+        return len(findings) == test.findings
+    return sorted(finding.name or "" for finding in findings) == sorted(test.findings)
 
 
 def _answer(reply: ir.Reply, scope: Environment) -> Answer | None:
@@ -107,6 +146,8 @@ def _answer(reply: ir.Reply, scope: Environment) -> Answer | None:
         b"" if reply.body is None else scope.value(reply.body),
         0 if reply.delay is None else max(scope.value(reply.delay), 0),
         reply.callbacks,
+        callback_body=b"" if reply.callback_body is None else scope.value(reply.callback_body),
+        handshake=reply.handshake,
     )
 
 

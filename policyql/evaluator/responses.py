@@ -1,11 +1,15 @@
 """What `status`, `body`, `header` and the other response names read."""
 
-from typing import NamedTuple
+from typing import NamedTuple, TypeAlias
 
 from policyql import ir
 from policyql.evaluator.messages import Answer, first_header, header_values
-from policyql.functions.json_field import json_field
+from policyql.functions.json_field import json_all, json_field
 from policyql.functions.text import title_of
+
+# Even an instant answer takes some milliseconds, so `elapsed > 6s` holds after `delay: 6s`.
+LATENCY = 1
+NO_ANSWER = "no answer"
 
 
 class Response(NamedTuple):
@@ -13,7 +17,10 @@ class Response(NamedTuple):
     # Milliseconds from the step's first request to the last headers.
     elapsed: int
     # The protocols by which the callback host was contacted.
-    callbacks: frozenset[str]
+    callbacks: frozenset[str] = frozenset()
+    callback_request: bytes = b""
+    # In a dialogue, what each `read` got.
+    received: tuple[bytes, ...] = ()
 
     def read(self, name: str, argument: bytes) -> ir.Value | None:
         """None for a name that is not about the response."""
@@ -41,7 +48,23 @@ class Response(NamedTuple):
                 return self.elapsed
             case "called_back":
                 return argument.decode() in self.callbacks if argument else bool(self.callbacks)
-        return None
+        return self._read_rarer(name, argument)
+
+    def _read_rarer(self, name: str, argument: bytes) -> ir.Value | None:
+        answer = self.answer
+        match name:
+            case "header_all":
+                return tuple(filter(None, header_values(answer.headers, argument.decode("latin-1"))))
+            case "json_all":
+                return json_all(answer.body, argument)
+            case "callback_request":
+                return self.callback_request
+        value: ir.Value | None = answer.handshake._asdict().get(name) if answer.handshake else None
+        return value
+
+
+# The response to judge, or why there is none.
+Fetched: TypeAlias = Response | str
 
 
 def as_received(answer: Answer, method: str) -> Answer:

@@ -11,7 +11,7 @@ from policyql.evaluator.values import Environment
 from policyql.functions.paths import encode_request_target
 from policyql.ir.walk import calls_to
 
-_REQUEST_READERS = ("request_path", "request_query", "request_body", "request_header")
+_REQUEST_READERS = ("request_path", "request_query", "request_body", "request_turn", "request_header")
 # A method and a path. None stands for every request.
 _Route: TypeAlias = tuple[str, bytes] | None
 

@@ -1,7 +1,7 @@
 """The value of an expression."""
 
-from collections.abc import Callable, Mapping
-from typing import Any, NamedTuple, TypeAlias
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any, NamedTuple, TypeAlias, assert_never
 
 from policyql import effort, ir, limits
 from policyql.functions import costs, operators
@@ -29,6 +29,9 @@ class EvaluationError(Exception):
 class Environment(NamedTuple):
     variables: Mapping[str, ir.Value]
     lookup: Lookup
+    # What `ir.Item` and `ir.Received` stand for.
+    item: bytes = b""
+    received: Sequence[bytes] = ()
 
     def value(self, expression: ir.Expression, seen: Seen | None = None) -> Any:
         """The value, of the Python type that stands for the expression's type."""
@@ -45,17 +48,7 @@ class Environment(NamedTuple):
         # Patterns that bind fields are slow, and this is the evaluator's innermost loop.
         match expression:
             case ir.Call():
-                function = expression.function
-                values = [self.value(argument, seen) for argument in expression.arguments]
-                compute = BUILTINS[function].compute
-                if compute is None:
-                    return self.lookup(function, values[0] if values else b"")
-                costs.spend_on_call(function, values)
-                if function == "replace" and values[1]:
-                    _require_room(values[0].count(values[1]) * len(values[2]), expression.span)
-                elif values and isinstance(values[0], bytes):
-                    _require_room(len(values[0]), expression.span)
-                return compute(*values)
+                return self._call(expression, seen)
             case ir.Search():
                 texts = self.value(expression.subject, seen), self.value(expression.needle, seen)
                 costs.spend_on_search(expression.operator, *texts)
@@ -79,7 +72,43 @@ class Environment(NamedTuple):
                 return any(operators.compare("==", subject.type, value, self.value(o, seen)) for o in options)
             case ir.Arithmetic(operator, left, right):
                 return operators.ARITHMETIC[operator](self.value(left, seen), self.value(right, seen))
-        raise TypeError(f"{expression!r} has no value")
+            case ir.Constant() | ir.Item() | ir.Received() | ir.Quantified():
+                return self._compute_rarer(expression, seen)
+            case _:
+                assert_never(expression)
+
+    def _compute_rarer(
+        self, expression: ir.Constant | ir.Item | ir.Received | ir.Quantified, seen: Seen | None
+    ) -> ir.Value:
+        match expression:
+            case ir.Constant():
+                return expression.value
+            case ir.Item():
+                return self.item
+            case ir.Received():
+                return self.received[expression.turn - 1]
+        decisive = expression.quantifier == "any"
+        for item in self.value(expression.items, seen):
+            # The trace shows the item that decided, and not all those before it.
+            details: Seen = []
+            if self._replace(item=item).value(expression.test, details) == decisive:
+                if seen is not None:
+                    seen += details
+                return decisive
+        return not decisive
+
+    def _call(self, call: ir.Call, seen: Seen | None) -> ir.Value:
+        function = call.function
+        values = [self.value(argument, seen) for argument in call.arguments]
+        compute = BUILTINS[function].compute
+        if compute is None:
+            return self.lookup(function, values[0] if values else b"")
+        costs.spend_on_call(function, values)
+        if function == "replace" and values[1]:
+            _require_room(values[0].count(values[1]) * len(values[2]), call.span)
+        elif values and isinstance(values[0], bytes):
+            _require_room(len(values[0]), call.span)
+        return compute(*values)
 
 
 def _require_room(size: int, span: Span) -> None:

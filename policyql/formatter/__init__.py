@@ -39,7 +39,12 @@ def format_source(source: Source, report: Report) -> str | None:
     text = write_file(AuthoredWriter(source, tree), tree)
     if text != source.text and (change := _change(tree, text)):
         help = "the file is left as it is; simplify the rule, or report this if it is an ordinary one"
-        report.error("cannot-format", tree.rules[0].id.span, f"formatting this file would {change}", help)
+        report.error(
+            "cannot-format",
+            tree.rules[0].id.span if tree.rules else NOWHERE,
+            f"formatting this file would {change}",
+            help,
+        )
         return None
     return text
 
@@ -50,6 +55,6 @@ def _change(tree: nodes.File, text: str) -> str | None:
     again = parse(report.source, report)
     if report.error_count:
         return f"cause an error: {report.diagnostics[0].message}"
-    if again.rules != tree.rules:
+    if again.items != tree.items:
         return "change its meaning"
     return "change its comments" if again.comments != tree.comments else None

@@ -43,7 +43,7 @@ class ExpressionWriter:
 
     def _flat(self, expression: nodes.Expression) -> str:
         match expression:
-            case nodes.Name():
+            case nodes.Name() | nodes.Decimal():
                 return expression.text
             case nodes.Text():
                 return self._flat_text(expression)

@@ -4,25 +4,29 @@ import sys
 from typing import TypeAlias, assert_never
 
 from policyql.formatter.expressions import ExpressionWriter, NeedsLinesError
+from policyql.formatter.page import Page
 from policyql.formatter.precedence import Piece
 from policyql.syntax import nodes
 
-_Block: TypeAlias = nodes.Rule | nodes.Step | nodes.Test | nodes.Reply
+_Block: TypeAlias = nodes.Rule | nodes.DefineBlock | nodes.BlockItem
+_Item: TypeAlias = nodes.Item | nodes.Rule | nodes.Definition
 
 
 def write_file(writer: ExpressionWriter, tree: nodes.File) -> str:
     """The text of all rules, and of the comments that the writer's page holds."""
     page = writer.page
-    for index, rule in enumerate(tree.rules):
-        _write_item(writer, rule, 0, set_apart=index > 0)
+    items = tree.items
+    for previous, item in zip([None, *items], items, strict=False):
+        is_in_a_run = type(item) is type(previous) and not isinstance(item, _Block)
+        _write_item(writer, item, 0, set_apart=previous is not None and not is_in_a_run)
     page.end_line(sys.maxsize)
-    if tree.rules and page.has_comment_before(sys.maxsize):
+    if items and page.has_comment_before(sys.maxsize):
         page.blank_line()
     page.comment_lines(sys.maxsize, 0)
     return page.text()
 
 
-def _write_item(writer: ExpressionWriter, item: nodes.Item | nodes.Rule, depth: int, set_apart: bool) -> None:
+def _write_item(writer: ExpressionWriter, item: _Item, depth: int, set_apart: bool) -> None:
     page = writer.page
     head = _head(item)
     page.end_line(item.span.start)
@@ -82,7 +86,7 @@ def _section(item: nodes.Item) -> str:
     match item:
         case nodes.Let() | nodes.Input():
             return "values"
-        case nodes.Step():
+        case nodes.Step() | nodes.Steps() | nodes.Run():
             return "steps"
         case nodes.Reported() | nodes.Field(name=nodes.Name(text="condition")):
             return "verdict"
@@ -91,7 +95,7 @@ def _section(item: nodes.Item) -> str:
     return "fields"
 
 
-def _head(item: nodes.Item | nodes.Rule) -> list[Piece]:
+def _head(item: _Item) -> list[Piece]:
     """The whole of a simple item, or what stands before a block's brace."""
     match item:
         case nodes.Field(name, value):
@@ -112,11 +116,32 @@ def _head(item: nodes.Item | nodes.Rule) -> list[Piece]:
             return [f"report {_listed(names)}"]
         case nodes.Expect(condition):
             return ["expect ", condition]
-        case nodes.Step(protocol, name, loop):
-            title = f"{protocol} {name.text}"
-            return [title] if loop is None else [f"{title} for {_listed(loop.names)} in ", loop.values]
+        case nodes.Read(name):
+            return [f"read {name.text}"]
+        case nodes.Run(call):
+            return ["run ", call]
+    return _opening(item)
+
+
+def _opening(item: _Block | nodes.Use | nodes.DefineFunction) -> list[Piece]:
+    """As `_head`, for blocks and definitions."""
+    match item:
+        case nodes.Step(kind, name, loop):
+            return [f"{kind} {name.text}", *_loop(loop)]
+        case nodes.Steps(name, loop):
+            return [f"steps {name.text}", *_loop(loop)]
+        case nodes.Finding(label):
+            return ["finding ", label]
+        case nodes.Use(path, name):
+            return ["use ", path, f" as {name.text}"]
+        case nodes.DefineFunction(name, parameters, value):
+            return [f"define {name.text}({_parameters(parameters)}) = ", value]
+        case nodes.DefineBlock(name, parameters):
+            return [f"define {name.text}({_parameters(parameters)})"]
         case nodes.Reply(kind, request, when):
-            fit: list[Piece] = ["on ", *_head(request)] if request else ["on tcp" if kind == "tcp" else kind]
+            fit: list[Piece] = (
+                ["on ", *_head(request)] if request else [kind if kind == "otherwise" else f"on {kind}"]
+            )
             return fit if when is None else [*fit, " when ", when]
         case nodes.Test(label, fires):
             return ["test ", label, " fires" if fires else " silent"]
@@ -126,5 +151,18 @@ def _head(item: nodes.Item | nodes.Rule) -> list[Piece]:
             assert_never(item)
 
 
-def _listed(names: tuple[nodes.Name, ...]) -> str:
-    return ", ".join(name.text for name in names)
+def _loop(loop: nodes.Loop | None) -> list[Piece]:
+    if loop is None:
+        return []
+    pieces: list[Piece] = [f" for {'each ' if loop.each else ''}{_listed(loop.names)} in ", loop.values]
+    for further in loop.further:
+        pieces += [f", {_listed(further.names)} in ", further.values]
+    return pieces
+
+
+def _parameters(parameters: tuple[nodes.Parameter, ...]) -> str:
+    return ", ".join(f"{p.name.text}: {p.type.text}" if p.type else p.name.text for p in parameters)
+
+
+def _listed(names: tuple[nodes.Name | nodes.Call, ...]) -> str:
+    return ExpressionWriter(Page()).one_line([piece for name in names for piece in (", ", name)][1:])

@@ -55,6 +55,41 @@ def digest(algorithm: str, data: bytes) -> bytes:
     return hashlib.new(algorithm, data, usedforsecurity=False).hexdigest().encode()
 
 
+def hmac_sha256(key: bytes, message: bytes) -> bytes:
+    import hmac
+
+    return hmac.new(key, message, "sha256").hexdigest().encode()
+
+
+def json_escape(data: bytes) -> bytes:
+    """What stands between the quotes of a JSON string."""
+    effort.spend_on(data, 16)
+    quoted = data.replace(b"\\", b"\\\\").replace(b'"', b'\\"')
+    return re.sub(rb"[\x00-\x1f]", lambda control: b"\\u%04X" % control[0][0], quoted)
+
+
+def html_decode(data: bytes) -> bytes:
+    """Decodes character references as Go's `html.UnescapeString` does, which differs a little from Python."""
+    effort.spend(256 * data.count(b"&"))
+    return re.sub(rb"&#[xX]([0-9A-Fa-f]*);?|&#([0-9]*);?|&([A-Za-z0-9]+;?)", _character_reference, data)
+
+
+def _character_reference(reference: re.Match[bytes]) -> bytes:
+    from html import unescape
+
+    hexadecimal, decimal, name = reference.groups()
+    if name:
+        return unescape(reference[0].decode()).encode()
+    if len(reference[0]) <= len(b"&#0"):
+        return reference[0]
+    # Go adds up the digits in 32 bits, and 10^32 is a multiple of 2^32.
+    code = int(hexadecimal[-8:] or b"0", 16) if decimal is None else int(decimal[-32:] or b"0") & _MASK
+    if 0x80 <= code <= 0x9F:
+        return unescape(f"&#{code};").encode()
+    is_character = 0 < code <= 0x10FFFF and not 0xD800 <= code <= 0xDFFF
+    return (chr(code) if is_character else "\ufffd").encode()
+
+
 def favicon_hash(data: bytes) -> int:
     """The hash that search engines index icons by: MurmurHash3 of base64 in lines of 76."""
     effort.spend_on(data, 16)

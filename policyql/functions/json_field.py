@@ -1,16 +1,21 @@
-"""`json(".a.b[0]")`: a field of a JSON document, as text."""
+"""`json(".a.b[0]")` and `json_all(".a[].b")`: fields of a JSON document, as text."""
 
 import json
 import re
+from typing import TypeAlias
 
 from policyql import effort
 from policyql.functions.patterns import valid_text
 
-_SEGMENT = r'\.([A-Za-z_][A-Za-z0-9_-]*)|\.?\[([0-9]{1,9})\]|\.?\[("(?:[^"\\]|\\.)*")\]|\.("(?:[^"\\]|\\.)*")'
+# A key, an index, or None for `[]`, which stands for every item of an array.
+Segment: TypeAlias = str | int | None
+
+_KEY = r'"(?:[^"\\]|\\.)*"'
+_SEGMENT = rf"\.([A-Za-z_][A-Za-z0-9_-]*)|\.?\[([0-9]{{1,9}})\]|\.?\[({_KEY})\]|\.({_KEY})|\.?(\[\])"
 
 
-def parse_path(path: bytes) -> tuple[str | int, ...] | None:
-    """The keys and indexes of a path, or None if it is malformed. `.` is the whole document."""
+def parse_segments(path: bytes) -> tuple[Segment, ...] | None:
+    """The segments of a path, or None if it is malformed. `.` is the whole document."""
     effort.spend_on(path, 32)
     text = valid_text(path)
     if text == ".":
@@ -18,22 +23,47 @@ def parse_path(path: bytes) -> tuple[str | int, ...] | None:
     if not text.startswith(".") or not re.fullmatch(f"(?:{_SEGMENT})+", text):
         return None
     try:
-        return tuple(
-            int(index) if index else name or json.loads(in_brackets or after_dot)
-            for name, index, in_brackets, after_dot in re.findall(_SEGMENT, text)
-        )
+        return tuple([_segment(*groups) for groups in re.findall(_SEGMENT, text)])
     except ValueError:
         return None
 
 
+def _segment(name: str, index: str, in_brackets: str, after_dot: str, every_item: str) -> Segment:
+    if every_item:
+        return None
+    return int(index) if index else name or str(json.loads(in_brackets or after_dot))
+
+
+def parse_path(path: bytes) -> tuple[str | int, ...] | None:
+    """The keys and indexes of a path to one field, or None if it is malformed or holds `[]`."""
+    segments = parse_segments(path)
+    if segments is None or None in segments:
+        return None
+    return tuple([segment for segment in segments if segment is not None])
+
+
 def json_field(body: bytes, path: bytes) -> bytes:
     """A string is given as it is, and anything else but null as compact JSON with sorted keys."""
+    return b"".join(json_all(body, path))
+
+
+def json_all(body: bytes, path: bytes) -> tuple[bytes, ...]:
+    """The text of each field that the path leads to, but for those that are absent, null or empty."""
+    values = [_document(body)]
+    for segment in parse_segments(path) or ():
+        effort.spend(32 * len(values), operations=0)
+        if segment is None:
+            values = [item for value in values if isinstance(value, list) for item in value]
+        else:
+            values = [_member(value, segment) for value in values]
+    return tuple(filter(None, map(_as_text, values)))
+
+
+def _as_text(value: object) -> bytes:
+    effort.spend()
     try:
-        value = _document(body)
-        for segment in parse_path(path) or ():
-            value = _member(value, segment)
         text = value if isinstance(value, str | None) else _compact(value)
-    except (LookupError, RecursionError):
+    except RecursionError:
         return b""
     return re.sub("[\ud800-\udfff]", "\ufffd", text or "").encode()
 
@@ -67,7 +97,7 @@ def _enclosed(brackets: str, members: list[str]) -> str:
 
 def _member(value: object, segment: str | int) -> object:
     if isinstance(value, list) and isinstance(segment, int):
-        return value[segment]
+        return value[segment] if segment < len(value) else None
     return value.get(segment) if isinstance(value, dict) else None
 
 

@@ -9,6 +9,8 @@ from policyql import effort
 INT_CEILING = 10**15
 # Both scanners hold a version's part in 64 bits.
 VERSION_PART_DIGITS = 18
+# More would pass 2^53.
+UNPACKED_BYTES = 6
 
 
 class Range(NamedTuple):
@@ -34,6 +36,18 @@ def to_int(data: bytes) -> int:
 
 def to_string(number: int) -> bytes:
     return b"%d" % number
+
+
+def pack_int(number: int, size: int, order: bytes = b"big") -> bytes:
+    """The lowest `size` bytes, so a negative number is in two's complement."""
+    packed = (number % (1 << 8 * size)).to_bytes(size)
+    return packed[::-1] if order == b"little" else packed
+
+
+def unpack_int(data: bytes, order: bytes = b"big") -> int:
+    if len(data) > UNPACKED_BYTES:
+        return 0
+    return int.from_bytes(data[::-1] if order == b"little" else data)
 
 
 def to_version(data: bytes) -> bytes:

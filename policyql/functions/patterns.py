@@ -95,6 +95,47 @@ def extract(subject: bytes, pattern: bytes) -> bytes:
     return find(subject, pattern, min(group_count(pattern), 1)) or b""
 
 
+def extract_all(subject: bytes, pattern: bytes) -> tuple[bytes, ...]:
+    """What `extract` gives for each match in turn, with the empty results left out."""
+    searched = subject if subject.isascii() else valid_text(subject).encode()
+    compiled, group = compile_pattern(pattern), min(group_count(pattern), 1)
+    spans, position = [], 0
+    # A search may read to the end of the text before it settles on an early match.
+    cost = _search_costs(pattern).on(searched) if effort.is_counted() else 0
+    while position < len(searched):
+        effort.spend(cost, operations=2)
+        if (match := compiled.search(searched, position)) is None:
+            break
+        start, end = match.span(group)
+        if start < end:
+            spans.append((start, end))
+        position = match.end() if match.end() > match.start() else _next_character(searched, match.end())
+    if len(searched) != len(subject):
+        origins = _original_offsets(subject)
+        spans = [(origins[start], origins[end]) for start, end in spans]
+    return tuple([subject[start:end] for start, end in spans])
+
+
+def _next_character(text: bytes, offset: int) -> int:
+    offset += 1
+    while offset < len(text) and 0x80 <= text[offset] < 0xC0:
+        offset += 1
+    return offset
+
+
+def _original_offsets(subject: bytes) -> list[int]:
+    """For each offset into the subject's valid text, where an invalid byte takes three, the subject's own."""
+    effort.spend_on(subject, 32)
+    offsets: list[int] = []
+    position = 0
+    for character in subject.decode(errors="surrogateescape"):
+        is_invalid = ord(character) in _ESCAPED_BYTES
+        width = 3 if is_invalid else len(character.encode())
+        offsets += [position] * width
+        position += 1 if is_invalid else width
+    return [*offsets, position]
+
+
 def valid_text(data: bytes) -> str:
     """Decodes UTF-8 as Go does, with one U+FFFD for each invalid byte."""
     try:

@@ -159,5 +159,16 @@ def after_url_encoding(subject: Shape) -> Shape:
     return made_of(ALPHANUMERIC + b"-_.!~*'()%", subject.least_length)._replace(stray_percent=False)
 
 
+def after_json_escaping(subject: Shape) -> Shape:
+    if not subject.may_hold(b'"\\' + bytes(range(32))):
+        return subject
+    alphabet = subject.alphabet.difference(range(32)).union(b"\\u", HEX_DIGITS.upper())
+    return made_of(alphabet, subject.least_length)._replace(valid_utf8=subject.valid_utf8)
+
+
+def after_packing(_number: Shape, size: int, _order: bytes = b"") -> Shape:
+    return made_of(range(256), size)._replace(most_length=size)
+
+
 def after_drawing(length: int, alphabet: bytes = LOWER_CASE_LETTERS) -> Shape:
     return made_of(alphabet, length)._replace(most_length=length)

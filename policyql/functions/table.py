@@ -18,6 +18,7 @@ from policyql.functions.shapes import Shape
 from policyql.functions.types import INT_MAX, INT_MIN, Type, Value
 
 BOOL, INT, STRING, DURATION, VERSION = Type.BOOL, Type.INT, Type.STRING, Type.DURATION, Type.VERSION
+LIST = Type.LIST
 
 
 class Group(StrEnum):
@@ -31,6 +32,9 @@ class Group(StrEnum):
     RANDOM = "random"
     CALLBACK = "callback"
     TEST = "test"
+    LIST = "list"
+    # Read while compiling.
+    SOURCE = "source"
 
 
 class Format(Enum):
@@ -39,6 +43,7 @@ class Format(Enum):
     PATTERN = auto()
     HEADER_NAME = auto()
     JSON_PATH = auto()
+    JSON_LIST_PATH = auto()
     ALPHABET = auto()
     RELATIVE_PATH = auto()
 
@@ -67,7 +72,8 @@ class Builtin(NamedTuple):
     help: str
     # Set when the value depends on the arguments alone.
     compute: Callable[..., Value] | None = None
-    # What a string result may hold. A function receives the value of each constant argument, the shape of
+    # What a string result, or each item of a list, may hold.
+    # A function receives the value of each constant argument, the shape of
     # what a pattern can extract, and the shape of any other argument.
     shape: Shape | Callable[..., Shape] = shapes.ANYTHING
     # The values of an int or a duration. A function receives the arguments, which are all constants.
@@ -96,7 +102,9 @@ _S = Parameter("s")
 _NAME = Parameter("name", constant=True, format=Format.HEADER_NAME)
 _PATTERN = Parameter("pattern", constant=True, format=Format.PATTERN)
 _JSON_PATH = Parameter("path", constant=True, format=Format.JSON_PATH)
-_RESPONSE, _TARGET, _TEXT, _CONVERSION, _CODEC, _RANDOM, _CALLBACK, _TEST = Group
+_RESPONSE, _TARGET, _TEXT, _CONVERSION, _CODEC, _RANDOM, _CALLBACK, _TEST, _LIST, _SOURCE = Group
+_ITEMS = Parameter("list", LIST)
+_ORDER = Parameter("order", constant=True, optional=True, choices=("big", "little"))
 
 
 def _hashed(size: int) -> int:
@@ -125,10 +133,29 @@ _TABLE = (
             shape=shapes.ONE_LINE),
     Builtin("header_values", _RESPONSE, (_NAME,), STRING,
             "Text to search that holds every value of a header; what separates them is not promised."),
+    Builtin("header_all", _RESPONSE, (_NAME,), LIST, "The value of each line of a header.",
+            shape=shapes.ONE_LINE.filled()),
     Builtin("has_header", _RESPONSE, (_NAME,), BOOL, "Whether the header is present, even if empty."),
     Builtin("json", _RESPONSE, (_JSON_PATH,), STRING,
             'A field of the JSON body, such as ".a.b[0]", as text; empty if absent or null.',
             shape=shapes.TEXT),
+    Builtin("json_all", _RESPONSE, (_JSON_PATH._replace(format=Format.JSON_LIST_PATH),), LIST,
+            'Several fields of the JSON body; in ".users[].name", `[]` stands for every item of an array.',
+            shape=shapes.TEXT.filled()),
+    Builtin("tls_version", _RESPONSE, None, STRING,
+            'In a tls step: the version that was agreed, from "1.0" to "1.3".',
+            shape=shapes.DOTTED_NUMBERS.filled()),
+    Builtin("cipher", _RESPONSE, None, STRING, "In a tls step: the IANA name of the cipher suite."),
+    Builtin("cert_subject", _RESPONSE, None, STRING,
+            'In a tls step: the certificate\'s subject, such as "CN=app.example, O=Acme".'),
+    Builtin("cert_issuer", _RESPONSE, None, STRING, "In a tls step: its issuer, in the same form."),
+    Builtin("cert_names", _RESPONSE, None, LIST, "In a tls step: its DNS names.",
+            shape=shapes.ANYTHING.filled()),
+    Builtin("cert_days_left", _RESPONSE, None, INT,
+            "In a tls step: the whole days until it expires; negative once it has.",
+            range=Range(-4_000_000, 4_000_000)),
+    Builtin("cert_sha256", _RESPONSE, None, STRING, "In a tls step: its fingerprint, in lower-case hex.",
+            shape=shapes.digest(64)),
 
     Builtin("target_url", _TARGET, None, STRING, "The target's URL with its base path and no final slash.",
             shape=shapes.URL),
@@ -159,6 +186,14 @@ _TABLE = (
     Builtin("crlf", _TEXT, (_S,), STRING, "With each bare LF turned into CRLF.", text.crlf,
             shapes.after_crlf),
 
+    Builtin("extract_all", _LIST, (_S, _PATTERN), LIST, "What `extract` gives for each match in turn.",
+            patterns.extract_all, lambda *both: shapes.after_extracting(*both).filled(), growth=max),
+    Builtin("count", _LIST, (_ITEMS,), INT, "The number of items.", len, range=Range(0, 2**31)),
+    Builtin("any", _LIST, (_ITEMS,), STRING, "On the left of a test: some item passes it."),
+    Builtin("all", _LIST, (_ITEMS,), STRING, "On the left of a test: no item fails it."),
+    Builtin("lines", _SOURCE, (Parameter("path", constant=True),), LIST,
+            "The lines of a file in the project, as a constant list. Empty lines are left out."),
+
     Builtin("int", _CONVERSION, (_S,), INT,
             "Decimal digits with an optional minus, capped at 10^15 either way; 0 for anything else.",
             numbers.to_int, range=Range(-INT_CEILING, INT_CEILING)),
@@ -179,9 +214,23 @@ _TABLE = (
             shapes.after_url_encoding),
     Builtin("url_decode", _CODEC, (_S,), STRING,
             "Decodes %XX and leaves + alone; fails on a malformed escape.", codecs.url_decode),
+    Builtin("html_decode", _CODEC, (_S,), STRING, "With references such as `&amp;` and `&#39;` decoded.",
+            codecs.html_decode),
+    Builtin("json_escape", _CODEC, (_S,), STRING, "What stands between the quotes of `s` as a JSON string.",
+            codecs.json_escape, shapes.after_json_escaping),
+    Builtin("pack_int", _CODEC,
+            (Parameter("i", INT), Parameter("size", INT, constant=True, bounds=Range(1, 8)), _ORDER), STRING,
+            'The lowest `size` bytes of `i`; the order is "big", the default, or "little".',
+            numbers.pack_int, shapes.after_packing),
+    Builtin("unpack_int", _CODEC, (_S, _ORDER), INT,
+            "The unsigned number in up to 6 bytes; 0 for more.", numbers.unpack_int,
+            range=Range(0, 2 ** (8 * numbers.UNPACKED_BYTES) - 1)),
     _digest("md5", "MD5", 32),
     _digest("sha1", "SHA-1", 40),
     _digest("sha256", "SHA-256", 64),
+    _digest("sha512", "SHA-512", 128),
+    Builtin("hmac_sha256", _CODEC, (Parameter("key"), Parameter("message")), STRING,
+            "HMAC-SHA-256 in lower-case hex.", codecs.hmac_sha256, shapes.digest(64)),
     Builtin("favicon_hash", _CODEC, (_S,), INT,
             "The signed MurmurHash3 by which search engines index icons.", codecs.favicon_hash,
             range=Range(-(2**31), 2**31 - 1)),
@@ -202,10 +251,15 @@ _TABLE = (
     Builtin("called_back", _CALLBACK,
             (Parameter("protocol", constant=True, optional=True, choices=("dns", "http")),), BOOL,
             'Whether the target contacted the callback host, optionally by "dns" or "http".'),
+    Builtin("callback_request", _CALLBACK, None, STRING,
+            "The HTTP request that the target sent to the callback host. The step waits for one."),
 
     Builtin("request_path", _TEST, None, STRING, "In a reply: the path as received, without the query."),
     Builtin("request_query", _TEST, None, STRING, "In a reply: the text after `?`, not decoded."),
     Builtin("request_body", _TEST, None, STRING, "In a reply: the body; for tcp, all that was sent."),
+    Builtin("request_turn", _TEST, None, INT,
+            "In a reply: which `read` of a dialogue is waiting, counted from 1; otherwise 0.",
+            range=Range(0, 2**31)),
     Builtin("request_header", _TEST, (_NAME,), STRING, "In a reply: the first value of a request header."),
     Builtin("file", _TEST, (Parameter("path", constant=True, format=Format.RELATIVE_PATH),), STRING,
             "In a test: the bytes of a file beside or below the rule."),
@@ -213,3 +267,10 @@ _TABLE = (
 # fmt: on
 
 BUILTINS: Mapping[str, Builtin] = {builtin.name: builtin for builtin in _TABLE}
+# A rule cannot define these names. Any other name of its own wins over a built-in, so no new row breaks it.
+RESERVED_NAMES = frozenset(
+    """
+    status body title content_type elapsed headers target_url target_scheme target_host target_hostname
+    target_port callback_host callback_url request_path request_query request_body
+    """.split()  # noqa: SIM905
+)

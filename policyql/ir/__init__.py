@@ -8,16 +8,21 @@ from policyql.ir.expressions import (
     Concat,
     Constant,
     Expression,
+    Item,
     Logic,
     Member,
     Not,
+    Quantified,
+    Received,
     Search,
     Variable,
 )
 from policyql.ir.rule import (
     Branch,
     Capture,
+    Clause,
     Condition,
+    Finding,
     Header,
     HttpRequest,
     Info,
@@ -25,6 +30,7 @@ from policyql.ir.rule import (
     Let,
     Loop,
     Match,
+    Repeat,
     Reply,
     Request,
     Rule,
@@ -32,10 +38,12 @@ from policyql.ir.rule import (
     Step,
     TcpRequest,
     Test,
+    TlsRequest,
 )
 
 __all__ = [
-    "Arithmetic", "Branch", "Call", "Capture", "Compare", "Concat", "Condition", "Constant", "Expression",
-    "Header", "HttpRequest", "Info", "Input", "Let", "Logic", "Loop", "Match", "Member", "Not", "Reply",
-    "Request", "Rule", "Run", "Search", "Step", "TcpRequest", "Test", "Type", "Value", "Variable",
+    "Arithmetic", "Branch", "Call", "Capture", "Clause", "Compare", "Concat", "Condition", "Constant",
+    "Expression", "Finding", "Header", "HttpRequest", "Info", "Input", "Item", "Let", "Logic", "Loop",
+    "Match", "Member", "Not", "Quantified", "Received", "Repeat", "Reply", "Request", "Rule", "Run", "Search",
+    "Step", "TcpRequest", "Test", "TlsRequest", "Type", "Value", "Variable",
 ]  # fmt: skip

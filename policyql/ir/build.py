@@ -20,6 +20,7 @@ from policyql.ir.expressions import (
     Not,
     Search,
 )
+from policyql.ir.rule import Branch, Condition
 from policyql.ir.walk import constant_size, constant_text, known_text, parts_of
 from policyql.source import Span
 
@@ -121,6 +122,24 @@ def logic(operator: Literal["and", "or"], operands: Iterable[Expression], span: 
     if not flat:
         return boolean(not deciding, span)
     return flat[0] if len(flat) == 1 else Logic(operator, tuple(flat), span)
+
+
+def is_filled(value: Expression, span: Span) -> Expression:
+    """The test that a string or a list is not empty."""
+    if value.type is Type.LIST:
+        return compare(">", call("count", [value], span), Constant(0, Type.INT, span), span)
+    return compare("!=", value, text(b"", span), span)
+
+
+def branch(operator: Literal["and", "or"], operands: Iterable[Condition], span: Span) -> Condition:
+    """Joins one or more conditions."""
+    flat: list[Condition] = []
+    for operand in operands:
+        if isinstance(operand, Branch) and operand.operator == operator:
+            flat += operand.operands
+        else:
+            flat.append(operand)
+    return flat[0] if len(flat) == 1 else Branch(operator, tuple(flat), span)
 
 
 def _values(expressions: Sequence[Expression]) -> list[Any] | None:

@@ -118,6 +118,41 @@ class Logic(Node):
     type: ClassVar[Type] = Type.BOOL
 
 
+@node
+class Item(Node):
+    """The item of a list that the enclosing `Quantified` or `for` has reached. It is never empty."""
+
+    items: Expression
+    span: Span = uncompared()
+    type: ClassVar[Type] = Type.STRING
+
+
+@node
+class Quantified(Node):
+    """Whether `any` or `all` of a list's items pass a test. The list is never a constant.
+
+    `any(names) not contains "x"` is `Quantified("any", names, Not(Search("contains", Item(names), "x")))`.
+    The test is a `Compare`, `Member` or `Search` with the `Item` itself on its left, or `Not` and `Logic`
+    over those. It holds no other `Quantified`.
+    """
+
+    quantifier: Literal["any", "all"]
+    items: Expression
+    test: Expression
+    span: Span = uncompared()
+    type: ClassVar[Type] = Type.BOOL
+
+
+@node
+class Received(Node):
+    """What a `read` of the current tcp step got. Turns count from 1. It is never empty."""
+
+    turn: int
+    span: Span = uncompared()
+    type: ClassVar[Type] = Type.STRING
+
+
 Expression: TypeAlias = (
     Constant | Variable | Call | Concat | Arithmetic | Compare | Member | Search | Not | Logic
-)
+    | Item | Quantified | Received
+)  # fmt: skip

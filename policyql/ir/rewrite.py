@@ -1,8 +1,9 @@
 """Making changed copies of expressions and steps, with constants folded again."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterator, Mapping
+from functools import partial
 from operator import is_not
-from typing import assert_never
+from typing import Literal, assert_never
 
 from policyql import effort
 from policyql.ir import build
@@ -13,15 +14,19 @@ from policyql.ir.expressions import (
     Concat,
     Constant,
     Expression,
+    Item,
     Logic,
     Member,
     Not,
+    Quantified,
+    Received,
     Search,
     Variable,
 )
+from policyql.ir.rule import Branch, Clause, Condition, Loop, Match, Repeat, Run, Step, runs_of
 from policyql.ir.rule import Change as Change
-from policyql.ir.rule import Condition, Match, Run, Step
 from policyql.ir.walk import operands_of, request_expressions
+from policyql.source import Span
 
 
 def rewrite(expression: Expression, change: Change) -> Expression:
@@ -39,31 +44,105 @@ def substitute(expression: Expression, values: Mapping[str, Expression]) -> Expr
     return rewrite(expression, lambda e: values.get(e.name, e) if isinstance(e, Variable) else e)
 
 
+def quantified(
+    quantifier: Literal["any", "all"], items: Expression, test: Expression, span: Span
+) -> Expression:
+    """Builds a `Quantified`, or for a constant list one test for each item."""
+    if not (isinstance(items, Constant) and isinstance(items.value, tuple)):
+        return Quantified(quantifier, items, test, span)
+    tests = [with_item(test, build.text(item, span)) for item in items.value]
+    return build.logic("or" if quantifier == "any" else "and", tests, span)
+
+
+def with_item(test: Expression, item: Expression) -> Expression:
+    """The test of a `Quantified`, applied to one value."""
+    return rewrite(test, lambda part: item if isinstance(part, Item) else part)
+
+
 def map_step(step: Step, change: Change) -> Step:
-    """Applies `change` to each root expression of the request and of the clauses."""
-    clauses = tuple(
+    """Applies `change` to each root expression of the request, the clauses and the findings."""
+    findings = tuple(each.replace(clauses=_map_clauses(each.clauses, change)) for each in step.findings)
+    clauses = _map_clauses(step.clauses, change)
+    return step.replace(request=step.request.map(change), clauses=clauses, findings=findings)
+
+
+def _map_clauses(clauses: tuple[Clause, ...], change: Change) -> tuple[Clause, ...]:
+    return tuple(
         clause.replace(condition=change(clause.condition))
         if isinstance(clause, Match)
         else clause.replace(value=change(clause.value))
-        for clause in step.clauses
+        for clause in clauses
     )
-    return step.replace(request=step.request.map(change), clauses=clauses)
+
+
+def _map_loop(loop: Loop, change: Change) -> Loop:
+    return loop.replace(rows=tuple(tuple(map(change, row)) for row in loop.rows))
 
 
 def map_step_and_rows(step: Step, change: Change) -> Step:
     """As `map_step`, and also to the values of its `for`."""
     step = map_step(step, change)
-    if step.loop is None:
-        return step
-    rows = tuple(tuple(map(change, row)) for row in step.loop.rows)
-    return step.replace(loop=step.loop.replace(rows=rows))
+    return step if step.loop is None else step.replace(loop=_map_loop(step.loop, change))
 
 
 def map_steps(condition: Condition, change: Callable[[Step], Step]) -> Condition:
     """The same condition over changed steps."""
-    if isinstance(condition, Run):
-        return condition.replace(step=change(condition.step))
-    return condition.replace(operands=tuple(map_steps(operand, change) for operand in condition.operands))
+    match condition:
+        case Run():
+            return condition.replace(step=change(condition.step))
+        case Branch():
+            return condition.replace(operands=tuple(map_steps(each, change) for each in condition.operands))
+        case Repeat():
+            return condition.replace(body=map_steps(condition.body, change))
+        case _:
+            assert_never(condition)
+
+
+def map_condition(condition: Condition, change: Change) -> Condition:
+    """Applies `change` to every root expression of a condition: its steps' and its loops'."""
+    match condition:
+        case Run():
+            return condition.replace(step=map_step_and_rows(condition.step, change))
+        case Branch():
+            return condition.replace(operands=tuple(map_condition(o, change) for o in condition.operands))
+        case Repeat():
+            body = map_condition(condition.body, change)
+            return condition.replace(loop=_map_loop(condition.loop, change), body=body)
+        case _:
+            assert_never(condition)
+
+
+def repetitions(repeat: Repeat) -> Iterator[Condition]:
+    """The body of a group for each row. From the second on, the steps' names end in `__2`, `__3` and so on.
+
+    Over a captured list there is one row, in which the variable has become an `Item`.
+    """
+    names = [variable.name for variable in repeat.loop.variables]
+    for number, row in enumerate(repeat.loop.rows, 1):
+        effort.spend(operations=8 * len(runs_of(repeat.body)))
+        body = map_condition(repeat.body, partial(substitute, values=dict(zip(names, row, strict=True))))
+        yield map_steps(body, partial(_numbered, number=number)) if number > 1 else body
+
+
+def _numbered(step: Step, number: int) -> Step:
+    return step.replace(name=f"{step.name}__{number}")
+
+
+def unrolled(condition: Condition) -> Condition:
+    """With each `Repeat` written out as a `Branch`, which keeps the verdict and the requests.
+
+    It does not keep the further findings of `for each`, nor a walk over a captured list.
+    """
+    match condition:
+        case Run():
+            return condition
+        case Branch():
+            return build.branch(condition.operator, map(unrolled, condition.operands), condition.span)
+        case Repeat():
+            rows = repetitions(condition.replace(body=unrolled(condition.body)))
+            return build.branch("and" if condition.negated else "or", rows, condition.span)
+        case _:
+            assert_never(condition)
 
 
 def attempts(step: Step) -> list[Step]:
@@ -82,7 +161,7 @@ def attempts(step: Step) -> list[Step]:
 def _rebuild(expression: Expression, operands: list[Expression]) -> Expression:
     span = expression.span
     match expression:
-        case Constant() | Variable():
+        case Constant() | Variable() | Received():
             return expression
         case Call():
             return build.call(expression.function, operands, span)
@@ -100,5 +179,9 @@ def _rebuild(expression: Expression, operands: list[Expression]) -> Expression:
             return build.negation(operands[0], span)
         case Logic():
             return build.logic(expression.operator, operands, span)
+        case Item():
+            return Item(operands[0], span)
+        case Quantified():
+            return quantified(expression.quantifier, operands[0], operands[1], span)
         case _:
             assert_never(expression)

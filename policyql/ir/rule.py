@@ -5,13 +5,15 @@ from __future__ import annotations
 from collections.abc import Callable
 from typing import ClassVar, Literal, Self, TypeAlias
 
-from policyql.functions import steps
+from policyql.functions import steps, tls
 from policyql.functions.types import Type
-from policyql.ir.expressions import Expression, Variable
+from policyql.ir.expressions import Expression, Item, Variable
 from policyql.node import Node, node, uncompared
 from policyql.source import NOWHERE, Span
 
 Change: TypeAlias = Callable[[Expression], Expression]
+
+Scalar: TypeAlias = str | int | bool
 
 DEFAULT_TIMEOUT = 10_000
 DEFAULT_MAX_REDIRECTS = 10
@@ -33,16 +35,20 @@ class Info(Node):
     references: tuple[str, ...] = ()
     cve: tuple[str, ...] = ()
     cwe: tuple[str, ...] = ()
-    metadata: tuple[tuple[str, str | int | bool], ...] = ()
+    metadata: tuple[tuple[str, Scalar | tuple[Scalar, ...]], ...] = ()
     intrusive: bool = False
     allow: tuple[str, ...] = ()
     # Where each field was written, as (field name, span) pairs.
     field_span: tuple[tuple[str, Span], ...] = uncompared(default=())
+    policy: bool = False
+    cvss_score: float | None = None
+    epss_score: float | None = None
+    epss_percentile: float | None = None
 
 
 @node
 class Let(Node):
-    """Never constant: it depends on random values, inputs, the target or the callback address."""
+    """Depends on random values, inputs, the target or the callback address. Constant only if reported."""
 
     name: str
     value: Expression
@@ -84,6 +90,8 @@ class HttpRequest(Node):
     # The request line, and where each field was written, as (field name, span) pairs.
     span: Span = uncompared(default=NOWHERE)
     field_span: tuple[tuple[str, Span], ...] = uncompared(default=())
+    # If false, no stored cookie is sent and none is stored, also along its redirects.
+    cookies: bool = True
     kind: ClassVar[steps.StepKind] = steps.HTTP
 
     def expressions(self) -> list[Expression]:
@@ -101,7 +109,12 @@ class HttpRequest(Node):
 
 @node
 class TcpRequest(Node):
-    """The sends go out in order on one connection. `port` is used when the target names none."""
+    """The sends go out in order on one connection. `port` is used when the target names none.
+
+    With `reads` it is a dialogue: each read waits for the peer's next message, and one that gets nothing
+    leaves the step unanswered. `read a  send: x  send: y  read b` has `reads == (0, 2)`. If sends follow the
+    last read, the rest is read as in a plain step. `body` is all that was read.
+    """
 
     port: int | None
     sends: tuple[Expression, ...] = ()
@@ -110,6 +123,8 @@ class TcpRequest(Node):
     wait: int = 0
     span: Span = uncompared(default=NOWHERE)
     field_span: tuple[tuple[str, Span], ...] = uncompared(default=())
+    # For each `read`, how many sends come before it.
+    reads: tuple[int, ...] = ()
     kind: ClassVar[steps.StepKind] = steps.TCP
 
     def expressions(self) -> list[Expression]:
@@ -120,8 +135,28 @@ class TcpRequest(Node):
         return self.replace(sends=tuple(map(change, self.sends)))
 
 
+@node
+class TlsRequest(Node):
+    """A handshake that accepts any certificate. One that fails leaves the step unanswered."""
+
+    port: int | None = None
+    min_version: str = tls.VERSIONS[0]
+    max_version: str = tls.VERSIONS[-1]
+    span: Span = uncompared(default=NOWHERE)
+    field_span: tuple[tuple[str, Span], ...] = uncompared(default=())
+    kind: ClassVar[steps.StepKind] = steps.TLS
+    timeout: ClassVar[None] = None
+    wait: ClassVar[int] = 0
+
+    def expressions(self) -> list[Expression]:
+        return []
+
+    def map(self, change: Change) -> Self:
+        return self
+
+
 # One class for each kind of step. Code that tells them apart uses `match` and ends in `assert_never`.
-Request: TypeAlias = HttpRequest | TcpRequest
+Request: TypeAlias = HttpRequest | TcpRequest | TlsRequest
 
 
 @node
@@ -134,7 +169,7 @@ class Match(Node):
 
 @node
 class Capture(Node):
-    """A `capture` line. Unless it is optional, a string that is empty makes the step fail to match.
+    """A `capture` line. Unless it is optional, an empty string or list makes the step fail to match.
 
     Other steps and `report` see the value only once its step has matched, and never when the step is
     negated. Steps on different sides of an `or` may capture one name, with one type; the one that
@@ -149,16 +184,61 @@ class Capture(Node):
     @property
     def must_be_filled(self) -> bool:
         """Whether an empty value makes the step fail to match."""
-        return not self.optional and self.value.type is Type.STRING
+        return not self.optional and self.value.type in (Type.STRING, Type.LIST)
 
 
 @node
 class Loop(Node):
-    """`for`. Each row has a value for each variable; a value may use lets, inputs and earlier captures."""
+    """`for`. Each row has a value for each variable; a value may use lets, inputs and earlier captures.
+
+    A loop over a captured list has one variable and one row, whose value is an `Item`. That row stands for
+    each of the first `limits.WALKED_ITEMS` items. Over an empty list the loop is false, also under `not`.
+    """
 
     variables: tuple[Variable, ...]
     rows: tuple[tuple[Expression, ...], ...]
     span: Span = uncompared()
+    # `for each`: every row is tried, and each that matches gives its own findings, which show no capture of
+    # another row. Such a loop is not negated, nothing follows its success, and no findings precede it.
+    each: bool = False
+
+    @property
+    def walked(self) -> Expression | None:
+        """The list whose items are known only while scanning, if the loop is over one."""
+        first = self.rows[0][0]
+        return first.items if isinstance(first, Item) else None
+
+
+Clause: TypeAlias = Match | Capture
+
+
+@node
+class Finding(Node):
+    """A `finding` block. It holds if its step's clauses and its own do. No one else sees its captures.
+
+    It is given if it held in the attempt that matched, and the rule fired by way of its step. It shows the
+    rule's `reported` and then its own. An empty `title`, `severity`, `description` or `remediation` means
+    the rule's. Only steps on different sides of an `or` may have findings of one name.
+    """
+
+    name: str
+    clauses: tuple[Clause, ...] = ()
+    reported: tuple[Variable, ...] = ()
+    bare: tuple[str, ...] = ()
+    title: str = ""
+    severity: str = ""
+    description: str = ""
+    remediation: str = ""
+    span: Span = uncompared(default=NOWHERE)
+
+    def info(self, rule: Info) -> Info:
+        """The rule's description, with what this finding replaces."""
+        return rule.replace(
+            name=self.title or rule.name,
+            severity=self.severity or rule.severity,
+            description=self.description or rule.description,
+            remediation=self.remediation or rule.remediation,
+        )
 
 
 @node
@@ -167,9 +247,11 @@ class Step(Node):
 
     name: str
     request: Request
-    clauses: tuple[Match | Capture, ...]
+    clauses: tuple[Clause, ...]
     loop: Loop | None
     span: Span = uncompared()
+    # If there are any, the step matches only when one of them holds. Such a step is never negated.
+    findings: tuple[Finding, ...] = ()
 
     @property
     def matches(self) -> list[Match]:
@@ -198,7 +280,22 @@ class Branch(Node):
     span: Span = uncompared()
 
 
-Condition: TypeAlias = Run | Branch
+@node
+class Repeat(Node):
+    """`steps name for …`: runs the body for each row, until it holds. Without `for`, a group is a `Branch`.
+
+    Under `not`, the negation is already inside the body, which must then hold for every row. Captures of the
+    body are set as if it were written out once for each row; `policyql.ir.rewrite.unrolled` does that.
+    """
+
+    name: str
+    loop: Loop
+    body: Condition
+    negated: bool
+    span: Span = uncompared()
+
+
+Condition: TypeAlias = Run | Branch | Repeat
 
 
 @node
@@ -218,11 +315,17 @@ class Reply(Node):
     # The protocols by which the server contacts the callback host that it was sent: "dns", "http".
     callbacks: tuple[str, ...] = ()
     span: Span = uncompared(default=NOWHERE)
+    callback_body: Expression | None = None
+    # Set for kind "tls" only.
+    handshake: tls.Handshake | None = None
 
 
 @node
 class Test(Node):
-    """A server and the verdict on it. An unset capture reads as the empty value of its type in `expects`."""
+    """A server and the verdict on it. Each of `expects` must hold of some finding.
+
+    There, a reported name that the finding does not show reads as the empty value of its type.
+    """
 
     name: str
     fires: bool
@@ -231,6 +334,8 @@ class Test(Node):
     base: bytes = b""
     inputs: tuple[tuple[str, bytes], ...] = ()
     span: Span = uncompared(default=NOWHERE)
+    # The names of all the findings that it expects, with "" for one that has none; or just their number.
+    findings: tuple[str, ...] | int | None = None
 
 
 @node
@@ -242,9 +347,15 @@ class Rule(Node):
     inputs: tuple[Input, ...]
     lets: tuple[Let, ...]
     condition: Condition
+    # Captures, lets and inputs. A loop's variable is reported through a capture of its own name.
     reported: tuple[Variable, ...]
     tests: tuple[Test, ...]
     span: Span = uncompared()
+    # The reported names whose values are shown without `name=`.
+    bare: tuple[str, ...] = ()
+    # Run in order after the condition, once anything was sent. They have no clauses and no loop. One that
+    # uses a capture which is not set is left out.
+    cleanups: tuple[Step, ...] = ()
 
     @property
     def runs(self) -> list[Run]:
@@ -253,11 +364,44 @@ class Rule(Node):
 
     @property
     def steps(self) -> list[Step]:
-        """In the condition's order."""
+        """In the condition's order. Each has a name of its own."""
         return [run.step for run in runs_of(self.condition)]
+
+    @property
+    def all_steps(self) -> list[Step]:
+        return [*self.steps, *self.cleanups]
+
+    @property
+    def findings(self) -> list[Finding]:
+        return [finding for step in self.steps for finding in step.findings]
+
+    @property
+    def all_reported(self) -> list[Variable]:
+        """By the rule and by its findings."""
+        return [*self.reported, *(name for finding in self.findings for name in finding.reported)]
+
+    @property
+    def repeats(self) -> list[Repeat]:
+        """Outermost first."""
+        return [part for part in parts_of_condition(self.condition) if isinstance(part, Repeat)]
+
+    @property
+    def loops(self) -> list[Loop]:
+        """Those of steps and of groups."""
+        return [*(repeat.loop for repeat in self.repeats), *(step.loop for step in self.steps if step.loop)]
+
+
+def parts_of_condition(condition: Condition) -> list[Condition]:
+    """The condition and all that it is made of, parents first and left to right."""
+    if isinstance(condition, Run):
+        return [condition]
+    inner = condition.operands if isinstance(condition, Branch) else (condition.body,)
+    return [condition, *(part for operand in inner for part in parts_of_condition(operand))]
 
 
 def runs_of(condition: Condition) -> list[Run]:
     if isinstance(condition, Run):
         return [condition]
+    if isinstance(condition, Repeat):
+        return runs_of(condition.body)
     return [run for operand in condition.operands for run in runs_of(operand)]

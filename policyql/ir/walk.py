@@ -1,6 +1,6 @@
 """Finding things in a typed rule."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from operator import attrgetter
 from typing import Any
 
@@ -13,13 +13,15 @@ from policyql.ir.expressions import (
     Concat,
     Constant,
     Expression,
+    Item,
     Logic,
     Member,
     Not,
+    Quantified,
     Search,
     Variable,
 )
-from policyql.ir.rule import Info, Match, Request, Rule, Step
+from policyql.ir.rule import Capture, Info, Loop, Match, Repeat, Request, Rule, Run, Step, parts_of_condition
 from policyql.source import Span
 
 # A table, because these walks are the compiler's innermost loop and `match` tries each class in turn.
@@ -32,6 +34,8 @@ _OPERANDS: Mapping[type, Callable[[Any], tuple[Expression, ...]]] = {
     Search: attrgetter("subject", "needle"),
     Not: lambda negation: (negation.operand,),
     Logic: attrgetter("operands"),
+    Item: lambda item: (item.items,),
+    Quantified: attrgetter("items", "test"),
 }
 
 
@@ -116,7 +120,9 @@ def request_expressions(request: Request) -> list[Expression]:
 
 
 def clause_expressions(step: Step) -> list[Expression]:
-    return [clause.condition if isinstance(clause, Match) else clause.value for clause in step.clauses]
+    """Those of its findings are included."""
+    clauses = [*step.clauses, *(clause for finding in step.findings for clause in finding.clauses)]
+    return [clause.condition if isinstance(clause, Match) else clause.value for clause in clauses]
 
 
 def step_expressions(step: Step) -> list[Expression]:
@@ -130,7 +136,32 @@ def step_expressions(step: Step) -> list[Expression]:
 
 def rule_expressions(rule: Rule) -> list[Expression]:
     """Every root expression that runs while scanning; those of tests are left out."""
-    return [*(let.value for let in rule.lets), *(e for step in rule.steps for e in step_expressions(step))]
+    return [
+        *(let.value for let in rule.lets),
+        *(value for repeat in rule.repeats for row in repeat.loop.rows for value in row),
+        *(value for step in rule.all_steps for value in step_expressions(step)),
+    ]
+
+
+def definitions(rule: Rule) -> Iterator[tuple[str, Expression]]:
+    """Each value that a let, a loop's variable or a capture is given, every name before its uses."""
+    for let in rule.lets:
+        yield let.name, let.value
+    for part in parts_of_condition(rule.condition):
+        if isinstance(part, Repeat):
+            yield from _cells(part.loop)
+        elif isinstance(part, Run):
+            step = part.step
+            yield from _cells(step.loop) if step.loop else ()
+            for clause in (*step.clauses, *(clause for each in step.findings for clause in each.clauses)):
+                if isinstance(clause, Capture):
+                    yield clause.name, clause.value
+
+
+def _cells(loop: Loop) -> Iterator[tuple[str, Expression]]:
+    names = [variable.name for variable in loop.variables]
+    for row in loop.rows:
+        yield from zip(names, row, strict=True)
 
 
 def field_span(owner: Info | Request, name: str, fallback: Span) -> Span:

@@ -9,7 +9,7 @@ from policyql.functions.http import is_token
 from policyql.functions.numbers import Range
 from policyql.functions.patterns import PatternError, admit_pattern
 from policyql.functions.table import Builtin, Format, Parameter
-from policyql.ir.walk import constant_text, text_of, value_of
+from policyql.ir.walk import text_of, value_of
 
 # A message and its help.
 Fault = tuple[str, str] | None
@@ -27,11 +27,7 @@ _PATTERN_REMEDIES = (
 
 
 def check_pattern(pattern: ir.Expression, report: Report) -> bool:
-    text = constant_text(pattern)
-    if text is None:
-        help = "write the pattern between backticks; to look for a computed value, use `contains`"
-        report.error("not-constant", pattern.span, "a pattern must be a constant", help)
-        return False
+    text = text_of(pattern)
     try:
         admit_pattern(text)
     except PatternError as error:
@@ -75,7 +71,11 @@ def _check_constant(argument: ir.Expression, parameter: Parameter, report: Repor
     if parameter.format is Format.HEADER_NAME:
         return check_header_name(argument, report)
     value = value_of(argument)
-    fault = _text_fault(value, parameter) if isinstance(value, bytes) else _number_fault(value, parameter)
+    fault = (
+        _number_fault(value, parameter)
+        if isinstance(value, int)
+        else _text_fault(text_of(argument), parameter)
+    )
     if fault:
         report.error("bad-argument", argument.span, *fault)
     return fault is None
@@ -97,7 +97,15 @@ def _text_fault(text: bytes, parameter: Parameter) -> Fault:
 
         if parse_path(text) is None:
             help = 'start with a dot, as in ".user.roles[0]"; write an unusual key as `.["my key"]`'
+            if b"[]" in text:
+                help = "`json` gives one field; for every item of an array, use `json_all`"
             return f"{quoted(text)} is not a JSON path", help
+    if parameter.format is Format.JSON_LIST_PATH:
+        from policyql.functions.json_field import parse_segments
+
+        if None not in (parse_segments(text) or ()):
+            help = 'start with a dot, and write `[]` for every item of an array, as in ".users[].name"'
+            return f"{quoted(text)} is not a JSON path to several fields", help
     if parameter.format is Format.ALPHABET and not re.fullmatch(rb"[ -~]+", text):
         return "an alphabet is one or more printable ASCII characters", 'write one such as "0123456789abcdef"'
     if parameter.format is Format.RELATIVE_PATH and re.search(_LEAVES_FOLDER, text):

@@ -10,8 +10,9 @@ from policyql.functions.steps import STEP_KINDS
 from policyql.ir import Type
 from policyql.ir.walk import constant_number, text_of
 from policyql.semantics.arguments import check_header_name
-from policyql.semantics.expressions import Typer
+from policyql.semantics.expressions import ExpressionTyper
 from policyql.semantics.scope import IN_SETTING, Scope
+from policyql.semantics.typer import Typer
 from policyql.source import Span
 from policyql.syntax import nodes
 from policyql.syntax.vocabulary import REPLY_FIELDS, RULE_FIELDS, TEST_FIELDS
@@ -22,8 +23,11 @@ _HOUR = 3_600_000
 _ITEM_HOMES: Mapping[type, tuple[str, str]] = {
     nodes.Let: ("`let`", "directly in the rule; in a step use `capture`"),
     nodes.Input: ("`input`", "directly in the rule, or in a test"),
-    nodes.Reported: ("`report`", "directly in the rule"),
+    nodes.Reported: ("`report`", "directly in the rule, or in a finding"),
     nodes.Step: ("a step", "directly in the rule; is a `}` missing above?"),
+    nodes.Steps: ("`steps`", "directly in the rule, or in other `steps`; is a `}` missing above?"),
+    nodes.Finding: ("a finding", "in a step; a test says which it expects with `findings: […]`"),
+    nodes.Read: ("`read`", "in a tcp step; a test answers each with `on tcp when request_turn == 1 { … }`"),
     nodes.Test: ("a test", "directly in the rule; is a `}` missing above?"),
     nodes.Request: (
         "a request line",
@@ -48,7 +52,6 @@ _OTHER_FORMS = {
     "headers": 'header "Name": "value"',
     "content_type": 'header "Content-Type": "text/html"',
     "cookie": 'header "Cookie": "name=value"',
-    "json": 'body: `{"key": 1}`',
     "matchers": "match status == 200",
     "id": "rule my-check {",
 }
@@ -67,7 +70,7 @@ class Block:
     ) -> None:
         self.items = items
         self.report = scope.report
-        self.settings = Typer(scope, IN_SETTING)
+        self.settings = ExpressionTyper(scope, IN_SETTING)
         self.fields: dict[str, nodes.Field] = {}
         for item in items:
             if isinstance(item, nodes.Field):

@@ -2,15 +2,17 @@
 
 import re
 from collections.abc import Mapping
+from functools import partial
 from typing import NamedTuple
 
 from policyql import ir
 from policyql.diagnostics import Edit, closest, quoted
 from policyql.ir import Type
-from policyql.ir.rule import SEVERITIES
+from policyql.ir.rule import SEVERITIES, Scalar
 from policyql.ir.walk import constant_text
 from policyql.semantics import cvss
 from policyql.semantics.blocks import Block
+from policyql.semantics.values import WrittenList
 from policyql.syntax import nodes
 
 
@@ -50,9 +52,7 @@ def check_info(block: Block, rule: nodes.Rule, default_author: str | None, lint:
             message = f"rule {quoted(rule.id.text)} has no `{name}:`"
             block.report.error("missing-field", rule.id.span, message, f"add `{name}: {example}`")
 
-    def text(name: str) -> str:
-        field = block.fields.get(name)
-        return _text(field.value, name, block) if field else ""
+    text = partial(text_field, block=block)
 
     return ir.Info(
         name=text("name"),
@@ -70,7 +70,30 @@ def check_info(block: Block, rule: nodes.Rule, default_author: str | None, lint:
         intrusive=block.flag("intrusive"),
         allow=_allow(block, lint),
         field_span=block.field_spans,
+        policy=block.flag("policy"),
+        cvss_score=_score("cvss_score", 10, block),
+        epss_score=_score("epss_score", 1, block),
+        epss_percentile=_score("epss_percentile", 1, block),
     )
+
+
+def text_field(name: str, block: Block) -> str:
+    """Empty if the field is not given."""
+    field = block.fields.get(name)
+    return _text(field.value, name, block) if field else ""
+
+
+def _score(name: str, highest: int, block: Block) -> float | None:
+    if (field := block.fields.get(name)) is None:
+        return None
+    match field.value:
+        case nodes.Decimal(written) | nodes.Integer(written) if float(written) <= highest:
+            return float(written)
+    message = f"`{name}:` is a number from 0 to {highest}"
+    block.report.error(
+        "bad-metadata", field.value.span, message, f"write one such as `{highest * 0.75}`, with no quotes"
+    )
+    return None
 
 
 def _text(expression: nodes.Expression, name: str, block: Block, form_name: str | None = None) -> str:
@@ -109,9 +132,19 @@ def _items(name: str, block: Block) -> tuple[nodes.Expression, ...]:
         return ()
     if isinstance(field.value, nodes.ListOf):
         return field.value.items
+    if isinstance(field.value, nodes.Name | nodes.Call) and name != "allow":
+        listed = block.settings.expect(field.value, Type.LIST, f"`{name}:`")
+        return _as_written(listed)
     span = field.value.span
     fix = Edit(span, f"[{block.report.sources.text(span)}]") if isinstance(field.value, nodes.Text) else None
     block.report.error("type-mismatch", span, f"`{name}:` takes a list", f'write `{name}: ["…", "…"]`', fix)
+    return ()
+
+
+def _as_written(listed: ir.Expression | None) -> tuple[nodes.Expression, ...]:
+    """The items of a constant list, as if they stood in place of its name."""
+    if isinstance(listed, ir.Constant) and isinstance(listed.value, tuple):
+        return tuple(nodes.Text((item,), "quoted", listed.span) for item in listed.value)
     return ()
 
 
@@ -140,14 +173,14 @@ def _allow(block: Block, lint: bool) -> tuple[str, ...]:
     return tuple(name for name, _ in written)
 
 
-def _metadata(block: Block) -> tuple[tuple[str, str | int | bool], ...]:
+def _metadata(block: Block) -> tuple[tuple[str, Scalar | tuple[Scalar, ...]], ...]:
     if (field := block.fields.get("metadata")) is None:
         return ()
     if not isinstance(field.value, nodes.Mapping):
         help = 'write `metadata: { "key": "value" }`'
         block.report.error("type-mismatch", field.value.span, "`metadata:` takes a map", help)
         return ()
-    entries: dict[str, str | int | bool] = {}
+    entries: dict[str, Scalar | tuple[Scalar, ...]] = {}
     for key, value in field.value.entries:
         if isinstance(key, nodes.Name):
             fix = Edit(key.span, f'"{key.text}"')
@@ -158,11 +191,29 @@ def _metadata(block: Block) -> tuple[tuple[str, str | int | bool], ...]:
             block.report.error(
                 "duplicate-field", key.span, f"the key {quoted(name)} is given twice", "keep only one"
             )
-        match value:
-            case nodes.Integer(scalar) | nodes.Boolean(scalar):
-                entries[name] = scalar
-            case nodes.Negate(nodes.Integer(magnitude)):
-                entries[name] = -magnitude
-            case _:
-                entries[name] = _text(value, "metadata", block, form_name="")
+        entries[name] = _metadata_value(value, block)
     return tuple(entries.items())
+
+
+def _metadata_value(value: nodes.Expression, block: Block) -> Scalar | tuple[Scalar, ...]:
+    if isinstance(value, nodes.ListOf):
+        return tuple(_scalar(item, block) for item in value.items)
+    if isinstance(value, nodes.Name) and isinstance(
+        listed := block.settings.value_or_list(value), WrittenList
+    ):
+        items = _as_written(block.settings.require(listed, Type.LIST, "`metadata:`"))
+        return tuple(_scalar(item, block) for item in items)
+    return _scalar(value, block)
+
+
+def _scalar(value: nodes.Expression, block: Block) -> Scalar:
+    match value:
+        case nodes.Integer(scalar) | nodes.Boolean(scalar):
+            return scalar
+        case nodes.Negate(nodes.Integer(magnitude)):
+            return -magnitude
+        case nodes.Mapping():
+            help = 'give each key a string, an int, a bool or a list, as in `"vendor.name": "Acme"`'
+            block.report.error("type-mismatch", value.span, "the map of `metadata:` is flat", help)
+            return ""
+    return _text(value, "metadata", block, form_name="")

@@ -1,11 +1,18 @@
 """Resolves a name or a function, and explains why one cannot be used."""
 
+from functools import cache
 from itertools import chain
 
-from policyql import ir
+from policyql import ir, limits
 from policyql.diagnostics import Edit, closest, either, quoted
-from policyql.functions.table import BUILTINS, Builtin, Group
-from policyql.semantics.scope import IN_EXPECT, IN_REPLY, IN_REQUEST, Place, Scope
+from policyql.functions.table import BUILTINS, RESERVED_NAMES, Builtin, Group
+from policyql.ir import Type
+from policyql.ir.walk import constant_size, subexpressions
+from policyql.semantics.definitions import Argument, Define, FileConstant, Module
+from policyql.semantics.scope import IN_EXPECT, IN_REPLY, IN_REQUEST, Binding, ExpansionError, Place, Scope
+from policyql.semantics.typer import Typer
+from policyql.semantics.values import Typed, WrittenList
+from policyql.source import NOWHERE
 from policyql.syntax import nodes
 from policyql.syntax.vocabulary import SEARCH_OPERATORS
 
@@ -24,8 +31,6 @@ _OPERATORS_ELSEWHERE = {
     **{operator: f'body {operator} "text"' for operator in SEARCH_OPERATORS},
     "contains_all": 'body contains all ["a", "b"]',
     "contains_any": 'body contains any ["a", "b"]',
-    "all": 'body contains all ["a", "b"]',
-    "any": 'body contains any ["a", "b"]',
     "starts_with": 'body startswith "text"',
     "ends_with": 'body endswith "text"',
     "regex": "body matches pattern",
@@ -40,28 +45,181 @@ _WHERE_IT_WORKS = {
 }
 
 
-def resolve_name(name: nodes.Name, place: Place, scope: Scope) -> ir.Expression | None:
-    if binding := scope.visible.get(name.text):
-        binding.used = True
-        return binding.value and binding.value.replace(span=name.span)
+def resolve_name(name: nodes.Name, typer: Typer) -> Typed | None:
+    """Tries a definition's parameters, the rule's own names, the file's constants, and then the built-ins."""
+    scope, place = typer.scope, typer.place
+    if name.span.file and (argument := scope.definitions.frames[name.span.file].arguments.get(name.text)):
+        return _use_argument(argument, name, typer)
+    binding = scope.visible.get(name.text)
+    if binding and scope.can_see(name, binding.name.span.file):
+        return use_binding(binding, name, scope)
+    declared = scope.declared.get(name.text)
+    is_declared = declared is not None and scope.can_see(name, declared.file)
+    if not is_declared and (found := scope.definitions.member(name)):
+        return _use_constant(found[1], name, scope)
     builtin = BUILTINS.get(name.text)
-    if builtin and builtin.parameters is None:
+    if builtin and builtin.parameters is None and (not is_declared or name.text in RESERVED_NAMES):
         usable = _usable(builtin, name, place, scope)
         return ir.Call(name.text, (), builtin.result, name.span) if usable else None
-    if name.text in scope.declared:
+    if is_declared:
         _report_out_of_reach(name, place, scope)
+    elif declared:
+        message = f"a definition cannot see {quoted(name.text)}, which belongs to the rule that uses it"
+        scope.report.error("unknown-name", name.span, message, "give the definition a parameter for it")
     elif builtin:
         message = f"{quoted(name.text)} is a function"
         scope.report.error("unknown-name", name.span, message, f"call it: `{builtin.usage}`")
+    elif "." in name.text:
+        _report_unknown_member(name, scope)
     elif name.text:  # An empty name stands for a literal that has been reported already.
         _report_unknown_name(name, place, scope)
     return None
 
 
-def resolve_function(name: nodes.Name, place: Place, scope: Scope) -> Builtin | None:
+def use_binding(binding: Binding, name: nodes.Name, scope: Scope) -> Typed | None:
+    binding.used = True
+    if binding.rival:
+        message = f"two groups of steps capture {quoted(name.text)}, so it is unclear which is meant"
+        help = "capture it under another name in the group that is meant"
+        scope.report.error(
+            "duplicate-name", name.span, message, help, also=(binding.rival.span, "again here")
+        )
+        return None
+    if isinstance(binding.value, WrittenList):
+        _spend_on_copy(binding.value, name, scope)
+    return binding.value and binding.value.replace(span=name.span)
+
+
+def check_argument(value: Typed | None, parameter: nodes.Name, wanted: Type, typer: Typer) -> Typed | None:
+    if isinstance(value, WrittenList) and wanted is Type.LIST:
+        return value
+    return typer.require(value, wanted, f"the argument for {quoted(parameter.text)}")
+
+
+def _use_argument(argument: Argument, name: nodes.Name, typer: Typer) -> Typed | None:
+    value: Typed | nodes.Expression | None = argument.value
+    if isinstance(value, nodes.Expression):
+        value = check_argument(typer.value_or_list(value), argument.parameter, argument.type, typer)
+    if value:
+        _spend_on_copy(value, name, typer.scope)
+    return value
+
+
+def _use_constant(
+    member: FileConstant | Define | Module | None, name: nodes.Name, scope: Scope
+) -> Typed | None:
+    if not isinstance(member, FileConstant):
+        if member is not None:
+            _report_misuse(member, name, "is not a value", scope)
+        return None
+    if not isinstance(member.value, WrittenList):
+        return member.value and member.value.replace(span=name.span)
+    _spend_on_copy(member.value, name, scope)
+    sources = scope.report.sources
+
+    @cache
+    def number_for_this_use(file: int) -> int:
+        return sources.include(sources.source_of(NOWHERE.in_file(file)), name.span)
+
+    def seen_from_here(value: Typed) -> Typed:
+        """A diagnostic about an item then shows both this name and the item."""
+        if isinstance(value, WrittenList):
+            value = value.replace(items=tuple(map(seen_from_here, value.items)))
+        return value.replace(span=value.span.in_file(number_for_this_use(value.span.file)))
+
+    return seen_from_here(member.value).replace(span=name.span)
+
+
+def _spend_on_copy(value: Typed, name: nodes.Name, scope: Scope) -> None:
+    if isinstance(value, WrittenList):
+        size, depth = value.measure()
+        scope.spend_on_expansion(size, name.span)
+        if depth > limits.BLOCK_NESTING:
+            raise ExpansionError(name.span)
+    parts = subexpressions(*(value.leaves() if isinstance(value, WrittenList) else [value]))
+    scope.spend_on_expansion(len(parts), name.span)
+    scope.spend(constant_size(*parts), name.span)
+
+
+def resolve_block(name: nodes.Name, scope: Scope) -> tuple[Module, nodes.DefineBlock] | None:
+    """What follows `run`."""
+    if found := scope.definitions.member(name):
+        module, member = found
+        if isinstance(member, nodes.DefineBlock):
+            return module, member
+        if member is not None:
+            _report_misuse(member, name, "cannot be run", scope)
+    elif "." in name.text:
+        _report_unknown_member(name, scope)
+    else:
+        meant = scope.closest(name.text, scope.definitions.frames[name.span.file].module.members)
+        help = (
+            f"did you mean `{meant}`?"
+            if meant
+            else f"write `define {name.text[:40]}(…) {{ … }}` outside any rule"
+        )
+        scope.report.error(
+            "unknown-function", name.span, f"nothing called {quoted(name.text)} is defined", help
+        )
+    return None
+
+
+def _report_misuse(
+    member: FileConstant | Define | Module, name: nodes.Name, fault: str, scope: Scope
+) -> None:
+    match member:
+        case FileConstant():
+            help = "it is a constant: write its name alone"
+        case nodes.DefineFunction():
+            help = f"it is a function: call it in an expression, as `{name.text}(…)`"
+        case nodes.DefineBlock():
+            help = f"it holds items: put them in place with `run {name.text}(…)`"
+        case Module():
+            help = f"it is a library: name one of its definitions, as in `{name.text}.name`"
+    scope.report.error("type-mismatch", name.span, f"{quoted(name.text)} {fault}", help)
+
+
+def _report_unknown_member(name: nodes.Name, scope: Scope) -> None:
+    from policyql.syntax.foreign_forms import member_advice
+
+    alias, _, member = name.text.partition(".")
+    library = scope.definitions.frames[name.span.file].module.members.get(alias)
+    if isinstance(library, Module):
+        meant = scope.closest(member, library.members)
+        help = (
+            f"did you mean `{alias}.{meant}`?" if meant else f"see what {quoted(library.source.name)} defines"
+        )
+        scope.report.error(
+            "unknown-name", name.span, f"{quoted(alias)} does not define {quoted(member)}", help
+        )
+    elif alias in (*BUILTINS, *_ELSEWHERE, "request") or alias in scope.visible:
+        scope.report.error("foreign-syntax", name.span, *member_advice(alias, member))
+    else:
+        help = f'bring it in at the top of the file: `use "lib/{alias[:40]}.pql" as {alias[:40]}`'
+        scope.report.error("unknown-name", name.span, f"no library is called {quoted(alias)}", help)
+
+
+def resolve_function(
+    name: nodes.Name, place: Place, scope: Scope
+) -> Builtin | tuple[Module, nodes.DefineFunction] | None:
+    """The author's own function wins over a built-in."""
     builtin = BUILTINS.get(name.text)
+    found = scope.definitions.member(name)
+    if found and isinstance(found[1], nodes.DefineFunction):
+        return found[0], found[1]
     if builtin and builtin.parameters is not None:
         return builtin if _usable(builtin, name, place, scope) else None
+    if found and found[1] is not None:
+        _report_misuse(found[1], name, "is not a function", scope)
+    elif not found and "." in name.text:
+        _report_unknown_member(name, scope)
+    elif not found:
+        _report_unknown_function(name, place, scope)
+    return None
+
+
+def _report_unknown_function(name: nodes.Name, place: Place, scope: Scope) -> None:
+    builtin = BUILTINS.get(name.text)
     message, fix = f"there is no function {quoted(name.text)}", None
     functions = [key for key, candidate in BUILTINS.items() if candidate.parameters is not None]
     if name.text == "headers":
@@ -70,12 +228,13 @@ def resolve_function(name: nodes.Name, place: Place, scope: Scope) -> Builtin | 
         message, help = f"{quoted(name.text)} is not a function", "write it without parentheses"
     elif usage := _OPERATORS_ELSEWHERE.get(name.text):
         help = f"use the operator, as in `{usage}`"
+    elif meant := scope.closest(name.text, scope.definitions.frames[name.span.file].module.members):
+        help, fix = f"did you mean `{meant}`?", Edit(name.span, meant, safe=False)
     elif meant := _ELSEWHERE.get(name.text.lower()) or closest(name.text, functions):
         help, fix = f"write `{BUILTINS[meant].usage}`", Edit(name.span, meant, safe=False)
     else:
         help = f"the functions are {', '.join(key for key in functions if place.admits(BUILTINS[key]))}"
     scope.report.error("unknown-function", name.span, message, help, fix)
-    return None
 
 
 def _usable(builtin: Builtin, name: nodes.Name, place: Place, scope: Scope) -> bool:
@@ -95,7 +254,7 @@ def _usable(builtin: Builtin, name: nodes.Name, place: Place, scope: Scope) -> b
 
 
 def _report_out_of_reach(name: nodes.Name, place: Place, scope: Scope) -> None:
-    kind, step = scope.declared[name.text]
+    kind, step, _ = scope.declared[name.text]
     shown, report = quoted(name.text), scope.report
     if kind == "let" or (kind == "capture" and step == scope.step):
         help = (
@@ -104,7 +263,10 @@ def _report_out_of_reach(name: nodes.Name, place: Place, scope: Scope) -> None:
             else "a request is sent before its step's captures"
         )
         report.error("used-before-defined", name.span, f"{shown} is used before it is defined", help)
-    elif kind == "loop":
+    elif kind == "finding" and place is not IN_EXPECT:
+        message = f"{shown} exists only in its finding, in step {quoted(step)}"
+        report.error("not-available-here", name.span, message, "capture it in the step, above the findings")
+    elif kind == "loop" and place is not IN_EXPECT:
         message = f"{shown} exists only in the request and clauses of step {quoted(step)}"
         help = f"keep it there with `capture found_{name.text}? = {name.text}`, and use that name"
         report.error("not-available-here", name.span, message, help)
@@ -126,7 +288,8 @@ def _report_out_of_reach(name: nodes.Name, place: Place, scope: Scope) -> None:
 
 def _report_unknown_name(name: nodes.Name, place: Place, scope: Scope) -> None:
     names = [key for key, builtin in BUILTINS.items() if place.admits(builtin) and builtin.parameters is None]
-    known = chain(scope.visible, names, ("true", "false"))
+    frame = scope.definitions.frames[name.span.file]
+    known = chain(frame.arguments, scope.visible, frame.module.members, names, ("true", "false"))
     meant = scope.closest(name.text, known) or _ELSEWHERE.get(name.text.lower())
     if name.text.lower() in ("null", "nil", "none", "undefined"):
         help = 'an absent header, title, group or JSON field is `""`, so compare with that'

@@ -6,10 +6,11 @@ from typing import Literal
 
 from policyql import effort, ir
 from policyql.diagnostics import Edit, Report, quoted
+from policyql.functions import tls
 from policyql.ir import Type
-from policyql.ir.walk import constant_text, parts_of
+from policyql.ir.walk import constant_text, parts_of, text_of
 from policyql.semantics.blocks import Block
-from policyql.semantics.expressions import Typer
+from policyql.semantics.typer import Typer
 from policyql.source import Span
 from policyql.syntax import nodes
 
@@ -26,8 +27,8 @@ def _check_http(step: nodes.Step, block: Block, typer: Typer, loop: ir.Loop | No
         help = "put this request in a step of its own, or try several paths with `for`"
         report.error("bad-request", extra.span, "a step sends one request", help)
     path = check_path(lines[0].path, typer, loop) if lines else None
-    headers = block.headers(typer)
-    body = block.expression("body", Type.STRING, typer)
+    headers, body = _check_content(block, typer)
+    block.word("cleanup", ("true", "false"))
     written = block.word("redirects", ("true", "false", "same_host"))
     redirects = _REDIRECTS.get(written, "none")
     max_redirects = block.number("max_redirects", 1, 100)
@@ -61,12 +62,42 @@ def _check_http(step: nodes.Step, block: Block, typer: Typer, loop: ir.Loop | No
         wait=wait or 0,
         span=lines[0].span,
         field_span=block.field_spans,
+        cookies=block.word("cookies", ("true", "false")) != "false",
     )
 
 
+def _check_content(block: Block, typer: Typer) -> tuple[tuple[ir.Header, ...], ir.Expression | None]:
+    """The headers and the body. The author's own Content-Type wins, except where it must name a boundary."""
+    headers = block.headers(typer)
+    given = [field for name, field in block.fields.items() if name in ("body", "form", "json", "multipart")]
+    for extra in given[1:]:
+        first = given[0].name.span, "the body is given here"
+        block.report.error(
+            "conflicting-fields", extra.name.span, "a request has one body", "keep only one", also=first
+        )
+    if not given or given[0].name.text == "body":
+        return headers, block.expression("body", Type.STRING, typer)
+    from policyql.semantics.bodies import encode_body
+
+    content_type, body = encode_body(given[0], typer)
+    own = [header for header in headers if header.name.lower() == "content-type"]
+    if own and given[0].name.text == "multipart":
+        message = "`multipart:` sends its own Content-Type, which names the boundary"
+        block.report.error("conflicting-fields", own[0].span, message, "remove this header")
+    return headers if own else (*headers, ir.Header("Content-Type", content_type, given[0].name.span)), body
+
+
 def _check_tcp(step: nodes.Step, block: Block, typer: Typer, _loop: ir.Loop | None) -> ir.TcpRequest:
-    written = [field.value for field in block.of_kind(nodes.Field) if field.name.text == "send"]
-    sends = [typer.expect(value, Type.STRING, "`send:`") for value in written]
+    sends: list[ir.Expression | None] = []
+    reads: list[int] = []
+    for item in block.items:
+        if isinstance(item, nodes.Field) and item.name.text == "send":
+            sends.append(typer.expect(item.value, Type.STRING, "`send:`"))
+        elif isinstance(item, nodes.Read):
+            reads.append(len(sends))
+            # Waiting is reason enough for a `read`, so its name need not be used.
+            typer.scope.define(item.name, "capture", ir.Received(len(reads), item.span)).used = True
+    block.word("cleanup", ("true", "false"))
     return ir.TcpRequest(
         port=block.number("port", 1, 65535),
         sends=tuple(send for send in sends if send is not None),
@@ -75,7 +106,35 @@ def _check_tcp(step: nodes.Step, block: Block, typer: Typer, _loop: ir.Loop | No
         wait=block.duration("wait", 0) or 0,
         span=step.name.span,
         field_span=block.field_spans,
+        reads=tuple(reads),
     )
+
+
+def _check_tls(step: nodes.Step, block: Block, _typer: Typer, _loop: ir.Loop | None) -> ir.TlsRequest:
+    oldest = tls_version("min_version", block) or tls.VERSIONS[0]
+    newest = tls_version("max_version", block) or tls.VERSIONS[-1]
+    if oldest > newest:
+        message = "`min_version:` is newer than `max_version:`"
+        block.report.error("conflicting-fields", block.fields["min_version"].span, message, "swap the two")
+    return ir.TlsRequest(block.number("port", 1, 65535), oldest, newest, step.name.span, block.field_spans)
+
+
+def tls_version(name: str, block: Block) -> str | None:
+    """The value of a field that names a version of TLS."""
+    if (field := block.fields.get(name)) is None:
+        return None
+    if isinstance(field.value, nodes.Name | nodes.Decimal) and (
+        version := tls.parse_version(field.value.text)
+    ):
+        return version
+    if (constant := block.constant(name, Type.STRING)) is None:
+        return None
+    if (version := tls.parse_version(text_of(constant).decode("latin-1"))) is None:
+        help = "write " + ", ".join(f'"{each}"' for each in tls.VERSIONS[:-1]) + f' or "{tls.VERSIONS[-1]}"'
+        block.report.error(
+            "bad-value", constant.span, f"{quoted(text_of(constant))} is not a version of TLS", help
+        )
+    return version
 
 
 def check_path(written: nodes.Expression, typer: Typer, loop: ir.Loop | None = None) -> ir.Expression | None:
@@ -116,5 +175,6 @@ CheckRequest = Callable[[nodes.Step, Block, Typer, ir.Loop | None], ir.Request |
 # For each kind of step: the items that it takes besides fields and clauses, and how its request is checked.
 REQUEST_CHECKERS: Mapping[str, tuple[tuple[type, ...], CheckRequest]] = {
     "http": ((nodes.Request, nodes.Header), _check_http),
-    "tcp": ((), _check_tcp),
+    "tcp": ((nodes.Read,), _check_tcp),
+    "tls": ((), _check_tls),
 }

@@ -1,7 +1,7 @@
 """Checks whole rules."""
 
 import re
-from collections.abc import Mapping
+from collections.abc import Iterator
 
 from policyql import ir
 from policyql.analysis.ranges import beyond
@@ -10,20 +10,35 @@ from policyql.functions.numbers import Range
 from policyql.functions.types import INT_MAX, INT_MIN
 from policyql.ir import Type
 from policyql.ir.build import TooLargeError
+from policyql.ir.rule import runs_of
 from policyql.ir.walk import constant_text, rule_expressions
 from policyql.semantics.blocks import Block
 from policyql.semantics.callbacks import check_callbacks
-from policyql.semantics.condition import CheckedCondition, check_condition, exported_captures
-from policyql.semantics.expressions import Typer, report_overflow
+from policyql.semantics.calls import refuse_random
+from policyql.semantics.condition import check_steps, declare_steps, exported_captures
+from policyql.semantics.definitions import Definitions, Loader
+from policyql.semantics.evidence import check_rule_evidence, reported_names
+from policyql.semantics.expansion import expand_runs
+from policyql.semantics.expressions import ExpressionTyper, report_overflow
 from policyql.semantics.info import check_info
-from policyql.semantics.scenarios import check_test
-from policyql.semantics.scope import IN_LET, Binding, Scope, report_too_large
+from policyql.semantics.placement import check_placement
+from policyql.semantics.scenarios import Expectable, check_test
+from policyql.semantics.scope import (
+    IN_LET,
+    Binding,
+    Declaration,
+    ExpansionError,
+    Scope,
+    report_expansion,
+    report_too_large,
+)
+from policyql.semantics.values import WrittenList
 from policyql.syntax import nodes
 from policyql.syntax.vocabulary import RULE_FIELDS
 
 # An id becomes a file name.
 _ID_LENGTH = 200
-_RULE_ITEMS = (nodes.Let, nodes.Input, nodes.Step, nodes.Reported, nodes.Test)
+_RULE_ITEMS = (nodes.Let, nodes.Input, nodes.Step, nodes.Steps, nodes.Reported, nodes.Test)
 _UNUSED_HELP = {
     "let": 'use it, as in `"\\({0})"`, or remove it',
     "input": 'use it, as in `"\\({0})"`, or remove it',
@@ -33,22 +48,48 @@ _UNUSED_HELP = {
 
 
 def check_file(
-    tree: nodes.File, report: Report, *, lint: bool = False, author: str | None = None
+    tree: nodes.File,
+    report: Report,
+    *,
+    lint: bool = False,
+    author: str | None = None,
+    loader: Loader | None = None,
 ) -> list[ir.Rule]:
     """The rules that have no error. `lint` adds the warnings that need to know how a rule was written."""
     rules = []
+    try:
+        for rule in _sound_rules(tree, Definitions(report, loader), lint, author):
+            rules.append(rule)
+    except ExpansionError as error:
+        report_expansion(error.span, report)
+    except TooLargeError as error:
+        report_too_large(error.span, report)
+    return rules
+
+
+def _sound_rules(
+    tree: nodes.File, definitions: Definitions, lint: bool, author: str | None
+) -> Iterator[ir.Rule]:
+    report = definitions.report
+    errors_at_start = report.error_count
+    if tree.definitions:
+        from policyql.semantics.modules import check_definitions
+
+        check_definitions(tree, definitions)
+    # A use of a faulty definition draws no further error, so no rule of the file can be trusted.
+    are_sound = report.error_count == errors_at_start
     first_with_id: dict[str, nodes.Rule] = {}
     for written in tree.rules:
         errors_before = report.error_count
+        definitions.expanded_nodes = 0
         _check_id(written, first_with_id.setdefault(written.id.text, written), report)
         try:
-            rule = _check_rule(written, Scope(report), lint, author)
+            rule = _check_rule(written, Scope(definitions), are_sound, lint, author)
         except TooLargeError as error:
             report_too_large(error.span, report)
             continue
         if rule and report.error_count == errors_before:
-            rules.append(rule)
-    return rules
+            yield rule
 
 
 def id_fault(text: str) -> str | None:
@@ -71,30 +112,40 @@ def _check_id(rule: nodes.Rule, first: nodes.Rule, report: Report) -> None:
         report.error("duplicate-id", span, message, help, also=(first.id.span, "first used here"))
 
 
-def _check_rule(written: nodes.Rule, scope: Scope, lint: bool, author: str | None) -> ir.Rule | None:
+def _check_rule(
+    written: nodes.Rule, scope: Scope, has_sound_definitions: bool, lint: bool, author: str | None
+) -> ir.Rule | None:
     report = scope.report
     errors_before = report.error_count
-    block = Block(written.items, "a rule", _RULE_ITEMS, RULE_FIELDS, scope)
-    steps = block.of_kind(nodes.Step)
-    _declare(block, steps, scope)
+    block = Block(expand_runs(written.items, scope), "a rule", _RULE_ITEMS, RULE_FIELDS, scope)
+    _declare(block, scope)
     inputs = tuple([_check_input(item, block, scope) for item in block.of_kind(nodes.Input)])
-    lets = tuple(filter(None, [_check_let(item, scope) for item in block.of_kind(nodes.Let)]))
+    lets = list(filter(None, [_check_let(item, scope) for item in block.of_kind(nodes.Let)]))
     info = check_info(block, written, author, lint)
-    if steps:
-        field = block.fields.get("condition")
-        checked = check_condition(field.value if field else None, steps, scope)
-    else:
-        checked = CheckedCondition(None, {}, {})
-        help = 'add one, such as `http page { GET "/" match status == 200 }`'
-        report.error("no-steps", written.id.span, f"rule {quoted(written.id.text)} has no step", help)
-    reported = _check_reported(block, checked, scope)
-    tests = tuple([check_test(test, reported, scope) for test in block.of_kind(nodes.Test)])
-    if checked.condition is None:
+    condition, _, captures = check_steps(block, written.id, scope)
+    exported = exported_captures(condition) if condition else set(captures)
+    evidence = check_rule_evidence(block.of_kind(nodes.Reported), captures, exported, scope)
+    lets += [ir.Let(name, value, value.span) for name, value in evidence.unnamed.items()]
+    findings = [each for run in runs_of(condition) for each in run.step.findings] if condition else None
+    expected = Expectable(_shown(evidence.variables, findings, block), findings)
+    tests = tuple([check_test(test, expected, scope) for test in block.of_kind(nodes.Test)])
+    if condition is None or not has_sound_definitions:
         return None
-    variables = tuple(b.value for b in reported.values() if isinstance(b.value, ir.Variable))
-    rule = ir.Rule(written.id.text, info, inputs, lets, checked.condition, variables, tests, written.id.span)
-    # These two need every expression to be present; after an error some are missing.
+    rule = ir.Rule(
+        written.id.text,
+        info,
+        inputs,
+        tuple(lets),
+        condition,
+        evidence.variables,
+        tests,
+        written.id.span,
+        evidence.bare,
+        tuple(scope.cleanups),
+    )
+    # These need every expression to be present; after an error some are missing.
     if report.error_count == errors_before:
+        check_placement(rule, report)
         check_callbacks(rule, report)
         for number in beyond(Range(INT_MIN, INT_MAX), rule_expressions(rule), rule):
             report_overflow(number.span, scope)
@@ -103,17 +154,35 @@ def _check_rule(written: nodes.Rule, scope: Scope, lint: bool, author: str | Non
     return rule
 
 
-def _declare(block: Block, steps: list[nodes.Step], scope: Scope) -> None:
-    """Notes every name beforehand, to tell one that is out of reach from one that does not exist."""
-    for step in steps:
-        for name in step.loop.names if step.loop else ():
-            scope.declared[name.text] = "loop", step.name.text
-        for item in step.items:
-            if isinstance(item, nodes.Capture):
-                scope.declared[item.name.text] = "capture", step.name.text
+def _declare(block: Block, scope: Scope) -> None:
+    declare_steps(block.items, scope)
     for item in block.items:
         if isinstance(item, nodes.Let | nodes.Input):
-            scope.declared[item.name.text] = "let" if isinstance(item, nodes.Let) else "input", ""
+            kind = "let" if isinstance(item, nodes.Let) else "input"
+            scope.declared[item.name.text] = Declaration(kind, "", item.name.span.file)
+    reported = {name.text for name in reported_names(block.of_kind(nodes.Reported))} & scope.declared.keys()
+    scope.reported_loop_names = {name for name in reported if scope.declared[name].kind == "loop"}
+
+
+def _shown(
+    variables: tuple[ir.Variable, ...], findings: list[ir.Finding] | None, block: Block
+) -> dict[str, Binding]:
+    """What `expect` sees besides the lets and inputs. A name whose `report` had an error has no value."""
+    names = reported_names(list(_reports_in(block.items)))
+    typed = {each.name: each for each in (*(v for f in findings or () for v in f.reported), *variables)}
+    return {
+        name.text: Binding(name, "capture", typed.get(name.text))
+        for name in names
+        if name.text not in block.settings.scope.visible
+    }
+
+
+def _reports_in(items: tuple[nodes.Item, ...]) -> Iterator[nodes.Reported]:
+    for item in items:
+        if isinstance(item, nodes.Reported):
+            yield item
+        elif isinstance(item, nodes.Step | nodes.Steps | nodes.Finding):
+            yield from _reports_in(item.items)
 
 
 def _check_input(item: nodes.Input, block: Block, scope: Scope) -> ir.Input:
@@ -125,44 +194,16 @@ def _check_input(item: nodes.Input, block: Block, scope: Scope) -> ir.Input:
 
 
 def _check_let(item: nodes.Let, scope: Scope) -> ir.Let | None:
-    name, value = item.name, Typer(scope, IN_LET).infer(item.value)
-    if value is None or isinstance(value, ir.Constant):
-        scope.define(name, "let", value)
-        return None
-    has_control = scope.has_control(value)
-    scope.define(name, "let", ir.Variable(name.text, "let", value.type, name.span)).has_control = has_control
-    return ir.Let(name.text, value, item.span)
-
-
-def _check_reported(block: Block, checked: CheckedCondition, scope: Scope) -> Mapping[str, Binding]:
-    reported: dict[str, Binding] = {}
-    names = [name for item in block.of_kind(nodes.Reported) for name in item.names]
-    exported = exported_captures(checked.condition) if names and checked.condition else checked.defined
-    for name in names:
-        shown = quoted(name.text)
-        if (binding := checked.defined.get(name.text)) is None:
-            meant = scope.closest(name.text, checked.defined)
-            help = (
-                f"did you mean `{meant}`?"
-                if meant
-                else "add `capture evidence = …` to a step, and report that name"
-            )
-            fix = Edit(name.span, meant, safe=False) if meant else None
-            scope.report.error(
-                "unknown-name", name.span, f"`report` takes captures, and {shown} is not one", help, fix
-            )
-            continue
-        binding.used = True
-        if name.text in exported or binding.value is None:
-            reported[name.text] = Binding(
-                name, "capture", binding.value and binding.value.replace(span=name.span)
-            )
-        else:
-            message = f"{shown} is never shown, because its step is under `not`"
-            scope.report.warning(
-                "never-reported", name.span, message, "capture it in a step that has to match"
-            )
-    return reported
+    typer = ExpressionTyper(scope, IN_LET)
+    value = typer.value_or_list(item.value)
+    if isinstance(value, WrittenList):
+        scope.define(item.name, "let", value if refuse_random(value, "a list", typer) else None)
+    elif value is None or isinstance(value, ir.Constant):
+        scope.define(item.name, "let", value)
+    else:
+        scope.define_variable(item.name, "let", value)
+        return ir.Let(item.name.text, value, item.span)
+    return None
 
 
 def _warn_of_unused(scope: Scope) -> None:

@@ -2,16 +2,19 @@
 
 import re
 from collections.abc import Mapping
+from typing import Any, NamedTuple
 
-from policyql import effort, ir
+from policyql import effort, ir, limits
 from policyql.diagnostics import closest, quoted
 from policyql.functions.patterns import valid_text
-from policyql.functions.steps import HTTP, STEP_KINDS
+from policyql.functions.steps import HTTP, STEP_KINDS, TLS
+from policyql.functions.table import BUILTINS
+from policyql.functions.tls import OLDER_CIPHER, VERSIONS, Handshake
 from policyql.ir import Type
 from policyql.ir.walk import text_of
 from policyql.semantics.blocks import Block
-from policyql.semantics.expressions import Typer
-from policyql.semantics.requests import check_path
+from policyql.semantics.expressions import ExpressionTyper
+from policyql.semantics.requests import check_path, tls_version
 from policyql.semantics.scope import IN_EXPECT, IN_REPLY, Binding, Scope
 from policyql.syntax import nodes
 from policyql.syntax.vocabulary import REPLY_FIELDS, TEST_FIELDS
@@ -20,22 +23,55 @@ _CALLBACKS: Mapping[str | None, tuple[str, ...]] = {"true": ("dns", "http"), "dn
 _INTERIM_STATUSES = (100, *range(102, 200))
 
 
-def check_test(test: nodes.Test, reported: Mapping[str, Binding], scope: Scope) -> ir.Test:
+class Expectable(NamedTuple):
+    """What a test can say of the findings."""
+
+    reported: Mapping[str, Binding]
+    # None if the steps had an error.
+    findings: list[ir.Finding] | None
+
+
+def check_test(test: nodes.Test, expectable: Expectable, scope: Scope) -> ir.Test:
     block = Block(test.items, "a test", (nodes.Reply, nodes.Expect, nodes.Input), TEST_FIELDS, scope)
     name = block.settings.constant(test.name, Type.STRING, "a test's name")
     return ir.Test(
         name=valid_text(text_of(name)) if name else "",
         fires=test.fires,
-        replies=tuple([_check_reply(reply, scope) for reply in block.of_kind(nodes.Reply)]),
-        expects=_check_expects(test, block, reported, scope),
+        replies=tuple([check_reply(reply, scope) for reply in block.of_kind(nodes.Reply)]),
+        expects=_check_expects(test, block, expectable.reported, scope),
         base=_check_base(block),
         inputs=_check_inputs(block, scope),
         span=test.name.span,
+        findings=_check_findings(test, block, expectable.findings),
     )
 
 
-def _check_reply(reply: nodes.Reply, scope: Scope) -> ir.Reply:
-    typer = Typer(scope, IN_REPLY)
+def _check_findings(
+    test: nodes.Test, block: Block, findings: list[ir.Finding] | None
+) -> tuple[str, ...] | int | None:
+    if (field := block.fields.get("findings")) is None:
+        return None
+    if not test.fires:
+        message = "a `silent` test has no finding to check"
+        block.report.error("bad-test", field.span, message, "move `findings:` to a test that `fires`")
+    if isinstance(field.value, nodes.Integer):
+        return block.number("findings", 1, limits.LOOP_VALUES)
+    known = [finding.name for finding in findings or ()]
+    names = []
+    for item in block.settings.items_of(block.settings.value_or_list(field.value), "`findings:`"):
+        if isinstance(typed := block.settings.require(item, Type.STRING, "a finding's name"), ir.Constant):
+            names.append(name := valid_text(text_of(typed)))
+            if name and findings is not None and name not in known:
+                meant = block.settings.scope.closest(name, known)
+                help = (
+                    f"did you mean `{meant}`?" if meant else "for findings with no name, write their number"
+                )
+                block.report.error("bad-test", typed.span, f"the rule has no finding {quoted(name)}", help)
+    return tuple(names)
+
+
+def check_reply(reply: nodes.Reply, scope: Scope) -> ir.Reply:
+    typer = ExpressionTyper(scope, IN_REPLY)
     kind = STEP_KINDS.get(reply.kind, HTTP)
     fields = {name: REPLY_FIELDS[name] for name in kind.reply_fields}
     if kind is HTTP:
@@ -48,6 +84,7 @@ def _check_reply(reply: nodes.Reply, scope: Scope) -> ir.Reply:
         message = "an interim status is not an answer: a scanner waits for the one that follows"
         scope.report.error("bad-value", block.fields["status"].value.span, message, "give the final status")
     block.within("delay", delay, 0)
+    implied = "true" if "callback_body" in block.fields else None
     return ir.Reply(
         kind=reply.kind,
         method=reply.request.method.text if reply.request else None,
@@ -58,9 +95,22 @@ def _check_reply(reply: nodes.Reply, scope: Scope) -> ir.Reply:
         body=block.expression("body", Type.STRING, typer),
         delay=delay,
         drop=block.flag("drop"),
-        callbacks=_CALLBACKS.get(block.word("callback", ("true", "false", "dns")), ()),
+        callbacks=_CALLBACKS.get(block.word("callback", ("true", "false", "dns")) or implied, ()),
         span=reply.span,
+        callback_body=block.expression("callback_body", Type.STRING, typer),
+        handshake=_check_handshake(block) if kind is TLS else None,
     )
+
+
+def _check_handshake(block: Block) -> Handshake:
+    version = tls_version("tls_version", block) or VERSIONS[-1]
+    values: dict[str, Any] = {"tls_version": version.encode()}
+    if version != VERSIONS[-1]:
+        values["cipher"] = OLDER_CIPHER
+    for name in Handshake._fields[1:]:
+        if constant := block.constant(name, BUILTINS[name].result):
+            values[name] = constant.value
+    return Handshake(**values)
 
 
 def _check_expects(
@@ -74,7 +124,7 @@ def _check_expects(
         scope.report.error("bad-test", written[0].span, message, "move `expect` to a test that `fires`")
     effort.spend(8 * len(reported))
     scope.visible.update(reported)
-    typer = Typer(scope, IN_EXPECT)
+    typer = ExpressionTyper(scope, IN_EXPECT)
     expects = [typer.expect(expect.condition, Type.BOOL, "what follows `expect`") for expect in written]
     for name in reported:
         del scope.visible[name]
@@ -94,9 +144,9 @@ def _check_inputs(block: Block, scope: Scope) -> tuple[tuple[str, bytes], ...]:
     given: dict[str, tuple[nodes.Name, bytes]] = {}
     for item in block.of_kind(nodes.Input):
         name = item.name
-        if scope.declared.get(name.text, ("", ""))[0] != "input":
+        if name.text not in scope.declared or scope.declared[name.text].kind != "input":
             effort.spend(4 * len(scope.declared))
-            meant = closest(name.text, [key for key, (kind, _) in scope.declared.items() if kind == "input"])
+            meant = closest(name.text, [key for key, each in scope.declared.items() if each.kind == "input"])
             help = f"did you mean `{meant}`?" if meant else f"declare it in the rule with `input {name.text}`"
             scope.report.error("unknown-name", name.span, f"the rule has no input {quoted(name.text)}", help)
         elif item.default is None:

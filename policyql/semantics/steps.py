@@ -1,90 +1,143 @@
-"""Checks one step: its loop, its request and its clauses."""
+"""Checks one step: its loop, its request, its clauses and its findings."""
 
+import re
 from collections.abc import Mapping, Sequence
 
-from policyql import ir, limits
+from policyql import ir
 from policyql.diagnostics import quoted
-from policyql.diagnostics.render import count
+from policyql.functions.patterns import valid_text
 from policyql.functions.steps import STEP_KINDS
-from policyql.ir import Type
-from policyql.ir.walk import clause_expressions, constant_size, subexpressions
+from policyql.ir import Type, build
+from policyql.ir.rule import SEVERITIES
+from policyql.ir.walk import calls_to, clause_expressions, constant_size, subexpressions, text_of
 from policyql.semantics.blocks import Block
-from policyql.semantics.expressions import Typer
-from policyql.semantics.mismatches import report_wrong_type
+from policyql.semantics.evidence import check_finding_evidence
+from policyql.semantics.expressions import ExpressionTyper
+from policyql.semantics.info import text_field
+from policyql.semantics.loops import check_loop
 from policyql.semantics.requests import REQUEST_CHECKERS
 from policyql.semantics.scope import IN_REQUEST, Binding, Scope, in_clause
+from policyql.semantics.typer import Typer
 from policyql.syntax import nodes
+from policyql.syntax.vocabulary import FINDING_FIELDS
 
 _BYTES_PER_NODE = 16
 _CLAUSES = (nodes.Match, nodes.Capture)
+_FINDING_NAME = r"(?=\S)[^\x00-\x1f\x7f\ufffd]{1,100}(?<=\S)"
 
 
-def check_step(step: nodes.Step, scope: Scope) -> tuple[ir.Step | None, Mapping[str, Binding]]:
-    """Returns the step and its captures. The scope is left as it was found."""
+def check_step(step: nodes.Step, name: str, scope: Scope) -> tuple[ir.Step | None, Mapping[str, Binding]]:
+    """Returns the step, called `name`, and its captures. The scope is left as it was found."""
     scope.step = step.name.text
     defined_before = len(scope.bindings)
-    sender = Typer(scope, IN_REQUEST)
-    loop = step.loop and _check_loop(step.loop, sender)
+    sender = ExpressionTyper(scope, IN_REQUEST)
+    loop = step.loop and check_loop(step.loop, sender)
     kind = STEP_KINDS[step.kind]
     own_items, check_request = REQUEST_CHECKERS[kind.name]
-    block = Block(step.items, kind.phrase, (*own_items, *_CLAUSES), kind.fields, scope)
+    block = Block(step.items, kind.phrase, (*own_items, *_CLAUSES, nodes.Finding), kind.fields, scope)
     request = check_request(step, block, sender, loop)
-    reader = Typer(scope, in_clause(kind))
-    clauses = [_check_clause(item, reader) for item in step.items if isinstance(item, _CLAUSES)]
-    own = [scope.visible.pop(binding.name.text) for binding in scope.bindings[defined_before:]]
+    reader = ExpressionTyper(scope, in_clause(kind))
+    clauses: list[ir.Clause] = [*_capture_reads(scope.bindings[defined_before:], scope)]
+    clauses += filter(None, [check_clause(item, reader) for item in step.items if isinstance(item, _CLAUSES)])
+    findings = check_findings(block.of_kind(nodes.Finding), reader)
+    own = scope.forget_since(defined_before)
     scope.step = ""
-    typed = request and ir.Step(step.name.text, request, tuple(filter(None, clauses)), loop, step.name.span)
-    if typed and loop:
-        parts = subexpressions(*typed.request.expressions(), *clause_expressions(typed))
-        scope.spend(len(loop.rows) * (constant_size(*parts) + _BYTES_PER_NODE * len(parts)), loop.span)
-    return typed, {binding.name.text: binding for binding in own if binding.kind == "capture"}
+    captures = {binding.name.text: binding for binding in own if binding.kind == "capture"}
+    for binding, capture in reported_variables(own, scope):
+        captures[binding.name.text] = binding
+        clauses.append(capture)
+    if request is None:
+        return None, captures
+    typed = _awaiting_callback(ir.Step(name, request, tuple(clauses), loop, step.name.span, findings))
+    if loop:
+        spend_on_repeating(loop, [*request.expressions(), *clause_expressions(typed)], scope)
+    return typed, captures
 
 
-def _check_clause(clause: nodes.Match | nodes.Capture, typer: Typer) -> ir.Match | ir.Capture | None:
+def spend_on_repeating(loop: ir.Loop, roots: list[ir.Expression], scope: Scope) -> None:
+    parts = subexpressions(*roots)
+    scope.spend(len(loop.rows) * (constant_size(*parts) + _BYTES_PER_NODE * len(parts)), loop.span)
+
+
+def reported_variables(bindings: Sequence[Binding], scope: Scope) -> list[tuple[Binding, ir.Capture]]:
+    """For each loop variable that the rule reports, a capture that keeps its value under the same name."""
+    kept = []
+    for binding in bindings:
+        variable = binding.value
+        is_reported = binding.kind == "loop" and binding.name.text in scope.reported_loop_names
+        if is_reported and isinstance(variable, ir.Variable):
+            binding.used = True
+            exported = Binding(binding.name, "capture", variable.replace(kind="capture"))
+            exported.has_control = binding.has_control
+            kept.append((exported, ir.Capture(variable.name, variable, True, variable.span)))
+    return kept
+
+
+def _capture_reads(bindings: Sequence[Binding], scope: Scope) -> list[ir.Capture]:
+    """While the request is checked, the name of a `read` is its message. From here on it is a capture."""
+    captures = []
+    for binding in bindings:
+        if isinstance(message := binding.value, ir.Received):
+            name = scope.own_name(binding.name)
+            binding.value = ir.Variable(name, "capture", Type.STRING, binding.name.span)
+            captures.append(ir.Capture(name, message, True, message.span))
+    return captures
+
+
+def check_clause(clause: nodes.Match | nodes.Capture, typer: Typer) -> ir.Clause | None:
     if isinstance(clause, nodes.Match):
         condition = typer.expect(clause.condition, Type.BOOL, "what follows `match`")
         return condition and ir.Match(condition, clause.span)
-    name, value = clause.name, typer.infer(clause.value)
-    binding = typer.scope.define(
-        name, "capture", value and ir.Variable(name.text, "capture", value.type, name.span)
+    value = typer.infer(clause.value)
+    variable = typer.scope.define_variable(clause.name, "capture", *filter(None, [value])).value
+    if value is None or not isinstance(variable, ir.Variable):
+        return None
+    return ir.Capture(variable.name, value, clause.optional, clause.span)
+
+
+def check_findings(written: Sequence[nodes.Finding], typer: Typer) -> tuple[ir.Finding, ...]:
+    return tuple([_check_finding(finding, typer) for finding in written])
+
+
+def _check_finding(finding: nodes.Finding, typer: Typer) -> ir.Finding:
+    scope = typer.scope
+    defined_before = len(scope.bindings)
+    block = Block(finding.items, "a finding", (*_CLAUSES, nodes.Reported), FINDING_FIELDS, scope)
+    clauses = [check_clause(item, typer) for item in finding.items if isinstance(item, _CLAUSES)]
+    evidence = check_finding_evidence(block.of_kind(nodes.Reported), typer)
+    clauses += [ir.Capture(name, value, True, value.span) for name, value in evidence.unnamed.items()]
+    scope.forget_since(defined_before)
+    return ir.Finding(
+        name=_finding_name(finding.name, block),
+        clauses=tuple(filter(None, clauses)),
+        reported=evidence.variables,
+        bare=evidence.bare,
+        title=text_field("name", block),
+        severity=block.word("severity", SEVERITIES) or "",
+        description=text_field("description", block),
+        remediation=text_field("remediation", block),
+        span=finding.name.span,
     )
-    binding.has_control = value is not None and typer.scope.has_control(value)
-    return value and ir.Capture(name.text, value, clause.optional, clause.span)
 
 
-def _check_loop(loop: nodes.Loop, typer: Typer) -> ir.Loop | None:
-    errors_before = typer.report.error_count
-    written = typer.items(loop.values, "`for`")
-    if len(written) > limits.LOOP_VALUES:
-        message = f"`for` has {len(written):,} values, and the limit is {limits.LOOP_VALUES:,}"
-        typer.report.error("loop-too-large", loop.span, message, "split the list over several rules")
-        written = ()
-    rows = [row for item in written if (row := _check_row(item, loop.names, typer))]
-    variables = []
-    for position, name in enumerate(loop.names):
-        column = [row[position] for row in rows]
-        variable = ir.Variable(name.text, "loop", column[0].type, name.span) if column else None
-        for value in column:
-            if value.type is not column[0].type:
-                message = f"{quoted(name.text)} is first `{column[0].type}`, but this value is `{value.type}`"
-                report_wrong_type(value, column[0].type, message, typer.report)
-        has_control = any(map(typer.scope.has_control, column))
-        typer.scope.define(name, "loop", variable).has_control = has_control
-        variables += [variable] if variable else []
-    failed = typer.report.error_count > errors_before or len(rows) < len(written)
-    return None if failed else ir.Loop(tuple(variables), tuple(rows), loop.span)
+def _finding_name(written: nodes.Name | nodes.Text, block: Block) -> str:
+    if isinstance(written, nodes.Name):
+        name, is_valid = written.text, re.fullmatch(r"[\w.-]{1,100}", written.text)
+    elif constant := block.settings.constant(written, Type.STRING, "a finding's name"):
+        name = valid_text(text_of(constant))
+        is_valid = re.fullmatch(_FINDING_NAME, name)
+    else:
+        return ""
+    if not is_valid:
+        help = 'write up to 100 characters on one line: `finding no-csp {`, or `finding "Apache Tomcat" {`'
+        block.report.error("bad-finding", written.span, f"{quoted(name)} cannot name a finding", help)
+    return name
 
 
-def _check_row(
-    item: nodes.Expression, names: Sequence[nodes.Name], typer: Typer
-) -> tuple[ir.Expression, ...]:
-    cells = item.items if isinstance(item, nodes.ListOf) else (item,)
-    if len(cells) != len(names):
-        message = f"`for` names {count(len(names), 'variable')}, but this gives {count(len(cells), 'value')}"
-        help = (
-            'give each variable one value in every row, as in `for user, secret in [["a", "b"], ["c", "d"]]`'
-        )
-        typer.report.error("bad-loop", item.span, message, help)
-        return ()
-    values = tuple(filter(None, map(typer.infer, cells)))
-    return values if len(values) == len(cells) else ()
+def _awaiting_callback(step: ir.Step) -> ir.Step:
+    """A step that reads `callback_request` matches only once the target has sent one."""
+    for call in calls_to(("callback_request",), *clause_expressions(step))[:1]:
+        awaited = build.call("called_back", [build.text(b"http", call.span)], call.span)
+        if all(match.condition != awaited for match in step.matches):
+            return step.replace(clauses=(ir.Match(awaited, call.span), *step.clauses))
+    return step

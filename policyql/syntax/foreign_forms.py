@@ -9,7 +9,8 @@ from policyql.syntax.vocabulary import SEARCH_OPERATORS
 Advice = tuple[str, str] | None
 
 _LOOP = 'write `http name for path in ["/a", "/b"] { GET path }`'
-_OTHER_PROTOCOLS = ("dns", "udp", "ssl", "tls", "network", "headless", "websocket", "javascript", "code")
+_LOOPING = ("HTTP", "TCP", "TLS", "STEPS")
+_OTHER_PROTOCOLS = ("dns", "udp", "ssl", "network", "headless", "websocket", "javascript", "code")
 
 
 def report_foreign_form(site: Site) -> None:
@@ -32,15 +33,14 @@ def _request(site: Site) -> Advice:
 
 def _item(site: Site) -> Advice:
     token, previous = site.token, site.previous
-    if (
-        token.kind == "FOR"
-        and site.at(-2).kind not in ("HTTP", "TCP")
-        and previous.kind not in ("HTTP", "TCP")
-    ):
+    if token.kind == "FOR" and site.at(-2).kind not in _LOOPING and previous.kind not in _LOOPING:
         return "`for` belongs between a step's name and its `{`", _LOOP
     if site.after_lone_word and site.at(1).text == "{" and token.text.isidentifier():
         if previous.text in _OTHER_PROTOCOLS:
-            return f"there is no `{previous.text}` step", "a step is `http name {` or `tcp name {`"
+            return (
+                f"there is no `{previous.text}` step",
+                "a step is `http name {`, `tcp name {` or `tls name {`",
+            )
         if previous.text in ("step", "request"):
             return "a step starts with its protocol", f"write `http {token.text[:40]} {{`"
     if (
@@ -51,8 +51,6 @@ def _item(site: Site) -> Advice:
         return "a name is defined by `let` or `capture`", "write `let` in a rule, or `capture` in a step"
     if site.at(-2).kind == "MATCHES" and site.starts_line(-2):
         return "`matches` searches with a pattern, and does not start a test", "start the line with `match`"
-    if (previous.text, token.text) == (":", "{") and site.at(-2).kind in STRINGS:
-        return "a map is flat", 'give each key a string, an int or a bool, as in `"vendor.name": "Acme"`'
     if (token.text == "-" and site.starts_line(0)) or (token.text, previous.text) == ("|", ":"):
         return "this is YAML's syntax", 'write a list as `["a", "b"]`, and long text between `"""`'
     return None
@@ -66,7 +64,7 @@ def _list(site: Site) -> Advice:
         return "a list stands between square brackets", "write `in [200, 302]`"
     if (previous.text, token.text) == ("none", "[") and before.text in SEARCH_OPERATORS:
         return "there is no `none`", f"write `not {before.text} any […]`"
-    if previous.text == "of" and before.kind in ("ANY", "ALL"):
+    if previous.text == "of" and before.kind == "QUANTIFIER":
         return f"`{before.text}` takes no `of`", f'write `{before.text} ["a", "b"]`'
     if token.kind in STRINGS and previous.kind in ("ANY", "ALL"):
         return f"`{previous.text}` needs a list", f'write `{previous.text} ["a", "b"]`'
@@ -93,13 +91,18 @@ def _operator(site: Site) -> Advice:
     return None
 
 
+def member_advice(owner: str, member: str) -> tuple[str, str]:
+    """For `owner.member`, where the owner is no library."""
+    meant = owner if owner in ("header", "headers", "json") else member
+    word = closest(meant.replace("headers", "header"), (*SEARCH_OPERATORS, *BUILTINS)) or "status"
+    usage = f'body {word} "text"' if word in SEARCH_OPERATORS else BUILTINS[word].usage
+    return "values have no fields or methods", f"write `{usage}`"
+
+
 def _value(site: Site) -> Advice:
     token, previous, following = site.token, site.previous, site.at(1)
     if token.text == "." and following.text.isidentifier():
-        owner = previous.text if previous.text in ("header", "headers", "json") else following.text
-        word = closest(owner.replace("headers", "header"), (*SEARCH_OPERATORS, *BUILTINS)) or "status"
-        usage = f'body {word} "text"' if word in SEARCH_OPERATORS else BUILTINS[word].usage
-        return "values have no fields or methods", f"write `{usage}`"
+        return member_advice(previous.text, following.text)
     if token.text == "[" and site.touches(0) and previous.text.isidentifier():
         return "values cannot be indexed", 'use `header("Name")`, `json(".a[0]")` or `substr(s, 0, 1)`'
     if token.text == "$" or (token.text == "{" and "{" in (following.text, previous.text)):

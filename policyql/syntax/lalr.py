@@ -22,6 +22,8 @@ T = TypeVar("T", bound=type)
 END = "$END"
 # Far deeper than any nesting that is accepted; it makes the refusal of a flood of brackets immediate.
 _STACK_LIMIT = 2000
+# The scanner's groups that find keywords and punctuation.
+_MAY_BE_LITERAL = ("NAME", "LITERAL")
 
 
 class Token:
@@ -92,9 +94,9 @@ class Parser:
             if kind == "END":
                 break
             word = match[kind]
-            (ignored if kind in skipped else tokens).append(
-                Token(literal(word, kind), word, match.start(kind))
-            )
+            if kind in _MAY_BE_LITERAL:
+                kind = literal(word, kind)
+            (ignored if kind in skipped else tokens).append(Token(kind, word, match.end() - len(word)))
         tokens.append(Token(END, "", tokens[-1].end if tokens else start))
         return tokens, ignored
 

@@ -21,6 +21,8 @@ ParseInsertion = Callable[[int, int], tuple[nodes.Expression | None, int]]
 
 
 def number(token: Token, report: Report) -> nodes.Expression:
+    if "." in token.text and re.fullmatch(r"[0-9]{1,20}\.[0-9]{1,20}", token.text):
+        return nodes.Decimal(token.text, token.span)
     digits = token.text.rstrip("ms")
     unit = token.text[len(digits) :]
     if not digits.isdigit() or (unit and unit not in UNITS):
@@ -47,15 +49,17 @@ def _malformed_number(token: Token, report: Report) -> nodes.Expression:
         report.error("bad-number", span, message, f"write `{spelling}`", Edit(span, spelling))
         return nodes.Duration(value, span)
     if "." in text:
-        help = (
-            f'for a version write `version("{text[:40]}")`; for a time, `1500ms`; other text goes in quotes'
-        )
-        report.error("bad-number", span, f"{quoted(text)} is not a whole number", help)
+        report_fraction(text, span, report)
     else:
         help = "write decimal digits, or a duration such as `500ms` or `5s`; text goes in quotes"
         report.error("bad-number", span, f"{quoted(text)} is not a number", help)
     # Stands for a value of unknown type, which draws no further errors.
     return nodes.Name("", span)
+
+
+def report_fraction(text: str, span: Span, report: Report) -> None:
+    help = f'for a version write `version("{text[:40]}")`; for a time, `1500ms`; other text goes in quotes'
+    report.error("bad-number", span, f"{quoted(text)} is not a whole number", help)
 
 
 def text(token: Token, report: Report, parse_insertion: ParseInsertion) -> nodes.Text:

@@ -14,7 +14,7 @@ from policyql.source import NOWHERE, Span
 
 @node
 class Name(Node):
-    """A word: a variable, step, field, method or rule id."""
+    """A word: a variable, step, field, method or rule id. A library's name reads `alias.name`."""
 
     text: str
     span: Span = uncompared(default=NOWHERE)
@@ -33,6 +33,14 @@ class Integer(Node):
     """Never negative: a minus sign is a `Negate`."""
 
     value: int
+    span: Span = uncompared(default=NOWHERE)
+
+
+@node
+class Decimal(Node):
+    """Such as `9.8`, legal only as a score or in a JSON body."""
+
+    text: str
     span: Span = uncompared(default=NOWHERE)
 
 
@@ -63,7 +71,7 @@ class ListOf(Node):
 
 @node
 class Mapping(Node):
-    """`{ "key": value }`, legal only as the value of a field."""
+    """`{ "key": value }`, legal only within the value of a field."""
 
     entries: tuple[tuple[Expression, Expression], ...]
     span: Span = uncompared(default=NOWHERE)
@@ -148,6 +156,7 @@ Expression: TypeAlias = (
     Name
     | Boolean
     | Integer
+    | Decimal
     | Duration
     | Text
     | ListOf
@@ -192,9 +201,9 @@ class Input(Node):
 
 @node
 class Reported(Node):
-    """`report a, b`."""
+    """`report a, bare(b)`."""
 
-    names: tuple[Name, ...]
+    names: tuple[Name | Call, ...]
     span: Span = uncompared(default=NOWHERE)
 
 
@@ -236,16 +245,22 @@ class Capture(Node):
 
 @node
 class Loop(Node):
-    """`for a, b in values`."""
+    """`for [each] a, b in values, c in others`. `further` holds the ranges after the first."""
 
     names: tuple[Name, ...]
     values: Expression
     span: Span = uncompared(default=NOWHERE)
+    each: bool = False
+    further: tuple[Loop, ...] = ()
+
+    @property
+    def all_names(self) -> list[Name]:
+        return [name for part in (self, *self.further) for name in part.names]
 
 
 @node
 class Step(Node):
-    """`http name [loop] { items }`, or `tcp`."""
+    """`http name [loop] { items }`, or another kind of step."""
 
     # The name of a row of `policyql.functions.steps`.
     kind: str
@@ -256,8 +271,43 @@ class Step(Node):
 
 
 @node
+class Steps(Node):
+    """`steps name [loop] { items }`: one step that is made of several."""
+
+    name: Name
+    loop: Loop | None
+    items: tuple[Item, ...]
+    span: Span = uncompared(default=NOWHERE)
+
+
+@node
+class Finding(Node):
+    """`finding name { items }`. A name that is not spelt like an id is a string."""
+
+    name: Name | Text
+    items: tuple[Item, ...]
+    span: Span = uncompared(default=NOWHERE)
+
+
+@node
+class Read(Node):
+    """`read name`."""
+
+    name: Name
+    span: Span = uncompared(default=NOWHERE)
+
+
+@node
+class Run(Node):
+    """`run definition(arguments)`."""
+
+    call: Call
+    span: Span = uncompared(default=NOWHERE)
+
+
+@node
 class Reply(Node):
-    """`on GET path`, `on tcp` or `otherwise`. Only the first has a `request`."""
+    """`on GET path`, `on tcp`, `on tls` or `otherwise`. Only the first has a `request`."""
 
     # A kind of step, or "otherwise".
     kind: str
@@ -287,7 +337,10 @@ class Test(Node):
 
 Item: TypeAlias = (
     Field | Let | Input | Reported | Request | Header | Match | Capture | Step | Reply | Expect | Test
-)
+    | Steps | Finding | Read | Run
+)  # fmt: skip
+# The items that hold others.
+BlockItem: TypeAlias = Step | Steps | Finding | Test | Reply
 
 
 @node
@@ -300,6 +353,48 @@ class Rule(Node):
 
 
 @node
+class Use(Node):
+    """`use "path" as alias`."""
+
+    path: Text
+    name: Name
+    span: Span = uncompared(default=NOWHERE)
+
+
+@node
+class Parameter(Node):
+    """`name: type`. The checker asks for a type that is missing."""
+
+    name: Name
+    type: Name | None
+    span: Span = uncompared(default=NOWHERE)
+
+
+@node
+class DefineFunction(Node):
+    """`define name(parameters) = value`."""
+
+    name: Name
+    parameters: tuple[Parameter, ...]
+    value: Expression
+    span: Span = uncompared(default=NOWHERE)
+
+
+@node
+class DefineBlock(Node):
+    """`define name(parameters) { items }`."""
+
+    name: Name
+    parameters: tuple[Parameter, ...]
+    items: tuple[Item, ...]
+    span: Span = uncompared(default=NOWHERE)
+
+
+# What stands outside any rule.
+Definition: TypeAlias = Use | Let | DefineFunction | DefineBlock
+
+
+@node
 class Comment(Node):
     """From `#` to the end of the line, `#` included."""
 
@@ -309,7 +404,14 @@ class Comment(Node):
 
 @node
 class File(Node):
-    """The rules that parsed, and all comments in source order."""
+    """The rules and definitions that parsed, and all comments, each in source order."""
 
     rules: tuple[Rule, ...]
     comments: tuple[Comment, ...] = ()
+    definitions: tuple[Definition, ...] = ()
+
+    @property
+    def items(self) -> list[Definition | Rule]:
+        """In source order; without spans, the definitions come first."""
+        items: list[Definition | Rule] = [*self.definitions, *self.rules]
+        return sorted(items, key=lambda item: item.span.start)

@@ -9,9 +9,10 @@ from policyql.source import NOWHERE, Source, Span
 from policyql.syntax import nodes
 from policyql.syntax.lalr import END, Token, TooDeepError, UnexpectedTokenError, parser_for
 from policyql.syntax.transformer import Transformer
+from policyql.syntax.vocabulary import ITEM_KEYWORDS
 
 _ITEM_STARTS = frozenset(
-    ("LET", "INPUT", "REPORT", "HTTP", "TCP", "METHOD", "HEADER", "MATCH", "CAPTURE", "TEST", "ON", "EXPECT")
+    ("METHOD", *(keyword.upper() for keyword in ITEM_KEYWORDS if keyword != "otherwise"))
 )
 
 
@@ -34,7 +35,8 @@ def parse(source: Source, report: Report) -> nodes.File:
         report.error("no-rules", NOWHERE, "the file holds no rule", help)
     rules = tuple(rule for rule in transformer.rules if not recovery.damaged(rule.span))
     comments = tuple(nodes.Comment(t.text.rstrip(), t.span) for t in ignored if t.kind == "COMMENT")
-    return nodes.File(rules, comments)
+    definitions = tuple(each for each in transformer.definitions if not recovery.damaged(each.span))
+    return nodes.File(rules, comments, definitions)
 
 
 def report_too_deep(span: Span, report: Report) -> None:
@@ -111,7 +113,7 @@ class _Recovery:
             token = tokens[index]
             first_on_line = index == 0 or "\n" in source.text[tokens[index - 1].end : token.start]
             if index > self._last_resumed and first_on_line:
-                if token.kind == "RULE":
+                if token.kind in ("RULE", "DEFINE"):
                     return index, 0
                 starts_item = token.kind in _ITEM_STARTS or (token.kind, tokens[index + 1].text) == (
                     "NAME",

@@ -17,6 +17,7 @@ from policyql.syntax.nodes import Expression
 
 E = TypeVar("E", bound=Expression)
 P = TypeVar("P")
+Parameters = tuple[nodes.Parameter, ...]
 
 _FOREIGN_OPERATORS = {
     "&&": "and", "&": "and", "AND": "and", "||": "or", "|": "or", "OR": "or", "!": "not", "NOT": "not",
@@ -49,16 +50,39 @@ class Transformer:
         self.report = report
         # Kept as they are finished, so that they survive an error further down.
         self.rules: list[nodes.Rule] = []
+        self.definitions: list[nodes.Definition] = []
         # Lines on which a string ended too early: what follows there is not worth a second error.
         self.broken_lines: set[int] = set()
         # The nesting of each expression that is not yet part of another, by its identity.
         self._depths: dict[int, int] = {}
 
-    def start(self, *rules: nodes.Rule) -> tuple[nodes.Rule, ...]:
-        return rules
+    def start(self, *items: nodes.Rule | nodes.Definition) -> tuple[nodes.Rule | nodes.Definition, ...]:
+        return items
 
     def insertion(self, expression: Expression) -> Expression:
         return expression
+
+    def use(self, keyword: Token, path: nodes.Text, _as: Token, alias: nodes.Name) -> nodes.Definition:
+        return self._keep(nodes.Use(path, alias, _span(keyword, alias)))
+
+    def constant(self, let: nodes.Let) -> nodes.Definition:
+        return self._keep(let)
+
+    def define_function(
+        self, keyword: Token, name: nodes.Name, parameters: Parameters, _equals: Token, value: Expression
+    ) -> nodes.Definition:
+        return self._keep(nodes.DefineFunction(name, parameters, value, _span(keyword, value)))
+
+    def define_block(
+        self, keyword: Token, name: nodes.Name, parameters: Parameters, block: Braces
+    ) -> nodes.Definition:
+        return self._keep(nodes.DefineBlock(name, parameters, block.items, _span(keyword, block)))
+
+    def parameters(self, *parenthesised: nodes.Parameter | Token) -> Parameters:
+        return _without_tokens(parenthesised)
+
+    def parameter(self, name: nodes.Name, _colon: Token | None, kind: nodes.Name | None) -> nodes.Parameter:
+        return nodes.Parameter(name, kind, _span(name, kind or name))
 
     def rule(self, keyword: Token, rule_id: nodes.Name, block: Braces) -> nodes.Rule:
         self._depths.clear()
@@ -69,12 +93,12 @@ class Transformer:
         span = _span(pieces[0], pieces[-1])
         return nodes.Name(self.source[span], span)
 
-    def block(self, *parts: Token | nodes.Item | nodes.Name) -> Braces:
+    def block(self, *parts: Token | nodes.Item | nodes.Name | nodes.Call) -> Braces:
         """A bare name continues the `report` before it: the grammar cannot tell its commas from others."""
         items: list[nodes.Item] = []
-        further_names: dict[int, list[nodes.Name]] = {}
+        further_names: dict[int, list[nodes.Name | nodes.Call]] = {}
         for part in parts:
-            if isinstance(part, nodes.Name):
+            if isinstance(part, nodes.Name | nodes.Call):
                 further_names.setdefault(len(items) - 1, []).append(part)
             elif not isinstance(part, Token):
                 items.append(part)
@@ -95,16 +119,27 @@ class Transformer:
     ) -> nodes.Input:
         return nodes.Input(name, default, _span(keyword, default or name))
 
-    def report_item(self, keyword: Token, name: nodes.Name) -> nodes.Reported:
+    def report_item(self, keyword: Token, name: nodes.Name | nodes.Call) -> nodes.Reported:
         return nodes.Reported((name,), _span(keyword, name))
+
+    def report_form(self, form: Token, _opening: Token, name: nodes.Name, closing: Token) -> nodes.Call:
+        return nodes.Call(self.name(form), (name,), _span(form, closing))
 
     def step(self, kind: Token, name: nodes.Name, loop: nodes.Loop | None, block: Braces) -> nodes.Step:
         return nodes.Step(kind.text, name, loop, block.items, _span(kind, block))
 
-    def loop(
-        self, keyword: Token, names: tuple[nodes.Name, ...], _in: Token, values: Expression
-    ) -> nodes.Loop:
-        return nodes.Loop(names, values, _span(keyword, values))
+    tls_step = step
+
+    def steps(self, keyword: Token, name: nodes.Name, loop: nodes.Loop | None, block: Braces) -> nodes.Steps:
+        return nodes.Steps(name, loop, block.items, _span(keyword, block))
+
+    def loop(self, keyword: Token, each: Token | None, *ranges: nodes.Loop | Token) -> nodes.Loop:
+        first, *further = _without_tokens(ranges)
+        span = _span(keyword, ranges[-1])
+        return nodes.Loop(first.names, first.values, span, each is not None, tuple(further))
+
+    def range(self, names: tuple[nodes.Name, ...], _in: Token, values: Expression) -> nodes.Loop:
+        return nodes.Loop(names, values, _span(names[0], values))
 
     def names(self, *names_and_commas: nodes.Name | Token) -> tuple[nodes.Name, ...]:
         return _without_tokens(names_and_commas)
@@ -122,6 +157,15 @@ class Transformer:
         self, keyword: Token, name: nodes.Name, question_mark: Token | None, _equals: Token, value: Expression
     ) -> nodes.Capture:
         return nodes.Capture(name, value, question_mark is not None, _span(keyword, value))
+
+    def finding(self, keyword: Token, name: nodes.Name | nodes.Text, block: Braces) -> nodes.Finding:
+        return nodes.Finding(name, block.items, _span(keyword, block))
+
+    def read(self, keyword: Token, name: nodes.Name) -> nodes.Read:
+        return nodes.Read(name, _span(keyword, name))
+
+    def run(self, keyword: Token, call: nodes.Call) -> nodes.Run:
+        return nodes.Run(call, _span(keyword, call))
 
     def test(self, keyword: Token, name: nodes.Text, verdict: nodes.Name | None, block: Braces) -> nodes.Test:
         if verdict is None or verdict.text not in ("fires", "silent"):
@@ -218,7 +262,7 @@ class Transformer:
         closing = rest[-1]
         assert isinstance(closing, Token)
         entries = tuple([(entry.key, entry.value) for entry in _without_tokens(rest)])
-        return nodes.Mapping(entries, _span(opening, closing))
+        return self._nest(nodes.Mapping(entries, _span(opening, closing)), *(value for _, value in entries))
 
     def entry(self, key: nodes.Text | Token, _colon: Token, value: Expression) -> MapEntry:
         return MapEntry(self.name(key) if isinstance(key, Token) else key, value)
@@ -226,7 +270,11 @@ class Transformer:
     def name(self, word: Token) -> nodes.Name:
         return nodes.Name(word.text, word.span)
 
-    reported = name
+    def qualified(self, alias: nodes.Name, _dot: Token, name: nodes.Name) -> nodes.Name:
+        return nodes.Name(f"{alias.text}.{name.text}", _span(alias, name))
+
+    def reported(self, name: Token | nodes.Call) -> nodes.Name | nodes.Call:
+        return self.name(name) if isinstance(name, Token) else name
 
     def boolean(self, word: Token) -> nodes.Boolean:
         return nodes.Boolean(word.text == "true", word.span)
@@ -236,6 +284,11 @@ class Transformer:
 
     def text(self, token: Token) -> nodes.Text:
         return literals.text(token, self.report, self._inserted)
+
+    def _keep(self, definition: nodes.Definition) -> nodes.Definition:
+        self._depths.clear()
+        self.definitions.append(definition)
+        return definition
 
     def _inserted(self, start: int, limit: int) -> tuple[Expression | None, int]:
         """Parses what follows a `\\(`. Gives the expression, or None after an error, and where to go on."""

@@ -7,8 +7,8 @@ from typing import NamedTuple
 
 from policyql import effort, ir
 from policyql.evaluator import Answer, HttpMessage, Message, Scan, Server, TcpMessage
-from policyql.evaluator.http.client import LATENCY
 from policyql.evaluator.messages import Headers, first_header, payload_of
+from policyql.evaluator.responses import LATENCY
 from policyql.functions.http import percent_decode
 from policyql.ir.rewrite import map_steps
 from policyql.ir.rule import DEFAULT_TIMEOUT

@@ -3,7 +3,15 @@
 from typing import NamedTuple
 
 from policyql import ir
-from policyql.evaluator import Outcome, ReadFile, ScriptedServer, evaluate, scan_for_test, unmet_expectations
+from policyql.evaluator import (
+    Outcome,
+    ReadFile,
+    ScriptedServer,
+    evaluate,
+    has_expected_findings,
+    scan_for_test,
+    unmet_expectations,
+)
 from policyql.evaluator.values import Seen
 
 
@@ -16,7 +24,7 @@ class Play(NamedTuple):
 
     @property
     def passed(self) -> bool:
-        return self.outcome.fired == self.test.fires and not self.unmet
+        return has_expected_findings(self.test, self.outcome.findings) and not self.unmet
 
 
 def play(rule: ir.Rule, test: ir.Test, read_file: ReadFile | None) -> Play:
@@ -25,4 +33,4 @@ def play(rule: ir.Rule, test: ir.Test, read_file: ReadFile | None) -> Play:
     server = ScriptedServer(rule, test, scan, read_file)
     outcome = evaluate(rule, server, scan)
     unused = [reply for position, reply in enumerate(test.replies) if position not in server.used]
-    return Play(test, read_file, outcome, unmet_expectations(rule, test, server, outcome.reported), unused)
+    return Play(test, read_file, outcome, unmet_expectations(rule, test, server, outcome.findings), unused)

@@ -90,6 +90,7 @@ TABLES = {
     "rule-fields": lambda: fields(vocabulary.RULE_FIELDS),
     "http-fields": lambda: fields(steps.HTTP.fields),
     "tcp-fields": lambda: fields(steps.TCP.fields),
+    "tls-fields": lambda: fields(steps.TLS.fields),
     "reply-fields": lambda: fields(vocabulary.REPLY_FIELDS),
     "builtins": builtins,
     "limits": size_limits,

@@ -27,7 +27,9 @@ PIECES = [
     *map(str.encode, "éİıſK"),
 ]
 PATTERNS = [rb"[a-z]+", rb"(?i)(k|s)", rb"(.)", rb"%(\d*)", rb"\141", rb"[^a]"]
-ON_TEXT = [name for name, row in BUILTINS.items() if row.compute and row.result is ir.Type.STRING]
+ON_TEXT = [
+    name for name, row in BUILTINS.items() if row.compute and row.result in (ir.Type.STRING, ir.Type.LIST)
+]
 
 
 def misfit(value, shape):
@@ -59,7 +61,9 @@ def test_results_fit_their_shape(name):
         values = [argument_for(parameter, chance) for parameter in row.parameters]
         arguments = [ir.Constant(v, p.type, NOWHERE) for v, p in zip(values, row.parameters, strict=True)]
         shape = shape_of(ir.Call(name, tuple(arguments), row.result, NOWHERE), lambda _: shapes.ANYTHING)
-        assert not misfit(row.compute(*values), shape), values
+        result = row.compute(*values)
+        for value in result if row.result is ir.Type.LIST else [result]:
+            assert not misfit(value, shape), values
 
 
 def test_joined_texts_fit_their_shape():

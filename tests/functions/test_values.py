@@ -3,6 +3,7 @@
 import pytest
 
 from policyql.functions.paths import encode_request_target
+from policyql.functions.table import BUILTINS
 from tests.support import rule_with, typed_rule
 
 
@@ -49,3 +50,31 @@ def test_constant_expression(claim):
 )
 def test_path_encoding(written, sent):
     assert encode_request_target(written) == sent
+
+
+@pytest.mark.parametrize(
+    ("name", "arguments", "value"),
+    [
+        ("pack_int", (258, 2), b"\x01\x02"),
+        ("pack_int", (-2, 3, b"little"), b"\xfe\xff\xff"),
+        ("pack_int", (256, 1), b"\x00"),
+        ("unpack_int", (b"\x01\x02",), 258),
+        ("unpack_int", (b"\x01\x02", b"little"), 513),
+        ("unpack_int", (b"",), 0),
+        ("unpack_int", (b"\x01" * 7,), 0),
+        (
+            "html_decode",
+            (b"&lt;&#39;&#x41;&ampx&#128;&#0;&#1;&#9x&nope;\xff",),
+            "<'A&x€\ufffd\x01&#9x&nope;".encode() + b"\xff",
+        ),
+        ("json_escape", (b'"\\\n\x7f\xff',), b'\\"\\\\\\u000A\x7f\xff'),
+        # RFC 4231, test case 2.
+        (
+            "hmac_sha256",
+            (b"Jefe", b"what do ya want for nothing?"),
+            b"5bdcc146bf60754e6a042426089575c75a003f089d2739839dec58b964ec3843",
+        ),
+    ],
+)
+def test_codecs(name, arguments, value):
+    assert BUILTINS[name].compute(*arguments) == value

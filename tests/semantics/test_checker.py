@@ -86,7 +86,7 @@ def step(lines, name="page"):
         ),
         (step("") + 'cvss: "9.8"', [("bad-metadata", '"9.8"')]),
         (step("") + 'description: "\\xff"', [("bad-metadata", '"\\xff"')]),
-        (step("") + 'metadata: { "a": ["b"] }', [("type-mismatch", '["b"]')]),
+        (step("") + 'metadata: { "a": [["b"]] }', [("type-mismatch", '["b"]')]),
     ],
 )
 def test_errors_point_at_their_cause(items, expected):

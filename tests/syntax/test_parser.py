@@ -102,7 +102,7 @@ def test_lark_builds_the_same_trees():
     reference = tables.lark_parser(GRAMMAR, transformer)
     for text in SAMPLES:
         transformer.source = transformer.report.source = Source(text)
-        assert reference.parse(transformer.source.text, start="start") == tree_of(text).rules
+        assert reference.parse(transformer.source.text, start="start") == tuple(tree_of(text).items)
 
 
 def damaged_samples(count):
@@ -124,7 +124,7 @@ def test_lark_accepts_and_refuses_the_same_texts():
     verdicts = set()
     for text in damaged_samples(400):
         report = Report(Source(text))
-        kept = len(parse(report.source, report).rules)
+        kept = len(parse(report.source, report).items)
         try:
             accepted = len(reference.parse(text, start="start").children) == kept
             assert accepted, text

@@ -1,26 +1,21 @@
-"""Sends a step's request as a scanner does: base path, encoding, cookies, redirects and the time limit."""
+"""Sends an http step as a scanner does: base path, encoding, cookies, redirects and the time limit."""
 
 import re
 from base64 import b64encode
-from typing import NamedTuple, assert_never
+from typing import NamedTuple
 
-from policyql import effort, ir, limits
-from policyql.evaluator.callbacks import carries_callback
+from policyql import ir, limits
 from policyql.evaluator.http.cookies import CookieJar, SetCookie, cookies_set_by
 from policyql.evaluator.http.receiving import RefusedAnswerError, check_location, receive
 from policyql.evaluator.http.urls import Url, parse_url, resolve
 from policyql.evaluator.messages import (
-    Answer,
     Headers,
     HttpMessage,
-    Message,
     Server,
-    TcpMessage,
     first_header,
     without_headers,
 )
-from policyql.evaluator.responses import Response
-from policyql.evaluator.scan import Scan
+from policyql.evaluator.responses import LATENCY, NO_ANSWER, Fetched, Response
 from policyql.evaluator.trace import Exchange
 from policyql.evaluator.values import Environment, EvaluationError
 from policyql.functions.http import REDIRECT_STATUSES, percent_decode
@@ -29,8 +24,6 @@ from policyql.functions.paths import encode_request_target
 from policyql.functions.text import HEADER_CONTROLS
 from policyql.ir.rule import DEFAULT_MAX_REDIRECTS, DEFAULT_TIMEOUT
 
-# Even an instant answer takes some milliseconds, so `elapsed > 6s` holds after `delay: 6s`.
-LATENCY = 1
 _ABOUT_THE_BODY = (
     "content-encoding",
     "content-language",
@@ -46,90 +39,51 @@ _CREDENTIALS = (
     "proxy-authorization",
     "www-authenticate",
 )
-_NO_ANSWER = "no answer"
 
 
-class Fetched(NamedTuple):
-    exchanges: list[Exchange]
-    # The response to judge, or why there is none.
-    response: Response | str
+class HttpClient:
+    """Lives for one scan, because cookies carry from step to step."""
 
-
-class Client:
-    """Lives for one scan, because cookies and callbacks carry from step to step."""
-
-    def __init__(self, server: Server, scan: Scan) -> None:
-        self._server = server
-        self._target = parse_url(scan.url)
-        self._callback_host = scan.callback_host
+    def __init__(self, ask: Server, target: Url) -> None:
+        self._ask = ask
+        self._target = target
         self._jar = CookieJar()
-        self._callbacks: set[str] = set()
 
-    def fetch(self, request: ir.Request, scope: Environment) -> Fetched:
-        match request:
-            case ir.HttpRequest():
-                return self._request(request, scope)
-            case ir.TcpRequest():
-                return self._converse(request, scope)
-            case _:
-                assert_never(request)
-
-    def _request(self, request: ir.HttpRequest, scope: Environment) -> Fetched:
-        headers = tuple(
-            [(header.name, scope.value(header.value).strip(b" \t")) for header in request.headers]
-        )
+    def fetch(self, request: ir.HttpRequest, values: Environment, exchanges: list[Exchange]) -> Fetched:
+        """Adds each request that goes out to `exchanges`."""
+        headers = tuple([(each.name, values.value(each.value).strip(b" \t")) for each in request.headers])
         for name, value in headers:
             if re.search(HEADER_CONTROLS, value):
-                return Fetched([], f"not sent, because the header {name} holds a control character")
-        url = self._target._replace(
-            target=request_target(self._target.path, scope.value(request.path), request)
-        )
-        body = b"" if request.body is None else scope.value(request.body)
-        exchanges: list[Exchange] = []
+                return f"not sent, because the header {name} holds a control character"
+        target = request_target(self._target.path, values.value(request.path), request)
+        body = b"" if request.body is None else values.value(request.body)
         try:
-            return Fetched(
-                exchanges, self._follow(request, _Hop(request.method, url, headers, body), exchanges)
+            return self._follow(
+                request, _Hop(request.method, self._target._replace(target=target), headers, body), exchanges
             )
         except RefusedAnswerError as refusal:
-            self._note_callbacks(exchanges)
-            return Fetched(exchanges, f"a scanner discards this answer, because {refusal}")
+            return f"a scanner discards this answer, because {refusal}"
 
-    def _converse(self, request: ir.TcpRequest, scope: Environment) -> Fetched:
-        port = self._target.named_port or request.port or self._target.port
-        timeout = request.timeout or DEFAULT_TIMEOUT
-        message = TcpMessage(
-            b"".join(map(scope.value, request.sends)), port, request.tls, timeout, request.wait
-        )
-        answer = self._ask(message)
-        if answer is None:
-            return Fetched([Exchange(message, None)], _NO_ANSWER)
-        if answer.delay + LATENCY > timeout:
-            # The connection was accepted, so the step is answered: by a peer that stayed silent.
-            answer = answer._replace(body=b"")
-        exchanges = [Exchange(message, answer)]
-        return Fetched(exchanges, self._response(answer, answer.delay + LATENCY, exchanges))
-
-    def _follow(self, request: ir.HttpRequest, first: "_Hop", exchanges: list[Exchange]) -> Response | str:
-        """Adds each request to `exchanges`, and gives the last response or why there is none."""
+    def _follow(self, request: ir.HttpRequest, first: "_Hop", exchanges: list[Exchange]) -> Fetched:
         timeout = request.timeout or DEFAULT_TIMEOUT
         hops_allowed = DEFAULT_MAX_REDIRECTS if request.max_redirects is None else request.max_redirects
         if request.redirects == "none":
             hops_allowed = 0
         hop, elapsed = first, 0
         while True:
-            cookies = [] if request.verbatim else self._jar.pairs_for(hop.addressee)
+            cookies = self._jar.pairs_for(hop.addressee) if request.cookies and not request.verbatim else []
             message = hop.message(cookies, timeout - elapsed, 0 if exchanges else request.wait)
             sent = self._ask(message)
             if sent is None or (elapsed := elapsed + sent.delay + LATENCY) > timeout:
                 exchanges.append(Exchange(message, None))
-                return _NO_ANSWER if sent is None else f"no answer within the timeout of {timeout / 1000:g}s"
+                return NO_ANSWER if sent is None else f"no answer within the timeout of {timeout / 1000:g}s"
             # If the client refuses the answer, the trace shows it as it was sent.
             exchanges.append(Exchange(message, sent))
             answer = receive(sent, hop.method, request.verbatim)
             exchanges[-1] = Exchange(message, answer)
             if request.verbatim:
                 break
-            if received := cookies_set_by(answer.headers):
+            if received := cookies_set_by(answer.headers) if request.cookies else []:
                 self._jar.store(hop.addressee, received)
             check_location(answer)
             location = first_header(answer.headers, "Location")
@@ -144,24 +98,7 @@ class Client:
             if destination is None or not destination.is_http:
                 return "the redirect does not lead to an HTTP server"
             hop = hop.redirected(answer.status, location, destination, received, first.url)
-        return self._response(answer, elapsed, exchanges)
-
-    def _ask(self, message: Message) -> Answer | None:
-        answer = self._server(message)
-        effort.spend(len(answer.body) if answer else 0)
-        return None if answer is None or answer.reset == "in the headers" else answer
-
-    def _response(self, answer: Answer, elapsed: int, exchanges: list[Exchange]) -> Response:
-        self._note_callbacks(exchanges)
-        return Response(answer, elapsed, frozenset(self._callbacks))
-
-    def _note_callbacks(self, exchanges: list[Exchange]) -> None:
-        self._callbacks.update(
-            protocol
-            for message, each in exchanges
-            if each and each.callbacks and carries_callback(message, self._callback_host)
-            for protocol in each.callbacks
-        )
+        return Response(answer, elapsed)
 
 
 def _destination(current: Url, location: bytes) -> Url | None:

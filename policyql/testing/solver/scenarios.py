@@ -8,7 +8,7 @@ from typing import NamedTuple, Protocol, TypeAlias, TypeVar
 
 from policyql import ir
 from policyql.evaluator import Answer, HttpMessage, Message, Scan
-from policyql.evaluator.http.client import Client
+from policyql.evaluator.client import Client
 from policyql.evaluator.scan import opening_scope
 from policyql.ir.walk import rule_expressions, subexpressions
 from policyql.testing.solver.drafts import Piece, header_lines

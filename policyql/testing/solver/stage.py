@@ -4,8 +4,7 @@ from collections.abc import Iterator, Mapping
 from typing import Any
 
 from policyql import ir
-from policyql.evaluator.http.client import LATENCY
-from policyql.evaluator.responses import Response, as_received
+from policyql.evaluator.responses import LATENCY, Response, as_received
 from policyql.evaluator.values import Environment
 from policyql.testing.solver.drafts import ResponseDraft
 from policyql.testing.solver.goals import Goal, Negation, RuleFormula, StepTerm

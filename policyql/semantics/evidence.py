@@ -1,0 +1,105 @@
+"""Checks `report`, in a rule and in a finding."""
+
+from collections.abc import Mapping, Sequence
+from typing import NamedTuple
+
+from policyql import ir
+from policyql.diagnostics import Edit, quoted
+from policyql.functions.table import RESERVED_NAMES
+from policyql.semantics.expressions import ExpressionTyper
+from policyql.semantics.names import use_binding
+from policyql.semantics.scope import IN_REQUEST, Binding, Scope, VariableKind
+from policyql.semantics.typer import Typer
+from policyql.semantics.values import WrittenList
+from policyql.syntax import nodes
+
+
+class Evidence(NamedTuple):
+    variables: tuple[ir.Variable, ...]
+    bare: tuple[str, ...]
+    # Values that have no variable yet, such as constants. The caller gives each one, under that name.
+    unnamed: dict[str, ir.Expression]
+
+
+def reported_names(items: Sequence[nodes.Reported]) -> list[nodes.Name]:
+    written = [name for item in items for name in item.names]
+    return [name for each in written if isinstance(name := _inner(each), nodes.Name)]
+
+
+def _inner(written: nodes.Name | nodes.Call) -> nodes.Expression:
+    return written.arguments[0] if isinstance(written, nodes.Call) else written
+
+
+def check_rule_evidence(
+    items: Sequence[nodes.Reported], captures: Mapping[str, Binding], exported: set[str], scope: Scope
+) -> Evidence:
+    """`captures` are all those of the rule's steps, and `exported` those that can outlive their step."""
+    values: dict[str, ir.Expression] = {}
+    typer = ExpressionTyper(scope, IN_REQUEST)
+    for name in reported_names(items):
+        if binding := captures.get(name.text):
+            value = typer.single(use_binding(binding, name, scope))
+            if value and name.text not in exported:
+                message = f"{quoted(name.text)} is never shown, because its step is under `not`"
+                scope.report.warning(
+                    "never-reported", name.span, message, "capture it in a step that has to match"
+                )
+                continue
+        else:
+            value = _named_value(name, captures, typer)
+        if value:
+            values[name.text] = value
+    return _evidence(items, values, "let", scope)
+
+
+def check_finding_evidence(items: Sequence[nodes.Reported], typer: Typer) -> Evidence:
+    """A finding can show any name that its clauses can see."""
+    shown_anyway = typer.scope.reported_loop_names
+    names = [name for name in reported_names(items) if name.text not in shown_anyway]
+    values = {name.text: _named_value(name, {}, typer) for name in names}
+    return _evidence(items, {name: value for name, value in values.items() if value}, "capture", typer.scope)
+
+
+def _named_value(name: nodes.Name, captures: Mapping[str, Binding], typer: Typer) -> ir.Expression | None:
+    scope = typer.scope
+    if name.text in RESERVED_NAMES and name.text in scope.declared:
+        return None  # Its definition has been refused.
+    is_parameter = name.text in scope.definitions.frames[name.span.file].arguments
+    if (
+        is_parameter
+        or name.text in scope.visible
+        or name.text in scope.declared
+        or scope.definitions.member(name)
+    ):
+        value = typer.value_or_list(name)
+        return typer.require(value, ir.Type.LIST, "`report`") if isinstance(value, WrittenList) else value
+    meant = scope.closest(name.text, [*captures, *scope.visible])
+    help = (
+        f"did you mean `{meant}`?" if meant else "add `capture evidence = …` to a step, and report that name"
+    )
+    fix = Edit(name.span, meant, safe=False) if meant else None
+    message = f"`report` takes the rule's own names, and {quoted(name.text)} is not one"
+    scope.report.error("unknown-name", name.span, message, help, fix)
+    return None
+
+
+def _evidence(
+    items: Sequence[nodes.Reported], values: dict[str, ir.Expression], new_kind: VariableKind, scope: Scope
+) -> Evidence:
+    variables, unnamed = [], {}
+    for name, value in values.items():
+        if isinstance(value, ir.Variable) and value.name == name and value.kind != "loop":
+            variables.append(value)
+        else:
+            unnamed[name] = value
+            variables.append(ir.Variable(name, new_kind, value.type, value.span))
+    bare = []
+    for form in (name for item in items for name in item.names if isinstance(name, nodes.Call)):
+        if form.function.text != "bare":
+            message = f"`report` takes names, and `bare(name)`, but no {quoted(form.function.text)}"
+            scope.report.error(
+                "unknown-function", form.span, message, "capture the value, and report its name"
+            )
+        elif isinstance(inner := _inner(form), nodes.Name) and inner.text in values:
+            bare.append(inner.text)
+    return Evidence(tuple(variables), tuple(dict.fromkeys(bare)), unnamed)
