@@ -9,7 +9,6 @@ import pytest
 from policyql.engines.loopback.programs import free_ports
 from policyql.engines.loopback.server import HOST, Loopback
 from policyql.evaluator import Answer, HttpMessage, TcpMessage
-from tests.engines.programs import system_program
 
 GET = b"GET / HTTP/1.1\r\nConnection: close\r\n\r\n"
 
@@ -77,7 +76,6 @@ def test_a_delay_is_real():
 @pytest.mark.parametrize("sent", [b"", b"PING\r\n", GET])
 @pytest.mark.parametrize("hinted", [False, True])
 def test_tcp(sent, tls, hinted):
-    system_program("openssl")
     expected = [TcpMessage(sent, tls=tls)] if hinted else []
     pieces = [sent[:2], sent[2:]] if sent else []
     endpoint, heard = exchange(Answer(body=b"\xffhi"), *pieces, tls=tls, protocol="tcp", expected=expected)
@@ -105,7 +103,6 @@ def test_the_other_protocol_than_expected_is_answered(expected, sent, kind):
 
 
 def test_https():
-    system_program("openssl")
     endpoint, heard = exchange(Answer(body=b"hi"), GET, tls=True)
     assert heard.endswith(b"hi")
     assert endpoint.received[0].origin == endpoint.url(scheme="https")

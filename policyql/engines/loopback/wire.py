@@ -5,6 +5,7 @@ import re
 import socket
 import zlib
 from http import HTTPStatus
+from pathlib import Path
 
 from policyql.evaluator.messages import (
     Answer,
@@ -49,6 +50,12 @@ class Reader:
         while len(self.data) < size and self.more():
             pass
 
+    def receives(self, expected: bytes) -> bool:
+        """Whether the data comes to be `expected`. It stops waiting as soon as it differs."""
+        while self.data != expected and expected.startswith(self.data) and self.more():
+            pass
+        return self.data == expected
+
     def drain(self) -> None:
         while self.more():
             pass
@@ -59,6 +66,18 @@ class Reader:
             if not self.more():
                 return len(self.data)
         return found.end()
+
+
+def has_unread_bytes(connection: socket.socket) -> bool:
+    """Whether the local peer has yet to read what was sent to it. Only Linux tells; elsewhere it is false."""
+    try:
+        ports = (connection.getpeername()[1], connection.getsockname()[1])
+        table = Path("/proc/net/tcp").read_bytes()
+    except OSError:
+        return False
+    # The peer's row: its address, ours, the state, and the bytes queued for sending and for reading.
+    row = re.search(rb":%04X \w+:%04X 01 \w+:(\w+)" % ports, table)
+    return row is not None and int(row[1], 16) > 0
 
 
 def starts_like_http(reader: Reader) -> bool:

@@ -18,89 +18,137 @@ from typing import Any, NamedTuple
 from policyql.engines.loopback.server import HOST
 from policyql.engines.nuclei.process import NucleiError, address_of, run_offline
 
-_JOBS_PER_PROCESS = 1000
+_RUNS_PER_PROCESS = 1000
+_NUL_IN_INPUT = "an input holds a NUL byte, which no command line can carry"
 _NOT_LOADED = r'(?m)^\[WRN\] (?:cause=")?(?:Could not (?:parse|load)|Skipping).*?job-(\d+)\.yaml[: ]*(.*)'
 
 
 class Job(NamedTuple):
-    template: str
+    # One template's text, or that of each file of a rule. Files run one after another, and share no cookies.
+    template: str | Sequence[str]
     # A URL or `host:port`, on 127.0.0.1.
     target: str
     # Given with `-var`.
     inputs: tuple[tuple[str, bytes], ...] = ()
 
+    @property
+    def files(self) -> Sequence[str]:
+        return [self.template] if isinstance(self.template, str) else self.template
+
+
+class PrintedFinding(NamedTuple):
+    """One line of nuclei's output, in the terms of the evaluator's `Found`."""
+
+    # Its matcher-name or extractor-name.
+    name: str | None
+    title: str
+    severity: str
+    evidence: tuple[str, ...]
+
 
 class BatchResult(NamedTuple):
     # The JSON objects that nuclei printed.
     findings: list[dict[str, Any]]
-    # Why nuclei did not load the template. If this is set, the lack of findings means nothing.
+    # Why nuclei did not load a template. If this is set, the lack of findings means nothing.
     error: str | None = None
 
     @property
+    def printed(self) -> list[PrintedFinding]:
+        return [
+            PrintedFinding(
+                line.get("matcher-name") or line.get("extractor-name"),
+                line["info"].get("name", ""),
+                line["info"].get("severity", ""),
+                tuple(line.get("extracted-results") or ()),
+            )
+            for line in self.findings
+        ]
+
+    @property
     def extracted(self) -> list[str]:
-        return [value for finding in self.findings for value in finding.get("extracted-results") or ()]
+        """The evidence of all findings."""
+        return [text for finding in self.printed for text in finding.evidence]
 
 
 def run_nuclei(
     nuclei: str | Path, jobs: Sequence[Job], *, callback_server: str | None = None, parallel: int = 40
 ) -> list[BatchResult]:
     """One result for each job. Without the URL of a local interactsh server, callbacks are off."""
-    results = {
-        index: BatchResult([], "an input holds a NUL byte, which no command line can carry")
+    results = [BatchResult([], _NUL_IN_INPUT if _has_nul_in_input(job) else None) for job in jobs]
+    runs = [
+        _FileRun(index, text, job.target, dict(job.inputs))
         for index, job in enumerate(jobs)
-        if any(b"\0" in value for _, value in job.inputs)
-    }
-    for batch in _batches({index: job for index, job in enumerate(jobs) if index not in results}):
-        batch_results = _run_batch(nuclei, list(batch.values()), callback_server, parallel)
-        results |= zip(batch, batch_results, strict=True)
-    return [results[index] for index in range(len(jobs))]
+        if not results[index].error
+        for text in job.files
+    ]
+    for batch in _batches(runs):
+        for run, result in zip(batch, _run_batch(nuclei, batch, callback_server, parallel), strict=True):
+            before = results[run.job_index]
+            results[run.job_index] = BatchResult(
+                before.findings + result.findings, before.error or result.error
+            )
+    return results
+
+
+def _has_nul_in_input(job: Job) -> bool:
+    return any(b"\0" in value for _, value in job.inputs)
+
+
+class _FileRun(NamedTuple):
+    """One file of a job."""
+
+    job_index: int
+    template: str
+    target: str
+    inputs: dict[str, bytes]
 
 
 class _Batch:
-    """Jobs for one process, where the templates of an address share cookies and `-var` reaches all."""
+    """Runs for one process, where the templates of an address share cookies and `-var` reaches all."""
 
     def __init__(self) -> None:
-        self.jobs: dict[int, Job] = {}
+        self.runs: list[_FileRun] = []
         self._addresses: set[str] = set()
         self._inputs: dict[str, bytes | None] = {}
 
-    def admit(self, index: int, job: Job, inputs: dict[str, bytes | None]) -> bool:
+    def admit(self, run: _FileRun, inputs: dict[str, bytes | None]) -> bool:
+        """Adds the run if it can share this process, and says whether it did."""
         fits = (
-            len(self.jobs) < _JOBS_PER_PROCESS
-            and address_of(job.target) not in self._addresses
+            len(self.runs) < _RUNS_PER_PROCESS
+            and address_of(run.target) not in self._addresses
             and all(self._inputs.get(name, value) == value for name, value in inputs.items())
         )
         if fits:
-            self.jobs[index] = job
-            self._addresses.add(address_of(job.target))
+            self.runs.append(run)
+            self._addresses.add(address_of(run.target))
             self._inputs |= inputs
         return fits
 
 
-def _batches(jobs: dict[int, Job]) -> list[dict[int, Job]]:
-    names = {name for job in jobs.values() for name, _ in job.inputs}
+def _batches(runs: list[_FileRun]) -> list[list[_FileRun]]:
+    names = {name for run in runs for name in run.inputs}
     batches: list[_Batch] = []
-    for index, job in jobs.items():
+    for run in runs:
         # None stands for a name that the template mentions, and that must stay unset.
-        unset = dict.fromkeys(names.intersection(re.findall(r"\w+", job.template)) if names else ())
-        inputs = unset | dict(job.inputs)
-        if not any(batch.admit(index, job, inputs) for batch in batches):
+        unset = dict.fromkeys(names.intersection(re.findall(r"\w+", run.template)) if names else ())
+        inputs = unset | run.inputs
+        if not any(batch.admit(run, inputs) for batch in batches):
             batches.append(_Batch())
-            batches[-1].admit(index, job, inputs)
-    return [batch.jobs for batch in batches]
+            batches[-1].admit(run, inputs)
+    return [batch.runs for batch in batches]
 
 
 def _run_batch(
-    nuclei: str | Path, jobs: list[Job], callback_server: str | None, parallel: int
+    nuclei: str | Path, runs: list[_FileRun], callback_server: str | None, parallel: int
 ) -> list[BatchResult]:
-    files = {f"job-{index}.yaml": job.template for index, job in enumerate(jobs)}
+    files = {f"job-{index}.yaml": run.template for index, run in enumerate(runs)}
     arguments = ["-w", "workflow.yaml", "-dc", "-bs", str(parallel)]
-    for input_name, value in {name: value for job in jobs for name, value in job.inputs}.items():
-        arguments += ["-var", f"{input_name}={os.fsdecode(value)}"]
-    targets = [job.target for job in jobs]
+    for name, value in {name: value for run in runs for name, value in run.inputs.items()}.items():
+        arguments += ["-var", f"{name}={os.fsdecode(value)}"]
+    targets = [run.target for run in runs]
     with _closing_server() as router_address:
-        files |= _routing(jobs, router_address)
-        return _results(len(jobs), *run_offline(nuclei, files, targets, arguments, callback_server))
+        files |= _routing(targets, router_address)
+        return _results(len(runs), *run_offline(nuclei, files, targets, arguments, callback_server))
 
 
 @contextmanager
@@ -125,8 +173,9 @@ def _closing_server() -> Iterator[str]:
                 thread.join()
 
 
-def _routing(jobs: list[Job], router_address: str) -> dict[str, str]:
-    addresses = [address_of(job.target) for job in jobs]
+def _routing(targets: list[str], router_address: str) -> dict[str, str]:
+    """The files of a workflow that leads the target at each position to the template of that number."""
+    addresses = [address_of(target) for target in targets]
     info = {"name": "Routing", "author": "policyql", "severity": "info"}
     matchers = [
         {"name": address, "type": "regex", "part": "Hostname", "regex": [f"^{re.escape(address)}$"]}

@@ -10,7 +10,8 @@ from typing import NamedTuple
 
 from policyql.engines.loopback.programs import free_ports, running
 from policyql.engines.loopback.server import HOST
-from policyql.evaluator.messages import Message, Server, TcpMessage, payload_of
+from policyql.evaluator.callbacks import callback_request
+from policyql.evaluator.messages import Message, Server, TcpMessage, TlsMessage, payload_of
 from policyql.functions.codecs import base64_decode, hex_decode
 from policyql.functions.http import percent_decode
 
@@ -28,7 +29,7 @@ class Interactsh(NamedTuple):
     def url(self) -> str:
         return f"http://{HOST}:{self.http_port}"
 
-    def call_back(self, message: Message, protocol: str) -> None:
+    def call_back(self, message: Message, protocol: str, body: bytes = b"") -> None:
         """Takes only the identifier from the request: the address contacted is always this server's."""
         for identifier in dict.fromkeys(_IDENTIFIER.findall(_readable(message).lower())):
             name = identifier + b"." + _DOMAIN.encode()
@@ -37,8 +38,7 @@ class Interactsh(NamedTuple):
                 query = struct.pack("!6H", 1, 0x100, 1, 0, 0, 0) + labels + b"\0" + struct.pack("!2H", 1, 1)
                 _exchange(socket.SOCK_DGRAM, self.dns_port, query)
             else:
-                request = b"GET / HTTP/1.1\r\nHost: %b\r\nConnection: close\r\n\r\n" % name
-                _exchange(socket.SOCK_STREAM, self.http_port, request)
+                _exchange(socket.SOCK_STREAM, self.http_port, callback_request(name, body))
 
     def known_as(self, host: bytes, server: Server) -> Server:
         """For a server that takes the callback host to be `host`, since nuclei draws the real one late."""
@@ -46,6 +46,8 @@ class Interactsh(NamedTuple):
 
     def renamed(self, message: Message, host: bytes) -> Message:
         issued = re.compile(rb"[a-z0-9]{33}\.%b(?::|%%3[Aa])%d" % (re.escape(HOST).encode(), self.http_port))
+        if isinstance(message, TlsMessage):
+            return message
         if isinstance(message, TcpMessage):
             return message._replace(data=issued.sub(host, message.data))
         headers = tuple((name, issued.sub(host, value)) for name, value in message.headers)
