@@ -69,7 +69,7 @@ def locate_inside(root: Path, path: Path) -> Path:
 
 def _absolute(path: Path) -> Path:
     """With each `..` removed by its spelling, as `use` does."""
-    return Path(os.path.abspath(path))
+    return Path(os.path.normpath(path.absolute()))
 
 
 def _real(path: Path) -> Path:

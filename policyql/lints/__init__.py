@@ -5,11 +5,11 @@ from collections.abc import Callable, Mapping
 from policyql import ir
 from policyql.diagnostics import Report
 from policyql.lints.checks import claims, dead_logic, evidence, requests, techniques, wording
-from policyql.lints.study import Study
+from policyql.lints.study import Study, Survey
 
 __all__ = ["lint_rule"]
 
-# Each lint, with the codes that it reports.
+# Each lint, with the codes that it reports. Of two at one place, the earlier is shown first.
 LINTS: Mapping[Callable[[Study, Report], None], tuple[str, ...]] = {
     evidence.status_only: ("status-only",),
     evidence.reflected_evidence: ("reflected-evidence",),
@@ -17,6 +17,7 @@ LINTS: Mapping[Callable[[Study, Report], None], tuple[str, ...]] = {
     evidence.wide_regex: ("wide-regex",),
     evidence.version_without_product: ("version-without-product",),
     evidence.absence_only: ("absence-only",),
+    evidence.empty_list_passes: ("empty-list-passes",),
     techniques.timing_without_baseline: ("timing-without-baseline",),
     techniques.xss_without_context: ("xss-without-context",),
     techniques.xss_without_product: ("xss-without-product",),
@@ -35,10 +36,37 @@ LINTS: Mapping[Callable[[Study, Report], None], tuple[str, ...]] = {
     claims.version_from_banner: ("version-from-banner",),
     claims.needless_content_type: ("needless-content-type",),
 }
+# These ask whether the evidence singles out a product, which a policy does not set out to do.
+ON_WEAK_EVIDENCE = frozenset(
+    [
+        evidence.status_only,
+        evidence.reflected_evidence,
+        evidence.common_words,
+        evidence.wide_regex,
+        evidence.version_without_product,
+        evidence.absence_only,
+        evidence.empty_list_passes,
+        techniques.xss_without_product,
+        claims.severity_from_fingerprint,
+    ]
+)
+# These read no routes, so they would say the same of every study of a rule.
+_ON_WHOLE_RULE = frozenset(
+    [
+        dead_logic.dead_logic,
+        wording.stand_in_text,
+        wording.nuclei_placeholder,
+        wording.accidental_class,
+        requests.undeclared_state_change,
+        requests.url_not_from_target,
+    ]
+)
 
 
 def lint_rule(rule: ir.Rule, report: Report) -> None:
     """Adds warnings and notes. `allow:` is applied afterwards, by the pipeline."""
-    study = Study(rule)
-    for lint in LINTS:
-        lint(study, report)
+    lints = [lint for lint in LINTS if not (rule.info.policy and lint in ON_WEAK_EVIDENCE)]
+    for study in Survey(rule).studies():
+        for lint in lints:
+            lint(study, report)
+        lints = [lint for lint in lints if lint not in _ON_WHOLE_RULE]

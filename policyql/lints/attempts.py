@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from functools import cached_property
+from itertools import pairwise
 from typing import NamedTuple, assert_never
 
 from policyql import effort, ir
@@ -11,27 +12,28 @@ from policyql.ir.rewrite import attempts
 from policyql.ir.walk import (
     clause_expressions,
     constant_size,
+    number_of,
     request_expressions,
     subexpressions,
     variables_in,
 )
 from policyql.lints.locations import Redirects
-from policyql.lints.samples import HOST, ResponseReader, World, only_header, url_decoded
+from policyql.lints.samples import HOST, READ, ResponseReader, World, only_header, url_decoded
 
 # Rows of a longer loop share one attempt if they differ only in what they send.
 _FEW_ROWS = 8
-# Work on a loop stays within this multiple of its size as written.
-_UNROLLING = 48
 # How many bytes of echo all the tests of one step may search.
 _ECHO_SEARCH = 2**26
 
 
 class Sent(NamedTuple):
-    """A request with sample values. A tcp request has only a body."""
+    """A request with sample values. A tcp request has only a body, and a handshake nothing."""
 
     target: bytes
     headers: tuple[bytes, ...]
     body: bytes
+    # In a dialogue, what is sent between each `read` and the one before.
+    turns: tuple[bytes, ...] = ()
 
 
 class SampledAttempt:
@@ -44,10 +46,16 @@ class SampledAttempt:
         self.samples = samples
         self.sent = [_send(run.step, row, samples) for row in rows]
 
+    @cached_property
+    def captures(self) -> list[ir.Capture]:
+        """Those of its findings are included."""
+        clauses = [*self.step.clauses, *(clause for each in self.step.findings for clause in each.clauses)]
+        return [clause for clause in clauses if isinstance(clause, ir.Capture)]
+
     def answered(self, response: ResponseReader) -> World:
         """The samples, with this response and what the step captures from it."""
         world = World(self.samples, response)
-        for capture in self.step.captures:
+        for capture in self.captures:
             world.define(capture.name, capture.value)
         return world
 
@@ -61,8 +69,7 @@ class SampledAttempt:
         """A harmless server that repeats the request, both as it came and decoded."""
         room = max(4096, _ECHO_SEARCH // _size(clause_expressions(self.step)))
         if self.http is None:
-            data = b"".join(sent.body for sent in self.sent)[:room]
-            return self.answered(lambda _: data)
+            return self.answered(self._tcp_echo(room))
         targets = [sent.target for sent in self.sent]
         if not self.http.verbatim:
             targets += [wire for target in targets if (wire := encode_request_target(target)) != target]
@@ -74,14 +81,26 @@ class SampledAttempt:
         parts = {"body": page, "title": b"Results for %s." % _with_decodings(parameters)}
         return self.answered(lambda call: parts.get(call.function) or redirect(call))
 
+    def _tcp_echo(self, room: int) -> ResponseReader:
+        whole = b"".join(sent.body for sent in self.sent)[:room]
+        turns = [b"".join(turn)[:room] for turn in zip(*(sent.turns for sent in self.sent), strict=True)]
 
-def attempts_of(run: ir.Run, samples: World) -> Iterator[SampledAttempt]:
+        def respond(call: ir.Call) -> bytes | None:
+            if call.function == READ:
+                return turns[number_of(call.arguments[0]) - 1]
+            return whole if call.function == "body" else None
+
+        return respond
+
+
+def attempts_of(run: ir.Run, samples: World, copies: int) -> Iterator[SampledAttempt]:
+    """The work stays within `copies` times the size of the step as written."""
     step, loop = run.step, run.step.loop
     if loop is None:
         yield SampledAttempt(step, run, [()], samples)
         return
     size = _size([*request_expressions(step.request), *clause_expressions(step)])
-    rows = loop.rows[: _UNROLLING * (len(loop.rows) + size) // size]
+    rows = loop.rows[: copies * (len(loop.rows) + size) // size]
     tested = {variable.name for variable in variables_in(*clause_expressions(step))}
     columns = [n for n, variable in enumerate(loop.variables) if variable.name in tested]
     groups: dict[object, list[tuple[ir.Expression, ...]]] = {}
@@ -102,7 +121,11 @@ def _send(step: ir.Step, row: tuple[ir.Expression, ...], samples: World) -> Sent
     effort.spend(operations=4)
     match request:
         case ir.TcpRequest():
-            return Sent(b"", (), b"".join(map(world.text, request.sends)))
+            sends = list(map(world.text, request.sends))
+            turns = tuple(b"".join(sends[start:end]) for start, end in pairwise((0, *request.reads)))
+            return Sent(b"", (), b"".join(sends), turns)
+        case ir.TlsRequest():
+            return Sent(b"", (), b"")
         case ir.HttpRequest():
             headers = tuple(world.text(header.value) for header in request.headers)
             return Sent(world.text(request.path), headers, world.text(request.body) if request.body else b"")

@@ -16,15 +16,18 @@ from typing import NamedTuple
 from policyql import effort, ir
 from policyql.functions.patterns import matches
 from policyql.functions.table import BUILTINS, Group
+from policyql.functions.tls import Handshake
 from policyql.ir.walk import subexpressions
 from policyql.lints.attempts import SampledAttempt
-from policyql.lints.readings import OPAQUE, Reading, pattern_weight, text_weight
+from policyql.lints.readings import CALLBACK_PARTS, NOTHING, OPAQUE, Reading, pattern_weight, text_weight
 from policyql.lints.regex_outline import outline
 from policyql.lints.samples import World
 from policyql.lints.specificity import ENOUGH, is_media_type
 from policyql.lints.vocabulary import FRAMING_HEADERS, USUAL_HEADERS, WIDESPREAD_HEADERS
 
 LOCATION_PARTS = frozenset(["location", "headers"])
+_CERTIFICATE_NAMES = frozenset(["cert_subject", "cert_issuer", "cert_names"])
+_OLD_TLS = ("1.0", "1.1")
 _SCRIPT = rb"(?i)<script|\bon[a-z]{3,20} ?=|\b(?:alert|confirm|prompt)[(`]|javascript:"
 
 
@@ -41,15 +44,17 @@ class Kind(IntEnum):
     TEXT = 4
     WILDCARD = 5
     VERSION = 6
-    ECHO = 7
+    # `all(list)`, which an empty list passes.
+    VACUOUS = 7
+    ECHO = 8
     # These are the point of a check, and have lints of their own.
-    MARKUP = 8
-    REDIRECT = 9
-    DELAY = 10
-    # A callback, or a comparison of two responses.
-    PROOF = 11
+    MARKUP = 9
+    REDIRECT = 10
+    DELAY = 11
+    # A callback, a comparison of two responses, or a property of a TLS handshake.
+    PROOF = 12
     # The test uses a built-in that the lints cannot weigh, so it gets the benefit of the doubt.
-    OPAQUE = 12
+    OPAQUE = 13
 
 
 class Fact(NamedTuple):
@@ -62,9 +67,40 @@ class Fact(NamedTuple):
     weight: float = 0
     # The text or pattern that is sought, with sample values.
     sought: bytes = b""
+    # The name of the finding that holds the test, if one does.
+    finding: str = ""
+
+    @property
+    def reads_greeting(self) -> bool:
+        """Whether it tests only what a dialogue's peer says before anything is sent."""
+        sent = self.attempt.sent[0].turns
+        turns = self.reading.turns if len(self.reading.attempts) == 1 else ()
+        return bool(turns) and not any(sent[: max(turns)])
 
 
-def judge(fact: Fact, info: ir.Info, empty: World) -> Fact:
+class Claim(NamedTuple):
+    """What a finding's description changes in how its evidence is judged."""
+
+    severity: str
+    is_injection: bool
+
+
+def claim_of(info: ir.Info) -> Claim:
+    described = " ".join((info.name, *info.tags, *info.cwe))
+    effort.spend_on(described, 4)
+    found = re.search(r"(?i)xss|cross.site.scripting|html.injection|\bcwe-(?:79|80)\b", described)
+    return Claim(info.severity, bool(found))
+
+
+def judge_answer(attempt: SampledAttempt) -> Fact:
+    """The fact that a step was answered. It shows nothing, unless the step offers only outdated TLS."""
+    fact = Fact(ir.Constant(True, ir.Type.BOOL, attempt.step.span), True, NOTHING, attempt)
+    request = attempt.step.request
+    is_outdated = isinstance(request, ir.TlsRequest) and request.max_version in _OLD_TLS
+    return fact._replace(kind=Kind.PROOF, weight=ENOUGH) if is_outdated else fact
+
+
+def judge(fact: Fact, claim: Claim, empty: World) -> Fact:
     """Fills in the kind and the weight. `empty` holds what each capture is when responses are empty."""
     test, reading = fact.test, fact.reading
     if not reading.parts:
@@ -73,10 +109,14 @@ def judge(fact: Fact, info: ir.Info, empty: World) -> Fact:
         return fact._replace(kind=Kind.OPAQUE, weight=ENOUGH)
     if reading.parts == {"status"}:
         return fact._replace(kind=Kind.STATUS)
-    if "called_back" in reading.parts:
-        return fact._replace(kind=Kind.PROOF, weight=ENOUGH)
-    if len(reading.attempts) > 1:
+    if isinstance(test, ir.Quantified):
+        return fact._replace(kind=Kind.VACUOUS)
+    if reading.parts & CALLBACK_PARTS:
+        return fact._replace(kind=Kind.PROOF, weight=ENOUGH, sought=_sought(fact))
+    if len(reading.attempts) > 1 or len(reading.turns) > 1:
         return _judge_comparison(fact)
+    if not reading.parts.isdisjoint(Handshake._fields):
+        return _judge_handshake(fact._replace(sought=_sought(fact)), claim)
     is_true_when_empty = empty.value(test) == fact.holds
     if "elapsed" in reading.parts:
         is_delay = not is_true_when_empty and _grows_true(fact)
@@ -84,11 +124,11 @@ def judge(fact: Fact, info: ir.Info, empty: World) -> Fact:
     fact = fact._replace(sought=_sought(fact))
     effort.spend_on(reading.selector, 8)
     if is_true_when_empty:
-        return _judge_absence(fact, info)
+        return _judge_absence(fact, claim)
     if reading.parts & LOCATION_PARTS and fact.attempt.redirects.is_sought(test, fact.holds, reading.parts):
         return fact._replace(kind=Kind.REDIRECT, weight=ENOUGH)
-    fact = _judge_presence(fact, info)
-    return _judge_echo(fact, info) if _is_echoed(fact) else fact
+    fact = _judge_presence(fact, claim)
+    return _judge_echo(fact, claim) if _is_echoed(fact) else fact
 
 
 def accepts_anything(pattern: bytes) -> bool:
@@ -111,29 +151,38 @@ def _judge_comparison(fact: Fact) -> Fact:
     return fact._replace(kind=Kind.PROOF, weight=ENOUGH)
 
 
-def _judge_absence(fact: Fact, info: ir.Info) -> Fact:
+def _judge_handshake(fact: Fact, claim: Claim) -> Fact:
+    """A version, a cipher, a date or a wrong name is itself the finding. A name that is sought is a text."""
+    is_sought = fact.holds if isinstance(fact.test, ir.Search) else _is_equality(fact)
+    names_a_product = is_sought and fact.sought and fact.reading.parts <= _CERTIFICATE_NAMES
+    if names_a_product and claim.severity not in ("info", "low"):
+        return _judge_presence(fact, claim)
+    return fact._replace(kind=Kind.PROOF, weight=ENOUGH)
+
+
+def _judge_absence(fact: Fact, claim: Claim) -> Fact:
     test, parts = fact.test, fact.reading.parts
     if fact.holds and _is_pattern(test) and accepts_anything(fact.sought):
         return fact._replace(kind=Kind.WILDCARD)
-    if parts <= FRAMING_HEADERS and info.severity != "info":
+    if parts <= FRAMING_HEADERS and claim.severity != "info":
         return fact._replace(kind=Kind.SHAPE)
     # A missing header or cookie attribute is itself the finding of a modest rule.
-    if parts <= USUAL_HEADERS | {"header", "headers"} and info.severity in ("info", "low"):
+    if parts <= USUAL_HEADERS | {"header", "headers"} and claim.severity in ("info", "low"):
         return fact._replace(kind=Kind.ABSENCE, weight=ENOUGH)
     return fact._replace(kind=Kind.ABSENCE)
 
 
-def _judge_presence(fact: Fact, info: ir.Info) -> Fact:
+def _judge_presence(fact: Fact, claim: Claim) -> Fact:
     test, reading, sought = fact.test, fact.reading, fact.sought
     is_text = isinstance(test, ir.Search) or (isinstance(test, ir.Compare) and _is_equality(fact))
     if isinstance(test, ir.Compare) and test.left.type is ir.Type.VERSION:
         # Only a weight that is enough by itself counts, or two bounds would count one pattern twice.
         return fact._replace(kind=Kind.VERSION, weight=ENOUGH if reading.weight >= ENOUGH else 0)
-    if info.severity == "info" and reading.parts <= USUAL_HEADERS - FRAMING_HEADERS:
+    if claim.severity == "info" and reading.parts <= USUAL_HEADERS - FRAMING_HEADERS:
         return fact._replace(kind=Kind.TEXT, weight=ENOUGH)
     if not is_text or not sought:
         name = reading.selector.decode("latin-1")
-        if not name or name in USUAL_HEADERS or (name in WIDESPREAD_HEADERS and info.severity != "info"):
+        if not name or name in USUAL_HEADERS or (name in WIDESPREAD_HEADERS and claim.severity != "info"):
             return fact._replace(kind=Kind.SHAPE)
         kind = Kind.WILDCARD if reading.has_wildcard else Kind.TEXT
         return fact._replace(kind=kind, weight=reading.weight, sought=reading.selector)
@@ -146,9 +195,9 @@ def _judge_presence(fact: Fact, info: ir.Info) -> Fact:
     else:
         anchored = not isinstance(test, ir.Search) or test.operator in ("startswith", "endswith")
         weight = text_weight(sought, reading, anchored)
-    if _is_reply_code(fact, text):
+    if _is_reply_code(fact, text) or _calls(test, "unpack_int"):
         weight = ENOUGH
-    if _is_size(test) or reading.parts == {"content-length"}:
+    if _calls(test, "length", "count") or reading.parts == {"content-length"}:
         return fact._replace(kind=Kind.SHAPE, weight=reading.weight)
     kind = Kind.WILDCARD if least and least.has_wildcard else Kind.TEXT
     return fact._replace(kind=kind, weight=weight + reading.weight)
@@ -157,7 +206,14 @@ def _judge_presence(fact: Fact, info: ir.Info) -> Fact:
 def _is_reply_code(fact: Fact, text: bytes) -> bool:
     """Line protocols answer a command with a number, which means much more there than in a web page."""
     is_asked = isinstance(fact.attempt.step.request, ir.TcpRequest) and bool(fact.attempt.sent[0].body)
-    return is_asked and bool(re.fullmatch(rb"\s*(?!220|[245]00)[1-5][0-9]{2}[ -]", text))
+    if fact.reading.turns and isinstance(fact.test, ir.Search) and fact.test.operator == "startswith":
+        # At the start of one message, the digits need no separator to be a code.
+        text = text.ljust(4)
+    return (
+        is_asked
+        and not fact.reads_greeting
+        and bool(re.fullmatch(rb"\s*(?!220|[245]00)[1-5][0-9]{2}[ -]", text))
+    )
 
 
 def _is_echoed(fact: Fact) -> bool:
@@ -169,13 +225,13 @@ def _is_echoed(fact: Fact) -> bool:
     return (is_literal or fact.weight >= ENOUGH) and fact.attempt.echo.value(fact.test) == fact.holds
 
 
-def _judge_echo(fact: Fact, info: ir.Info) -> Fact:
+def _judge_echo(fact: Fact, claim: Claim) -> Fact:
     """Markup that comes back unescaped is the very proof of an injection."""
     text = outline(fact.sought).text if _is_pattern(fact.test) else fact.sought[:4096]
     if fact.attempt.http and fact.reading.parts == {"body"}:
         is_in_url = not fact.attempt.sent[0].body
         if re.search(_SCRIPT, text) or (
-            re.search(rb"""[<>"']""", text) if _claims_injection(info) else is_in_url and _has_tag(text)
+            re.search(rb"""[<>"']""", text) if claim.is_injection else is_in_url and _has_tag(text)
         ):
             return fact._replace(kind=Kind.MARKUP, weight=ENOUGH)
     return fact._replace(kind=Kind.ECHO, weight=0)
@@ -183,12 +239,6 @@ def _judge_echo(fact: Fact, info: ir.Info) -> Fact:
 
 def _has_tag(text: bytes) -> bool:
     return bool(re.search(rb"</?[A-Za-z]", text))
-
-
-def _claims_injection(info: ir.Info) -> bool:
-    described = " ".join((info.name, *info.tags, *info.cwe))
-    effort.spend_on(described, 4)
-    return bool(re.search(r"(?i)xss|cross.site.scripting|html.injection|\bcwe-(?:79|80)\b", described))
 
 
 def _sought(fact: Fact) -> bytes:
@@ -217,6 +267,7 @@ def _is_equality(fact: Fact) -> bool:
     return isinstance(fact.test, ir.Compare) and fact.test.operator == ("==" if fact.holds else "!=")
 
 
-def _is_size(test: ir.Expression) -> bool:
+def _calls(test: ir.Expression, *functions: str) -> bool:
+    """Whether it compares the result of one of the functions."""
     sides = (test.left, test.right) if isinstance(test, ir.Compare) else ()
-    return any(isinstance(side, ir.Call) and side.function == "length" for side in sides)
+    return any(isinstance(side, ir.Call) and side.function in functions for side in sides)

@@ -13,13 +13,16 @@ from policyql.analysis.shapes import shape_of
 from policyql.functions.http import percent_decode
 from policyql.functions.shapes import ANYTHING, DIGITS, LOWER_CASE_LETTERS
 from policyql.functions.table import BUILTINS, Group
+from policyql.functions.types import EMPTY_VALUES
 from policyql.ir import build
-from policyql.ir.rewrite import rewrite
-from policyql.ir.walk import constant_text, number_of, text_of
+from policyql.ir.rewrite import rewrite, with_item
+from policyql.ir.walk import constant_text, number_of, text_of, value_of
 
 # Gives a response name, such as `body` or `header("Location")`, its value; None leaves it empty.
 ResponseReader = Callable[[ir.Call], ir.Value | None]
 
+# A `ResponseReader` is asked for the message of a `read` as for a call of this name, with the turn.
+READ = "read"
 HOST = b"scanned-host.internal"
 _FIXED: Mapping[str, ir.Value] = {
     "target_url": b"https://%s:8443" % HOST,
@@ -30,10 +33,11 @@ _FIXED: Mapping[str, ir.Value] = {
     "callback_host": b"qzjxkvwcbn.callback.invalid",
     "callback_url": b"http://qzjxkvwcbn.callback.invalid",
 }
-_EMPTY: Mapping[ir.Type, ir.Value] = {ir.Type.STRING: b"", ir.Type.VERSION: b"", ir.Type.BOOL: False}
 # Longer values of variables are replaced by a token, so that doubling one in a chain costs nothing.
 _LONGEST_VALUE = 2**21
 _TOKEN_LENGTH = 12
+# How many items of a list a test is tried on.
+_ITEMS_TRIED = 16
 
 
 class World:
@@ -72,7 +76,7 @@ class World:
         try:
             folded = self._fold(expression, seed)
         except build.TooLargeError:
-            return _EMPTY.get(expression.type, 0)
+            return EMPTY_VALUES[expression.type]
         assert isinstance(folded, ir.Constant)
         return folded.value
 
@@ -84,11 +88,21 @@ class World:
         return text
 
     def _fold(self, test: ir.Expression, seed: str) -> ir.Expression:
+        match test:
+            case ir.Search(subject=ir.Item(items)) | ir.Compare(left=ir.Item(items)):
+                return self._fold_for_some_item(test, items, seed)
         if isinstance(test, ir.Search) and isinstance(test.needle, ir.Constant):
             return build.search(test.operator, self._fold_subject(test.subject, seed), test.needle, test.span)
         if isinstance(test, ir.Compare) and isinstance(test.right, ir.Constant):
             return build.compare(test.operator, self._fold_subject(test.left, seed), test.right, test.span)
         return rewrite(test, lambda part: self._sample(part, seed))
+
+    def _fold_for_some_item(self, test: ir.Expression, items: ir.Expression, seed: str) -> ir.Expression:
+        """An empty list is tried as one empty string, which is how an absent header or field reads."""
+        listed = value_of(self._fold_subject(items, seed))
+        values = listed[:_ITEMS_TRIED] if isinstance(listed, tuple) and listed else (b"",)
+        tests = [with_item(test, build.text(value, test.span)) for value in values]
+        return build.boolean(any(self.value(each, seed) for each in tests), test.span)
 
     def _fold_subject(self, subject: ir.Expression, seed: str) -> ir.Expression:
         effort.spend()
@@ -101,6 +115,10 @@ class World:
             return ir.Constant(self._variable(expression), expression.type, expression.span)
         if isinstance(expression, ir.Call):
             return ir.Constant(self._call(expression, seed), expression.type, expression.span)
+        if isinstance(expression, ir.Received):
+            turn = ir.Constant(expression.turn, ir.Type.INT, expression.span)
+            message = self._response(ir.Call(READ, (turn,), ir.Type.STRING, expression.span))
+            return ir.Constant(message or b"", ir.Type.STRING, expression.span)
         return expression
 
     def _variable(self, variable: ir.Variable) -> ir.Value:
@@ -110,7 +128,9 @@ class World:
             return self._outer._variable(variable)
         if variable.type is ir.Type.STRING:
             return _random_text(variable.name, _TOKEN_LENGTH)
-        return _EMPTY.get(variable.type, 0)
+        if variable.type is ir.Type.LIST:
+            return (_random_text(variable.name, _TOKEN_LENGTH),)
+        return EMPTY_VALUES[variable.type]
 
     def _call(self, call: ir.Call, seed: str) -> ir.Value:
         if call.function in _FIXED:
@@ -123,7 +143,9 @@ class World:
             )
         value = self._response(call)
         if value is None:
-            return _EMPTY.get(call.type, 0)
+            return EMPTY_VALUES[call.type]
+        if call.type is ir.Type.LIST and isinstance(value, bytes):
+            return (value,)
         return True if call.type is ir.Type.BOOL else value
 
 
@@ -137,7 +159,7 @@ def only_header(name: str, value: bytes) -> ResponseReader:
 
 def header_name(call: ir.Call) -> str | None:
     """In lower case, if the call reads one header."""
-    if call.function in ("header", "header_values", "has_header"):
+    if call.function in ("header", "header_values", "header_all", "has_header"):
         return text_of(call.arguments[0]).decode("latin-1").lower()
     return "content-type" if call.function == "content_type" else None
 

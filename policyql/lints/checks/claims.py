@@ -6,7 +6,7 @@ from policyql import ir
 from policyql.diagnostics import Report, quoted
 from policyql.lints.facts import Fact, Kind
 from policyql.lints.specificity import ENOUGH
-from policyql.lints.study import Study
+from policyql.lints.study import Study, one_per_finding
 
 _BANNER_PARTS = frozenset(["server", "x-powered-by"])
 _DISTRIBUTION = rb"(?i)ubuntu|deb|red ?hat|rhel|centos|suse|fedora"
@@ -17,7 +17,7 @@ _UNTYPED_FILE = (
 
 
 def severity_from_fingerprint(study: Study, report: Report) -> None:
-    severity = study.rule.info.severity
+    severity = study.claim.severity
     if severity not in ("high", "critical"):
         return
 
@@ -27,14 +27,14 @@ def severity_from_fingerprint(study: Study, report: Report) -> None:
         return _names_a_release(fact) or (_is_behaviour(fact) and not is_home_title)
 
     facts = study.routes.facts_without(excuses)
-    if banner := next((fact for fact in facts if fact.weight >= ENOUGH), None):
+    for banner in one_per_finding(fact for fact in facts if fact.weight >= ENOUGH):
         message = f"a `{severity}` finding can rest on a banner or title that only names the product"
         help = "test the faulty behaviour or compare the version; for a fingerprint, write `severity: info`"
         report.warning("severity-from-fingerprint", banner.test.span, message, help)
 
 
 def version_from_banner(study: Study, report: Report) -> None:
-    if study.rule.info.severity not in ("high", "critical") or not any(map(_names_a_release, study.facts)):
+    if study.claim.severity not in ("high", "critical") or not any(map(_names_a_release, study.facts)):
         return
 
     def excuses(fact: Fact) -> bool:
@@ -43,7 +43,7 @@ def version_from_banner(study: Study, report: Report) -> None:
         )
 
     releases = filter(_names_a_release, study.routes.facts_without(excuses))
-    if release := next(filter(_is_banner, releases), None):
+    for release in one_per_finding(filter(_is_banner, releases)):
         message = "distributions patch a server without changing the version in its banner"
         help = (
             "test the faulty behaviour, rule out banners with a distribution's suffix, or lower the severity"
@@ -74,7 +74,7 @@ def _is_banner(fact: Fact) -> bool:
     attempt, parts = fact.attempt, fact.reading.parts
     if isinstance(attempt.step.request, ir.TcpRequest):
         sent = attempt.sent[0].body
-        is_greeting = not sent.strip() or sent.startswith(b"SSH-")
+        is_greeting = fact.reads_greeting or not sent.strip() or sent.startswith(b"SSH-")
         return is_greeting and bool(
             re.search(rb"(?i)ssh|ftp|smtp|exim|220", fact.sought + fact.reading.selector)
         )

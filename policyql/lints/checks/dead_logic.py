@@ -11,19 +11,22 @@ false. An empty set on either side is dead logic. For `status == 200 and status 
 
 from collections.abc import Hashable, Iterable, Sequence
 from itertools import islice
-from typing import NamedTuple
+from typing import NamedTuple, assert_never
 
 from policyql import effort, ir
 from policyql.analysis.ranges import range_of
-from policyql.diagnostics import Report, quoted
-from policyql.functions import shapes
+from policyql.diagnostics import Report, either, quoted
+from policyql.functions import shapes, tls
+from policyql.functions.numbers import version_key
 from policyql.functions.operators import MIRRORED
 from policyql.functions.table import BUILTINS
 from policyql.functions.text import lower, upper
 from policyql.ir.rule import DEFAULT_TIMEOUT
 from policyql.ir.walk import constant_text
 from policyql.lints.attempts import SampledAttempt
+from policyql.lints.facts import accepts_anything
 from policyql.lints.study import Study
+from policyql.lints.unrolling import Joined, Rows, Tried, Unrolled, Walked
 from policyql.lints.value_sets import TOP, Domain, Intervals, union
 from policyql.source import Span
 
@@ -34,6 +37,7 @@ _FALSE: Intervals = [((0,), (1,))]
 # A chain of bool captures could otherwise carry every earlier test into each later one.
 _SUBJECTS_CARRIED = 16
 _BATCH = 1000
+_READS_NOTHING = "it reads nothing from the response; test `status`, `body` or a header, or remove it"
 
 
 class Subject(NamedTuple):
@@ -59,47 +63,95 @@ _UNKNOWN = Outcomes({}, {})
 
 def dead_logic(study: Study, report: Report) -> None:
     for step in study.rule.steps:
-        for match in step.matches:
-            if isinstance(match.condition, ir.Constant):
-                help = "it reads nothing from the response; test `status`, `body` or a header, or remove it"
-                _report(report, match.condition.span, bool(match.condition.value), help)
-    _Fold(study, report).condition(study.rule.condition)
+        for clause in (*step.clauses, *(clause for each in step.findings for clause in each.clauses)):
+            if isinstance(clause, ir.Match) and isinstance(clause.condition, ir.Constant):
+                always = bool(clause.condition.value)
+                # An argument may switch off a line of a definition.
+                if not (always and clause.span.file):
+                    _report(report, clause.condition.span, always, _READS_NOTHING)
+    if study.rule.info.policy:
+        _report_empty_patterns(study, report)
+    _Fold(report).condition(study.survey.condition)
+
+
+def _report_empty_patterns(study: Study, report: Report) -> None:
+    """Any other rule hears of these from `wide-regex`."""
+    for test in study.expressions:
+        match test:
+            case ir.Search("matches", _, ir.Constant(bytes(pattern))) if accepts_anything(pattern):
+                _report(
+                    report, test.span, True, "the pattern matches any text; make some part of it required"
+                )
 
 
 class _Fold:
-    def __init__(self, study: Study, report: Report) -> None:
-        self._study = study
+    def __init__(self, report: Report) -> None:
         self._report = report
         self._flags: dict[str, Outcomes] = {}
         self._captured: dict[str, int] = {}
         self._numbers: dict[Hashable, int] = {}
 
-    def condition(self, condition: ir.Condition) -> Outcomes:
+    def condition(self, part: Unrolled) -> Outcomes:
         """A step may go unanswered, so nothing follows from its being false."""
-        if isinstance(condition, ir.Branch):
-            operands = [self.condition(operand) for operand in condition.operands]
-            return self._join(condition.operator, operands, condition.span)
-        attempts = self._study.attempts[condition.step.name]
-        for capture in condition.step.captures:
-            self._captured[capture.name] = self._captured.get(capture.name, 0) + len(attempts)
-        outcomes = [self._attempt(attempt) for attempt in attempts]
+        match part:
+            case Joined():
+                return self._join(part.operator, list(map(self.condition, part.parts)), part.span)
+            case Rows():
+                rows = list(map(self.condition, part.parts))
+                return rows[0] if len(rows) == 1 else _UNKNOWN
+            case Walked():
+                return self.condition(part.body)
+            case Tried():
+                return self._step(part)
+            case _:
+                assert_never(part)
+
+    def _step(self, tried: Tried) -> Outcomes:
+        for capture in (capture for attempt in tried.attempts for capture in attempt.captures):
+            self._captured[capture.name] = self._captured.get(capture.name, 0) + 1
+        outcomes = [self._attempt(attempt) for attempt in tried.attempts]
         if len(outcomes) != 1:
             return _UNKNOWN
-        return Outcomes(outcomes[0].when_false if condition.negated else outcomes[0].when_true, {})
+        return Outcomes(outcomes[0].when_false if tried.run.negated else outcomes[0].when_true, {})
 
     def _attempt(self, attempt: SampledAttempt) -> Outcomes:
+        outcomes = self._all_lines(self._lines(attempt.step.clauses, attempt))
+        for finding in attempt.step.findings:
+            self._finding(finding, outcomes.when_true, attempt)
+        # The step may also fail because a capture is empty.
+        return Outcomes(outcomes.when_true, {}) if attempt.step.captures else outcomes
+
+    def _finding(self, finding: ir.Finding, required: Limits, attempt: SampledAttempt) -> None:
+        """`required` is what the step's own clauses ask. Findings may well cover every case between them."""
+        lines = self._lines(finding.clauses, attempt)
+        for line, outcomes in lines:
+            if _excludes(required, outcomes.when_false):
+                help = "the step already requires it; remove it here, or test what sets this finding apart"
+                _report(self._report, line.condition.span, True, help)
+        if _excludes(required, self._all_lines(lines).when_true):
+            message = f"finding {quoted(finding.name)} can never hold, because its step rules it out"
+            help = (
+                "a finding needs its step's clauses too; move the step's test into the findings that want it"
+            )
+            self._report.warning("dead-logic", finding.span, message, help)
+
+    def _lines(
+        self, clauses: Sequence[ir.Clause], attempt: SampledAttempt
+    ) -> list[tuple[ir.Match, Outcomes]]:
         lines = []
-        for clause in attempt.step.clauses:
+        for clause in clauses:
             if isinstance(clause, ir.Match):
-                lines.append(self._test(clause.condition, attempt))
+                lines.append((clause, self._test(clause.condition, attempt)))
             elif clause.value.type is ir.Type.BOOL:
                 found = self._test(clause.value, attempt)
                 kept = (dict(islice(limits.items(), _SUBJECTS_CARRIED)) for limits in found)
                 self._flags[clause.name] = Outcomes(*kept)
-        matches = attempt.step.matches
-        outcomes = self._join("and", lines, matches[-1].span) if matches else _UNKNOWN
-        # The step may also fail because a capture is empty.
-        return Outcomes(outcomes.when_true, {}) if attempt.step.captures else outcomes
+        return lines
+
+    def _all_lines(self, lines: Sequence[tuple[ir.Match, Outcomes]]) -> Outcomes:
+        return (
+            self._join("and", [outcomes for _, outcomes in lines], lines[-1][0].span) if lines else _UNKNOWN
+        )
 
     def _test(self, test: ir.Expression, attempt: SampledAttempt) -> Outcomes:
         match test:
@@ -123,17 +175,24 @@ class _Fold:
             case ir.Compare(operator, left, right) if left == right and left.type is not ir.Type.VERSION:
                 _report(self._report, test.span, operator in ("==", "<=", ">="), "both sides are the same")
                 return _UNKNOWN
-            case ir.Search(operator, subject, ir.Constant(bytes(text))) if operator != "matches":
-                if not text:
-                    _report(
-                        self._report, test.span, True, "every text holds the empty string; write the text"
-                    )
-                elif attempt.http and attempt.http.method == "HEAD" and _is_content(subject):
-                    _report(self._report, test.span, False, "the answer to HEAD has no body; send GET")
-                elif operator != "icontains" and (help := _impossible_text(subject, text, whole=False)):
-                    _report(self._report, test.span, False, help)
+            case ir.Search(operator, _, ir.Constant(bytes(text))) if operator != "matches":
+                self._search(test, text, attempt)
+            case ir.Quantified(test=ir.Compare("==", _, ir.Constant(b""))):
+                _report(self._report, test.test.span, False, "a list leaves out empty strings")
         truth = Subject(self._number((attempt, test)), _TRUTH)
         return Outcomes({truth: _TRUE}, {truth: _FALSE})
+
+    def _search(self, test: ir.Search, text: bytes, attempt: SampledAttempt) -> None:
+        if not text:
+            _report(self._report, test.span, True, "every text holds the empty string; write the text")
+        elif attempt.http and attempt.http.method == "HEAD" and _is_content(test.subject):
+            _report(self._report, test.span, False, "the answer to HEAD has no body; send GET")
+        elif help := _impossible_handshake(test.subject, text, whole=False):
+            _report(self._report, test.span, False, help)
+        elif test.operator == "icontains":
+            return
+        elif help := _impossible_text(test.subject, text, whole=False):
+            _report(self._report, test.span, False, help)
 
     def _comparison(
         self, tested: ir.Expression, operator: str, constant: ir.Constant, span: Span, attempt: SampledAttempt
@@ -144,7 +203,7 @@ class _Fold:
                 self._report, span, False, 'a version with no digits equals nothing; write `version("1.2")`'
             )
             return _UNKNOWN
-        if text is not None and (help := _impossible_text(tested, text, whole=True)):
+        if text is not None and (help := _impossible_value(tested, text, attempt)):
             _report(self._report, span, operator == "!=", help)
             return _UNKNOWN
         domain, help = _domain(tested, attempt)
@@ -192,6 +251,16 @@ class _Fold:
         return joined.negated() if operator == "or" else joined
 
 
+def _excludes(required: Limits, asked: Limits) -> bool:
+    """Whether some subject has no value that both allow."""
+    for subject, values in asked.items():
+        if subject in required:
+            effort.spend(128 * (len(values) + len(required[subject])))
+            if not subject.domain.intersection([values, required[subject]]):
+                return True
+    return False
+
+
 def _all_of(operands: Sequence[Limits]) -> Limits:
     found: dict[Subject, list[Intervals]] = {}
     for limits in operands:
@@ -209,6 +278,12 @@ def _domain(tested: ir.Expression, attempt: SampledAttempt) -> tuple[Domain, str
     """The values that it can have, and help for a comparison that lies outside them."""
     if tested.type is ir.Type.BOOL:
         return _TRUTH, "a bool is either true or false"
+    match tested, attempt.step.request:
+        case ir.Call("version", (ir.Call("tls_version"),)), ir.TlsRequest() as request:
+            oldest, newest = (
+                version_key(each.encode()) for each in (request.min_version, request.max_version)
+            )
+            return Domain(oldest, (*newest, 0)), _offered(request)
     if not isinstance(tested, ir.Call) or tested.type not in (ir.Type.INT, ir.Type.DURATION):
         return Domain(), "no version is below 0"
     low, high = range_of(tested, {})
@@ -219,6 +294,8 @@ def _domain(tested: ir.Expression, attempt: SampledAttempt) -> tuple[Domain, str
         case "length":
             # The row's upper bound is there for arithmetic, and is no promise about a response.
             return Domain((low,), TOP), "a length is never negative; write `> 0` to ask for some text"
+        case "count":
+            return Domain((low,), TOP), "a count is never negative; write `> 0` to ask for some item"
         case "favicon_hash":
             help = "the hash is a signed 32-bit number"
         case "elapsed":
@@ -230,6 +307,35 @@ def _domain(tested: ir.Expression, attempt: SampledAttempt) -> tuple[Domain, str
 
 def _is_content(subject: ir.Expression) -> bool:
     return isinstance(subject, ir.Call) and subject.function in ("body", "title", "json")
+
+
+def _offered(request: ir.TlsRequest) -> str:
+    return f"the step offers only the versions from {request.min_version} to {request.max_version}"
+
+
+def _impossible_value(subject: ir.Expression, text: bytes, attempt: SampledAttempt) -> str | None:
+    """Help, if the subject can never equal this text."""
+    if help := _impossible_handshake(subject, text, whole=True):
+        return help
+    match subject, attempt.step.request:
+        case ir.Call("tls_version"), ir.TlsRequest() as request:
+            is_offered = request.min_version <= text.decode() <= request.max_version
+            return None if is_offered else _offered(request)
+    return _impossible_text(subject, text, whole=True)
+
+
+def _impossible_handshake(subject: ir.Expression, text: bytes, whole: bool) -> str | None:
+    """Help, if the text spells a TLS version or a cipher as other tools do."""
+    written = text[:100].decode("latin-1")
+    match subject:
+        case ir.Call("tls_version"):
+            if any(written == each if whole else written in each for each in tls.VERSIONS):
+                return None
+            meant = tls.parse_version(written)
+            return f'write `"{meant}"`' if meant else f"`tls_version` is {either(tls.VERSIONS)}"
+        case ir.Call("cipher") if "-" in written:
+            return "`cipher` is the IANA name, such as `TLS_RSA_WITH_RC4_128_SHA`, which holds no `-`"
+    return None
 
 
 def _impossible_text(subject: ir.Expression, text: bytes, whole: bool) -> str | None:

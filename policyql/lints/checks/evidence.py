@@ -22,6 +22,8 @@ def status_only(study: Study, report: Report) -> None:
         message = "any answer is enough for this rule to fire"
     for fact in facts:
         help = f"many servers answer every request alike; {_ADD_MARKER}"
+        if isinstance(fact.attempt.step.request, ir.TlsRequest):
+            help = "every TLS server shakes hands; test the certificate, or set an old `max_version:`"
         report.warning("status-only", fact.test.span, message, help)
 
 
@@ -32,6 +34,13 @@ def absence_only(study: Study, report: Report) -> None:
         if fact.reading.parts.isdisjoint(["body", "title", "json"]):
             help += ";\nif the missing header is the finding, write `severity: info` or `low`"
         report.warning("absence-only", fact.test.span, message, help)
+
+
+def empty_list_passes(study: Study, report: Report) -> None:
+    for fact in _resting_on(study, Kind.VACUOUS):
+        message = "an empty list passes this test, so the rule can fire on a response with no items"
+        help = "capture the list first, which fails if it is empty, or add `count(…) > 0`"
+        report.warning("empty-list-passes", fact.test.span, message, help)
 
 
 def common_words(study: Study, report: Report) -> None:

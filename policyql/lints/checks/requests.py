@@ -62,10 +62,9 @@ def url_not_from_target(study: Study, report: Report) -> None:
 
 
 def _requests(study: Study) -> Iterator[tuple[SampledAttempt, Sent]]:
-    for attempts in study.attempts.values():
-        for attempt in attempts:
-            for sent in attempt.sent:
-                yield attempt, sent
+    for attempt in study.survey.attempts:
+        for sent in attempt.sent:
+            yield attempt, sent
 
 
 def _change_in(attempt: SampledAttempt, sent: Sent) -> bytes | None:
@@ -93,7 +92,7 @@ def _is_authors_host(value: bytes) -> bool:
 
 def _mark_intrusive(info: ir.Info, report: Report) -> Edit | None:
     severity = field_span(info, "severity", NOWHERE)
-    if "intrusive" in dict(info.field_span) or looks_like_yaml(report.source):
+    if severity.file or "intrusive" in dict(info.field_span) or looks_like_yaml(report.source):
         return None
     line = report.source.line_span(report.source.position(severity.start)[0])
     written = re.fullmatch(r"(\s*)severity:\s*\w+,?\s*(?:#.*)?", report.source[line])

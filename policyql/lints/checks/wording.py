@@ -1,15 +1,16 @@
 """Lints for text that does not say what its author meant."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from itertools import chain
 
 from policyql import effort, ir
 from policyql.diagnostics import Edit, Report, quoted
 from policyql.functions.patterns import PatternError, admit_pattern
 from policyql.functions.table import BUILTINS
-from policyql.ir.walk import constant_text, text_of
+from policyql.ir.walk import constant_text, definitions, text_of
 from policyql.lints.facts import Fact, Kind
+from policyql.lints.readings import CALLBACK_PARTS
 from policyql.lints.regex_outline import outline
 from policyql.lints.study import Study
 from policyql.source import Span, looks_like_yaml
@@ -47,9 +48,10 @@ _OTHER_INSERTION = rb"(?:[$#]|(?<=[=/]))\{(\w{1,64})\}|\\\((\w{1,64})\)"
 
 
 def regex_in_literal(study: Study, report: Report) -> None:
+    reported: set[Span] = set()
     for fact, test in _literal_searches(study):
         found = re.search(_REGEX_SYNTAX, fact.sought)
-        if found and fact.kind not in (Kind.ECHO, Kind.MARKUP):
+        if found and fact.kind not in (Kind.ECHO, Kind.MARKUP) and _is_news(test.needle.span, reported):
             message = f"`{test.operator}` takes {quoted(found[0])} as plain text, not as a pattern"
             help = "use `matches`, with the pattern in backticks"
             report.warning("regex-in-literal", test.needle.span, message, help, _use_matches(test, report))
@@ -82,7 +84,7 @@ def nuclei_placeholder(study: Study, report: Report) -> None:
         if isinstance(each, ir.Call) and each.function == "or_else"
     }
     suspects = [(text, span) for text, span in suspects if span not in meant_as_text]
-    names = _defined_names(study.rule, report.source.text) if suspects else set()
+    names = _defined_names(study.rule, report, [span for _, span in suspects]) if suspects else set()
     for text, span in suspects:
         others = (
             found
@@ -92,7 +94,7 @@ def nuclei_placeholder(study: Study, report: Report) -> None:
         for found in chain(re.finditer(_PLACEHOLDER, text), others):
             if advice := _insertion_for((found[1] or found[2]).decode(), names):
                 meant, help = advice
-                if report.source[span].startswith("`"):
+                if report.sources.text(span).startswith("`"):
                     help += '; that needs `"` or `"""`, not backticks'
                 message = f"{quoted(found[0])} is plain text here; nothing is put in its place"
                 report.warning(
@@ -102,8 +104,10 @@ def nuclei_placeholder(study: Study, report: Report) -> None:
 
 
 def wrong_part(study: Study, report: Report) -> None:
+    reported: set[Span] = set()
     for fact, test in _literal_searches(study):
-        if fact.attempt.http and fact.kind is not Kind.ECHO and (fault := _misplaced(fact)):
+        fault = _misplaced(fact) if fact.attempt.http and fact.kind is not Kind.ECHO else None
+        if fault and _is_news(test.span, reported):
             report.warning("wrong-part", test.span, f"{quoted(fact.sought)} {fault[0]}", fault[1])
 
 
@@ -125,6 +129,13 @@ def exact_json_spacing(study: Study, report: Report) -> None:
         report.note("exact-json-spacing", spaced[0].test.span, message, help)
 
 
+def _is_news(span: Span, reported: set[Span]) -> bool:
+    """Notes the place. One in a definition is reported once for each use, whatever rows reach it."""
+    is_repeat = bool(span.file) and span in reported
+    reported.add(span)
+    return not is_repeat
+
+
 def _literal_searches(study: Study) -> Iterator[tuple[Fact, ir.Search]]:
     for fact in study.facts:
         if isinstance(fact.test, ir.Search) and fact.test.operator != "matches":
@@ -140,7 +151,7 @@ def _texts(study: Study) -> Iterator[tuple[bytes, Span]]:
 def _patterns(study: Study) -> Iterator[tuple[bytes, Span]]:
     for expression in study.expressions:
         match expression:
-            case ir.Search("matches", _, pattern) | ir.Call("extract", (_, pattern)):
+            case ir.Search("matches", _, pattern) | ir.Call("extract" | "extract_all", (_, pattern)):
                 yield text_of(pattern), pattern.span
 
 
@@ -158,7 +169,7 @@ def _spells_a_word(members: bytes) -> bool:
 
 def _misplaced(fact: Fact) -> tuple[str, str] | None:
     parts, text = fact.reading.parts, fact.sought[:200].lower()
-    if len(parts) != 1:
+    if len(parts) != 1 or parts <= CALLBACK_PARTS:
         return None
     if parts == {"body"}:
         if re.fullmatch(rb"http/(?:1\.[01]|2) [0-9]{3}[a-z ]*", text):
@@ -179,14 +190,17 @@ def _misplaced(fact: Fact) -> tuple[str, str] | None:
     return None
 
 
-def _defined_names(rule: ir.Rule, source: str) -> set[str]:
-    names = {let.name for let in rule.lets} | {given.name for given in rule.inputs}
+def _defined_names(rule: ir.Rule, report: Report, places: Iterable[Span]) -> set[str]:
+    """The rule's names, and the constants and parameters of the files in which the places lie."""
+    source = report.source.text
+    names = {name for name, _ in definitions(rule)} | {given.name for given in rule.inputs}
     # Constant lets are folded away, so their names are left only in the rule's text.
     following = re.compile(r"\brule\s+[\w-]+\s*\{").search(source, rule.span.end)
     names.update(re.findall(r"\blet\s+(\w+)\s*=", source[rule.span.end : following and following.start()]))
-    for step in rule.steps:
-        names.update(capture.name for capture in step.captures)
-        names.update(variable.name for variable in (step.loop.variables if step.loop else ()))
+    for file in {report.sources.source_of(place) for place in places}:
+        effort.spend_on(file.text, 2)
+        for constant, parameters in re.findall(r"(?m)^(?:let +(\w+)|define +\w+\(([^()]*)\))", file.text):
+            names.update([constant] if constant else re.findall(r"(\w+) ?:", parameters))
     return names | {name for name in BUILTINS if name.startswith(("target_", "callback_"))}
 
 
@@ -205,7 +219,7 @@ def _insertion_for(written: str, names: set[str]) -> tuple[str | None, str] | No
 
 
 def _insert(placeholder: bytes, meant: str | None, span: Span, report: Report) -> Edit | None:
-    written = report.source[span]
+    written = report.sources.text(span)
     offset = written.find(placeholder.decode())
     if meant is None or offset < 0 or "`" in written or looks_like_yaml(report.source):
         return None
@@ -216,7 +230,7 @@ def _insert(placeholder: bytes, meant: str | None, span: Span, report: Report) -
 def _use_matches(test: ir.Search, report: Report) -> Edit | None:
     between = Span(test.subject.span.end, test.needle.span.start)
     pattern = constant_text(test.needle)
-    if pattern is None or report.source[between].strip() != "contains":
+    if pattern is None or test.span.file or report.source[between].strip() != "contains":
         return None
     try:
         admit_pattern(pattern)
