@@ -2,6 +2,7 @@
 
 It prints the attributes last to first, and then once more each one that Go's own library has no field for.
 So a name of C=DE, CN=app and emailAddress=a@b reads `emailAddress=a@b, CN=app, C=DE, emailAddress=a@b`.
+An attribute that has no label reads `1.2.3=#130161`, with its value in DER.
 """
 
 import re
@@ -20,11 +21,44 @@ _PRINTED_ONCE = {
     "2.5.4.17": "postalCode",
 }
 _PRINTED_TWICE = {
+    "0.9.2342.19200300.100.1.1": "UID",
+    "0.9.2342.19200300.100.1.3": "mail",
+    "0.9.2342.19200300.100.1.4": "info",
+    "0.9.2342.19200300.100.1.6": "roomNumber",
+    "0.9.2342.19200300.100.1.9": "host",
     "0.9.2342.19200300.100.1.25": "DC",
     "1.2.840.113549.1.9.1": "emailAddress",
+    "1.2.840.113549.1.9.2": "unstructuredName",
+    "1.2.840.113549.1.9.7": "challengePassword",
+    "1.2.840.113549.1.9.8": "unstructuredAddress",
+    "1.3.6.1.4.1.311.60.2.1.1": "jurisdictionLocality",
+    "1.3.6.1.4.1.311.60.2.1.2": "jurisdictionStateOrProvince",
+    "1.3.6.1.4.1.311.60.2.1.3": "jurisdictionCountry",
+    "2.5.4.4": "SN",
+    "2.5.4.12": "title",
+    "2.5.4.13": "description",
+    "2.5.4.15": "businessCategory",
+    "2.5.4.16": "postalAddress",
+    "2.5.4.18": "postOfficeBox",
+    "2.5.4.19": "physicalDeliveryOfficeName",
+    "2.5.4.20": "telephoneNumber",
+    "2.5.4.23": "facsimileTelephoneNumber",
+    "2.5.4.41": "name",
+    "2.5.4.42": "GN",
+    "2.5.4.43": "initials",
+    "2.5.4.44": "generationQualifier",
+    "2.5.4.45": "x500UniqueIdentifier",
+    "2.5.4.46": "dnQualifier",
+    "2.5.4.51": "houseIdentifier",
+    "2.5.4.54": "dmdName",
+    "2.5.4.65": "pseudonym",
+    "2.5.4.72": "role",
+    "2.5.4.97": "organizationIdentifier",
 }
 _LABELS = _PRINTED_ONCE | _PRINTED_TWICE
 _OIDS = {label: oid for oid, label in _LABELS.items()}
+_UTF8_STRING = 0x0C
+_PRINTABLE_STRING = 0x13
 
 
 class NameAttribute(NamedTuple):
@@ -51,5 +85,17 @@ def attributes_printed_as(text: str) -> list[NameAttribute] | None:
 
 
 def _printed(attribute: NameAttribute) -> str:
+    if attribute.oid not in _LABELS:
+        return f"{attribute.oid}=#{_encoded_anew(attribute.value).hex()}"
     escaped = re.sub(r'[,+"\\<>;]|\A[ #]| \Z', r"\\\g<0>", attribute.value)
     return f"{_LABELS[attribute.oid]}={escaped}"
+
+
+def _encoded_anew(text: str) -> bytes:
+    """In DER, as Go writes a string whatever type it came in."""
+    tag = _PRINTABLE_STRING if re.fullmatch(r"[A-Za-z0-9 '()+,./:=?-]*", text) else _UTF8_STRING
+    content = text.encode()
+    length = len(content).to_bytes((len(content).bit_length() + 7) // 8 or 1)
+    if len(content) >= 0x80:
+        length = bytes([0x80 + len(length)]) + length
+    return bytes([tag]) + length + content

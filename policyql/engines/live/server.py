@@ -7,15 +7,17 @@ import threading
 import time
 from collections.abc import Iterator
 from contextlib import closing, contextmanager, suppress
+from typing import assert_never
 
 import urllib3.connection
 import urllib3.exceptions
 
 from policyql import __version__, limits
 from policyql.diagnostics import quoted
+from policyql.engines.handshakes.ciphers import ALLOW_WEAK
 from policyql.engines.live.body import BODY_BYTES, UndecodableError, decoded
 from policyql.engines.live.response import LiveResponse
-from policyql.evaluator import Answer, HttpMessage, Message, TcpMessage
+from policyql.evaluator import Answer, HttpMessage, Message, TcpMessage, TlsMessage
 from policyql.evaluator.http.urls import Url, parse_url
 from policyql.evaluator.messages import Headers, header_values, without_headers
 from policyql.ir.rule import DEFAULT_TIMEOUT
@@ -44,8 +46,12 @@ class LiveServer:
         self.notices: list[str] = []
         # An `Answer` holds only the number of its status line.
         self.unusual_status_line = False
+        # The connection of the tcp step that is under way.
+        self._stream: socket.socket | None = None
 
     def __call__(self, message: Message) -> Answer | None:
+        if not _continues_dialogue(message):
+            self.close()
         if isinstance(message, HttpMessage) and not self._is_target(parse_url(message.origin)):
             self._notice(f"a redirect to {quoted(message.origin)} was not followed; a scanner would go there")
             return None
@@ -53,10 +59,9 @@ class LiveServer:
         allowed = (DEFAULT_TIMEOUT if message.timeout is None else message.timeout) / 1000
         deadline = min(time.monotonic() + allowed, self._deadline)
         try:
-            if isinstance(message, TcpMessage):
-                return self._converse(message, deadline)
-            return self._fetch(message, deadline)
+            return self._answer(message, deadline)
         except _FAILURES as error:
+            self.close()
             if time.monotonic() < deadline:
                 self._notice(f"a request failed: {_cause(error)}")
             elif deadline < self._deadline:
@@ -66,6 +71,23 @@ class LiveServer:
             if time.monotonic() >= self._deadline:
                 self._notice(f"the run was cut short after {self._seconds:g}s; `--max-time` allows more")
 
+    def close(self) -> None:
+        """Hangs up a dialogue. Nothing says which `read` is its last, so it lasts until the next step."""
+        if self._stream:
+            self._stream.close()
+            self._stream = None
+
+    def _answer(self, message: Message, deadline: float) -> Answer | None:
+        match message:
+            case HttpMessage():
+                return self._fetch(message, deadline)
+            case TcpMessage():
+                return self._converse(message, deadline)
+            case TlsMessage():
+                return self._shake_hands(message, deadline)
+            case _:
+                assert_never(message)
+
     def _is_target(self, url: Url) -> bool:
         """The same port of the same host, or the usual move from port 80 to https."""
         ours = self._target
@@ -74,7 +96,9 @@ class LiveServer:
 
     def _fetch(self, message: HttpMessage, deadline: float) -> Answer:
         url, started = parse_url(message.origin), time.monotonic()
-        with closing(_Connection(self._target.hostname, url.port, timeout=_left(deadline))) as connection:
+        with closing(
+            _Connection(self._target.hostname, url.port, timeout=_seconds_left(deadline))
+        ) as connection:
             connection.connect()
             if url.scheme == "https":
                 connection.sock = self._secured(connection.sock, deadline)
@@ -88,7 +112,8 @@ class LiveServer:
                 with http.client.HTTPConnection.getresponse(connection) as response:
                     delay = int((time.monotonic() - started) * 1000)
                     headers, body = self._read(response, _asks_for_gzip(message))
-        _left(deadline)
+        # An answer that was cut off at the deadline must not pass for a whole one.
+        _seconds_left(deadline)
         return Answer(response.status, headers, body, delay)
 
     def _read(self, response: http.client.HTTPResponse, asked_for_gzip: bool) -> tuple[Headers, bytes]:
@@ -105,23 +130,32 @@ class LiveServer:
         return headers, self._capped(body)
 
     def _converse(self, message: TcpMessage, deadline: float) -> Answer:
-        data = bytearray()
-        address = (self._target.hostname, message.port or self._target.port)
-        plain = socket.create_connection(address, _left(deadline))
-        with plain, self._secured(plain, deadline) if message.tls else plain as connection:
-            connection.sendall(message.data)
-            try:
-                while len(data) <= BODY_BYTES:
-                    connection.settimeout(min(_left(deadline), _SILENCE) if data else _left(deadline))
-                    if not (chunk := connection.recv(_CHUNK)):
-                        break
-                    data += chunk
-            except TimeoutError:
-                pass
-            except OSError:
-                if not data:
-                    raise
-        return Answer(body=self._capped(bytes(data)))
+        if self._stream is None:
+            address = (self._target.hostname, message.port or self._target.port)
+            self._stream = socket.create_connection(address, _seconds_left(deadline))
+            if message.tls:
+                self._stream = self._secured(self._stream, deadline)
+        self._stream.settimeout(_seconds_left(deadline))
+        self._stream.sendall(message.data)
+        if message.until == "message":
+            return Answer(body=_read_message(self._stream, deadline))
+        body = _read_rest(self._stream, deadline)
+        self.close()
+        return Answer(body=self._capped(body))
+
+    def _shake_hands(self, message: TlsMessage, deadline: float) -> Answer | None:
+        from policyql.engines.live.handshake import shake_hands
+
+        try:
+            handshake = shake_hands(self._target.hostname, message, deadline)
+        except ValueError:
+            self._notice("the server's certificate cannot be read")
+            return None
+        if handshake is None:
+            versions = " to ".join(dict.fromkeys((message.min_version, message.max_version)))
+            self._notice(f"the server agreed to no handshake over TLS {versions}")
+            return None
+        return Answer(handshake=handshake)
 
     def _secured(self, connection: socket.socket, deadline: float) -> socket.socket:
         """Like a scanner, this accepts any certificate and TLS 1.0: hosts worth checking are often old."""
@@ -130,8 +164,8 @@ class LiveServer:
         context.verify_mode = ssl.CERT_NONE
         context.minimum_version = ssl.TLSVersion.MINIMUM_SUPPORTED
         context.options |= _LEGACY_SERVER_CONNECT
-        context.set_ciphers("ALL:!aNULL:@SECLEVEL=0")
-        connection.settimeout(_left(deadline))
+        context.set_ciphers(f"ALL:!aNULL:{ALLOW_WEAK}")
+        connection.settimeout(_seconds_left(deadline))
         return context.wrap_socket(connection, server_hostname=self._target.hostname)
 
     def _capped(self, body: bytes) -> bytes:
@@ -156,6 +190,36 @@ class _Connection(urllib3.connection.HTTPConnection):
         return request.encode("latin-1")
 
 
+def _continues_dialogue(message: Message) -> bool:
+    return isinstance(message, TcpMessage) and message.turn > 1
+
+
+def _read_message(stream: socket.socket, deadline: float) -> bytes:
+    """What has arrived when the first bytes do. Empty if the peer closes or stays silent."""
+    try:
+        stream.settimeout(_seconds_left(deadline))
+        return stream.recv(_CHUNK)
+    except TimeoutError:
+        return b""
+
+
+def _read_rest(stream: socket.socket, deadline: float) -> bytes:
+    """All that the peer sends until it closes or falls silent, or a little more than a body may hold."""
+    data = bytearray()
+    try:
+        while len(data) <= BODY_BYTES:
+            stream.settimeout(min(_seconds_left(deadline), _SILENCE) if data else _seconds_left(deadline))
+            if not (chunk := stream.recv(_CHUNK)):
+                break
+            data += chunk
+    except TimeoutError:
+        pass
+    except OSError:
+        if not data:
+            raise
+    return bytes(data)
+
+
 def _wire_headers(message: HttpMessage) -> Headers:
     headers = without_headers(message.headers, "content-length")
     headers += tuple(usual for usual in _USUAL_HEADERS if not header_values(headers, usual[0]))
@@ -172,7 +236,8 @@ def _asks_for_gzip(message: HttpMessage) -> bool:
     return message.method != "HEAD" and not has_own
 
 
-def _left(deadline: float) -> float:
+def _seconds_left(deadline: float) -> float:
+    """The seconds until `deadline`. Raises `TimeoutError` if there are none."""
     seconds = deadline - time.monotonic()
     if seconds <= 0:
         raise TimeoutError
@@ -187,7 +252,7 @@ def _cut_off_at(deadline: float, connection: socket.socket) -> Iterator[None]:
         with suppress(OSError):
             socket.socket.shutdown(connection, socket.SHUT_RDWR)
 
-    timer = threading.Timer(_left(deadline), cut_off)
+    timer = threading.Timer(_seconds_left(deadline), cut_off)
     timer.daemon = True
     timer.start()
     try:

@@ -6,18 +6,18 @@ A client that talks before the greeting has its bytes recorded in turn 1.
 """
 
 import socket
-import ssl
 import struct
 import threading
 import time
 from contextlib import suppress
 from functools import cache
 from itertools import count
+from typing import Literal
 
 from policyql.engines.loopback.endpoint import Endpoint
 from policyql.engines.loopback.hello import ClientHello, peek_hello
 from policyql.engines.loopback.hints import Script
-from policyql.engines.loopback.tls import handshake_context, server_context
+from policyql.engines.loopback.tls import serve_handshake, server_context
 from policyql.engines.loopback.wire import (
     Reader,
     has_unread_bytes,
@@ -65,9 +65,7 @@ class Conversation:
             if is_retry or self._awaits_tls_step():
                 self._serve_tls_step(hello, is_retry)
                 return
-            with self._lock:
-                context = _shared_context()
-            if not self._secure(context):
+            if not self._secure():
                 return
         match self._read_opening():
             case "http":
@@ -106,8 +104,10 @@ class Conversation:
         self._reader.patience = max(self._reader.patience - (time.monotonic() - started), 0.001)
         return hello
 
-    def _secure(self, context: ssl.SSLContext) -> bool:
-        """Shakes hands, and says whether the client stayed."""
+    def _secure(self) -> bool:
+        """Shakes hands for https or tcp over TLS, and says whether the client stayed."""
+        with self._lock:
+            context = _shared_context()
         time.sleep(_LATENCY)
         try:
             self._reader.connection.settimeout(_STALLED)
@@ -118,8 +118,8 @@ class Conversation:
         self._reader.patience = _LATENCY if _is_silent(self._hint) else self._opening_patience()
         return True
 
-    def _read_opening(self) -> str:
-        """Reads the start of what the client sends, and says what it is: "http", "tcp" or "unused"."""
+    def _read_opening(self) -> Literal["http", "tcp", "unused"]:
+        """Reads the start of what the client sends, and says what the connection is."""
         reader, hint, protocol = self._reader, self._hint, self._endpoint.protocol
         has_spoken = reader.more()
         if not has_spoken:
@@ -155,14 +155,16 @@ class Conversation:
             if not is_retry:
                 endpoint.hints.advance(lambda hint: isinstance(hint, TlsMessage))
             answer = endpoint.server(message) if is_retry else endpoint.ask(message)
-            context = handshake_context(answer.handshake) if answer and answer.handshake else None
-            if context is None and not is_retry:
+            wanted = answer.handshake if answer else None
+            if wanted is None and not is_retry:
                 endpoint.refused_hello = hello
-        if context is None:
+        if wanted is None:
             self._reset_on_close()
-        elif self._secure(context):
-            self._reader.patience = _STALLED
-            self._reader.drain()
+            return
+        time.sleep(_LATENCY)
+        serve_handshake(self._reader.connection, wanted, _STALLED)
+        self._reader.patience = _STALLED
+        self._reader.drain()
 
     # http
 

@@ -29,7 +29,7 @@ class Fence:
         self._home = re.escape(f"//{HOST}:{endpoint.port}").encode()
         self._follows = any(
             isinstance(step.request, ir.HttpRequest) and step.request.redirects != "none"
-            for step in rule.steps
+            for step in rule.all_steps
         )
         self._foreseen = {self._way_out(*exchange) for exchange in predicted.exchanges}
         origins = {message.origin for message in predicted.requests if isinstance(message, HttpMessage)}

@@ -1,17 +1,21 @@
-"""TLS for loopback servers: a throwaway certificate and a context for the handshake that a server wants."""
+"""TLS for loopback servers: throwaway certificates, and the handshake that a server wants."""
 
 import hashlib
+import socket
 import ssl
 import tempfile
-import warnings
+import threading
+import time
+from contextlib import suppress
 from datetime import UTC, datetime, timedelta
 from functools import cache
 from pathlib import Path
 from typing import TYPE_CHECKING, NamedTuple
 
 from policyql.diagnostics import quoted
-from policyql.engines.handshakes.ciphers import ALLOW_WEAK, OFFERED_BY_NUCLEI, SSL_VERSIONS
+from policyql.engines.handshakes.ciphers import OLDER_CIPHERS, TLS_1_3_CIPHERS, iana_name
 from policyql.engines.handshakes.names import attributes_printed_as
+from policyql.evaluator.messages import Answer, Message, Server
 from policyql.functions.tls import OLDER_CIPHER, Handshake
 
 if TYPE_CHECKING:
@@ -24,68 +28,91 @@ class CertificateError(Exception):
 
 
 class _Certificate(NamedTuple):
-    # With its private key.
+    certificate: "x509.Certificate"
+    key: "ec.EllipticCurvePrivateKey | rsa.RSAPrivateKey"
+    # Both of these, in one text.
     pem: bytes
     sha256: bytes
+
+
+_OPENSSL_NAMES = {iana_name(name).encode(): name for name in (*TLS_1_3_CIPHERS, *OLDER_CIPHERS)}
+# Two threads must not each make their own certificate for one handshake.
+_minting = threading.Lock()
 
 
 def server_context() -> ssl.SSLContext:
     """A new context for https and for tcp over TLS, where the handshake itself is of no interest."""
     name = b"CN=127.0.0.1"
-    return _context_with(_certificate(name, name, (), 1, is_elliptic=True))
+    context = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
+    # The standard library reads a key only from a file.
+    with tempfile.TemporaryDirectory(prefix="policyql-tls-") as folder:
+        path = Path(folder, "certificate.pem")
+        path.write_bytes(_certificate(name, name, (), 1, is_elliptic=True).pem)
+        context.load_cert_chain(path)
+    return context
 
 
 def as_served(wanted: Handshake) -> Handshake:
     """What a client sees when `wanted` is served. Raises `CertificateError` if it cannot be.
 
-    No fingerprint can be chosen, and no cipher of TLS 1.3 or that nuclei or this machine's OpenSSL lacks.
+    No fingerprint can be chosen, and no cipher that nuclei does not offer first or that OpenSSL lacks.
     """
     return wanted._replace(cipher=_served_cipher(wanted), cert_sha256=_certificate_for(wanted).sha256)
 
 
-def handshake_context(wanted: Handshake) -> ssl.SSLContext:
-    """A context that agrees to `as_served(wanted)` and to nothing else."""
-    context = _context_with(_certificate_for(wanted))
-    cipher = OFFERED_BY_NUCLEI.get(_served_cipher(wanted).decode(), "DEFAULT")
-    context.set_ciphers(f"{cipher}:{ALLOW_WEAK}")
-    # Python cannot choose among the ciphers of TLS 1.3. nuclei's own first choice is a test's default.
-    context.options &= ~ssl.OP_CIPHER_SERVER_PREFERENCE
-    with warnings.catch_warnings(action="ignore", category=DeprecationWarning):
-        context.minimum_version = context.maximum_version = SSL_VERSIONS[wanted.tls_version.decode()]
-    return context
+def serving_handshakes(server: Server) -> Server:
+    """Shows the evaluator each handshake of `server` as a real scanner will see it."""
+
+    def served(message: Message) -> Answer | None:
+        answer = server(message)
+        return (
+            answer._replace(handshake=as_served(answer.handshake)) if answer and answer.handshake else answer
+        )
+
+    return served
+
+
+def serve_handshake(connection: socket.socket, wanted: Handshake, seconds: float) -> None:
+    """Agrees to `as_served(wanted)` and to nothing else."""
+    from OpenSSL import SSL
+
+    from policyql.engines.handshakes.openssl import complete_handshake, new_context
+
+    version, minted = wanted.tls_version.decode(), _certificate_for(wanted)
+    context = new_context(version, version, [_OPENSSL_NAMES[_served_cipher(wanted)]])
+    context.use_certificate(minted.certificate)
+    context.use_privatekey(minted.key)
+    session = SSL.Connection(context, connection)
+    session.set_accept_state()
+    with suppress(TimeoutError):
+        complete_handshake(session, connection, time.monotonic() + seconds)
 
 
 def _served_cipher(wanted: Handshake) -> bytes:
+    name = _OPENSSL_NAMES.get(wanted.cipher)
     if wanted.tls_version == b"1.3":
-        return Handshake().cipher
-    is_available = OFFERED_BY_NUCLEI.get(wanted.cipher.decode("latin-1")) in _available_ciphers()
+        return wanted.cipher if name in TLS_1_3_CIPHERS else Handshake().cipher
     # The suites with a newer hash than SHA-1 came with TLS 1.2.
     fits_version = wanted.tls_version == b"1.2" or wanted.cipher.endswith(b"_SHA")
-    return wanted.cipher if is_available and fits_version else OLDER_CIPHER
+    return wanted.cipher if fits_version and name in _available_older_ciphers() else OLDER_CIPHER
 
 
 @cache
-def _available_ciphers() -> set[str]:
-    context = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
-    context.set_ciphers(f"ALL:{ALLOW_WEAK}")
-    return {cipher["name"] for cipher in context.get_ciphers()}
+def _available_older_ciphers() -> set[str]:
+    from OpenSSL import SSL
 
+    from policyql.engines.handshakes.openssl import new_context
 
-def _context_with(certificate: _Certificate) -> ssl.SSLContext:
-    context = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
-    # The standard library reads a key only from a file.
-    with tempfile.TemporaryDirectory(prefix="policyql-tls-") as folder:
-        path = Path(folder, "certificate.pem")
-        path.write_bytes(certificate.pem)
-        context.load_cert_chain(path)
-    return context
+    session = SSL.Connection(new_context("1.0", "1.2", OLDER_CIPHERS))
+    return set(session.get_cipher_list()).intersection(OLDER_CIPHERS)
 
 
 def _certificate_for(wanted: Handshake) -> _Certificate:
     is_elliptic = b"_ECDSA_" in _served_cipher(wanted)
-    return _certificate(
-        wanted.cert_subject, wanted.cert_issuer, wanted.cert_names, wanted.cert_days_left, is_elliptic
-    )
+    with _minting:
+        return _certificate(
+            wanted.cert_subject, wanted.cert_issuer, wanted.cert_names, wanted.cert_days_left, is_elliptic
+        )
 
 
 @cache
@@ -113,7 +140,7 @@ def _certificate(
     pem, der = serialization.Encoding.PEM, serialization.Encoding.DER
     key_text = key.private_bytes(pem, serialization.PrivateFormat.PKCS8, serialization.NoEncryption())
     fingerprint = hashlib.sha256(certificate.public_bytes(der)).hexdigest()
-    return _Certificate(key_text + certificate.public_bytes(pem), fingerprint.encode())
+    return _Certificate(certificate, key, key_text + certificate.public_bytes(pem), fingerprint.encode())
 
 
 def _name(printed: bytes) -> "x509.Name":

@@ -1,9 +1,16 @@
-"""Reads reported captures back out of a finding, where each stands as `name=text`."""
+"""Reads reported values back out of the findings that nuclei printed.
 
-from collections.abc import Mapping
+A value stands as `name=text`, or as the text alone if it is bare; a list has one entry for each item. That
+loses invalid UTF-8, the order and repeats of a list, and which bare value is which. The evaluator's own
+finding restores these, but only where it shows as what nuclei printed.
+"""
+
+from collections import defaultdict
+from collections.abc import Mapping, Sequence
 
 from policyql import ir
-from policyql.engines.nuclei.batch import BatchResult
+from policyql.engines.nuclei.batch import BatchResult, PrintedFinding
+from policyql.evaluator.trace import Found, texts_of
 from policyql.functions.numbers import to_int
 from policyql.functions.patterns import valid_text
 
@@ -14,23 +21,59 @@ def as_shown(value: ir.Value) -> str:
 
 
 def shown_by(result: BatchResult) -> dict[str, str]:
+    """The text of each name, for a result with one finding and no list or bare value."""
     return {name: text for name, _, text in (entry.partition("=") for entry in result.extracted)}
 
 
-def reported_by(result: BatchResult, rule: ir.Rule, predicted: Mapping[str, ir.Value]) -> dict[str, ir.Value]:
-    """`predicted` restores the bytes that JSON lost, and only where it shows as what nuclei printed."""
-    shown = shown_by(result)
-    values: dict[str, ir.Value] = {}
-    for variable in rule.reported:
-        name, text = variable.name, shown.get(variable.name)
-        if name in predicted and as_shown(predicted[name]) == text:
-            values[name] = predicted[name]
-        elif text is not None:
-            values[name] = _read(text, variable.type)
-    return values
+def found_by(result: BatchResult, rule: ir.Rule, predicted: Sequence[Found]) -> list[Found]:
+    """nuclei's findings, with typed values, as the evaluator would give them."""
+    unclaimed = list(predicted)
+    findings = []
+    for printed in result.printed:
+        namesakes = [each for each in unclaimed if each.name == printed.name]
+        twin = next((each for each in namesakes if _shows_as(each, printed)), None)
+        if twin:
+            unclaimed.remove(twin)
+        found = twin or _read_finding(printed, rule, namesakes[0].reported if namesakes else {})
+        findings.append(found._replace(title=printed.title, severity=printed.severity))
+    return findings
 
 
-def _read(text: str, kind: ir.Type) -> ir.Value:
+def _shows_as(found: Found, printed: PrintedFinding) -> bool:
+    return set(map(valid_text, found.evidence)) == set(printed.evidence)
+
+
+def _read_finding(printed: PrintedFinding, rule: ir.Rule, predicted: Mapping[str, ir.Value]) -> Found:
+    blocks = [block for block in rule.findings if block.name == printed.name]
+    variables = [*rule.reported, *(variable for block in blocks for variable in block.reported)]
+    types = {variable.name: variable.type for variable in variables}
+    bare = (*rule.bare, *(name for block in blocks for name in block.bare))
+    expected = {name: set(map(valid_text, texts_of(value))) for name, value in predicted.items()}
+    texts: defaultdict[str, list[str]] = defaultdict(list)
+    strays = []
+    for entry in printed.evidence:
+        name, has_name, text = entry.partition("=")
+        if owners := [each for each in bare if entry in expected.get(each, ())]:
+            for owner in owners:
+                texts[owner].append(entry)
+        elif has_name and name in types and name not in bare:
+            texts[name].append(text)
+        else:
+            strays.append(entry)
+    for entry in strays:
+        if owner := next((each for each in bare if types[each] is ir.Type.LIST or each not in texts), ""):
+            texts[owner].append(entry)
+    reported = {
+        name: predicted[name] if set(shown) == expected.get(name) else _typed(shown, types[name])
+        for name, shown in texts.items()
+    }
+    return Found(printed.name, printed.title, printed.severity, reported, bare)
+
+
+def _typed(texts: list[str], kind: ir.Type) -> ir.Value:
+    if kind is ir.Type.LIST:
+        return tuple(text.encode() for text in texts)
+    text = texts[-1]
     if kind is ir.Type.BOOL:
         return text == "true"
     return to_int(text.encode()) if kind in (ir.Type.INT, ir.Type.DURATION) else text.encode()
