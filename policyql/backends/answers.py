@@ -19,7 +19,7 @@ from policyql.ir.walk import (
     text_of,
 )
 
-_HEADER_READERS = ("header", "header_values", "has_header")
+_HEADER_READERS = ("header", "header_values", "header_all", "has_header")
 # A value that is meant as a redirect's destination begins like a path or a URL.
 _DESTINATION = rb"(?i)[\x00-\x20]*(?:[/\\]|https?:)"
 

@@ -49,7 +49,7 @@ class Client:
         port = self._target.named_port or request.port or self._target.port
         timeout = request.timeout or DEFAULT_TIMEOUT
         ends = list(request.reads)
-        if not ends or ends[-1] < len(request.sends):
+        if not request.ends_with_read:
             ends.append(len(request.sends))
         received: list[bytes] = []
         elapsed = 0
@@ -64,8 +64,10 @@ class Client:
                 # The connection was accepted, but the peer stayed silent.
                 answer = answer._replace(body=b"")
             exchanges.append(Exchange(message, answer))
-            if answer is None:
+            if answer is None and (is_read or not request.reads):
                 return NO_ANSWER
+            # A peer that hangs up after the last `read` has answered all that was asked.
+            answer = answer or Answer()
             if is_read and not answer.body:
                 return f"the peer sent nothing for read {turn}"
             received.append(answer.body)

@@ -148,6 +148,8 @@ class Received(Node):
     """What a `read` of the current tcp step got. Turns count from 1. It is never empty."""
 
     turn: int
+    # Whether the step ends with this read.
+    is_last: bool
     span: Span = uncompared()
     type: ClassVar[Type] = Type.STRING
 

@@ -127,6 +127,10 @@ class TcpRequest(Node):
     reads: tuple[int, ...] = ()
     kind: ClassVar[steps.StepKind] = steps.TCP
 
+    @property
+    def ends_with_read(self) -> bool:
+        return self.reads[-1:] == (len(self.sends),)
+
     def expressions(self) -> list[Expression]:
         return list(self.sends)
 

@@ -90,13 +90,15 @@ def _check_content(block: Block, typer: Typer) -> tuple[tuple[ir.Header, ...], i
 def _check_tcp(step: nodes.Step, block: Block, typer: Typer, _loop: ir.Loop | None) -> ir.TcpRequest:
     sends: list[ir.Expression | None] = []
     reads: list[int] = []
-    for item in block.items:
-        if isinstance(item, nodes.Field) and item.name.text == "send":
+    turns = [item for item in block.items if isinstance(item, nodes.Read) or _is_send(item)]
+    for item in turns:
+        if isinstance(item, nodes.Field):
             sends.append(typer.expect(item.value, Type.STRING, "`send:`"))
         elif isinstance(item, nodes.Read):
             reads.append(len(sends))
+            message = ir.Received(len(reads), item is turns[-1], item.span)
             # Waiting is reason enough for a `read`, so its name need not be used.
-            typer.scope.define(item.name, "capture", ir.Received(len(reads), item.span)).used = True
+            typer.scope.define(item.name, "capture", message).used = True
     block.word("cleanup", ("true", "false"))
     return ir.TcpRequest(
         port=block.number("port", 1, 65535),
@@ -108,6 +110,10 @@ def _check_tcp(step: nodes.Step, block: Block, typer: Typer, _loop: ir.Loop | No
         field_span=block.field_spans,
         reads=tuple(reads),
     )
+
+
+def _is_send(item: nodes.Item) -> bool:
+    return isinstance(item, nodes.Field) and item.name.text == "send"
 
 
 def _check_tls(step: nodes.Step, block: Block, _typer: Typer, _loop: ir.Loop | None) -> ir.TlsRequest:

@@ -12,7 +12,10 @@ from policyql.backends.target import Target, shipped_schema
 
 __all__ = ["TARGET"]
 
-_FEATURES = ("input", "for", "redirects", "root", "verbatim", "timeout", "wait", "tls")
+_FEATURES = (
+    "input", "for", "redirects", "root", "verbatim", "timeout", "wait", "tls",
+    "any", "all", "cookies", "read",
+)  # fmt: skip
 
 TARGET = Target(
     name="nuclei",
@@ -24,7 +27,8 @@ TARGET = Target(
     supported=frozenset((*BLOCK_KINDS, *_FEATURES, *SPELLINGS, *REWRITTEN_BUILTINS)),
     limited={
         "int": "numbers and arithmetic that may pass 2^53 are refused",
-        "timeout": "at most 300s, and not on a tcp or verbatim step",
+        "timeout": "at most 300s, and not on a tcp, tls, verbatim or cookieless step",
+        "cookies": "not with `redirects:`; the step is sent and read as a verbatim one",
         "input": "cannot be named after a response variable, such as `status_code`",
         "called_back": "cannot require both dns and http; in a tcp step, only as a required match",
         "tcp": "a reset connection can count as an empty answer; no `target_url` or `target_scheme`",

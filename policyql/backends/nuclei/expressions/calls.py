@@ -3,9 +3,11 @@
 import json
 import re
 from collections.abc import Callable, Mapping
+from functools import partial
 from typing import NamedTuple
 
 from policyql import ir
+from policyql.backends.nuclei.expressions import lists
 from policyql.backends.nuclei.expressions.escaping import escape, escape_all
 from policyql.backends.nuclei.expressions.quoting import (
     CALLBACK_MARKER,
@@ -15,13 +17,19 @@ from policyql.backends.nuclei.expressions.quoting import (
     string,
     substitution,
 )
-from policyql.backends.nuclei.expressions.scope import DslPlace, DslScope, body_part
+from policyql.backends.nuclei.expressions.scope import (
+    CALLBACK_REQUEST,
+    DslPlace,
+    DslScope,
+    body_part,
+    from_text,
+)
 from policyql.functions import codecs
 from policyql.functions.json_field import parse_path
-from policyql.functions.numbers import INT_CEILING, VERSION_PART_DIGITS
+from policyql.functions.numbers import INT_CEILING, UNPACKED_BYTES, VERSION_PART_DIGITS
 from policyql.functions.shapes import Shape
 from policyql.functions.text import WHITE_SPACE
-from policyql.ir.walk import constant_number, text_of
+from policyql.ir.walk import constant_number, number_of, text_of
 from policyql.regex.extraction import first_match
 
 # How the target called back; empty while the response is first judged.
@@ -128,9 +136,16 @@ def _url_part(variable: str, pattern: str) -> Spelling:
     )
 
 
+def _target_hostname(site: CallSite) -> str:
+    if site.scope.place is DslPlace.TLS:
+        # For an http target with no port, `Host` is the whole URL here.
+        return substitution("Host", r"^\w+://|/.*", "")
+    return _url_part("Host", r"^\w+://(?:[^/?#]*@)?(?:\[([^\]]*)|([^/?#:]*)).*")(site)
+
+
 def _target_port(site: CallSite) -> str:
     place = site.scope.place
-    if place in (DslPlace.REQUEST, DslPlace.TCP):
+    if place in (DslPlace.REQUEST, DslPlace.TCP, DslPlace.DIALOGUE):
         return "to_number(Port)"
     url = "host" if place is DslPlace.BARE else "RootURL"
     named = substitution(url, r"^\w+://[^/?#]*:(\d+)(?:[/?#].*)?$", "$1")
@@ -166,6 +181,71 @@ def _substr(site: CallSite) -> str:
     return choice(possible, call("substr", subject, start, choice(f"{end} < {size}", end, size)), '""')
 
 
+def _header_all(site: CallSite) -> str:
+    return lists.extract_all(
+        "all_headers", rf"(?i){header_line(site.constant())} ([^\r]*)".encode(), site.scope
+    )
+
+
+def _json_all(site: CallSite) -> str:
+    extract = partial(site.scope.extractors.json_field, part=body_part(site.scope.place))
+    return lists.from_jq(lists.jq_for_all(site.constant()), extract)
+
+
+def _handshake(query: str) -> Spelling:
+    """A field that is empty has no variable, so each is read from the JSON of the handshake."""
+    return lambda site: from_text(site.scope.extractors.handshake_field(query), site.node.type)
+
+
+def _json_escape(site: CallSite) -> str:
+    backslashed = substitution(escape_all(site.subject), "%(?:22|5C)", "%5C$0")
+    return call("url_decode", substitution(backslashed, "%([01].)", "%5Cu00$1"))
+
+
+def _hmac(site: CallSite) -> str:
+    key, message = site.arguments
+    # nuclei caches results under the arguments joined by commas. The other name keeps such a key apart.
+    algorithm = "sha-256" if site.subject_shape.may_hold(b",") else "sha256"
+    return call("hmac", quote(algorithm), message, key)
+
+
+def _is_little_endian(site: CallSite, position: int) -> bool:
+    return len(site.arguments) > position and site.constant(position) == b"little"
+
+
+def _pack_int(site: CallSite) -> str:
+    """Adds a power of two, which makes the number positive and its hex long enough, and keeps the end."""
+    number, size = site.scope.share(site.subject, ir.Type.INT), number_of(site.node.arguments[1])
+
+    def hex_of(value: str, bits: int) -> str:
+        digits = call("dec_to_hex", f"{value} % {2**bits} + {2 ** (bits + 1)}")
+        return call("substr", digits, "1")
+
+    if size <= UNPACKED_BYTES:
+        digits = hex_of(number, 8 * size)
+    else:
+        # A float cannot hold such a sum, so each half is made by itself.
+        low = f"({number} % {2**32} + {2**32}) % {2**32}"
+        digits = hex_of(f"(({number} - {low}) / {2**32})", 8 * size - 32) + " + " + hex_of(number, 32)
+    if _is_little_endian(site, 2) and size > 1:
+        digits = substitution(digits, "(..)" * size, _groups_backwards(size))
+    return call("hex_decode", digits)
+
+
+def _unpack_int(site: CallSite) -> str:
+    if _is_little_endian(site, 1):
+        fitting, digits = "(..)?" * UNPACKED_BYTES, _groups_backwards(UNPACKED_BYTES)
+    else:
+        fitting, digits = f"(.{{0,{2 * UNPACKED_BYTES}}})", "$1"
+    return call(
+        "hex_to_dec", substitution(call("hex_encode", site.subject), f"^(?:{fitting}$)?.*", "0" + digits)
+    )
+
+
+def _groups_backwards(count: int) -> str:
+    return "".join(f"${group}" for group in range(count, 0, -1))
+
+
 def _jq(path: bytes) -> str:
     """jq can index into a string and `json` cannot, so `arrays` stands before each index."""
     steps = [
@@ -190,10 +270,19 @@ SPELLINGS: Mapping[str, Spelling] = {
     "header_values": _header_values,
     "has_header": _has_header,
     "json": lambda site: site.scope.extractors.json_field(_jq(site.constant()), body_part(site.scope.place)),
+    "header_all": _header_all,
+    "json_all": _json_all,
+    "tls_version": _handshake('"1." + .tls_version[-1:]'),
+    "cipher": _handshake('.cipher // ""'),
+    "cert_subject": _handshake('.subject_dn // ""'),
+    "cert_issuer": _handshake('.issuer_dn // ""'),
+    "cert_names": lambda site: lists.from_jq(".subject_an[]?", site.scope.extractors.handshake_field),
+    "cert_days_left": _handshake("((.not_after | fromdateiso8601) - now) / 86400 | floor | tostring"),
+    "cert_sha256": _handshake(".fingerprint_hash.sha256"),
     "target_url": _url_part('trim_suffix(BaseURL, "/")', r"^([^?#]*?)/?(?:[?#].*)?$"),
     "target_scheme": _url_part("Scheme", r"^(\w*).*"),
     "target_host": _url_part("Hostname", r"^\w+://(?:[^/?#]*@)?([^/?#]*).*"),
-    "target_hostname": _url_part("Host", r"^\w+://(?:[^/?#]*@)?(?:\[([^\]]*)|([^/?#:]*)).*"),
+    "target_hostname": _target_hostname,
     "target_port": _target_port,
     "length": _renamed("len"),
     "lower": _renamed("to_lower"),
@@ -204,6 +293,8 @@ SPELLINGS: Mapping[str, Spelling] = {
     "extract": lambda site: substitution(site.subject, first_match(site.constant(1)) + "(?s:.*)", "$1"),
     "or_else": _or_else,
     "crlf": lambda site: call("replace_regex", site.subject, quote(r"\r?\n"), string(b"\r\n")),
+    "extract_all": lambda site: lists.extract_all(site.subject, site.constant(1), site.scope),
+    "count": lambda site: lists.count(site.subject),
     "int": _int,
     "string": _renamed("to_string"),
     "version": lambda site: substitution(site.subject, _VERSION, "$1"),
@@ -213,10 +304,17 @@ SPELLINGS: Mapping[str, Spelling] = {
     "hex_decode": lambda site: _decoded("hex_decode", site.subject, _HEX),
     "url_encode": _url_encode,
     "url_decode": lambda site: _decoded("url_decode", site.subject, _PERCENT_ENCODED),
+    "html_decode": _renamed("html_unescape"),
+    "json_escape": _json_escape,
+    "pack_int": _pack_int,
+    "unpack_int": _unpack_int,
     "md5": _renamed("md5"),
     "sha1": _renamed("sha1"),
     "sha256": _renamed("sha256"),
+    "sha512": _renamed("sha512"),
+    "hmac_sha256": _hmac,
     "favicon_hash": lambda site: call("to_number", call("mmh3", call("base64_py", site.subject))),
     "callback_host": lambda site: CALLBACK_MARKER,
     "called_back": _called_back,
+    "callback_request": lambda site: CALLBACK_REQUEST,
 }

@@ -3,9 +3,10 @@
 from typing import assert_never
 
 from policyql import ir
+from policyql.backends.nuclei.expressions import lists
 from policyql.backends.nuclei.expressions.calls import SPELLINGS, CallSite
 from policyql.backends.nuclei.expressions.quoting import call, number, quote, string
-from policyql.backends.nuclei.expressions.scope import DslScope
+from policyql.backends.nuclei.expressions.scope import READ, DslScope
 from policyql.functions.operators import MIRRORED
 from policyql.ir import build
 from policyql.ir.walk import constant_number, constant_text
@@ -43,6 +44,12 @@ def lower(expression: ir.Expression, scope: DslScope) -> str:
         case ir.Logic():
             joiner = " && " if expression.operator == "and" else " || "
             return joiner.join(_term(term, scope) for term in expression.operands)
+        case ir.Quantified():
+            return lists.quantified(expression, scope, lower)
+        case ir.Received():
+            return "data" if expression.is_last else f"{READ}{expression.turn}"
+        case ir.Item():
+            raise TypeError("an item is lowered with the test or the loop that it belongs to")
         case _:
             assert_never(expression)
 
@@ -50,6 +57,8 @@ def lower(expression: ir.Expression, scope: DslScope) -> str:
 def _literal(value: ir.Value) -> str:
     if isinstance(value, bool):
         return str(value).lower()
+    if isinstance(value, tuple):
+        return lists.literal(value)
     return number(value) if isinstance(value, int) else string(value)
 
 
@@ -62,7 +71,7 @@ def operand(expression: ir.Expression, scope: DslScope) -> str:
 def _is_single(expression: ir.Expression) -> bool:
     if isinstance(expression, ir.Search):
         return expression.operator != "matches"
-    return isinstance(expression, ir.Constant | ir.Variable | ir.Call)
+    return isinstance(expression, ir.Constant | ir.Variable | ir.Call | ir.Quantified | ir.Received)
 
 
 def _term(expression: ir.Expression, scope: DslScope) -> str:

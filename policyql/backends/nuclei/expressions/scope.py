@@ -11,11 +11,16 @@ from policyql.analysis.shapes import shape_of
 from policyql.backends.nuclei.expressions.quoting import CALLBACK_MARKER, call, choice
 from policyql.backends.target import Document
 from policyql.functions.shapes import ANYTHING, Shape
+from policyql.source import Span
 
 # Code that is needed twice is repeated up to this length, and computed once beyond it.
 REPEAT_LIMIT = 400
 # Code that cannot be computed once is repeated up to this length.
 _LONGEST_REPEATED = limits.MIB
+_KEPT_AS_TEXT = (ir.Type.STRING, ir.Type.VERSION, ir.Type.LIST)
+# The variables for a dialogue's messages start with this, and this one holds a callback's request.
+READ = "READ"
+CALLBACK_REQUEST = "interactsh_request"
 _TAKEN = ("Host", "Hostname", "Port", "Path", "Query", "File", "Scheme", "Input")
 
 
@@ -28,10 +33,22 @@ class DslPlace(Enum):
     BARE = auto()
     # Any part of a tcp block.
     TCP = auto()
+    # A matcher or an extractor of a tcp block that ends with a `read`.
+    DIALOGUE = auto()
+    # Any part of an ssl block.
+    TLS = auto()
 
 
 class TooLongError(Exception):
     """Code that has to be written out at each use has grown beyond reason."""
+
+
+class NoExtractorError(Exception):
+    """A value needs an extractor where none can run. `span` is the expression that has it."""
+
+    def __init__(self, span: Span) -> None:
+        super().__init__(span)
+        self.span = span
 
 
 class Recipe(NamedTuple):
@@ -68,12 +85,12 @@ def unboxed(name: str) -> str:
 
 def body_part(place: DslPlace) -> str:
     """The `part` that holds the answer's body, or nothing if that is the default."""
-    return "raw" if place is DslPlace.TCP else ""
+    return "raw" if place in (DslPlace.TCP, DslPlace.DIALOGUE) else ""
 
 
 def to_text(code: str, kind: ir.Type) -> str:
     """An extractor's value is text, and nuclei would print a large number with an exponent."""
-    return code if kind in (ir.Type.STRING, ir.Type.VERSION) else call("to_string", code)
+    return code if kind in _KEPT_AS_TEXT else call("to_string", code)
 
 
 def from_text(code: str, kind: ir.Type) -> str:
@@ -108,12 +125,13 @@ class Extractors:
         self.add("dsl", name, choice(self.guard, code, '""') if self.guard else code)
 
     def can_store(self, code: str) -> bool:
-        return True
+        # In a block that awaits a callback, extractors run only before it comes.
+        return CALLBACK_REQUEST not in code
 
     def store(self, code: str, kind: ir.Type, name: str = "") -> str:
         """Computes a value once and returns the code that reads it. It is kept non-empty and marker-free."""
         name = name or self.fresh("TMP")
-        if kind not in (ir.Type.STRING, ir.Type.VERSION):
+        if kind not in _KEPT_AS_TEXT:
             self.compute(name, to_text(code, kind))
             return from_text(name, kind)
         self.compute(name, f'"x" + hex_encode({code})')
@@ -130,6 +148,22 @@ class Extractors:
             self.add("json", name, query, **({"part": part} if part else {}))
             self.cleared.append(name)
         return self._fields[query]
+
+    def handshake_field(self, query: str) -> str:
+        """The variable for a jq query on an ssl block's answer. The query always gives a value."""
+        if query not in self._fields:
+            self._fields[query] = self.fresh("TLS")
+            self.add("json", self._fields[query], query, part="response")
+        return self._fields[query]
+
+    def query(self, document: str, query: str, span: Span) -> str:
+        """The variable for a jq query, which always gives a value, on the JSON that some code computes."""
+        if self.guard:
+            raise NoExtractorError(span)
+        source, name = self.fresh("TMP"), self.fresh("JSON")
+        self.compute(source, document)
+        self.add("json", name, query, part=source)
+        return name
 
 
 class TemplateVariables(Extractors):
@@ -148,7 +182,11 @@ class TemplateVariables(Extractors):
         reads_address = self._place is DslPlace.TCP and re.search(
             r"\b(?:Host|Hostname|Port)\b", _unquoted(code)
         )
-        return CALLBACK_MARKER not in code and not reads_address
+        reads_message = re.search(rf"\b{READ}\d", _unquoted(code))
+        return CALLBACK_MARKER not in code and not reads_address and not reads_message
+
+    def query(self, document: str, query: str, span: Span) -> str:
+        raise NoExtractorError(span)
 
 
 def _unquoted(code: str) -> str:

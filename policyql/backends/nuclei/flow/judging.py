@@ -124,6 +124,10 @@ def _reported_once(condition: ir.Expression, run: ir.Run, scope: DslScope) -> tu
 def _unless_reset(condition: ir.Expression, run: ir.Run, scope: DslScope) -> ir.Expression:
     """When a verbatim request's connection is reset, nuclei makes up an empty 400 of HTTP version 0.0."""
     span = run.span
+    if scope.place is DslPlace.DIALOGUE:
+        # nuclei takes a peer that hangs up in place of the last message for one that says nothing.
+        last = ir.Received(0, True, span)
+        return build.logic("and", [condition, ir.Compare("!=", last, build.text(b"", span), span)], span)
     is_verbatim = scope.place is DslPlace.BARE
     if not is_verbatim:
         return condition

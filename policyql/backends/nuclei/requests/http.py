@@ -61,7 +61,7 @@ def follows_redirects(request: ir.Request) -> bool:
     match request:
         case ir.HttpRequest():
             return not request.verbatim and request.redirects != "none" and request.max_redirects != 0
-        case ir.TcpRequest():
+        case ir.TcpRequest() | ir.TlsRequest():
             return False
         case _:
             assert_never(request)
@@ -74,7 +74,7 @@ def listed_paths(run: ir.Run) -> list[ir.Expression] | None:
         case ir.HttpRequest():
             if not loop or run.negated or request.wait or not fits_path_mode(request):
                 return None
-        case ir.TcpRequest():
+        case ir.TcpRequest() | ir.TlsRequest():
             return None
         case _:
             assert_never(request)
@@ -89,12 +89,17 @@ def listed_paths(run: ir.Run) -> list[ir.Expression] | None:
     return paths.paths_of(run.step, request)
 
 
+def is_unsafe(request: ir.HttpRequest) -> bool:
+    """Only unsafe mode sends a path unencoded, or leaves the cookies alone: `disable-cookie` does not."""
+    return request.verbatim or not request.cookies
+
+
 def fits_path_mode(request: ir.HttpRequest) -> bool:
     """Whether `method:` and `path:` send this request exactly, so that it needs no `raw:`."""
     body_would_be_chunked = request.method in ("GET", "HEAD") and request.body is not None
     has_own_timeout = request.timeout not in (None, DEFAULT_TIMEOUT)
     return request.method in _PATH_METHODS and not (
-        request.verbatim or body_would_be_chunked or has_own_timeout
+        is_unsafe(request) or body_would_be_chunked or has_own_timeout
     )
 
 
@@ -104,6 +109,13 @@ def lower_request(
     """Gives the block's request fields. `listed` is the result of `listed_paths`, or empty."""
     headers = [(header.name, _trimmed(pieces_of(header.value, scope))) for header in request.headers]
     body = pieces_of(request.body, scope)
+    if (
+        not request.cookies
+        and not request.verbatim
+        and all(name.lower() != "user-agent" for name, _ in headers)
+    ):
+        # The author did not ask for a bare request, and many servers refuse one.
+        headers.append(("User-Agent", [b"Mozilla/5.0"]))
     if fits_path_mode(request):
         urls = [paths.url(request.replace(path=path), scope) for path in listed or [request.path]]
         targets = [path for _, path in urls]
@@ -113,10 +125,12 @@ def lower_request(
         }
         block |= _header_and_body_fields(_distinct(headers), body)
     else:
-        targets = [paths.request_target(request, scope)]
+        targets = [paths.request_target(request, is_unsafe(request), scope)]
         line: list[Piece] = [f"{request.method} ".encode(), *targets[0], b" HTTP/1.1\r\n"]
         block = (
-            _verbatim(line, headers, body, scope) if request.verbatim else _raw(request, line, headers, body)
+            _verbatim(line, headers, body, scope)
+            if is_unsafe(request)
+            else _raw(request, line, headers, body)
         )
         block["disable-path-automerge"] = True
     sent = [*targets, *(value for _, value in headers), body]

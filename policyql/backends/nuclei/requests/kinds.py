@@ -10,12 +10,12 @@ from typing import Any, Generic, NamedTuple, TypeVar
 from policyql import ir
 from policyql.analysis.verdicts import IsFilled
 from policyql.backends.nuclei.expressions.scope import DslPlace, DslScope
-from policyql.backends.nuclei.requests import http, refusals, tcp
+from policyql.backends.nuclei.requests import http, refusals, tcp, tls
 from policyql.backends.nuclei.warnings.http import warn_of_http
 from policyql.backends.nuclei.warnings.tcp import warn_of_tcp
 from policyql.backends.target import Document
 from policyql.diagnostics import Report
-from policyql.functions.steps import HTTP, TCP
+from policyql.functions.steps import HTTP, TCP, TLS
 
 RequestT = TypeVar("RequestT", bound=ir.Request)
 
@@ -55,7 +55,7 @@ BLOCK_KINDS: Mapping[str, BlockKind[Any]] = {
         key="http",
         lower_request=http.lower_request,
         request_place=DslPlace.REQUEST,
-        operator_place=lambda request: DslPlace.BARE if request.verbatim else DslPlace.RESPONSE,
+        operator_place=lambda request: DslPlace.BARE if http.is_unsafe(request) else DslPlace.RESPONSE,
         refuse_fields=refusals.refuse_http_fields,
         warn=warn_of_http,
         idle_fields={},
@@ -67,7 +67,7 @@ BLOCK_KINDS: Mapping[str, BlockKind[Any]] = {
         key="tcp",
         lower_request=tcp.lower_request,
         request_place=DslPlace.TCP,
-        operator_place=lambda request: DslPlace.TCP,
+        operator_place=lambda request: DslPlace.DIALOGUE if request.ends_with_read else DslPlace.TCP,
         refuse_fields=refusals.refuse_tcp_fields,
         warn=warn_of_tcp,
         # nuclei evaluates `variables:` once more for each port of a block, so this lists none.
@@ -78,6 +78,21 @@ BLOCK_KINDS: Mapping[str, BlockKind[Any]] = {
         refuse_late_values=refusals.refuse_tcp_values,
         refuse_callback_test=refusals.refuse_tcp_callback_test,
         needed_variables=("raw",),
+    ),
+    TLS.construct: BlockKind[ir.TlsRequest](
+        key="ssl",
+        lower_request=tls.lower_request,
+        request_place=DslPlace.TLS,
+        operator_place=lambda request: DslPlace.TLS,
+        refuse_fields=lambda request, report: None,
+        warn=lambda request, run, scope, is_filled, report: None,
+        # nuclei gives up on an address with no port before it connects.
+        idle_fields={"address": "none"},
+        refreshes_variables=True,
+        error_header_hides_finding=False,
+        judges_without_callback=True,
+        refuse_late_values=refusals.refuse_tls_values,
+        refuse_callback_test=refusals.refuse_tls_callback_test,
     ),
 }
 

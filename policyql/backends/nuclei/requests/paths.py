@@ -60,14 +60,16 @@ def url(request: ir.HttpRequest, scope: DslScope) -> tuple[str, list[Piece]]:
     return placeholder(base), encoded
 
 
-def request_target(request: ir.HttpRequest, scope: DslScope) -> list[Piece]:
+def request_target(request: ir.HttpRequest, is_unsafe: bool, scope: DslScope) -> list[Piece]:
     """The target of a raw request line, base path included, as nuclei's own merging is turned off."""
     path = _rooted(pieces_of(request.path, scope))
     base: list[Piece] = (
         [] if request.root else [Inserted(_base_before(path, _WHOLE_BASE, _TRIMMED_BASE, scope), _BASE)]
     )
     if not request.verbatim:
-        return (base + _encoded(path, scope)) or [b"/"]
+        path = _encoded(path, scope)
+    if not is_unsafe:
+        return (base + path) or [b"/"]
     is_more_than_slash = path and isinstance(path[0], bytes) and re.match(rb"/\S", path[0])
     if is_more_than_slash:
         return base + path

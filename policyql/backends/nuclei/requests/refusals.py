@@ -5,7 +5,7 @@ from collections import Counter
 from policyql import ir
 from policyql.analysis.verdicts import awaits_callback, may_hold
 from policyql.backends.nuclei.flow.callbacks import CALLBACK
-from policyql.backends.nuclei.requests.http import spelling_count
+from policyql.backends.nuclei.requests.http import is_unsafe, spelling_count
 from policyql.diagnostics import Report, quoted
 from policyql.ir.rule import DEFAULT_TIMEOUT
 from policyql.ir.walk import (
@@ -18,8 +18,12 @@ _LONGEST_TIMEOUT = 5 * 60 * 1000
 
 def refuse_http_fields(request: ir.HttpRequest, report: Report) -> None:
     """Reports a timeout that nuclei cannot set, and a header that it cannot repeat so often."""
-    if request.verbatim:
-        _refuse_own_timeout(request, "verbatim", report)
+    if not request.cookies and request.redirects != "none":
+        message = "nuclei cannot follow redirects without its cookies"
+        help = "remove `redirects:`, and test the Location header"
+        report.error("nuclei-unsupported", field_span(request, "cookies", request.span), message, help)
+    if is_unsafe(request):
+        _refuse_own_timeout(request, "verbatim" if request.verbatim else "cookieless", report)
         return
     if request.timeout is not None and request.timeout > _LONGEST_TIMEOUT:
         span = field_span(request, "timeout", request.span)
@@ -59,6 +63,22 @@ def refuse_tcp_callback_test(run: ir.Run, test: ir.Expression, shares_host: bool
             "use `callback_host` only in this step's `send:` lines, and give `called_back()` its own `match`"
         )
         report.error("nuclei-callback", test.span, message, help)
+
+
+def refuse_tls_values(
+    request: ir.TlsRequest, step: ir.Step, values: dict[str, ir.Expression], report: Report
+) -> None:
+    """An ssl block knows only the address that it connects to."""
+    for name, value in values.items():
+        if name != "target_hostname":
+            what = "the callback host" if name == CALLBACK else f"the value of `{name}`"
+            help = "use `target_hostname`, or capture the value in an earlier http step"
+            report.error("nuclei-tcp-target", value.span, f"nuclei does not tell a tls step {what}", help)
+
+
+def refuse_tls_callback_test(run: ir.Run, test: ir.Expression, shares_host: bool, report: Report) -> None:
+    help = "put the tls step first, and await the callback in the step that sends its host"
+    report.error("nuclei-callback", test.span, "on nuclei, a tls step cannot await a callback", help)
 
 
 def _refuse_own_timeout(request: ir.Request, kind: str, report: Report) -> None:

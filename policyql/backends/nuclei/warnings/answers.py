@@ -2,6 +2,7 @@
 
 from policyql import ir
 from policyql.backends.answers import reads_of_header, unparsable_location
+from policyql.backends.nuclei.requests.http import is_unsafe
 from policyql.diagnostics import Report
 from policyql.ir.walk import clause_expressions
 
@@ -18,7 +19,7 @@ def warn_of_answers(step: ir.Step, request: ir.HttpRequest, report: Report) -> N
         for call in reads_of_header(name, clauses)[:1]:
             help = "test another header, such as `Upgrade`, or the status"
             report.warning("nuclei-response-header", call.span, f"nuclei {habit}", help)
-    if not request.verbatim and (found := unparsable_location(step, request)):
+    if not is_unsafe(request) and (found := unparsable_location(step, request)):
         source, redirect = found
         help = "add `verbatim: true`, which reads any Location"
         report.warning("nuclei-unparsable-location", source.span, f"nuclei discards {redirect}", help)

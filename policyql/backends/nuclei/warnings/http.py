@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from policyql import ir
 from policyql.analysis.verdicts import IsFilled
 from policyql.backends.nuclei.expressions.scope import DslScope
-from policyql.backends.nuclei.requests.http import fits_path_mode
+from policyql.backends.nuclei.requests.http import fits_path_mode, is_unsafe
 from policyql.backends.nuclei.warnings.answers import warn_of_answers
 from policyql.backends.nuclei.warnings.queries import note_query_values, warn_of_query
 from policyql.diagnostics import Report, quoted
@@ -25,7 +25,7 @@ from policyql.ir.walk import (
 # Cyrillic and CJK: the scripts of the character sets that nuclei converts.
 _CONVERTED_SCRIPTS = "[\u0400-\u04ff\u3000-\u303f\u4e00-\u9fff\uff00-\uffef]"
 _USUALLY_BODILESS = ("GET", "HEAD", "DELETE", "OPTIONS", "PROPFIND", "SEARCH")
-_BODY_READERS = ("body", "title", "json")
+_BODY_READERS = ("body", "title", "json", "json_all")
 _CHARSETS = ("gbk", "cp1251")
 # At least two GBK characters, among ASCII text.
 _GBK_TEXT = rb"(?:[\t\r\n -~]*[\xa1-\xf7][\xa1-\xfe]){2,}[\t\r\n -~]*"
@@ -40,8 +40,8 @@ def warn_of_http(
     warn_of_answers(step, request, report)
     warn_of_query(step, request, is_filled, report)
     note_query_values(step, request, scope, report)
-    if request.verbatim:
-        _note_trimmed_headers(clauses, report)
+    if is_unsafe(request):
+        _note_trimmed_headers(request, clauses, report)
         _warn_of_lost_gzip_body(request, clauses, report)
     else:
         _warn_of_request_headers(request, is_filled, report)
@@ -50,11 +50,12 @@ def warn_of_http(
     _warn_of_charset(clauses, report)
 
 
-def _note_trimmed_headers(clauses: list[ir.Expression], report: Report) -> None:
+def _note_trimmed_headers(request: ir.HttpRequest, clauses: list[ir.Expression], report: Report) -> None:
     """Notes the first read of a header's value in a verbatim step."""
-    for call in calls_to(("header", "header_values", "headers", "content_type"), *clauses)[:1]:
-        message = "in a verbatim step, nuclei trims non-ASCII white space from the values of headers"
-        help = "if a value may begin or end with such a space, remove `verbatim: true`"
+    kind, field = ("verbatim", "verbatim: true") if request.verbatim else ("cookieless", "cookies: false")
+    for call in calls_to(("header", "header_values", "header_all", "headers", "content_type"), *clauses)[:1]:
+        message = f"in a {kind} step, nuclei trims non-ASCII white space from the values of headers"
+        help = f"if a value may begin or end with such a space, remove `{field}`"
         report.note("nuclei-verbatim-header", call.span, message, help)
 
 
@@ -101,6 +102,7 @@ def _warn_of_lost_gzip_body(request: ir.HttpRequest, clauses: list[ir.Expression
     for header in _accept_encodings(request):
         if b"gzip" in known_text(header.value) and calls_to(_BODY_READERS, *clauses):
             message = "nuclei loses the body of a gzip response to a verbatim step"
+            message += "" if request.verbatim else ", or one with no cookies"
             report.warning("nuclei-decompression", header.span, message, "remove this header")
 
 
@@ -108,7 +110,7 @@ def _warn_of_removed_headers(request: ir.HttpRequest, clauses: list[ir.Expressio
     """Reports a read of a header that Go removes when it has asked for compression by itself."""
     if _accept_encodings(request):
         return
-    for call in calls_to(("header", "header_values", "has_header"), *clauses):
+    for call in calls_to(("header", "header_values", "header_all", "has_header"), *clauses):
         name = text_of(call.arguments[0])
         if name.lower() in (b"content-encoding", b"content-length"):
             message = f"nuclei removes the header {quoted(name)} from a response that it decompresses"
@@ -130,7 +132,7 @@ def _warn_of_charset(clauses: list[ir.Expression], report: Report) -> None:
 def _body_needles(clauses: list[ir.Expression]) -> Iterator[ir.Expression]:
     """The non-ASCII texts and patterns that the clauses look for in the body."""
     for node in subexpressions(*clauses):
-        is_extract = isinstance(node, ir.Call) and node.function == "extract"
+        is_extract = isinstance(node, ir.Call) and node.function in ("extract", "extract_all")
         if is_extract or isinstance(node, ir.Search | ir.Compare | ir.Member):
             subject, *others = operands_of(node)
             needles = [other for other in others if not known_text(other).isascii()]

@@ -14,6 +14,7 @@ from policyql import ir
 from policyql.analysis.verdicts import IsFilled
 from policyql.backends.nuclei.expressions.escaping import escaped_by
 from policyql.backends.nuclei.expressions.scope import DslScope
+from policyql.backends.nuclei.requests.http import is_unsafe
 from policyql.backends.nuclei.requests.paths import paths_of
 from policyql.diagnostics import Report, quoted
 from policyql.functions.paths import encode_query, encode_request_target
@@ -32,11 +33,11 @@ def warn_of_query(step: ir.Step, request: ir.HttpRequest, is_filled: IsFilled, r
         head, hash_mark, fragment = sample.partition(b"#")
         _, question_mark, query = head.partition(b"?")
         written = question_mark + query + (b"" if fragment else hash_mark)
-        if (sent := _rebuilt(query, request.verbatim)) != written:
+        if (sent := _rebuilt(query, is_unsafe(request))) != written:
             written, sent = _from_first_difference(written, sent)
             shown = quoted(sent) if sent else "nothing"
             message = f"nuclei rebuilds the query, and sends {quoted(written)} as {shown}"
-            report.warning("nuclei-query", request.path.span, message, _query_help(query, request.verbatim))
+            report.warning("nuclei-query", request.path.span, message, _query_help(query, request))
             return
 
 
@@ -98,8 +99,9 @@ def _rebuilt(query: bytes, verbatim: bool) -> bytes:
     return b"?" + query if query else b""
 
 
-def _query_help(query: bytes, verbatim: bool) -> str:
+def _query_help(query: bytes, request: ir.HttpRequest) -> str:
     """Suggests the other mode if that sends the query unchanged, and otherwise allowing the warning."""
-    if query and _rebuilt(query, not verbatim) == b"?" + query:
+    verbatim = request.verbatim
+    if query and request.cookies and _rebuilt(query, not verbatim) == b"?" + query:
         return f"if the server tells these apart, {'remove' if verbatim else 'add'} `verbatim: true`"
     return 'if the server reads both alike, as most do, add `allow: ["nuclei-query"]`'

@@ -5,13 +5,19 @@ from policyql.analysis import verdicts
 from policyql.analysis.verdicts import IsFilled
 from policyql.backends.nuclei.expressions.scope import DslScope
 from policyql.diagnostics import Report
+from policyql.ir.walk import subexpressions
 
 
 def warn_of_tcp(
     request: ir.TcpRequest, run: ir.Run, scope: DslScope, is_filled: IsFilled, report: Report
 ) -> None:
     """Reports a step that can hold on an empty answer, which nuclei cannot tell from a reset."""
-    if verdicts.may_hold(run, {"body": b"", "called_back": False}, is_filled):
+    for message in [part for part in subexpressions(*request.sends) if isinstance(part, ir.Received)][:1]:
+        text = "nuclei ends a dialogue if a message that a later `send:` uses holds text such as `{{x}}`"
+        report.note(
+            "nuclei-dialogue-marker", message.span, text, "few protocols send such text; if so, ignore this"
+        )
+    if not request.reads and verdicts.may_hold(run, {"body": b"", "called_back": False}, is_filled):
         message = "nuclei takes a reset tcp connection for an empty answer, on which this step can hold"
         help = "require some text from the peer, in this step or in another that is joined by `and`"
         report.warning("nuclei-tcp-reset", run.step.span, message, help)
