@@ -2,7 +2,7 @@ import gzip
 import socket
 import threading
 import time
-from contextlib import contextmanager, suppress
+from contextlib import closing, contextmanager, suppress
 
 import pytest
 
@@ -14,8 +14,8 @@ from tests.evaluator.running import redirect, rule_of
 
 
 def live(items, url, seconds=30):
-    server = LiveServer(parse_url(url), seconds)
-    return evaluate(rule_of(items), server, Scan(url)), " ".join(server.notices)
+    with closing(LiveServer(parse_url(url), seconds)) as server:
+        return evaluate(rule_of(items), server, Scan(url)), " ".join(server.notices)
 
 
 @contextmanager
@@ -55,6 +55,44 @@ def test_tcp(loopback, tls):
     items = f'tcp a {{ port: 1 tls: {str(tls).lower()} send: "ping" match body == "PING" }}'
     assert live(items, endpoint.url())[0].fired
     assert endpoint.received[0].tls is tls
+
+
+@pytest.mark.parametrize("tls", [False, True])
+def test_a_dialogue_keeps_one_connection_and_ends_with_its_last_read(loopback, tls):
+    endpoint = loopback.open().play(
+        lambda message: Answer(body=b"%d%b;" % (message.turn, message.data)), protocol="dialogue"
+    )
+    steps = (
+        f"tcp {name} {{ port: 1 tls: {str(tls).lower()} read {name}_hello send: {name}_hello"
+        f' send: "x" read {name}_reply match body == "1;21;x;" }}'
+        for name in ("one", "two")
+    )
+    assert live(" ".join(steps), endpoint.url())[0].fired
+    assert [(each.turn, each.data, each.tls) for each in endpoint.received[:4]] == [
+        (1, b"", tls),
+        (2, b"1;x", tls),
+    ] * 2
+
+
+def test_a_message_is_what_has_arrived_when_its_first_bytes_do():
+    with raw_server(b"", b"x") as url:
+        outcome, notices = live('tcp a { port: 1 send: "go" read first timeout: 60s } report first', url, 5)
+    assert outcome.reported["first"].startswith(b"x") and notices == ""
+
+
+def test_a_send_after_the_last_read_is_read_to_its_end():
+    with raw_server(b"", b"x") as url:
+        items = 'tcp a { port: 1 send: "go" read first send: "on" timeout: 1s match length(body) > length(first) }'
+        assert live(items, url)[0].fired
+
+
+def test_a_read_that_gets_nothing_leaves_the_step_unanswered():
+    items = (
+        'tcp a { port: 1 send: "go" read first read second timeout: 1s match second == "z" } condition: not a'
+    )
+    with raw_server(b"only this") as closing_url, raw_server(b"") as mute_url:
+        assert not live(items, closing_url)[0].fired
+        assert not live(items.replace('send: "go"', ""), mute_url)[0].fired
 
 
 def test_only_the_named_host_is_contacted(loopback, monkeypatch):

@@ -1,20 +1,13 @@
 """Loopback dialogues and handshakes, with hand-written templates on the real nuclei."""
 
-import json
-
 from policyql.engines.loopback.server import Loopback
 from policyql.engines.loopback.tls import as_served
 from policyql.engines.nuclei.batch import Job, PrintedFinding, run_nuclei
 from policyql.evaluator import Answer, HttpMessage, TcpMessage, TlsMessage
 from policyql.evaluator.messages import first_header
 from policyql.functions.tls import OLDER_CIPHER, Handshake
+from tests.engines.handshakes import handshake_template, seen_by_nuclei, template
 from tests.engines.programs import engine, interactsh
-
-
-def template(severity="info", **blocks):
-    return json.dumps(
-        {"id": "a", "info": {"name": "A", "author": "policyql", "severity": severity}, **blocks}
-    )
 
 
 def shows(*expressions):
@@ -87,21 +80,6 @@ def test_files_share_no_cookies_and_give_their_own_names_and_severities():
     assert [first_header(message.headers, "Cookie") for message in received] == [b"", b""]
 
 
-def handshake_template(**options):
-    fields = (
-        "[.tls_version, .cipher, .subject_dn // '', .issuer_dn, .subject_an // [], "
-        "((.not_after | fromdateiso8601) - now | . / 86400 | floor), .fingerprint_hash.sha256] | tojson"
-    )
-    extractors = [{"type": "json", "json": [fields.replace("'", '"')]}]
-    return template(ssl=[{"address": "{{Host}}:{{Port}}", "extractors": extractors, **options}])
-
-
-def seen_by_nuclei(result):
-    version, cipher, subject, issuer, names, days, sha256 = json.loads(*result.extracted)
-    texts = [text.encode() for text in (f"1.{version[-1]}", cipher, subject, issuer)]
-    return Handshake(*texts, tuple(name.encode() for name in names), days, sha256.encode())
-
-
 def speaking(handshake):
     def server(message):
         fits = message.min_version <= handshake.tls_version.decode() <= message.max_version
@@ -113,6 +91,7 @@ def speaking(handshake):
 def test_nuclei_sees_the_handshake_that_the_server_wants():
     wanted = [
         Handshake(),
+        Handshake(cipher=b"TLS_CHACHA20_POLY1305_SHA256", cert_issuer=b"CN=Root, O=Acme"),
         Handshake(b"1.0", OLDER_CIPHER, cert_days_left=-3, cert_names=()),
         Handshake(b"1.1", b"TLS_RSA_WITH_AES_256_CBC_SHA", cert_days_left=0, cert_subject=b""),
         Handshake(b"1.2", b"TLS_ECDHE_ECDSA_WITH_AES_256_GCM_SHA384", cert_names=(b"*.b.test", b"a.test")),

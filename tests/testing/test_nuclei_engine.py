@@ -143,3 +143,105 @@ def test_a_version_outside_the_range_is_named(version, monkeypatch, tmp_path):
 
 def test_the_real_binary_tells_its_version():
     assert version_of(engine("nuclei")) in versions.tested_versions()
+
+
+POLICY = """
+  policy: true
+  http home {
+    GET "/"
+    match status == 200
+    capture site = header("X-Site")
+    finding no-csp { severity: high match not has_header("Content-Security-Policy") }
+    finding release { capture release = extract(body, `v([0-9.]+)`) report bare(release) }
+    finding "Some users" { severity: low capture users = extract_all(body, `@([a-z]+)`) report users }
+  }
+  report site
+"""
+PAGE = 'otherwise { header "X-Site": "a=b" body: "v1.2 @zoe @al @zoe" }'
+
+
+def test_findings_are_named_and_each_has_its_own_evidence(only_nuclei):
+    assert verdicts(
+        f"""{POLICY}
+        test "all" fires {{
+          {PAGE} findings: ["release", "no-csp", "Some users"]
+          expect release == "1.2" and site == "a=b" expect users == ["zoe", "al", "zoe"]
+        }}
+        test "count" fires {{ {PAGE} findings: 3 }}
+        test "none" silent {{ otherwise {{ status: 404 }} }}
+        test "too many" fires {{ {PAGE} findings: ["release"] }}"""
+    ) == [
+        *[("passed", "")] * 3,
+        ("failed", "nuclei reported `Some users` (low), `no-csp` (high), `release` (info)"),
+    ]
+
+
+def test_each_row_is_a_finding(only_nuclei):
+    found = verdicts(
+        """http a for each path in ["/a", "/b", "/c"] { GET path match status == 200 } report path
+        test "two" fires { on GET "/a" {} on GET "/c" {} findings: 2 expect path == "/a" expect path == "/c" }
+        test "one" fires { on GET "/a" {} on GET "/c" {} findings: 1 }
+        test "other" fires { on GET "/a" {} expect path == "/b" }"""
+    )
+    assert found == [
+        ("passed", ""),
+        ("failed", "nuclei reported 2 findings"),
+        ("failed", "an `expect` is false: nuclei reported `path=/a`"),
+    ]
+
+
+def test_dialogues_and_handshakes_are_served(only_nuclei):
+    found = verdicts(
+        """tcp a { port: 1 read hello send: md5(hello) read first read second match second == "in" }
+        report first
+        test "in" fires {
+          on tcp when request_turn == 1 { body: "nonce" }
+          on tcp when request_body == md5("nonce") { body: "wait" }
+          on tcp { body: "in" }
+          expect first == "wait"
+        }
+        test "mute" silent { on tcp when request_turn > 1 { body: "in" } }
+        test "dropped" silent { on tcp when request_turn == 2 { drop: true } on tcp { body: "in" } }""",
+        """tls old { max_version: "1.1" capture agreed = tls_version }
+        tls any_version { capture suite = cipher capture days = cert_days_left capture hosts = cert_names }
+        http page { GET "/" match status == 200 }
+        condition: (old or any_version) and page
+        report agreed, suite, days, hosts
+        test "old" fires { on tls {} on tls { tls_version: "1.0" } otherwise {} expect agreed == "1.0" }
+        test "new" fires {
+          on tls { cipher: "TLS_AES_256_GCM_SHA384" cert_days_left: -2 cert_names: ["b.test", "a.test"] }
+          otherwise {}
+          expect suite contains "256_GCM" and days == -2 and hosts == ["b.test", "a.test"]
+        }
+        test "no tls" silent { otherwise {} }""",
+    )
+    assert found == [("passed", "")] * 6
+
+
+def test_a_handshake_that_no_real_server_can_give_is_skipped(only_nuclei):
+    chosen = f'cert_sha256: "{"ab" * 32}"'
+    found = verdicts(
+        f"""tls a {{ match cert_sha256 startswith "abababab" or cert_sha256 startswith "00000000" }}
+        test "chosen" fires {{ on tls {{ {chosen} }} }}
+        test "default" fires {{ on tls {{}} }}""",
+        f"""tls a {{ match cipher contains "NULL" or cert_days_left < 0 or cert_subject == "Acme" }}
+        test "cipher" fires {{ on tls {{ tls_version: "1.2" cipher: "TLS_RSA_WITH_NULL_SHA" }} }}
+        test "name" fires {{ on tls {{ cert_subject: "Acme" }} }}
+        test "days" fires {{ on tls {{ cert_days_left: -99999 }} }}
+        test "fingerprint not read" fires {{ on tls {{ cert_days_left: -1 {chosen} }} }}""",
+    )
+    assert [status for status, _ in found] == [*["not_run"] * 5, "passed"]
+    causes = ["`cert_sha256`", "`cert_sha256`", "`cipher`", "`Acme`", "-99999 days", ""]
+    assert all(cause in reason for cause, (_, reason) in zip(causes, found, strict=True))
+
+
+def test_what_the_target_sends_back_is_served(monkeypatch, tmp_path):
+    put_on_path(monkeypatch, tmp_path, "nuclei", "interactsh-server")
+    assert (
+        verdicts(
+            """http a { GET "/?u=\\(callback_url)" match callback_request endswith "root:x" }
+        test "leaks" fires { otherwise { callback_body: "root:x" } }
+        test "only calls" silent { otherwise { callback: true } }"""
+        )
+        == [("passed", "")] * 2
+    )

@@ -55,8 +55,8 @@ _PRINTED_TWICE = {
     "2.5.4.72": "role",
     "2.5.4.97": "organizationIdentifier",
 }
-_LABELS = _PRINTED_ONCE | _PRINTED_TWICE
-_OIDS = {label: oid for oid, label in _LABELS.items()}
+LABELS = _PRINTED_ONCE | _PRINTED_TWICE
+_OIDS = {label: oid for oid, label in LABELS.items()}
 _UTF8_STRING = 0x0C
 _PRINTABLE_STRING = 0x13
 
@@ -85,10 +85,10 @@ def attributes_printed_as(text: str) -> list[NameAttribute] | None:
 
 
 def _printed(attribute: NameAttribute) -> str:
-    if attribute.oid not in _LABELS:
+    if attribute.oid not in LABELS:
         return f"{attribute.oid}=#{_encoded_anew(attribute.value).hex()}"
     escaped = re.sub(r'[,+"\\<>;]|\A[ #]| \Z', r"\\\g<0>", attribute.value)
-    return f"{_LABELS[attribute.oid]}={escaped}"
+    return f"{LABELS[attribute.oid]}={escaped}"
 
 
 def _encoded_anew(text: str) -> bytes:

@@ -27,8 +27,8 @@ def new_context(min_version: str, max_version: str, ciphers: Sequence[str]) -> S
     return context
 
 
-def complete_handshake(session: SSL.Connection, connection: socket.socket, deadline: float) -> bool:
-    """Whether the peer agreed. Raises `TimeoutError` at `deadline`, which is by `time.monotonic`."""
+def complete_handshake(session: SSL.Connection, connection: socket.socket, deadline: float) -> None:
+    """Raises `SSL.Error` if the peer refuses, and `TimeoutError` at `deadline`, by `time.monotonic`."""
     connection.setblocking(False)
     while True:
         try:
@@ -37,10 +37,8 @@ def complete_handshake(session: SSL.Connection, connection: socket.socket, deadl
             _wait_for(connection, selectors.EVENT_READ, deadline)
         except SSL.WantWriteError:
             _wait_for(connection, selectors.EVENT_WRITE, deadline)
-        except SSL.Error:
-            return False
         else:
-            return True
+            return
 
 
 def agreed_version(session: SSL.Connection) -> str:

@@ -15,6 +15,8 @@ from policyql.functions.tls import Handshake
 
 # nuclei too offers its other ciphers only after the usual ones have been refused.
 _OFFERS = ((*TLS_1_3_CIPHERS, *OLDER_CIPHERS), ("ALL", "!aNULL", "!PSK", "!SRP"))
+# The server has shown its own certificate before it sends one of these, and nuclei is content with that.
+_CERTIFICATE_DEMANDS = ("alert bad certificate", "alert certificate required")
 
 
 def shake_hands(hostname: str, offer: TlsMessage, deadline: float) -> Handshake | None:
@@ -28,8 +30,11 @@ def shake_hands(hostname: str, offer: TlsMessage, deadline: float) -> Handshake 
             session.set_connect_state()
             if not _is_address(hostname):
                 session.set_tlsext_host_name(hostname.encode())
-            complete_handshake(session, connection, deadline)
-            # A server that insists on a client's certificate has shown its own by then, which is enough.
+            try:
+                complete_handshake(session, connection, deadline)
+            except SSL.Error as error:
+                if not any(alert in str(error) for alert in _CERTIFICATE_DEMANDS):
+                    continue
             certificate, cipher = session.get_peer_certificate(), session.get_cipher_name()
             if certificate and cipher:
                 agreed = Handshake(agreed_version(session).encode(), iana_name(cipher).encode())

@@ -84,7 +84,7 @@ def serve_handshake(connection: socket.socket, wanted: Handshake, seconds: float
     context.use_privatekey(minted.key)
     session = SSL.Connection(context, connection)
     session.set_accept_state()
-    with suppress(TimeoutError):
+    with suppress(SSL.Error, TimeoutError):
         complete_handshake(session, connection, time.monotonic() + seconds)
 
 
