@@ -5,8 +5,9 @@ let client;
 
 exports.activate = async (context) => {
   const command = vscode.workspace.getConfiguration("policyql").get("path");
-  const settingsFiles = vscode.workspace.createFileSystemWatcher("**/{policyql,pyproject}.toml");
-  context.subscriptions.push(settingsFiles);
+  // Settings, libraries and word lists all bear on a rule's diagnostics.
+  const projectFiles = vscode.workspace.createFileSystemWatcher("**/{policyql.toml,pyproject.toml,*.pql,*.txt}");
+  context.subscriptions.push(projectFiles);
   client = new LanguageClient(
     "policyql",
     "PolicyQL",
@@ -16,7 +17,7 @@ exports.activate = async (context) => {
         { language: "policyql", scheme: "file" },
         { language: "policyql", scheme: "untitled" },
       ],
-      synchronize: { fileEvents: settingsFiles },
+      synchronize: { fileEvents: projectFiles },
     },
   );
   try {

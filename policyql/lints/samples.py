@@ -82,6 +82,7 @@ class World:
 
     def text(self, expression: ir.Expression) -> bytes:
         value = self.value(expression)
+        assert not isinstance(value, tuple), "a list is never sent or sought"
         text = value if isinstance(value, bytes) else b"%d" % value
         # For the patterns that the lints search it with.
         effort.spend(16 * len(text))

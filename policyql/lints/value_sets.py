@@ -51,8 +51,9 @@ def union(sets: Iterable[Intervals]) -> Intervals:
 
 def _point_and_next(constant: ir.Constant) -> tuple[Point, Point]:
     value = constant.value
-    if not isinstance(value, bytes):
+    if isinstance(value, int):
         return (int(value),), (value + 1,)
+    assert isinstance(value, bytes), "lists are compared only in tests"
     # A version's key never ends in 0, so nothing lies between it and the same key with a 0 added.
     point = version_key(value) if constant.type is ir.Type.VERSION else (len(value), 0, value)
     return point, (*point, 0)

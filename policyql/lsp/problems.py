@@ -6,6 +6,7 @@ from lsprotocol import types
 
 from policyql.diagnostics import Diagnostic, Edit, quoted
 from policyql.diagnostics.model import Label
+from policyql.lsp.documents import Document
 from policyql.lsp.positions import Positions
 from policyql.source import Span
 
@@ -16,14 +17,15 @@ _SEVERITIES = {
 }
 
 
-def to_protocol(found: Diagnostic, uri: str, positions: Positions) -> types.Diagnostic:
-    """`uri` and `positions` are those of the document that was checked."""
+def to_protocol(found: Diagnostic, document: Document) -> types.Diagnostic:
+    """`document` is the one that was checked."""
+    positions = document.positions
     related = [
         types.DiagnosticRelatedInformation(
-            types.Location(uri, positions.range(_span(label, positions))), label.message
+            types.Location(home.uri, home.positions.range(_span(label, home.positions))), label.message
         )
         for label in found.related
-        if label.file == found.file
+        if (home := document.named(label.file))
     ]
     return types.Diagnostic(
         range=positions.range(_span(found, positions)),
@@ -36,14 +38,15 @@ def to_protocol(found: Diagnostic, uri: str, positions: Positions) -> types.Diag
 
 
 def quick_fixes(
-    diagnostics: Iterable[Diagnostic], selection: Span, uri: str, positions: Positions
+    diagnostics: Iterable[Diagnostic], selection: Span, document: Document
 ) -> list[types.CodeAction]:
     """The fixes of the diagnostics that touch the selection. Only a safe one is marked as preferred."""
+    uri, positions = document.uri, document.positions
     return [
         types.CodeAction(
             title=_title(found.fix, positions),
             kind=types.CodeActionKind.QuickFix,
-            diagnostics=[to_protocol(found, uri, positions)],
+            diagnostics=[to_protocol(found, document)],
             is_preferred=found.fix.safe,
             edit=types.WorkspaceEdit(changes={uri: [positions.edit(found.fix.span, found.fix.text)]}),
         )

@@ -1,6 +1,7 @@
 """The protocol's requests and notifications, on pygls."""
 
 import asyncio
+from collections.abc import Iterator
 from pathlib import Path
 from urllib.parse import unquote
 
@@ -14,7 +15,9 @@ from policyql.diagnostics import Diagnostic
 from policyql.lsp import navigation
 from policyql.lsp.completion import complete
 from policyql.lsp.documents import Document
+from policyql.lsp.files import ProjectFiles
 from policyql.lsp.problems import quick_fixes, to_protocol
+from policyql.lsp.signatures import signature_help
 from policyql.settings import Settings, SettingsError, find_settings
 from policyql.source import Span
 
@@ -39,22 +42,36 @@ class Server(LanguageServer):
         if opened is None:
             return Document("", encoding)
         if uri not in self.documents or self.documents[uri].text != opened.source:
-            self.documents[uri] = Document(opened.source, encoding)
+            path = _path_of(uri)
+            files = ProjectFiles(path, self._open_documents, encoding) if path else None
+            name = path.as_posix() if path else ""
+            self.documents[uri] = Document(opened.source, encoding, uri, name, files)
         return self.documents[uri]
 
     def diagnostics(self, uri: str) -> list[Diagnostic]:
         return self.document(uri).diagnostics(self._settings(uri))
 
     def publish(self, uri: str) -> None:
-        positions = self.document(uri).positions
-        found = [to_protocol(diagnostic, uri, positions) for diagnostic in self.diagnostics(uri)]
+        document = self.document(uri)
+        found = [to_protocol(diagnostic, document) for diagnostic in self.diagnostics(uri)]
         version = self.workspace.get_text_document(uri).version
         self.text_document_publish_diagnostics(types.PublishDiagnosticsParams(uri, found, version))
 
+    def publish_dependents(self) -> None:
+        """Checks each open file again whose libraries or word lists have changed."""
+        for uri, document in list(self.documents.items()):
+            if document.has_stale_reads():
+                self.publish(uri)
+
+    def _open_documents(self) -> Iterator[tuple[Path, Document]]:
+        for uri in list(self.documents):
+            if path := _path_of(uri):
+                yield path, self.document(uri)
+
     def _settings(self, uri: str) -> Settings:
         """Read afresh each time, since not every client reports a change to the file."""
-        path = to_fs_path(uri)
-        folder = Path(path).parent if path else Path(self.workspace.root_path or ".")
+        path = _path_of(uri)
+        folder = path.parent if path else Path(self.workspace.root_path or ".")
         try:
             settings = find_settings(folder)
             for target in settings.targets:
@@ -68,6 +85,12 @@ class Server(LanguageServer):
         return settings
 
 
+def _path_of(uri: str) -> Path | None:
+    """None for a text that is in no file."""
+    path = to_fs_path(uri)
+    return Path(path) if path and "\0" not in path else None
+
+
 def create_server() -> Server:
     server = Server()
     server.feature(types.SHUTDOWN)(_shutdown)
@@ -76,11 +99,12 @@ def create_server() -> Server:
     server.feature(types.TEXT_DOCUMENT_DID_CHANGE)(_changed)
     server.feature(types.TEXT_DOCUMENT_DID_SAVE)(_saved)
     server.feature(types.TEXT_DOCUMENT_DID_CLOSE)(_closed)
-    server.feature(types.WORKSPACE_DID_CHANGE_WATCHED_FILES)(_settings_changed)
+    server.feature(types.WORKSPACE_DID_CHANGE_WATCHED_FILES)(_files_changed)
     fixes = types.CodeActionOptions([types.CodeActionKind.QuickFix])
     server.feature(types.TEXT_DOCUMENT_CODE_ACTION, fixes)(_code_actions)
-    triggers = types.CompletionOptions(trigger_characters=['"', "("])
+    triggers = types.CompletionOptions(trigger_characters=['"', "(", "."])
     server.feature(types.TEXT_DOCUMENT_COMPLETION, triggers)(_completion)
+    server.feature(types.TEXT_DOCUMENT_SIGNATURE_HELP, types.SignatureHelpOptions(["(", ","]))(_signature)
     server.feature(types.TEXT_DOCUMENT_HOVER)(_hover)
     server.feature(types.TEXT_DOCUMENT_DEFINITION)(_definition)
     server.feature(types.TEXT_DOCUMENT_DOCUMENT_SYMBOL)(_symbols)
@@ -98,6 +122,7 @@ def _exit(ls: Server, params: None) -> None:
 
 def _opened(ls: Server, params: types.DidOpenTextDocumentParams) -> None:
     ls.publish(params.text_document.uri)
+    ls.publish_dependents()
 
 
 def _changed(ls: Server, params: types.DidChangeTextDocumentParams) -> None:
@@ -107,6 +132,7 @@ def _changed(ls: Server, params: types.DidChangeTextDocumentParams) -> None:
         is_latest = ls.workspace.get_text_document(uri).version == params.text_document.version
         if is_latest and not ls.was_shut_down:
             ls.publish(uri)
+            ls.publish_dependents()
 
     # A timer, because pygls prints a traceback for a coroutine that is still waiting at `exit`.
     asyncio.get_running_loop().call_later(_TYPING_PAUSE, publish_if_latest)
@@ -114,14 +140,16 @@ def _changed(ls: Server, params: types.DidChangeTextDocumentParams) -> None:
 
 def _saved(ls: Server, params: types.DidSaveTextDocumentParams) -> None:
     ls.publish(params.text_document.uri)
+    ls.publish_dependents()
 
 
 def _closed(ls: Server, params: types.DidCloseTextDocumentParams) -> None:
     ls.documents.pop(params.text_document.uri, None)
     ls.text_document_publish_diagnostics(types.PublishDiagnosticsParams(params.text_document.uri, []))
+    ls.publish_dependents()
 
 
-def _settings_changed(ls: Server, params: types.DidChangeWatchedFilesParams) -> None:
+def _files_changed(ls: Server, params: types.DidChangeWatchedFilesParams) -> None:
     for uri in list(ls.documents):
         ls.publish(uri)
 
@@ -130,14 +158,15 @@ def _code_actions(ls: Server, params: types.CodeActionParams) -> list[types.Code
     uri, wanted = params.text_document.uri, params.context.only
     if wanted and types.CodeActionKind.QuickFix not in wanted:
         return []
-    positions = ls.document(uri).positions
+    document = ls.document(uri)
+    positions = document.positions
     selection = Span(positions.offset(params.range.start), positions.offset(params.range.end))
-    return quick_fixes(ls.diagnostics(uri), selection, uri, positions)
+    return quick_fixes(ls.diagnostics(uri), selection, document)
 
 
 def _completion(ls: Server, params: types.CompletionParams) -> list[types.CompletionItem]:
     document = ls.document(params.text_document.uri)
-    span, proposals = complete(document.outline, document.positions.offset(params.position))
+    span, proposals = complete(document, document.positions.offset(params.position))
     replaced = document.positions.range(span)
     return [
         types.CompletionItem(
@@ -154,14 +183,19 @@ def _completion(ls: Server, params: types.CompletionParams) -> list[types.Comple
 
 def _hover(ls: Server, params: types.HoverParams) -> types.Hover | None:
     document = ls.document(params.text_document.uri)
-    found = navigation.hover(document.outline, document.positions.offset(params.position))
+    found = navigation.hover(document, document.positions.offset(params.position))
     return types.Hover(_markdown(found[1]), document.positions.range(found[0])) if found else None
 
 
 def _definition(ls: Server, params: types.DefinitionParams) -> list[types.Location]:
     document = ls.document(params.text_document.uri)
-    spans = navigation.definitions(document.outline, document.positions.offset(params.position))
-    return [types.Location(params.text_document.uri, document.positions.range(span)) for span in spans]
+    found = navigation.definitions(document, document.positions.offset(params.position))
+    return [types.Location(home.uri, home.positions.range(span)) for home, span in found]
+
+
+def _signature(ls: Server, params: types.SignatureHelpParams) -> types.SignatureHelp | None:
+    document = ls.document(params.text_document.uri)
+    return signature_help(document, document.positions.offset(params.position))
 
 
 def _symbols(ls: Server, params: types.DocumentSymbolParams) -> list[types.DocumentSymbol]:

@@ -1,6 +1,7 @@
 """Splits any text into tokens, however broken: a rule is seldom whole while it is being typed.
 
 The compiler's scanner takes a string as one token; the editor needs the words inside its insertions too.
+A library's name is one word with its alias, as in `acme.logins`, and so is an unfinished `acme.`.
 """
 
 import re
@@ -13,8 +14,8 @@ Kind = Literal["comment", "word", "number", "string", "mark"]
 
 _TOKEN = re.compile(
     r"""(?P<comment>\#.*)
-      | (?P<word>(?<=\brule[ ])[\w-]+|[^\W\d]\w*)
-      | (?P<number>\d\w*)
+      | (?P<word>(?<=\brule[ ])[\w-]+|(?<=\bfinding[ ])\w[\w.-]*|[^\W\d]\w*(?:\.\w*)?)
+      | (?P<number>\d[\w.]*)
       | (?P<string>`[^`]*`|`.*|"{3}|")
       | (?P<mark>\S)""",
     re.VERBOSE,
@@ -24,7 +25,7 @@ _CONTENT = {
     '"': re.compile(r'(?:[^"\\\n]+|\\[^(\n])*+'),
     '"""': re.compile(r'(?:[^"\\]+|\\[^(]|"(?!""(?!")))*+'),
 }
-_INSERTED = re.compile(r'[ \t]*(?:(?P<word>[^\W\d]\w*)|(?P<number>\d\w*)|(?P<mark>[^\s"`]))')
+_INSERTED = re.compile(r'[ \t]*(?:(?P<word>[^\W\d]\w*(?:\.\w*)?)|(?P<number>\d\w*)|(?P<mark>[^\s"`]))')
 
 
 class Lexeme(NamedTuple):

@@ -2,55 +2,94 @@
 
 from collections.abc import Mapping
 
-from policyql.functions.steps import HTTP, STEP_KINDS
+from policyql.functions import tls
+from policyql.functions.steps import HTTP, STEP_KINDS, TCP
 from policyql.ir.rule import SEVERITIES
 from policyql.syntax import vocabulary
 
 METHODS = ("GET", "POST", "HEAD", "PUT", "PATCH", "DELETE", "OPTIONS")
 BOOLEANS = ("true", "false")
 
+_RUN = {"run": "`run name(arguments)` puts the items of a definition here."}
 _CLAUSES = {
     "match": "`match expr` must be true for the step to match.",
-    "capture": "`capture x = expr` keeps a value. An empty string fails the step, unless written `x?`.",
+    "capture": "`capture x = expr` keeps a value. An empty one fails the step, unless written `x?`.",
+}
+_IN_STEP = {
+    **_CLAUSES,
+    "finding": "`finding name { … }` is given when its own clauses and those of its step hold.",
+    **_RUN,
 }
 _HEADER = {"header": '`header "Name": expr` adds a header line. It may repeat.'}
+_READ = {"read": "`read name` waits for the peer's next message, and names it."}
+_REPORT = {"report": "`report a, b` shows those values with the finding; `bare(a)` leaves out the name."}
+_STEPS = {
+    **{kind.name: f"`{kind.name} name {{ … }}`: {kind.help}" for kind in STEP_KINDS.values()},
+    "steps": "`steps name { … }` is one step made of several. With `for`, the whole group is repeated.",
+    **_RUN,
+}
+_IN_RULE = {
+    "let": "`let x = expr` is computed once per target and sees no response.",
+    "input": '`input x` or `input x = "default"` is a string that the operator supplies.',
+    **_STEPS,
+    **_REPORT,
+    "test": '`test "name" fires { … }` or `silent` describes a server and the verdict on it.',
+}
+_IN_TEST = {
+    "on": '`on GET "/path" { … }`, `on tcp { … }` or `on tls { … }` is a reply. The first that fits answers.',
+    "otherwise": "`otherwise { … }` is a reply that fits any request.",
+    "expect": "`expect expr` must hold over the values that some finding reports.",
+    "input": '`input x = "…"` gives an input its value for this test.',
+    **_RUN,
+}
 
 KEYWORDS: Mapping[str, Mapping[str, str]] = {
-    "file": {"rule": "`rule id { … }` is one check. It yields at most one finding per target."},
-    "rule": {
-        "let": "`let x = expr` is computed once per target and sees no response.",
-        "input": '`input x` or `input x = "default"` is a string that the operator supplies.',
-        **{kind.name: f"`{kind.name} name {{ … }}`: {kind.help}" for kind in STEP_KINDS.values()},
-        "report": "`report a, b` shows those captures with the finding.",
-        "test": '`test "name" fires { … }` or `silent` describes a server and the verdict on it.',
+    "file": {
+        "rule": "`rule id { … }` is one check.",
+        "use": '`use "path.pql" as name` gives a library a name. The path starts at this file\'s folder.',
+        "let": "`let x = expr` outside a rule is a constant.",
+        "define": "`define name(a: string) = expr` is a function; with `{ … }` it holds items for `run`.",
     },
-    **dict.fromkeys(STEP_KINDS, _CLAUSES),
-    HTTP.name: _HEADER | _CLAUSES,
-    "test": {
-        "on": '`on GET "/path" { … }` or `on tcp { … }` is a reply. The first that fits answers.',
-        "otherwise": "`otherwise { … }` is a reply that fits any request.",
-        "expect": "`expect expr` must hold over the reported captures.",
-        "input": '`input x = "…"` gives an input its value for this test.',
-    },
-    "on": _HEADER,
-    "otherwise": _HEADER,
+    "rule": _IN_RULE,
+    # A definition holds whatever the place of its `run` does.
+    "define": _IN_TEST | _IN_RULE | _IN_STEP | _HEADER | _READ,
+    "steps": _STEPS,
+    **dict.fromkeys(STEP_KINDS, _IN_STEP),
+    HTTP.name: _HEADER | _IN_STEP,
+    TCP.name: _READ | _IN_STEP,
+    "finding": _CLAUSES | _REPORT | _RUN,
+    "test": _IN_TEST,
+    "on": _HEADER | _RUN,
+    "otherwise": _HEADER | _RUN,
 }
 
 FIELDS: Mapping[str, Mapping[str, str]] = {
     "file": {},
     "rule": vocabulary.RULE_FIELDS,
+    "define": vocabulary.STEPS_FIELDS,
+    "steps": vocabulary.STEPS_FIELDS,
     **{kind.name: kind.fields for kind in STEP_KINDS.values()},
+    "finding": vocabulary.FINDING_FIELDS,
     "test": vocabulary.TEST_FIELDS,
     "on": vocabulary.REPLY_FIELDS,
     "otherwise": vocabulary.REPLY_FIELDS,
 }
 
-# The fields that take one of a few words.
+_SWITCHES = ("intrusive", "policy", "root", "verbatim", "tls", "drop", "cookies", "cleanup")
+# The fields that take one of a few values.
 CHOICES: Mapping[str, tuple[str, ...]] = {
     "severity": SEVERITIES,
     "redirects": (*BOOLEANS, "same_host"),
     "callback": (*BOOLEANS, "dns"),
-    **dict.fromkeys(("intrusive", "root", "verbatim", "tls", "drop"), BOOLEANS),
+    **dict.fromkeys(_SWITCHES, BOOLEANS),
+    **dict.fromkeys(("min_version", "max_version", "tls_version"), tuple(f'"{v}"' for v in tls.VERSIONS)),
+}
+
+# Words that mean something in one place only, and are ordinary names elsewhere.
+MODIFIERS = {
+    "as": "Gives the library its name in this file.",
+    "each": "`for each` tries every row, and gives a finding for each that matches.",
+    "bare": "`report bare(x)` shows the value without `x=`.",
 }
 
 SEARCHES = {

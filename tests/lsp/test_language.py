@@ -6,6 +6,7 @@ import pytest
 from lsprotocol import types
 
 from policyql.lsp.completion import complete
+from policyql.lsp.documents import Document
 from policyql.lsp.navigation import definitions, hover, symbols
 from policyql.lsp.outline import FileOutline
 from policyql.lsp.positions import Positions
@@ -35,7 +36,7 @@ rule acme-1 {
 
 
 def at_cursor(text):
-    return FileOutline(text.replace("‸", "")), text.index("‸")
+    return Document(text.replace("‸", ""), "utf-16"), text.index("‸")
 
 
 def labels(text):
@@ -75,7 +76,7 @@ def marked(fragment):
         ('rule a { test "t" fires { on GET "/" ‸', "when", ""),
         ('rule a { let n = 1 test "t" fires { on tcp { body: ‸', "n request_body target_host", "status"),
         ('rule a { test "t" fires { otherwise { ‸', "status delay header", "match"),
-        (marked("report version, ‸line"), "version line", "nonce about"),
+        (marked("report version, ‸line"), "version line nonce base bare", "about status"),
         (marked("md5(‸nonce"), "nonce version user", "base line"),
     ],
 )
@@ -117,13 +118,13 @@ def test_nothing_is_proposed_in_comments_literals_and_new_names(text):
 )
 def test_definition(use, declaration):
     expected = [marked(declaration).index("‸")] if declaration else []
-    assert [span.start for span in definitions(*at_cursor(marked(use)))] == expected
+    assert [span.start for _, span in definitions(*at_cursor(marked(use)))] == expected
 
 
 def test_a_name_captured_by_two_steps_has_two_definitions_outside_them():
     text = "rule a { tcp s { capture v = body } tcp t { capture v = body match v } report v }"
-    assert len(definitions(FileOutline(text), text.index("v }"))) == 1
-    assert len(definitions(FileOutline(text), text.rindex("v }"))) == 2
+    assert len(definitions(Document(text, "utf-16"), text.index("v }"))) == 1
+    assert len(definitions(Document(text, "utf-16"), text.rindex("v }"))) == 2
 
 
 @pytest.mark.parametrize(
@@ -158,14 +159,14 @@ def test_damaged_text_always_gets_an_answer_within_the_text():
             rng.choices([*'{}[]()"`\\#,\n', '"""', "\\(", " on ", " http ", " test ", " rule "], k=3)
         )
         text = RULE[:start] + junk + RULE[start + rng.choice([0, 5, 50, 900]) :]
-        outline = FileOutline(text)
+        document = Document(text, "utf-16")
         for offset in range(start, start + len(junk) + 1):
-            span, _ = complete(outline, offset)
+            span, _ = complete(document, offset)
             assert 0 <= span.start <= offset <= span.end <= len(text)
             assert "\n" not in text[span.start : span.end]
-            assert all(text[slice(*found)].strip() for found in definitions(outline, offset))
-            assert (hover(outline, offset) or ("", "none"))[1]
-        for rule in symbols(outline.file, Positions(text)):
+            assert all(text[slice(*found)].strip() for _, found in definitions(document, offset))
+            assert (hover(document, offset) or ("", "none"))[1]
+        for rule in symbols(document.outline.file, Positions(text)):
             for symbol in (rule, *rule.children):
                 assert symbol.range.start <= symbol.selection_range.start
                 assert symbol.selection_range.end <= symbol.range.end

@@ -6,9 +6,9 @@ from policyql.settings import Settings
 
 
 def test_a_second_label_becomes_related_information() -> None:
-    document = Document('rule r {\n  let a = "x"\n  let a = "y"\n}\n', "utf-16")
+    document = Document('rule r {\n  let a = "x"\n  let a = "y"\n}\n', "utf-16", "file:///r.pql")
     [found] = [each for each in document.diagnostics(Settings()) if each.code == "duplicate-name"]
-    [related] = to_protocol(found, "file:///r.pql", document.positions).related_information
+    [related] = to_protocol(found, document).related_information
     start = related.location.range.start
     assert (related.location.uri, start.line, start.character) == ("file:///r.pql", 1, 6)
     assert related.message == "first defined here"

@@ -183,6 +183,67 @@ async def test_formatting_keeps_line_breaks_and_leaves_broken_text_alone(buffer)
         assert await buffer.format() == []
 
 
+USER = """\
+use "lib/a é.pql" as lib
+rule r { name: "R" severity: low http s { GET "/" match lib.is_acme(body) } }
+"""
+LIBRARY = '# 😀\r\ndefine is_acme(text: string) = "😀" != text and text contains "Acme Portal"\r\n'
+
+
+async def settled(client, uri, is_reached):
+    """A document's diagnostics, once they pass a test."""
+    async with asyncio.timeout(60):
+        while not is_reached(found := list(client.diagnostics.get(uri, ()))):
+            await asyncio.sleep(0.01)
+    return found
+
+
+@in_session
+async def test_diagnostics_follow_a_library_in_the_editor_and_on_the_disk(buffer, client, tmp_path):
+    path = tmp_path / "lib" / "a é.pql"
+    assert "there is no such file" in errors(await buffer.show(USER))[0].message
+    path.parent.mkdir()
+    path.write_bytes(LIBRARY.encode())
+    created = types.FileEvent(path.as_uri(), types.FileChangeType.Created)
+    client.workspace_did_change_watched_files(types.DidChangeWatchedFilesParams([created]))
+    await settled(client, buffer.uri, lambda found: not errors(found))
+
+    library = Buffer(client, path.as_uri())
+    await library.show(LIBRARY)
+    await library.show(LIBRARY.replace('"Acme Portal"', "404"))
+    [found] = errors(await settled(client, buffer.uri, errors))
+    [related] = found.related_information
+    assert (found.range.start.line, related.location.uri) == (1, library.uri)
+    assert related.location.range == types.Range(library.after("contains "), library.after("404"))
+
+    client.text_document_did_close(types.DidCloseTextDocumentParams(library.id))
+    await settled(client, buffer.uri, lambda found: not errors(found))
+
+
+@in_session
+async def test_definition_and_signature_cross_files(buffer, client, tmp_path):
+    path = tmp_path / "lib" / "a é.pql"
+    path.parent.mkdir()
+    path.write_bytes(LIBRARY.encode())
+    await buffer.show(USER)
+    use = types.DefinitionParams(buffer.id, buffer.after("lib.is"))
+    [location] = await client.text_document_definition_async(use)
+    assert (location.uri, location.range.start) == (path.as_uri(), types.Position(1, 7))
+    call = types.SignatureHelpParams(buffer.id, buffer.after("is_acme("))
+    [signature] = (await client.text_document_signature_help_async(call)).signatures
+    assert signature.label == "lib.is_acme(text: string)"
+
+
+@in_session
+async def test_an_open_file_outside_the_project_is_not_read(buffer, client, tmp_path):
+    await Buffer(client, (tmp_path.parent / "outside.pql").as_uri()).show(LIBRARY)
+    (tmp_path / "policyql.toml").write_text("")
+    [found] = errors(await buffer.show(USER.replace("lib/a é", "../outside")))
+    assert "outside the project" in found.message
+    [found] = errors(await Buffer(client, "untitled:Untitled-2").show(USER))
+    assert "not saved" in found.message
+
+
 def test_results_are_kept_until_the_settings_change():
     document = Document(WEAK, "utf-16")
     first = document.diagnostics(Settings())
