@@ -11,15 +11,17 @@ from policyql.engines.loopback.server import HOST
 from tests.engines.programs import system_program
 
 _SETTINGS = """
-import pathlib
+from pathlib import Path
 
 SECRET_KEY = "for-this-test"
 ALLOWED_HOSTS = ["127.0.0.1"]
 ROOT_URLCONF = "site_urls"
 STATIC_URL = "/static/"
 PASSWORD_HASHERS = ["django.contrib.auth.hashers.MD5PasswordHasher"]
-DATABASES = {"default": {"ENGINE": "django.db.backends.sqlite3", "NAME": pathlib.Path(__file__).with_name("db")}}
-INSTALLED_APPS = [f"django.contrib.{app}" for app in ("admin", "auth", "contenttypes", "sessions", "messages")]
+DATABASES = {"default": {"ENGINE": "django.db.backends.sqlite3", "NAME": Path(__file__).with_name("db")}}
+INSTALLED_APPS = [
+    f"django.contrib.{app}" for app in ("admin", "auth", "contenttypes", "sessions", "messages")
+]
 MIDDLEWARE = [
     "django.contrib.sessions.middleware.SessionMiddleware",
     "django.middleware.csrf.CsrfViewMiddleware",

@@ -40,6 +40,8 @@ def relay(server_port, change_answer=bytes):
         listener.settimeout(0.1)
         thread = threading.Thread(target=serve, daemon=True)
         thread.start()
-        yield Relay(listener.getsockname()[1], durations)
-        stopping.set()
-        thread.join(10)
+        try:
+            yield Relay(listener.getsockname()[1], durations)
+        finally:
+            stopping.set()
+            thread.join(10)

@@ -64,7 +64,8 @@ FORM = """
 SUBMIT = """{
   POST "/admin/login/"
   form: { "csrfmiddlewaretoken": token, "username": "admin", "password": password, "next": "/admin/" }
-  match status == 302 and header("Location") == "/admin/" and any(header_all("Set-Cookie")) contains "sessionid="
+  match status == 302 and header("Location") == "/admin/"
+  match any(header_all("Set-Cookie")) contains "sessionid="
 }"""
 EACH_PASSWORD = 'for password in ["admin", "letmein", "p&ss w=rd"]'
 FRESH_TOKENS = f"steps login {EACH_PASSWORD} {{ {FORM} http submit {SUBMIT} }} report password"

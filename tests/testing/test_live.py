@@ -82,7 +82,7 @@ def test_a_message_is_what_has_arrived_when_its_first_bytes_do():
 
 def test_a_send_after_the_last_read_is_read_to_its_end():
     with raw_server(b"", b"x") as url:
-        items = 'tcp a { port: 1 send: "go" read first send: "on" timeout: 1s match length(body) > length(first) }'
+        items = 'tcp a { port: 1 send: "go" read first send: "on" timeout: 1s match body != first }'
         assert live(items, url)[0].fired
 
 

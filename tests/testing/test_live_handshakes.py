@@ -33,7 +33,7 @@ UNKNOWN = x509.ObjectIdentifier("2.999.300.1")
 
 
 def certificate(*groups, left=timedelta(days=5, hours=1), alternatives=(), patch=(b"", b"")):
-    """In DER. Each group is a list of (oid, text). No client checks the signature, so `patch` may spoil it."""
+    """In DER. A group is a list of (oid, text). No client checks the signature, which `patch` spoils."""
     name = x509.Name(x509.RelativeDistinguishedName(x509.NameAttribute(*each) for each in g) for g in groups)
     issuer = name if groups else x509.Name([x509.NameAttribute(CN, "issuer")])
     builder = x509.CertificateBuilder(
