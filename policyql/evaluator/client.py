@@ -78,7 +78,8 @@ class Client:
         port = self._target.named_port or request.port or tls.DEFAULT_PORT
         message = TlsMessage(port, request.min_version, request.max_version, DEFAULT_TIMEOUT)
         answer = self._ask(message)
-        if answer is None or answer.handshake is None:
+        version = answer.handshake.tls_version.decode() if answer and answer.handshake else ""
+        if answer is None or not request.min_version <= version <= request.max_version:
             exchanges.append(Exchange(message, None))
             return "the handshake failed"
         exchanges.append(Exchange(message, answer))

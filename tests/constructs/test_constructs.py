@@ -5,7 +5,7 @@ import re
 import pytest
 
 from policyql.engines.nuclei.values import as_shown
-from policyql.evaluator import TcpMessage
+from policyql.evaluator import TcpMessage, TlsMessage
 from policyql.evaluator.messages import header_values
 from tests.constructs.model import as_bytes
 from tests.constructs.staging import CASES, Ports, analysed, played_on
@@ -52,8 +52,14 @@ def check_requests(received, sent, ports):
         else:
             assert actual == ports.fill(as_bytes(wanted))
 
+    if received and all(isinstance(message, TlsMessage) for message in received):
+        # nuclei tries a failed handshake again with other TLS libraries.
+        received = received[:1]
     assert len(received) == len(sent), received
     for message, (line, headers, body) in zip(received, sent, strict=True):
+        if isinstance(message, TlsMessage):
+            check(b"HANDSHAKE", line)
+            continue
         if isinstance(message, TcpMessage):
             check(b"TLS" if message.tls else b"TCP", line)
             check(message.data, body)

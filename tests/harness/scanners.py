@@ -97,7 +97,7 @@ def _repeats(result):
 
 def _oddity(result):
     kinds = {finding["type"] for finding in result.findings}
-    if not kinds <= {"http", "tcp"}:
+    if not kinds <= {"http", "tcp", "ssl"}:
         return f"a finding comes from a helper request: {kinds}"
     has_stray_evidence = len(result.findings) <= 1 and len(shown_by(result)) != len(result.extracted)
     return f"evidence that is no capture: {result.extracted}" if has_stray_evidence else None

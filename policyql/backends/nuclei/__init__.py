@@ -14,7 +14,7 @@ __all__ = ["TARGET"]
 
 _FEATURES = (
     "input", "for", "redirects", "root", "verbatim", "timeout", "wait", "tls",
-    "any", "all", "cookies", "read",
+    "list", "any", "all", "cookies", "read",
 )  # fmt: skip
 
 TARGET = Target(
