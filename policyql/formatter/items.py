@@ -4,11 +4,12 @@ import sys
 from typing import TypeAlias, assert_never
 
 from policyql.formatter.expressions import ExpressionWriter, NeedsLinesError
-from policyql.formatter.page import Page
+from policyql.formatter.page import WIDTH, Page
 from policyql.formatter.precedence import Piece
 from policyql.syntax import nodes
 
 _Block: TypeAlias = nodes.Rule | nodes.DefineBlock | nodes.BlockItem
+_Define: TypeAlias = nodes.DefineFunction | nodes.DefineBlock
 _Item: TypeAlias = nodes.Item | nodes.Rule | nodes.Definition
 
 
@@ -32,10 +33,16 @@ def _write_item(writer: ExpressionWriter, item: _Item, depth: int, set_apart: bo
     page.end_line(item.span.start)
     if set_apart:
         page.blank_line()
-    # A comment between a keyword and its expression moves above the item.
-    first = next((piece for piece in head if not isinstance(piece, str)), item)
-    page.comment_lines(first.span.start, depth)
-    page.new_line(depth)
+    if isinstance(item, _Define) and _has_long_parameters(item, page):
+        page.comment_lines(item.span.start, depth)
+        page.new_line(depth)
+        _write_parameter_rows(item, page, depth)
+        head = _after_parameters(item)
+    else:
+        # A comment between a keyword and its expression moves above the item.
+        first = next((piece for piece in head if not isinstance(piece, str)), item)
+        page.comment_lines(first.span.start, depth)
+        page.new_line(depth)
     if not isinstance(item, _Block):
         writer.write(head, depth)
     elif (line := _short_form(writer, item)) and (page.fits(len(line)) or not item.items):
@@ -52,6 +59,27 @@ def _write_block(writer: ExpressionWriter, block: _Block, depth: int) -> None:
         )
         _write_item(writer, item, depth + 1, set_apart)
     writer.page.close("}", block.span.end, depth)
+
+
+def _has_long_parameters(definition: _Define, page: Page) -> bool:
+    """Whether they take a line each: to make room for a comment, or for the `=` or `{` that follows."""
+    if not definition.parameters:
+        return False
+    is_commented = page.has_comment_between(definition.name.span.end, _parameters_end(definition, page))
+    return is_commented or len(f"{_signature(definition)} =") > WIDTH
+
+
+def _write_parameter_rows(definition: _Define, page: Page, depth: int) -> None:
+    page.write(f"define {definition.name.text}(")
+    for parameter in definition.parameters:
+        page.break_before(parameter.span.start, depth + 1)
+        page.write(f"{_parameter(parameter)},")
+    page.close(")", _parameters_end(definition, page), depth)
+
+
+def _parameters_end(definition: _Define, page: Page) -> int:
+    last = definition.parameters[-1]
+    return page.next_code((last.type or last.name).span.end)
 
 
 def _has_chain(head: list[Piece]) -> bool:
@@ -134,10 +162,8 @@ def _opening(item: _Block | nodes.Use | nodes.DefineFunction) -> list[Piece]:
             return ["finding ", label]
         case nodes.Use(path, name):
             return ["use ", path, f" as {name.text}"]
-        case nodes.DefineFunction(name, parameters, value):
-            return [f"define {name.text}({_parameters(parameters)}) = ", value]
-        case nodes.DefineBlock(name, parameters):
-            return [f"define {name.text}({_parameters(parameters)})"]
+        case nodes.DefineFunction() | nodes.DefineBlock():
+            return [_signature(item), *_after_parameters(item)]
         case nodes.Reply(kind, request, when):
             fit: list[Piece] = (
                 ["on ", *_head(request)] if request else [kind if kind == "otherwise" else f"on {kind}"]
@@ -160,8 +186,16 @@ def _loop(loop: nodes.Loop | None) -> list[Piece]:
     return pieces
 
 
-def _parameters(parameters: tuple[nodes.Parameter, ...]) -> str:
-    return ", ".join(f"{p.name.text}: {p.type.text}" if p.type else p.name.text for p in parameters)
+def _signature(definition: _Define) -> str:
+    return f"define {definition.name.text}({', '.join(map(_parameter, definition.parameters))})"
+
+
+def _parameter(parameter: nodes.Parameter) -> str:
+    return f"{parameter.name.text}: {parameter.type.text}" if parameter.type else parameter.name.text
+
+
+def _after_parameters(definition: _Define) -> list[Piece]:
+    return [" = ", definition.value] if isinstance(definition, nodes.DefineFunction) else []
 
 
 def _listed(names: tuple[nodes.Name | nodes.Call, ...]) -> str:

@@ -1,12 +1,15 @@
 """The text being written, and the comments that wait for a place in it."""
 
+import re
 from collections import deque
 from collections.abc import Iterable
+from itertools import takewhile
 
 from policyql.syntax.nodes import Comment
 
 WIDTH = 100
 INDENT = "  "
+_GAP = r"(?:[\s,]|#.*)*+"
 
 
 class Page:
@@ -26,6 +29,15 @@ class Page:
 
     def has_comment_before(self, offset: int) -> bool:
         return bool(self._waiting) and self._waiting[0].span.start < offset
+
+    def has_comment_between(self, start: int, end: int) -> bool:
+        before_end = takewhile(lambda comment: comment.span.start < end, self._waiting)
+        return any(comment.span.start >= start for comment in before_end)
+
+    def next_code(self, offset: int) -> int:
+        """Where the source goes on after any spaces, commas and comments, such as at a `)`."""
+        gap = re.compile(_GAP).match(self._source, offset)
+        return gap.end() if gap else offset
 
     def end_line(self, offset: int) -> None:
         """Writes the next comment before `offset` on the current line, if the author put it after code."""

@@ -142,6 +142,125 @@ def test_comments_stay_beside_their_code():
     )
 
 
+def file_lays_out(written, expected):
+    whole = dedent(expected).strip("\n ") + "\n"
+    assert run(written) == (whole, [])
+    assert run(whole) == (whole, [])
+
+
+def test_definitions_of_one_kind_stand_together():
+    file_lays_out(
+        'use "a.pql" as a use "b.pql" as b let x=[1] let y=a.x define f( )=1 define g(n:int,)=a.f(n)'
+        " define h(){run a.h()} define i(){} rule r{run h()} let z=1",
+        """
+        use "a.pql" as a
+        use "b.pql" as b
+
+        let x = [1]
+        let y = a.x
+
+        define f() = 1
+        define g(n: int) = a.f(n)
+
+        define h() {
+          run a.h()
+        }
+
+        define i() {
+        }
+
+        rule r {
+          run h()
+        }
+
+        let z = 1
+        """,
+    )
+
+
+def test_groups_and_findings_take_several_lines_however_short():
+    lays_out(
+        "steps g for each a,b in c.d,e in[1]{run f(a)} tls t{finding no-csp.2{report bare( x ),y}"
+        ' finding "A b"{}} tcp u{read x} test "t" fires{on tls{cert_days_left:-1}}',
+        """
+        steps g for each a, b in c.d, e in [1] {
+          run f(a)
+        }
+        tls t {
+          finding no-csp.2 {
+            report bare(x), y
+          }
+          finding "A b" {
+          }
+        }
+        tcp u {
+          read x
+        }
+
+        test "t" fires { on tls { cert_days_left: -1 } }
+        """,
+    )
+
+
+@pytest.mark.parametrize("rest", ["= 1", "{\n        }"])
+def test_long_parameter_lists(rest):
+    file_lays_out(
+        f"define f({LONG}: int, {LONG}: list) {rest}",
+        f"""
+        define f(
+          {LONG}: int,
+          {LONG}: list,
+        ) {rest}
+        """,
+    )
+
+
+def test_comments_stay_beside_their_parameters():
+    file_lays_out(
+        '# why\nuse # moved\n "a.pql" as a # alias\ndefine f(a: int, # first\n# second\nb: int) = a # sum\n'
+        "define g(a: int # only :)\n) { # opens\nfinding f { # named\n} }",
+        """
+        # why
+        # moved
+        use "a.pql" as a  # alias
+
+        define f(
+          a: int,  # first
+          # second
+          b: int,
+        ) = a  # sum
+
+        define g(
+          a: int,  # only :)
+        ) {  # opens
+          finding f {  # named
+          }
+        }
+        """,
+    )
+
+
+def test_nested_maps_break_from_the_outside():
+    lays_out(
+        f'json: {{"a":{{"b":[{{"c":{LONG}}},{{"d":{LONG}}}]}}'
+        ' "e":{"f":-0.50, # kept\n} "g":{"h":[],"i":{}}}',
+        f"""
+        json: {{
+          "a": {{
+            "b": [
+              {{ "c": {LONG} }},
+              {{ "d": {LONG} }},
+            ],
+          }},
+          "e": {{
+            "f": -0.50,  # kept
+          }},
+          "g": {{ "h": [], "i": {{}} }},
+        }}
+        """,
+    )
+
+
 def test_comments_round_rules():
     text, _ = run("\n# top\n\nrule a {} # end\n# next\nrule b {}\n# bottom")
     assert text == "# top\nrule a {\n}  # end\n\n# next\nrule b {\n}\n\n# bottom\n"

@@ -28,7 +28,9 @@ def formatted(text):
 
 def respaced(text, gap):
     tokens, _ = parser_for("policyql").tokenise(text.replace("CVE-2024-1", "id"))
-    return "".join(gap() + token.text for token in tokens)
+    # `any` before the name of a list must stand on the same line.
+    gaps = [" " if token.text == "markers" else gap() for token in tokens]
+    return "".join(before + token.text for before, token in zip(gaps, tokens, strict=True))
 
 
 @pytest.mark.parametrize("seed", SEEDS)

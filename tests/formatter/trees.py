@@ -21,6 +21,7 @@ FRAGMENTS = [
     *(char.encode() for char in "中é😀\u202e\u200b\ufeff\u2028\x85\xa0\u3164\f“"),
 ]
 NAMES = ["a", "body", "status", "header", "test", "a_rather_long_name_for_a_value"]
+NAMES += ["run", "each", "as", "tls", "finding"]
 
 
 def random_bytes(rng):
@@ -33,6 +34,21 @@ def several(rng, make, low, high):
 
 def name(rng):
     return nodes.Name(rng.choice(NAMES))
+
+
+def qualified(rng):
+    return nodes.Name(f"{name(rng).text}.{name(rng).text}")
+
+
+def field_value(rng, depth=3):
+    """Maps and lists, nested in each other."""
+
+    def inner():
+        return field_value(rng, depth - 1) if depth and rng.random() < 0.6 else expression(rng, 1)
+
+    if rng.random() < 0.3:
+        return nodes.ListOf(several(rng, inner, 0, 3))
+    return nodes.Mapping(several(rng, lambda: (text(rng), inner()), 0, 3))
 
 
 def text(rng):
@@ -56,6 +72,8 @@ def expression(rng, depth=3, strings=True):
 
     leaves = [
         lambda: name(rng),
+        lambda: qualified(rng),
+        lambda: nodes.Decimal("9.80"),
         lambda: nodes.Integer(rng.randrange(1000)),
         lambda: nodes.Boolean(rng.random() < 0.5),
         lambda: nodes.Duration(rng.choice([0, 1, 1500, 5000, 60_000, 90_000])),
@@ -72,6 +90,7 @@ def expression(rng, depth=3, strings=True):
         lambda: nodes.Membership(inner(), listed(), rng.random() < 0.5),
         lambda: nodes.Search("matches", inner(), inner(), None, rng.random() < 0.5),
         lambda: nodes.Search("contains", inner(), listed(), rng.choice(["any", "all"])),
+        lambda: nodes.Search("contains", inner(), nodes.Name("markers"), "any"),
         lambda: chain("+-"),
         lambda: chain("*"),
     ]
@@ -86,7 +105,7 @@ def item(rng, depth):
         return make() if rng.random() < 0.5 else None
 
     def names():
-        return several(rng, lambda: nodes.Name(rng.choice("abc")), 1, 3)
+        return several(rng, lambda: nodes.Name(rng.choice(["a", "b", "each", "run"])), 1, 3)
 
     def items():
         return several(rng, lambda: item(rng, depth - 1), 0, 2)
@@ -94,8 +113,12 @@ def item(rng, depth):
     def request():
         return nodes.Request(nodes.Name("GET"), text(rng))
 
+    def loop():
+        further = several(rng, lambda: nodes.Loop(names(), value()), 0, 2)
+        return nodes.Loop(names(), value(), each=rng.random() < 0.5, further=further)
+
     def reply():
-        kind = rng.choice(["http", "tcp", "otherwise"])
+        kind = rng.choice(["http", "tcp", "tls", "otherwise"])
         return nodes.Reply(kind, request() if kind == "http" else None, maybe(value), items())
 
     simple = [
@@ -111,18 +134,39 @@ def item(rng, depth):
         lambda: nodes.Match(value()),
         lambda: nodes.Capture(name(rng), value(), rng.random() < 0.5),
         lambda: nodes.Expect(value()),
+        lambda: nodes.Field(nodes.Name(rng.choice(["json", "tls"])), field_value(rng)),
+        lambda: nodes.Reported((*names(), nodes.Call(nodes.Name("bare"), (name(rng),)))),
+        lambda: nodes.Read(name(rng)),
+        lambda: nodes.Run(nodes.Call(rng.choice([name, qualified])(rng), several(rng, value, 0, 2))),
     ]
     blocks = [
         reply,
-        lambda: nodes.Step("http", name(rng), maybe(lambda: nodes.Loop(names(), value())), items()),
+        lambda: nodes.Step(rng.choice(["http", "tls"]), name(rng), maybe(loop), items()),
+        lambda: nodes.Steps(name(rng), maybe(loop), items()),
+        lambda: nodes.Finding(rng.choice([name, text])(rng), items()),
         lambda: nodes.Test(text(rng), rng.random() < 0.5, items()),
         lambda: nodes.Test(text(rng), True, (reply(),)),
     ]
     return rng.choice(blocks if depth > 0 and rng.random() < 0.5 else simple)()
 
 
+def definition(rng):
+    def parameter():
+        return nodes.Parameter(name(rng), rng.choice([None, nodes.Name("int"), nodes.Name("duration")]))
+
+    parameters = several(rng, parameter, 0, rng.choice([2, 12]))
+    kinds = [
+        lambda: nodes.Use(text(rng), name(rng)),
+        lambda: nodes.Let(name(rng), expression(rng)),
+        lambda: nodes.DefineFunction(name(rng), parameters, expression(rng)),
+        lambda: nodes.DefineBlock(name(rng), parameters, several(rng, lambda: item(rng, 1), 0, 3)),
+    ]
+    return rng.choice(kinds)()
+
+
 def random_file(rng):
     def rule():
         return nodes.Rule(nodes.Name("CVE-2024-1"), several(rng, lambda: item(rng, 2), 0, 4))
 
-    return nodes.File(several(rng, rule, 1, 2))
+    definitions = several(rng, lambda: definition(rng), 0, 3)
+    return nodes.File(several(rng, rule, 0 if definitions else 1, 2), definitions=definitions)
