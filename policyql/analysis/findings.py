@@ -9,6 +9,15 @@ from policyql.ir.walk import subexpressions, variables_in
 
 def finding_test(finding: ir.Finding) -> ir.Expression:
     """What the finding's own clauses ask, as one test, with its captures written out where they are used."""
+    return _written_out(finding)[0]
+
+
+def finding_values(finding: ir.Finding) -> dict[str, ir.Expression]:
+    """The value of each of the finding's own captures, written out in the same way."""
+    return _written_out(finding)[1]
+
+
+def _written_out(finding: ir.Finding) -> tuple[ir.Expression, dict[str, ir.Expression]]:
     values: dict[str, ir.Expression] = {}
     sizes: dict[str, int] = {}
     tests = []
@@ -24,7 +33,7 @@ def finding_test(finding: ir.Finding) -> ir.Expression:
         values[clause.name], sizes[clause.name] = expanded, size
         if clause.must_be_filled:
             tests.append(build.is_filled(expanded, clause.span))
-    return build.logic("and", tests, finding.span)
+    return build.logic("and", tests, finding.span), values
 
 
 def step_without_findings(step: ir.Step) -> ir.Step:

@@ -3,6 +3,7 @@
 from collections.abc import Callable, Mapping
 
 from policyql import ir
+from policyql.analysis.findings import finding_test
 from policyql.ir import build
 from policyql.ir.rewrite import map_step, rewrite, substitute
 from policyql.ir.walk import calls_to
@@ -16,6 +17,19 @@ def verdict(run: ir.Run) -> ir.Expression:
 
     `match status == 200` and `capture id = json(".id")` give `status == 200 and id != ""`.
     """
+    own = own_verdict(run)
+    return build.logic("and", [own, some_finding(run.step)], run.span) if run.step.findings else own
+
+
+def some_finding(step: ir.Step) -> ir.Expression:
+    """What the step's findings ask beside its own clauses: that one holds, if there are any."""
+    if not step.findings:
+        return build.boolean(True, step.span)
+    return build.logic("or", map(finding_test, step.findings), step.span)
+
+
+def own_verdict(run: ir.Run) -> ir.Expression:
+    """As `verdict`, but for the step's own clauses alone."""
     constants: dict[str, ir.Expression] = {}
     terms = []
     for clause in run.step.clauses:
@@ -27,7 +41,7 @@ def verdict(run: ir.Run) -> ir.Expression:
             constants[clause.name] = value
         if clause.must_be_filled:
             name = constants.get(clause.name) or ir.Variable(clause.name, "capture", value.type, clause.span)
-            terms.append(build.compare("!=", name, build.text(b"", clause.span), clause.span))
+            terms.append(build.is_filled(name, clause.span))
     matched = build.logic("and", terms, run.span)
     return build.negation(matched, run.span) if run.negated else matched
 

@@ -41,6 +41,10 @@ def _write_value(value: object, lead: str, indent: str, write: Callable[[str], N
         write(f"{lead} {_block(value, indent) if _fits_block(value) else _one_line(value)}\n")
     elif isinstance(value, int | dict | list):
         write(f"{lead} {str(value).lower()}\n")
+    elif isinstance(value, float):
+        # YAML 1.1 reads `4e-05` as a string.
+        digits = repr(value)
+        write(f"{lead} {digits if '.' in digits else digits.replace('e', '.0e')}\n")
     else:
         raise TypeError(f"cannot write {type(value).__name__} as YAML")
 

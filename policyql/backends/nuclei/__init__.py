@@ -6,7 +6,7 @@ from policyql.backends.nuclei.expressions.calls import SPELLINGS
 from policyql.backends.nuclei.flow.lets import REWRITTEN_BUILTINS
 from policyql.backends.nuclei.rendering import render
 from policyql.backends.nuclei.requests.kinds import BLOCK_KINDS
-from policyql.backends.nuclei.template import lower_rule
+from policyql.backends.nuclei.template import lower_files, lower_rule
 from policyql.backends.nuclei.versions import supported_range
 from policyql.backends.target import Target, shipped_schema
 
@@ -15,12 +15,15 @@ __all__ = ["TARGET"]
 _FEATURES = (
     "input", "for", "redirects", "root", "verbatim", "timeout", "wait", "tls",
     "list", "any", "all", "cookies", "read",
+    "finding", "for each", "for over a captured list", "steps for", "cleanup",
+    "report bare", "report of a let", "scores", "metadata list",
 )  # fmt: skip
 
 TARGET = Target(
     name="nuclei",
     summary=f"ProjectDiscovery nuclei templates, for {supported_range()}",
     lower=lower_rule,
+    lower_files=lower_files,
     file_name=lambda rule: f"{rule.id}.yaml",
     render=render,
     schema=partial(shipped_schema, "nuclei"),

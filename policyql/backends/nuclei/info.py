@@ -1,6 +1,7 @@
 """The `info:` section."""
 
 from policyql import ir
+from policyql.analysis.sizes import most_requests
 from policyql.backends.target import Document
 from policyql.diagnostics import Report, quoted
 from policyql.ir.walk import field_span
@@ -17,10 +18,19 @@ def warn_of_tags(rule: ir.Rule, report: Report) -> None:
         report.warning("nuclei-ignored-tag", field_span(rule.info, "tags", rule.span), message, help)
 
 
-def lower_info(rule: ir.Rule) -> Document:
-    info = rule.info
-    metadata: Document = dict(info.metadata)
-    metadata.setdefault("max-request", sum(len(step.loop.rows) if step.loop else 1 for step in rule.steps))
+def lower_info(rule: ir.Rule, info: ir.Info, is_one_of_several: bool) -> Document:
+    """`info` is the rule's, or that of the findings which this template prints."""
+    metadata: Document = {
+        key: list(value) if isinstance(value, tuple) else value for key, value in info.metadata
+    }
+    metadata.setdefault("max-request", most_requests(rule))
+    if is_one_of_several:
+        metadata.setdefault("policyql-rule", rule.id)
+    scores = {
+        "cvss-score": info.cvss_score,
+        "epss-score": info.epss_score,
+        "epss-percentile": info.epss_percentile,
+    }
     classification = {
         "cvss-metrics": info.cvss,
         "cve-id": _joined(info.cve),
@@ -37,7 +47,8 @@ def lower_info(rule: ir.Rule) -> Document:
             "impact": info.impact,
             "remediation": info.remediation,
             "reference": list(info.references),
-            "classification": _without_empty(classification),
+            "classification": _without_empty(classification)
+            | {key: score for key, score in scores.items() if score is not None},
             "metadata": metadata,
             "tags": _joined(tags),
         }

@@ -2,6 +2,8 @@
 
 from policyql import ir
 from policyql.analysis.ranges import beyond
+from policyql.analysis.usage import Leaf, cleaned_captures, leaves_of, usage_of
+from policyql.analysis.verdicts import awaits_callback
 from policyql.backends.nuclei.flow.lets import PreparedRule
 from policyql.backends.nuclei.input_names import RESPONSE_VARIABLES
 from policyql.backends.nuclei.requests.kinds import block_kind
@@ -15,6 +17,7 @@ from policyql.ir.walk import (
     step_expressions,
     subexpressions,
 )
+from policyql.source import Span
 
 _EXACT = Range(-(2**53), 2**53)
 
@@ -26,19 +29,70 @@ def refuse_unsupported(rule: ir.Rule, prepared: PreparedRule, report: Report) ->
             "nuclei-number-range", number.span, message, "use smaller numbers, or compare them as text"
         )
     _refuse_inputs(rule, report)
-    for step in rule.steps:
+    for step in rule.all_steps:
         block_kind(step).refuse_fields(step.request, report)
     _refuse_callbacks(rule.runs[-1], prepared.shares_callback, report)
-    for step in prepared.rule.steps:
+    _refuse_late_values(prepared, report)
+    for leaf in leaves_of(rule.condition):
+        _refuse_gathered_findings(leaf, report)
+        _refuse_cleaned_captures(leaf, rule, report)
+
+
+def refuse_without_extractor(span: Span, report: Report) -> None:
+    message = "nuclei can try this pattern on each item only in the clauses of a step that awaits no callback"
+    report.error("nuclei-unsupported", span, message, "capture the result in an earlier step")
+
+
+def _refuse_late_values(prepared: PreparedRule, report: Report) -> None:
+    """The target and the callback host are known only to a block, and not to every kind."""
+    rule = prepared.rule
+    deciding = {leaf.run.step.name for leaf in leaves_of(rule.condition) if leaf.standing.decides}
+    for step in rule.all_steps:
         if refuse_values := block_kind(step).refuse_late_values:
-            refuse_values(step.request, step, prepared.late_values(*step_expressions(step)), report)
+            shown = [name for finding in step.findings for name in finding.reported]
+            shown += rule.reported if step.name in deciding else ()
+            refuse_values(step.request, step, prepared.late_values(*step_expressions(step), *shown), report)
+    for loop in rule.loops:
+        if loop.walked and prepared.late_values(loop.walked):
+            message = "nuclei cannot walk a list that is computed from the target or the callback host here"
+            report.error("nuclei-flow", loop.span, message, "capture the list in an earlier step")
+
+
+def _refuse_gathered_findings(leaf: Leaf, report: Report) -> None:
+    """Two `not` can leave a step's findings inside a group that must hold for every row."""
+    negated = next((group for group in leaf.standing.groups if group.negated), None)
+    if negated and (leaf.run.step.findings or any(loop.each for loop in leaf.loops)):
+        message = "nuclei cannot gather findings over the rows of a group that stands under `not`"
+        report.error("nuclei-flow", leaf.run.step.span, message, "move this step out of the group")
+
+
+def _refuse_cleaned_captures(leaf: Leaf, rule: ir.Rule, report: Report) -> None:
+    """The flow learns nothing from a block that prints evidence, and cannot wait for a callback."""
+    step = leaf.run.step
+    if not rule.cleanups or not leaf.standing.decides:
+        return
+    shows_evidence = rule.reported or any(
+        finding.reported
+        for owner in (step, *(earlier.step for earlier in leaf.standing.earlier))
+        for finding in owner.findings
+    )
+    for capture in cleaned_captures(leaf, usage_of(rule)):
+        if awaits_callback(*clause_expressions(step)):
+            message = f"nuclei cleans up before a callback can tell whether {quoted(capture.name)} is set"
+            report.error("nuclei-flow", capture.span, message, "capture it in an earlier step")
+        elif shows_evidence:
+            message = (
+                f"nuclei cannot hand {quoted(capture.name)} to a clean-up from a step that shows evidence"
+            )
+            help = "let a later step decide the rule, such as one that fetches what was created"
+            report.error("nuclei-flow", capture.span, message, help)
 
 
 def _refuse_inputs(rule: ir.Rule, report: Report) -> None:
     if not rule.inputs:
         return
     calls = {node.function for node in subexpressions(*rule_expressions(rule)) if isinstance(node, ir.Call)}
-    needed = {name for step in rule.steps for name in block_kind(step).needed_variables}
+    needed = {name for step in rule.all_steps for name in block_kind(step).needed_variables}
     if "elapsed" in calls:
         needed.add("duration")
     if any(name.startswith("target_") for name in calls):

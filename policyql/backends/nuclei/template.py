@@ -1,52 +1,72 @@
-"""Assembles a template: a block for each step, and a flow if one block alone cannot do it."""
+"""Assembles a rule's templates: a block for each step, and a flow if one block alone cannot do it."""
 
 from policyql import ir
-from policyql.analysis.usage import leaves_of, usage_of
-from policyql.backends.nuclei.expressions.scope import DslPlace
+from policyql.analysis.usage import Usage, usage_of
+from policyql.backends.nuclei.expressions.scope import NoExtractorError, variable_name
+from policyql.backends.nuclei.files import Naming, TemplateFile, plan_files
+from policyql.backends.nuclei.flow import script
+from policyql.backends.nuclei.flow.conditions import lower_steps
 from policyql.backends.nuclei.flow.draft import TemplateDraft
-from policyql.backends.nuclei.flow.lets import prepare
+from policyql.backends.nuclei.flow.lets import PreparedRule, prepare
 from policyql.backends.nuclei.flow.opening import open_template
-from policyql.backends.nuclei.flow.steps import lower_step
 from policyql.backends.nuclei.info import lower_info, warn_of_tags
-from policyql.backends.nuclei.refusals import refuse_unsupported
+from policyql.backends.nuclei.refusals import refuse_unsupported, refuse_without_extractor
 from policyql.backends.nuclei.requests.kinds import block_kind
-from policyql.backends.nuclei.warnings.habits import warn_of_habits, warn_of_inputs
+from policyql.backends.nuclei.warnings.habits import warn_of_inputs
 from policyql.backends.target import Document
 from policyql.diagnostics import Report
 
 
-def lower_rule(written: ir.Rule, report: Report) -> Document:
+def lower_files(written: ir.Rule, report: Report) -> dict[str, Document]:
+    """Each of the rule's templates, by the name of its file."""
     prepared = prepare(written)
     refuse_unsupported(written, prepared, report)
     warn_of_inputs(written.inputs, report)
     warn_of_tags(written, report)
     rule = prepared.rule
-    draft = TemplateDraft(block_kind(rule.steps[0]))
+    files, usage = plan_files(rule), usage_of(rule)
+    documents = {}
+    for file in files:
+        heading = {"id": file.id, "info": lower_info(rule, file.info, is_one_of_several=len(files) > 1)}
+        # All templates send the same requests, so the first gives the warnings.
+        try:
+            body = _lower_body(prepared, file, usage, report if file is files[0] else None)
+        except NoExtractorError as error:
+            refuse_without_extractor(error.span, report)
+            return {}
+        documents[f"{file.id}.yaml"] = heading | body
+    return documents
+
+
+def lower_rule(written: ir.Rule, report: Report) -> Document:
+    """The template that has the rule's own id. For a rule without findings there is no other."""
+    return lower_files(written, report).get(f"{written.id}.yaml", {})
+
+
+def _lower_body(prepared: PreparedRule, file: TemplateFile, usage: Usage, report: Report | None) -> Document:
+    rule = prepared.rule
+    reported = [*rule.reported, *file.own_reported]
+    usage = usage._replace(reported={variable.name for variable in reported})
+    joins_evidence = file.naming is Naming.EXTRACTORS and any(each.type is ir.Type.LIST for each in reported)
+    if joins_evidence:
+        # One expression reads all that a line shows, so none of it may be undefined.
+        usage = usage._replace(read=usage.read | usage.reported)
+    draft = TemplateDraft(rule, file, usage)
     open_template(prepared, draft)
-    usage, calls = usage_of(rule), {}
-    for leaf in leaves_of(rule.condition):
-        warn_of_habits(leaf.run, rule.inputs, draft.scope(DslPlace.REQUEST), report)
-        calls[leaf.run.step.name] = lower_step(leaf, usage, draft)
-    document: Document = {"id": rule.id, "info": lower_info(rule)}
+    if joins_evidence:
+        captures = sorted(usage.reported & usage.captured.keys())
+        draft.flow.setup += [script.assign(variable_name(name), '""') for name in captures]
+    condition = lower_steps(draft, report)
+
+    steps, flow = rule.all_steps, draft.flow
     # Beside evidence, only a flow can keep a header named `error` from hiding the finding.
-    guards_evidence = rule.reported and any(
-        block_kind(step).error_header_hides_finding for step in rule.steps
-    )
-    if draft.variables:
-        document["variables"] = draft.variables
-    if len(calls) > 1 or draft.flow.functions or draft.flow.setup or draft.variables or guards_evidence:
-        document["flow"] = draft.flow.text(_condition(rule.condition, calls))
+    guards_evidence = reported and any(block_kind(step).error_header_hides_finding for step in steps)
+    document: Document = {"variables": draft.variables} if draft.variables else {}
+    if len(steps) > 1 or flow.functions or flow.setup or draft.variables or guards_evidence:
+        document["flow"] = flow.text(condition)
     else:
-        _stand_alone(draft, rule.steps[0])
+        _stand_alone(draft, steps[0])
     return document | draft.sections()
-
-
-def _condition(condition: ir.Condition, calls: dict[str, str], nested: bool = False) -> str:
-    if isinstance(condition, ir.Run):
-        return calls[condition.step.name]
-    joiner = " && " if condition.operator == "and" else " || "
-    text = joiner.join(_condition(operand, calls, True) for operand in condition.operands)
-    return f"({text})" if nested else text
 
 
 def _stand_alone(draft: TemplateDraft, step: ir.Step) -> None:

@@ -45,6 +45,12 @@ def lower_condition(condition: ir.Expression, scope: DslScope, internal: bool) -
     return ({"matchers-condition": operator} if len(matchers) > 1 else {}) | {"matchers": matchers}
 
 
+def single_matcher(condition: ir.Expression, scope: DslScope, internal: bool) -> Document:
+    """One matcher for the whole condition, which can therefore bear a finding's name."""
+    matcher = _plain(condition) or _Matcher(_MatcherKind("dsl"), [dsl.lower(condition, scope)])
+    return _document(matcher, internal, scope)
+
+
 def _terms(condition: ir.Expression) -> tuple[str, tuple[ir.Expression, ...]]:
     """The outermost `and` or `or`, with its operands. `not (a or b)` counts as `not a and not b`."""
     if isinstance(condition, ir.Not) and isinstance(condition.operand, ir.Logic):

@@ -9,8 +9,10 @@ So calling a block with no request in it computes them without sending anything:
 """
 
 from collections import ChainMap, Counter
+from typing import NamedTuple
 
 from policyql import ir
+from policyql.analysis.usage import Usage
 from policyql.backends.nuclei.expressions.scope import (
     DslBinding,
     DslPlace,
@@ -18,17 +20,30 @@ from policyql.backends.nuclei.expressions.scope import (
     Extractors,
     TemplateVariables,
 )
+from policyql.backends.nuclei.files import TemplateFile
 from policyql.backends.nuclei.flow import script
-from policyql.backends.nuclei.requests.kinds import BLOCK_KINDS, BlockKind
+from policyql.backends.nuclei.flow.evidence import Shown
+from policyql.backends.nuclei.requests.kinds import BLOCK_KINDS, block_kind
 from policyql.backends.target import Document
 
 # No step's name has a hyphen.
 _IDLE = "no-request"
 
 
+class StoredFinding(NamedTuple):
+    """A finding of an earlier step, as the block that decides can read it."""
+
+    finding: ir.Finding
+    # DSL that says whether it held, given that its step matched. Empty if it must have.
+    test: str
+    values: list[Shown]
+
+
 class TemplateDraft:
-    def __init__(self, idle_kind: BlockKind[ir.Request]) -> None:
-        """`idle_kind` is a kind that the rule uses, so the template keeps its type."""
+    def __init__(self, rule: ir.Rule, file: TemplateFile, usage: Usage) -> None:
+        self.rule = rule
+        self.file = file
+        self.usage = usage
         self.flow = script.FlowScript()
         self.blocks: dict[str, list[Document]] = {kind.key: [] for kind in BLOCK_KINDS.values()}
         self.variables: dict[str, str] = {}
@@ -36,18 +51,35 @@ class TemplateDraft:
         self.bindings: dict[str, DslBinding] = {}
         # For those captures, the code that gives their text.
         self.evidence: dict[str, str] = {}
+        # The variables of the groups around the step that is being lowered.
+        self.group_bindings: dict[str, DslBinding] = {}
+        # By step: its findings that this template prints, and the flag that says whether they count.
+        self.stored_findings: dict[str, list[StoredFinding]] = {}
+        self.met_flags: dict[str, str] = {}
+        # Whether the flow's own code reads the captures, or takes them back after a row of `for each`.
+        self._remembers = bool(usage.cleaned or usage.walked) or any(each.loop.each for each in rule.repeats)
         self._counts: Counter[str] = Counter()
-        self._idle_kind = idle_kind
+        # A kind that the rule uses, so the template keeps its type.
+        self._idle_kind = block_kind(rule.steps[0])
         self._idles = False
 
     def scope(self, place: DslPlace, loop: dict[str, DslBinding] | None = None) -> DslScope:
         """For the operators of a new block."""
-        return DslScope(place, ChainMap(loop or {}, self.bindings), Extractors(self._counts))
+        return DslScope(place, self._visible(loop), Extractors(self._counts))
 
     def request_scope(self, place: DslPlace, loop: dict[str, DslBinding] | None = None) -> DslScope:
         """For what is computed before any answer."""
         variables = TemplateVariables(self._counts, self.variables, place)
-        return DslScope(place, ChainMap(loop or {}, self.bindings), variables)
+        return DslScope(place, self._visible(loop), variables)
+
+    def _visible(self, loop: dict[str, DslBinding] | None) -> ChainMap[str, DslBinding]:
+        return ChainMap(loop or {}, self.group_bindings, self.bindings)
+
+    def keep(self, variable: str, value: str) -> str:
+        """A statement that sets a variable once a step has matched."""
+        if self._remembers:
+            return self.flow.helper("keep", script.literal(variable), value) + ";"
+        return script.assign(variable, value)
 
     def refresh(self) -> str:
         """A statement that computes the variables."""

@@ -1,46 +1,35 @@
-"""The half of a block that judges the answer: captures, matchers and evidence."""
+"""The half of a block that judges the answer: captures, matchers and evidence.
 
-from collections.abc import Mapping
+nuclei runs these operators on the last response, again on each redirect that led to it, and again on each
+callback. A rule judges only the last response, so the other runs must change and report nothing.
+"""
+
 from typing import NamedTuple
 
 from policyql import ir
 from policyql.analysis import verdicts
-from policyql.analysis.shapes import shape_once_matched
-from policyql.analysis.usage import Leaf, Usage
+from policyql.analysis.usage import Leaf, cleaned_captures
 from policyql.backends.nuclei.expressions import dsl, quoting
 from policyql.backends.nuclei.expressions.calls import PROTOCOL
-from policyql.backends.nuclei.expressions.matchers import lower_condition
-from policyql.backends.nuclei.expressions.quoting import is_inert
-from policyql.backends.nuclei.expressions.scope import (
-    DslBinding,
-    DslPlace,
-    DslScope,
-    body_part,
-    from_text,
-    to_text,
-    variable_name,
-)
+from policyql.backends.nuclei.expressions.matchers import lower_condition, single_matcher
+from policyql.backends.nuclei.expressions.scope import DslPlace, DslScope
+from policyql.backends.nuclei.files import Naming
 from policyql.backends.nuclei.flow import callbacks
+from policyql.backends.nuclei.flow.captures import Captured, extract_captures
+from policyql.backends.nuclei.flow.draft import TemplateDraft
+from policyql.backends.nuclei.flow.evidence import Evidence, named_extractor, unnamed_extractors
+from policyql.backends.nuclei.flow.printing import Line, Reporter, lines_of, opaque, prints_every_match
 from policyql.backends.nuclei.requests.http import follows_redirects
 from policyql.backends.target import Document
-from policyql.functions import shapes
 from policyql.functions.http import REDIRECT_STATUSES
 from policyql.ir import build
-from policyql.ir.walk import text_of, variables_in
-from policyql.regex.extraction import first_match
-from policyql.source import NOWHERE
 
+# "true" once the step has matched, in a block whose matchers test only for the findings that it prints.
+HELD = "HELD"
 # Grows by a letter each time that the block's operators run. nuclei starts with the last response.
 _HOP = "HOP"
 _ON_LAST_RESPONSE = f'{_HOP} == "x"'
 _BEFORE_CALLBACKS = f'{PROTOCOL} == ""'
-
-
-class Captured(NamedTuple):
-    # The variable that the extractor fills.
-    variable: str
-    type: ir.Type
-    shape: shapes.Shape
 
 
 class JudgedBlock(NamedTuple):
@@ -48,77 +37,151 @@ class JudgedBlock(NamedTuple):
     captures: dict[str, Captured]
     # Variables that the flow must empty before each attempt.
     cleared: list[str]
+    # Whether the flow must read `HELD`, as the block may not match although its step does.
+    sets_held: bool
 
 
-def is_passed_on(name: str, shape: shapes.Shape, leaf: Leaf, usage: Usage) -> bool:
-    """Whether later steps need a copy that the flow makes once the step has matched."""
-    return (
-        usage.captured[name] > 1
-        or (name in usage.reported and (leaf.may_be_bypassed or leaf.run.negated))
-        or (name in usage.sent and not is_inert(shape))
-    )
+class _Reruns(NamedTuple):
+    """Why a block's operators may run more than once for an attempt."""
+
+    awaits: bool
+    counts_hops: bool
 
 
-def judge(leaf: Leaf, usage: Usage, outer: DslScope, evidence: Mapping[str, str]) -> JudgedBlock:
-    """Gives a step's matchers and extractors, and says where they leave its captures.
+class _Test(NamedTuple):
+    """A condition as it is emitted, which holds in at most one run of the operators."""
 
-    nuclei runs them on the last response, again on each redirect that led to it, and again on each
-    callback. A rule judges only the last response, so the other runs must change and report nothing.
-    `evidence` has the code for the text of each capture that earlier steps may have set.
-    """
+    condition: ir.Expression
+    is_visible: bool
+
+
+def judge(leaf: Leaf, draft: TemplateDraft, outer: DslScope) -> JudgedBlock:
+    """Gives a step's matchers and extractors, and says where they leave its captures."""
     run, extractors = leaf.run, outer.extractors
     scope = outer._replace(bindings=outer.bindings.new_child())
-    condition = _unless_reset(verdicts.verdict(run), run, scope)
-    awaits = verdicts.awaits_callback(condition)
+    own = _unless_reset(verdicts.own_verdict(run), run, scope)
+    awaits = verdicts.awaits_callback(own)
+    lines = lines_of(leaf, draft, scope)
+    feeds_cleanup = bool(cleaned_captures(leaf, draft.usage))
+    sets_held = bool(lines) and (feeds_cleanup or _is_retried(leaf)) and not prints_every_match(leaf, draft)
+    # A callback reports even internal matchers, so a block that awaits one and prints nothing must not match.
+    needs_verdict = sets_held or not (lines or awaits)
+    whole = _both(own, verdicts.some_finding(run.step)) if needs_verdict else build.boolean(False, run.span)
+
+    # nuclei goes on to the redirects unless the block prints, and they must not replace the captures.
+    protects_captures = sets_held and feeds_cleanup
+    conditions = [whole, *(_both(own, line.test) for line in lines)]
     counts_hops = follows_redirects(run.step.request) and (
-        awaits or _may_hold_on_redirect(condition, scope.is_filled)
+        awaits
+        or protects_captures
+        or any(_may_hold_on_redirect(each, scope.is_filled) for each in conditions)
     )
-    _prepare_for_reruns(scope, awaits=awaits, counts_hops=counts_hops)
-    captures = _capture(leaf, usage, scope, condition)
+    reruns = _Reruns(awaits, counts_hops)
+    _prepare_for_reruns(scope, reruns, protects_captures=protects_captures)
+    reporter = Reporter(leaf, draft, scope, extract_captures(leaf, draft.usage, scope, own))
 
-    is_visible = leaf.decides
-    if awaits:
-        condition = _remembered(condition, scope) if counts_hops else condition
-        condition, is_visible = _reported_once(condition, run, scope)
-    elif counts_hops:
-        condition = build.logic("and", [_opaque(f"({_ON_LAST_RESPONSE})", scope), condition], run.span)
-
-    operators = lower_condition(condition, scope, internal=not is_visible)
-    shown = _evidence(leaf, usage, captures, evidence) if leaf.decides else []
-    if shown and (counts_hops or (awaits and extractors.documents)):
-        # Evidence from a failed run would keep nuclei from passing the internal values to the next run.
-        holds = dsl.operand(condition, scope)
-        holds = holds if awaits else scope.share(holds, ir.Type.BOOL)
-        shown = [quoting.choice(holds, code, '""') for code in shown]
-    if documents := extractors.documents + [{"type": "dsl", "dsl": [code]} for code in shown]:
+    if sets_held:
+        held = dsl.operand(_once(whole, reruns, scope).condition, scope)
+        extractors.compute(HELD, quoting.choice(held, '"true"', '""'))
+        extractors.cleared.append(HELD)
+    if not leaf.standing.decides:
+        draft.stored_findings[run.step.name] = reporter.store_findings()
+    if lines:
+        operators, shown = _printing(lines, own, reporter, reruns, sets_held=sets_held)
+    else:
+        operators, shown = lower_condition(_once(whole, reruns, scope).condition, scope, internal=True), []
+    if documents := extractors.documents + shown:
         operators["extractors"] = documents
-    return JudgedBlock(operators, captures, extractors.cleared)
+    return JudgedBlock(operators, reporter.captures, extractors.cleared, sets_held)
 
 
-def _prepare_for_reruns(scope: DslScope, *, awaits: bool, counts_hops: bool) -> None:
+def _is_retried(leaf: Leaf) -> bool:
+    """Whether the flow sends more if an attempt fails, and not if it matches."""
+    return leaf.standing.may_be_bypassed or any(not loop.each for loop in leaf.loops)
+
+
+def _both(first: ir.Expression, second: ir.Expression) -> ir.Expression:
+    return build.logic("and", [first, second], first.span)
+
+
+def _printing(
+    lines: list[Line], own: ir.Expression, reporter: Reporter, reruns: _Reruns, *, sets_held: bool
+) -> tuple[Document, list[Document]]:
+    """The matchers and the visible extractors of a block that can print these lines."""
+    scope, naming = reporter.scope, reporter.draft.file.naming
+    extractors = scope.extractors
+    if naming is not Naming.EXTRACTORS and any(line.finding for line in lines):
+        tests = [_once(_both(own, line.test), reruns, scope) for line in lines]
+        operators = _named_matchers(lines, tests, scope)
+    else:
+        some_line = build.logic("or", [line.test for line in lines], own.span)
+        tests = [_once(_both(own, some_line), reruns, scope)]
+        operators = lower_condition(tests[0].condition, scope, internal=not tests[0].is_visible)
+    prints = build.logic("or", [test.condition for test in tests], own.span)
+
+    def gated(evidence: Evidence, line: Line | None) -> Evidence:
+        # Evidence from a run that prints nothing would keep nuclei from passing the internal values on.
+        has_internal_values = extractors.documents or evidence.has_list
+        must_wait = reruns.counts_hops or sets_held or (reruns.awaits and has_internal_values)
+        terms = ([prints] if must_wait else []) + ([line.test] if line and len(lines) > 1 else [])
+        if not (terms and evidence.values):
+            return evidence
+        gate = dsl.operand(build.logic("and", terms, own.span), scope)
+        return evidence._replace(gate=gate if reruns.awaits else scope.share(gate, ir.Type.BOOL))
+
+    if naming is Naming.SHARED_EVIDENCE:
+        return operators, unnamed_extractors(gated(reporter.evidence(), None), extractors)
+    shown = []
+    for line in lines:
+        evidence = gated(reporter.evidence(line), line)
+        if naming is Naming.EXTRACTORS and line.finding:
+            shown.append(named_extractor(line.finding.name, evidence, extractors))
+        else:
+            shown += unnamed_extractors(evidence, extractors)
+    return operators, shown
+
+
+def _named_matchers(lines: list[Line], tests: list[_Test], scope: DslScope) -> Document:
+    """Under `or`, nuclei prints a line for each name that matches."""
+    internal = not any(test.is_visible for test in tests)
+    matchers = [
+        ({"name": line.finding.name} if line.finding else {})
+        | single_matcher(test.condition, scope, internal)
+        for line, test in zip(lines, tests, strict=True)
+    ]
+    return ({"matchers-condition": "or"} if len(matchers) > 1 else {}) | {"matchers": matchers}
+
+
+def _prepare_for_reruns(scope: DslScope, reruns: _Reruns, *, protects_captures: bool) -> None:
     """Adds the extractors, and the guard on later ones, that tell the runs of a block's operators apart."""
     extractors = scope.extractors
-    if awaits:
+    if reruns.awaits:
         # nuclei stops listening after any callback on which an internal extractor gives a value.
         extractors.guard = _BEFORE_CALLBACKS
-    if counts_hops:
+    if reruns.counts_hops:
         extractors.compute(_HOP, f'{_HOP} + "x"')
         extractors.cleared.append(_HOP)
-        if awaits:
+        if reruns.awaits:
             extractors.guard += f" && {_ON_LAST_RESPONSE}"
-    if awaits and callbacks.CALLBACK in scope.bindings:
+        elif protects_captures:
+            extractors.guard = _ON_LAST_RESPONSE
+    if reruns.awaits and callbacks.CALLBACK in scope.bindings:
         callbacks.listen(scope)
 
 
-def _reported_once(condition: ir.Expression, run: ir.Run, scope: DslScope) -> tuple[ir.Expression, bool]:
-    """For a step that awaits a callback: the condition to emit, and whether its matchers are visible."""
+def _once(condition: ir.Expression, reruns: _Reruns, scope: DslScope) -> _Test:
+    """Makes the condition false on the redirects, and on a callback if the response already fired."""
+    span = condition.span
+    if not reruns.awaits:
+        on_last = [opaque(f"({_ON_LAST_RESPONSE})", scope)] if reruns.counts_hops else []
+        return _Test(build.logic("and", [*on_last, condition], span), is_visible=True)
+    condition = _remembered(condition, scope) if reruns.counts_hops else condition
     without_callback = verdicts.assuming(condition, {"called_back": False})
     if verdicts.is_false(without_callback):
         # A callback reports even internal matchers. Visible ones would report an early callback twice.
-        return condition, False
-    # What fired on the response must not fire again on a callback.
-    once = [_opaque(f"({_BEFORE_CALLBACKS})", scope), build.negation(without_callback, run.span)]
-    return build.logic("and", [condition, build.logic("or", once, run.span)], run.span), True
+        return _Test(condition, is_visible=False)
+    is_new = [opaque(f"({_BEFORE_CALLBACKS})", scope), build.negation(without_callback, span)]
+    return _Test(_both(condition, build.logic("or", is_new, span)), is_visible=True)
 
 
 def _unless_reset(condition: ir.Expression, run: ir.Run, scope: DslScope) -> ir.Expression:
@@ -150,61 +213,10 @@ def _may_hold_on_redirect(condition: ir.Expression, is_filled: verdicts.IsFilled
     )
 
 
-def _opaque(code: str, scope: DslScope) -> ir.Expression:
-    """Lets a test that exists only in the DSL take part in a typed condition."""
-    scope.bindings[code] = DslBinding(code, shapes.ANYTHING)
-    return ir.Variable(code, "let", ir.Type.BOOL, NOWHERE)
-
-
 def _remembered(term: ir.Expression, scope: DslScope) -> ir.Expression:
     """A callback is judged with the first response of a chain, so the last one's results are kept."""
     if not verdicts.awaits_callback(term):
-        return _opaque(scope.extractors.store(dsl.lower(term, scope), ir.Type.BOOL), scope)
+        return opaque(scope.extractors.store(dsl.lower(term, scope), ir.Type.BOOL), scope)
     if isinstance(term, ir.Logic):
         return term.replace(operands=tuple(_remembered(operand, scope) for operand in term.operands))
     return term
-
-
-def _capture(leaf: Leaf, usage: Usage, scope: DslScope, condition: ir.Expression) -> dict[str, Captured]:
-    """Adds an extractor for each capture that something reads, and binds its name in `scope`."""
-    step, extractors = leaf.run.step, scope.extractors
-    tested = {variable.name for variable in variables_in(condition)}
-    captures = {}
-    for capture in step.captures:
-        if not (capture.name in usage.read or capture.name in tested or capture.name in usage.reported):
-            continue
-        kind, shape = capture.value.type, scope.shape(capture.value)
-        variable = variable_name(capture.name)
-        if is_passed_on(capture.name, shape, leaf, usage):
-            variable += "From" + variable_name(step.name)
-        required = capture.must_be_filled
-        match capture.value:
-            case ir.Call("extract", (ir.Call("body" | "headers" as part), pattern)) if not extractors.guard:
-                source = "header" if part == "headers" else body_part(scope.place)
-                options = {"part": source} if source else {}
-                extractors.add("regex", variable, first_match(text_of(pattern)), **options, group=1)
-            case value:
-                extractors.compute(variable, to_text(dsl.lower(value, scope), kind))
-                # If empty it stays undefined and fails a matcher that reads it, as a required one should.
-                harmless = (required and not leaf.run.negated) or (
-                    not required and capture.name not in usage.read
-                )
-                if shape.may_be_empty and (step.loop or not harmless):
-                    extractors.cleared.append(variable)
-        scope.bindings[capture.name] = DslBinding(from_text(variable, kind), shape)
-        captures[capture.name] = Captured(variable, kind, shape_once_matched(capture, shape))
-    return captures
-
-
-def _evidence(
-    leaf: Leaf, usage: Usage, captures: dict[str, Captured], earlier: Mapping[str, str]
-) -> list[str]:
-    """Labelled, because nuclei drops repeated values. Reading an unset variable drops only that entry."""
-    shown = []
-    for name in usage.reported:
-        own = None if leaf.run.negated else captures.get(name)
-        if code := own.variable if own else earlier.get(name):
-            labelled = f"{quoting.string(name.encode() + b'=')} + {code}"
-            is_certain = own and not own.shape.may_be_empty
-            shown.append(labelled if is_certain else quoting.choice(f'{code} != ""', labelled, '""'))
-    return shown

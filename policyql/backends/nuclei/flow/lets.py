@@ -1,7 +1,7 @@
 """Prepares a rule: small lets are written out where they are used, and the rest get a variable."""
 
 from collections import Counter
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from typing import NamedTuple, assert_never
 
 from policyql import ir
@@ -10,7 +10,8 @@ from policyql.backends.nuclei.flow.callbacks import CALLBACK, EMPTY_MARKER
 from policyql.backends.nuclei.requests.kinds import block_kind
 from policyql.functions.table import BUILTINS, Group
 from policyql.ir import build
-from policyql.ir.rewrite import Change, map_step_and_rows, map_steps, rewrite
+from policyql.ir.rewrite import Change, map_condition, map_step, map_steps, rewrite
+from policyql.ir.rule import runs_of
 from policyql.ir.walk import (
     calls_to,
     clause_expressions,
@@ -35,7 +36,10 @@ class PreparedRule(NamedTuple):
     # Whether `callback_host` became the variable CALLBACK. A marker gives a new host wherever it stands.
     shares_callback: bool
     # For each let that only a block can compute, one call of each target or callback built-in behind it.
+    # The variables of groups are listed in the same way.
     late: dict[str, dict[str, ir.Expression]]
+    # The lets that were written out, but that a finding still shows under their names.
+    shown_lets: list[ir.Let]
 
     def late_values(self, *expressions: ir.Expression) -> dict[str, ir.Expression]:
         """Where these read the target or the shared callback host, directly or through lets, by name."""
@@ -43,34 +47,42 @@ class PreparedRule(NamedTuple):
         for node in subexpressions(*expressions):
             if isinstance(node, ir.Call) and _is_call(node, Group.TARGET):
                 found.setdefault(node.function, node)
-            elif isinstance(node, ir.Variable) and node.kind == "let":
+            elif isinstance(node, ir.Variable) and node.kind in ("let", "loop"):
                 found = ({CALLBACK: node} if node.name == CALLBACK else self.late.get(node.name, {})) | found
         return found
 
 
 def prepare(rule: ir.Rule) -> PreparedRule:
     """Inlines the small lets, and replaces random calls and a shared callback host by variables."""
-    rule, draws = _without_small_lets(rule)
+    rule, draws, shown_lets = _without_small_lets(rule)
     shares_callback = not _marker_suffices(rule)
     if shares_callback:
         lets = tuple(let.replace(value=rewrite(let.value, _name_callback)) for let in rule.lets)
-        condition = _rewrite_steps(rule.condition, _name_callback)
-        rule = rule.replace(lets=lets, condition=condition)
-    prepared = PreparedRule(rule, draws, shares_callback, {})
-    for let in rule.lets:
-        if values := prepared.late_values(let.value):
-            prepared.late[let.name] = values
+        rule = _rewrite_steps(rule, _name_callback).replace(lets=lets)
+    prepared = PreparedRule(rule, draws, shares_callback, {}, shown_lets)
+    for name, value in _named_values(prepared):
+        if values := prepared.late_values(value):
+            prepared.late[name] = prepared.late.get(name, {}) | values
     if shares_callback:
         condition = map_steps(rule.condition, lambda step: _with_marker(step, prepared))
         prepared = prepared._replace(rule=rule.replace(condition=condition))
     return prepared
 
 
+def _named_values(prepared: PreparedRule) -> Iterator[tuple[str, ir.Expression]]:
+    for let in (*prepared.rule.lets, *prepared.shown_lets):
+        yield let.name, let.value
+    for group in prepared.rule.repeats:
+        for row in group.loop.rows:
+            yield from zip((variable.name for variable in group.loop.variables), row, strict=True)
+
+
 def _with_marker(step: ir.Step, prepared: PreparedRule) -> ir.Step:
     """A step's operators can make the shared host only if its request holds a marker."""
     request, clauses = step.request, clause_expressions(step)
     cells = [value for row in step.loop.rows for value in row] if step.loop else []
-    needs_host = awaits_callback(*clauses) or CALLBACK in prepared.late_values(*clauses, *cells)
+    read = prepared.late_values(*clauses, *cells, *prepared.rule.all_reported)
+    needs_host = awaits_callback(*clauses) or CALLBACK in read
     has_marker = any(variable.name == CALLBACK for variable in variables_in(*request_expressions(request)))
     if has_marker or not needs_host:
         return step
@@ -79,17 +91,20 @@ def _with_marker(step: ir.Step, prepared: PreparedRule) -> ir.Step:
             marker = ir.Variable(EMPTY_MARKER, "let", ir.Type.STRING, request.path.span)
             path = build.concat([request.path, marker], marker.span)
             return step.replace(request=request.replace(path=path))
-        case ir.TcpRequest():
+        case ir.TcpRequest() | ir.TlsRequest():
             # Such a step is refused.
             return step
         case _:
             assert_never(request)
 
 
-def _without_small_lets(rule: ir.Rule) -> tuple[ir.Rule, dict[str, ir.Call]]:
+def _without_small_lets(rule: ir.Rule) -> tuple[ir.Rule, dict[str, ir.Call], list[ir.Let]]:
+    """Also gives `PreparedRule.draws` and `.shown_lets`."""
     nodes = subexpressions(*rule_expressions(rule))
     if not rule.lets and not any(_is_call(node, Group.CALLBACK) for node in nodes):
-        return rule, {}
+        return rule, {}, []
+    reported = {variable.name for variable in rule.all_reported}
+    shown: list[ir.Let] = []
     uses = Counter(node.name for node in nodes if isinstance(node, ir.Variable))
     inlined: dict[str, ir.Expression] = {}
     stored: dict[str, ir.Let] = {}
@@ -112,12 +127,15 @@ def _without_small_lets(rule: ir.Rule) -> tuple[ir.Rule, dict[str, ir.Call]]:
 
     for let in rule.lets:
         value = draw(let.name, let.value) if _is_call(let.value, Group.RANDOM) else rewrite(let.value, expand)
-        if _weight(value, repeated=uses[let.name] > 1) <= _INLINE_LIMIT:
-            inlined[let.name] = value
-        else:
+        # As a let, it counts as a use of the host, which is then shared between the request and the finding.
+        shows_host = let.name in reported and _host_uses([value]) > 0
+        if shows_host or _weight(value, repeated=uses[let.name] > 1) > _INLINE_LIMIT:
             stored[let.name] = let.replace(value=value)
-    condition = _rewrite_steps(rule.condition, expand)
-    return rule.replace(condition=condition, lets=tuple(stored.values())), draws
+            continue
+        inlined[let.name] = value
+        if let.name in reported and let.name not in draws:
+            shown.append(let.replace(value=value))
+    return _rewrite_steps(rule, expand).replace(lets=tuple(stored.values())), draws, shown
 
 
 def _is_call(node: ir.Expression, *groups: Group) -> bool:
@@ -146,7 +164,8 @@ def _marker_suffices(rule: ir.Rule) -> bool:
         # With a marker, this block must await a callback. It has no other way to await one.
         return is_awaited and uses == _host_uses(request_expressions(last.request))
     sender = next((step for step in rule.steps if _host_uses(request_expressions(step.request))), None)
-    if uses > 1 or sender is None or sender.loop:
+    repeated = {run.step.name for group in rule.repeats for run in runs_of(group.body)}
+    if uses > 1 or sender is None or sender.loop or sender.name in repeated:
         return False
     # Only the block that sent a marker hears of its callback.
     reaches_test = sender is last or not is_awaited
@@ -163,6 +182,11 @@ def _name_callback(node: ir.Expression) -> ir.Expression:
     return node
 
 
-def _rewrite_steps(condition: ir.Condition, change: Change) -> ir.Condition:
-    """Applies `change` to every node of every expression in the steps."""
-    return map_steps(condition, lambda step: map_step_and_rows(step, lambda root: rewrite(root, change)))
+def _rewrite_steps(rule: ir.Rule, change: Change) -> ir.Rule:
+    """Applies `change` to every node of every expression in the steps, their loops and the clean-ups."""
+
+    def change_all(root: ir.Expression) -> ir.Expression:
+        return rewrite(root, change)
+
+    cleanups = tuple(map_step(step, change_all) for step in rule.cleanups)
+    return rule.replace(condition=map_condition(rule.condition, change_all), cleanups=cleanups)

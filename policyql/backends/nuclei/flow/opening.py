@@ -46,6 +46,8 @@ def open_template(prepared: PreparedRule, draft: TemplateDraft) -> None:
             draft.bindings[let.name] = DslBinding(code, shape)
             # Once the flow has set a variable, nuclei does not compute it again.
             settled.append(script.assign(variable, script.stored(variable)))
+    for let in prepared.shown_lets:
+        draft.bindings[let.name] = DslBinding("", prelude.shape(let.value), _recipe(let.value))
     if settled:
         flow.setup += [draft.refresh(), *settled]
 

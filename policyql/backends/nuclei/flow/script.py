@@ -2,7 +2,7 @@
 
 import json
 
-from policyql import ir
+from policyql import ir, limits
 from policyql.functions.table import LOWER_CASE_LETTERS
 from policyql.ir.walk import number_of, text_of
 
@@ -15,6 +15,27 @@ _HELPERS = {
     ),
     "given": ("function given(name) {", '  return typeof template[name] === "string";', "}"),
     "pause": ("function pause(ms) {", "  for (const end = Date.now() + ms; Date.now() < end; );", "}"),
+    # `template` shows what `set` has done only after the next block, so the flow keeps a copy.
+    "keep": ("var kept = {};", "function keep(name, value) {", "  set(name, kept[name] = value);", "}"),
+    "isolated": (
+        "function isolated(row) {",
+        "  const before = Object.assign({}, kept), held = row();",
+        '  for (const name in kept) set(name, before[name] ?? "");',
+        "  kept = before;",
+        "  return held;",
+        "}",
+    ),
+    "forget": (
+        "function forget(...flags) {",
+        '  for (const flag of flags) set(flag, "");',
+        "  return false;",
+        "}",
+    ),
+    "items": (
+        "function items(list) {",
+        f'  return list.split(",", {limits.WALKED_ITEMS}).filter(Boolean);',
+        "}",
+    ),
 }
 
 
@@ -26,12 +47,24 @@ class FlowScript:
         self.setup: list[str] = []
         # What must hold before anything is sent.
         self.requirements: list[str] = []
+        # Statements that follow the condition.
+        self.cleanups: list[str] = []
+        # Whether each step sets `sent`, because the condition may end with nothing sent.
+        self.notes_sending = False
         self._helpers: set[str] = set()
 
-    def helper(self, name: str, *arguments: str) -> str:
+    def declare(self, name: str) -> None:
         if name not in self._helpers:
             self._helpers.add(name)
             self.functions += _HELPERS[name]
+
+    def function(self, name: str, body: list[str]) -> str:
+        """Defines a function, and gives the call of it."""
+        self.functions += [f"function {name}() {{", *indented(body), "}"]
+        return f"{name}()"
+
+    def helper(self, name: str, *arguments: str) -> str:
+        self.declare(name)
         return f"{name}({', '.join(arguments)})"
 
     def draw(self, call: ir.Call) -> str:
@@ -43,9 +76,10 @@ class FlowScript:
         return self.helper("randomString", literal(number_of(length)), literal(letters))
 
     def text(self, condition: str) -> str:
-        gate = f"if ({' && '.join(self.requirements)}) " if self.requirements else ""
+        cleanups = provided(["sent"], self.cleanups) if self.notes_sending else self.cleanups
+        steps = provided(self.requirements, [f"{condition};", *cleanups])
         # nuclei drops a finding whose response has a header or cookie named `error`, unless this is set.
-        lines = [*self.functions, assign("error", '""'), *self.setup, f"{gate}{condition};"]
+        lines = [*self.functions, assign("error", '""'), *self.setup, *steps]
         return "".join(line + "\n" for line in lines)
 
 
@@ -61,6 +95,21 @@ def assign(name: str, value: str) -> str:
 def stored(name: str) -> str:
     """A variable as it was when the last block ended."""
     return f"template[{literal(name)}]"
+
+
+def kept(name: str) -> str:
+    """A variable that `keep` has set, or `undefined`."""
+    return f"kept[{literal(name)}]"
+
+
+def provided(tests: list[str], statements: list[str]) -> list[str]:
+    """Statements that run only if all the tests hold."""
+    if not tests:
+        return statements
+    opening = f"if ({' && '.join(tests)})"
+    if len(statements) == 1:
+        return [f"{opening} {statements[0]}"]
+    return [opening + " {", *indented(statements), "}"]
 
 
 def indented(lines: list[str]) -> list[str]:

@@ -12,130 +12,157 @@ becomes a function. With `wait: 500ms`, and a capture that must be copied for la
 """
 
 from policyql import ir
-from policyql.analysis.usage import Leaf, Usage
-from policyql.backends.nuclei.expressions.quoting import is_inert
-from policyql.backends.nuclei.expressions.scope import (
-    DslBinding,
-    DslScope,
-    TooLongError,
-    from_text,
-    unboxed,
-    variable_name,
-)
+from policyql.analysis.usage import Leaf, cleaned_captures
+from policyql.backends.nuclei.expressions.matchers import lower_condition
+from policyql.backends.nuclei.expressions.scope import DslBinding, TooLongError, variable_name
 from policyql.backends.nuclei.flow import script
+from policyql.backends.nuclei.flow.captures import pass_on
 from policyql.backends.nuclei.flow.draft import TemplateDraft
-from policyql.backends.nuclei.flow.judging import JudgedBlock, judge
-from policyql.backends.nuclei.flow.loops import LoopTable, lower_loop
-from policyql.backends.nuclei.requests.http import listed_paths
+from policyql.backends.nuclei.flow.judging import HELD, JudgedBlock, judge
+from policyql.backends.nuclei.flow.loops import LoopTable, lower_loop, row_from_url
+from policyql.backends.nuclei.requests.http import follows_redirects, listed_paths
 from policyql.backends.nuclei.requests.kinds import block_kind
 from policyql.backends.target import Document
-from policyql.functions import shapes
+from policyql.ir import build
 from policyql.ir.build import TooLargeError
+from policyql.ir.walk import request_expressions, variables_in
 
 # A block's id prefixes its response's variables, so with these a header could pose as `status_code`.
 _UNSAFE_IDS = ("status", "all", "interactsh")
 
 
-def lower_step(leaf: Leaf, usage: Usage, draft: TemplateDraft) -> str:
+def lower_step(leaf: Leaf, draft: TemplateDraft) -> str:
     """Adds the step's blocks to `draft`, and gives the JavaScript that is true when the leaf is."""
     run, step = leaf.run, leaf.run.step
     kind = block_kind(step)
     place = kind.operator_place(step.request)
-    table = lower_loop(step.loop, usage.captured, draft.scope(place)) if step.loop else None
-    loop_bindings = table.bindings if table else {}
+    table = lower_loop(step.loop, draft, place) if step.loop else None
+    row = table.bindings if table else {}
+    paths, row_in_url = _paths_for_loop(run, draft)
     blocks = {
-        block_id: judge(variant, usage, draft.scope(place, loop_bindings), draft.evidence)
+        block_id: judge(variant, draft, draft.scope(place, row_in_url or row))
         for block_id, variant in _leaves_by_block(leaf).items()
     }
     cleared = dict.fromkeys(variable for block in blocks.values() for variable in block.cleared)
     # Only a loop in the flow can clear variables between attempts.
-    paths = None if cleared else listed_paths(run)
+    paths = [] if cleared else paths
     flow_loop = None if paths else table
 
-    variable_count = len(draft.variables)
-    sending = _sending(run, paths or [], draft.request_scope(kind.request_place, loop_bindings))
-    added_variables = len(draft.variables) > variable_count
-    before = [script.assign(variable, '""') for variable in cleared]
-    if added_variables and not kind.refreshes_variables:
-        before.append(draft.refresh())
-    before += draft.pause(step.request.wait)
-    draft.blocks[kind.key] += [
-        {"id": block_id} | sending | block.operators for block_id, block in blocks.items()
-    ]
+    before = ["sent = true;"] if draft.flow.notes_sending else []
+    before += [script.assign(variable, '""') for variable in cleared]
+    sending, preparation = _sending(run, paths, row, draft)
+    references = [_add_block(step, name, sending | block.operators, draft) for name, block in blocks.items()]
+    call = f"{kind.key}({_current_block(references, leaf, flow_loop)})"
+    if any(block.sets_held for block in blocks.values()):
+        call = f'({call} || {script.stored(HELD)} === "true")'
+    after = _once_matched(leaf, blocks[_block_id(step)], draft)
 
-    call = f"{kind.key}({_current_block(list(blocks), flow_loop)})"
-    passes_captures_on = not (run.negated or leaf.decides)
-    after = _pass_on(blocks[_block_id(step)], usage, draft) if passes_captures_on else []
-    return _invocation(run, flow_loop, before, call, after, draft.flow)
+    if not (flow_loop or before or preparation or after):
+        return call
+    ending = [f"if (!{call}) return false;", *after, "return true;"] if after else [f"return {call};"]
+    body = before + preparation + ending
+    return draft.flow.function(
+        f"step_{step.name}", flow_loop.around(body, run.negated) if flow_loop else body
+    )
+
+
+def lower_cleanup(step: ir.Step, draft: TemplateDraft) -> list[str]:
+    """Adds a block that never matches, and gives the statements that run it if its captures are set."""
+    kind, used = block_kind(step), variables_in(*request_expressions(step.request))
+    captures = dict.fromkeys(variable.name for variable in used if variable.kind == "capture")
+    if not all(name in draft.bindings for name in captures):
+        # No step passes this capture on, so the clean-up is always left out.
+        return []
+    sending, preparation = _sending(ir.Run(step, False, step.span), [], {}, draft)
+    scope = draft.scope(kind.operator_place(step.request))
+    never = lower_condition(build.boolean(False, step.span), scope, internal=True)
+    call = f"{kind.key}({_add_block(step, _block_id(step), sending | never, draft)});"
+    are_set = [f"{script.literal(variable_name(name))} in kept" for name in captures]
+    return script.provided(are_set, [*preparation, call])
+
+
+def last_row_flag(group: ir.Repeat) -> str:
+    """The JavaScript variable that says whether a negated group has come to its last row."""
+    return f"last_{group.name}"
 
 
 def _block_id(step: ir.Step) -> str:
     return f"{step.name}-step" if step.name in _UNSAFE_IDS else step.name
 
 
+def _add_block(step: ir.Step, block_id: str, fields: Document, draft: TemplateDraft) -> str:
+    """Gives the JavaScript by which the flow names the new block."""
+    kind = block_kind(step)
+    blocks = draft.blocks[kind.key]
+    blocks.append({"id": block_id} | fields)
+    return script.literal(len(blocks) if kind.is_called_by_number else block_id)
+
+
+def _paths_for_loop(run: ir.Run, draft: TemplateDraft) -> tuple[list[ir.Expression], dict[str, DslBinding]]:
+    """The entries of `path:` that can replace the step's `for`, and how the block then tells the row."""
+    step, loop = run.step, run.step.loop
+    # With redirects nuclei must stop at the first match, and it would then leave out the other paths.
+    if loop is None or loop.walked or (loop.each and follows_redirects(step.request)):
+        return [], {}
+    names = {variable.name for variable in loop.variables}
+    if names.isdisjoint(variable.name for variable in draft.rule.all_reported):
+        return listed_paths(run) or [], {}
+    keeps_url = not follows_redirects(step.request) and all(
+        given.name != "matched" for given in draft.rule.inputs
+    )
+    row = row_from_url(step) if keeps_url else {}
+    paths = listed_paths(run.replace(step=step.replace(clauses=(), findings=()))) if row else None
+    return (paths, row) if paths else ([], {})
+
+
+def _awaits_last_row(leaf: Leaf) -> bool:
+    """Under `not`, every row must hold, so only the last can settle the rule."""
+    is_in_negated_loop = any(group.negated for group in leaf.standing.groups)
+    return leaf.standing.decides and (is_in_negated_loop or bool(leaf.run.negated and leaf.run.step.loop))
+
+
 def _leaves_by_block(leaf: Leaf) -> dict[str, Leaf]:
     """The id of each block that the step needs, with the leaf that this block judges."""
     block_id = _block_id(leaf.run.step)
-    if leaf.run.step.loop and leaf.run.negated and leaf.decides:
-        # Under `not`, only the last attempt can settle the rule, so it gets a block of its own.
-        return {block_id: leaf._replace(decides=False), f"{block_id}-last": leaf}
+    if _awaits_last_row(leaf):
+        undecided = leaf._replace(standing=leaf.standing._replace(decides=False))
+        return {block_id: undecided, f"{block_id}-last": leaf}
     return {block_id: leaf}
 
 
-def _current_block(block_ids: list[str], loop: LoopTable | None) -> str:
-    """JavaScript for the id of the block that makes the current attempt."""
-    usual, last = script.literal(block_ids[0]), script.literal(block_ids[-1])
-    return f"index < {len(loop.rows) - 1} ? {usual} : {last}" if loop and usual != last else usual
+def _current_block(references: list[str], leaf: Leaf, table: LoopTable | None) -> str:
+    """JavaScript that names the block that makes the current attempt."""
+    if len(references) == 1:
+        return references[0]
+    more_follow = [f"!{last_row_flag(group)}" for group in leaf.standing.groups if group.negated]
+    if table and leaf.run.negated:
+        more_follow.append(f"index < {table.last_index}")
+    usual, last = references
+    return f"{' || '.join(more_follow)} ? {usual} : {last}"
 
 
-def _sending(run: ir.Run, paths: list[ir.Expression], scope: DslScope) -> Document:
-    """The half of the block that sends the request. `paths` replaces a loop where nuclei can run it."""
+def _sending(
+    run: ir.Run, paths: list[ir.Expression], row: dict[str, DslBinding], draft: TemplateDraft
+) -> tuple[Document, list[str]]:
+    """The half of the block that sends the request, and the statements that must come just before it."""
+    step, kind = run.step, block_kind(run.step)
+    variable_count = len(draft.variables)
     try:
-        return block_kind(run.step).lower_request(run.step.request, run, paths, scope)
+        fields = kind.lower_request(step.request, run, paths, draft.request_scope(kind.request_place, row))
     except TooLongError:
-        raise TooLargeError(run.step.request.span) from None
+        raise TooLargeError(step.request.span) from None
+    if paths and step.loop and step.loop.each:
+        fields.pop("stop-at-first-match", None)
+    has_stale_variables = len(draft.variables) > variable_count and not kind.refreshes_variables
+    return fields, ([draft.refresh()] if has_stale_variables else []) + draft.pause(step.request.wait)
 
 
-def _pass_on(judgement: JudgedBlock, usage: Usage, draft: TemplateDraft) -> list[str]:
-    """Binds the captures for later steps, and gives the statements to run once the step has matched."""
-    lines = []
-    for name, (source, kind, shape) in judgement.captures.items():
-        code = variable = variable_name(name)
-        shared = usage.captured[name] > 1
-        if source != variable:
-            value = script.stored(source) + ' ?? ""'
-            if kind is ir.Type.STRING and name in usage.sent and (shared or not is_inert(shape)):
-                value, code = f"[{value}]", unboxed(variable)
-            lines.append(script.assign(variable, value))
-        if shared and name in draft.bindings:
-            shape = shapes.one_of([shape, draft.bindings[name].shape])
-        draft.bindings[name] = DslBinding(from_text(code, kind), shape)
-        draft.evidence[name] = code
-    return lines
-
-
-def _invocation(
-    run: ir.Run,
-    table: LoopTable | None,
-    before: list[str],
-    call: str,
-    after: list[str],
-    flow: script.FlowScript,
-) -> str:
-    """JavaScript that runs `before`, then `call`, then `after` if that matched; once, or for each row."""
-    if not (table or before or after):
-        return call
-    body = before + (
-        [f"if (!{call}) return false;", *after, "return true;"] if after else [f"return {call};"]
-    )
-    if table:
-        body = [
-            "return [",
-            *script.indented([row + "," for row in table.rows]),
-            f"].{'every' if run.negated else 'some'}((row, index) => {{",
-            *script.indented(table.assignments + body),
-            "});",
-        ]
-    function = f"step_{run.step.name}"
-    flow.functions += [f"function {function}() {{", *script.indented(body), "}"]
-    return f"{function}()"
+def _once_matched(leaf: Leaf, block: JudgedBlock, draft: TemplateDraft) -> list[str]:
+    """The statements that hand the step's captures and findings to what follows it."""
+    if leaf.run.negated:
+        return []
+    if leaf.standing.decides and not _awaits_last_row(leaf):
+        cleaned = {each.name: block.captures[each.name] for each in cleaned_captures(leaf, draft.usage)}
+        return pass_on(cleaned, draft)
+    flag = draft.met_flags.get(leaf.run.step.name)
+    return pass_on(block.captures, draft) + ([draft.keep(flag, '"true"')] if flag else [])

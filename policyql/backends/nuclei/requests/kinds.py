@@ -48,6 +48,8 @@ class BlockKind(NamedTuple, Generic[RequestT]):
     refuse_callback_test: Callable[[ir.Run, ir.Expression, bool, Report], None] | None = None
     # Variables of its response that every such block needs, so that no input may replace them.
     needed_variables: tuple[str, ...] = ()
+    # Whether the flow must name such a block by its position, as nuclei 3.10 does not find it by its id.
+    is_called_by_number: bool = False
 
 
 BLOCK_KINDS: Mapping[str, BlockKind[Any]] = {
@@ -93,6 +95,7 @@ BLOCK_KINDS: Mapping[str, BlockKind[Any]] = {
         judges_without_callback=True,
         refuse_late_values=refusals.refuse_tls_values,
         refuse_callback_test=refusals.refuse_tls_callback_test,
+        is_called_by_number=True,
     ),
 }
 

@@ -1,0 +1,128 @@
+"""Shares a rule's findings out among as few templates as can print them exactly.
+
+A template has one title, severity, description and remediation. It can name a line in two ways: by a
+matcher, and then all of its lines show the same evidence; or by an extractor, and then a line with no
+evidence is not printed. So for a rule `headers` of low severity:
+
+    finding no-hsts { … }  finding no-frame { … }      headers           two named matchers
+    finding no-csp { severity: medium … }              headers_no-csp    one named matcher
+    finding server { capture s = …  report s }
+    finding stack { capture t = …  report t }          headers_server    two named extractors
+    finding note { capture n? = …  report n }          headers_note      one named matcher, with its evidence
+"""
+
+import re
+from collections import Counter
+from enum import Enum, auto
+from hashlib import sha256
+from typing import NamedTuple
+
+from policyql import ir
+from policyql.analysis.findings import may_give_no_name
+from policyql.backends.nuclei.expressions.scope import variable_name
+from policyql.backends.nuclei.input_names import RESERVED_INPUT_NAMES
+from policyql.ir.walk import definitions
+
+_LONGEST_SLUG = 48
+# An extractor's value becomes a variable of its name. nuclei or a template reads these after that.
+_READ_VARIABLES = re.compile(
+    "|".join(sorted(RESERVED_INPUT_NAMES))
+    + "|ip|path|port|header|data|payloads|analyzer_details|req_url_pattern|curl-command|global-matchers"
+    + "|stop-at-first-match|template-.*|interactsh.*"
+    + r"|BaseURL|RootURL|Host|Hostname|Port|Path|Scheme|[A-Z][A-Z0-9]+|VAR\w+"
+)
+_TEXT_TYPES = (ir.Type.STRING, ir.Type.VERSION, ir.Type.LIST)
+
+
+class Naming(Enum):
+    """How a template tells its findings apart."""
+
+    # Named matchers. Each line shows the rule's evidence, and no other.
+    SHARED_EVIDENCE = auto()
+    # Named extractors, each of which gives the whole evidence of its line.
+    EXTRACTORS = auto()
+    # Named matchers that all have one name, so that the template's evidence is that finding's.
+    ONE_NAME = auto()
+
+
+class TemplateFile(NamedTuple):
+    """One template of a rule. Each runs all of the rule's steps, and prints only its own findings."""
+
+    id: str
+    info: ir.Info
+    naming: Naming
+    # The findings that it prints, by the name of their step.
+    findings: dict[str, list[ir.Finding]]
+    # Whether it prints the finding with no name, which the rule gives if it has met no other.
+    prints_nameless: bool
+
+    def findings_of(self, step: ir.Step) -> list[ir.Finding]:
+        return self.findings.get(step.name, [])
+
+    @property
+    def own_reported(self) -> list[ir.Variable]:
+        """What its findings report, beside what the rule does."""
+        return [name for each in self.findings.values() for finding in each for name in finding.reported]
+
+
+class _Sort(NamedTuple):
+    """What findings have in common if they can share a template."""
+
+    info: ir.Info
+    naming: Naming
+    only_name: str = ""
+
+
+def plan_files(rule: ir.Rule) -> list[TemplateFile]:
+    """The first has the rule's own id. Each other is named after its first finding."""
+    if not rule.findings:
+        return [TemplateFile(rule.id, rule.info, Naming.SHARED_EVIDENCE, {}, prints_nameless=True)]
+    plain = _Sort(rule.info, Naming.SHARED_EVIDENCE)
+    groups: dict[_Sort, dict[str, list[ir.Finding]]] = {plain: {}}
+    own_variables = _own_variables(rule)
+    for step in rule.steps:
+        for finding in step.findings:
+            sort = _sort_of(finding, step, rule.info, own_variables)
+            groups.setdefault(sort, {}).setdefault(step.name, []).append(finding)
+    has_nameless = may_give_no_name(rule.condition)
+    if not (groups[plain] or has_nameless):
+        del groups[plain]
+    files: list[TemplateFile] = []
+    uses: Counter[str] = Counter()
+    for sort, findings in groups.items():
+        file_id = _further_id(rule.id, next(iter(findings.values()))[0].name, uses) if files else rule.id
+        files.append(TemplateFile(file_id, sort.info, sort.naming, findings, has_nameless and sort == plain))
+    return files
+
+
+def _sort_of(finding: ir.Finding, step: ir.Step, info: ir.Info, own_variables: re.Pattern[str]) -> _Sort:
+    info = finding.info(info)
+    if not finding.reported:
+        return _Sort(info, Naming.SHARED_EVIDENCE)
+    hides_variable = _READ_VARIABLES.fullmatch(finding.name) or own_variables.fullmatch(finding.name)
+    if _always_has_evidence(finding, step) and not hides_variable:
+        return _Sort(info, Naming.EXTRACTORS)
+    return _Sort(info, Naming.ONE_NAME, finding.name)
+
+
+def _always_has_evidence(finding: ir.Finding, step: ir.Step) -> bool:
+    captures = [clause for clause in (*step.clauses, *finding.clauses) if isinstance(clause, ir.Capture)]
+    filled = {each.name for each in captures if each.must_be_filled or each.value.type not in _TEXT_TYPES}
+    return any(variable.name in filled for variable in finding.reported)
+
+
+def _own_variables(rule: ir.Rule) -> re.Pattern[str]:
+    """Fits the name of each variable that a template may make for one of the rule's names."""
+    names = {*(given.name for given in rule.inputs), *(name for name, _ in definitions(rule))}
+    stems = "|".join(sorted(map(variable_name, names)))
+    return re.compile(rf"(?:{stems})(?:Item|IsGiven|From\w+)?")
+
+
+def _further_id(rule_id: str, finding_name: str, uses: Counter[str]) -> str:
+    """`no-csp` gives `<id>_no-csp`. A name that must be respelt gains a digest, so that no two meet."""
+    slug = "-".join(re.findall(r"[a-z0-9]+", finding_name.lower()))[:_LONGEST_SLUG].rstrip("-")
+    digest = "" if slug == finding_name else sha256(finding_name.encode()).hexdigest()[:8]
+    # Steps on different sides of an `or` may have findings of one name.
+    uses[finding_name] += 1
+    number = str(uses[finding_name]) if uses[finding_name] > 1 else ""
+    return "_".join(filter(None, [rule_id, slug, digest, number]))

@@ -1,0 +1,134 @@
+"""The lines that a deciding block can print: its own findings, those of earlier steps, or one with no name.
+
+A flow cannot print, and a finding counts only once the rule has fired. So in `a and b`, the block of `a`
+stores whether each of its findings held, and its evidence, and the block of `b` prints them:
+
+    - id: a
+      extractors: [{type: dsl, name: TMP1, internal: true, dsl: [to_string(<the finding's test>)]}]
+    - id: b
+      matchers: [{type: dsl, name: no-csp, dsl: [<the test of b> && TMP1 == "true"]}]
+
+If `b` can be reached without `a`, the flow also keeps a flag that says whether the way led through `a`.
+"""
+
+from typing import NamedTuple
+
+from policyql import ir
+from policyql.analysis.findings import finding_test, finding_values
+from policyql.analysis.usage import Leaf
+from policyql.backends.nuclei.expressions import dsl
+from policyql.backends.nuclei.expressions.scope import DslBinding, DslScope, to_text
+from policyql.backends.nuclei.flow.captures import Captured
+from policyql.backends.nuclei.flow.draft import StoredFinding, TemplateDraft
+from policyql.backends.nuclei.flow.evidence import Evidence, Shown
+from policyql.functions import shapes
+from policyql.ir import build
+from policyql.source import NOWHERE
+
+
+class Line(NamedTuple):
+    """A finding that a block prints if `test` holds, as well as the step's own clauses."""
+
+    # None for the one with no name.
+    finding: ir.Finding | None
+    test: ir.Expression
+    # If it is an earlier step's, the evidence that was stored there.
+    stored: list[Shown] | None = None
+
+
+def opaque(code: str, scope: DslScope) -> ir.Expression:
+    """Lets a test that exists only in the DSL take part in a typed condition."""
+    scope.bindings[code] = DslBinding(code, shapes.ANYTHING)
+    return ir.Variable(code, "let", ir.Type.BOOL, NOWHERE)
+
+
+def lines_of(leaf: Leaf, draft: TemplateDraft, scope: DslScope) -> list[Line]:
+    """What this template prints when the leaf holds, which may be nothing."""
+    run, standing = leaf
+    if not standing.decides:
+        return []
+    lines, flags = [], []
+    for step, is_certain in standing.earlier:
+        met = [] if is_certain else [opaque(f'({draft.met_flags[step.name]} == "true")', scope)]
+        flags += met
+        for stored in draft.stored_findings[step.name]:
+            held = [opaque(stored.test, scope)] if stored.test else []
+            lines.append(Line(stored.finding, build.logic("and", met + held, run.span), stored.values))
+    lines += [Line(finding, finding_test(finding)) for finding in draft.file.findings_of(run.step)]
+    if draft.file.prints_nameless and _may_be_nameless(leaf):
+        lines.append(Line(None, build.negation(build.logic("or", flags, run.span), run.span)))
+    return lines
+
+
+def prints_every_match(leaf: Leaf, draft: TemplateDraft) -> bool:
+    """Whether this template is sure to print a line when the leaf holds. If not, another may."""
+
+    def has_all_of(step: ir.Step) -> bool:
+        return len(draft.file.findings_of(step)) == len(step.findings)
+
+    if leaf.run.step.findings:
+        return has_all_of(leaf.run.step)
+    has_nameless = draft.file.prints_nameless or not _may_be_nameless(leaf)
+    return has_nameless and all(has_all_of(earlier.step) for earlier in leaf.standing.earlier)
+
+
+def _may_be_nameless(leaf: Leaf) -> bool:
+    return leaf.standing.may_be_nameless and not leaf.run.step.findings
+
+
+class Reporter(NamedTuple):
+    """Reads reported names in one block."""
+
+    leaf: Leaf
+    draft: TemplateDraft
+    scope: DslScope
+    captures: dict[str, Captured]
+
+    def evidence(self, line: Line | None = None) -> Evidence:
+        """What the rule reports, and then what the line's finding does."""
+        rule = self.draft.rule
+        values = {each.name: shown for each in rule.reported if (shown := self._shown(each))}
+        if line is None or line.finding is None:
+            return Evidence(list(values.values()), rule.bare)
+        own = self._own_values(line.finding) if line.stored is None else line.stored
+        values |= {value.name: value for value in own}
+        return Evidence(list(values.values()), rule.bare + line.finding.bare)
+
+    def store_findings(self) -> list[StoredFinding]:
+        """Adds the extractors that keep this template's findings of the step, for the block that decides."""
+        step, store = self.leaf.run.step, self.scope.extractors.store
+        stored = []
+        for finding in self.draft.file.findings_of(step):
+            # If a step with one finding has matched, that finding held.
+            is_alone = len(step.findings) == 1
+            test = "" if is_alone else store(dsl.lower(finding_test(finding), self.scope), ir.Type.BOOL)
+            values = [
+                each._replace(code=store(each.code, ir.Type.STRING)) for each in self._own_values(finding)
+            ]
+            stored.append(StoredFinding(finding, test, values))
+        return stored
+
+    def _own_values(self, finding: ir.Finding) -> list[Shown]:
+        private = finding_values(finding)
+        required = {
+            each.name for each in finding.clauses if isinstance(each, ir.Capture) and each.must_be_filled
+        }
+        values = []
+        for variable in finding.reported:
+            if value := private.get(variable.name):
+                code = to_text(self.scope.share(dsl.operand(value, self.scope), value.type), value.type)
+                is_filled = variable.name in required or self.scope.is_filled(value)
+                values.append(Shown(variable.name, value.type, code, is_filled))
+            elif shown := self._shown(variable):
+                values.append(shown)
+        return values
+
+    def _shown(self, variable: ir.Variable) -> Shown | None:
+        """None for a capture that cannot be set here."""
+        name, kind = variable.name, variable.type
+        if variable.kind != "capture":
+            return Shown(name, kind, to_text(self.scope.read(name), kind), self.scope.is_filled(variable))
+        if not self.leaf.run.negated and (own := self.captures.get(name)):
+            return Shown(name, kind, own.variable, not own.shape.may_be_empty)
+        code = self.draft.evidence.get(name)
+        return Shown(name, kind, code, is_filled=False) if code else None
