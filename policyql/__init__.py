@@ -5,7 +5,7 @@ from collections.abc import Callable
 from policyql.diagnostics import CompileError, Diagnostic
 
 __version__ = "0.1.0"
-__all__ = ["CompileError", "Diagnostic", "__version__", "check", "compile"]
+__all__ = ["CompileError", "Diagnostic", "__version__", "check", "compile", "compile_files"]
 
 _Loader = Callable[[str], bytes | str]
 
@@ -19,9 +19,18 @@ def compile(
     and `ValueError` for an unknown target. `use` and `lines` read only through `loader`, which gets a path
     that is joined to the folder of `filename`, and returns that file's content or raises `OSError`.
     """
-    from policyql.pipeline import compile_text
+    from policyql.pipeline import as_one_stream, compile_outputs
 
-    return compile_text(source, filename, target, loader)
+    return as_one_stream(compile_outputs(source, filename, target, loader))
+
+
+def compile_files(
+    source: str | bytes, target: str = "nuclei", *, filename: str = "<string>", loader: _Loader | None = None
+) -> dict[str, str]:
+    """Like `compile`, but gives each file by its name. A rule with findings may need several."""
+    from policyql.pipeline import compile_outputs
+
+    return {output.file_name: output.text for output in compile_outputs(source, filename, target, loader)}
 
 
 def check(

@@ -13,7 +13,7 @@ from policyql.diagnostics import CompileError, Diagnostic, Report, Severity, has
 from policyql.ir.build import TooLargeError
 from policyql.ir.walk import rule_expressions, subexpressions
 from policyql.semantics import Loader, check_file, report_too_large
-from policyql.source import NOWHERE, EncodingError, Source, Span, decode
+from policyql.source import NOWHERE, EncodingError, Source, SourceMap, Span, decode
 from policyql.syntax import looks_like_yaml, nodes, parse
 from policyql.syntax.comments import keep_comments
 
@@ -38,6 +38,8 @@ class Analysis(NamedTuple):
     rules: list[ir.Rule]
     outputs: list[Output]
     diagnostics: list[Diagnostic]
+    # The file, and the libraries and definitions that the rules' spans may point into.
+    sources: SourceMap
 
 
 def analyse(
@@ -68,14 +70,22 @@ def analyse(
 
             lint_rule(rule, report)
         outputs += [output for target in backends for output in _emit(rule, target, report, validate)]
-    return Analysis(report.source, tree, rules, outputs, _after_allow(report, tree, levels or {}))
+    diagnostics = _after_allow(report, tree, levels or {})
+    return Analysis(report.source, tree, rules, outputs, diagnostics, report.sources)
 
 
-def compile_text(content: str | bytes, name: str, target: str, loader: Loader | None = None) -> str:
+def compile_outputs(
+    content: str | bytes, name: str, target: str, loader: Loader | None = None
+) -> list[Output]:
+    """Raises `CompileError` in place of a partial result."""
     analysis = analyse(content, name, targets=[target], loader=loader)
     if has_errors(analysis.diagnostics):
         raise CompileError(analysis.diagnostics)
-    return "---\n".join(output.text for output in analysis.outputs)
+    return analysis.outputs
+
+
+def as_one_stream(outputs: Sequence[Output]) -> str:
+    return "---\n".join(output.text for output in outputs)
 
 
 def open_source(content: str | bytes, name: str) -> Report:

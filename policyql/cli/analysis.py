@@ -31,7 +31,9 @@ class CheckedFile(NamedTuple):
 
 
 def analyse_file(file: InputFile, content: str | bytes, options: Options) -> Analysis:
-    return analyse(content, file.name, read_word_list=file.read_word_list, **options._asdict())
+    return analyse(
+        content, file.name, read_word_list=file.read_word_list, loader=file.load, **options._asdict()
+    )
 
 
 def check_files(

@@ -48,6 +48,12 @@ class InputFile(NamedTuple):
             raise OSError(self.refusal)
         return _read_limited(Path(self.name)) if self.content is None else self.content
 
+    def load(self, name: str) -> bytes:
+        """What the file's `use` and `lines` name, from inside its project. Raises OSError."""
+        from policyql.project import loader_for
+
+        return loader_for(Path(self.name))(name)
+
     def read_beside(self, name: str) -> bytes:
         """A test's `file(name)`: beside or below the rule, also after following links. Raises OSError."""
         folder = self.folder.resolve()

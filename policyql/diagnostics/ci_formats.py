@@ -87,8 +87,13 @@ def _annotation(found: Diagnostic) -> str:
     if found.line == found.end_line:
         properties |= {"col": found.column, "endColumn": found.end_column}
     properties["title"] = found.code
+    # An annotation has only one place.
+    elsewhere = [label for label in found.related if label.file != found.file]
+    message = "\n".join(
+        [_message(found), *(f"{each.message}: {each.file}:{each.line}" for each in elsewhere)]
+    )
     listed = ",".join(f"{key}={_escape(str(value), _SPECIAL + ':,')}" for key, value in properties.items())
-    return f"::{_GITHUB_LEVELS[found.severity]} {listed}::{_escape(_message(found), _SPECIAL)}\n"
+    return f"::{_GITHUB_LEVELS[found.severity]} {listed}::{_escape(message, _SPECIAL)}\n"
 
 
 def _escape(text: str, special: str) -> str:

@@ -14,7 +14,7 @@ from policyql.cli.stamps import Stamp
 from policyql.cli.summary import show_summary
 from policyql.diagnostics import Diagnostic
 from policyql.diagnostics.render import count
-from policyql.pipeline import Output
+from policyql.pipeline import Output, as_one_stream
 from policyql.source import YAML_SUFFIXES
 
 
@@ -23,7 +23,7 @@ from policyql.source import YAML_SUFFIXES
 @target_option("nuclei or xray. May repeat with -o, giving DIR/<target>/.")
 @click.option(
     "--output", "-o", "folder", type=click.Path(file_okay=False, path_type=Path), metavar="DIR",
-    help="Write one file per rule, in place of standard output.",
+    help="Write files, in place of standard output.",
 )  # fmt: skip
 @click.option("--validate", is_flag=True, help="Also check the output against the target's JSON Schema.")
 @jobs_option
@@ -44,8 +44,12 @@ def command(
     results = check_files(files, options, jobs, "compiling")
     diagnostics += [found for result in results for found in result.diagnostics]
     outputs = [output for result in results for output in result.outputs]
+    if not (diagnostics or any(result.ids for result in results)):
+        say("note: there is no rule to compile, only definitions for other files to use")
     if folder is None:
-        print_document("---\n".join(output.text for output in outputs))
+        print_document(as_one_stream(outputs))
+        if len({output.rule_id for output in outputs}) < len(outputs):
+            say("note: a rule gave several files, and a scanner reads only one from each; use -o DIR")
         faults = []
     else:
         faults = _write(outputs, folder, len(targets) > 1, files)

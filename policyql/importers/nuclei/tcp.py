@@ -68,33 +68,28 @@ def prepare_tcp(
     if address.tls:
         fields.append(("tls", terms.switch(span)))
     guards = []
-    _note_reads(block, scope.draft)
+    reads: list[int] = []
+    _note_read_size(block, scope.draft)
     for entry in block.written.mappings("inputs"):
         entry.allow_only(("data", "type", "read", "name"))
-        if not (data := entry.scalar("data")) or not data.text:
-            continue
-        if any(re.search(rf"\{{\{{[^}}]*\b{re.escape(name)}\b", data.text) for name in block.read_names):
-            raise unsupported_request(data.span, "what is sent depends on a reply on the same connection")
-        value = render(data, scope)
-        guards.append(value.ok)
-        fields.append(("send", _decoded(value.term, entry)))
-    return PreparedRequest(TcpDraft(tuple(fields), span), all_of(guards), loop)
+        if (data := entry.scalar("data")) and data.text:
+            if any(re.search(rf"\{{\{{[^}}]*\b{re.escape(name)}\b", data.text) for name in block.read_names):
+                raise unsupported_request(data.span, "what is sent depends on a reply on the same connection")
+            value = render(data, scope)
+            guards.append(value.ok)
+            fields.append(("send", _decoded(value.term, entry)))
+        # A read takes a whole message, which may be what several short reads take in turn.
+        if entry.integer("read") > 0 and len(fields) not in reads:
+            reads.append(len(fields))
+    # After its last `send:`, a step reads on by itself.
+    before_sends = tuple(position for position in reads if position < len(fields))
+    return PreparedRequest(TcpDraft(tuple(fields), span, before_sends), all_of(guards), loop)
 
 
-def _note_reads(block: RequestBlock, draft: RuleDraft) -> None:
-    written, unawaited_read = block.written, None
-    for entry in written.mappings("inputs"):
-        if unawaited_read and entry.text("data"):
-            message = "the rule does not wait for this read: it sends everything at once"
-            draft.note_risk(
-                unawaited_read, message, "on a server that rejects or ignores a client that talks too early"
-            )
-            unawaited_read = None
-        if entry.integer("read") > 0:
-            unawaited_read = entry.span_of("read")
-    if not written.flag("read-all"):
+def _note_read_size(block: RequestBlock, draft: RuleDraft) -> None:
+    if not block.written.flag("read-all"):
         message = "the rule reads until the peer falls silent, where nuclei reads one packet"
-        draft.note_risk(written.span_of("read-size"), message, "if the reply comes in pieces")
+        draft.note_risk(block.written.span_of("read-size"), message, "if the reply comes in pieces")
 
 
 def _decoded(data: Term, entry: YamlMapping) -> Term:

@@ -133,6 +133,7 @@ class _Assembler:
         self.step = step.number
         spell, request, span = self.speller.spell, step.request, step.request.span
         items: list[nodes.Item] = []
+        reads: tuple[int, ...] = ()
         match request:
             case HttpDraft():
                 kind: RequestKind = "http"
@@ -141,10 +142,12 @@ class _Assembler:
                     nodes.Header(spell(name), spell(value), name.span) for name, value in request.headers
                 ]
             case TcpDraft():
-                kind = "tcp"
+                kind, reads = "tcp", request.reads
             case _:
                 assert_never(request)
-        for field, value in request.fields:
+        for position, (field, value) in enumerate(request.fields):
+            for _ in range(reads.count(position)):
+                items.append(nodes.Read(nodes.Name(self.pool.claim("reply"), span), span))
             spelled = self.speller.payload(value) if field == "body" else spell(value)
             items.append(nodes.Field(nodes.Name(field, value.span), spelled, value.span))
         self.clauses = items

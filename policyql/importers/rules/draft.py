@@ -50,6 +50,8 @@ class HttpDraft(NamedTuple):
 class TcpDraft(NamedTuple):
     fields: Fields
     span: Span
+    # The positions in `fields` before which the peer's next message is awaited.
+    reads: tuple[int, ...] = ()
 
     @property
     def values(self) -> list[Term]:

@@ -92,7 +92,8 @@ class PocScript:
                 known = text_of(value, rule.span).term.known_text if is_text else None
                 spelled[name] = None if known is None else to_text(known)
         declared = [item.name for item in rule.items if isinstance(item, nodes.Let | nodes.Input)]
-        reported = [name for item in rule.items if isinstance(item, nodes.Reported) for name in item.names]
+        reports = [item for item in rule.items if isinstance(item, nodes.Reported)]
+        reported = [name for item in reports for name in item.names if isinstance(name, nodes.Name)]
         for given in (*declared, *reported):
             if given.span in self.shown_at:
                 spelled[self.shown_at[given.span]] = "{{" + given.text + "}}"
