@@ -1,15 +1,26 @@
-"""Notes on what a rule's tests leave out. They fail nothing."""
+"""Notes on what a rule's tests leave out. They fail nothing.
+
+A clause or a finding is untested if every test still passes once it is taken out. A note is about text as
+it is written: all the uses of a definition count as one, and so do all the rows of a group.
+"""
 
 from collections import defaultdict
-from collections.abc import Collection, Iterator
+from collections.abc import Collection, Hashable, Iterator, Sequence
+from typing import TypeAlias
 
-from policyql import ir
+from policyql import effort, ir
 from policyql.diagnostics import Report, quoted
-from policyql.evaluator import EvaluationError
+from policyql.evaluator import Attempt, EvaluationError
+from policyql.ir import build
 from policyql.ir.rewrite import map_steps
+from policyql.source import Span
+from policyql.testing.places import place_of
 from policyql.testing.playing import Play, play
 
-# Each trial runs the whole rule again. Past this many, a clause that decided a step counts as tested.
+# What a test can depend on.
+_Part: TypeAlias = ir.Match | ir.Finding
+
+# Each trial runs the whole rule again. Past this many, a part that decided a step counts as tested.
 _TRIALS = 100
 
 
@@ -17,45 +28,125 @@ def note_gaps(
     rule: ir.Rule, plays: list[Play], all_passed: bool, allowed: Collection[str], report: Report
 ) -> None:
     if "unused-reply" not in allowed:
-        for played in plays:
-            for reply in played.unused:
-                message = f"no request of test {quoted(played.test.name)} got this reply"
-                help = (
-                    "check its method, path and `when`, and that the rule gets this far; otherwise remove it"
-                )
-                report.note("unused-reply", reply.span, message, help)
+        _note_unused_replies(plays, report)
     if plays and all_passed and "untested-clause" not in allowed:
-        for run, clause in _removable(rule, plays):
+        _note_untested_parts(rule, plays, report)
+
+
+def _note_unused_replies(plays: list[Play], report: Report) -> None:
+    """A reply that several tests share through a definition is in use if one of them needs it."""
+    used = {_written_at(reply.span, report) for played in plays for reply in played.used if reply.span.file}
+    help = "check its method, path and `when`, and that the rule gets this far; otherwise remove it"
+    for played in plays:
+        for reply in played.unused:
+            if _written_at(reply.span, report) not in used:
+                message = f"no request of test {quoted(played.test.name)} got this reply"
+                _note_once("unused-reply", reply.span, message, help, report)
+
+
+def _note_untested_parts(rule: ir.Rule, plays: list[Play], report: Report) -> None:
+    trials = _Trials(rule, plays, report)
+    for run in rule.runs:
+        for clause in filter(trials.is_untested, run.step.matches):
             kind = "fires" if run.negated else "silent"
             help = f"add a `{kind}` test whose server satisfies the rest of this step, but not this clause"
-            report.note(
-                "untested-clause", clause.span, "every test would still pass without this clause", help
-            )
+            _note_clause(clause, help, report)
+        for finding in run.step.findings:
+            if trials.is_untested(finding):
+                message = f"every test would still pass without the finding {quoted(finding.name)}"
+                help = "add a `fires` test whose server gives it, and name it in `findings:`"
+                _note_once("untested-clause", finding.span, message, help, report)
+                continue
+            for clause in filter(trials.is_untested, _matches(finding.clauses)):
+                help = "add a test whose server fails only this clause: `silent`, or with `findings:`"
+                _note_clause(clause, help, report)
 
 
-def _removable(rule: ir.Rule, plays: list[Play]) -> Iterator[tuple[ir.Run, ir.Match]]:
-    """Removing a clause can change only a test in which it was once the only false clause of its step."""
-    decided: dict[int, dict[int, Play]] = defaultdict(dict)
-    for position, played in enumerate(plays):
-        for attempt in (attempt for step in played.outcome.steps for attempt in step.attempts):
-            false = [judgement.clause for judgement in attempt.judgements if not judgement.held]
-            if len(false) == 1:
-                decided[id(false[0])][position] = played
-    trials = 0
-    for run, clause in [(leaf, match) for leaf in rule.runs for match in leaf.step.matches]:
-        affected = decided[id(clause)].values()
-        trials += len(affected)
-        if not affected or (trials <= _TRIALS and _pass_without(clause, rule, affected)):
-            yield run, clause
+class _Trials:
+    """Takes parts out of a rule, and runs the tests that may notice."""
+
+    def __init__(self, rule: ir.Rule, plays: list[Play], report: Report) -> None:
+        self._rule, self._plays, self._report = rule, plays, report
+        self._spent = 0
+        self._copies: dict[Hashable, list[_Part]] = defaultdict(list)
+        for part in _parts(rule):
+            self._copies[_written_at(part.span, report)].append(part)
+        # By the id of a part, the positions of the tests in which it made a difference to an attempt.
+        self._decided: dict[int, set[int]] = defaultdict(set)
+        for position, played in enumerate(plays):
+            for attempt in (attempt for step in played.outcome.steps for attempt in step.attempts):
+                for deciding in _deciding(attempt):
+                    self._decided[id(deciding)].add(position)
+
+    def is_untested(self, part: _Part) -> bool:
+        """Of the copies that a definition makes of a part, only the first that is asked about can be."""
+        copies = self._copies.pop(_written_at(part.span, self._report), [])
+        if not copies:
+            return False
+        affected = sorted({position for copy in copies for position in self._decided[id(copy)]})
+        self._spent += len(affected)
+        return not affected or (self._spent <= _TRIALS and self._pass_without(copies, affected))
+
+    def _pass_without(self, parts: Sequence[_Part], positions: Sequence[int]) -> bool:
+        ids = set(map(id, parts))
+        condition = map_steps(self._rule.condition, lambda step: _without(ids, step))
+        weakened = self._rule.replace(condition=condition)
+        plays = (self._plays[position] for position in positions)
+        try:
+            return all(play(weakened, played.test, played.read_file).passed for played in plays)
+        except EvaluationError:
+            return False
 
 
-def _pass_without(clause: ir.Match, rule: ir.Rule, plays: Collection[Play]) -> bool:
-    weakened = rule.replace(condition=map_steps(rule.condition, lambda step: _without(clause, step)))
-    try:
-        return all(play(weakened, played.test, played.read_file).passed for played in plays)
-    except EvaluationError:
-        return False
+def _parts(rule: ir.Rule) -> Iterator[_Part]:
+    for step in rule.steps:
+        yield from step.matches
+        for finding in step.findings:
+            yield finding
+            yield from _matches(finding.clauses)
 
 
-def _without(clause: ir.Match, step: ir.Step) -> ir.Step:
-    return step.replace(clauses=tuple(other for other in step.clauses if other is not clause))
+def _matches(clauses: Sequence[ir.Clause]) -> list[ir.Match]:
+    return [clause for clause in clauses if isinstance(clause, ir.Match)]
+
+
+def _deciding(attempt: Attempt) -> Iterator[ir.Clause | ir.Finding]:
+    """The findings that held, and each clause that was the only false one of its step or finding."""
+    if attempt.matched:
+        yield from (each.finding for each in attempt.findings if each.held)
+    for judgements in (attempt.judgements, *(each.judgements for each in attempt.findings)):
+        false = [judgement.clause for judgement in judgements if not judgement.held]
+        if len(false) == 1:
+            yield false[0]
+
+
+def _without(ids: Collection[int], step: ir.Step) -> ir.Step:
+    def kept(clauses: Sequence[ir.Clause]) -> tuple[ir.Clause, ...]:
+        effort.spend(8 * len(clauses), operations=0)
+        return tuple(clause for clause in clauses if id(clause) not in ids)
+
+    def weakened(finding: ir.Finding) -> ir.Finding:
+        # A step that lost its last finding would match more often, so the finding stays and never holds.
+        never = ir.Match(build.boolean(False, finding.span), finding.span)
+        return finding.replace(clauses=(never,) if id(finding) in ids else kept(finding.clauses))
+
+    return step.replace(clauses=kept(step.clauses), findings=tuple(map(weakened, step.findings)))
+
+
+def _written_at(span: Span, report: Report) -> Hashable:
+    """Equal for all the uses of one piece of a definition."""
+    return (report.sources.source_of(span).name, span.in_file(0)) if span.file else span
+
+
+def _note_clause(clause: ir.Match, help: str, report: Report) -> None:
+    message = "every test would still pass without this clause"
+    _note_once("untested-clause", clause.span, message, help, report)
+
+
+def _note_once(code: str, span: Span, message: str, help: str, report: Report) -> None:
+    """Says nothing if another use of the same definition, by any rule of the file, has this note."""
+    if span.file:
+        earlier = (label for found in report.diagnostics if found.code == code for label in found.related)
+        if place_of(span, report.sources) in [(label.file, label.line, label.column) for label in earlier]:
+            return
+    report.note(code, span, message, help)

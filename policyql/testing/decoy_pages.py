@@ -1,5 +1,7 @@
 """What the decoys serve. No page names a real product, so that a sound fingerprint stays silent."""
 
+from policyql.functions.tls import Handshake
+
 HOME = b"""<!DOCTYPE html>
 <html lang="en">
 <head><meta charset="utf-8"><title>Home - Larkfield Garden Supply</title>
@@ -110,6 +112,7 @@ XML_RPC_FAULT = b"""<?xml version="1.0" encoding="UTF-8"?>
 </struct></value></fault></methodResponse>
 """
 
+# The first line is the greeting. The rest is what the service says to anything that it is sent.
 BANNERS = (
     b"SSH-2.0-Gatehouse_3.1\r\n",
     b"220 mail.shop.test ESMTP service ready\r\n500 5.5.1 Error: unknown command\r\n",
@@ -118,4 +121,18 @@ BANNERS = (
 HTTP_400 = (
     b"HTTP/1.1 400 Bad Request\r\nServer: web\r\nContent-Type: text/html\r\nContent-Length: 46\r\n"
     b"Connection: close\r\n\r\n<html><body><h1>Bad Request</h1></body></html>"
+)
+
+ORDINARY_HANDSHAKE = Handshake(
+    tls_version=b"1.3",
+    cipher=b"TLS_AES_128_GCM_SHA256",
+    cert_subject=b"CN=www.shop.test",
+    cert_issuer=b"CN=Larkfield Issuing CA 2, O=Larkfield Trust Services, C=GB",
+    cert_names=(b"www.shop.test", b"shop.test"),
+    cert_days_left=180,
+    cert_sha256=b"7c1e94b05d3a68f2e0b7491c8a5d26f3b94e07a1c6d85f320e9b4a7d1f68c253",
+)
+# What the same server agrees on with a client that stops at TLS 1.2.
+ORDINARY_OLDER_HANDSHAKE = ORDINARY_HANDSHAKE._replace(
+    tls_version=b"1.2", cipher=b"TLS_ECDHE_RSA_WITH_AES_128_GCM_SHA256"
 )

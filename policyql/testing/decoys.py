@@ -3,14 +3,13 @@
 import re
 from collections.abc import Callable, Sequence
 from itertools import count
-from typing import NamedTuple
+from typing import NamedTuple, assert_never
 
 from policyql import effort, ir
-from policyql.evaluator import Answer, HttpMessage, Message, Scan, Server, TcpMessage
+from policyql.evaluator import Answer, HttpMessage, Message, Scan, Server, TcpMessage, TlsMessage
 from policyql.evaluator.messages import Headers, first_header, payload_of
 from policyql.evaluator.responses import LATENCY
 from policyql.functions.http import percent_decode
-from policyql.ir.rewrite import map_steps
 from policyql.ir.rule import DEFAULT_TIMEOUT
 from policyql.ir.walk import (
     calls_to,
@@ -18,7 +17,6 @@ from policyql.ir.walk import (
     constant_number,
     constant_text,
     subexpressions,
-    variables_in,
 )
 from policyql.testing import decoy_pages as pages
 
@@ -50,49 +48,55 @@ def scan_for_decoys(rule: ir.Rule) -> Scan:
     return Scan("http://www.shop.test", inputs)
 
 
-def with_distinct_rows(condition: ir.Condition) -> ir.Condition:
-    """For a decoy that does not listen, rows of a `for` that differ only in path or body fare alike."""
-    return map_steps(condition, _without_like_rows)
-
-
-def _without_like_rows(step: ir.Step) -> ir.Step:
-    loop = step.loop
-    if loop is None:
-        return step
-    # A header's value can keep a request from being sent.
-    headers = (
-        [header.value for header in step.request.headers] if isinstance(step.request, ir.HttpRequest) else []
-    )
-    read = {variable.name for variable in variables_in(*headers, *clause_expressions(step))}
-    columns = [n for n, variable in enumerate(loop.variables) if variable.name in read]
-    rows: dict[object, tuple[ir.Expression, ...]] = {}
-    for row in loop.rows:
-        rows.setdefault(tuple(row[n] for n in columns), row)
-    return step.replace(loop=loop.replace(rows=tuple(rows.values())))
-
-
 def _uses(rule: ir.Rule, kind: type) -> bool:
     return any(isinstance(step.request, kind) for step in rule.steps)
 
 
 def _site(respond: Callable[[HttpMessage], Answer | None]) -> Server:
-    return lambda message: (
-        respond(message) if isinstance(message, HttpMessage) else Answer(body=pages.HTTP_400)
-    )
+    """A web server, as each kind of step sees it."""
+
+    def serve(message: Message) -> Answer | None:
+        match message:
+            case HttpMessage():
+                return respond(message)
+            case TcpMessage():
+                return Answer(body=_bad_request(message))
+            case TlsMessage():
+                return _shake_hands(message)
+            case _:
+                assert_never(message)
+
+    return serve
+
+
+def _service(respond: Callable[[TcpMessage], bytes]) -> Server:
+    """A server that does not speak HTTP."""
+
+    def serve(message: Message) -> Answer | None:
+        if isinstance(message, TlsMessage):
+            return _shake_hands(message)
+        return Answer(body=respond(message)) if isinstance(message, TcpMessage) else None
+
+    return serve
 
 
 def _web(*variants: Callable[[HttpMessage], Answer | None]) -> Callable[[ir.Rule], list[Server]]:
     return lambda rule: [_site(respond) for respond in variants] if _uses(rule, ir.HttpRequest) else []
 
 
-def _tcp(*variants: Callable[[bytes], bytes]) -> Callable[[ir.Rule], list[Server]]:
-    def service(respond: Callable[[bytes], bytes]) -> Server:
-        def serve(message: Message) -> Answer | None:
-            return Answer(body=respond(message.data)) if isinstance(message, TcpMessage) else None
+def _tcp(*variants: Callable[[TcpMessage], bytes]) -> Callable[[ir.Rule], list[Server]]:
+    return lambda rule: [_service(respond) for respond in variants] if _uses(rule, ir.TcpRequest) else []
 
-        return serve
 
-    return lambda rule: [service(respond) for respond in variants] if _uses(rule, ir.TcpRequest) else []
+def _ordinary_tls(rule: ir.Rule) -> list[Server]:
+    return [_site(_always(pages.HOME))] if _uses(rule, ir.TlsRequest) else []
+
+
+def _shake_hands(offer: TlsMessage) -> Answer | None:
+    for handshake in (pages.ORDINARY_HANDSHAKE, pages.ORDINARY_OLDER_HANDSHAKE):
+        if offer.min_version <= handshake.tls_version.decode() <= offer.max_version:
+            return Answer(handshake=handshake)
+    return None
 
 
 def _page(body: bytes, kind: bytes = _HTML, status: int = 200, extra: Headers = ()) -> Answer:
@@ -104,8 +108,16 @@ def _always(body: bytes, kind: bytes = _HTML, status: int = 200) -> Callable[[Ht
     return lambda _: _page(body, kind, status)
 
 
-def _says(banner: bytes) -> Callable[[bytes], bytes]:
-    return lambda _: banner
+def _says(banner: bytes) -> Callable[[TcpMessage], bytes]:
+    """A plain step reads all of the banner. A dialogue gets its first line, and then the rest at each turn."""
+    greeting, line_break, rest = banner.partition(b"\n")
+    by_turn = {0: banner, 1: greeting + line_break}
+    return lambda message: by_turn.get(message.turn, rest)
+
+
+def _bad_request(message: TcpMessage) -> bytes:
+    """A web server says this once, and closes the connection."""
+    return pages.HTTP_400 if message.turn <= 1 else b""
 
 
 def _as_text(body: bytes) -> Answer:
@@ -188,6 +200,7 @@ def _stock_error(status: int, title: bytes, text: bytes) -> Callable[[HttpMessag
 
 
 def _judged(rule: ir.Rule) -> list[ir.Expression]:
+    """The expressions of all clauses."""
     return [expression for step in rule.steps for expression in clause_expressions(step)]
 
 
@@ -254,6 +267,7 @@ DECOYS = (
     Decoy("xml-rpc-fault", "a generic XML-RPC fault", _web(_always(pages.XML_RPC_FAULT, b"text/xml"))),
     Decoy("tcp-silent", "a port that accepts and says nothing", _tcp(_says(b""))),
     Decoy("tcp-chatty", "an unrelated service's greeting", _tcp(*map(_says, pages.BANNERS))),
-    Decoy("tcp-echo", "a port that repeats what it is sent", _tcp(lambda sent: sent), listens=True),
-    Decoy("tcp-http-400", "a web server's answer to bytes that are not HTTP", _tcp(_says(pages.HTTP_400))),
+    Decoy("tcp-echo", "a port that repeats what it is sent", _tcp(lambda sent: sent.data), listens=True),
+    Decoy("tcp-http-400", "a web server's answer to bytes that are not HTTP", _tcp(_bad_request)),
+    Decoy("tls-ordinary", "a server with a valid certificate and modern TLS", _ordinary_tls),
 )

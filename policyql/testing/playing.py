@@ -19,7 +19,10 @@ class Play(NamedTuple):
     test: ir.Test
     read_file: ReadFile | None
     outcome: Outcome
+    # Each `expect` that is false, with the values that it saw.
     unmet: list[tuple[ir.Expression, Seen]]
+    # The replies that some request got, and the others.
+    used: list[ir.Reply]
     unused: list[ir.Reply]
 
     @property
@@ -32,5 +35,7 @@ def play(rule: ir.Rule, test: ir.Test, read_file: ReadFile | None) -> Play:
     scan = scan_for_test(test)
     server = ScriptedServer(rule, test, scan, read_file)
     outcome = evaluate(rule, server, scan)
+    used = [test.replies[position] for position in sorted(server.used)]
     unused = [reply for position, reply in enumerate(test.replies) if position not in server.used]
-    return Play(test, read_file, outcome, unmet_expectations(rule, test, server, outcome.findings), unused)
+    unmet = unmet_expectations(rule, test, server, outcome.findings)
+    return Play(test, read_file, outcome, unmet, used, unused)

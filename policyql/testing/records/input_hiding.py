@@ -3,16 +3,30 @@
 import re
 from collections.abc import Iterator, Mapping
 from html.entities import codepoint2name
+from typing import assert_never
 
 from policyql import ir
-from policyql.evaluator import Attempt, Exchange, HttpMessage, Judgement, Outcome, Scan
+from policyql.evaluator import (
+    Attempt,
+    Exchange,
+    HttpMessage,
+    Judgement,
+    Message,
+    Outcome,
+    Scan,
+    StepTrace,
+    TcpMessage,
+    TlsMessage,
+)
 from policyql.evaluator.messages import Headers
 from policyql.evaluator.scan import drawn, opening_scope
+from policyql.evaluator.trace import FindingTrace, texts_of
 from policyql.evaluator.values import Environment
 from policyql.functions.codecs import base64, hex_encode
 from policyql.functions.numbers import to_int
-from policyql.ir.walk import step_expressions, subexpressions, variables_in
-from policyql.testing.records.echoes import reads_response
+from policyql.ir.walk import definitions, step_expressions, subexpressions, variables_in
+from policyql.testing.records.echoes import is_response_call, reads_response
+from policyql.testing.records.handshakes import map_texts
 from policyql.testing.records.public_text import base64_forms
 
 # A shorter value is looked for only as a word of its own.
@@ -42,6 +56,8 @@ class InputHider:
     def value(self, value: ir.Value) -> ir.Value:
         if isinstance(value, bytes):
             return self.text(value)
+        if isinstance(value, tuple):
+            return tuple(map(self.text, value))
         is_an_input = not isinstance(value, bool) and value in self._numbers
         return b"*" * len(str(value)) if is_an_input else value
 
@@ -49,10 +65,19 @@ class InputHider:
         return self.text(text.encode(errors="replace")).decode(errors="replace")
 
     def outcome(self, outcome: Outcome) -> Outcome:
-        steps = [step._replace(attempts=list(map(self._attempt, step.attempts))) for step in outcome.steps]
         return outcome._replace(
-            steps=steps, reported=self._values(outcome.reported), variables=self._values(outcome.variables)
+            findings=[found._replace(reported=self._values(found.reported)) for found in outcome.findings],
+            steps=self._steps(outcome.steps),
+            variables=self._values(outcome.variables),
         )
+
+    def _steps(self, steps: list[StepTrace]) -> list[StepTrace]:
+        # The steps of one row of a group share one mapping, and still have to.
+        rows = {id(step.row): self._values(step.row) for step in steps}
+        return [
+            step._replace(row=rows[id(step.row)], attempts=list(map(self._attempt, step.attempts)))
+            for step in steps
+        ]
 
     def _values(self, values: Mapping[str, ir.Value]) -> dict[str, ir.Value]:
         return {name: self.value(value) for name, value in values.items()}
@@ -63,6 +88,10 @@ class InputHider:
             exchanges=list(map(self._exchange, attempt.exchanges)),
             unanswered=self.line(attempt.unanswered),
             judgements=list(map(self._judgement, attempt.judgements)),
+            findings=[
+                FindingTrace(finding, list(map(self._judgement, judgements)))
+                for finding, judgements in attempt.findings
+            ],
         )
 
     def _judgement(self, judgement: Judgement) -> Judgement:
@@ -70,19 +99,30 @@ class InputHider:
         return judgement._replace(value=self.value(judgement.value), seen=seen)
 
     def _exchange(self, exchange: Exchange) -> Exchange:
-        request, answer = exchange.request, exchange.answer
-        if isinstance(request, HttpMessage):
-            request = request._replace(
-                target=self.text(request.target),
-                headers=self._headers(request.headers),
-                body=self.text(request.body),
-                origin=self.line(request.origin),
-            )
-        else:
-            request = request._replace(data=self.text(request.data))
+        request, answer = exchange
         if answer:
-            answer = answer._replace(headers=self._headers(answer.headers), body=self.text(answer.body))
-        return exchange._replace(request=request, answer=answer)
+            answer = answer._replace(
+                headers=self._headers(answer.headers),
+                body=self.text(answer.body),
+                handshake=map_texts(answer.handshake, self.text),
+            )
+        return Exchange(self._request(request), answer)
+
+    def _request(self, request: Message) -> Message:
+        match request:
+            case HttpMessage():
+                return request._replace(
+                    target=self.text(request.target),
+                    headers=self._headers(request.headers),
+                    body=self.text(request.body),
+                    origin=self.line(request.origin),
+                )
+            case TcpMessage():
+                return request._replace(data=self.text(request.data))
+            case TlsMessage():
+                return request
+            case _:
+                assert_never(request)
 
     def _headers(self, headers: Headers) -> Headers:
         return tuple((name, self.text(value)) for name, value in headers)
@@ -105,36 +145,55 @@ def input_patterns(rule: ir.Rule, outcome: Outcome, scan: Scan) -> list[re.Patte
 def _computed_from_inputs(rule: ir.Rule, outcome: Outcome, scan: Scan) -> Iterator[bytes]:
     """The results of functions such as `md5(nonce + password)`. Joining texts hides nothing."""
     opening = opening_scope(rule, scan)
-    variables, tainted = dict(opening.variables), set(scan.inputs)
-
-    def is_tainted(expression: ir.Expression) -> bool:
-        return any(each.name in tainted for each in variables_in(expression))
-
-    def results(*roots: ir.Expression) -> Iterator[bytes]:
-        for call in subexpressions(*roots):
-            if not isinstance(call, ir.Call) or call.type is not ir.Type.STRING or reads_response(call):
-                continue
-            if is_tainted(call) and all(each.name in variables for each in variables_in(call)):
-                yield Environment(variables, opening.lookup).value(call)
-
+    tainted = _names_holding_inputs(rule, scan)
     for let in rule.lets:
-        if is_tainted(let.value):
-            tainted.add(let.name)
-            yield from results(drawn(let, scan.seed))
+        yield from _results([drawn(let, scan.seed)], tainted, opening)
+    variables = dict(opening.variables)
+    of_groups = [value for repeat in rule.repeats for row in repeat.loop.rows for value in row]
     for trace in outcome.steps:
-        step = trace.run.step
-        if step.loop:
-            cells = (cell for row in step.loop.rows for cell in zip(step.loop.variables, row, strict=True))
-            tainted.update(name.name for name, value in cells if is_tainted(value))
-        tainted.update(
-            each.name for each in step.captures if is_tainted(each.value) and not reads_response(each.value)
-        )
+        roots = [*step_expressions(trace.run.step), *(of_groups if trace.row else ())]
         for attempt in trace.attempts:
-            variables |= attempt.row
-            variables |= {
-                j.clause.name: j.value for j in attempt.judgements if isinstance(j.clause, ir.Capture)
-            }
-            yield from results(*step_expressions(step))
+            variables |= {**trace.row, **attempt.row, **_captured(attempt.judgements)}
+            received = [answer.body for _, answer in attempt.exchanges if answer]
+            # Two findings may each capture a value of their own under one name.
+            for own in [_captured(each.judgements) for each in attempt.findings] or [{}]:
+                known = Environment(variables | own, opening.lookup, received=received)
+                yield from _results(roots, tainted, known)
+
+
+def _names_holding_inputs(rule: ir.Rule, scan: Scan) -> set[str]:
+    """The inputs, and each let, loop variable and capture that is made of them and not of an answer."""
+    names = set(scan.inputs)
+    for name, value in definitions(rule):
+        if any(each.name in names for each in variables_in(value)) and not reads_response(value):
+            names.add(name)
+    return names
+
+
+def _captured(judgements: list[Judgement]) -> dict[str, ir.Value]:
+    return {each.clause.name: each.value for each in judgements if isinstance(each.clause, ir.Capture)}
+
+
+def _results(roots: list[ir.Expression], tainted: set[str], known: Environment) -> Iterator[bytes]:
+    """The texts that come from each call which reads a tainted name, if all that it reads is `known`."""
+    for call in subexpressions(*roots):
+        if not isinstance(call, ir.Call) or call.type not in (ir.Type.STRING, ir.Type.LIST):
+            continue
+        is_tainted = any(each.name in tainted for each in variables_in(call))
+        if is_tainted and all(_is_known(part, known) for part in subexpressions(call)):
+            yield from texts_of(known.value(call))
+
+
+def _is_known(part: ir.Expression, known: Environment) -> bool:
+    match part:
+        case ir.Variable(name):
+            return name in known.variables
+        case ir.Received(turn):
+            return turn <= len(known.received)
+        case ir.Call("callback_request" | "called_back"):
+            return False
+        case _:
+            return not is_response_call(part)
 
 
 def _in_any_spelling(value: bytes) -> re.Pattern[bytes]:

@@ -8,6 +8,7 @@ from policyql.evaluator import Answer, HttpMessage, Outcome, Scan
 from policyql.evaluator.messages import Headers
 from policyql.functions.codecs import base64, url_encode
 from policyql.ir.walk import constant_text, rule_expressions, subexpressions
+from policyql.testing.records.handshakes import map_texts
 from policyql.testing.records.input_hiding import input_patterns
 
 _SECRET_NAME = (
@@ -67,6 +68,7 @@ class Mask:
         )
 
     def secret(self, value: bytes) -> bytes:
+        """The stand-in for a secret, which is the same each time: `Tr0ub-4dor` may become `aaaaa-aaaa`."""
         if value in self._drawn or value.lower() in (b"true", b"false", b"null", b"deleted"):
             return value
         if value not in self._stand_ins:
@@ -81,6 +83,7 @@ class Mask:
         return self._stand_ins[value]
 
     def text(self, text: bytes) -> bytes:
+        """With a stand-in for each input, each secret known from a header, and each of a well-known form."""
         text = self._without_inputs(text)
         masked = bytearray(text)
         for pattern in (*map(re.compile, _SECRETS_IN_TEXT), self._known):
@@ -97,13 +100,15 @@ class Mask:
 
     def answer(self, answer: Answer) -> Answer:
         headers = tuple((name, self._header(name, value)) for name, value in answer.headers)
-        return answer._replace(headers=headers, body=self.text(answer.body))
+        handshake = map_texts(answer.handshake, self._without_inputs)
+        return answer._replace(headers=headers, body=self.text(answer.body), handshake=handshake)
 
     def _header(self, name: str, value: bytes) -> bytes:
         if name.lower().startswith("set-cookie"):
             value = self._without_inputs(value)
             pair, mark, attributes = value.partition(b";")
-            key, equals, secret = pair.rpartition(b"=") if b"=" not in pair else pair.partition(b"=")
+            # A cookie without a name is all value.
+            key, equals, secret = pair.partition(b"=") if b"=" in pair else (b"", b"", pair)
             return value if pair in self._spelled else key + equals + self.secret(secret) + mark + attributes
         return self.secret(self._without_inputs(value)) if _holds_secret(name) else self.text(value)
 

@@ -1,9 +1,12 @@
 """The text that a rule spells out itself. A recording gives nothing away by repeating it."""
 
+import html
+import math
 import re
 from collections.abc import Iterable, Iterator
 
 from policyql import ir
+from policyql.evaluator.trace import texts_of
 from policyql.functions.codecs import base64, hex_encode, url_encode
 from policyql.functions.text import as_text, lower
 from policyql.ir.walk import calls_to, rule_expressions, subexpressions
@@ -13,6 +16,7 @@ _SYNTAX = (
     b"location set-cookie content-type path max-age expires secure https://127.0.0.1 <title></title> true "
     b'false null {}[]":,;=?&%\\ \t\r\n'
 )
+_DECODERS = ("base64_decode", "hex_decode", "url_decode", "html_decode")
 _HEX_ESCAPE = rb"\\x\{([0-9A-Fa-f]{1,5})\}|\\x([0-9A-Fa-f]{2})"
 # Fewer letters in a row are found in any rule.
 _TELLING_LENGTH = 3
@@ -22,14 +26,18 @@ WORD = re.compile(rb"(?s)[A-Za-z0-9]+|[\xc2-\xf4][\x80-\xbf]{1,3}|.")
 
 
 class PublicText:
+    """The constants of a rule, in any letter case and in the encodings that the rule undoes."""
+
     def __init__(self, rule: ir.Rule, drawn: Iterable[bytes]) -> None:
         """`drawn` are the rule's random values."""
         roots = rule_expressions(rule)
         constants = [each.value for each in subexpressions(*roots) if isinstance(each, ir.Constant)]
-        texts = [value if isinstance(value, bytes) else b"%d" % value for value in constants]
+        texts = [text for value in constants for text in texts_of(value)]
+        if calls_to(("unpack_int",), *roots):
+            texts += [form for value in constants if isinstance(value, int) for form in _packed(value)]
         texts += [re.sub(_HEX_ESCAPE, _unescaped, text) for text in texts if rb"\x" in text]
         texts += drawn
-        decoded = {call.function for call in calls_to(("base64_decode", "hex_decode", "url_decode"), *roots)}
+        decoded = {call.function for call in calls_to(_DECODERS, *roots)}
         texts += [form for text in texts for form in _encodings(text, decoded)]
         spelled = b"\n".join([*dict.fromkeys(texts), _SYNTAX])
         self._folded = spelled.lower() + lower(spelled)
@@ -47,6 +55,7 @@ class PublicText:
         return sum(map(self._stray_letters, unspelled)) < _TELLING_LENGTH
 
     def _stray_letters(self, word: bytes) -> int:
+        """How many letters of the word lie in no stretch that the rule spells."""
         starts = range(len(word) - _TELLING_LENGTH + 1)
         spelled = [start for start in starts if self.spells(word[start : start + _TELLING_LENGTH])]
         return len(word) - len({start + offset for start in spelled for offset in range(_TELLING_LENGTH)})
@@ -56,18 +65,28 @@ def base64_forms(text: bytes) -> list[bytes]:
     """What the base64 of any longer text holds, for each of the three alignments of `text` in it."""
     forms = []
     for before in range(3):
-        first, end = -(-before * 8 // 6), (before + len(text)) * 8 // 6
+        # A digit holds 6 bits. Those at either end also hold bits of the neighbours, and are left out.
+        first, end = math.ceil(before * 8 / 6), (before + len(text)) * 8 // 6
         forms.append(base64(bytes(before) + text)[first:end])
     return forms
 
 
 def _encodings(text: bytes, decoders: set[str]) -> Iterator[bytes]:
+    """What the rule's decoders turn into the text."""
     if "base64_decode" in decoders:
         yield from base64_forms(text)
     if "hex_decode" in decoders:
         yield hex_encode(text)
     if "url_decode" in decoders:
         yield url_encode(text)
+    if "html_decode" in decoders:
+        yield html.escape(text.decode("latin-1")).encode("latin-1") + b"&#39;&apos;"
+
+
+def _packed(number: int) -> list[bytes]:
+    """The bytes that `unpack_int` reads as this number, in either order."""
+    packed = (number % 2**64).to_bytes(8)
+    return [packed, packed[::-1]]
 
 
 def _unescaped(escape: re.Match[bytes]) -> bytes:

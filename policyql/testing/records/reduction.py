@@ -23,13 +23,15 @@ from policyql.evaluator import Answer, Outcome, Scan
 from policyql.evaluator.values import Seen
 from policyql.functions.http import REDIRECT_STATUSES
 from policyql.ir.walk import calls_to, operands_of, variables_in
-from policyql.testing.records.echoes import TESTS, reads_response
+from policyql.testing.records.echoes import reads_response
+from policyql.testing.records.look_alikes import distinct_look_alikes, walked_words
 from policyql.testing.records.masking import any_of, drawn_values
 from policyql.testing.records.public_text import WORD, PublicText
 from policyql.testing.records.rehearsal import attempts_of, versions_read
 from policyql.testing.records.sketch import Sketch, SketchedPiece, Text, cut, runs_of
+from policyql.testing.values_seen import TESTS
 
-_HASHES = ("md5", "sha1", "sha256", "favicon_hash")
+_HASHES = ("md5", "sha1", "sha256", "sha512", "hmac_sha256", "favicon_hash")
 _BLOCK = re.compile(rb"(?s).{1,2048}")
 _LINE = re.compile(rb"[^\n]*\n|[^\n]+")
 _CHARACTER = re.compile(rb"(?s)[\xc2-\xf4][\x80-\xbf]{1,3}|.")
@@ -72,7 +74,9 @@ def reduced(
     _leave_out(sketch, sketch.work + allowance)
     _keep_versions(sketch, live)
     public = PublicText(rule, drawn_values(rule, live))
-    _disguise(sketch, public, sketch.work + allowance)
+    until = sketch.work + allowance
+    _disguise_walked_items(sketch, live, until)
+    _disguise(sketch, public, until)
     for text in sketch.texts:
         for real, run in runs_of(text):
             if real and not public.explains(b"".join(piece.data for piece in run)):
@@ -82,7 +86,7 @@ def reduced(
 
 def _refuse_known_hashes(live: Outcome) -> None:
     for attempt in attempts_of(live):
-        for judgement in attempt.judgements:
+        for judgement in attempt.all_judgements:
             if any(_hashes_server_text(test, judgement.seen) for test in _met_constants(judgement.seen)):
                 raise NeedsRealText("only the server's real text has this hash", judgement.clause)
 
@@ -98,7 +102,7 @@ def _met_constants(seen: Seen) -> Iterator[ir.Expression]:
 
 def _hashes_server_text(test: ir.Expression, seen: Seen) -> bool:
     texts = {id(expression) for expression, value in seen if value != b""}
-    hashed = (call.arguments[0] for call in calls_to(_HASHES, test) if id(call.arguments[0]) in texts)
+    hashed = (text for call in calls_to(_HASHES, test) for text in call.arguments if id(text) in texts)
     return any(
         reads_response(text) or any(each.kind in ("capture", "input") for each in variables_in(text))
         for text in hashed
@@ -108,13 +112,9 @@ def _hashes_server_text(test: ir.Expression, seen: Seen) -> bool:
 def _leave_out(sketch: Sketch, until: int) -> None:
     """From large units to small. Stopping early only makes the recording longer."""
     sketch.change_most([name + value for name, value in sketch.headers], _nothing, until)
-    sketch.change_most(sketch.bodies, _nothing, until)
-    for position, reply in enumerate(sketch.replies, 1):
-        if reply and reply.answer.status in REDIRECT_STATUSES:
-            for name, value in reply.headers:
-                if sketch.joined(name).lower() == b"location":
-                    sketch.change(value[:1], _always(b"/moved-%d" % position))
-    texts = [header.value for header in sketch.headers]
+    sketch.change_most([*sketch.bodies, *sketch.certificate_texts], _nothing, until)
+    _rename_redirects(sketch)
+    texts = [*(header.value for header in sketch.headers), *sketch.certificate_texts]
     for body in sketch.bodies:
         if _prune_json(sketch, body, until) and len(body[0].data) <= _SHORT_JSON_BYTES:
             body[:] = _keeping_json_syntax(body[0].data)
@@ -131,6 +131,15 @@ def _leave_out(sketch: Sketch, until: int) -> None:
             # What stays of a long text is there for its length, or as the distance between two places.
             long = [[piece] for text in texts if len(text) > 2 for piece in text if piece.real]
             sketch.change_most([each for each in long if len(each[0].data) > 1024], _filled(b"x"), until)
+
+
+def _rename_redirects(sketch: Sketch) -> None:
+    """Where a redirect leads matters only if the rule looks."""
+    for position, reply in enumerate(sketch.replies, 1):
+        if reply and reply.answer.status in REDIRECT_STATUSES:
+            for name, value in reply.headers:
+                if sketch.joined(name).lower() == b"location":
+                    sketch.change(value[:1], _always(b"/moved-%d" % position))
 
 
 def _prune_json(sketch: Sketch, body: Text, until: int) -> bool:
@@ -184,8 +193,9 @@ def _drop_members(container: Any, start: int, end: int, holds: Callable[[], bool
 
 
 def _keep_versions(sketch: Sketch, live: Outcome) -> None:
+    """Marks the version numbers that the rule compares as no secret."""
     versions = any_of(versions_read(live))
-    for text in (*(header.value for header in sketch.headers), *sketch.bodies):
+    for text in (*(header.value for header in sketch.headers), *sketch.bodies, *sketch.certificate_texts):
         pieces: Text = []
         for real, run in runs_of(text):
             parts = versions.split(b"".join(piece.data for piece in run))
@@ -195,7 +205,26 @@ def _keep_versions(sketch: Sketch, live: Outcome) -> None:
         text[:] = pieces
 
 
+def _disguise_walked_items(sketch: Sketch, live: Outcome, until: int) -> None:
+    """Each item leads to a request of its own, so a few fillers would not go round."""
+    if not (walked := walked_words(live)):
+        return
+    for text in sketch.texts:
+        cut(text, WORD)
+    groups = _grouped([(word.data, word) for text in sketch.texts for word in text if word.data in walked])
+    look_alikes = distinct_look_alikes([group[0].data for group in groups])
+    sketch.change_most(groups, look_alikes.__getitem__, until)
+
+
 def _disguise(sketch: Sketch, public: PublicText, until: int) -> None:
+    """Replaces whole words, then the characters of the words that are left, then what no filler suits."""
+    _disguise_words(sketch, until)
+    characters = _cut_into_characters(sketch, public)
+    _fill(sketch, characters, until)
+    _try_the_rules_characters(sketch, public, characters, until)
+
+
+def _disguise_words(sketch: Sketch, until: int) -> None:
     """Equal words are changed together first, since the rule may compare one with the other."""
     for text in sketch.texts:
         cut(text, WORD)
@@ -206,6 +235,9 @@ def _disguise(sketch: Sketch, public: PublicText, until: int) -> None:
     sketch.change_most(_grouped([(word.data, word) for word in numbers]), _filled(b"1"), until)
     _fill(sketch, [(word.data, word) for word in words], until)
 
+
+def _cut_into_characters(sketch: Sketch, public: PublicText) -> list[tuple[Hashable, SketchedPiece]]:
+    """Cuts up the real words that the rule does not spell. A character's key is its word and position."""
     characters: list[tuple[Hashable, SketchedPiece]] = []
     for text in sketch.texts:
         pieces: Text = []
@@ -217,8 +249,13 @@ def _disguise(sketch: Sketch, public: PublicText, until: int) -> None:
             else:
                 pieces.append(word)
         text[:] = pieces
-    _fill(sketch, characters, until)
+    return characters
 
+
+def _try_the_rules_characters(
+    sketch: Sketch, public: PublicText, characters: Sequence[tuple[Hashable, SketchedPiece]], until: int
+) -> None:
+    """For a place that takes no letter or digit, such as one that a pattern gives as `[#$%]`."""
     keys = {piece: key for key, piece in characters}
     doubtful = [piece for text in sketch.texts for piece in _doubtful(text, public)]
     for group in _grouped([(keys.get(piece, piece), piece) for piece in doubtful]):
@@ -259,6 +296,7 @@ def _may_suit(filler: bytes, piece: SketchedPiece) -> bool:
 
 
 def _grouped(keyed: Sequence[tuple[Hashable, SketchedPiece]]) -> list[Text]:
+    """The pieces that are still real, in one group for each key."""
     groups: dict[Hashable, Text] = defaultdict(list)
     for key, piece in keyed:
         if piece.real:

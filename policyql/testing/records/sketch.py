@@ -1,7 +1,11 @@
-"""The inputs and answers of a run, cut into pieces that may change while the run stays the same."""
+"""The inputs and answers of a run, cut into pieces that may change while the run stays the same.
+
+`Sketch.change` edits some pieces, runs the rule on the result, and takes the edit back if the run's course is
+no longer the live one. So a sketch always replays the run, however far it has been reduced.
+"""
 
 import re
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from itertools import groupby
 from typing import NamedTuple, TypeAlias
@@ -9,6 +13,7 @@ from typing import NamedTuple, TypeAlias
 from policyql import ir
 from policyql.evaluator import Answer, EvaluationError, Outcome, Scan
 from policyql.testing.records.echoes import Echo, echoes_in
+from policyql.testing.records.handshakes import fields_read, texts_in, with_texts
 from policyql.testing.records.masking import any_of
 from policyql.testing.records.rehearsal import attempts_of, detailed_course, fits_a_reply, rehearse
 
@@ -40,6 +45,8 @@ class SketchedReply(NamedTuple):
     answer: Answer
     headers: list[SketchedHeader]
     body: Text
+    # The texts of a certificate that the rule reads, by field.
+    certificate: dict[str, list[Text]]
 
 
 class Sketch:
@@ -56,11 +63,11 @@ class Sketch:
         for echo, value in echoes_in(live).items():
             if len(value) >= shortest_echo:
                 sought.setdefault(echo.attempt, {}).setdefault(value, echo)
-        remaining = iter(answers)
+        remaining, read = iter(answers), fields_read(rule)
         for position, attempt in enumerate(attempts_of(live)):
             for _ in attempt.exchanges:
                 answer = next(remaining)
-                self.replies.append(answer and _reply(answer, sought.get(position, {})))
+                self.replies.append(answer and _reply(answer, sought.get(position, {}), read))
         self._echoes = {piece.echo for text in self.texts for piece in text if piece.echo}
 
     @property
@@ -72,8 +79,14 @@ class Sketch:
         return [reply.body for reply in self.replies if reply]
 
     @property
+    def certificate_texts(self) -> list[Text]:
+        fields = (field for reply in self.replies if reply for field in reply.certificate.values())
+        return [text for field in fields for text in field]
+
+    @property
     def texts(self) -> list[Text]:
-        return [*self.inputs.values(), *(text for header in self.headers for text in header), *self.bodies]
+        of_headers = (text for header in self.headers for text in header)
+        return [*self.inputs.values(), *of_headers, *self.bodies, *self.certificate_texts]
 
     def scan(self) -> Scan:
         return self._scan._replace(inputs={name: self.joined(text) for name, text in self.inputs.items()})
@@ -82,6 +95,7 @@ class Sketch:
         return [reply and self._answer(reply) for reply in self.replies]
 
     def joined(self, text: Text) -> bytes:
+        """The text as it now reads, with each echo at its present value."""
         data = b"".join(
             [self._echoed.get(each.echo, b"") if each.echo and each.data else each.data for each in text]
         )
@@ -132,7 +146,9 @@ class Sketch:
     def _answer(self, reply: SketchedReply) -> Answer:
         headers = [(self.joined(name).decode("latin-1"), self.joined(value)) for name, value in reply.headers]
         kept = tuple(header for header in headers if fits_a_reply(*header))
-        return reply.answer._replace(headers=kept, body=self.joined(reply.body))
+        certificate = {name: list(map(self.joined, texts)) for name, texts in reply.certificate.items()}
+        handshake = reply.answer.handshake and with_texts(reply.answer.handshake, certificate)
+        return reply.answer._replace(headers=kept, body=self.joined(reply.body), handshake=handshake)
 
 
 def cut(text: Text, unit: re.Pattern[bytes]) -> None:
@@ -149,7 +165,8 @@ def runs_of(text: Text) -> Iterator[tuple[bool, Text]]:
         yield real, list(run)
 
 
-def _reply(answer: Answer, sought: Mapping[bytes, Echo]) -> SketchedReply:
+def _reply(answer: Answer, sought: Mapping[bytes, Echo], handshake_fields: Collection[str]) -> SketchedReply:
+    """Cuts an answer at each value that the rule looks for in it, in any letter case."""
     echoes = {value.lower(): echo for value, echo in sought.items()} | dict(sought)
     pattern = re.compile(any_of(list(sought)).pattern, re.IGNORECASE)
 
@@ -166,4 +183,6 @@ def _reply(answer: Answer, sought: Mapping[bytes, Echo]) -> SketchedReply:
         SketchedHeader([SketchedPiece(name.encode("latin-1"))], pieces(value))
         for name, value in answer.headers
     ]
-    return SketchedReply(answer, headers, pieces(answer.body))
+    texts = texts_in(answer.handshake, handshake_fields) if answer.handshake else {}
+    certificate = {name: list(map(pieces, each)) for name, each in texts.items()}
+    return SketchedReply(answer, headers, pieces(answer.body), certificate)

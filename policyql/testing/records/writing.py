@@ -1,21 +1,54 @@
-"""Writes the exchanges of a run as the syntax of a test."""
+"""Writes the exchanges of a run as the syntax of a test.
+
+Requests that one `on` line would fit form a route. If they all got one answer, the route is one reply.
+Otherwise each gets a `when` on the parts in which they differ:
+
+    on POST "/login" when request_body == "user=admin" { status: 401 }
+    on POST "/login" when request_body == "user=root" { status: 302 }
+"""
 
 from collections import defaultdict
 from collections.abc import Iterator
-from typing import Literal
+from typing import Literal, NamedTuple
 
 from policyql import ir
-from policyql.evaluator import Answer, Exchange, HttpMessage, Message, Outcome, Scan
+from policyql.evaluator import (
+    Answer,
+    Exchange,
+    Found,
+    HttpMessage,
+    Message,
+    Outcome,
+    Scan,
+    TcpMessage,
+    TlsMessage,
+)
 from policyql.evaluator.http.urls import parse_url
-from policyql.evaluator.messages import first_header
+from policyql.evaluator.messages import body_of, first_header
 from policyql.evaluator.scan import opening_scope
 from policyql.functions.table import BUILTINS
+from policyql.functions.tls import Handshake
 from policyql.ir.walk import step_expressions, subexpressions, variables_in
 from policyql.syntax import nodes
+from policyql.testing.records.handshakes import fields_read
 from policyql.testing.records.masking import any_of
+from policyql.testing.records.rehearsal import as_a_test_sees
 
 # A shorter value turns up by chance.
 _NAMED_LENGTH = 4
+# A longer value, or a later finding, gets no `expect`.
+_EXPECTED_BYTES = 200
+_EXPECTED_FINDINGS = 20
+# Stands for the body among the names of a request's headers.
+_BODY = ""
+
+
+class _Route(NamedTuple):
+    """For http a method and a target, and for tcp the turn of a dialogue."""
+
+    method: str = ""
+    target: bytes = b""
+    turn: int = 0
 
 
 class Transcriber:
@@ -30,34 +63,38 @@ class Transcriber:
         base = parse_url(self._scan.url).path
         items: list[nodes.Item] = [_field("base", _literal(base))] if base else []
         items += [nodes.Input(nodes.Name(key), _literal(value)) for key, value in self._scan.inputs.items()]
-        items += self._replies()
-        items += self._expectations() if fires else ()
+        items += [*self._handshakes(), *self._replies()]
+        items += [*self._findings(), *self._expectations()] if fires else ()
         return nodes.Test(_literal(name.encode()), fires, tuple(items))
 
-    def _replies(self) -> Iterator[nodes.Reply]:
-        alike: dict[tuple[str, bytes], list[Exchange]] = defaultdict(list)
-        for exchange in self._outcome.exchanges:
-            request = exchange.request
-            alike[(request.method, request.target) if isinstance(request, HttpMessage) else ("", b"")].append(
-                exchange
+    def _handshakes(self) -> Iterator[nodes.Reply]:
+        """The newest version comes first, as a server prefers it. A failed handshake needs no reply."""
+        answers = (answer for _, answer in self._outcome.exchanges if answer)
+        by_version = {each.handshake.tls_version: each.handshake for each in answers if each.handshake}
+        always_written, defaults = {"tls_version", *fields_read(self._rule)}, Handshake()._asdict()
+        for version in sorted(by_version, reverse=True):
+            fields = (
+                _field(name, _constant(value))
+                for name, value in by_version[version]._asdict().items()
+                if name in always_written or value != defaults[name]
             )
-        # A path without a query also fits the same path with one, so it has to come later.
-        queried = {target.partition(b"?")[0] for _, target in alike if b"?" in target}
-        for method, target in sorted(alike, key=lambda key: key[1] in queried):
-            exchanges = alike[method, target]
+            yield nodes.Reply("tls", None, None, tuple(fields))
+
+    def _replies(self) -> Iterator[nodes.Reply]:
+        for route, exchanges in _by_route(self._outcome.exchanges):
             if all(exchange.answer == exchanges[0].answer for exchange in exchanges):
                 exchanges = exchanges[:1]
-            head = nodes.Request(nodes.Name(method), self._text(target)) if method else None
+            is_http = bool(route.method)
+            head = nodes.Request(nodes.Name(route.method), self._text(route.target)) if is_http else None
             differing = _differing([exchange.request for exchange in exchanges])
             for request, answer in exchanges:
-                items = tuple(self._fields(answer, is_http=bool(method)))
-                yield nodes.Reply("http" if method else "tcp", head, self._when(request, differing), items)
+                when, items = self._when(request, route, differing), tuple(self._fields(answer, is_http))
+                yield nodes.Reply("http" if is_http else "tcp", head, when, items)
 
-    def _when(self, request: Message, parts: list[str]) -> nodes.Expression | None:
-        tests = tuple(
-            nodes.Compare("==", _request_part(part), self._text(_part_of(request, part))) for part in parts
-        )
-        return nodes.Logic("and", tests) if len(tests) > 1 else next(iter(tests), None)
+    def _when(self, request: Message, route: _Route, parts: list[str]) -> nodes.Expression | None:
+        tests = [_equals(nodes.Name("request_turn"), nodes.Integer(route.turn))] if route.turn else []
+        tests += [_equals(_request_part(part), self._text(_part_of(request, part))) for part in parts]
+        return _all_of(tests) if tests else None
 
     def _fields(self, answer: Answer | None, is_http: bool) -> Iterator[nodes.Item]:
         if answer is None:
@@ -72,13 +109,40 @@ class Transcriber:
         if answer.delay:
             yield _field("delay", nodes.Duration(answer.delay))
 
+    def _findings(self) -> Iterator[nodes.Field]:
+        """`findings:`, for a rule that can give more than one."""
+        found = self._outcome.findings
+        if self._rule.findings:
+            yield _field("findings", _constant(tuple((each.name or "").encode() for each in found)))
+        elif any(loop.each for loop in self._rule.loops):
+            yield _field("findings", nodes.Integer(len(found)))
+
     def _expectations(self) -> Iterator[nodes.Expect]:
-        for name in self._rule.reported:
-            value = self._outcome.reported.get(name.name)
-            if name.type is ir.Type.STRING and isinstance(value, bytes) and len(value) <= 200:
-                yield nodes.Expect(nodes.Compare("==", nodes.Name(name.name), self._text(value)))
+        """An `expect` may hold of any finding, so of several, each has all its values in one."""
+        tests = [list(self._value_tests(found)) for found in self._outcome.findings[:_EXPECTED_FINDINGS]]
+        conditions = tests[0] if len(tests) == 1 else [_all_of(each) for each in tests if each]
+        return map(nodes.Expect, dict.fromkeys(conditions))
+
+    def _value_tests(self, found: Found) -> Iterator[nodes.Expression]:
+        """A test for each reported value that a step gave. Lets and inputs say nothing about the server."""
+        own = (name for each in self._rule.findings if each.name == found.name for name in each.reported)
+        captures = {each.name: each.type for each in (*self._rule.reported, *own) if each.kind == "capture"}
+        # A number from a page, such as its length, is not the real one once the page has been reduced.
+        keeps_numbers = bool(fields_read(self._rule))
+        for name, kind in captures.items():
+            match found.reported.get(name):
+                case bytes(text) if kind is ir.Type.STRING and len(text) <= _EXPECTED_BYTES:
+                    yield _equals(nodes.Name(name), self._text(text))
+                case tuple(items) if sum(map(len, items)) <= _EXPECTED_BYTES:
+                    yield _equals(nodes.Name(name), _constant(items))
+                case tuple(items):
+                    size = nodes.Call(nodes.Name("count"), (nodes.Name(name),))
+                    yield _equals(size, nodes.Integer(len(items)))
+                case int(number) if kind is ir.Type.INT and keeps_numbers:
+                    yield _equals(nodes.Name(name), _constant(number))
 
     def _text(self, data: bytes) -> nodes.Expression:
+        """A string literal, with each random value in it written as what gave it: `"id=\\(nonce)"`."""
         pieces = self._named.split(data)
         if len(pieces) == 1:
             return _literal(data)
@@ -93,11 +157,34 @@ class Transcriber:
         return nodes.Arithmetic(("+",) * (len(operands) - 1), operands)
 
 
+def _by_route(exchanges: list[Exchange]) -> list[tuple[_Route, list[Exchange]]]:
+    """The http and tcp exchanges without repeats, in the order in which their replies have to stand."""
+    routes: dict[_Route, dict[object, Exchange]] = defaultdict(dict)
+    for exchange in exchanges:
+        request = exchange.request
+        if not isinstance(request, TlsMessage):
+            routes[_route_of(request)].setdefault((as_a_test_sees(request), exchange.answer), exchange)
+    queried = {route.target.partition(b"?")[0] for route in routes if b"?" in route.target}
+    has_dialogue = any(route.turn for route in routes)
+
+    def fits_other_routes(route: _Route) -> bool:
+        """A path without a query also fits that path with one, and a plain `on tcp` fits every turn."""
+        return route.target in queried if route.method else has_dialogue and not route.turn
+
+    return [(route, list(routes[route].values())) for route in sorted(routes, key=fits_other_routes)]
+
+
+def _route_of(request: HttpMessage | TcpMessage) -> _Route:
+    if isinstance(request, HttpMessage):
+        return _Route(request.method, request.target)
+    return _Route(turn=request.turn)
+
+
 def _named_values(rule: ir.Rule, scan: Scan) -> Iterator[tuple[bytes, nodes.Expression]]:
     """Each let, then each call or sum in the steps that reads nothing but lets, as a string."""
     scope = opening_scope(rule, scan)
     lets = [ir.Variable(let.name, "let", let.value.type, let.span) for let in rule.lets]
-    used = subexpressions(*(root for step in rule.steps for root in step_expressions(step)))
+    used = subexpressions(*(root for step in rule.all_steps for root in step_expressions(step)))
     for expression in (*lets, *(e for e in used if isinstance(e, ir.Call | ir.Arithmetic))):
         syntax = _syntax(expression) if variables_in(expression) else None
         if syntax is None or expression.type not in (ir.Type.STRING, ir.Type.INT):
@@ -136,22 +223,38 @@ def _all_syntax(expressions: tuple[ir.Expression, ...]) -> tuple[nodes.Expressio
 
 
 def _differing(requests: list[Message]) -> list[str]:
-    """The headers that tell the requests apart, with "" for the body."""
+    """The parts that tell the requests apart: `_BODY`, and names of headers."""
     names = [name for request in requests if isinstance(request, HttpMessage) for name, _ in request.headers]
-    parts = dict.fromkeys(["", *(name for name in names if name != "Referer")])
+    parts = dict.fromkeys([_BODY, *(name for name in names if name != "Referer")])
     return [part for part in parts if len({_part_of(request, part) for request in requests}) > 1]
 
 
 def _part_of(request: Message, part: str) -> bytes:
-    if not isinstance(request, HttpMessage):
-        return request.data
-    return first_header(request.headers, part) if part else request.body
+    if part != _BODY and isinstance(request, HttpMessage):
+        return first_header(request.headers, part)
+    return body_of(request)
 
 
 def _request_part(part: str) -> nodes.Expression:
-    if part:
-        return nodes.Call(nodes.Name("request_header"), (_literal(part.encode()),))
-    return nodes.Name("request_body")
+    if part == _BODY:
+        return nodes.Name("request_body")
+    return nodes.Call(nodes.Name("request_header"), (_literal(part.encode()),))
+
+
+def _equals(left: nodes.Expression, right: nodes.Expression) -> nodes.Expression:
+    return nodes.Compare("==", left, right)
+
+
+def _all_of(tests: list[nodes.Expression]) -> nodes.Expression:
+    return nodes.Logic("and", tuple(tests)) if len(tests) > 1 else tests[0]
+
+
+def _constant(value: ir.Value) -> nodes.Expression:
+    if isinstance(value, tuple):
+        return nodes.ListOf(tuple(map(_literal, value)))
+    if isinstance(value, bytes):
+        return _literal(value)
+    return nodes.Integer(value) if value >= 0 else nodes.Negate(nodes.Integer(-value))
 
 
 def _field(name: str, value: nodes.Expression) -> nodes.Field:
@@ -163,4 +266,6 @@ def _literal(data: bytes) -> nodes.Text:
 
 
 def _style(data: bytes) -> Literal["quoted", "raw", "block"]:
-    return "block" if b"\n" in data.strip() else "raw" if b'"' in data else "quoted"
+    if b"\n" in data.strip():
+        return "block"
+    return "raw" if b'"' in data else "quoted"
