@@ -86,6 +86,10 @@ class SourceMap:
         self._included.append((source, used_at))
         return len(self._included)
 
+    def knows(self, span: Span) -> bool:
+        """False for a span that another compilation numbered, in a text that this one never brought in."""
+        return span.file <= len(self._included)
+
     def source_of(self, span: Span) -> Source:
         return self._included[span.file - 1][0] if span.file else self.main
 

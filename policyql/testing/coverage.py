@@ -135,7 +135,9 @@ def _without(ids: Collection[int], step: ir.Step) -> ir.Step:
 
 def _written_at(span: Span, report: Report) -> Hashable:
     """Equal for all the uses of one piece of a definition."""
-    return (report.sources.source_of(span).name, span.in_file(0)) if span.file else span
+    if span.file and report.sources.knows(span):
+        return report.sources.source_of(span).name, span.in_file(0)
+    return span
 
 
 def _note_clause(clause: ir.Match, help: str, report: Report) -> None:
@@ -145,6 +147,8 @@ def _note_clause(clause: ir.Match, help: str, report: Report) -> None:
 
 def _note_once(code: str, span: Span, message: str, help: str, report: Report) -> None:
     """Says nothing if another use of the same definition, by any rule of the file, has this note."""
+    if not report.sources.knows(span):
+        return
     if span.file:
         earlier = (label for found in report.diagnostics if found.code == code for label in found.related)
         if place_of(span, report.sources) in [(label.file, label.line, label.column) for label in earlier]:

@@ -109,7 +109,7 @@ def _always(body: bytes, kind: bytes = _HTML, status: int = 200) -> Callable[[Ht
 
 
 def _says(banner: bytes) -> Callable[[TcpMessage], bytes]:
-    """A plain step reads all of the banner. A dialogue gets its first line, and then the rest at each turn."""
+    """A plain step reads the whole banner. A dialogue gets its first line, and the rest at later turns."""
     greeting, line_break, rest = banner.partition(b"\n")
     by_turn = {0: banner, 1: greeting + line_break}
     return lambda message: by_turn.get(message.turn, rest)

@@ -34,8 +34,8 @@ def run_rule(
 ) -> list[Result]:
     """The tests in order, then the decoys, of which a policy meets none. Never raises for a rule's fault.
 
-    With the `SourceMap` of the rule's compilation, traces give lines inside definitions too. `allow` adds to
-    the rule's own `allow:`. `report` gets the notes on what the tests leave out.
+    With the `SourceMap` of the rule's compilation, traces and notes also point into definitions. `allow`
+    adds to the rule's own `allow:`. `report` gets the notes on what the tests leave out.
     """
     allowed = {*rule.info.allow, *allow}
     results, plays = [], []

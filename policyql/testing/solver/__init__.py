@@ -17,6 +17,9 @@ Variations on the first follow, such as the same page behind a redirect. To run 
 test after another: `placing` works back from the test to a part of a response in `drafts`, and `stage`
 evaluates the result. `scenarios` chooses what to ask for, and writes the answers down as a `playbook`.
 The search is a heuristic. It leaves out a server that it cannot find, such as one with a given digest.
+
+It works on a view of the rule from `simplifying`. For dialogues and handshakes it builds nothing, and
+`obstacle` says so.
 """
 
 from collections.abc import Iterator
@@ -26,8 +29,9 @@ from policyql import ir
 from policyql.evaluator import Scan
 from policyql.testing.solver.playbook import Playbook
 from policyql.testing.solver.scenarios import FIRES, NEAR_HIT, NEAR_MISS, Director
+from policyql.testing.solver.simplifying import obstacle
 
-__all__ = ["FIRES", "NEAR_HIT", "NEAR_MISS", "Playbook", "Solution", "solve"]
+__all__ = ["FIRES", "NEAR_HIT", "NEAR_MISS", "Playbook", "Solution", "obstacle", "solve"]
 
 
 class Solution(NamedTuple):

@@ -2,7 +2,7 @@
 
 import re
 
-from policyql.evaluator import Message, TcpMessage
+from policyql.evaluator import Message, TcpMessage, TlsMessage
 from policyql.functions.codecs import base64_decode, hex_decode
 from policyql.functions.http import percent_decode
 
@@ -16,6 +16,8 @@ _ENCODED = re.compile(rb"(?:[A-Za-z0-9+/]|%2[BbFf]){24,4000}(?:=|%3[Dd])*")
 
 
 def without_callback_names(message: Message) -> Message:
+    if isinstance(message, TlsMessage):
+        return message
     if isinstance(message, TcpMessage):
         return message._replace(data=_masked(message.data))
     headers = tuple([(name, _masked(value)) for name, value in message.headers])

@@ -4,7 +4,7 @@ import re
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from policyql.evaluator import Answer, Message, Server, TcpMessage
+from policyql.evaluator import Answer, HttpMessage, Message, Server, TcpMessage, TlsMessage
 from policyql.evaluator.messages import header_values
 from policyql.functions.http import percent_decode
 from policyql.testing.solver.callback_names import without_callback_names
@@ -55,6 +55,8 @@ def request_key(message: Message) -> tuple[object, ...]:
     message = without_callback_names(message)
     if isinstance(message, TcpMessage):
         return (message.data,)
+    if isinstance(message, TlsMessage):
+        return message.min_version, message.max_version
     path, _, query = percent_decode(message.target).replace(b"+", b" ").partition(b"?")
     return message.method, path, sorted(filter(None, re.split(rb"[&=]", query))), message.body.strip()
 
@@ -62,7 +64,7 @@ def request_key(message: Message) -> tuple[object, ...]:
 def _misfit(planned: Message, received: Message) -> tuple[int, int]:
     """Fewest missing headers first, and then the most that are there."""
     planned, received = without_callback_names(planned), without_callback_names(received)
-    if isinstance(planned, TcpMessage) or isinstance(received, TcpMessage):
+    if not (isinstance(planned, HttpMessage) and isinstance(received, HttpMessage)):
         return 0, 0
     wanted, present = (
         {(name.lower(), value) for name, value in each.headers} for each in (planned, received)

@@ -1,20 +1,22 @@
 """The servers that one rule is tried on."""
 
 from collections.abc import Callable, Iterator, Sequence
-from functools import partial, reduce
+from functools import cached_property, partial, reduce
 from itertools import islice
 from random import Random
 from typing import NamedTuple, Protocol, TypeAlias, TypeVar
 
 from policyql import ir
-from policyql.evaluator import Answer, HttpMessage, Message, Scan
+from policyql.evaluator import Answer, HttpMessage, Message, Scan, evaluate
 from policyql.evaluator.client import Client
 from policyql.evaluator.scan import opening_scope
+from policyql.evaluator.trace import texts_of
 from policyql.ir.walk import rule_expressions, subexpressions
 from policyql.testing.solver.drafts import Piece, header_lines
 from policyql.testing.solver.goals import Pivot, RuleFormula, StepTerm, pivots
 from policyql.testing.solver.playbook import NOT_FOUND, Line, Playbook
 from policyql.testing.solver.search import Solver
+from policyql.testing.solver.simplifying import obstacle, simplified
 from policyql.testing.solver.stage import Staging
 
 T = TypeVar("T")
@@ -55,11 +57,19 @@ class Director:
     """
 
     def __init__(self, rule: ir.Rule, words: Sequence[Hint], in_sequence: bool, seed: int) -> None:
-        self._rule, self._words, self._in_sequence = rule, words, in_sequence
+        self._written, self._words, self._in_sequence = rule, words, in_sequence
+        self._is_solvable = not obstacle(rule)
+        self._rule = simplified(rule) if self._is_solvable else rule
         self._random = Random(f"{seed} {rule.id}")
-        self._formula = RuleFormula(rule)
+
+    @cached_property
+    def _formula(self) -> RuleFormula:
+        return RuleFormula(self._rule)
 
     def scenarios(self) -> Iterator[Scenario]:
+        """None for a rule that has an `obstacle`."""
+        if not self._is_solvable:
+            return
         fire = partial(self._solve, self._formula, None, True)
         yield Scenario(FIRES, fire)
         chosen = self._some(list(islice(pivots(self._formula.root), 200)), _MOST_PIVOTS)
@@ -89,7 +99,7 @@ class Director:
         constants = [
             e.value for e in subexpressions(*rule_expressions(self._rule)) if isinstance(e, ir.Constant)
         ]
-        known = {value if isinstance(value, bytes) else b"%d" % value for value in constants}
+        known = {text for value in constants for text in texts_of(value)}
         lost = [word for word in self._words if word.written not in known and b"{{" not in word.written]
         for word in self._some(lost, _MOST_WORDS):
             for base in bases[:4]:
@@ -131,7 +141,12 @@ class Director:
             if pivot:
                 solver.force(pivot.test, pivot.fires_when == fires)
             if solver.meet(demands):
-                return self._playbook(stage, scan)
+                playbook = self._playbook(stage, scan)
+                if (
+                    self._rule is self._written
+                    or evaluate(self._written, playbook.server(), scan).fired == fires
+                ):
+                    return playbook
         return None
 
     def _playbook(self, stage: Staging, scan: Scan) -> Playbook:

@@ -104,11 +104,11 @@ class Solver:
                 yield
             self._place(subject, test, None)
             yield
-        elif calls_to(("elapsed",), subject.expression):
+        elif isinstance(bound, int) and calls_to(("elapsed",), subject.expression):
             for delay in (max(bound - _UNDER, 0), bound + _OVER):
                 self._stage.edit(subject.step).delay = delay
                 yield
-        else:
+        elif isinstance(bound, int):
             for number in (bound, bound + 1, bound - 1):
                 self._set_number(subject, number, test)
                 yield
