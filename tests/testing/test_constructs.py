@@ -55,7 +55,7 @@ def test_a_long_group_shows_a_few_rows_and_its_clean_up():
         ('tcp a { port: 1 read x send: "U" read y } test "t" silent { on tcp { body: "2" } }',
          '> tcp port 1, turn 2, sent "U"'),
         ('tls a {} test "t" silent { on tls {} }', "> handshake on port 443, TLS 1.0 to 1.3"),
-        ('http a { GET "/" capture l? = header_all("A") } http b for x in l { GET "/" + x } test "t" fires {}',
+        ('http a { GET "/" capture l? = header_all("A") } http b for x in l { GET x } test "t" fires {}',
          "step b: sent nothing, because its list is empty"),
     ],
 )  # fmt: skip

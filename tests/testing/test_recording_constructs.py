@@ -17,7 +17,8 @@ both_ways = pytest.mark.parametrize("whole", [False, True])
 
 def test_findings_and_their_values():
     items = """input key http a { GET "/" + key finding bare { match not has_header("X-Frame-Options") }
-    finding users { capture names = json_all(".u[].n") report names, key } finding no { match status == 1 } }"""
+    finding users { capture names = json_all(".u[].n") report names, key }
+    finding no { match status == 1 } }"""
     body = b'{"u": [{"n": "quentin"}, {"n": "tr0ub4dor"}]}'
     block = recorded(items, lambda _: Answer(body=body), key=b"tr0ub4dor")
     assert 'findings: ["bare", "users"]' in block and "expect names == [" in block

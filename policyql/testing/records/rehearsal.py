@@ -76,15 +76,16 @@ def detailed_course(outcome: Outcome) -> object:
     """Also each test inside a clause, so that a near miss stays one, and which requests are the same."""
     judgements = [judgement for attempt in attempts_of(outcome) for judgement in attempt.all_judgements]
     tests = [[value for _, value in each.seen if isinstance(value, bool)] for each in judgements]
-    lengths = [_lengths(each.value) for each in judgements if not _is_whole_message(each.clause)]
+    sizes = [_size(each.value) for each in judgements if not _is_whole_message(each.clause)]
     hops = [len(attempt.exchanges) for attempt in attempts_of(outcome)]
     requests = _first_equal(map(as_a_test_sees, outcome.requests))
-    return course(outcome), tests, lengths, hops, requests, versions_read(outcome)
+    return course(outcome), tests, sizes, hops, requests, versions_read(outcome)
 
 
-def _lengths(value: ir.Value) -> list[int]:
-    texts = value[:_LIST_ITEMS] if isinstance(value, tuple) else [value]
-    return [min(len(text), _CAPTURE_BYTES) for text in texts if isinstance(text, bytes)]
+def _size(value: ir.Value) -> int | None:
+    if isinstance(value, tuple):
+        return min(len(value), _LIST_ITEMS)
+    return min(len(value), _CAPTURE_BYTES) if isinstance(value, bytes) else None
 
 
 def _is_whole_message(clause: ir.Clause) -> bool:
