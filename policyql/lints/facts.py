@@ -254,7 +254,8 @@ def _reads_response(expression: ir.Expression) -> bool:
     return any(
         part.kind == "capture"
         if isinstance(part, ir.Variable)
-        else isinstance(part, ir.Call) and BUILTINS[part.function].group is Group.RESPONSE
+        else isinstance(part, ir.Received)
+        or (isinstance(part, ir.Call) and BUILTINS[part.function].group is Group.RESPONSE)
         for part in subexpressions(expression)
     )
 

@@ -91,19 +91,21 @@ class World:
     def _fold(self, test: ir.Expression, seed: str) -> ir.Expression:
         match test:
             case ir.Search(subject=ir.Item(items)) | ir.Compare(left=ir.Item(items)):
-                return self._fold_for_some_item(test, items, seed)
+                tests = [with_item(test, item) for item in self._some_items(items, seed)]
+                return build.boolean(any(self.value(each, seed) for each in tests), test.span)
+            case ir.Item(items):
+                return self._some_items(items, seed)[0]
         if isinstance(test, ir.Search) and isinstance(test.needle, ir.Constant):
             return build.search(test.operator, self._fold_subject(test.subject, seed), test.needle, test.span)
         if isinstance(test, ir.Compare) and isinstance(test.right, ir.Constant):
             return build.compare(test.operator, self._fold_subject(test.left, seed), test.right, test.span)
         return rewrite(test, lambda part: self._sample(part, seed))
 
-    def _fold_for_some_item(self, test: ir.Expression, items: ir.Expression, seed: str) -> ir.Expression:
+    def _some_items(self, items: ir.Expression, seed: str) -> list[ir.Constant]:
         """An empty list is tried as one empty string, which is how an absent header or field reads."""
         listed = value_of(self._fold_subject(items, seed))
         values = listed[:_ITEMS_TRIED] if isinstance(listed, tuple) and listed else (b"",)
-        tests = [with_item(test, build.text(value, test.span)) for value in values]
-        return build.boolean(any(self.value(each, seed) for each in tests), test.span)
+        return [build.text(value, items.span) for value in values]
 
     def _fold_subject(self, subject: ir.Expression, seed: str) -> ir.Expression:
         effort.spend()

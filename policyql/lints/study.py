@@ -224,11 +224,11 @@ class Study:
 
 
 def one_per_step(facts: Iterable[Fact], kind: Kind) -> list[Fact]:
-    """The first fact of this kind in each step, and in each of its findings."""
-    first: dict[tuple[str, str], Fact] = {}
+    """The first fact of this kind in each step, each of its findings and each use of a definition."""
+    first: dict[tuple[str, str, int], Fact] = {}
     for fact in facts:
         if fact.kind is kind:
-            first.setdefault((fact.attempt.step.name, fact.finding), fact)
+            first.setdefault((fact.attempt.step.name, fact.finding, fact.test.span.file), fact)
     return list(first.values())
 
 

@@ -91,6 +91,7 @@ def test_findings_that_capture_one_name_are_kept_apart():
             'match any(json_all(".data[].id")) in ["Grafana", "1"]',
             codes(step('match json(".data.id") == "1"')),
         ),
+        ('match header("X-Acme-Node") in json_all(".nodes[]")', ""),
         ('match any(header_all("Server")) contains "a"', "common-words"),
         ('match any(header_all("Set-Cookie")) not icontains "httponly"', "absence-only"),
         ('match any(header_all("X-Acme-Node")) not contains "x"', ""),
@@ -290,6 +291,20 @@ def test_a_fault_in_a_definition_is_shown_once_for_each_use_and_has_no_fix(lines
     assert [(f.code, f.line, f.related[0].file, f.fix) for f in found] == [
         (code, n, "lib.pql", None) for n in (5, 6)
     ]
+
+
+def test_two_uses_in_one_step_are_both_shown():
+    text = "define has(word: string) = body contains word\n" + rule(
+        step('match has("admin") or has("login")')
+    )
+    assert [found.code for found in checked(text)] == ["common-words"] * 2
+
+
+@pytest.mark.parametrize("form", ["http a %s { %s }", "steps g %s { http a { %s } }"])
+def test_a_finding_may_be_meant_for_some_rows_only(form):
+    lines = f'GET "/\\(code)" match status == code and {STRONG} finding open {{ match status == 200 }}'
+    assert marked(form % ("for each code in [200, 401]", lines)) == []
+    assert marked(form % ("for each code in [403, 401]", lines)) == [("dead-logic", "open")]
 
 
 def test_an_argument_may_switch_off_a_line_of_a_definition():

@@ -71,7 +71,9 @@ def dead_logic(study: Study, report: Report) -> None:
                     _report(report, clause.condition.span, always, _READS_NOTHING)
     if study.rule.info.policy:
         _report_empty_patterns(study, report)
-    _Fold(report).condition(study.survey.condition)
+    fold = _Fold(report)
+    fold.condition(study.survey.condition)
+    fold.report_findings()
 
 
 def _report_empty_patterns(study: Study, report: Report) -> None:
@@ -90,6 +92,9 @@ class _Fold:
         self._flags: dict[str, Outcomes] = {}
         self._captured: dict[str, int] = {}
         self._numbers: dict[Hashable, int] = {}
+        # For each row: whether a finding's line only repeats its step, and whether a finding cannot hold.
+        self._repeats: dict[Span, list[bool]] = {}
+        self._ruled_out: dict[tuple[str, Span], list[bool]] = {}
 
     def condition(self, part: Unrolled) -> Outcomes:
         """A step may go unanswered, so nothing follows from its being false."""
@@ -125,15 +130,21 @@ class _Fold:
         """`required` is what the step's own clauses ask. Findings may well cover every case between them."""
         lines = self._lines(finding.clauses, attempt)
         for line, outcomes in lines:
-            if _excludes(required, outcomes.when_false):
+            self._repeats.setdefault(line.condition.span, []).append(_excludes(required, outcomes.when_false))
+        is_ruled_out = _excludes(required, self._all_lines(lines).when_true)
+        self._ruled_out.setdefault((finding.name, finding.span), []).append(is_ruled_out)
+
+    def report_findings(self) -> None:
+        """In a loop, a finding may be meant for some rows only. It is dead only if it is so in all."""
+        for span, rows in self._repeats.items():
+            if all(rows):
                 help = "the step already requires it; remove it here, or test what sets this finding apart"
-                _report(self._report, line.condition.span, True, help)
-        if _excludes(required, self._all_lines(lines).when_true):
-            message = f"finding {quoted(finding.name)} can never hold, because its step rules it out"
-            help = (
-                "a finding needs its step's clauses too; move the step's test into the findings that want it"
-            )
-            self._report.warning("dead-logic", finding.span, message, help)
+                _report(self._report, span, True, help)
+        for (name, span), rows in self._ruled_out.items():
+            if all(rows):
+                message = f"finding {quoted(name)} can never hold, because its step rules it out"
+                help = "a finding needs its step's clauses too; move that test into the findings that want it"
+                self._report.warning("dead-logic", span, message, help)
 
     def _lines(
         self, clauses: Sequence[ir.Clause], attempt: SampledAttempt
