@@ -69,7 +69,7 @@ def analyse(
             from policyql.lints import lint_rule
 
             lint_rule(rule, report)
-        outputs += [output for target in backends for output in _emit(rule, target, report, validate)]
+        outputs += [output for target in backends for output in emit(rule, target, report, validate)]
     diagnostics = _after_allow(report, tree, levels or {})
     return Analysis(report.source, tree, rules, outputs, diagnostics, report.sources)
 
@@ -137,7 +137,7 @@ def _spend_on_passes(rule: ir.Rule, passes: int) -> None:
         effort.spend(passes * 24 * unrolled_text_size(rule), passes * operations)
 
 
-def _emit(rule: ir.Rule, target: Target, report: Report, validate: bool) -> list[Output]:
+def emit(rule: ir.Rule, target: Target, report: Report, validate: bool) -> list[Output]:
     """The rule's files for one target, or none of them."""
     errors_before = report.error_count
     if _refuse_lacking(rule, target, report):

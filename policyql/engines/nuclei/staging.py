@@ -25,6 +25,7 @@ from policyql.evaluator import (
 from policyql.functions.tls import Handshake
 from policyql.ir.build import TooLargeError
 from policyql.ir.walk import calls_to, rule_expressions
+from policyql.pipeline import emit
 from policyql.source import Source
 
 LEAVES_LOOPBACK = "nuclei would follow a redirect away from the test's server"
@@ -51,7 +52,7 @@ class StagedTest(NamedTuple):
 
 
 class StagingError(Exception):
-    """The test cannot be given to nuclei: by its own fault if it "failed", and otherwise by ours."""
+    """The test cannot be given to nuclei. It has "failed" if the fault is in the rule or the test."""
 
     def __init__(self, status: Literal["failed", "not_run"], reason: str) -> None:
         super().__init__(reason)
@@ -98,13 +99,11 @@ def stage(case: Case, endpoint: Endpoint, listener: Interactsh | None) -> Staged
 
 
 def _templates(rule: ir.Rule) -> list[str]:
-    target, report = load_target("nuclei"), Report(Source("", ""))
-    documents = (
-        target.lower_files(rule, report).values() if target.lower_files else [target.lower(rule, report)]
-    )
+    report = Report(Source("", ""))
+    outputs = emit(rule, load_target("nuclei"), report, validate=False)
     if refusal := next((found for found in report.diagnostics if found.severity == "error"), None):
         raise StagingError("failed", f"the rule does not compile: {refusal.message}")
-    return [target.render(document) for document in documents]
+    return [output.text for output in outputs]
 
 
 def _require_handshakes(rule: ir.Rule, outcome: Outcome) -> None:
