@@ -18,5 +18,5 @@ from tests.evaluator.running import redirect, rule_of
 )
 def test_an_unforeseen_redirect_is_withheld_if_a_scanner_would_leave_by_it(answer, withheld):
     rule = rule_of('http a { GET "/" redirects: true }')
-    fence = Fence(lambda message: answer, rule, Outcome(False, {}, [], {}), Endpoint(1))
+    fence = Fence(lambda message: answer, rule, Outcome([], [], {}), Endpoint(1))
     assert (fence(HttpMessage("GET", b"/")), fence.crossed) == (None if withheld else answer, withheld)

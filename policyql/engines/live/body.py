@@ -12,7 +12,8 @@ from policyql.evaluator.messages import Headers, first_header, without_headers
 
 # Where nuclei cuts a body too.
 BODY_BYTES = 10 * limits.MIB
-_ROOM = BODY_BYTES + 1
+# One byte more shows that a body has to be cut.
+_OUTPUT_BYTES = BODY_BYTES + 1
 # Small, since a decompressor copies what follows the end of its member.
 _FEED_BYTES = 4096
 _GZIP_MAGIC = b"\x1f\x8b\x08"
@@ -49,7 +50,7 @@ def decoded(headers: Headers, body: bytes, asked_for_gzip: bool) -> Decoded:
     label = first_header(headers, "Content-Type").lower()
     for name, (labels, convert) in _CHARSETS.items():
         if re.search(labels, label) and not body.isascii():
-            body = convert(body[:_ROOM])
+            body = convert(body[:_OUTPUT_BYTES])
             notices.append(
                 f"a body labelled {name} was converted to UTF-8, as nuclei does; xray and tests do not"
             )
@@ -58,26 +59,30 @@ def decoded(headers: Headers, body: bytes, asked_for_gzip: bool) -> Decoded:
 
 def _is_mislabelled(body: bytes, coding: bytes) -> bool:
     if coding == b"deflate":
+        # RFC 1950, 2.2: the method is deflate, and the first two bytes are a multiple of 31.
         has_zlib_header = body[0] & 0x8F == 0x08 and int.from_bytes(body[:2]) % 31 == 0
         return not has_zlib_header
     return coding == b"gzip" and not body.startswith(_GZIP_MAGIC)
 
 
-def _members(
-    data: bytes, new_decompressor: Callable[[], Any], error: type[Exception], goes_on: Callable[[bytes], bool]
+def _decompress_members(
+    data: bytes,
+    new_decompressor: Callable[[], Any],
+    error: type[Exception],
+    starts_member: Callable[[bytes], bool],
 ) -> bytes:
-    """After each member, `goes_on` is given the start of the rest, and says whether to read it as another."""
+    """A body may be several compressed members in a row. `starts_member` judges the bytes after each."""
     output, position, decompressor = bytearray(), 0, new_decompressor()
-    while position < len(data) and len(output) < _ROOM:
+    while position < len(data) and len(output) < _OUTPUT_BYTES:
         feed = data[position : position + _FEED_BYTES]
         try:
-            output += decompressor.decompress(feed, _ROOM - len(output))
+            output += decompressor.decompress(feed, _OUTPUT_BYTES - len(output))
         except error:
             raise UndecodableError from None
         position += len(feed)
         if decompressor.eof:
             position -= len(decompressor.unused_data)
-            if not goes_on(data[position : position + _GZIP_HEADER_BYTES]):
+            if not starts_member(data[position : position + _GZIP_HEADER_BYTES]):
                 break
             decompressor = new_decompressor()
     return bytes(output)
@@ -85,11 +90,11 @@ def _members(
 
 def _gunzip_as_go(data: bytes) -> bytes:
     """Junk at the end spoils the answer, unless it is too short to be taken for a member's header."""
-    return _members(data, _gzip_member, zlib.error, lambda rest: len(rest) == _GZIP_HEADER_BYTES)
+    return _decompress_members(data, _gzip_member, zlib.error, lambda rest: len(rest) == _GZIP_HEADER_BYTES)
 
 
 def _gunzip(data: bytes) -> bytes:
-    return _members(data, _gzip_member, zlib.error, lambda rest: rest.startswith(_GZIP_MAGIC))
+    return _decompress_members(data, _gzip_member, zlib.error, lambda rest: rest.startswith(_GZIP_MAGIC))
 
 
 def _gzip_member() -> Any:
@@ -97,7 +102,7 @@ def _gzip_member() -> Any:
 
 
 def _inflate(data: bytes) -> bytes:
-    return _members(data, zlib.decompressobj, zlib.error, lambda _: False)
+    return _decompress_members(data, zlib.decompressobj, zlib.error, lambda _: False)
 
 
 def _unzstd(data: bytes) -> bytes:
@@ -106,18 +111,19 @@ def _unzstd(data: bytes) -> bytes:
     else:
         from backports import zstd
 
-    return _members(data, zstd.ZstdDecompressor, zstd.ZstdError, lambda _: True)
+    return _decompress_members(data, zstd.ZstdDecompressor, zstd.ZstdError, lambda _: True)
 
 
 def _unbrotli(data: bytes) -> bytes:
     """The library refuses what follows the stream, and nuclei ignores it. So the end is found by halving."""
     import brotli
 
+    # The longest prefix that is known to decompress, the shortest that does not, and the one to try.
     accepted, refused, end = 0, len(data) + 1, len(data)
     while end > accepted:
         decompressor = brotli.Decompressor()
         try:
-            output = bytes(decompressor.process(data[:end], output_buffer_limit=_ROOM))
+            output = bytes(decompressor.process(data[:end], output_buffer_limit=_OUTPUT_BYTES))
         except brotli.error:
             refused = end
         else:

@@ -23,6 +23,7 @@ class LiveResponse(http.client.HTTPResponse):
     has_usual_status_line = True
 
     def begin(self) -> None:
+        """Reads the real head, and then lets the base class read a cut-down copy of it."""
         stream, lines = self.fp, self._lines()
         while True:
             status_line = next(lines)
@@ -59,6 +60,7 @@ class LiveResponse(http.client.HTTPResponse):
         return int(size[1], 16)
 
     def _lines(self) -> Iterator[bytes]:
+        """The lines of the head. Raises if the stream ends or the head grows too large."""
         room = _HEAD_BYTES
         while line := self.fp.readline(room):
             room -= len(line)
@@ -71,6 +73,7 @@ def _says_close(headers: Headers) -> bool:
 
 
 def _fields(lines: Iterator[bytes]) -> Headers:
+    """Reads up to the empty line. An indented line continues the header before it."""
     fields: list[tuple[str, list[bytes]]] = []
     while line := next(lines):
         name, colon, value = line.partition(b":")

@@ -221,6 +221,7 @@ def _read_rest(stream: socket.socket, deadline: float) -> bytes:
 
 
 def _wire_headers(message: HttpMessage) -> Headers:
+    """The message's headers, with those that a scanner adds by itself."""
     headers = without_headers(message.headers, "content-length")
     headers += tuple(usual for usual in _USUAL_HEADERS if not header_values(headers, usual[0]))
     if _asks_for_gzip(message):

@@ -89,10 +89,11 @@ class Conversation:
         """How long the client may stay silent before it is taken to wait for the server."""
         if self._hint is None:
             return _IDLE if self._endpoint.protocol in ("http", "tls") else _QUIET
-        if _is_silent(self._hint) and not _uses_tls(self._hint):
-            return _LATENCY
-        if _is_silent(self._endpoint.hints.first):
-            # The rule's next file may begin here, and must be greeted before nuclei gives up.
+        # The rule's next file may begin at any point, so the first message is always a possibility too.
+        may_await_greeting = _awaits_greeting(self._endpoint.hints.first)
+        if _awaits_greeting(self._hint):
+            return _LATENCY if may_await_greeting else _QUIET
+        if may_await_greeting:
             return _STALLED / 2
         return _IDLE if self._awaits_http() else _STALLED
 
@@ -123,7 +124,7 @@ class Conversation:
         reader, hint, protocol = self._reader, self._hint, self._endpoint.protocol
         has_spoken = reader.more()
         if not has_spoken:
-            is_spare = self._awaits_http() and not _is_silent(self._endpoint.hints.first)
+            is_spare = self._awaits_http() and not _awaits_greeting(self._endpoint.hints.first)
             return "unused" if is_spare or (reader.closed and not _is_silent(hint)) else "tcp"
         reader.patience = _STALLED
         if isinstance(hint, TcpMessage) and reader.receives(hint.data):
@@ -201,6 +202,7 @@ class Conversation:
     # tcp
 
     def _serve_tcp(self) -> None:
+        """A plain step is the single turn 0, and the turns of a dialogue count from 1."""
         reader, endpoint = self._reader, self._endpoint
         with self._lock:
             script = endpoint.hints.advance(
@@ -210,8 +212,9 @@ class Conversation:
         is_dialogue = _turn_of(script, 1) is not None if script else endpoint.protocol == "dialogue"
         for turn in count(1) if is_dialogue else [0]:
             hint = _turn_of(script, turn)
-            until = hint.until if hint else "message" if is_dialogue else "close"
-            message = TcpMessage(bytes(reader.data), endpoint.port, self._is_secured, turn=turn, until=until)
+            message = TcpMessage(bytes(reader.data), endpoint.port, self._is_secured, turn=turn)
+            if is_dialogue:
+                message = message._replace(until=hint.until if hint else "message")
             if not self._answer_turn(message):
                 return
             reader.data.clear()
@@ -240,9 +243,12 @@ class Conversation:
     def _read_turn(self, hint: TcpMessage | None, is_guessing: bool) -> bool:
         """Reads what the client sends before its next `read`, and says whether there is such a turn."""
         reader = self._reader
-        # Two messages that both arrive before the client reads would be one to it.
+        if hint is None:
+            reader.patience = _QUIET
+        else:
+            reader.patience = _STALLED if hint.data else _LATENCY
+        # Silence means another `read` only once the client has taken the last message. Else two would merge.
         deadline = time.monotonic() + _STALLED
-        reader.patience = _STALLED if hint and hint.data else _LATENCY if hint else _QUIET
         while not reader.more() and not reader.closed and time.monotonic() < deadline:
             if not has_unread_bytes(reader.connection):
                 break
@@ -290,8 +296,13 @@ class Conversation:
 
 
 def _is_silent(hint: Message | None) -> bool:
-    """Whether the client waits for the server to speak first."""
+    """Whether the client reads before it sends any data."""
     return isinstance(hint, TcpMessage) and not hint.data
+
+
+def _awaits_greeting(hint: Message | None) -> bool:
+    """Whether the client sends nothing at all on connecting, not even a TLS hello."""
+    return _is_silent(hint) and not _uses_tls(hint)
 
 
 def _uses_tls(hint: Message | None) -> bool:

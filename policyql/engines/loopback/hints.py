@@ -32,10 +32,11 @@ class Hints:
 
     @property
     def first(self) -> Message | None:
+        """What a scan begins with."""
         return self._scripts[0][0] if self._scripts else None
 
     def advance(self, *tests: Callable[[Message], bool]) -> Script:
-        """Moves past the nearest script whose opening passes the first test that any passes, and gives it."""
+        """Moves past the nearest script whose opening passes a test, and gives it. Earlier tests win."""
         order = [*range(self._position, len(self._scripts)), *range(self._position)]
         for test in tests:
             for position in order:

@@ -9,10 +9,11 @@ from contextlib import contextmanager
 from itertools import islice
 from random import SystemRandom
 
-from policyql.engines.loopback.server import HOST
+from policyql.engines.loopback.endpoint import HOST
 
 _START_SECONDS = 30
-_QUIET_PORTS = range(12000, 32000)
+# Nothing holds a port until its program starts, so these lie below those that the system hands out.
+_UNASSIGNED_PORTS = range(12000, 32000)
 
 
 class ProgramError(Exception):
@@ -20,8 +21,8 @@ class ProgramError(Exception):
 
 
 def free_ports(count: int) -> list[int]:
-    """Nothing holds them until the program starts, so they lie below those that the system hands out."""
-    candidates = SystemRandom().sample(_QUIET_PORTS, 50 * count)
+    """Ports that are free for both tcp and udp."""
+    candidates = SystemRandom().sample(_UNASSIGNED_PORTS, 50 * count)
     ports = list(islice(filter(_is_free, candidates), count))
     if len(ports) < count:
         raise ProgramError(f"too few ports of {HOST} are free")
@@ -49,7 +50,7 @@ def running(command: list[str], port: int) -> Iterator[None]:
         except OSError as error:
             raise ProgramError(f"cannot run {command[0]}: {error.strerror}") from None
         try:
-            if not _comes_up(process, port):
+            if not _starts_listening(process, port):
                 log.seek(0)
                 said = log.read()[-500:].decode(errors="replace").strip()
                 raise ProgramError(f"{command[0]} did not start: {said}")
@@ -59,7 +60,7 @@ def running(command: list[str], port: int) -> Iterator[None]:
             process.wait()
 
 
-def _comes_up(process: subprocess.Popen[bytes], port: int) -> bool:
+def _starts_listening(process: subprocess.Popen[bytes], port: int) -> bool:
     deadline = time.monotonic() + _START_SECONDS
     while process.poll() is None and time.monotonic() < deadline:
         with socket.socket() as probe:

@@ -25,9 +25,10 @@ class Loopback:
         self._faults: list[Exception] = []
 
     def __enter__(self) -> Self:
-        self._alarm, woken = socket.socketpair()
-        self._sockets += [self._alarm, woken]
-        self._selector.register(woken, selectors.EVENT_READ)
+        # A byte sent to the alarm wakes the thread that waits for connections.
+        self._alarm, self._alarm_bell = socket.socketpair()
+        self._sockets += [self._alarm, self._alarm_bell]
+        self._selector.register(self._alarm_bell, selectors.EVENT_READ)
         self._acceptor.start()
         return self
 
@@ -45,6 +46,7 @@ class Loopback:
                 raise self._faults[0]
 
     def open(self) -> Endpoint:
+        """Listens on a new port."""
         listener = self._bind()
         listener.listen(64)
         listener.setblocking(False)
@@ -68,7 +70,7 @@ class Loopback:
         while not self._closing.is_set():
             for key, _ in self._selector.select():
                 if key.data is None:
-                    self._sockets[1].recv(4096)
+                    self._alarm_bell.recv(4096)
                     continue
                 listener, endpoint = key.data
                 with suppress(BlockingIOError, ConnectionError):

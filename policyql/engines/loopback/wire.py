@@ -35,9 +35,10 @@ class Reader:
         self.closed = False
 
     def more(self) -> bool:
+        """Waits for more data, and says whether any came."""
         self.connection.settimeout(self.patience)
         try:
-            chunk = self.connection.recv(65536)
+            chunk = self.connection.recv(_BLOCK_BYTES)
         except TimeoutError:
             return False
         except OSError:
@@ -47,6 +48,7 @@ class Reader:
         return bool(chunk)
 
     def fill(self, size: int) -> None:
+        """Reads until the data is that long, or no more comes."""
         while len(self.data) < size and self.more():
             pass
 
@@ -57,6 +59,7 @@ class Reader:
         return self.data == expected
 
     def drain(self) -> None:
+        """Reads until no more comes."""
         while self.more():
             pass
 
@@ -128,6 +131,7 @@ def encoding_bodies(server: Server) -> Server:
 
 
 def _as_declared(answer: Answer) -> Answer:
+    """Compresses and frames the body as the answer's headers say."""
     headers, body = answer.headers, answer.body
     match first_header(headers, "Content-Encoding").strip().lower():
         case b"gzip":
@@ -166,10 +170,10 @@ def _stored_as_zstd(body: bytes) -> bytes:
 
 def stays_open(request: HttpMessage, answer: Answer) -> bool:
     """Whether the answer's own Connection header lets another request follow, and its end is plain to see."""
-    words = header_values(answer.headers, "Connection")
-    if not words or answer.reset or answer.status < HTTPStatus.OK:
+    wishes = header_values(answer.headers, "Connection")
+    if not wishes or answer.reset or answer.status < HTTPStatus.OK:
         return False
-    if any(b"close" in word.lower() for word in (*words, first_header(request.headers, "Connection"))):
+    if any(b"close" in wish.lower() for wish in (*wishes, first_header(request.headers, "Connection"))):
         return False
     return (
         not may_have_body(request.method, answer.status)
@@ -182,10 +186,10 @@ def spell_response(request: HttpMessage, answer: Answer) -> bytes:
     """The end of the connection ends the body, so the client sees no header that the answer lacks."""
     headers = list(answer.headers)
     has_body = may_have_body(request.method, answer.status)
-    ends_early = not has_body or any(first_header(answer.headers, name) for name in _FRAMING)
+    ends_before_close = not has_body or any(first_header(answer.headers, name) for name in _FRAMING)
     is_last_request = first_header(request.headers, "Connection").lower() == b"close"
     closes = answer.status != HTTPStatus.SWITCHING_PROTOCOLS and not stays_open(request, answer)
-    if ends_early and closes and not is_last_request:
+    if ends_before_close and closes and not is_last_request:
         # Otherwise the client might put its next request on a connection that is about to close.
         headers.append(("Connection", b"close"))
     lines = [f"HTTP/1.1 {answer.status:03} {reason_phrase(answer.status)}".encode()]

@@ -15,7 +15,7 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from policyql.engines.loopback.server import HOST
+from policyql.engines.loopback.endpoint import HOST
 from policyql.engines.nuclei.process import NucleiError, address_of, run_offline
 
 _RUNS_PER_PROCESS = 1000
@@ -198,14 +198,18 @@ def _routing(targets: list[str], router_address: str) -> dict[str, str]:
 
 
 def _results(count: int, findings: list[dict[str, Any]], log: str) -> list[BatchResult]:
+    """Shares the findings and the warnings out among the templates."""
     errors = {
         int(index): " ".join(reason.replace("\\n", " ").removesuffix('"').split()) or "nuclei skipped it"
         for index, reason in re.findall(_NOT_LOADED, log)
     }
     # nuclei exits with 0 whatever it loaded, so its own count has to confirm what the warnings say.
     loaded = sum(map(int, re.findall(r"(?:Loading|Executing) (\d+) (?:un)?signed templates", log)))
-    if loaded != count - len(errors) + 1:
-        raise NucleiError(f"nuclei loaded {max(loaded - 1, 0)} of {count} templates and did not say why")
+    loaded_besides_router = loaded - 1
+    if loaded_besides_router != count - len(errors):
+        raise NucleiError(
+            f"nuclei loaded {max(loaded_besides_router, 0)} of {count} templates and did not say why"
+        )
     results = [BatchResult([], errors.get(index)) for index in range(count)]
     for finding in findings:
         if job := re.search(r"job-(\d+)\.yaml$", finding.get("template-path", "")):

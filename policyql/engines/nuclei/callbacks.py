@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from policyql.engines.loopback.programs import free_ports, running
-from policyql.engines.loopback.server import HOST
+from policyql.engines.loopback.endpoint import HOST
 from policyql.evaluator.callbacks import callback_request
 from policyql.evaluator.messages import Message, Server, TcpMessage, TlsMessage, payload_of
 from policyql.functions.codecs import base64_decode, hex_decode
@@ -22,6 +22,8 @@ _IDENTIFIER = re.compile(rb"([a-z0-9]{33})\.127")
 
 
 class Interactsh(NamedTuple):
+    """A running interactsh server."""
+
     http_port: int
     dns_port: int
 
@@ -34,9 +36,7 @@ class Interactsh(NamedTuple):
         for identifier in dict.fromkeys(_IDENTIFIER.findall(_readable(message).lower())):
             name = identifier + b"." + _DOMAIN.encode()
             if protocol == "dns":
-                labels = b"".join(bytes([len(label)]) + label for label in name.split(b"."))
-                query = struct.pack("!6H", 1, 0x100, 1, 0, 0, 0) + labels + b"\0" + struct.pack("!2H", 1, 1)
-                _exchange(socket.SOCK_DGRAM, self.dns_port, query)
+                _exchange(socket.SOCK_DGRAM, self.dns_port, _dns_query(name))
             else:
                 _exchange(socket.SOCK_STREAM, self.http_port, callback_request(name, body))
 
@@ -45,6 +45,7 @@ class Interactsh(NamedTuple):
         return lambda message: server(self.renamed(message, host))
 
     def renamed(self, message: Message, host: bytes) -> Message:
+        """The message with `host` in place of each callback host that nuclei drew."""
         issued = re.compile(rb"[a-z0-9]{33}\.%b(?::|%%3[Aa])%d" % (re.escape(HOST).encode(), self.http_port))
         if isinstance(message, TlsMessage):
             return message
@@ -58,11 +59,20 @@ class Interactsh(NamedTuple):
 
 @contextmanager
 def interactsh_server(program: str | Path) -> Iterator[Interactsh]:
+    """Runs one on loopback, with no update check and no request for a certificate."""
     ports = dict(zip(_SERVICES, free_ports(len(_SERVICES)), strict=True))
     command = [str(program), "-duc", "-sa", "-d", _DOMAIN, "-ip", HOST, "-lip", HOST]
     command += [word for service, port in ports.items() for word in (f"-{service}-port", str(port))]
     with running(command, ports["http"]):
         yield Interactsh(ports["http"], ports["dns"])
+
+
+def _dns_query(name: bytes) -> bytes:
+    """One question, for the name's IPv4 address (RFC 1035, 4.1)."""
+    identifier, recursion_desired, questions, type_a, class_internet = 1, 0x100, 1, 1, 1
+    header = struct.pack("!6H", identifier, recursion_desired, questions, 0, 0, 0)
+    labels = b"".join(bytes([len(label)]) + label for label in name.split(b"."))
+    return header + labels + b"\0" + struct.pack("!2H", type_a, class_internet)
 
 
 def _readable(message: Message) -> bytes:

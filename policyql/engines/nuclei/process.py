@@ -12,7 +12,7 @@ from pathlib import Path
 from typing import Any
 from urllib.parse import urlsplit
 
-from policyql.engines.loopback.server import HOST
+from policyql.engines.loopback.endpoint import HOST
 
 # No updates, no probing, no retries, no rate limit, and no host is given up on.
 _FLAGS = "-duc -nh -no-stdin -nmhe -retries 0 -rl 0 -jsonl -or -ot -nc -v -l targets -r resolvers"
@@ -70,11 +70,13 @@ def _refusing_resolver() -> Iterator[str]:
 
 
 def _execute(command: list[str], folder: Path) -> tuple[str, str]:
+    """What the program printed, and its log. `folder` is also its home."""
     # The user's own settings, templates and proxies must have no part in the run.
     environment = {name: value for name in ("PATH", "SYSTEMROOT") if (value := os.environ.get(name))}
     environment |= dict.fromkeys(("HOME", "USERPROFILE", "APPDATA", "LOCALAPPDATA", "TMPDIR"), str(folder))
     # `-r` only adds to the system's resolvers. This takes those away.
     environment["RESOLVERS_PATH"] = os.devnull
+    # Collecting garbage less often shortens nuclei's start.
     environment["GOGC"] = "400"
     try:
         done = subprocess.run(
