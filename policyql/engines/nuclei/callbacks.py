@@ -8,8 +8,8 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import NamedTuple
 
-from policyql.engines.loopback.programs import free_ports, running
 from policyql.engines.loopback.endpoint import HOST
+from policyql.engines.loopback.programs import free_ports, running
 from policyql.evaluator.callbacks import callback_request
 from policyql.evaluator.messages import Message, Server, TcpMessage, TlsMessage, payload_of
 from policyql.functions.codecs import base64_decode, hex_decode
