@@ -6,11 +6,21 @@ from typing import NamedTuple
 from policyql.engines.loopback.server import HOST, Loopback
 from policyql.evaluator import Answer, HttpMessage, Scan, ScriptedServer, evaluate
 from policyql.pipeline import analyse
-from tests.constructs.cases import dialogues, edges, functions, lists, operators, requests, sockets, steps
+from tests.constructs.cases import (
+    dialogues,
+    edges,
+    functions,
+    lists,
+    operators,
+    policies,
+    requests,
+    sockets,
+    steps,
+)
 from tests.constructs.model import DEAD, OWN_TEST
 from tests.harness.scanners import SCANNERS, Observation, Trial, observation_of
 
-_MODULES = (dialogues, edges, functions, lists, operators, requests, sockets, steps)
+_MODULES = (dialogues, edges, functions, lists, operators, policies, requests, sockets, steps)
 CASES = [case for module in _MODULES for case in module.CASES]
 
 

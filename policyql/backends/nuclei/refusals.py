@@ -4,6 +4,7 @@ from policyql import ir
 from policyql.analysis.ranges import beyond
 from policyql.analysis.usage import Leaf, cleaned_captures, leaves_of, usage_of
 from policyql.analysis.verdicts import awaits_callback
+from policyql.backends.nuclei.expressions.scope import CALLBACK_REQUEST
 from policyql.backends.nuclei.flow.lets import PreparedRule
 from policyql.backends.nuclei.input_names import RESPONSE_VARIABLES
 from policyql.backends.nuclei.requests.kinds import block_kind
@@ -95,6 +96,10 @@ def _refuse_inputs(rule: ir.Rule, report: Report) -> None:
     needed = {name for step in rule.all_steps for name in block_kind(step).needed_variables}
     if "elapsed" in calls:
         needed.add("duration")
+    if "callback_request" in calls:
+        needed.add(CALLBACK_REQUEST)
+    if any(isinstance(step.request, ir.TcpRequest) and step.request.ends_with_read for step in rule.steps):
+        needed.add("data")
     if any(name.startswith("target_") for name in calls):
         needed.add("host")
     for given in rule.inputs:

@@ -2,7 +2,7 @@
 
 from policyql import ir
 from policyql.analysis.usage import Usage, usage_of
-from policyql.backends.nuclei.expressions.scope import NoExtractorError, variable_name
+from policyql.backends.nuclei.expressions.scope import NoExtractorError, TooLongError, variable_name
 from policyql.backends.nuclei.files import Naming, TemplateFile, plan_files
 from policyql.backends.nuclei.flow import script
 from policyql.backends.nuclei.flow.conditions import lower_steps
@@ -15,6 +15,7 @@ from policyql.backends.nuclei.requests.kinds import block_kind
 from policyql.backends.nuclei.warnings.habits import warn_of_inputs
 from policyql.backends.target import Document
 from policyql.diagnostics import Report
+from policyql.ir.build import TooLargeError
 
 
 def lower_files(written: ir.Rule, report: Report) -> dict[str, Document]:
@@ -34,6 +35,8 @@ def lower_files(written: ir.Rule, report: Report) -> dict[str, Document]:
         except NoExtractorError as error:
             refuse_without_extractor(error.span, report)
             return {}
+        except TooLongError:
+            raise TooLargeError(rule.span) from None
         documents[f"{file.id}.yaml"] = heading | body
     return documents
 

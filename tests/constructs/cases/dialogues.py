@@ -133,8 +133,8 @@ CASES = [
     ),
     rule(
         "callback-request-reported",
-        r'http a { GET "/?u=\(callback_url)" capture user = extract(callback_request, `user:(\w+)`) } '
-        "report user",
+        r'http a { GET "/?u=\(callback_url)" capture line = extract(callback_request, `user:.+`) '
+        r"capture user = extract(line, `:(\w+)`) } report user",
         reply(callbacks=("http",), callback_body=b"user:www"),
         reply(callbacks=("http",), callback_body=b"nothing"),
         [Sent(re.compile(rb"GET /\?u=http://.*"))],

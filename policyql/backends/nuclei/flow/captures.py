@@ -23,12 +23,12 @@ from policyql.backends.nuclei.expressions.scope import (
 from policyql.backends.nuclei.flow import script
 from policyql.backends.nuclei.flow.draft import TemplateDraft
 from policyql.functions import shapes
-from policyql.ir.walk import text_of, variables_in
+from policyql.ir.walk import calls_to, text_of, variables_in
 from policyql.regex.extraction import first_match
 
 
 class Captured(NamedTuple):
-    # The variable that the extractor fills.
+    # The variable that the extractor fills, or the code for a value that only a callback brings.
     variable: str
     type: ir.Type
     shape: shapes.Shape
@@ -41,6 +41,7 @@ def extract_captures(
     step, extractors = leaf.run.step, scope.extractors
     tested = {variable.name for variable in variables_in(condition)}
     captures = {}
+    awaited: set[str] = set()
     for capture in step.captures:
         if not (capture.name in usage.read or capture.name in tested or capture.name in usage.reported):
             continue
@@ -50,6 +51,10 @@ def extract_captures(
             variable += "From" + variable_name(step.name)
         required = capture.must_be_filled
         match capture.value:
+            case value if _awaits_request(value, awaited):
+                # No internal extractor may run on a callback, so each use computes this anew.
+                awaited.add(capture.name)
+                variable = to_text(scope.share(dsl.operand(value, scope), kind), kind)
             case ir.Call("extract", (ir.Call("body" | "headers" as part), pattern)) if not extractors.guard:
                 source = "header" if part == "headers" else body_part(scope.place)
                 options = {"part": source} if source else {}
@@ -66,6 +71,12 @@ def extract_captures(
         scope.bindings[capture.name] = DslBinding(from_text(variable, kind), shape)
         captures[capture.name] = Captured(variable, kind, shape_once_matched(capture, shape))
     return captures
+
+
+def _awaits_request(value: ir.Expression, awaited: set[str]) -> bool:
+    """Whether a value reads the callback's request, directly or through one of the `awaited` captures."""
+    reads_awaited = any(variable.name in awaited for variable in variables_in(value))
+    return reads_awaited or bool(calls_to(("callback_request",), value))
 
 
 def _is_copied(name: str, shape: shapes.Shape, leaf: Leaf, usage: Usage) -> bool:
