@@ -47,7 +47,7 @@ def _note_unused_replies(plays: list[Play], report: Report) -> None:
 def _note_untested_parts(rule: ir.Rule, plays: list[Play], report: Report) -> None:
     trials = _Trials(rule, plays, report)
     for run in rule.runs:
-        for clause in filter(trials.is_untested, run.step.matches):
+        for clause in filter(trials.is_untested, _matches(run.step.clauses)):
             kind = "fires" if run.negated else "silent"
             help = f"add a `{kind}` test whose server satisfies the rest of this step, but not this clause"
             _note_clause(clause, help, report)
@@ -100,14 +100,15 @@ class _Trials:
 
 def _parts(rule: ir.Rule) -> Iterator[_Part]:
     for step in rule.steps:
-        yield from step.matches
+        yield from _matches(step.clauses)
         for finding in step.findings:
             yield finding
             yield from _matches(finding.clauses)
 
 
 def _matches(clauses: Sequence[ir.Clause]) -> list[ir.Match]:
-    return [clause for clause in clauses if isinstance(clause, ir.Match)]
+    """Those that the author wrote. The wait that `callback_request` implies has no `match` in its span."""
+    return [each for each in clauses if isinstance(each, ir.Match) and each.span != each.condition.span]
 
 
 def _deciding(attempt: Attempt) -> Iterator[ir.Clause | ir.Finding]:

@@ -144,3 +144,10 @@ def test_the_solver_builds_servers(items):
 def test_the_solver_says_what_it_cannot_do(items, word):
     rule = typed_rule(rule_with(items))
     assert word in obstacle(rule) and list(solve(rule, Scan())) == []
+
+
+def test_the_wait_for_a_callback_is_no_clause():
+    step = 'http a { GET "/?u=" + callback_url match callback_request contains "Java" } '
+    tests = """test "t" fires { otherwise { callback_body: "Java" } }
+    test "s" silent { otherwise { callback_body: "curl" } }"""
+    assert run(step + tests)[1] == []

@@ -30,7 +30,7 @@ def distinct_look_alikes(words: Sequence[bytes]) -> dict[bytes, bytes]:
     by_form: dict[tuple[int, bool, bool], list[bytes]] = defaultdict(list)
     for word in words:
         by_form[len(word), word.isdigit(), word.isupper()].append(word)
-    look_alikes = {}
+    look_alikes: dict[bytes, bytes] = {}
     for (length, is_number, is_upper_case), alike in by_form.items():
         alphabet = _DIGITS if is_number else _letters(len(alike), length)
         spellings = product(alphabet.upper() if is_upper_case else alphabet, repeat=length)
