@@ -6,6 +6,7 @@ from policyql.analysis.usage import Leaf, cleaned_captures, leaves_of, usage_of
 from policyql.analysis.verdicts import awaits_callback
 from policyql.backends.nuclei.expressions.scope import CALLBACK_REQUEST
 from policyql.backends.nuclei.flow.lets import PreparedRule
+from policyql.backends.nuclei.flow.recomputed import can_recompute, needed_for, shows_evidence
 from policyql.backends.nuclei.input_names import RESPONSE_VARIABLES
 from policyql.backends.nuclei.requests.kinds import block_kind
 from policyql.diagnostics import Report, quoted
@@ -36,7 +37,8 @@ def refuse_unsupported(rule: ir.Rule, prepared: PreparedRule, report: Report) ->
     _refuse_late_values(prepared, report)
     for leaf in leaves_of(rule.condition):
         _refuse_gathered_findings(leaf, report)
-        _refuse_cleaned_captures(leaf, rule, report)
+    if rule.cleanups:
+        _refuse_cleaned_captures(prepared, report)
 
 
 def refuse_without_extractor(span: Span, report: Report) -> None:
@@ -67,26 +69,23 @@ def _refuse_gathered_findings(leaf: Leaf, report: Report) -> None:
         report.error("nuclei-flow", leaf.run.step.span, message, "move this step out of the group")
 
 
-def _refuse_cleaned_captures(leaf: Leaf, rule: ir.Rule, report: Report) -> None:
-    """The flow learns nothing from a block that prints evidence, and cannot wait for a callback."""
-    step = leaf.run.step
-    if not rule.cleanups or not leaf.standing.decides:
-        return
-    shows_evidence = rule.reported or any(
-        finding.reported
-        for owner in (step, *(earlier.step for earlier in leaf.standing.earlier))
-        for finding in owner.findings
-    )
-    for capture in cleaned_captures(leaf, usage_of(rule)):
-        if awaits_callback(*clause_expressions(step)):
-            message = f"nuclei cleans up before a callback can tell whether {quoted(capture.name)} is set"
-            report.error("nuclei-flow", capture.span, message, "capture it in an earlier step")
-        elif shows_evidence:
-            message = (
-                f"nuclei cannot hand {quoted(capture.name)} to a clean-up from a step that shows evidence"
+def _refuse_cleaned_captures(prepared: PreparedRule, report: Report) -> None:
+    """The flow cannot wait for a callback, and gets no extracts from a block that prints evidence."""
+    rule, usage = prepared.rule, usage_of(prepared.rule)
+    for leaf in leaves_of(rule.condition):
+        step = leaf.run.step
+        for capture in cleaned_captures(leaf, usage):
+            name, needed = quoted(capture.name), needed_for([capture], step)
+            is_plain = usage.captured[capture.name] == 1 and not prepared.late_values(
+                *(each.value for each in needed)
             )
-            help = "let a later step decide the rule, such as one that fetches what was created"
-            report.error("nuclei-flow", capture.span, message, help)
+            if awaits_callback(*clause_expressions(step)):
+                message = f"nuclei cleans up before a callback can tell whether {name} is set"
+                report.error("nuclei-flow", capture.span, message, "capture it in an earlier step")
+            elif shows_evidence(leaf, rule) and not (is_plain and can_recompute(needed, leaf, rule)):
+                message = f"nuclei cannot hand {name} to a clean-up from this step, which shows evidence"
+                help = "let a later step decide the rule, such as one that fetches what was created"
+                report.error("nuclei-flow", capture.span, message, help)
 
 
 def _refuse_inputs(rule: ir.Rule, report: Report) -> None:

@@ -9,9 +9,9 @@ import yaml
 from policyql.engines.loopback.server import Loopback, protocol_for
 from policyql.engines.nuclei.batch import Job, run_nuclei
 from policyql.engines.nuclei.process import run_offline
-from policyql.evaluator import Scan, evaluate
+from policyql.evaluator import Answer, HttpMessage, Scan, evaluate
 from tests.backends.nuclei.support import analysed, codes, moved, reply
-from tests.engines.programs import engine
+from tests.engines.programs import engine, interactsh
 
 HOSTILE = b'{{Host}}\xc2\xa7Host\xc2\xa7,%7B%7Bx\xff+"\\'
 
@@ -209,6 +209,63 @@ RULES = {
         page("a", "redirects: true " + ID + TWO) + REMOVE,
         [*sites(a=["i1p", "i2r", "i3"]), site(a=moved("/end"), end="i4r")],
     ),
+    "cleanup-after-evidence": (
+        page(
+            "a", 'capture v = body + header("V") capture id = hex(v + "body") + string(status)' + OWN, ROWS, X
+        )
+        + REMOVE
+        + "report x, id",
+        [site("V: 1", b="p"), site(a="", c=b"s1" + HOSTILE), site(a="n")],
+    ),
+    "cleanup-reads-json-after-evidence": (
+        page("a", 'capture id = json(".a[1].id") capture more? = json(".length")')
+        + 'http remove { DELETE "/\\(hex(id))/x\\(hex(more))" cleanup: true } report id',
+        sites(
+            a=[
+                f'{{"a": [0, {{"id": {value}}}]}}'
+                for value in (
+                    "7",
+                    "1e21",
+                    "0.5",
+                    '"{{Host}}é"',
+                    "false",
+                    "null",
+                    '{"b": [1, null], "a": "<\\u007f"}',
+                )
+            ]
+        ),
+    ),
+    "forgotten-findings-stay-forgotten": (
+        'steps g for x in ["a", "b"] {'
+        + page("f", OWN, path=X)
+        + page("never", path="never")
+        + page("other", path=f"{X}2")
+        + page("e", path="e")
+        + 'steps h for each y in ["c", "d"] {'
+        + page("row", path="\\(y)")
+        + "} condition: (((f and never) or other) and e) or h }",
+        [site(a="p", b2="y", e="y")],
+    ),
+    "callback": (
+        page("a", "match called_back()" + EVERY_SORT, path="a?\\(callback_url)"),
+        [site(a=reply("pqrs1t2u3", callbacks=("http",))), site(a="pqrs1t2u3")],
+    ),
+    "callback-after-findings": (
+        page("a", OWN + LIST, path="a?\\(callback_url)")
+        + page("b", "match called_back() finding z { severity: low }")
+        + "report ids",
+        [site(a=reply("ps1<a><b>", callbacks=("http",)), b=""), site(a="ps1<a>", b="")],
+    ),
+    "callback-or-answer": (
+        page("a", 'match called_back() or body contains "y"' + EVERY_SORT, path="a?\\(callback_url)"),
+        [site(a=reply("ps1u", callbacks=("http",))), site(a="yqrt1")],
+    ),
+    "tcp": (
+        'tcp a for x in ["a", "b"] { send: x '
+        + EVERY_SORT
+        + '} tcp bye { send: "bye" cleanup: true } report x',
+        [lambda message: Answer(body={b"a": b"r", b"b": b"ps1"}.get(message.data, b"-"))],
+    ),
     "cleanup-after-each": (page("a", ID, EACH, X) + REMOVE, [site(a="i1", c="i2")]),
 }
 PAIRS = [(name, number) for name, (_, servers) in RULES.items() for number in range(len(servers))]
@@ -223,17 +280,21 @@ def documents(items):
 @pytest.fixture(scope="module")
 def runs():
     pending, analyses = {}, {name: analysed(items) for name, (items, _) in RULES.items()}
-    with Loopback() as loopback:
+    with Loopback() as loopback, interactsh() as listener:
         for name, number in PAIRS:
             analysis, server = analyses[name], RULES[name][1][number]
             if not analysis.outputs:
                 continue
             rule, endpoint = analysis.rules[0], loopback.open()
             expected = evaluate(rule, server, Scan(endpoint.url("")))
-            endpoint.play(server, protocol=protocol_for(rule), expected=expected.requests)
+            endpoint.play(
+                server, protocol=protocol_for(rule), expected=expected.requests, call_back=listener.call_back
+            )
             job = Job([output.text for output in analysis.outputs], endpoint.url(""))
             pending[name, number] = expected, endpoint, job
-        results = run_nuclei(engine("nuclei"), [job for *_, job in pending.values()])
+        results = run_nuclei(
+            engine("nuclei"), [job for *_, job in pending.values()], callback_server=listener.url
+        )
     return {key: (*pending[key], result) for key, result in zip(pending, results, strict=True)}
 
 
@@ -246,8 +307,14 @@ def test_nuclei_agrees_with_the_evaluator(runs, name, number):
         (*found[:3], *sorted(text.decode(errors="replace") for text in found.evidence))
         for found in expected.findings
     )
-    sent = [(request.method, request.target) for request in expected.requests]
-    assert [(request.method, request.target) for request in endpoint.received] == sent * len(job.files)
+    assert list(map(summary, endpoint.received)) == list(map(summary, expected.requests)) * len(job.files)
+
+
+def summary(request):
+    """Without a callback's address, which the scanner draws."""
+    if not isinstance(request, HttpMessage):
+        return request.data
+    return request.method, request.target.partition(b"http://")[0]
 
 
 def test_findings_share_templates_where_that_is_exact():
@@ -304,7 +371,8 @@ def test_scores_and_lists_keep_their_types():
 @pytest.mark.parametrize(
     "items",
     [
-        page("a", ID) + REMOVE + "report id",
+        page("a", "redirects: true " + ID + TWO) + REMOVE + "report id",
+        'steps g for x in ["a", "b"] {' + page("a", TWO, path=X) + "condition: not a } condition: not g",
         page("a", ID + " match called_back()", path="?\\(callback_url)") + REMOVE,
         "let ids = extract_all(target_url, `[a-z]+`)" + page("a", loop="for x in ids", path=X),
     ],

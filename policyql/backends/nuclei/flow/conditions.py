@@ -73,7 +73,8 @@ class _ConditionLowering:
 
     def warn(self, run: ir.Run) -> None:
         if self._report:
-            warn_of_habits(run, self._draft.rule.inputs, self._draft.scope(DslPlace.REQUEST), self._report)
+            scope = self._draft.scope(DslPlace.REQUEST, self._draft.cleanup_bindings)
+            warn_of_habits(run, self._draft.rule.inputs, scope, self._report)
 
     def _branch(self, branch: ir.Branch) -> str:
         operands = [self.lower(operand, nested=True) for operand in branch.operands]
@@ -106,7 +107,6 @@ class _ConditionLowering:
             flow.functions.append(f"var {last_row_flag(group)};")
             body.append(f"{last_row_flag(group)} = index === {table.last_index};")
         if group.loop.each:
-            flow.declare("keep")
             condition = flow.helper("isolated", f"() => {condition}")
         return flow.function(
             f"group_{group.name}", table.around([*body, f"return {condition};"], group.negated)

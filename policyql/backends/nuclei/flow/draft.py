@@ -53,23 +53,26 @@ class TemplateDraft:
         self.evidence: dict[str, str] = {}
         # The variables of the groups around the step that is being lowered.
         self.group_bindings: dict[str, DslBinding] = {}
+        # The captures that only a clean-up reads, and computes for itself.
+        self.cleanup_bindings: dict[str, DslBinding] = {}
         # By step: its findings that this template prints, and the flag that says whether they count.
         self.stored_findings: dict[str, list[StoredFinding]] = {}
         self.met_flags: dict[str, str] = {}
         # Whether the flow's own code reads the captures, or takes them back after a row of `for each`.
         self._remembers = bool(usage.cleaned or usage.walked) or any(each.loop.each for each in rule.repeats)
-        self._counts: Counter[str] = Counter()
+        # How many variables have been made with each prefix.
+        self.counts: Counter[str] = Counter()
         # A kind that the rule uses, so the template keeps its type.
         self._idle_kind = block_kind(rule.steps[0])
         self._idles = False
 
     def scope(self, place: DslPlace, loop: dict[str, DslBinding] | None = None) -> DslScope:
         """For the operators of a new block."""
-        return DslScope(place, self._visible(loop), Extractors(self._counts))
+        return DslScope(place, self._visible(loop), Extractors(self.counts))
 
     def request_scope(self, place: DslPlace, loop: dict[str, DslBinding] | None = None) -> DslScope:
         """For what is computed before any answer."""
-        variables = TemplateVariables(self._counts, self.variables, place)
+        variables = TemplateVariables(self.counts, self.variables, place)
         return DslScope(place, self._visible(loop), variables)
 
     def _visible(self, loop: dict[str, DslBinding] | None) -> ChainMap[str, DslBinding]:

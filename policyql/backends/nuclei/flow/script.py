@@ -27,8 +27,24 @@ _HELPERS = {
     ),
     "forget": (
         "function forget(...flags) {",
-        '  for (const flag of flags) set(flag, "");',
+        '  for (const flag of flags) keep(flag, "");',
         "  return false;",
+        "}",
+    ),
+    "jsonField": (
+        "function jsonField(text, keys) {",
+        "  const isMap = (value) => value instanceof Object && !Array.isArray(value);",
+        "  const compact = (value) =>",
+        '    Array.isArray(value) ? "[" + value.map(compact) + "]"',
+        '    : !isMap(value) ? JSON.stringify(value).replace(/\\x7f/g, "\\\\u007f")',
+        '    : "{" + Object.keys(value).sort().map((key) => compact(key) + ":" + compact(value[key])) + "}";',
+        "  let value = null;",
+        "  try { value = JSON.parse(text); } catch (notJson) {}",
+        "  for (const key of keys) {",
+        '    const fits = typeof key === "number" ? Array.isArray(value) : isMap(value);',
+        "    value = fits && Object.prototype.hasOwnProperty.call(value, key) ? value[key] : null;",
+        "  }",
+        '  return value === null ? "" : typeof value === "string" ? value : compact(value);',
         "}",
     ),
     "items": (
@@ -37,6 +53,7 @@ _HELPERS = {
         "}",
     ),
 }
+_CALLERS_OF_KEEP = ("isolated", "forget")
 
 
 class FlowScript:
@@ -53,9 +70,11 @@ class FlowScript:
         self.notes_sending = False
         self._helpers: set[str] = set()
 
-    def declare(self, name: str) -> None:
+    def _declare(self, name: str) -> None:
         if name not in self._helpers:
             self._helpers.add(name)
+            if name in _CALLERS_OF_KEEP:
+                self._declare("keep")
             self.functions += _HELPERS[name]
 
     def function(self, name: str, body: list[str]) -> str:
@@ -64,7 +83,7 @@ class FlowScript:
         return f"{name}()"
 
     def helper(self, name: str, *arguments: str) -> str:
-        self.declare(name)
+        self._declare(name)
         return f"{name}({', '.join(arguments)})"
 
     def draw(self, call: ir.Call) -> str:

@@ -20,6 +20,7 @@ from policyql.backends.nuclei.flow.captures import pass_on
 from policyql.backends.nuclei.flow.draft import TemplateDraft
 from policyql.backends.nuclei.flow.judging import HELD, JudgedBlock, judge
 from policyql.backends.nuclei.flow.loops import LoopTable, lower_loop, row_from_url
+from policyql.backends.nuclei.flow.recomputed import recompute, shows_evidence
 from policyql.backends.nuclei.requests.http import follows_redirects, listed_paths
 from policyql.backends.nuclei.requests.kinds import block_kind
 from policyql.backends.target import Document
@@ -55,7 +56,7 @@ def lower_step(leaf: Leaf, draft: TemplateDraft) -> str:
     call = f"{kind.key}({_current_block(references, leaf, flow_loop)})"
     if any(block.sets_held for block in blocks.values()):
         call = f'({call} || {script.stored(HELD)} === "true")'
-    after = _once_matched(leaf, blocks[_block_id(step)], draft)
+    after = _once_matched(leaf, blocks[_block_id(step)], row_in_url or row, draft)
 
     if not (flow_loop or before or preparation or after):
         return call
@@ -70,10 +71,10 @@ def lower_cleanup(step: ir.Step, draft: TemplateDraft) -> list[str]:
     """Adds a block that never matches, and gives the statements that run it if its captures are set."""
     kind, used = block_kind(step), variables_in(*request_expressions(step.request))
     captures = dict.fromkeys(variable.name for variable in used if variable.kind == "capture")
-    if not all(name in draft.bindings for name in captures):
+    if not all(name in draft.bindings or name in draft.cleanup_bindings for name in captures):
         # No step passes this capture on, so the clean-up is always left out.
         return []
-    sending, preparation = _sending(ir.Run(step, False, step.span), [], {}, draft)
+    sending, preparation = _sending(ir.Run(step, False, step.span), [], draft.cleanup_bindings, draft)
     scope = draft.scope(kind.operator_place(step.request))
     never = lower_condition(build.boolean(False, step.span), scope, internal=True)
     call = f"{kind.key}({_add_block(step, _block_id(step), sending | never, draft)});"
@@ -157,12 +158,16 @@ def _sending(
     return fields, ([draft.refresh()] if has_stale_variables else []) + draft.pause(step.request.wait)
 
 
-def _once_matched(leaf: Leaf, block: JudgedBlock, draft: TemplateDraft) -> list[str]:
+def _once_matched(
+    leaf: Leaf, block: JudgedBlock, row: dict[str, DslBinding], draft: TemplateDraft
+) -> list[str]:
     """The statements that hand the step's captures and findings to what follows it."""
     if leaf.run.negated:
         return []
     if leaf.standing.decides and not _awaits_last_row(leaf):
-        cleaned = {each.name: block.captures[each.name] for each in cleaned_captures(leaf, draft.usage)}
-        return pass_on(cleaned, draft)
+        step, cleaned = leaf.run.step, cleaned_captures(leaf, draft.usage)
+        if cleaned and shows_evidence(leaf, draft.rule):
+            return recompute(cleaned, step, _block_id(step), row, draft)
+        return pass_on({each.name: block.captures[each.name] for each in cleaned}, draft)
     flag = draft.met_flags.get(leaf.run.step.name)
     return pass_on(block.captures, draft) + ([draft.keep(flag, '"true"')] if flag else [])
