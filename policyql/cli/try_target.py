@@ -35,7 +35,7 @@ def target_of(text: str, rule: ir.Rule) -> Url:
         url = parse_url(text)
     except ValueError:
         raise click.UsageError("the URL is malformed: write it as http://host:port/base, in ASCII") from None
-    if not url.is_http and any(isinstance(step.request, ir.HttpRequest) for step in rule.steps):
+    if not url.is_http and any(isinstance(step.request, ir.HttpRequest) for step in rule.all_steps):
         raise click.UsageError("the rule has an `http` step, so the URL must start with http:// or https://")
     return url._replace(scheme=url.scheme if url.is_http else "http", target=encode_path(url.path))
 

@@ -120,11 +120,12 @@ def _test_file(options: Options, file: InputFile) -> _Tested:
     except OSError as error:
         return _Tested(file, [unreadable(file.name, error)], [], [])
     levels, report = options.levels or {}, Report(analysis.source)
+    report.sources = analysis.sources
     allowed = [name for name, level in levels.items() if level is None]
     results = [
         result
         for rule in analysis.rules
-        for result in run_rule(rule, analysis.source, file.read_beside, allowed, report)
+        for result in run_rule(rule, analysis.sources, file.read_beside, allowed, report)
     ]
     notes = [replace(note, severity=levels.get(note.code) or note.severity) for note in report.diagnostics]
     return _Tested(file, analysis.diagnostics + notes, results, analysis.rules if options.targets else [])

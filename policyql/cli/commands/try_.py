@@ -9,15 +9,16 @@ import click
 from policyql import ir
 from policyql.cli.analysis import Options, analyse_file
 from policyql.cli.console import exit_status, print_document, print_json, say, say_lines, show_diagnostics
-from policyql.cli.files import find_inputs, unreadable
+from policyql.cli.files import InputFile, find_inputs, unreadable
+from policyql.cli.try_findings import finding_lines, shown_finding
 from policyql.cli.try_target import ignored_parts, inputs_of, target_of
 from policyql.diagnostics import Diagnostic, either, has_errors, quoted
 from policyql.diagnostics.render import escape_controls
 from policyql.evaluator import EvaluationError, Outcome, Scan, TcpMessage, evaluate
 from policyql.ir.walk import calls_to, rule_expressions
 from policyql.pipeline import Analysis
+from policyql.source import Span
 from policyql.testing.narration import narrate
-from policyql.testing.spelling import escaped, show
 
 _NO_CALLBACKS = "callbacks cannot be observed here, so `called_back()` is false whatever the server does"
 _NO_REPLAY = "the recorded test does not replay this run, so it needs editing"
@@ -26,7 +27,6 @@ _STATUS_LINE = (
     "line, which differs"
 )
 _READ_IT = "whole answers may hold secrets of a form that is not masked: read the test before you commit it"
-_REPORTED_BYTES = 4096
 
 
 @click.command()
@@ -63,7 +63,8 @@ def command(
 
     Only that host is contacted. The exit status is 0 whether or not the rule fires.
     """
-    analysis = _load(path, form)
+    [file], _ = find_inputs([path])
+    analysis = _load(file, form)
     rule = _chosen(analysis.rules, rule_id)
     if rule.info.intrusive and not allow_intrusive:
         raise click.UsageError("the rule is intrusive: it may change the server. `--allow-intrusive` runs it")
@@ -79,7 +80,7 @@ def command(
     try:
         outcome = evaluate(rule, server, scan)
     except EvaluationError as error:
-        raise click.ClickException(f"line {analysis.source.position(error.span.start)[0]}: {error}") from None
+        raise click.ClickException(f"line {_line_of(error.span, analysis)}: {error}") from None
     hider = InputHider(rule, outcome, scan)
     notices = [hider.line(notice) for notice in server.notices]
     warnings = [_NO_CALLBACKS] if calls_to(("called_back",), *rule_expressions(rule)) else []
@@ -89,32 +90,34 @@ def command(
     shown: Outcome | None
     if record:
         _require_answers(outcome, notices)
-        shown, block = _recorded(analysis, rule, outcome, scan, record_whole)
+        shown, block = _recorded(file, analysis, rule, outcome, scan, record_whole)
         warnings += [_READ_IT] if record_whole else []
         warnings += [] if shown else [_NO_REPLAY]
     else:
         shown, block = hider.outcome(outcome), ""
-    trace = narrate(shown, analysis.source) if shown else []
-    reported = _reported(rule, shown) if shown else {}
+    trace = narrate(shown, analysis.sources) if shown else []
+    findings = [shown_finding(found, rule) for found in shown.findings] if shown else []
     if form == "json":
-        more = {"reported": reported, "trace": trace, "warnings": warnings} | (
-            {"test": block} if block else {}
-        )
+        more = {
+            "reported": findings[0].reported if findings else {},
+            "findings": [finding._asdict() for finding in findings],
+            "trace": trace,
+            "warnings": warnings,
+        } | ({"test": block} if block else {})
         print_json(analysis.diagnostics, fired=outcome.fired, **more)
     else:
         show_diagnostics(analysis.diagnostics)
         for warning in warnings:
             say(f"warning: {warning}")
         verdict = f"{rule.id}: {'fired' if outcome.fired else 'silent'}"
-        lines = [*trace, verdict, *(f"  {name}: {text}" for name, text in reported.items())]
+        lines = [*trace, verdict, *finding_lines(findings)]
         if record:
             say_lines("\n".join(map(escape_controls, lines)))
         print_document(block if record else "".join(escape_controls(line) + "\n" for line in lines))
     sys.exit(0 if shown else 1)
 
 
-def _load(path: str, form: str) -> Analysis:
-    [file], _ = find_inputs([path])
+def _load(file: InputFile, form: str) -> Analysis:
     try:
         analysis = analyse_file(file, file.read(), Options())
     except OSError as error:
@@ -161,17 +164,18 @@ def _require_answers(outcome: Outcome, notices: list[str]) -> None:
 
 
 def _recorded(
-    analysis: Analysis, rule: ir.Rule, outcome: Outcome, scan: Scan, whole: bool
+    file: InputFile, analysis: Analysis, rule: ir.Rule, outcome: Outcome, scan: Scan, whole: bool
 ) -> tuple[Outcome | None, str]:
     """The replay is shown in place of the live run, whose trace would hold the secrets."""
-    from policyql.testing.records.recording import record
+    from policyql.testing.records.recording import RuleFile, record
     from policyql.testing.records.reduction import NeedsRealText
 
     written = next(each for each in analysis.tree.rules if each.id.text == rule.id)
+    context = RuleFile(analysis.tree.definitions, file.name, file.load)
     try:
-        recording = record(rule, written, outcome, scan, whole)
+        recording = record(rule, written, outcome, scan, whole, context)
     except NeedsRealText as error:
-        line = f"line {analysis.source.position(error.clause.span.start)[0]}: " if error.clause else ""
+        line = f"line {_line_of(error.clause.span, analysis)}: " if error.clause else ""
         verdict = "fired" if outcome.fired else "was silent"
         raise click.ClickException(
             f"the rule {verdict}, but nothing was recorded: {line}{error}. "
@@ -180,9 +184,6 @@ def _recorded(
     return recording.replayed, recording.block
 
 
-def _reported(rule: ir.Rule, outcome: Outcome) -> dict[str, str]:
-    types = {name.name: name.type for name in rule.reported}
-    return {
-        name: escaped(value, _REPORTED_BYTES) if isinstance(value, bytes) else show(value, types[name])
-        for name, value in outcome.reported.items()
-    }
+def _line_of(span: Span, analysis: Analysis) -> int:
+    """In the rule's own file: for a definition's text, the line that uses it."""
+    return analysis.source.position(analysis.sources.outermost_use(span).start)[0]
