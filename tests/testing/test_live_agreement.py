@@ -114,6 +114,8 @@ def raw_server(data, tls=None, resets=False):
     context = tls and old_tls(tls)
 
     def answer(connection):
+        # nuclei may close a connection whose handshake takes no time at all.
+        time.sleep(0.2 if context else 0)
         with context.wrap_socket(connection, server_side=True) if context else connection as connection:
             connection.recv(65536)
             connection.sendall(data)

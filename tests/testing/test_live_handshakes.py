@@ -3,6 +3,7 @@
 import socket
 import ssl
 import threading
+import time
 from contextlib import ExitStack, contextmanager, suppress
 from datetime import UTC, datetime, timedelta
 from ipaddress import ip_address
@@ -110,7 +111,7 @@ def tls_server(folder, der, version=None, ciphers="ALL", takes_clients_order=Fal
         while listener.fileno() >= 0:
             with suppress(OSError), listener.accept()[0] as plain:
                 # nuclei may close a connection whose handshake takes no time at all.
-                threading.Event().wait(0.1)
+                time.sleep(0.2)
                 with context.wrap_socket(plain, server_side=True) as secured:
                     secured.recv(1)
 
