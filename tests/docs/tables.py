@@ -49,6 +49,17 @@ def size_limits():
         ("File size", f"{limits.FILE_BYTES // limits.MIB} MiB"),
         ("Nesting of an expression", f"{limits.NESTING} levels"),
         ("Values of one `for`", f"{limits.LOOP_VALUES:,}"),
+        ("Items of a captured list that a `for` walks; the rest are left out", f"{limits.WALKED_ITEMS}"),
+        ("Findings of one rule", f"{limits.FINDINGS:,}"),
+        (
+            "Blocks within blocks, counting each `run`; libraries that use libraries",
+            f"{limits.BLOCK_NESTING} levels",
+        ),
+        ("What definitions put into one rule", f"{limits.EXPANDED_NODES:,} nodes"),
+        (
+            "Libraries and word lists that one file brings in",
+            f"{limits.LOADED_FILES} files, of {limits.FILE_BYTES // limits.MIB} MiB in all",
+        ),
         ("One constant, after folding", f"{limits.CONSTANT_BYTES // limits.MIB} MiB"),
         (
             "A rule's constants, counting each use and attempt",
