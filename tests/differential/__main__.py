@@ -1,5 +1,6 @@
 """`python -m tests.differential`: compares the evaluator with the scanners on generated rules."""
 
+import os
 import sys
 import time
 from collections import Counter
@@ -23,22 +24,31 @@ _SHRUNK_AT_ONCE = 12
 @click.option(
     "--shrink", default=_SHRUNK_AT_ONCE, show_default=True, help="How many disagreements to cut down."
 )
-def main(pairs, seed, targets, shrink):
+@click.option(
+    "--jobs", type=click.IntRange(1), default=1, show_default=True, help="Batches that run at once."
+)
+def main(pairs, seed, targets, shrink, jobs):
     """Runs generated rules and servers on the evaluator and on each scanner, and compares the two."""
     faulty = False
     for target in targets or SCANNERS:
-        started = time.monotonic()
+        started, spent = time.monotonic(), _processor_seconds()
         try:
-            tally = run(target, pairs, seed, _show_progress)
+            tally = run(target, pairs, seed, _show_progress, jobs)
         except pytest.skip.Exception as missing:
             raise click.ClickException(missing.msg) from None
         seconds = time.monotonic() - started
+        cost = 1000 * (_processor_seconds() - spent) / tally.compared
         faults = _varied_first(tally.faults)
         for fault in shrunk(faults[:shrink], target) + faults[shrink:]:
             click.echo(f"# {target}, seed {seed}\n{describe(fault)}\n")
-        click.echo(f"{tally}\n  in {seconds:.0f} s")
+        click.echo(f"{tally}\n  in {seconds:.0f} s, with {cost:.0f} ms of processor time for a pair")
         faulty |= bool(faults)
     sys.exit(faulty)
+
+
+def _processor_seconds():
+    """With those of the scanners, and of any other process that has ended."""
+    return sum(os.times()[:4])
 
 
 def _show_progress(tally):
@@ -57,4 +67,5 @@ def _varied_first(faults):
     return [fault for _, fault in sorted(ranked, key=lambda entry: entry[0])]
 
 
-main()
+if __name__ == "__main__":
+    main()

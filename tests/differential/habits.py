@@ -13,7 +13,7 @@ from policyql.evaluator.messages import first_header, without_headers
 from policyql.functions.codecs import _murmur3, base64
 from policyql.functions.patterns import valid_text
 from policyql.functions.table import BUILTINS
-from policyql.ir.rewrite import map_step, rewrite
+from policyql.ir.rewrite import map_step, map_steps, rewrite
 from policyql.ir.walk import constant_text
 
 
@@ -114,12 +114,9 @@ def _with_trimmed_headers(server):
 
 
 def _each_step(rule, change):
-    def changed(condition):
-        if isinstance(condition, ir.Branch):
-            return condition.replace(operands=tuple(map(changed, condition.operands)))
-        return condition.replace(step=change(condition.step))
-
-    return rule.replace(condition=changed(rule.condition))
+    return rule.replace(
+        condition=map_steps(rule.condition, change), cleanups=tuple(map(change, rule.cleanups))
+    )
 
 
 def _following_with(**fields):

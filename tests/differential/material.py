@@ -34,6 +34,7 @@ _FORMATTED = [
     *"1.2.3 2.10 2.4.1 v1.02 7.4p1 1.0.2k 2.0.0-rc1 1.2. 1.8.0_292 1.2.0.0.1 OpenSSH_8.9".split(),
     *"YWRtaW4= YWRtaW4 YQ== e3t4fX0= /wD+ _wD- YR== 61646d 6A6b ff00 616 a%20b a+b %e4%b8%AD 100%".split(),
     *(" 5", "5\n", "YWRt\r\naW4="),
+    *"&amp; &lt;b&gt; &#39; &#x7b;&#123;x}} &notit; &#0; &#xD800; &#150; &amp &nope; 6162,63,".split(),
 ]
 _GROUPS = [
     [piece if isinstance(piece, bytes) else piece.encode() for piece in group]
@@ -60,6 +61,20 @@ def text(rng, pieces=4):
 def line(rng, pieces=3):
     """Text that a header can carry."""
     return text(rng, pieces).translate(None, CONTROLS)
+
+
+def prose(rng):
+    """A literal for a title or a description."""
+    return literal(b"A " + line(rng).decode(errors="ignore").encode() + b" b")
+
+
+def items(rng, make):
+    """What a server lists: some are empty or repeat, and a few lists are longer than a `for` walks."""
+    size = rng.choices([0, 1, 2, 3, 5, 51, 300], [5, 15, 30, 30, 17, 2, 1])[0]
+    if size > 5:
+        return [b"%d%b" % (number, make(rng, 1)) for number in range(size)]
+    listed = [b"" if rng.random() < 0.1 else make(rng, 2) for _ in range(size)]
+    return listed + listed[:1] * (rng.random() < 0.2)
 
 
 def url_text(rng):

@@ -2,7 +2,8 @@
 
 from typing import NamedTuple
 
-from tests.differential import material
+from tests.differential import material, servers
+from tests.differential.bodies import encoded_body
 from tests.differential.terms import Term, call
 
 _METHODS = ["GET"] * 12 + ["POST"] * 5 + ["PUT", "DELETE", "HEAD", "OPTIONS", "PATCH", "PROPFIND", "PURGE"]
@@ -45,8 +46,11 @@ def http_request(terms, mark, row):
         lines.append('header "Accept-Encoding": "gzip, deflate, br, zstd"')
     if rng.random() < 0.02:
         lines.append('header "Host": "other.test"')
-    if rng.random() < (0.8 if method in ("POST", "PUT", "PATCH") else 0.04):
-        lines.append(f"body: {terms.joined(_parts(terms, material.text, row)).text}")
+    body_share = 0.8 if method in ("POST", "PUT", "PATCH") else 0.04
+    if "request body" not in terms.avoid and rng.random() < body_share:
+        lines.append(_body(terms, row, "Content-Type" in names))
+    is_cookieless = "cookies" not in terms.avoid and rng.random() < 0.06
+    lines += ["cookies: false"] * is_cookieless
     lines += [
         field
         for field, share in _OPTIONS
@@ -54,7 +58,7 @@ def http_request(terms, mark, row):
     ]
     if verbatim:
         return Request([*lines, "verbatim: true"], method, verbatim=True)
-    if rng.random() < 0.8:
+    if rng.random() < (0.95 if is_cookieless else 0.8):
         return Request(lines, method, hops=rng.random() < 0.05)
     lines.append(f"redirects: {terms.pick('true true same_host')}")
     if "max_redirects" not in terms.avoid and rng.random() < 0.3:
@@ -63,6 +67,35 @@ def http_request(terms, mark, row):
 
 
 _OPTIONS = [("root: true", 0.1), ("timeout: 15s", 0.05), ("wait: 20ms", 0.02)]
+
+
+def _body(terms, row, has_own_type):
+    field = terms.rng.choice(["body"] * 4 + ["form", "json"] + ["multipart"] * (not has_own_type))
+    if field != "body":
+        return encoded_body(terms, field)
+    return f"body: {terms.joined(_parts(terms, material.text, row)).text}"
+
+
+def dialogue(terms, mark, row, new_name):
+    """The lines of a dialogue, the names of its messages, and what the peer says in each turn.
+
+    Only a step without a marker can wait for a greeting. `s` stands for a send, and `r` for a read.
+    """
+    rng, lines, messages = terms.rng, [], []
+    plan = rng.choice(["sr", "sr", "srsr", "srsr", "ssrssr", "srsrsr"])
+    plan = plan if mark else rng.choice(["r", f"r{plan}", f"r{plan}"])
+    if "free dialogue" not in terms.avoid:
+        plan += rng.choice(["", "", "", "", "", "s", "s", "r"])
+    for action in plan:
+        if action == "r":
+            messages.append(Term(new_name(), servers.body(rng) or b"+OK\r\n", opaque=True))
+            terms.variables.append(messages[-1])
+            lines.append(f"read {messages[-1].text}")
+        else:
+            parts = [b"" if lines else mark.encode(), *_parts(terms, material.text, row)]
+            lines.append(f"send: {terms.joined(parts).text}")
+    said = [message.value for message in messages] + [servers.body(rng)] * plan.endswith("s")
+    return lines + ["tls: true"] * ("tls" not in terms.avoid and rng.random() < 0.1), tuple(messages), said
 
 
 def tcp_request(terms, mark, row):

@@ -1,19 +1,14 @@
 """Generates a rule as source text, one item on a line, with servers that steer it both ways."""
 
+from itertools import chain
 from random import Random
 from typing import NamedTuple
 
-from policyql.evaluator import Answer
-from tests.differential import material, oddities, servers
-from tests.differential.conditions import boolean, condition
-from tests.differential.regexes import pattern_for
-from tests.differential.requests import http_request, tcp_request
-from tests.differential.terms import Term, Terms, call, constant
-
-# Names that mean something to a scanner, to JavaScript or to CEL.
-_NAMES = "token error host path request response data raw duration template var version r0 id size type port"
-
-_UNKNOWABLE = ("body", "title", "json(", "header(", "extract(body")
+from tests.differential import handshakes, material, servers
+from tests.differential.draft import Draft, Part, Place, block, report_lines, variable_for
+from tests.differential.loops import loop_at
+from tests.differential.steps import attempts_for, cleanup, step
+from tests.differential.terms import Term, constant
 
 
 class Specimen(NamedTuple):
@@ -23,192 +18,166 @@ class Specimen(NamedTuple):
     scheme: str = "http"
     inputs: tuple[tuple[str, bytes], ...] = ()
     other_readings: bool = False
+    # What `use` and `lines` read, as (path, content) pairs.
+    files: tuple[tuple[str, bytes], ...] = ()
+
+    def load(self, path):
+        """A loader for the checker."""
+        if (content := dict(self.files).get(path)) is None:
+            raise FileNotFoundError(path)
+        return content
 
 
 def generate(seed, number, avoid=frozenset()):
     """The same arguments always give the same specimen. `avoid` names constructs to leave out."""
-    return _Writer(Random(f"{seed} {number}"), number, avoid).specimen()
+    draft = Draft(Random(f"{seed} {number}"), avoid)
+    rng = draft.rng
+    opening, variables, inputs = ([], (), ()) if draft.plain else _opening(draft, number)
+    size = rng.choice([1, 1, 2, 2, 2, 3, 4] if draft.list_share else [1, 1, 1, 2, 2, 3, 4])
+    tree = _tree(draft, Place(variables), size, draft.chance(0.75))
+    lines = [*_description(draft), *opening, *tree.lines]
+    for _ in range(rng.choice([1, 1, 2]) * draft.chance(0.08, "cleanup")):
+        lines += cleanup(draft, Place(variables))
+    lines += [f"condition: {tree.formula}", *report_lines(draft, draft.reportable)]
+    source, files = draft.definitions.around("\n".join(block(f"rule generated-{number}", lines)) + "\n")
+    script = _script(draft, "ordered rows" in avoid and _has_independent_rows(source, files))
+    return Specimen(
+        source,
+        [script, _other_script(draft, script)],
+        rng.choice(["", "", "", "/", "/app", "/app/", "/a/b.c/"]),
+        "https" if draft.chance(0.02) else "http",
+        inputs,
+        draft.chance(0.5),
+        files,
+    )
 
 
-class _Writer:
-    def __init__(self, rng, number, avoid):
-        self.rng, self.number, self.avoid = rng, number, avoid
-        self.names = rng.sample(_NAMES.split(), 8) + [f"v{index}" for index in range(40)]
-        self.lines, self.reportable, self.inputs = [], [], []
-        self.answers, self.unmarked = {}, None
-        # Plain rules are the ones that become a scanner's own simple matchers.
-        self.plain = rng.random() < 0.2
-        self.under_not = False
-        mixed = 0 if "mixed" in avoid else 0.3
-        self.tcp_share = rng.choices([0, 1, mixed], [85, 11, 4])[0]
+def _description(draft):
+    rng = draft.rng
+    optional = [
+        (0.2, f"description: {material.prose(rng)}"),
+        (0.05, "policy: true"),
+        (0.03, f"cvss_score: {rng.choice(['0', '9.8', '10.0'])}"),
+        (0.02, f"epss_score: {rng.choice(['0.00004', '1'])} epss_percentile: 0.5"),
+        (0.04, f'metadata: {{ "queries": [{material.prose(rng)}, "2024-01-02"], "mixed": [7, true, "7"] }}'),
+    ]
+    required = [f"name: {material.prose(rng)}", f"severity: {rng.choice(['info', 'high', 'unknown'])}"]
+    return required + [line for share, line in optional if draft.chance(share)]
 
-    def chance(self, probability, construct=None):
-        return construct not in self.avoid and self.rng.random() < probability
 
-    def specimen(self):
-        rng = self.rng
-        self.lines += [f"name: {_prose(rng)}", f"severity: {rng.choice(['info', 'high', 'unknown'])}"]
-        if self.chance(0.2):
-            self.lines.append(f"description: {_prose(rng)}")
-        formula, _ = self.tree(
-            rng.choice([1, 1, 1, 2, 2, 3, 4]), self.chance(0.75), [] if self.plain else self.opening()
+def _opening(draft, number):
+    """The lines of the inputs and lets, their variables, and the values that the operator gives."""
+    rng, lines, variables, inputs = draft.rng, [], [], ()
+
+    def let(term):
+        variables.append(variable_for(draft.new_name(), term))
+        lines.append(f"let {variables[-1].text} = {term.text}")
+
+    if draft.chance(0.15, "input"):
+        # nuclei's `-var` reaches every template of a process, so the name is this rule's own.
+        name, value = f"given{number}", material.line(rng)
+        lines.append(f"input {name} = {material.literal(value)}")
+        if draft.chance(0.5):
+            value = material.text(rng).replace(b"\0", b"0")
+            inputs = ((name, value),)
+        variables.append(Term(name, value, opaque=True))
+    # A random value has one possible result, so every engine must draw that.
+    if draft.chance(0.2):
+        low = rng.choice([0, 7, -4, 1000000, 2**31])
+        let(Term(f"random_int({low}, {low + 1})", low))
+    if draft.chance(0.2):
+        size, letter = rng.randint(1, 4), rng.choice("qZ7{\"\\' %").encode()
+        let(Term(f"random_string({size}, {material.literal(letter)})", letter * size))
+    for _ in range(rng.choice([0, 0, 0, 1, 2])):
+        terms = draft.terms(variables)
+        makers = [terms.string, terms.string, terms.integer, lambda depth: constant(material.text(rng))]
+        let(
+            terms.listed()
+            if draft.chance(draft.list_share, "free lists")
+            else rng.choice(makers)(rng.randint(1, 2))
         )
-        self.lines.append(f"condition: {formula}")
-        if reported := [name for name in dict.fromkeys(self.reportable) if self.chance(0.8)]:
-            self.lines.append(f"report {', '.join(reported)}")
-        source = "\n  ".join([f"rule generated-{self.number} {{", *self.lines]) + "\n}\n"
-        scripts = [servers.Script(answers, self.unmarked) for answers in (self.answers, self.other_answers())]
-        base = rng.choice(["", "", "", "/", "/app", "/app/", "/a/b.c/"])
-        return Specimen(
-            source,
-            scripts,
-            base,
-            "https" if self.chance(0.02) else "http",
-            tuple(self.inputs),
-            self.chance(0.5),
+    draft.reportable += [variable.text for variable in variables if draft.chance(0.25)]
+    return lines, tuple(variables), inputs
+
+
+def _tree(draft, place, size, wanted):
+    """A condition over `size` new steps, whose value on the intended server is `wanted`."""
+    if draft.chance(0.03 if size == 1 else 0.14):
+        return _group(draft, place, size, wanted)
+    if size == 1:
+        if not draft.chance(0.2, "not"):
+            return step(draft, place, wanted)
+        return _negated(step(draft, place._replace(under_not=True), not wanted))
+    if not place.under_not and draft.chance(0.1):
+        return _negated(_tree(draft, place._replace(under_not=True), size, not wanted))
+    left_size = draft.rng.randrange(1, size)
+    first = place._replace(is_last=False)
+    if draft.chance(0.55):
+        left = _tree(draft, first._replace(decides=False), left_size, wanted or draft.chance(0.7))
+        after = place._replace(
+            variables=place.variables + left.captures, earlier_findings=place.earlier_findings | left.findings
         )
-
-    def other_answers(self):
-        changed = self.rng.choice(list(self.answers))
-        return {
-            step: [servers.varied(self.rng, answer) for answer in answers]
-            if step == changed or self.chance(0.3)
-            else answers
-            for step, answers in self.answers.items()
-        }
-
-    def define(self, keyword, term, suffix=""):
-        name = self.names.pop(0)
-        self.lines.append(f"{keyword} {name}{suffix} = {term.text}")
-        return Term(name, term.value, opaque=keyword == "input" or term.text.startswith(_UNKNOWABLE))
-
-    def opening(self):
-        """Inputs and lets. A random value has one possible result, so every engine must draw that."""
-        rng, variables = self.rng, []
-        if self.chance(0.15, "input"):
-            # nuclei's `-var` reaches every template of a process, so the name is this rule's own.
-            self.names.insert(0, f"given{self.number}")
-            variables.append(self.define("input", constant(material.line(rng))))
-            if self.chance(0.5):
-                self.inputs.append((variables[0].text, material.text(rng).replace(b"\0", b"0")))
-                variables[0] = Term(*self.inputs[0], opaque=True)
-        if self.chance(0.2):
-            low = rng.choice([0, 7, -4, 1000000, 2**31])
-            variables.append(self.define("let", Term(f"random_int({low}, {low + 1})", low)))
-        if self.chance(0.2):
-            size, letter = rng.randint(1, 4), rng.choice("qZ7{\"\\' %").encode()
-            drawn = Term(f"random_string({size}, {material.literal(letter)})", letter * size)
-            variables.append(self.define("let", drawn))
-        for _ in range(rng.choice([0, 0, 0, 1, 2])):
-            terms = Terms(rng, variables, self.avoid)
-            makers = [terms.string, terms.string, terms.integer, lambda depth: constant(material.text(rng))]
-            variables.append(self.define("let", rng.choice(makers)(rng.randint(1, 2))))
-        return variables
-
-    def tree(self, size, wanted, variables):
-        """A condition over `size` new steps, and the variables that are certain once it has held."""
-        if size == 1:
-            negated = self.chance(0.2, "not")
-            keeps = not (negated or self.under_not)
-            name, captures = self.step(wanted != negated, variables, reportable=keeps)
-            return "not " * negated + name, variables + captures * keeps
-        if not self.under_not and self.chance(0.1):
-            self.under_not = True
-            formula, _ = self.tree(size, not wanted, variables)
-            self.under_not = False
-            return f"not {formula}", variables
-        left_size = self.rng.randrange(1, size)
-        if self.chance(0.55):
-            left, known = self.tree(left_size, wanted or self.chance(0.7), variables)
-            right, known = self.tree(size - left_size, wanted, known)
-            return f"({left} and {right})", known
-        if size == 2 and not self.under_not and self.chance(0.4):
-            return self.alternatives(wanted, variables)
-        left, _ = self.tree(left_size, wanted and self.chance(0.3), variables)
-        right, _ = self.tree(size - left_size, wanted, variables)
-        return f"({left} or {right})", variables
-
-    def alternatives(self, wanted, variables):
-        """Two steps that capture one name."""
-        shared, first_matches = self.names.pop(0), wanted and self.chance(0.4)
-        left, first = self.step(first_matches, variables, shared=shared)
-        right, second = self.step(wanted, variables, shared=shared)
-        either = (first if first_matches else second)[0]
-        either = either._replace(opaque=first[0].opaque and second[0].opaque, ambiguous=True)
-        return f"({left} or {right})", [*variables, either]
-
-    def step(self, matches, variables, *, reportable=True, shared=None):
-        rng, index = self.rng, len(self.answers)
-        http = not self.chance(self.tcp_share)
-        header, row, misses = self.loop(Terms(rng, variables, self.avoid))
-        self.lines.append(f"{'http' if http else 'tcp'} step{index}{header} {{")
-        if self.unmarked is None and self.chance(0.15):
-            self.unmarked = index
-        mark = "" if self.unmarked == index else servers.marker(index)
-        request = (http_request if http else tcp_request)(Terms(rng, variables + row, self.avoid), mark, row)
-        self.lines += [f"  {line}" for line in request.lines]
-        answer = servers.http_answer(rng, 40 * self.chance(0.05)) if http else Answer(body=servers.body(rng))
-        if self.chance(0.25):
-            answer = oddities.made_odd(rng, answer, request, self.avoid)
-        hops = [servers.redirect(rng, index, hop, hop + 1 == request.hops) for hop in range(request.hops)]
-        if answer.delay:
-            hops = [hop._replace(delay=answer.delay) for hop in hops]
-        tries = [servers.varied(rng, answer) for _ in range(misses)]
-        self.answers[index] = [each for last in [*tries, answer] for each in [*hops, last]]
-        terms = Terms(rng, variables + row, self.avoid, oddities.as_read(answer, request), http)
-        terms.plain = self.plain
-        captures = self.clauses(terms, matches, shared)
-        self.lines.append("}")
-        self.reportable += [capture.text for capture in captures] * reportable
-        return f"step{index}", captures
-
-    def loop(self, terms):
-        """The `for` of a step, the row that is meant to match, and how many come before it."""
-        if not self.chance(0.2, "for"):
-            return "", [], 0
-        rng = self.rng
-        makers = [
-            lambda: terms.operand(material.text(rng, 2)),
-            lambda: constant(rng.choice([0, -2, 1000000])),
-        ]
-        columns = rng.choices(makers, [5, 1], k=rng.choice([1, 1, 2]))
-        rows = [[make() for make in columns] for _ in range(rng.randint(1, 3))]
-        names = [self.names.pop(0) for _ in columns]
-        spelt = [", ".join(term.text for term in row) for row in rows]
-        listed = ", ".join(f"[{row}]" if len(names) > 1 else row for row in spelt)
-        position = rng.randrange(len(rows))
-        row = [
-            Term(name, term.value, ambiguous=True) for name, term in zip(names, rows[position], strict=True)
-        ]
-        return f" for {', '.join(names)} in [{listed}]", row, position
-
-    def clauses(self, terms, matches, shared):
-        rng, captures = self.rng, []
-        if shared:
-            self.names.insert(0, shared)
-            captures.append(self.capture(terms, terms.string(rng.randint(0, 2))))
-        truths = [True] * rng.choice([0, 1, 1, 1, 2]) + [False] * (not matches)
-        clauses = truths + [None] * rng.choice([0, 0, 1, 1, 2])
-        for truth in rng.sample(clauses, len(clauses)):
-            if truth is not None:
-                depth = rng.choice([0, 1, 1, 2])
-                self.lines.append(f"  match {condition(terms, truth, depth)}")
-            elif self.plain:
-                pattern = constant(pattern_for(rng, terms.answer.body, group=True))
-                captures.append(self.capture(terms, call("extract", terms.read("body"), pattern)))
-            elif self.chance(0.75):
-                captures.append(self.capture(terms, terms.string(rng.randint(0, 3))))
-            else:
-                other = terms.integer(rng.randint(0, 2)) if self.chance(0.7) else boolean(terms, 0)
-                captures.append(self.capture(terms, other))
-        return captures
-
-    def capture(self, terms, term):
-        optional = isinstance(term.value, bytes) and self.chance(0.2 if term.value else 0.9)
-        variable = self.define("  capture", term, "?" * optional)
-        terms.variables.append(variable._replace(ambiguous=terms.is_ambiguous(term)))
-        return terms.variables[-1]
+        right = _tree(draft, after, size - left_size, wanted)
+        return _joined(left, "and", right, left.captures + right.captures)
+    if size == 2 and not place.under_not and draft.chance(0.4):
+        return _alternatives(draft, place, wanted)
+    left = _tree(draft, first, left_size, wanted and draft.chance(0.3))
+    return _joined(left, "or", _tree(draft, place, size - left_size, wanted))
 
 
-def _prose(rng):
-    return material.literal(b"A " + material.line(rng).decode(errors="ignore").encode() + b" b")
+def _negated(part):
+    return part._replace(formula=f"not {part.formula}")
+
+
+def _joined(left, operator, right, captures=()):
+    formula = f"({left.formula} {operator} {right.formula})"
+    return Part(formula, left.lines + right.lines, captures, left.findings | right.findings)
+
+
+def _alternatives(draft, place, wanted):
+    """Two steps that capture one name."""
+    shared, first_matches = draft.new_name(), wanted and draft.chance(0.4)
+    left = step(draft, place._replace(is_last=False), first_matches, shared)
+    right = step(draft, place, wanted, shared)
+    either = (left if first_matches else right).captures[0]
+    either = either._replace(opaque=left.captures[0].opaque and right.captures[0].opaque, ambiguous=True)
+    return _joined(left, "or", right, (either,))
+
+
+def _group(draft, place, size, wanted):
+    first, name = len(draft.attempts), f"group_{draft.new_name()}"
+    loop = loop_at(draft, place, 0.7)
+    body = _tree(draft, loop.entered(place), size, wanted)
+    missing = draft.rng.randrange(first, len(draft.attempts))
+    for index in range(first, missing):
+        draft.attempts[index] *= loop.misses + 1
+    draft.attempts[missing] = attempts_for(draft, loop, draft.attempts[missing])
+    lines = block(f"steps {name}{loop.head}", [*body.lines, f"condition: {body.formula}"])
+    return body._replace(formula=name, lines=lines)
+
+
+def _has_independent_rows(source, files):
+    """Whether a `for each` may have rows that share no cookies, which a target can then run apart."""
+    text = source + "".join(content.decode() for _, content in files)
+    return " for each " in text and ("tcp step" in text or "cookies: false" in text)
+
+
+def _script(draft, answers_alike):
+    """With `answers_alike`, a step's answer does not depend on how often it was asked before."""
+    answers = {
+        index: attempts[-1][-draft.dialogues.get(index, 1) :] if answers_alike else list(chain(*attempts))
+        for index, attempts in draft.attempts.items()
+    }
+    return servers.Script(answers, draft.unmarked, draft.dialogues, draft.handshakes)
+
+
+def _other_script(draft, script):
+    rng = draft.rng
+    changed = rng.choice(list(script.answers))
+    answers = {
+        index: [servers.varied(rng, answer) for answer in each]
+        if index == changed or draft.chance(0.3)
+        else each
+        for index, each in script.answers.items()
+    }
+    return script._replace(answers=answers, handshakes=script.handshakes and handshakes.spoken(rng))

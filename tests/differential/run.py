@@ -1,23 +1,38 @@
 """A seeded run on one target, and its figures."""
 
-from collections import Counter
-from itertools import count, islice
+from collections import Counter, deque
+from concurrent.futures import ProcessPoolExecutor
+from itertools import count
+from multiprocessing import get_context
+from textwrap import fill
 
+from tests.differential.constructs import CONSTRUCTS
 from tests.differential.rules import generate
 from tests.differential.trials import compare
+from tests.engines.programs import engine
 
-_RULES_AT_ONCE = 300
+_RULES_AT_ONCE = 450
+_PROGRAMS = {"nuclei": "nuclei", "xray": "xray-runner"}
 # What a target refuses outright. Most rules leave it out, so that the rest of them gets to run.
 _LACKING = {
     "nuclei": frozenset(),
-    "xray": frozenset({"json", "tls", "mixed", "verbatim", "repeated header", "wait", "PURGE"}),
+    "xray": frozenset(
+        [
+            *("json", "tls", "mixed", "verbatim", "repeated header", "wait", "PURGE", "tls step", "cookies"),
+            *("json_all", "walk", "callback_request", "free lists", "free dialogue"),
+        ]
+    ),
 }
-# What nobody knows about a target, so that there is nothing to compare; docs/evidence.md lists it.
-_UNKNOWN = {"nuclei": frozenset(), "xray": frozenset({"framing", "cut body", "own encodings"})}
+# What nobody knows about a target or it does not promise, so that there is nothing to compare.
+# docs/evidence.md lists it.
+_UNKNOWN = {
+    "nuclei": frozenset(),
+    "xray": frozenset({"framing", "cut body", "own encodings", "ordered rows"}),
+}
 
 
-def specimens(target, seed):
-    for number in count():
+def specimens(target, seed, numbers=None):
+    for number in numbers or count():
         yield generate(seed, number, _UNKNOWN[target] | (_LACKING[target] if number % 8 else frozenset()))
 
 
@@ -27,6 +42,8 @@ class Tally:
         self.results = Counter()
         self.codes = {"refused": Counter(), "explained": Counter()}
         self.fired = 0
+        # How many of the compared pairs had each construct.
+        self.constructs = Counter()
         # Disagreements, and rules that the checker rejects, which are the generator's fault or the checker's.
         self.faults = []
 
@@ -37,6 +54,7 @@ class Tally:
     def add(self, comparison):
         self.results[comparison.result] += 1
         self.fired += comparison.fired
+        self.constructs.update(comparison.constructs)
         if comparison.result in self.codes:
             self.codes[comparison.result].update(comparison.details)
         elif comparison.result != "agreed":
@@ -49,18 +67,34 @@ class Tally:
         for result in ("agreed", "explained", "unexplained", "refused", "ill-formed"):
             codes = ", ".join(f"{code} {n}" for code, n in self.codes.get(result, Counter()).most_common())
             lines.append(f"  {result:12}{self.results[result]:6}  {codes}".rstrip())
-        return "\n".join(lines)
+        counts = ", ".join(f"{name} {self.constructs[name]}" for name in CONSTRUCTS)
+        return "\n".join(
+            [*lines, fill(f"pairs with: {counts}", 110, initial_indent="  ", subsequent_indent="    ")]
+        )
 
 
-def run(target, pairs, seed, progress=lambda tally: None):
-    """Goes on until `pairs` pairs have run on the scanner; refused ones are counted besides."""
-    tally, source = Tally(target), specimens(target, seed)
-    while tally.compared < pairs:
-        before = tally.compared
-        for comparison in compare(islice(source, min(_RULES_AT_ONCE, (pairs - before) // 2 + 20)), target):
-            if tally.compared < pairs:
-                tally.add(comparison)
-        if tally.compared == before:
-            raise RuntimeError(f"no generated rule compiles:\n{tally}")
-        progress(tally)
+def run(target, pairs, seed, progress=lambda tally: None, jobs=1):
+    """Goes on until `pairs` pairs have run on the scanner; refused ones are counted besides.
+
+    Batches are counted in the order of their rules, so the number of `jobs` changes no figure.
+    """
+    engine(_PROGRAMS[target])
+    tally, running, start = Tally(target), deque(), 0
+    size = min(_RULES_AT_ONCE, pairs * 6 // 10 // jobs + 20)
+    with ProcessPoolExecutor(jobs, get_context("spawn")) as pool:
+        while (before := tally.compared) < pairs:
+            # A rule makes two pairs. A batch waits behind each that runs, so that no process stands idle.
+            while len(running) < 2 * jobs and before + 2 * size * len(running) < pairs:
+                running.append(pool.submit(_compare_batch, target, seed, range(start, start + size)))
+                start += size
+            for comparison in running.popleft().result():
+                if tally.compared < pairs:
+                    tally.add(comparison)
+            if tally.compared == before:
+                raise RuntimeError(f"no generated rule compiles:\n{tally}")
+            progress(tally)
     return tally
+
+
+def _compare_batch(target, seed, numbers):
+    return compare(specimens(target, seed, numbers), target)

@@ -3,11 +3,13 @@
 import json
 import re
 from collections import Counter
+from collections.abc import Mapping
 from typing import NamedTuple
 
-from policyql.evaluator import Answer, HttpMessage
+from policyql.evaluator import Answer, HttpMessage, TcpMessage, TlsMessage
 from policyql.evaluator.messages import first_header, without_headers
-from tests.differential import material, oddities
+from policyql.functions.tls import Handshake
+from tests.differential import handshakes, material, oddities
 
 # The later ones collide with variables of the scanners and of the generated rules.
 HEADER_NAMES = ["Server", "X-Token", "x-lower", "X_Under", "X.Dot", "ETag"]
@@ -39,6 +41,17 @@ _CONTENT_TYPES = [
     b"TEXT/plain; charset=latin1",
 ]
 JSON_PATHS = [".", ".a", ".b", ".a.b", ".a[0]", ".b[1]", ".[0]", ".a.a.b", '.["k y"]', ".b[0].a"]
+JSON_LISTS = [".a[]", ".a[]", ".b[].a", ".b[].a", ".b[]", ".b[].b[]", ".[]", '.["k y"][]', ".a[][]"]
+LIST_PATTERNS = [rb"(?s)<li>(.*?)</li>"] * 4 + [
+    rb"\w+",
+    rb"[^,<>]*",
+    rb"(\d)|<",
+    rb"(?m)^.",
+    rb"\b.",
+    rb"^\W*",
+]
+# The request header that tells a server where to call back.
+CALLBACK_HEADER = "X-Callback"
 # In a Location, this stands for the server's own scheme, host and port.
 ORIGIN = b"<origin>"
 
@@ -53,6 +66,10 @@ class Script(NamedTuple):
 
     answers: dict[int, list[Answer | None]]
     unmarked: int | None = None
+    # For each dialogue, how many of its answers belong to one connection.
+    turns: Mapping[int, int] = {}
+    # One for each version of TLS that tls steps can agree on.
+    handshakes: tuple[Handshake, ...] = ()
 
     def changed(self, steps, change):
         """With `change` applied to every answer of these steps."""
@@ -64,13 +81,20 @@ class Script(NamedTuple):
         return int(found[1]) if found else self.unmarked
 
     def server(self):
-        asked = Counter()
+        asked, step = Counter(), None
 
         def answer(message):
-            step = self.step_of(message)
-            answers = self.answers.get(step, [Answer(404)])
-            chosen = answers[min(asked[step], len(answers) - 1)]
-            asked[step] += 1
+            nonlocal step
+            if isinstance(message, TlsMessage):
+                agreed = handshakes.agreed(self.handshakes, message.min_version, message.max_version)
+                return agreed and Answer(handshake=agreed)
+            turn = max(message.turn, 1) if isinstance(message, TcpMessage) else 1
+            if turn == 1:
+                step = self.step_of(message)
+                asked[step] += 1
+            answers, turns = self.answers.get(step, [Answer(404)]), self.turns.get(step, 1)
+            first = min((asked[step] - 1) * turns, len(answers) - turns)
+            chosen = answers[first + min(turn, turns) - 1]
             return _fitted(chosen, message) if chosen and isinstance(message, HttpMessage) else chosen
 
         return answer
@@ -122,6 +146,21 @@ def body(rng):
         title = opening + material.text(rng) + rng.choice([b"</title>", b"</title>", b" &amp;</Title>", b""])
         return b"<html>" + title + material.text(rng) + rng.choice([b"", b"<title>second</title>"])
     return b"" if roll < 0.43 else material.text(rng, 8)
+
+
+def list_body(rng):
+    items = material.items(rng, material.text)
+    if rng.random() < 0.5:
+        return b"".join(b"<li>%b</li>" % item for item in items)
+    values = [item.decode(errors="replace") if rng.random() < 0.8 else _json_value(rng, 1) for item in items]
+    records = [{"a": value, "b": [value, 7]} if rng.random() < 0.9 else value for value in values[:60]]
+    return json.dumps({"a": values, "b": records}, ensure_ascii=rng.random() < 0.5).encode()
+
+
+def with_lists(rng, answer):
+    name = rng.choice(HEADER_NAMES)
+    repeated = [(name, item) for item in material.items(rng, material.line)[:60]] * (rng.random() < 0.4)
+    return answer._replace(headers=(*answer.headers, *repeated), body=list_body(rng))
 
 
 def varied(rng, answer):

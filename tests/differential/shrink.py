@@ -2,9 +2,11 @@
 
 import re
 
+from tests.differential.reuse import LIBRARY
 from tests.differential.trials import compare
 
 _ROUNDS = 6
+_HEADERS_A_ROUND = 12
 
 
 def shrunk(disagreements, target):
@@ -28,6 +30,11 @@ def describe(comparison):
     specimen = comparison.specimen
     [script] = specimen.scripts
     lines = [specimen.source.rstrip()]
+    texts = "".join(_texts(specimen))
+    for path, content in specimen.files:
+        if path.rpartition("/")[2] in texts:
+            lines += [f"# the file {path}", content.decode().rstrip()]
+    lines += [f"# a tls step can get {handshake}" for handshake in script.handshakes]
     if (specimen.base, specimen.scheme, specimen.inputs) != ("", "http", ()):
         lines.append(
             f"# scheme {specimen.scheme}, base path {specimen.base!r}, inputs {dict(specimen.inputs)}"
@@ -35,7 +42,7 @@ def describe(comparison):
     if specimen.other_readings and comparison.target == "xray":
         lines.append("# the xray runner takes its other readings")
     for step, answers in script.answers.items():
-        if f" step{step} " in specimen.source:
+        if f" step{step} " in texts:
             lines += [f"# step{step} gets {_shown(answer)}" for answer in answers]
     if comparison.result != "unexplained":
         return "\n".join([*lines, f"# {comparison.result}: {', '.join(comparison.details)}"])
@@ -61,30 +68,49 @@ def _still_differing(cuts, current, target):
 
 
 def _cuts(specimen):
-    """A cut is a tuple of edits, each a pattern to remove from the source or a header to remove."""
-    source = specimen.source
+    """A cut is a tuple of edits, each a pattern to remove from the rule's texts or a header to remove."""
+    source = "".join(_texts(specimen))
     cuts = []
-    for step in re.findall(r"(?m)^  (?:http|tcp) (\w+)", source):
-        leaf = rf"(?:not )?{step}\b"
-        block = rf"(?ms)^  (?:http|tcp) {step}\b.*?^  \}}\n"
-        cuts.append((block, rf"{leaf} (?:and|or) | (?:and|or) {leaf}"))
-        cuts.append((block, r"(?m)^  condition:.*\n"))
-    items = re.findall(r"(?m)^(?:    |  (?:let|input|report|description)\b).*\n", source)
-    cuts += [(f"(?m)^{re.escape(line)}",) for line in dict.fromkeys(items)]
-    cuts += [
-        (rf"(?m)^    capture {name}\b.*\n", rf"\b{name}, |, {name}$|^  report {name}\n")
-        for name in re.findall(r"capture (\w+)", source)
-    ]
+    for indent, head in re.findall(r"(?m)^( *)((?!rule )\w.* \{)$", source):
+        block = rf"(?ms)^{indent}{re.escape(head)}$.*?^{indent}\}}\n"
+        cuts.append((block,))
+        if head.startswith(("http", "tcp", "tls", "steps")):
+            cuts += _leaving_the_condition(block, head.split()[1])
+            cuts.append((rf"(?<={re.escape(' '.join(head.split()[:2]))}) for .*(?= \{{$)",))
+    for line in dict.fromkeys(re.findall(r"(?m)^(?! *\}$).*[^{\n]\n", source)):
+        item = f"^{re.escape(line)}"
+        cuts.append((item,))
+        if step := re.match(r" *run \S*(step\d)", line):
+            cuts += _leaving_the_condition(item, step[1])
+    for line in re.findall(r"(?m)^ *report (.*, .*)", source):
+        cuts += [
+            (rf"(?<=report ){name}, |, {name}(?=, [\w(), ]*$|$)",)
+            for name in map(re.escape, line.split(", "))
+        ]
     answers = [answer for each in specimen.scripts[0].answers.values() for answer in each if answer]
-    return cuts + [(header,) for header in dict.fromkeys(h for answer in answers for h in answer.headers)]
+    headers = dict.fromkeys(header for answer in answers for header in answer.headers)
+    return cuts + [(header,) for header in list(headers)[:_HEADERS_A_ROUND]]
+
+
+def _leaving_the_condition(removal, step):
+    leaf = rf"(?:not )*{step}\b"
+    return [(removal, rf"{leaf} (?:and|or) | (?:and|or) {leaf}")]
+
+
+def _texts(specimen):
+    return [specimen.source, *(content.decode() for path, content in specimen.files if path == LIBRARY)]
 
 
 def _after(specimen, cut):
-    source, [script] = specimen.source, specimen.scripts
+    # No generated text holds this character, so it can keep the source and its library apart.
+    texts, [script] = "\0\n".join(_texts(specimen)), specimen.scripts
     for edit in cut:
         if isinstance(edit, str):
-            source = re.sub(edit, "", source, count=1, flags=re.MULTILINE)
-    source = re.sub(r"\(((?:not )?step[0-9])\)", r"\1", source)
+            texts = re.sub(edit, "", texts, count=1, flags=re.MULTILINE)
+    source, _, library = re.sub(r"\(((?:not )*(?:step\d|group_\w+))\)", r"\1", texts).partition("\0\n")
+    files = tuple(
+        (path, library.encode() if path == LIBRARY else content) for path, content in specimen.files
+    )
 
     def without_headers(answer):
         return answer and answer._replace(
@@ -92,4 +118,4 @@ def _after(specimen, cut):
         )
 
     answers = {step: list(map(without_headers, each)) for step, each in script.answers.items()}
-    return specimen._replace(source=source, scripts=[script._replace(answers=answers)])
+    return specimen._replace(source=source, files=files, scripts=[script._replace(answers=answers)])

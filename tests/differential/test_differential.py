@@ -1,5 +1,6 @@
 import subprocess
 import sys
+from functools import cache
 from itertools import chain, islice
 from random import Random
 
@@ -7,10 +8,14 @@ import pytest
 
 from policyql import ir, pipeline
 from policyql.backends import load_target
-from policyql.evaluator import Answer, Scan, evaluate
+from policyql.engines.nuclei.batch import PrintedFinding
+from policyql.evaluator import Answer, Scan, TcpMessage, evaluate
 from policyql.functions.table import BUILTINS, Group
 from policyql.pipeline import analyse
+from tests.differential.compare import difference
+from tests.differential.constructs import CONSTRUCTS, constructs_of
 from tests.differential.requests import http_request
+from tests.differential.reuse import LIBRARY
 from tests.differential.rules import Specimen, generate
 from tests.differential.run import run, specimens
 from tests.differential.servers import Script
@@ -18,7 +23,7 @@ from tests.differential.shrink import describe, shrunk
 from tests.differential.terms import Term, Terms
 from tests.differential.trials import compare
 from tests.engines.programs import engine
-from tests.harness.scanners import SCANNERS
+from tests.harness.scanners import SCANNERS, Observation
 from tests.support import ROOT
 
 
@@ -28,6 +33,28 @@ def test_a_seeded_run_has_no_unexplained_disagreement(target):
     assert not tally.faults, "\n\n".join(map(describe, shrunk(tally.faults[:3], target)))
     assert 0.3 <= tally.fired / tally.compared <= 0.7
     assert tally.results["agreed"] >= 0.9 * tally.compared, tally
+
+
+def analysed(specimen, *targets):
+    return analyse(specimen.source, targets=targets, loader=specimen.load)
+
+
+@cache
+def sample():
+    return [(each, analysed(each, "nuclei")) for each in islice(specimens("nuclei", 0), 900)]
+
+
+def test_every_generated_rule_is_well_formed():
+    assert [each.source for each, analysis in sample() if not analysis.rules] == []
+
+
+def test_every_construct_is_in_a_rule_that_compiles_and_fires():
+    used = set()
+    for each, analysis in sample():
+        scan = Scan(inputs=dict(each.inputs))
+        if analysis.outputs and evaluate(analysis.rules[0], each.scripts[0].server(), scan).fired:
+            used |= constructs_of(each, analysis)
+    assert used == set(CONSTRUCTS)
 
 
 def test_the_generator_repeats_itself():
@@ -48,8 +75,8 @@ def test_a_header_never_gets_a_line_break_from_another_row():
 
 def test_generated_servers_give_odd_answers():
     refusals, resets, encodings = set(), set(), set()
-    for specimen in islice(specimens("nuclei", 0), 500):
-        [rule], script = analyse(specimen.source).rules, specimen.scripts[0]
+    for specimen, analysis in sample():
+        [rule], script = analysis.rules, specimen.scripts[0]
         outcome = evaluate(rule, script.server(), Scan(inputs=dict(specimen.inputs)))
         refusals |= {attempt.unanswered for step in outcome.steps for attempt in step.attempts}
         for answer in filter(None, chain(*script.answers.values())):
@@ -62,12 +89,11 @@ def test_generated_servers_give_odd_answers():
 
 
 def test_every_function_survives_folding():
-    """Callbacks and the names of tests have their cases in tests/constructs."""
-    rules = [rule for each in islice(specimens("nuclei", 0), 500) for rule in analyse(each.source).rules]
+    """The names of tests have their cases in tests/constructs. `any`, `all` and `lines` are not calls."""
+    rules = [rule for _, analysis in sample() for rule in analysis.rules]
     called = {node.function for rule in rules for node in rule.walk() if isinstance(node, ir.Call)}
-    assert called == {
-        name for name, builtin in BUILTINS.items() if builtin.group not in (Group.CALLBACK, Group.TEST)
-    }
+    callable_names = {name for name, builtin in BUILTINS.items() if builtin.group is not Group.TEST}
+    assert called == callable_names - {"any", "all", "lines"}
 
 
 def sabotage(monkeypatch, target, right, wrong):
@@ -82,7 +108,7 @@ def sabotage(monkeypatch, target, right, wrong):
         ("nuclei", "sha1(", "sha256(", "findings"),
         ("nuclei", "method: POST", "method: PUT", "request line"),
         ("nuclei", "X-Test", "X-Text", "request header"),
-        ("nuclei", '=" + ', '=." + ', "reported values"),
+        ("nuclei", '=" + ', '=." + ', "evidence"),
         ("nuclei", "type: dsl", "type: lsd", "load"),
         ("xray", "follow_redirects: true", "follow_redirects: false", "request count"),
         ("xray", "response.status", "(response.status + 1)", "findings"),
@@ -92,18 +118,72 @@ def test_a_sabotaged_backend_is_caught(target, right, wrong, kind, monkeypatch):
     touched = (
         each
         for each in specimens(target, 1)
-        for output in analyse(each.source, targets=[target]).outputs
+        for output in analysed(each, target).outputs[:1]
         if right in output.text and "step1" not in each.source
     )
-    sample = list(islice(touched, 15))
+    chosen = list(islice(touched, 15))
     sabotage(monkeypatch, target, right, wrong)
-    assert kind in {found.details[0] for found in compare(sample, target) if found.result == "unexplained"}
+    assert kind in {found.details[0] for found in compare(chosen, target) if found.result == "unexplained"}
 
 
 def specimen(*lines):
     step = "".join(f"    {line}\n" for line in lines)
     source = f'rule a {{\n  name: "A"\n  severity: info\n  http step0 {{\n{step}  }}\n}}\n'
     return Specimen(source, [Script({0: [Answer(headers=(("Server", b"idle"),), body=b"a")]}, unmarked=0)])
+
+
+FINDINGS = (
+    'GET "/"',
+    'finding first { severity: critical name: "The first" capture server = header("Server") report server }',
+    "finding second { severity: medium capture text = body report text }",
+    'finding absent { severity: low match body == "never" }',
+)
+
+
+@pytest.mark.parametrize("target", SCANNERS)
+@pytest.mark.parametrize(
+    ("right", "wrong", "details"),
+    [
+        ("no such text", "", ()),
+        ('"never"', '"a"', ("findings",)),
+        ("second", "other", ("name",)),
+        ("The first", "The last", ("title",)),
+        ("critical", "high", ("severity",)),
+        ("server", "servant", ("evidence",)),
+    ],
+)
+def test_each_part_of_a_finding_is_compared(target, right, wrong, details, monkeypatch):
+    sabotage(monkeypatch, target, right, wrong)
+    [found] = compare([specimen(*FINDINGS)], target)
+    assert "several files" in found.constructs
+    assert (found.result, found.details[:1]) == ("unexplained" if details else "agreed", details)
+
+
+def test_evidence_on_another_finding_is_a_difference():
+    def showing(first, second):
+        printed = PrintedFinding("a", "A", "info", first), PrintedFinding("b", "A", "info", second)
+        return Observation(2, {}, [], printed=printed)
+
+    assert difference(showing(("x=1", "x=2"), ()), [showing(("x=2", "x=1"), ())]) is None
+    assert difference(showing(("x=1",), ()), [showing((), ("x=1",))])[0] == "mixed-up findings"
+
+
+@pytest.mark.parametrize(
+    ("files", "kind"),
+    [
+        (["ab", "ac"], None),
+        (["ab", "ca"], "stray request"),
+        (["abc", "aa"], "stray request"),
+        (["abc", "d"], "stray request"),
+        (["ab", "a"], "missing request"),
+    ],
+)
+def test_files_that_share_the_requests_out_send_them_all_and_no_others(files, kind):
+    def sending(letters):
+        return Observation(0, {}, [TcpMessage(letter.encode()) for letter in letters])
+
+    found = difference(sending("abc"), list(map(sending, files)), every_file_sends_all=False)
+    assert (found and found[0]) == kind
 
 
 def test_a_warning_explains_only_its_own_kind_of_difference(monkeypatch):
@@ -130,6 +210,36 @@ def test_a_reproduction_is_cut_down(monkeypatch):
     [small] = shrunk(compare([large], "nuclei"), "nuclei")
     assert small.specimen.source == specimen('POST "/"', needed).source
     assert "idle" not in describe(small)
+
+
+def test_groups_findings_and_libraries_are_cut_down(monkeypatch):
+    sabotage(monkeypatch, "nuclei", "sha1(", "md5(")
+    library = "let unused = 1\ndefine hashed(text: string) = length(sha1(text))\n"
+    source = """use "lib/common.pql" as common
+rule a {
+  name: "A"
+  severity: info
+  steps group_all for each row in ["a", "b"] {
+    http step0 {
+      GET "/s0x"
+    }
+    http step1 {
+      GET "/s1x"
+      finding needed {
+        match common.hashed(body) == 40
+      }
+      finding idle {
+        severity: low
+      }
+    }
+    condition: (step0 and step1)
+  }
+}
+"""
+    large = Specimen(source, [Script({})], files=((LIBRARY, library.encode()),))
+    [small] = shrunk(compare([large], "nuclei"), "nuclei")
+    assert "sha1(text)" in describe(small)
+    assert not any(word in describe(small) for word in ("unused", "step0", "idle", "for each"))
 
 
 def test_the_command_prints_its_figures():

@@ -7,13 +7,15 @@ from typing import Literal, NamedTuple
 
 from policyql.engines.loopback.fence import Fence
 from policyql.engines.loopback.server import Loopback
+from policyql.engines.loopback.tls import serving_handshakes
 from policyql.engines.loopback.wire import encoding_bodies
 from policyql.evaluator import Scan, evaluate
 from policyql.pipeline import analyse
 from tests.differential.compare import difference, explaining_habits
+from tests.differential.constructs import constructs_of
 from tests.differential.habits import HABITS, lossy_text_declared
 from tests.differential.rules import Specimen
-from tests.harness.scanners import SCANNERS, Trial, observation_of
+from tests.harness.scanners import SCANNERS, Trial, observation_of, run_files
 
 
 class Comparison(NamedTuple):
@@ -25,6 +27,7 @@ class Comparison(NamedTuple):
     fired: bool = False
     # The codes of the errors or the habits, or else the kind of difference and both sides of it.
     details: tuple = ()
+    constructs: frozenset[str] = frozenset()
 
 
 def compare(specimens, target):
@@ -32,29 +35,32 @@ def compare(specimens, target):
     scanner, comparisons, pending = SCANNERS[target], [], []
     with Loopback() as loopback:
         for specimen in specimens:
-            analysis = analyse(specimen.source, targets=[target])
+            analysis = analyse(specimen.source, targets=[target], loader=specimen.load)
             errors = tuple(
                 sorted({found.code for found in analysis.diagnostics if found.severity == "error"})
             )
             warnings = _steps_by_warning(specimen.source, analysis.diagnostics)
+            constructs = frozenset() if errors else constructs_of(specimen, analysis)
+            result = "refused" if analysis.rules else "ill-formed"
             for script in specimen.scripts:
                 pair = specimen._replace(scripts=[script])
-                comparisons.append(
-                    Comparison(pair, target, "refused" if analysis.rules else "ill-formed", False, errors)
-                )
+                comparisons.append(Comparison(pair, target, result, False, errors, constructs))
                 if not errors:
-                    trial, expected = _prepare(pair, analysis, scanner, loopback)
-                    pending.append((len(comparisons) - 1, trial, expected, warnings))
-        observations = scanner.run([trial for _, trial, _, _ in pending])
-    for (position, trial, expected, warnings), actual in zip(pending, observations, strict=True):
+                    trials, expected = _prepare(pair, analysis, scanner, loopback)
+                    pending.append((len(comparisons) - 1, trials, expected, warnings))
+        observations = run_files(scanner, [trials for _, trials, _, _ in pending])
+    for (position, trials, expected, warnings), files in zip(pending, observations, strict=True):
         pair = comparisons[position].specimen
-        if (details := difference(expected, actual)) is None:
+        predict = partial(_predict, pair, trials[0], scanner, warnings)
+        if (details := difference(expected, files, scanner.every_file_sends_all)) is None:
             result, details = "agreed", ()
-        elif habits := explaining_habits(warnings, partial(_predict, pair, trial, warnings), actual):
+        elif habits := explaining_habits(warnings, predict, files, scanner.every_file_sends_all):
             result, details = "explained", habits
         else:
             result = "unexplained"
-        comparisons[position] = Comparison(pair, target, result, bool(expected.findings), details)
+        comparisons[position] = comparisons[position]._replace(
+            result=result, fired=expected.findings > 0, details=details
+        )
     return comparisons
 
 
@@ -64,28 +70,32 @@ def _steps_by_warning(source, diagnostics):
     for found in diagnostics:
         if found.severity != "error":
             above = "\n".join(source.split("\n")[: found.line])
-            steps[found.code].update(map(int, re.findall(r"(?m)^  (?:http|tcp) step(\d)", above)[-1:]))
+            steps[found.code].update(
+                map(int, re.findall(r"(?m)^ *(?:http|tcp|tls|run) \S*step(\d)", above)[-1:])
+            )
     return dict(steps)
 
 
 def _prepare(pair, analysis, scanner, loopback):
-    [rule], [output], [script] = analysis.rules, analysis.outputs, pair.scripts
+    """A trial for each file of the rule, and what they should do together."""
+    [rule], [script] = analysis.rules, pair.scripts
     endpoint = loopback.open()
     scan = Scan(endpoint.url(scanner.base(pair.base), pair.scheme), dict(pair.inputs))
-    predicted = evaluate(rule, script.server(), scan)
-    fence = Fence(encoding_bodies(script.server()), rule, predicted, endpoint, script.step_of)
-    trial = Trial(
-        rule, output.text, scan.url, scan.inputs, fence, predicted.requests, [endpoint], pair.other_readings
-    )
-    return trial, observation_of(predicted)
+    predicted = evaluate(rule, serving_handshakes(script.server()), scan)
+    trials = []
+    for output in analysis.outputs:
+        fence = Fence(encoding_bodies(script.server()), rule, predicted, endpoint, script.step_of)
+        served = fence, predicted.requests, [endpoint]
+        trials.append(Trial(rule, output.text, scan.url, scan.inputs, *served, pair.other_readings))
+    return trials, observation_of(predicted, scanner.shows_bare)
 
 
-def _predict(pair, trial, warnings, codes):
+def _predict(pair, trial, scanner, warnings, codes):
     [script], rule = pair.scripts, trial.rule
     for code in codes:
         script = script.changed(warnings[code], HABITS[code].answer)
-    server = script.server()
+    server = serving_handshakes(script.server())
     for code in codes:
         server, rule = HABITS[code].server(server), HABITS[code].rule(rule)
     with lossy_text_declared():
-        return observation_of(evaluate(rule, server, Scan(trial.target, trial.inputs)))
+        return observation_of(evaluate(rule, server, Scan(trial.target, trial.inputs)), scanner.shows_bare)

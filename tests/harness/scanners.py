@@ -6,10 +6,11 @@ from typing import NamedTuple
 
 from policyql import ir
 from policyql.engines.loopback.server import Endpoint, protocol_for
-from policyql.engines.nuclei.batch import Job, run_nuclei
+from policyql.engines.nuclei.batch import Job, PrintedFinding, run_nuclei
 from policyql.engines.nuclei.engine import uses_callbacks
 from policyql.engines.nuclei.values import as_shown, shown_by
 from policyql.evaluator import Message, Server
+from policyql.functions.patterns import valid_text
 from tests.engines import xray
 from tests.engines.programs import engine, interactsh
 
@@ -36,22 +37,52 @@ class Trial(NamedTuple):
 
 class Observation(NamedTuple):
     findings: int
+    # The values of a lone finding that shows no list and nothing bare. `printed` has those of any.
     reported: dict[str, str]
     requests: list[Message]
     error: str | None = None
     # When each request arrived, in seconds. The evaluator has no clock.
     times: tuple[float, ...] = ()
+    printed: tuple[PrintedFinding, ...] = ()
 
 
 class Scanner(NamedTuple):
     run: Callable[[list[Trial]], list[Observation]]
     # How a base path has to be written for this scanner.
     base: Callable[[str], str] = str
+    # Whether `report bare(x)` leaves out the name.
+    shows_bare: bool = True
+    # Whether each of a rule's files sends all of its requests, or only those that lead to its own finding.
+    every_file_sends_all: bool = True
 
 
-def observation_of(outcome):
+def observation_of(outcome, shows_bare=True):
+    findings = [found if shows_bare else found._replace(bare=()) for found in outcome.findings]
     reported = {name: as_shown(value) for name, value in outcome.reported.items()}
-    return Observation(int(outcome.fired), reported, outcome.requests)
+    printed = tuple(
+        PrintedFinding(found.name, found.title, found.severity, tuple(map(valid_text, found.evidence)))
+        for found in findings
+    )
+    return Observation(len(printed), reported, outcome.requests, printed=printed)
+
+
+def in_order(printed):
+    """Findings in a form to compare. No scanner promises their order, or that of their evidence."""
+    return sorted((each._replace(evidence=tuple(sorted(each.evidence))) for each in printed), key=repr)
+
+
+def run_files(scanner, rules):
+    """For each list of trials, which are the files of one rule on one endpoint, what each of them did.
+
+    All first files run in one batch, then all second ones, and so on. So each can have a server of its own.
+    """
+    observed = [[] for _ in rules]
+    for position in range(max(map(len, rules), default=0)):
+        numbers = [number for number, files in enumerate(rules) if position < len(files)]
+        observations = scanner.run([rules[number][position] for number in numbers])
+        for number, observation in zip(numbers, observations, strict=True):
+            observed[number].append(observation)
+    return observed
 
 
 def _serve(trials, call_back):
@@ -83,24 +114,24 @@ def _on_nuclei(trials):
             len(result.findings),
             shown_by(result),
             _received(trial),
-            result.error or _repeats(result) or _oddity(result),
+            result.error or _oddity(result, trial.rule),
             _times(trial),
+            tuple(result.printed),
         )
         for trial, result in zip(trials, results, strict=True)
     ]
 
 
-def _repeats(result):
-    repeated = len(result.findings) == 1 and len(shown_by(result)) < len(result.extracted)
-    return f"one capture has several values: {result.extracted}" if repeated else None
-
-
-def _oddity(result):
+def _oddity(result, rule):
     kinds = {finding["type"] for finding in result.findings}
     if not kinds <= {"http", "tcp", "ssl"}:
         return f"a finding comes from a helper request: {kinds}"
-    has_stray_evidence = len(result.findings) <= 1 and len(shown_by(result)) != len(result.extracted)
-    return f"evidence that is no capture: {result.extracted}" if has_stray_evidence else None
+    has_one_value_each = not (rule.bare or rule.findings) and all(
+        variable.type is not ir.Type.LIST for variable in rule.reported
+    )
+    if has_one_value_each and len(result.findings) == 1 and len(shown_by(result)) < len(result.extracted):
+        return f"one capture has several values: {result.extracted}"
+    return None
 
 
 def _on_xray(trials):
@@ -124,13 +155,25 @@ def _on_xray(trials):
             _received(trial),
             result.error or "; ".join(result.faults) or None,
             _times(trial),
+            (_printed_by_xray(result),) * result.findings,
         )
         for trial, result in zip(trials, results, strict=True)
     ]
+
+
+def _printed_by_xray(result):
+    detail = {path: valid_text(value) for path, value in result.detail.items()}
+    evidence = tuple(f"{name}={as_shown(value)}" for name, value in result.reported.items())
+    return PrintedFinding(
+        detail.get("finding"), detail.get("name", ""), detail.get("vulnerability.level", "unknown"), evidence
+    )
 
 
 def _as_directory(base):
     return base and base.removesuffix("/") + "/"
 
 
-SCANNERS = {"nuclei": Scanner(_on_nuclei), "xray": Scanner(_on_xray, _as_directory)}
+SCANNERS = {
+    "nuclei": Scanner(_on_nuclei),
+    "xray": Scanner(_on_xray, _as_directory, shows_bare=False, every_file_sends_all=False),
+}
