@@ -33,7 +33,7 @@ def key_of(path: Path) -> str:
     return PREFIX.removesuffix(".") + "".join(parts)
 
 
-def path_of(key: str, value: Scalar) -> Path | None:
+def path_of(key: str, value: Scalar | tuple[Scalar, ...]) -> Path | None:
     """None for an ordinary key, and for a place where `detail` cannot take this value."""
     spelled = key.removeprefix(PREFIX.removesuffix("."))
     if not key.startswith(PREFIX) or not re.fullmatch(f"(?:{_PART})+", spelled):
@@ -46,7 +46,7 @@ def _escaped(found: re.Match[str]) -> str:
     return "%2E" if found[0] == "." else quote(found[0])
 
 
-def _is_open(path: Path, value: Scalar) -> bool:
+def _is_open(path: Path, value: Scalar | tuple[Scalar, ...]) -> bool:
     first, *rest = path
     if first in _TEXTS:
         return not rest and isinstance(value, str)

@@ -70,7 +70,7 @@ def of_program(instructions: int) -> int:
     return instructions * _PER_INSTRUCTION
 
 
-class Search(NamedTuple):
+class SearchCost(NamedTuple):
     """The effort of searching with one pattern."""
 
     to_start: int
@@ -85,12 +85,12 @@ class Search(NamedTuple):
         return self.to_start + 2 * len(subject) + self.per_byte * (slow_bytes + 1)
 
 
-def of_search(pattern: bytes, repeats: Repeats, instructions: int, groups: int) -> Search:
+def of_search(pattern: bytes, repeats: Repeats, instructions: int, groups: int) -> SearchCost:
     positions = (len(pattern) + repeats.counted) * repeats.copies
     # A class takes many instructions, of which few are live at once.
     live = min(instructions, 3 * positions + instructions // 32)
     # Each live instruction carries its own copy of the groups.
-    return Search(2 * live * groups, 24 + live * (40 + groups) // 64, _opening(pattern))
+    return SearchCost(2 * live * groups, 24 + live * (40 + groups) // 64, _opening(pattern))
 
 
 def _opening(pattern: bytes) -> bytes:

@@ -46,7 +46,7 @@ def admit_pattern(pattern: bytes) -> None:
 
 
 @effort.memoized(0)
-def _search_costs(pattern: bytes) -> pattern_costs.Search:
+def _search_costs(pattern: bytes) -> pattern_costs.SearchCost:
     effort.spend(pattern_costs.of_reading(pattern), operations=8)
     repeats = pattern_costs.repeats_in(pattern)
     effort.spend(pattern_costs.of_expanding(repeats))

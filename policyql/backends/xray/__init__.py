@@ -5,31 +5,58 @@ from functools import partial
 from policyql.backends.target import Target, shipped_schema
 from policyql.backends.xray.detail import file_stem
 from policyql.backends.xray.expressions.lowering import SPELLINGS
-from policyql.backends.xray.poc import lower_poc
+from policyql.backends.xray.files import lower_files, lower_poc
 from policyql.backends.xray.requests import TRANSPORTS
 
 __all__ = ["TARGET"]
 
 _NOT_IN_TCP = "not in a rule with tcp steps"
-_FEATURES = ("input", "for", "redirects", "root", "verbatim", "timeout", "wait")
+_FEATURES = (
+    "input", "for", "redirects", "root", "verbatim", "timeout", "wait", "cookies", "cleanup", "read",
+    "finding", "for each", "steps for", "report bare", "report of a let", "scores", "metadata list",
+)  # fmt: skip
+# Spelled together with the test that they stand in, by `expressions.lists`.
+_LISTS = ("list", "header_all", "extract_all", "any", "all")
+_HANDSHAKE = (
+    "tls step", "tls_version", "cipher", "cert_subject", "cert_issuer", "cert_names", "cert_days_left",
+    "cert_sha256",
+)  # fmt: skip
+_ON_HEADERS = "only on `header_all`, and against constants"
 
 
 TARGET = Target(
     name="xray",
     summary="Chaitin xray PoCs in the v2 format, for 1.9.4 and later",
     lower=lower_poc,
+    lower_files=lower_files,
     file_name=lambda rule: f"{file_stem(rule)}.yml",
     schema=partial(shipped_schema, "xray"),
-    supported=frozenset([*TRANSPORTS, *SPELLINGS, *_FEATURES]),
+    supported=frozenset([*TRANSPORTS, *SPELLINGS, *_FEATURES, *_LISTS]),
     unsupported={
         "json": "xray has no JSON function; use `matches` or `extract`",
+        "json_all": "xray has no JSON function; use `matches` or `extract`",
         "tls": "xray has no TLS for tcp steps",
+        **dict.fromkeys(_HANDSHAKE, "xray shows a PoC no handshake and no certificate; compile for nuclei"),
+        "for over a captured list": "a PoC's requests are fixed; use `extract` for the first item",
+        "callback_request": "xray tells only whether the callback host was contacted; use `called_back()`",
     },
     limited={
         "method": "one of eleven common methods",
         "request header": "a name cannot repeat; no Transfer-Encoding, Trailer or false Content-Length",
         "redirects": "xray follows up to 5, to any host; `same_host` or another limit draws a warning",
         "verbatim": "only in a rule of one request, whose path needs no encoding",
+        "cookies": "`false` only for a request that is alone in its file and follows no redirect",
+        "cleanup": "a capture that it uses must come from a step that every finding needs",
+        "read": "a `send:` between any two, and none after the last",
+        "finding": "a file for each, and for each row of a loop that can give several",
+        "for each": "a file for each row, which repeats the earlier rows unless it has `cookies: false`",
+        "report bare": "the value stands under its name in `detail`, as any other does",
+        "list": "only within the step that captures it; it cannot be reported",
+        "header_all": "only in `any`, `all` and `count`",
+        "extract_all": "only in `count`, and with a pattern that never extracts nothing",
+        "count": "only when compared with a constant",
+        "any": _ON_HEADERS,
+        "all": _ON_HEADERS,
         "wait": "whole seconds",
         "timeout": "whole seconds in a tcp step",
         "tcp": "not in one rule with http steps; the target must name its port",

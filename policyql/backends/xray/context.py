@@ -1,4 +1,4 @@
-"""What lowering one rule keeps track of, and the names that come from the target or the callback server."""
+"""What lowering one PoC keeps track of, and the names that come from the target or the callback server."""
 
 from policyql import ir
 from policyql.backends.xray.expressions import cel
@@ -7,7 +7,7 @@ from policyql.backends.xray.expressions.regexp2 import GROUP, Translator, or_emp
 from policyql.backends.xray.expressions.text import group_of
 from policyql.backends.xray.refusal import UnsupportedError, within_limits
 from policyql.backends.xray.variables import PocVariables
-from policyql.backends.xray.work import Work
+from policyql.backends.xray.work import WorkBudget
 from policyql.diagnostics import Report, quoted
 from policyql.functions.shapes import ALPHANUMERIC, HOST, SCHEME, made_of
 from policyql.functions.steps import HTTP, StepKind
@@ -22,12 +22,9 @@ _AUTHORITY = Cel("request.url.host", "string", HOST)
 
 
 class Context:
-    def __init__(
-        self, variables: PocVariables, kind: StepKind, body: Cel, report: Report, work: Work
-    ) -> None:
+    def __init__(self, variables: PocVariables, kind: StepKind, report: Report, work: WorkBudget) -> None:
         self.variables = variables
         self.kind = kind
-        self.body = body
         self.report = report
         self.work = work
         self.patterns = Translator(work)

@@ -1,12 +1,14 @@
 """A PoC's name, and the `detail` that xray shows with a finding."""
 
 import re
-from collections.abc import Mapping
-from typing import Any
+from collections.abc import Iterable, Mapping
+from typing import Any, TypeAlias
 
 from policyql import ir
 from policyql.backends.target import Document
 from policyql.backends.xray_metadata import REPORTED, Path, Scalar, path_of
+
+Entry: TypeAlias = Scalar | tuple[Scalar, ...]
 
 _PLACEHOLDER = r"\{\{(\w+)\}\}"
 # Keys that mean something to xray or to readers of our output, and those that xray reserves.
@@ -40,16 +42,24 @@ def literal_metadata(rule: ir.Rule) -> list[str]:
     ]
 
 
-def lower_detail(info: ir.Info, reported: Mapping[str, str], named: Mapping[str, str]) -> Document:
-    """`reported` gives the variable for each capture that is shown, and `named` for `names_in_detail`."""
+def lower_detail(
+    info: ir.Info, finding: ir.Finding | None, reported: Mapping[str, str], named: Mapping[str, str | None]
+) -> Document:
+    """`reported` gives the variable for each name that is shown, and `named` for `names_in_detail`.
+
+    A name that the PoC never sets has None.
+    """
+    info = finding.info(info) if finding else info
     vulnerability = {
         "level": "" if info.severity == "unknown" else info.severity,
         "cve": ", ".join(info.cve),
         "cwe": ", ".join(info.cwe),
         "cvss": info.cvss,
+        **_scores(info),
     } | {REPORTED + name: _placeholder(variable) for name, variable in reported.items()}
     described = {
         "name": info.name,
+        "finding": finding.name if finding else "",
         "author": info.author,
         "links": list(info.references),
         "description": info.description,
@@ -61,8 +71,8 @@ def lower_detail(info: ir.Info, reported: Mapping[str, str], named: Mapping[str,
         "vulnerability": {key: value for key, value in vulnerability.items() if value},
     }
     detail: Document = {key: value for key, value in described.items() if value}
-    placed, flat = _sort_metadata(info)
-    placeholders = {name: _placeholder(variable) for name, variable in named.items()}
+    placed, flat = _sort_metadata(info, _places_of(finding))
+    placeholders = {name: _placeholder(variable) if variable else "" for name, variable in named.items()}
     for (*parents, last), value in placed.items():
         branch: dict[Any, Any] = detail
         for parent in parents:
@@ -71,16 +81,38 @@ def lower_detail(info: ir.Info, reported: Mapping[str, str], named: Mapping[str,
     for key, value in flat.items():
         while key in detail or key in _RESERVED or key.startswith(REPORTED):
             key = f"metadata_{key}"
-        detail[key] = str(value).lower() if isinstance(value, bool) else str(value)
+        detail[key] = list(map(_as_text, value)) if isinstance(value, tuple) else _as_text(value)
     return {key: _with_lists(value) for key, value in detail.items()}
 
 
-def _sort_metadata(info: ir.Info) -> tuple[dict[Path, Scalar], dict[str, Scalar]]:
+def _scores(info: ir.Info) -> dict[str, str]:
+    scores = {
+        "cvss_score": info.cvss_score,
+        "epss_score": info.epss_score,
+        "epss_percentile": info.epss_percentile,
+    }
+    return {name: str(score) for name, score in scores.items() if score is not None}
+
+
+def _places_of(finding: ir.Finding | None) -> list[Path]:
+    """The places in `detail` that the finding fills itself."""
+    if finding is None:
+        return []
+    texts = {"name": finding.title, "description": finding.description, "remediation": finding.remediation}
+    return [("finding",), *((key,) for key, text in texts.items() if text)]
+
+
+def _as_text(value: Scalar) -> str:
+    return str(value).lower() if isinstance(value, bool) else str(value)
+
+
+def _sort_metadata(info: ir.Info, taken: Iterable[Path] = ()) -> tuple[dict[Path, Entry], dict[str, Entry]]:
     """The entries whose key spells a place in `detail`, and the others. Of two that clash, the first wins."""
-    placed: dict[Path, Scalar] = {}
-    flat: dict[str, Scalar] = {}
+    placed: dict[Path, Entry] = {}
+    flat: dict[str, Entry] = {}
     # Whether each place holds a map (`str`), a list (`int`) or a value (None).
-    containers: dict[Path, type | None] = {}
+    containers: dict[Path, type | None] = dict.fromkeys(taken)
+    containers.update({("vulnerability", name): None for name in _scores(info)})
     for key, value in info.metadata:
         path = path_of(key, value) or ()
         wanted = {path[:depth]: type(path[depth]) for depth in range(1, len(path))}
@@ -106,7 +138,9 @@ def _placeholder(variable: str) -> str:
     return "{{" + variable + "}}"
 
 
-def _replace_placeholders(value: Scalar, replacements: Mapping[str, str]) -> Scalar:
+def _replace_placeholders(value: Entry, replacements: Mapping[str, str]) -> object:
+    if isinstance(value, tuple):
+        return [_replace_placeholders(item, replacements) for item in value]
     if not isinstance(value, str):
         return value
     return re.sub(_PLACEHOLDER, lambda found: replacements.get(found[1], found[0]), value)

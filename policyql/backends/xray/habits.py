@@ -1,13 +1,17 @@
 """Warnings for the habits of xray that a compiler cannot undo. docs/xray.md publishes the list."""
 
+from collections.abc import Sequence
+
 from policyql import ir
 from policyql.backends.answers import reads_of_header, unparsable_location
+from policyql.backends.xray.plans import Way, runs_in
 from policyql.diagnostics import Report, quoted
 from policyql.ir.rule import DEFAULT_MAX_REDIRECTS
 from policyql.ir.walk import clause_expressions, constant_text, field_span
 from policyql.source import Span
 
 XRAY_MAX_REDIRECTS = 5
+_SAFE_METHODS = ("GET", "HEAD", "OPTIONS", "TRACE", "PROPFIND")
 
 
 def warn_of_redirects(request: ir.HttpRequest, report: Report) -> None:
@@ -50,6 +54,21 @@ def warn_of_root(rule: ir.Rule, report: Report) -> None:
         message = "xray runs a rule once per directory, so it may report this one several times for a host"
         help = "remove `root: true` if the page lies below the target's base path"
         report.warning("xray-per-directory", field_span(requests[0], "root", rule.span), message, help)
+
+
+def warn_of_repeats(rule: ir.Rule, ways: Sequence[Way], report: Report) -> None:
+    """For a request that may change the target, and that several of the rule's files send."""
+    if len(ways) == 1:
+        return
+    first_senders: dict[tuple[Span, ir.Request], int] = {}
+    for number, way in enumerate(ways):
+        for step in (*(run.step for run in runs_in(way.plan)), *rule.cleanups):
+            request = step.request
+            is_safe = isinstance(request, ir.HttpRequest) and request.method in _SAFE_METHODS
+            if not is_safe and first_senders.setdefault((step.span, request), number) != number:
+                message = f"xray needs {len(ways)} files for this rule, and several of them send this request"
+                help = "if it must be sent only once, compile for nuclei, or give the rule a single finding"
+                report.warning("xray-repeated-request", step.span, message, help)
 
 
 def warn_of_bare_query(span: Span, report: Report) -> None:

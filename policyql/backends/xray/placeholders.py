@@ -22,7 +22,8 @@ def literal_placeholders(rule: ir.Rule) -> set[str]:
     """The words that the rule's own text puts between braces, or could by joining strings."""
     info = rule.info
     described = (info.name, info.author, info.description, info.impact, info.remediation, *info.references)
-    texts = [text.encode() for text in (*described, *literal_metadata(rule))]
+    of_findings = (text for f in rule.findings for text in (f.name, f.title, f.description, f.remediation))
+    texts = [text.encode() for text in (*described, *of_findings, *literal_metadata(rule))]
     texts += [given.default or b"" for given in rule.inputs]
     nodes = subexpressions(*rule_expressions(rule))
     texts += filter(None, map(constant_text, nodes))

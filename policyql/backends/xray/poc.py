@@ -5,30 +5,46 @@ Lets and inputs go into `set`; a capture goes into the `output` of the rule that
 """
 
 from collections import Counter
-from collections.abc import Sequence
-from typing import NamedTuple
+from collections.abc import Collection, Sequence
+from typing import NamedTuple, assert_never
 
 from policyql import effort, ir, limits
-from policyql.analysis.ranges import beyond
+from policyql.analysis.findings import step_without_findings
 from policyql.backends.target import Document
 from policyql.backends.xray import habits, placeholders
+from policyql.backends.xray.cleanups import Stage, stages_of
 from policyql.backends.xray.context import Context
-from policyql.backends.xray.detail import file_stem, lower_detail, names_in_detail
+from policyql.backends.xray.detail import lower_detail, names_in_detail
 from policyql.backends.xray.expressions import cel, responses
 from policyql.backends.xray.expressions.cel import Cel
 from policyql.backends.xray.expressions.lowering import Lowerer
+from policyql.backends.xray.plans import (
+    AllOf,
+    AnyOf,
+    EachOf,
+    Fails,
+    Plan,
+    Regardless,
+    Way,
+    names_read,
+    runs_in,
+    written_name,
+)
 from policyql.backends.xray.refusal import UnsupportedError, refuse, reporting, within_limits
-from policyql.backends.xray.requests import SECOND, TRANSPORTS, lower_request, unsupported_requests
+from policyql.backends.xray.requests import (
+    SECOND,
+    TRANSPORTS,
+    lower_request,
+    turns_of,
+    unsupported_together,
+)
 from policyql.backends.xray.variables import PocVariables
-from policyql.backends.xray.work import OverworkError, Work
-from policyql.diagnostics import Report
-from policyql.functions.numbers import Range
+from policyql.backends.xray.work import WorkBudget
+from policyql.diagnostics import Report, quoted
 from policyql.ir import build
 from policyql.ir.rewrite import attempts
-from policyql.ir.walk import rule_expressions, step_expressions, variables_in
+from policyql.ir.walk import variables_in
 
-# Half of 64 bits, so that an offset can be doubled.
-_SAFE_INTS = Range(-(2**62), 2**62 - 1)
 # The effort of assembling one xray rule, besides that of its expressions.
 _RULE_EFFORT = 4096
 
@@ -41,73 +57,73 @@ class _Lowered(NamedTuple):
     last_rules: list[str]
 
 
-def lower_poc(rule: ir.Rule, report: Report) -> Document:
-    for error in unsupported_requests(rule):
-        refuse(report, error)
-    for number in beyond(_SAFE_INTS, rule_expressions(rule), rule):
-        message = "this number may pass 2^62, near which xray's arithmetic fails"
-        refuse(report, UnsupportedError(number.span, message, "use smaller numbers, or compare them as text"))
-    habits.warn_of_root(rule, report)
-    habits.warn_of_answers(rule, report)
-    try:
-        return _Poc(rule, report).document()
-    except OverworkError:
-        message = "this rule grows too large when its patterns and captures are spelled out for xray"
-        help = "use fewer named classes such as `\\pL` and shorter captures, or split the rule"
-        refuse(report, UnsupportedError(rule.span, message, help))
-        return {}
-
-
-class _Poc:
-    def __init__(self, rule: ir.Rule, report: Report) -> None:
-        self._rule, self._report = rule, report
-        work = Work(_length(rule))
-        self._variables = PocVariables(placeholders.literal_placeholders(rule), work)
-        kind = rule.steps[0].request.kind
+class PocWriter:
+    def __init__(
+        self, rule: ir.Rule, way: Way, literal_names: Collection[str], work: WorkBudget, report: Report
+    ) -> None:
+        """`literal_names` are the words that the rule's own text holds between braces."""
+        self._rule, self._way, self._report = rule, way, report
+        self._variables = PocVariables(literal_names, work)
+        runs = runs_in(way.plan)
+        self._steps = [*(run.step for run in runs), *rule.cleanups]
+        kind = self._steps[0].request.kind
         self._transport = TRANSPORTS[kind.construct]
-        self._context = Context(self._variables, kind, self._transport.body, report, work)
+        self._context = Context(self._variables, kind, report, work)
         self._rules: dict[str, Document] = {}
         self._tests: dict[str, Cel] = {}
         self._size = 0
-        self._needed = _names_needed(rule)
         # How many steps can set each capture.
-        self._capturers = Counter(c.name for run in rule.runs if not run.negated for c in run.step.captures)
+        self._capturers = Counter(c.name for run in runs if not run.negated for c in run.step.captures)
         # The author's names are taken first, so that generated ones give way.
         own = [*(given.name for given in rule.inputs), *(let.name for let in rule.lets), *self._capturers]
-        self._names = {name: self._variables.fresh(name) for name in own}
-        # The variable that `detail` shows for each reported capture. It must hold text.
+        self._names = {name: self._variables.fresh(written_name(name)) for name in own}
+        reported = dict.fromkeys([*rule.reported, *(way.finding.reported if way.finding else ())])
+        self._reported = [each for each in reported if each.name in self._names]
+        self._needed = _names_needed(rule, self._steps, self._reported)
+        # The variable that `detail` shows for each reported name. It must hold text.
         self._shown = {
             each.name: self._names[each.name]
             if _is_text(each.type)
-            else self._variables.fresh(f"{each.name}_text")
-            for each in rule.reported
-            if each.name in self._capturers
+            else self._variables.fresh(f"{written_name(each.name)}_text")
+            for each in self._reported
         }
 
-    def document(self) -> Document:
+    def document(self, name: str) -> Document:
+        for error in (*unsupported_together(self._steps), *map(_list_refusal, self._reported_lists())):
+            refuse(self._report, error)
         required = [self._input(given) for given in self._rule.inputs]
         for let in self._rule.lets:
             if let.name in self._needed:
-                with reporting(self._report, let.span):
-                    value = Lowerer(self._context, {}, {}, keeps_bytes=True).lower_let(let)
-                    self._context.named[let.name] = self._variables.define(self._names[let.name], value)
-        expression = cel.all_of(*required, self._condition(self._rule.condition, [], is_certain=True).test)
+                self._let(let)
+        expression = cel.all_of(*required, self._whole_condition())
         with reporting(self._report, self._rule.span):
             within_limits(expression, self._rule.span)
-        in_detail = {name: self._shown.get(name, self._names[name]) for name in names_in_detail(self._rule)}
+        # A capture of a step that this PoC leaves out is never set.
+        in_detail = {
+            each: self._shown.get(each) or self._names.get(each) for each in names_in_detail(self._rule)
+        }
         self._variables.drop_unused(
-            [*self._shown.values(), *in_detail.values(), *cel.names_in(expression.text), *self._names_read()]
+            [
+                *self._shown.values(),
+                *filter(None, in_detail.values()),
+                *cel.names_in(expression.text),
+                *self._variables_read(),
+            ]
         )
+        shown = {written_name(each): variable for each, variable in self._shown.items()}
         document = {
-            "name": f"poc-yaml-{file_stem(self._rule)}",
+            "name": name,
             "manual": True,
             "transport": self._transport.name,
             "set": self._variables.set,
-            "rules": {name: _without_empty(fields) for name, fields in self._rules.items()},
+            "rules": {label: _without_empty(fields) for label, fields in self._rules.items()},
             "expression": expression.text,
-            "detail": lower_detail(self._rule.info, self._shown, in_detail),
+            "detail": lower_detail(self._rule.info, self._way.finding, shown, in_detail),
         }
         return _without_empty(document)
+
+    def _reported_lists(self) -> list[ir.Variable]:
+        return [each for each in self._reported if each.type is ir.Type.LIST]
 
     def _input(self, given: ir.Input) -> Cel:
         """Defines it for the operator to edit, and returns what must hold for the PoC to run."""
@@ -122,25 +138,69 @@ class _Poc:
         habits.warn_of_input(given, name, self._report)
         return cel.is_present(variable)
 
-    def _condition(self, condition: ir.Condition, after: list[str], is_certain: bool) -> _Lowered:
+    def _let(self, let: ir.Let) -> None:
+        if let.value.type is ir.Type.LIST:
+            # It has no value in CEL, and is refused where it is used.
+            return
+        with reporting(self._report, let.span):
+            value = Lowerer(self._context, {}, {}, keeps_bytes=True).lower_let(let)
+            variable = self._context.named[let.name] = self._variables.define(self._names[let.name], value)
+            if let.name in self._shown and not _is_text(let.value.type):
+                self._variables.define(self._shown[let.name], cel.call("string", "string", variable))
+
+    def _whole_condition(self) -> Cel:
+        if not self._rule.cleanups:
+            return self._condition(self._way.plan, [], is_certain=True).test
+        return self._with_cleanups(stages_of(self._way.plan, self._rule), [])
+
+    def _with_cleanups(self, stages: Sequence[Stage], after: list[str]) -> Cel:
+        """No xray rule is called from two places, so a clean-up is written out for each outcome."""
+        if not stages:
+            return cel.in_turn(self._clean_up(self._rule.cleanups), cel.TRUE)
+        stage = self._condition(stages[0].plan, after, is_certain=True)
+        on_success = self._with_cleanups(stages[1:], stage.last_rules)
+        if not stages[0].on_failure:
+            return cel.all_of(stage.test, on_success)
+        return cel.choice(
+            stage.test, on_success, cel.in_turn(self._clean_up(stages[0].on_failure), cel.FALSE)
+        )
+
+    def _clean_up(self, steps: Sequence[ir.Step]) -> list[Cel]:
+        return [self._attempt(step, [], negated=False, is_certain=False).test for step in steps]
+
+    def _condition(self, plan: Plan, after: list[str], is_certain: bool) -> _Lowered:
         """`after` names the xray rules of which one has just been true, if that is known.
 
-        `is_certain` if the condition must have held for there to be a finding.
+        `is_certain` if the plan must have been true for there to be a finding.
         """
-        if isinstance(condition, ir.Branch):
-            needs_all = condition.operator == "and"
-            parts: Sequence[ir.Condition | ir.Step] = condition.operands
-        else:
-            needs_all, parts = condition.negated, attempts(condition.step)
+        match plan:
+            case ir.Run():
+                step = step_without_findings(plan.step)
+                lowered = self._joined(attempts(step), plan.negated, after, is_certain)
+                self._publish_captures(step)
+                return lowered
+            case AllOf():
+                return self._joined(plan.parts, True, after, is_certain)
+            case AnyOf() | EachOf():
+                return self._joined(plan.parts, False, after, is_certain=False)
+            case Fails():
+                return _Lowered(cel.negation(self._condition(plan.part, after, False).test), [])
+            case Regardless():
+                return _Lowered(cel.in_turn([self._condition(plan.part, after, False).test], cel.TRUE), [])
+            case _:
+                assert_never(plan)
+
+    def _joined(
+        self, parts: Sequence[Plan | ir.Step], needs_all: bool, after: list[str], is_certain: bool
+    ) -> _Lowered:
+        """A step among the parts is one attempt. All attempts are needed when the step is negated."""
         lowered: list[_Lowered] = []
         for part in parts:
             if isinstance(part, ir.Step):
                 lowered.append(self._attempt(part, after, needs_all, is_certain))
             else:
-                lowered.append(self._condition(part, after, is_certain and needs_all))
+                lowered.append(self._condition(part, after, is_certain))
             after = lowered[-1].last_rules if needs_all else []
-        if not isinstance(condition, ir.Branch):
-            self._publish_captures(condition.step)
         tests = [each.test for each in lowered]
         if needs_all:
             return _Lowered(cel.all_of(*tests), after)
@@ -153,11 +213,21 @@ class _Poc:
 
     def _attempt(self, step: ir.Step, after: list[str], negated: bool, is_certain: bool) -> _Lowered:
         """Adds a rule and returns its call. Negation goes inside, so that no answer is false either way."""
-        effort.spend(_RULE_EFFORT)
-        scope = Lowerer(self._context, {}, {})
-        request = lower_request(step.request, scope)
+        *earlier_turns, last_turn = turns_of(step.request)
+        is_dialogue = isinstance(step.request, ir.TcpRequest) and bool(step.request.reads)
+        connection = {"connection_id": str(len(self._rules) + 1)} if is_dialogue else {}
+        messages: list[Cel] = []
+        scope = Lowerer(self._context, {}, {}, messages=messages)
+        calls = []
+        for turn in earlier_turns:
+            call, message = self._earlier_turn(lower_request(turn, scope) | connection)
+            calls.append(call)
+            messages.append(message)
+        request = lower_request(last_turn, scope) | connection
+        messages.append(self._transport.body)
         matched = cel.all_of(*[self._clause(clause, scope) for clause in step.clauses])
-        holds = cel.all_of(_is_in_time(step.request), cel.negation(matched) if negated else matched)
+        is_answered = responses.HAS_MESSAGE if is_dialogue else _is_in_time(step.request)
+        holds = cel.all_of(is_answered, cel.negation(matched) if negated else matched)
         output = self._variables.open_output()
         for capture in [] if negated else step.captures:
             with reporting(self._report, capture.span):
@@ -167,10 +237,23 @@ class _Poc:
         self._size += len(holds.text) + sum(map(len, output.values()))
         if self._size > limits.RULE_CONSTANT_BYTES:
             raise build.TooLargeError(step.span)
+        name = self._add_rule(request, holds, output)
+        return _Lowered(cel.all_of(self._pause(step, after), *calls, cel.call(name, "bool")), [name])
+
+    def _earlier_turn(self, request: Document) -> tuple[Cel, Cel]:
+        """Adds a rule for a turn of a dialogue. Returns its call, and the variable that keeps its message."""
+        output = self._variables.open_output()
+        variable = self._variables.fresh("message")
+        self._variables.capture(variable, responses.TCP_BODY, None)
+        name = self._add_rule(request, responses.HAS_MESSAGE, output)
+        return cel.call(name, "bool"), self._variables.captured[variable]
+
+    def _add_rule(self, request: Document, holds: Cel, output: Document) -> str:
+        effort.spend(_RULE_EFFORT)
         name = f"r{len(self._rules)}"
         self._rules[name] = {"request": request, "expression": holds.text, "output": output}
         self._tests[name] = holds
-        return _Lowered(cel.all_of(self._pause(step, after), cel.call(name, "bool")), [name])
+        return name
 
     def _pause(self, step: ir.Step, after: list[str]) -> Cel:
         """Ends the rules in `after` with the step's `sleep`, which is where xray's manual has it.
@@ -194,15 +277,13 @@ class _Poc:
                 return scope.lower(clause.condition)
             scope.local[clause.name] = clause.value
             if clause.must_be_filled:
-                return scope.lower(
-                    build.compare("!=", clause.value, build.text(b"", clause.span), clause.span)
-                )
+                return scope.lower(build.is_filled(clause.value, clause.span))
         return cel.TRUE
 
     def _export(self, capture: ir.Capture, scope: Lowerer, holds: Cel, is_certain: bool) -> None:
         """Puts a capture in its rule's `output`, if a later step or `detail` reads it."""
         name, is_needed = capture.name, capture.name in self._needed
-        if not is_needed and name not in self._shown:
+        if (not is_needed and name not in self._shown) or capture.value.type is ir.Type.LIST:
             return
         value = scope._replace(keeps_bytes=is_needed).lower(capture.value)
         # An output may be evaluated for a false rule, and must not then show or replace a value.
@@ -213,7 +294,7 @@ class _Poc:
         if name in self._shown and not _is_text(capture.value.type):
             self._variables.capture(self._shown[name], cel.call("string", "string", value), only_if)
 
-    def _names_read(self) -> list[str]:
+    def _variables_read(self) -> list[str]:
         names: list[str] = []
         for fields in self._rules.values():
             names += cel.names_in(fields["expression"])
@@ -223,21 +304,19 @@ class _Poc:
         return names
 
 
-def _length(rule: ir.Rule) -> int:
-    """About how many characters the rule was written in."""
-    return max((each.span.end for each in rule_expressions(rule)), default=0) - rule.span.start
-
-
-def _names_needed(rule: ir.Rule) -> set[str]:
+def _names_needed(rule: ir.Rule, steps: Sequence[ir.Step], reported: Sequence[ir.Variable]) -> set[str]:
     """The lets that a step or `detail` depends on, and the captures that another step reads."""
-    needed = {let.name for let in rule.lets}.intersection(names_in_detail(rule))
-    for step in rule.steps:
-        own = {capture.name for capture in step.captures}
-        needed |= {variable.name for variable in variables_in(*step_expressions(step))} - own
+    in_detail = [*names_in_detail(rule), *(each.name for each in reported)]
+    needed = {let.name for let in rule.lets}.intersection(in_detail) | names_read(steps)
     for let in reversed(rule.lets):
         if let.name in needed:
             needed |= {variable.name for variable in variables_in(let.value)}
     return needed
+
+
+def _list_refusal(reported: ir.Variable) -> UnsupportedError:
+    message = f"xray cannot report the list {quoted(written_name(reported.name))}"
+    return UnsupportedError(reported.span, message, "report the first item, from `extract` or `header`")
 
 
 def _is_in_time(request: ir.Request) -> Cel:

@@ -1,6 +1,7 @@
 """A rule's `request`, and the requests that xray cannot make."""
 
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from itertools import pairwise
 from math import ceil
 from typing import Any, NamedTuple
 
@@ -31,12 +32,20 @@ class Transport(NamedTuple):
     body: Cel
     # Each takes the kind's own class of request.
     fields: Callable[[Any, Lowerer], Document]
-    refusals: Callable[[Any, ir.Rule], Iterator[UnsupportedError]]
+    refusals: Callable[[Any], Iterator[UnsupportedError]]
 
 
 def lower_request(request: ir.Request, scope: Lowerer) -> Document:
     # A cached answer could be stale, would not set cookies, and has no latency of its own.
     return {"cache": False, **TRANSPORTS[request.kind.construct].fields(request, scope)}
+
+
+def turns_of(request: ir.Request) -> Sequence[ir.Request]:
+    """An xray rule writes once and reads once, so a dialogue takes one for each `read`."""
+    if not isinstance(request, ir.TcpRequest) or not request.reads:
+        return [request]
+    bounds = pairwise((0, *request.reads))
+    return [request.replace(sends=request.sends[start:end], reads=()) for start, end in bounds]
 
 
 def _read_timeout(request: ir.Request) -> str:
@@ -58,14 +67,16 @@ def _http_fields(request: ir.HttpRequest, scope: Lowerer) -> Document:
         fields["headers"] = {header.name: _header_value(header, scope) for header in request.headers}
     if request.body is not None and (body := _text(request.body, "body", scope)):
         fields["body"] = body
-    fields["follow_redirects"] = (
-        request.redirects != "none" and request.max_redirects != 0 and not request.verbatim
-    )
+    fields["follow_redirects"] = _follows_redirects(request)
     if fields["follow_redirects"]:
         habits.warn_of_redirects(request, scope.context.report)
     if request.timeout and request.timeout != DEFAULT_TIMEOUT:
         fields["read_timeout"] = _read_timeout(request)
     return fields
+
+
+def _follows_redirects(request: ir.HttpRequest) -> bool:
+    return request.redirects != "none" and request.max_redirects != 0 and not request.verbatim
 
 
 def _header_value(header: ir.Header, scope: Lowerer) -> str:
@@ -82,7 +93,7 @@ def _text(value: ir.Expression, hint: str, scope: Lowerer) -> str:
 
 
 def unsupported_requests(rule: ir.Rule) -> Iterator[UnsupportedError]:
-    steps = rule.steps
+    steps = rule.all_steps
     for step in steps:
         request = step.request
         if type(request) is not type(steps[0].request):
@@ -91,23 +102,30 @@ def unsupported_requests(rule: ir.Rule) -> Iterator[UnsupportedError]:
         if request.wait % SECOND:
             span = field_span(request, "wait", request.span)
             yield UnsupportedError(span, "xray pauses only for whole seconds", "round `wait:` up")
-        yield from TRANSPORTS[request.kind.construct].refusals(request, rule)
+        yield from TRANSPORTS[request.kind.construct].refusals(request)
 
 
-def _unsupported_in_tcp(request: ir.TcpRequest, _: ir.Rule) -> Iterator[UnsupportedError]:
+def _unsupported_in_tcp(request: ir.TcpRequest) -> Iterator[UnsupportedError]:
     if (request.timeout or 0) % SECOND:
         span = field_span(request, "timeout", request.span)
         yield UnsupportedError(span, "xray times a tcp step only in whole seconds", "round `timeout:` up")
+    if any(before == after for before, after in pairwise(request.reads)):
+        message = "xray reads until the peer falls silent, so it cannot tell two messages in a row apart"
+        yield UnsupportedError(request.span, message, "put a `send:` between two reads, or use one `read`")
+    if request.reads and not request.ends_with_read:
+        message = "xray may lose the whole dialogue if the peer hangs up before this is sent"
+        help = "end the dialogue with a `read`, or leave out what follows the last one"
+        yield UnsupportedError(request.sends[request.reads[-1]].span, message, help)
 
 
-def _unsupported_in_http(request: ir.HttpRequest, rule: ir.Rule) -> Iterator[UnsupportedError]:
+def _unsupported_in_http(request: ir.HttpRequest) -> Iterator[UnsupportedError]:
     if request.method not in METHODS:
         message = f"xray cannot send the method {quoted(request.method)}"
         yield UnsupportedError(request.span, message, f"use {either(METHODS)}")
-    if request.verbatim and not _sends_one_request(rule):
-        message = "xray cannot keep a `verbatim` request apart from the cookies of the rule's other requests"
-        help = "remove `verbatim: true`; `..`, `//` and `%2e` are sent as written anyway"
-        yield UnsupportedError(field_span(request, "verbatim", request.span), message, help)
+    if not request.cookies and _follows_redirects(request):
+        message = "xray cannot be told to drop the cookies that a redirect sets"
+        help = "remove `cookies: false`, or request the final path with `redirects: false`"
+        yield UnsupportedError(field_span(request, "cookies", request.span), message, help)
     seen: set[str] = set()
     for header in request.headers:
         if header.name.lower() in seen:
@@ -126,8 +144,21 @@ def _reframes(header: ir.Header, request: ir.HttpRequest) -> bool:
     return header.value != build.call("string", [build.call("length", [body], header.span)], header.span)
 
 
-def _sends_one_request(rule: ir.Rule) -> bool:
-    return len(rule.steps) == 1 and rule.steps[0].loop is None
+def unsupported_together(steps: Sequence[ir.Step]) -> Iterator[UnsupportedError]:
+    """The requests of one PoC share their cookies, so one that has none must be alone."""
+    if len(steps) == 1 and steps[0].loop is None:
+        return
+    for request in (step.request for step in steps if isinstance(step.request, ir.HttpRequest)):
+        if request.verbatim:
+            message = (
+                "xray cannot keep a `verbatim` request apart from the cookies of the rule's other requests"
+            )
+            help = "remove `verbatim: true`; `..`, `//` and `%2e` are sent as written anyway"
+            yield UnsupportedError(field_span(request, "verbatim", request.span), message, help)
+        elif not request.cookies:
+            message = "xray cannot keep this request apart from the cookies of the rule's other requests"
+            help = "remove `cookies: false` if no cookie can matter, or give the step a rule of its own"
+            yield UnsupportedError(field_span(request, "cookies", request.span), message, help)
 
 
 TRANSPORTS: Mapping[str, Transport] = {

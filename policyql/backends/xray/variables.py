@@ -12,7 +12,7 @@ from typing import TypeAlias
 
 from policyql.backends.xray.expressions import cel
 from policyql.backends.xray.expressions.cel import Cel
-from policyql.backends.xray.work import Work
+from policyql.backends.xray.work import WorkBudget
 
 # Variable name to CEL source, in the order of evaluation.
 Assignments: TypeAlias = dict[str, str]
@@ -28,10 +28,10 @@ _ENTRY_COST = 256
 
 
 class PocVariables:
-    def __init__(self, literal_placeholders: Iterable[str], work: Work | None = None) -> None:
+    def __init__(self, literal_placeholders: Iterable[str], work: WorkBudget | None = None) -> None:
         """No variable takes a name that the author's own text holds between braces."""
         self.set: Assignments = {}
-        self._work = work or Work()
+        self._work = work or WorkBudget()
         self._taken = {*_RESERVED.split(), *literal_placeholders}
         self._attempts: Counter[str] = Counter()
         self._outputs: list[Assignments] = []

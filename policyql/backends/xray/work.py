@@ -16,7 +16,7 @@ class OverworkError(Exception):
     """The rule has spent all that its length allows."""
 
 
-class Work:
+class WorkBudget:
     """What one rule may still spend. `spend` raises `OverworkError` once that is gone."""
 
     def __init__(self, rule_length: int = 0) -> None:

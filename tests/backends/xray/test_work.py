@@ -6,7 +6,7 @@ import tracemalloc
 import pytest
 
 from policyql import effort
-from policyql.backends.xray.poc import lower_poc
+from policyql.backends.xray.files import lower_poc
 from policyql.diagnostics import Report
 from policyql.regex import charsets
 from policyql.source import Source

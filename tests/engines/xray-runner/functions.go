@@ -2,6 +2,7 @@ package main
 
 import (
 	"crypto"
+	"crypto/hmac"
 	_ "crypto/md5"
 	_ "crypto/sha1"
 	_ "crypto/sha256"
@@ -9,8 +10,10 @@ import (
 	"encoding/base64"
 	"encoding/hex"
 	"fmt"
+	"html"
 	"net/url"
 	"slices"
+	"strconv"
 	"strings"
 	"sync"
 	"time"
@@ -105,6 +108,7 @@ func (r readings) editors() []cel.EnvOption {
 		function("replaceAll", tString, func(a arguments) any {
 			return strings.ReplaceAll(a.text(0), a.text(1), a.text(2))
 		}, tString, tString, tString),
+		function("toUintString", tString, toUintString, tString, tString),
 		function("printable", tString, func(a arguments) any {
 			return string(slices.DeleteFunc([]rune(a.text(0)), func(c rune) bool { return !unicode.IsPrint(c) }))
 		}, tString),
@@ -115,6 +119,8 @@ func (r readings) codecs(input *cel.Type) []cel.EnvOption {
 	return []cel.EnvOption{
 		function("md5", tString, func(a arguments) any { return digest(crypto.MD5, a.text(0)) }, input),
 		function("sha", tString, sha, input, tString),
+		function("hmacSha", tString, hmacSha, input, tString, tString),
+		function("htmlUnescape", tString, func(a arguments) any { return html.UnescapeString(a.text(0)) }, input),
 		function("base64", tString, func(a arguments) any { return base64.StdEncoding.EncodeToString([]byte(a.text(0))) }, input),
 		function("base64Decode", tString, base64Decode, input),
 		function("hex", tString, func(a arguments) any { return hex.EncodeToString([]byte(a.text(0))) }, input),
@@ -212,6 +218,32 @@ func sha(a arguments) any {
 		return digest(algorithm, a.text(0))
 	}
 	return fmt.Errorf("unknown algorithm %q", a.text(1))
+}
+
+func hmacSha(a arguments) any {
+	algorithm, known := shaFamily[a.text(2)]
+	if !known {
+		return fmt.Errorf("unknown algorithm %q", a.text(2))
+	}
+	state := hmac.New(algorithm.New, []byte(a.text(1)))
+	state.Write([]byte(a.text(0)))
+	return hex.EncodeToString(state.Sum(nil))
+}
+
+// The manual promises nothing for no bytes, or for more than fit in 64 bits.
+func toUintString(a arguments) any {
+	data, order := []byte(a.text(0)), a.text(1)
+	if len(data) == 0 || len(data) > 8 || (order != "<" && order != ">") {
+		return fmt.Errorf("cannot read %d bytes in the order %q", len(data), order)
+	}
+	if order == "<" {
+		slices.Reverse(data)
+	}
+	var number uint64
+	for _, each := range data {
+		number = number<<8 | uint64(each)
+	}
+	return strconv.FormatUint(number, 10)
 }
 
 func digest(algorithm crypto.Hash, data string) string {

@@ -22,7 +22,7 @@ MAX_LENGTH = 100_000
 MAX_DEPTH = 200
 
 _CHOICE, _OR, _AND, _RELATION, _SUM, _PRODUCT, _UNARY, _MEMBER = range(8)
-_PRECEDENCE = {"||": _OR, "&&": _AND, "+": _SUM, "-": _SUM, "*": _PRODUCT}
+_PRECEDENCE = {"||": _OR, "&&": _AND, "+": _SUM, "-": _SUM, "*": _PRODUCT, "/": _PRODUCT, "%": _PRODUCT}
 _OPPOSITES = {"==": "!=", "!=": "=="}
 _ESCAPES = {'"': '\\"', "\\": "\\\\", "\n": "\\n", "\r": "\\r", "\t": "\\t"}
 _BYTE_SPELLINGS = [
@@ -179,6 +179,14 @@ def _logic(operator: str, operands: Sequence[Cel], neutral: Cel, deciding: Cel) 
     # cel-go balances the chain, so its depth is logarithmic.
     chain = _compound(text, "bool", level, *kept.values())
     return chain._replace(depth=chain.depth + len(kept).bit_length() - 2)
+
+
+def in_turn(calls: Sequence[Cel], result: Cel) -> Cel:
+    """Makes each call for its effect, and gives `result`, which is `TRUE` or `FALSE`."""
+    operator, join = ("||", all_of) if result.constant else ("&&", any_of)
+    level = _PRECEDENCE[operator]
+    texts = [f"{_parenthesised(each, level)} {operator} {result.text}" for each in calls]
+    return join(*(_compound(text, "bool", level, each) for text, each in zip(texts, calls, strict=True)))
 
 
 def choice(condition: Cel, then: Cel, otherwise: Cel) -> Cel:

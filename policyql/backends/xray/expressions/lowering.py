@@ -8,7 +8,7 @@ xray's regexes turn a byte that is not UTF-8 into U+FFFD. `Lowerer.lower` accept
 
 from __future__ import annotations
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from functools import partial
 from itertools import pairwise
 from typing import NamedTuple, TypeAlias, assert_never
@@ -17,7 +17,7 @@ from policyql import effort, ir
 from policyql.analysis.shapes import shape_of_call
 from policyql.backends.xray import habits
 from policyql.backends.xray.context import TARGET_NAMES, Context
-from policyql.backends.xray.expressions import cel, predicates, regexp2, responses, text
+from policyql.backends.xray.expressions import cel, lists, predicates, regexp2, responses, text
 from policyql.backends.xray.expressions.cel import Cel
 from policyql.backends.xray.refusal import UnsupportedError, too_large, within_limits
 from policyql.functions.shapes import ANYTHING, LOWER_CASE_LETTERS, made_of
@@ -45,6 +45,8 @@ class Lowerer(NamedTuple):
     spelled: dict[tuple[int, bool], tuple[ir.Expression, Cel]]
     # Whether to pay for forms that keep bytes which are not UTF-8.
     keeps_bytes: bool = False
+    # What the step has read so far: its body, or one message for each turn of a dialogue.
+    messages: Sequence[Cel] = ()
 
     @property
     def patterns(self) -> regexp2.Translator:
@@ -97,10 +99,8 @@ class Lowerer(NamedTuple):
 
     def _lower(self, expression: ir.Expression) -> Cel:
         match expression:
-            case ir.Constant(bool(value)):
-                return cel.TRUE if value else cel.FALSE
-            case ir.Constant(value):
-                return cel.data(value) if isinstance(value, bytes) else cel.number(value)
+            case ir.Constant():
+                return _constant(expression)
             case ir.Variable():
                 return self._variable(expression)
             case ir.Call():
@@ -117,8 +117,25 @@ class Lowerer(NamedTuple):
                 join = cel.all_of if expression.operator == "and" else cel.any_of
                 return join(*map(self.lower, expression.operands))
             case ir.Compare() | ir.Member() | ir.Search():
-                return predicates.lower_predicate(expression, self)
-        assert_never(expression)
+                return self._predicate(expression)
+            case ir.Quantified():
+                return lists.lower_quantified(expression, self)
+            case ir.Received():
+                return self.messages[expression.turn - 1]
+            case ir.Item():
+                raise lists.refusal_of_list(expression.span)
+            case _:
+                assert_never(expression)
+
+    def _predicate(self, test: ir.Compare | ir.Member | ir.Search) -> Cel:
+        match test:
+            case ir.Compare(operator, left, right) if lists.is_count(left, self) or lists.is_count(
+                right, self
+            ):
+                return lists.compare_count(left, operator, right, self)
+            case ir.Member(subject, options) if lists.is_count(subject, self):
+                return cel.any_of(*(lists.compare_count(subject, "==", each, self) for each in options))
+        return predicates.lower_predicate(test, self)
 
     def _variable(self, variable: ir.Variable) -> Cel:
         if variable.name not in self.local:
@@ -140,6 +157,22 @@ class Lowerer(NamedTuple):
             case ir.Call("lower", (subject,)):
                 return self.draw(subject, lowered=True)
         return None
+
+
+def _constant(constant: ir.Constant) -> Cel:
+    match constant.value:
+        case bool(value):
+            return cel.TRUE if value else cel.FALSE
+        case int(number):
+            return cel.number(number)
+        case bytes(data):
+            return cel.data(data)
+    raise lists.refusal_of_list(constant.span)
+
+
+def _count(call: ir.Call, _: Lowerer) -> Cel:
+    """A count that is compared with a constant never gets here."""
+    raise lists.refusal_of_count(call.span)
 
 
 def _random(call: ir.Call, scope: Lowerer) -> Cel:
@@ -229,7 +262,7 @@ _on_bytes = partial(_function, lower_argument=Lowerer.exact)
 
 SPELLINGS: Mapping[str, Spelling] = {
     "status": lambda *_: responses.STATUS,
-    "body": lambda _, scope: scope.context.body,
+    "body": lambda _, scope: cel.concat(scope.messages),
     "title": lambda call, scope: responses.title(call.span, scope.patterns),
     "content_type": lambda *_: responses.CONTENT_TYPE,
     "elapsed": lambda *_: responses.LATENCY,
@@ -261,6 +294,13 @@ SPELLINGS: Mapping[str, Spelling] = {
     "md5": _on_bytes(text.md5),
     "sha1": _on_bytes(partial(text.sha, "sha1")),
     "sha256": _on_bytes(partial(text.sha, "sha256")),
+    "sha512": _on_bytes(partial(text.sha, "sha512")),
+    "hmac_sha256": _on_bytes(text.hmac_sha256),
+    "html_decode": _on_bytes(text.html_decode),
+    "json_escape": _on_bytes(text.json_escape),
+    "pack_int": _on_bytes(text.pack_int),
+    "unpack_int": _on_bytes(text.unpack_int),
+    "count": _count,
     "favicon_hash": _favicon_hash,
     "random_int": _random,
     "random_string": _random,

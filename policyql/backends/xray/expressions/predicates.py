@@ -69,8 +69,8 @@ def _member(test: ir.Member, scope: Operands) -> Cel:
     subject, options = test.subject, test.options
     if subject.type is ir.Type.VERSION or _argument_of("lower", subject, scope):
         return cel.any_of(*(lower_predicate(ir.Compare("==", subject, o, test.span), scope) for o in options))
-    is_plain = all(_is_plain(scope.lower(option)) for option in options)
-    value, *listed = cel.alike(*map(scope.lower if is_plain else scope.exact, (subject, *options)))
+    are_plain = all(is_plain(scope.lower(option)) for option in options)
+    value, *listed = cel.alike(*map(scope.lower if are_plain else scope.exact, (subject, *options)))
     return cel.relation(value, "in", cel.listing(listed))
 
 
@@ -94,7 +94,7 @@ def _search(operator: str, subject: ir.Expression, needle: ir.Expression, scope:
         )
         return cel.all_of(responses.has_header(header.decode()), found)
     value = scope.lower(needle)
-    if operator in ("matches", "icontains") or _is_plain(value):
+    if operator in ("matches", "icontains") or is_plain(value):
         return _test(operator, scope.lower(subject), value, scope.patterns)
     return _test(operator, scope.exact(subject), scope.exact(needle), scope.patterns)
 
@@ -103,7 +103,7 @@ def _holds_of_empty(operator: str, sought: bytes) -> bool:
     return sought == b"" if operator == "==" else SEARCHES[operator](b"", sought)
 
 
-def _is_plain(needle: Cel) -> bool:
+def is_plain(needle: Cel) -> bool:
     """Whether finding it cannot depend on the subject's invalid bytes having become U+FFFD."""
     if isinstance(needle.constant, bytes):
         return needle.shape.valid_utf8 and "\ufffd".encode() not in needle.constant
@@ -118,7 +118,7 @@ def _test(operator: str, subject: Cel, needle: Cel, patterns: Translator) -> Cel
     if operator == "==" and sought == "":
         return cel.negation(cel.is_present(subject))
     if operator == "endswith":
-        if subject.kind == "bytes" and sought is not None and _is_plain(needle):
+        if subject.kind == "bytes" and sought is not None and is_plain(needle):
             return text.matches(patterns.for_text(sought) + r"\z", subject)
         return cel.method(cel.as_string(subject), "endsWith", cel.as_string(needle))
     subject, needle = cel.alike(subject, needle)

@@ -9,7 +9,7 @@ There `$` may match before a final line break, `\d`, `\s`, `\w` and `\b` may cov
 from functools import cache
 from typing import NamedTuple, assert_never
 
-from policyql.backends.xray.work import Work
+from policyql.backends.xray.work import WorkBudget
 from policyql.functions.text import lower
 from policyql.regex import charsets
 from policyql.regex.charsets import CharSet
@@ -38,6 +38,16 @@ _ANCHORS = {
     Anchor.LINE_START: "(?m:^)",
     Anchor.LINE_END: "(?m:$)",
 }
+# For a search inside a header's value, in the header lines. The blanks around a value are no part of it.
+_VALUE_START = r"(?<=(?m:^)[^\n:]*:[ \t]*)"
+VALUE_END = r"(?<![\t\r ])(?=[\t\r ]*(?m:$))"
+WITHIN_VALUE = r"(?:(?<![\t\r ])|(?=.*[^\t\n\r ]))"
+_VALUE_ANCHORS = {
+    Anchor.TEXT_START: _VALUE_START,
+    Anchor.TEXT_END: VALUE_END,
+    Anchor.LINE_START: _VALUE_START,
+    Anchor.LINE_END: VALUE_END,
+}
 _SHORT_QUANTIFIERS = {(0, None): "*", (1, None): "+", (0, 1): "?"}
 # Units of work: to read and write a character of a pattern, and besides that any node but a plain character.
 _CHARACTER_COST = 64
@@ -58,8 +68,8 @@ class Extraction(NamedTuple):
 class Translator:
     """Translates the patterns of one rule, each of them once, and charges `work` for that."""
 
-    def __init__(self, work: Work | None = None) -> None:
-        self._work = work or Work()
+    def __init__(self, work: WorkBudget | None = None) -> None:
+        self._work = work or WorkBudget()
         self.classes = ClassExpander(self._work.spend)
         self._trees: dict[str, Alternation] = {}
         self._searches: dict[tuple[str, bool], str] = {}
@@ -76,6 +86,15 @@ class Translator:
         """A pattern that matches just this text."""
         self._work.spend(_CHARACTER_COST * len(text))
         return _PatternWriter(self, lowered).options(literal(text))
+
+    def for_header_value(self, pattern: str) -> str:
+        """As `for_search`, but it stays on its line, and its anchors are the ends of a header's value."""
+        return _PatternWriter(self, in_header=True).options(self._tree(pattern))
+
+    def for_header_text(self, text: str, lowered: bool) -> str:
+        """As `for_text`, but it stays on its line."""
+        self._work.spend(_CHARACTER_COST * len(text))
+        return _PatternWriter(self, lowered, in_header=True).options(literal(text))
 
     def for_extraction(self, pattern: str) -> Extraction | None:
         """None if a loop's body can match nothing: the two engines then leave it at different points."""
@@ -126,6 +145,8 @@ class _PatternWriter(NamedTuple):
     lowered: bool = False
     # Whether the extracted group is written as `GROUP`. No other group captures.
     names_group: bool = False
+    # Whether the tree is to match within one value of the header lines.
+    in_header: bool = False
 
     def options(self, node: Alternation) -> str:
         """The alternation without parentheses around it."""
@@ -137,9 +158,11 @@ class _PatternWriter(NamedTuple):
         """The neighbours, where they are known, make a word boundary shorter."""
         match node:
             case Character() | CharacterClass():
-                return self.translator.for_set(self.translator.classes.chars(node), self.lowered)
+                chars = self.translator.classes.chars(node)
+                return self.translator.for_set(_on_one_line(chars) if self.in_header else chars, self.lowered)
             case Anchor():
-                return _ANCHORS.get(node) or self._word_boundary(node, before, after)
+                anchors = _VALUE_ANCHORS if self.in_header else _ANCHORS
+                return anchors.get(node) or self._word_boundary(node, before, after)
             case Repetition():
                 body = self.write(node.body)
                 is_one_unit = isinstance(node.body, Atom | Alternation)
@@ -185,6 +208,10 @@ class _PatternWriter(NamedTuple):
             return node.least > 0 and self._is_word(node.body)
         word = charsets.named(r"\w")
         return isinstance(node, Atom) and charsets.union(self.translator.classes.chars(node) + word) == word
+
+
+def _on_one_line(chars: CharSet) -> CharSet:
+    return charsets.complement(charsets.union([*charsets.complement(chars), *charsets.of("\n")]))
 
 
 def _quantifier(node: Repetition) -> str:

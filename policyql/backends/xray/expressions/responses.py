@@ -11,6 +11,8 @@ STATUS = Cel("response.status", "int")
 LATENCY = Cel("response.latency", "int")
 BODY = Cel("response.body", "bytes")
 TCP_BODY = Cel("response.raw", "bytes")
+# Whether a turn of a dialogue has read anything.
+HAS_MESSAGE = cel.is_present(TCP_BODY)
 HEAD = Cel("response.raw_header", "bytes", ANYTHING.filled())
 CONTENT_TYPE = Cel("response.content_type", "string", ONE_LINE)
 _HEADERS = Cel("response.headers", "object")

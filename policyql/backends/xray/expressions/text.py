@@ -6,12 +6,13 @@ from functools import cache
 from policyql.backends.xray.expressions import cel
 from policyql.backends.xray.expressions.cel import Cel
 from policyql.backends.xray.expressions.regexp2 import GROUP, or_empty
-from policyql.functions import shapes, text
-from policyql.functions.numbers import INT_CEILING, VERSION_PART_DIGITS
+from policyql.functions import codecs, shapes, text
+from policyql.functions.numbers import INT_CEILING, UNPACKED_BYTES, VERSION_PART_DIGITS
 from policyql.functions.shapes import ALPHANUMERIC, LOWER_CASE_LETTERS, made_of
 
 SPACE = r"\t-\r "
 _UNRESERVED = frozenset(ALPHANUMERIC + b"-_.~")
+_HEX_DIGITS = "0123456789abcdef"
 _EMPTY = cel.string("")
 # For the few hundred single bytes and escapes that are replaced.
 _short_constant = cache(cel.data)
@@ -184,6 +185,56 @@ def url_decode(subject: Cel) -> Cel:
     """xray's takes `+` for a space, and fails on a malformed escape."""
     protected = replace_each(subject, [(b"+", b"%2B")]) if subject.shape.may_hold(b"+") else subject
     return cel.choice(_has_stray_percent(subject), _EMPTY, cel.call("urldecode", "string", protected))
+
+
+def html_decode(subject: Cel) -> Cel:
+    return cel.call("htmlUnescape", "string", subject) if subject.shape.may_hold(b"&") else subject
+
+
+def json_escape(subject: Cel) -> Cel:
+    # The backslash goes first, since every escape brings one.
+    special = [bytes([byte]) for byte in (*b'\\"', *range(0x20)) if byte in subject.shape.alphabet]
+    return replace_each(subject, [(each, codecs.json_escape(each)) for each in special])
+
+
+def pack_int(number: Cel, size: Cel, order: Cel | None = None) -> Cel:
+    """xray cannot write a number in hex, so each digit is looked up.
+
+    In two's complement, a negative number has the digits of `-1 - number`, each taken from 15.
+    """
+    assert isinstance(size.constant, int), "the checker admits only a constant size"
+    positions = range(size.constant) if _is_little_endian(order) else reversed(range(size.constant))
+    places = [16 ** (2 * position + half) for position in positions for half in (1, 0)]
+
+    def in_hex(value: Cel, digits: str) -> Cel:
+        shifted = [value if place == 1 else cel.arithmetic(value, "/", cel.number(place)) for place in places]
+        offsets = [cel.arithmetic(each, "%", cel.number(16)) for each in shifted]
+        return cel.concat(
+            [cel.call("substr", "string", cel.string(digits), at, cel.number(1)) for at in offsets]
+        )
+
+    complement = in_hex(cel.arithmetic(cel.number(-1), "-", number), _HEX_DIGITS[::-1])
+    return cel.call(
+        "hexDecode", "bytes", cel.choice(_at_least(number, 0), in_hex(number, _HEX_DIGITS), complement)
+    )
+
+
+def unpack_int(subject: Cel, order: Cel | None = None) -> Cel:
+    """xray's manual does not say what `toUintString` gives for no bytes."""
+    fits = cel.all_of(
+        cel.is_present(subject), cel.relation(length(subject), "<=", cel.number(UNPACKED_BYTES))
+    )
+    direction = cel.string("<" if _is_little_endian(order) else ">")
+    decimal = cel.call("toUintString", "string", cel.as_string(subject), direction)
+    return cel.choice(fits, cel.call("int", "int", decimal), cel.number(0))
+
+
+def _is_little_endian(order: Cel | None) -> bool:
+    return order is not None and order.constant == b"little"
+
+
+def hmac_sha256(key: Cel, message: Cel) -> Cel:
+    return cel.call("hmacSha", "string", message, cel.as_string(key), cel.string("sha256"))
 
 
 def md5(subject: Cel) -> Cel:
