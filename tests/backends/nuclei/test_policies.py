@@ -72,6 +72,10 @@ RULES = {
         page("a", OWN) + page("b", 'finding q { match body contains "q" } finding t { severity: low }'),
         sites(a=["p", "s1"], b=["q", None]),
     ),
+    "later-step-needs-a-finding-of-its-own": (
+        page("a", OWN) + page("b", 'finding q { severity: low match body contains "q" }'),
+        sites(a=["ps1"], b=["q", ""]),
+    ),
     "or-stops-where-nothing-prints": (
         page("a", EVERY_SORT) + page("b", OWN) + page("c") + "condition: a or b or c",
         [site(a="r", b="ps1"), site(a="u1"), site(b="ps1"), site(c="y"), site(a=None, b="s2"), site()],

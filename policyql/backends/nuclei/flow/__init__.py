@@ -19,11 +19,15 @@ become, in outline:
         path: ["{{BaseURL}}/admin/{{Token}}"]
         matchers: [{type: status, status: [200]}]
 
-Only a step that decides the rule has matchers that are not `internal`, so there is one finding.
+Only a step that decides the rule has matchers that are not `internal`, so each finding is printed once.
 
-`template.lower_rule` calls `lets.prepare`, then `opening.open_template`, then `steps.lower_step` for each
-step. The last two add to one `draft.TemplateDraft`. A step is made of `loops` (its `for`), `judging` (its
-operators) and the `requests` package (what it sends).
+`template.lower_files` calls `lets.prepare` and `files.plan_files`. For each file it then calls
+`opening.open_template` and `conditions.lower_steps`, which add to one `draft.TemplateDraft`.
+
+    conditions    `and`, `or`, groups and clean-ups
+    steps         one step: its `for` (`loops`), what it sends (the `requests` package), and `judging`
+    judging       its operators: `captures`, the lines of `printing`, and their `evidence`
+    recomputed    captures for a clean-up, where nuclei does not hand them on
 
 What differs between kinds of step is in the table of `requests.kinds`.
 """

@@ -16,8 +16,9 @@ from typing import NamedTuple
 from policyql import ir
 from policyql.analysis.findings import finding_test, finding_values
 from policyql.analysis.usage import Leaf
+from policyql.analysis.verdicts import some_finding
 from policyql.backends.nuclei.expressions import dsl
-from policyql.backends.nuclei.expressions.scope import DslBinding, DslScope, to_text
+from policyql.backends.nuclei.expressions.scope import DslBinding, DslScope, Recipe, to_text
 from policyql.backends.nuclei.flow.captures import Captured
 from policyql.backends.nuclei.flow.draft import StoredFinding, TemplateDraft
 from policyql.backends.nuclei.flow.evidence import Evidence, Shown
@@ -42,18 +43,32 @@ def opaque(code: str, scope: DslScope) -> ir.Expression:
     return ir.Variable(code, "let", ir.Type.BOOL, NOWHERE)
 
 
+def _computed_once(test: ir.Expression, scope: DslScope) -> ir.Expression:
+    """Stands for a test that many matchers read. It is lowered at its first use."""
+    name = scope.extractors.fresh("TEST")
+    recipe = Recipe(lambda block: block.share(dsl.operand(test, block), ir.Type.BOOL))
+    scope.bindings[name] = DslBinding("", shapes.ANYTHING, recipe)
+    return ir.Variable(name, "let", ir.Type.BOOL, NOWHERE)
+
+
 def lines_of(leaf: Leaf, draft: TemplateDraft, scope: DslScope) -> list[Line]:
     """What this template prints when the leaf holds, which may be nothing."""
     run, standing = leaf
     if not standing.decides:
         return []
     lines, flags = [], []
+    # An earlier finding counts only if this step matches, and so needs one of this step's findings too.
+    matched = (
+        [_computed_once(some_finding(run.step), scope)] if run.step.findings and standing.earlier else []
+    )
     for step, is_certain in standing.earlier:
         met = [] if is_certain else [opaque(f'({draft.met_flags[step.name]} == "true")', scope)]
         flags += met
         for stored in draft.stored_findings[step.name]:
             held = [opaque(stored.test, scope)] if stored.test else []
-            lines.append(Line(stored.finding, build.logic("and", met + held, run.span), stored.values))
+            lines.append(
+                Line(stored.finding, build.logic("and", matched + met + held, run.span), stored.values)
+            )
     lines += [Line(finding, finding_test(finding)) for finding in draft.file.findings_of(run.step)]
     if draft.file.prints_nameless and _may_be_nameless(leaf):
         lines.append(Line(None, build.negation(build.logic("or", flags, run.span), run.span)))
