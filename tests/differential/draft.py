@@ -62,6 +62,8 @@ class Draft:
         self.reportable, self.captures = [], []
         # For each step, the answers to each of its attempts.
         self.attempts = {}
+        # The dialogues that send something of what they have read.
+        self.echoing = set()
         self.unmarked, self.dialogues, self.handshakes = None, {}, ()
 
     def chance(self, probability, construct=None):

@@ -11,6 +11,7 @@ from policyql.evaluator import Answer, HttpMessage
 from policyql.evaluator.http.receiving import RefusedAnswerError, check_location, receive
 from policyql.evaluator.messages import first_header, without_headers
 from policyql.functions.codecs import _murmur3, base64
+from policyql.functions.paths import encode_request_target
 from policyql.functions.patterns import valid_text
 from policyql.functions.table import BUILTINS
 from policyql.ir.rewrite import map_step, map_steps, rewrite
@@ -137,11 +138,25 @@ def _with_slash_before_query(rule):
     return _each_step(rule, changed)
 
 
-def lossy_text_declared():
-    """The language has no function for what xray's regexes do to invalid UTF-8, nor for its icon hash."""
+def habit_functions_declared():
+    """The language has no function for xray's regexes and icon hash, nor for the encoding of a path."""
     lossy = BUILTINS["trim"]._replace(compute=lambda data: valid_text(data).encode())
     icon_hash = BUILTINS["favicon_hash"]._replace(compute=_xray_icon_hash)
-    return patch.dict(BUILTINS, {"lossy text": lossy, "xray icon hash": icon_hash})
+    encoded = BUILTINS["trim"]._replace(compute=encode_request_target)
+    return patch.dict(BUILTINS, {"lossy text": lossy, "xray icon hash": icon_hash, "encoded path": encoded})
+
+
+def _cookieless_as_verbatim(rule):
+    """Only the answer is then read differently: the path is still encoded."""
+
+    def changed(step):
+        request = step.request
+        if not isinstance(request, ir.HttpRequest) or request.cookies or request.verbatim:
+            return step
+        path = ir.Call("encoded path", (request.path,), request.path.type, request.path.span)
+        return step.replace(request=request.replace(path=path, verbatim=True))
+
+    return _each_step(rule, changed)
 
 
 def _xray_icon_hash(data):
@@ -165,7 +180,7 @@ def _with_lossy_regexes(rule):
 
 
 def _rewritten(rule, change):
-    with lossy_text_declared():
+    with habit_functions_declared():
         lets = tuple(let.replace(value=rewrite(let.value, change)) for let in rule.lets)
         return _each_step(
             rule.replace(lets=lets), lambda step: map_step(step, lambda root: rewrite(root, change))
@@ -173,6 +188,7 @@ def _rewritten(rule, change):
 
 
 HABITS = {
+    "nuclei-cookieless-answer": Habit(rule=_cookieless_as_verbatim),
     "nuclei-empty-body": Habit(http=_unframed_if_empty),
     "nuclei-query": Habit(http=_in_target(_query_as_parameters)),
     "nuclei-query-value": Habit(http=_in_target(_query_as_parameters)),

@@ -41,9 +41,12 @@ def generate(seed, number, avoid=frozenset()):
     lines += [f"condition: {tree.formula}", *report_lines(draft, draft.reportable)]
     source, files = draft.definitions.around("\n".join(block(f"rule generated-{number}", lines)) + "\n")
     script = _script(draft, "ordered rows" in avoid and _has_independent_rows(source, files))
+    scripts = [script, _other_script(draft, script)]
+    if "echoed placeholder" in avoid:
+        scripts = [each.changed(draft.echoing, servers.without_placeholders) for each in scripts]
     return Specimen(
         source,
-        [script, _other_script(draft, script)],
+        scripts,
         rng.choice(["", "", "", "/", "/app", "/app/", "/a/b.c/"]),
         "https" if draft.chance(0.02) else "http",
         inputs,

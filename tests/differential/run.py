@@ -26,7 +26,7 @@ _LACKING = {
 # What nobody knows about a target or it does not promise, so that there is nothing to compare.
 # docs/evidence.md lists it.
 _UNKNOWN = {
-    "nuclei": frozenset(),
+    "nuclei": frozenset({"echoed placeholder"}),
     "xray": frozenset({"framing", "cut body", "own encodings", "ordered rows"}),
 }
 

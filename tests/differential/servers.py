@@ -163,6 +163,11 @@ def with_lists(rng, answer):
     return answer._replace(headers=(*answer.headers, *repeated), body=list_body(rng))
 
 
+def without_placeholders(answer):
+    """With a space between any two opening braces, also percent-encoded ones."""
+    return answer and answer._replace(body=re.sub(rb"(?i)(\{|%7B)(?=\{|%7B)", rb"\1 ", answer.body))
+
+
 def varied(rng, answer):
     """An answer that differs in one respect, or none at all. It keeps its Location, length and delay."""
     roll = rng.random()

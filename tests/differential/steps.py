@@ -1,5 +1,6 @@
 """Generates a step of any kind, and the answers that make it match or just miss."""
 
+import re
 from typing import NamedTuple
 
 from policyql.evaluator import Answer
@@ -112,6 +113,9 @@ def _tcp(draft, place, index, prefers_no_mark):
             terms, _mark(draft, index, draft.chance(0.6)), place.row, draft.new_name
         )
         draft.dialogues[index] = len(bodies)
+        sent = set(re.findall(r"\w+", " ".join(line for line in lines if line.startswith("send:"))))
+        if any(message.text in sent for message in messages):
+            draft.echoing.add(index)
         return _Exchange(
             lines, [Answer(body=body) for body in bodies], Answer(body=b"".join(bodies)), messages
         )

@@ -9,11 +9,11 @@ from policyql.engines.loopback.fence import Fence
 from policyql.engines.loopback.server import Loopback
 from policyql.engines.loopback.tls import serving_handshakes
 from policyql.engines.loopback.wire import encoding_bodies
-from policyql.evaluator import Scan, evaluate
+from policyql.evaluator import Scan, TlsMessage, evaluate
 from policyql.pipeline import analyse
 from tests.differential.compare import difference, explaining_habits
 from tests.differential.constructs import constructs_of
-from tests.differential.habits import HABITS, lossy_text_declared
+from tests.differential.habits import HABITS, habit_functions_declared
 from tests.differential.rules import Specimen
 from tests.harness.scanners import SCANNERS, Trial, observation_of, run_files
 
@@ -51,6 +51,7 @@ def compare(specimens, target):
         observations = run_files(scanner, [trials for _, trials, _, _ in pending])
     for (position, trials, expected, warnings), files in zip(pending, observations, strict=True):
         pair = comparisons[position].specimen
+        expected, *files = (_without_retries(each, pair) for each in (expected, *files))
         predict = partial(_predict, pair, trials[0], scanner, warnings)
         if (details := difference(expected, files, scanner.every_file_sends_all)) is None:
             result, details = "agreed", ()
@@ -62,6 +63,16 @@ def compare(specimens, target):
             result=result, fired=expected.findings > 0, details=details
         )
     return comparisons
+
+
+def _without_retries(observation, pair):
+    """nuclei repeats an offer that has failed, and no server can tell that from another attempt."""
+    [script], requests = pair.scripts, []
+    for message in observation.requests:
+        is_repeated = isinstance(message, TlsMessage) and requests[-1:] == [message]
+        if not is_repeated or script.server()(message):
+            requests.append(message)
+    return observation._replace(requests=requests)
 
 
 def _steps_by_warning(source, diagnostics):
@@ -97,5 +108,6 @@ def _predict(pair, trial, scanner, warnings, codes):
     server = serving_handshakes(script.server())
     for code in codes:
         server, rule = HABITS[code].server(server), HABITS[code].rule(rule)
-    with lossy_text_declared():
-        return observation_of(evaluate(rule, server, Scan(trial.target, trial.inputs)), scanner.shows_bare)
+    with habit_functions_declared():
+        outcome = evaluate(rule, server, Scan(trial.target, trial.inputs))
+    return _without_retries(observation_of(outcome, scanner.shows_bare), pair)
