@@ -1,34 +1,39 @@
 """Says how a scanner's run differs from the evaluator's, and whether a published habit accounts for it."""
 
 from collections import Counter
-from itertools import combinations
+from itertools import combinations, starmap
+from typing import NamedTuple
 
 from policyql.engines.nuclei.batch import PrintedFinding
 from policyql.evaluator import TcpMessage, TlsMessage
 from policyql.evaluator.messages import first_header, header_values
 from tests.differential.habits import HABITS
 from tests.differential.servers import CALLBACK_HEADER
-from tests.harness.scanners import in_order
+from tests.harness.scanners import Observation, in_order
 
 # The language leaves these to the scanner, unless the rule sets them.
 _SCANNERS_OWN = {"accept", "accept-encoding", "accept-language", "connection", "content-length", "user-agent"}
 
 
-def difference(expected, files, every_file_sends_all=True):
-    """The first respect in which a rule's files differ from the evaluator, as (kind, wanted, got), or None.
+class FileRun(NamedTuple):
+    """Two `Observation`s on one port: the whole rule on the evaluator, and one of its files on a scanner."""
 
-    `expected` is an `Observation`, and `files` has one for each file.
-    """
+    expected: Observation
+    actual: Observation
+
+
+def difference(files, every_file_sends_all=True):
+    """The first respect in which a rule's files differ from the evaluator, as (kind, wanted, got), or None."""
     for file in files:
-        if file.error:
-            return "load", "no error", file.error
-    sent = [file.requests for file in files]
+        if file.actual.error:
+            return "load", "no error", file.actual.error
+    requests = [(file.expected.requests, file.actual.requests) for file in files]
     if every_file_sends_all or len(files) == 1:
-        found = next(filter(None, (_requests_difference(expected.requests, each) for each in sent)), None)
+        found = next(filter(None, starmap(_requests_difference, requests)), None)
     else:
-        found = _shared_requests_difference(expected.requests, sent)
-    printed = [finding for file in files for finding in file.printed]
-    return found or _findings_difference(in_order(expected.printed), in_order(printed))
+        found = _shared_requests_difference(requests)
+    printed = [finding for file in files for finding in file.actual.printed]
+    return found or _findings_difference(in_order(files[0].expected.printed), in_order(printed))
 
 
 def _requests_difference(wanted, got):
@@ -37,16 +42,16 @@ def _requests_difference(wanted, got):
     return next(filter(None, map(_request_difference, wanted, got)), None)
 
 
-def _shared_requests_difference(wanted, sent):
+def _shared_requests_difference(requests):
     """Each file sends some of the rule's requests, in their order, and no request is left to none."""
-    for requests in sent:
+    for wanted, sent in requests:
         remaining = iter(wanted)
-        for got in requests:
+        for got in sent:
             if all(_request_difference(each, got) for each in remaining):
                 return "stray request", wanted, got
-    for each in wanted:
-        if all(_request_difference(each, got) for requests in sent for got in requests):
-            return "missing request", each, [list(map(_line, requests)) for requests in sent]
+    for position, request in enumerate(requests[0][0]):
+        if all(_request_difference(wanted[position], got) for wanted, sent in requests for got in sent):
+            return "missing request", request, [list(map(_line, sent)) for _, sent in requests]
     return None
 
 
@@ -60,19 +65,24 @@ def _findings_difference(wanted, got):
     return None if wanted == got else ("mixed-up findings", wanted, got)
 
 
-def explaining_habits(warnings, predict, files, every_file_sends_all):
+def explaining_habits(warnings, predict, every_file_sends_all):
     """The fewest habits that were warned of and that account for all of the difference; else none.
 
-    `predict` runs the evaluator as a scanner with the habits of the given codes would run.
+    `predict` gives the `FileRun`s, with the evaluator run as a scanner with the given habits would run.
     """
     warned = sorted(HABITS.keys() & warnings)
     for codes in (codes for size in range(len(warned)) for codes in combinations(warned, size + 1)):
-        sides = [predict(codes), *files]
-        for code in codes:
-            sides = [side._replace(requests=list(map(HABITS[code].request, side.requests))) for side in sides]
-        if difference(sides[0], sides[1:], every_file_sends_all) is None:
+        files = [FileRun(*(_with_habits(side, codes) for side in file)) for file in predict(codes)]
+        if difference(files, every_file_sends_all) is None:
             return codes
     return ()
+
+
+def _with_habits(observation, codes):
+    requests = observation.requests
+    for code in codes:
+        requests = list(map(HABITS[code].request, requests))
+    return observation._replace(requests=requests)
 
 
 def _line(message):

@@ -1,5 +1,7 @@
 """A seeded run on one target, and its figures."""
 
+import gc
+import resource
 from collections import Counter, deque
 from concurrent.futures import ProcessPoolExecutor
 from itertools import count
@@ -11,7 +13,8 @@ from tests.differential.rules import generate
 from tests.differential.trials import compare
 from tests.engines.programs import engine
 
-_RULES_AT_ONCE = 450
+_RULES_AT_ONCE = 400
+_OPEN_FILES = 10_000
 _PROGRAMS = {"nuclei": "nuclei", "xray": "xray-runner"}
 # What a target refuses outright. Most rules leave it out, so that the rest of them gets to run.
 _LACKING = {
@@ -97,4 +100,10 @@ def run(target, pairs, seed, progress=lambda tally: None, jobs=1):
 
 
 def _compare_batch(target, seed, numbers):
+    # Each file of each pair holds a port, and a process may commonly hold only 1024 unless it asks.
+    _, most = resource.getrlimit(resource.RLIMIT_NOFILE)
+    resource.setrlimit(resource.RLIMIT_NOFILE, (_OPEN_FILES if most < 0 else min(most, _OPEN_FILES), most))
+    # A batch keeps what it makes until its end, so looking for garbage sooner is wasted time.
+    gc.collect()
+    gc.disable()
     return compare(specimens(target, seed, numbers), target)

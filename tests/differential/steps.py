@@ -4,6 +4,7 @@ import re
 from typing import NamedTuple
 
 from policyql.evaluator import Answer
+from policyql.evaluator.messages import first_header
 from tests.differential import handshakes, material, oddities, servers
 from tests.differential.clauses import clauses, findings
 from tests.differential.draft import Part, block
@@ -100,7 +101,9 @@ def _http(draft, place, index, prefers_no_mark):
         answer = servers.with_lists(rng, answer)
     if draft.chance(0.25):
         answer = oddities.made_odd(rng, answer, request, draft.avoid)
-    hops = [servers.redirect(rng, index, hop, hop + 1 == request.hops) for hop in range(request.hops)]
+    # A clause may read this Location. That of a hop may hold the port, which differs from file to file.
+    count = 0 if first_header(answer.headers, "Location") else request.hops
+    hops = [servers.redirect(rng, index, hop, hop + 1 == count) for hop in range(count)]
     if answer.delay:
         hops = [hop._replace(delay=answer.delay) for hop in hops]
     return _Exchange(request.lines, [*hops, answer], oddities.as_read(answer, request))

@@ -12,7 +12,7 @@ from policyql.engines.nuclei.batch import PrintedFinding
 from policyql.evaluator import Answer, Scan, TcpMessage, evaluate
 from policyql.functions.table import BUILTINS, Group
 from policyql.pipeline import analyse
-from tests.differential.compare import difference
+from tests.differential.compare import FileRun, difference
 from tests.differential.constructs import CONSTRUCTS, constructs_of
 from tests.differential.requests import http_request
 from tests.differential.reuse import LIBRARY
@@ -164,8 +164,8 @@ def test_evidence_on_another_finding_is_a_difference():
         printed = PrintedFinding("a", "A", "info", first), PrintedFinding("b", "A", "info", second)
         return Observation(2, {}, [], printed=printed)
 
-    assert difference(showing(("x=1", "x=2"), ()), [showing(("x=2", "x=1"), ())]) is None
-    assert difference(showing(("x=1",), ()), [showing((), ("x=1",))])[0] == "mixed-up findings"
+    assert difference([FileRun(showing(("x=1", "x=2"), ()), showing(("x=2", "x=1"), ()))]) is None
+    assert difference([FileRun(showing(("x=1",), ()), showing((), ("x=1",)))])[0] == "mixed-up findings"
 
 
 @pytest.mark.parametrize(
@@ -182,7 +182,7 @@ def test_files_that_share_the_requests_out_send_them_all_and_no_others(files, ki
     def sending(letters):
         return Observation(0, {}, [TcpMessage(letter.encode()) for letter in letters])
 
-    found = difference(sending("abc"), list(map(sending, files)), every_file_sends_all=False)
+    found = difference([FileRun(sending("abc"), sending(file)) for file in files], every_file_sends_all=False)
     assert (found and found[0]) == kind
 
 

@@ -2,20 +2,20 @@
 
 import re
 from collections import defaultdict
-from functools import partial
+from itertools import islice
 from typing import Literal, NamedTuple
 
 from policyql.engines.loopback.fence import Fence
 from policyql.engines.loopback.server import Loopback
 from policyql.engines.loopback.tls import serving_handshakes
 from policyql.engines.loopback.wire import encoding_bodies
-from policyql.evaluator import Scan, TlsMessage, evaluate
+from policyql.evaluator import Outcome, Scan, TlsMessage, evaluate
 from policyql.pipeline import analyse
-from tests.differential.compare import difference, explaining_habits
+from tests.differential.compare import FileRun, difference, explaining_habits
 from tests.differential.constructs import constructs_of
 from tests.differential.habits import HABITS, habit_functions_declared
 from tests.differential.rules import Specimen
-from tests.harness.scanners import SCANNERS, Trial, observation_of, run_files
+from tests.harness.scanners import SCANNERS, Trial, observation_of
 
 
 class Comparison(NamedTuple):
@@ -30,39 +30,67 @@ class Comparison(NamedTuple):
     constructs: frozenset[str] = frozenset()
 
 
+class _Staged(NamedTuple):
+    """A pair that is being served. Each file has a port, and a server that no other file has asked."""
+
+    pair: Specimen
+    trials: list[Trial]
+    # The evaluator's run on each of those ports.
+    outcomes: list[Outcome]
+    warnings: dict[str, set[int]]
+
+
 def compare(specimens, target):
     """One `Comparison` for each server of each specimen, in order."""
-    scanner, comparisons, pending = SCANNERS[target], [], []
+    scanner, comparisons, staged = SCANNERS[target], [], {}
     with Loopback() as loopback:
         for specimen in specimens:
             analysis = analyse(specimen.source, targets=[target], loader=specimen.load)
             errors = tuple(
                 sorted({found.code for found in analysis.diagnostics if found.severity == "error"})
             )
-            warnings = _steps_by_warning(specimen.source, analysis.diagnostics)
             constructs = frozenset() if errors else constructs_of(specimen, analysis)
             result = "refused" if analysis.rules else "ill-formed"
             for script in specimen.scripts:
                 pair = specimen._replace(scripts=[script])
-                comparisons.append(Comparison(pair, target, result, False, errors, constructs))
                 if not errors:
-                    trials, expected = _prepare(pair, analysis, scanner, loopback)
-                    pending.append((len(comparisons) - 1, trials, expected, warnings))
-        observations = run_files(scanner, [trials for _, trials, _, _ in pending])
-    for (position, trials, expected, warnings), files in zip(pending, observations, strict=True):
-        pair = comparisons[position].specimen
-        expected, *files = (_without_retries(each, pair) for each in (expected, *files))
-        predict = partial(_predict, pair, trials[0], scanner, warnings)
-        if (details := difference(expected, files, scanner.every_file_sends_all)) is None:
-            result, details = "agreed", ()
-        elif habits := explaining_habits(warnings, predict, files, scanner.every_file_sends_all):
-            result, details = "explained", habits
-        else:
-            result = "unexplained"
-        comparisons[position] = comparisons[position]._replace(
-            result=result, fired=expected.findings > 0, details=details
-        )
+                    staged[len(comparisons)] = _stage(pair, analysis, scanner, loopback)
+                comparisons.append(Comparison(pair, target, result, False, errors, constructs))
+        observations = iter(scanner.run([trial for each in staged.values() for trial in each.trials]))
+    for position, each in staged.items():
+        result, details = _judge(each, list(islice(observations, len(each.trials))), scanner)
+        fired = each.outcomes[0].fired
+        comparisons[position] = comparisons[position]._replace(result=result, fired=fired, details=details)
     return comparisons
+
+
+def _stage(pair, analysis, scanner, loopback):
+    [rule], [script], trials, outcomes = analysis.rules, pair.scripts, [], []
+    for output in analysis.outputs:
+        endpoint = loopback.open()
+        scan = Scan(endpoint.url(scanner.base(pair.base), pair.scheme), dict(pair.inputs))
+        outcomes.append(evaluate(rule, serving_handshakes(script.server()), scan))
+        fence = Fence(encoding_bodies(script.server()), rule, outcomes[-1], endpoint, script.step_of)
+        served = fence, outcomes[-1].requests, [endpoint]
+        trials.append(Trial(rule, output.text, scan.url, scan.inputs, *served, pair.other_readings))
+    return _Staged(pair, trials, outcomes, _steps_by_warning(pair.source, analysis.diagnostics))
+
+
+def _judge(staged, observations, scanner):
+    """The result and the details of a `Comparison`."""
+
+    def beside(outcomes):
+        expected = [observation_of(outcome, scanner.shows_bare) for outcome in outcomes]
+        sides = zip(expected, observations, strict=True)
+        return [FileRun(*(_without_retries(side, staged.pair) for side in both)) for both in sides]
+
+    def predict(codes):
+        return beside([_with_habits(staged, trial, codes) for trial in staged.trials])
+
+    if (details := difference(beside(staged.outcomes), scanner.every_file_sends_all)) is None:
+        return "agreed", ()
+    habits = explaining_habits(staged.warnings, predict, scanner.every_file_sends_all)
+    return ("explained", habits) if habits else ("unexplained", details)
 
 
 def _without_retries(observation, pair):
@@ -87,27 +115,12 @@ def _steps_by_warning(source, diagnostics):
     return dict(steps)
 
 
-def _prepare(pair, analysis, scanner, loopback):
-    """A trial for each file of the rule, and what they should do together."""
-    [rule], [script] = analysis.rules, pair.scripts
-    endpoint = loopback.open()
-    scan = Scan(endpoint.url(scanner.base(pair.base), pair.scheme), dict(pair.inputs))
-    predicted = evaluate(rule, serving_handshakes(script.server()), scan)
-    trials = []
-    for output in analysis.outputs:
-        fence = Fence(encoding_bodies(script.server()), rule, predicted, endpoint, script.step_of)
-        served = fence, predicted.requests, [endpoint]
-        trials.append(Trial(rule, output.text, scan.url, scan.inputs, *served, pair.other_readings))
-    return trials, observation_of(predicted, scanner.shows_bare)
-
-
-def _predict(pair, trial, scanner, warnings, codes):
-    [script], rule = pair.scripts, trial.rule
+def _with_habits(staged, trial, codes):
+    [script], rule = staged.pair.scripts, trial.rule
     for code in codes:
-        script = script.changed(warnings[code], HABITS[code].answer)
+        script = script.changed(staged.warnings[code], HABITS[code].answer)
     server = serving_handshakes(script.server())
     for code in codes:
         server, rule = HABITS[code].server(server), HABITS[code].rule(rule)
     with habit_functions_declared():
-        outcome = evaluate(rule, server, Scan(trial.target, trial.inputs))
-    return _without_retries(observation_of(outcome, scanner.shows_bare), pair)
+        return evaluate(rule, server, Scan(trial.target, trial.inputs))

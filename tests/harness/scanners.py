@@ -71,20 +71,6 @@ def in_order(printed):
     return sorted((each._replace(evidence=tuple(sorted(each.evidence))) for each in printed), key=repr)
 
 
-def run_files(scanner, rules):
-    """For each list of trials, which are the files of one rule on one endpoint, what each of them did.
-
-    All first files run in one batch, then all second ones, and so on. So each can have a server of its own.
-    """
-    observed = [[] for _ in rules]
-    for position in range(max(map(len, rules), default=0)):
-        numbers = [number for number, files in enumerate(rules) if position < len(files)]
-        observations = scanner.run([rules[number][position] for number in numbers])
-        for number, observation in zip(numbers, observations, strict=True):
-            observed[number].append(observation)
-    return observed
-
-
 def _serve(trials, call_back):
     for trial in trials:
         for endpoint in trial.endpoints:
