@@ -12,7 +12,7 @@ from functools import cache
 from pathlib import Path
 
 from policyql import limits
-from policyql.settings import _read_table
+from policyql.settings import read_table
 
 
 def loader_for(path: Path) -> Callable[[str], bytes]:
@@ -79,7 +79,7 @@ def _real(path: Path) -> Path:
 
 def _has_settings(folder: Path) -> bool:
     try:
-        return any(_read_table(folder / name) is not None for name in ("policyql.toml", "pyproject.toml"))
+        return any(read_table(folder / name) is not None for name in ("policyql.toml", "pyproject.toml"))
     except (OSError, ValueError):
         # Broken settings are reported elsewhere, and must not widen the project.
         return True

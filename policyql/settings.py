@@ -34,7 +34,7 @@ def find_settings(folder: Path) -> Settings:
     for candidate in (folder, *folder.parents):
         for path in (candidate / "policyql.toml", candidate / "pyproject.toml"):
             try:
-                table = _read_table(path)
+                table = read_table(path)
                 if table is not None:
                     return _settings_from(table)
             except (OSError, ValueError) as error:
@@ -42,7 +42,7 @@ def find_settings(folder: Path) -> Settings:
     return Settings()
 
 
-def _read_table(path: Path) -> Any:
+def read_table(path: Path) -> Any:
     from policyql.source import decode
 
     try:

@@ -2,12 +2,18 @@
 
 import os
 import signal
+import threading
 
 
 def end_at_once_on_interrupt() -> None:
     """An orderly exit would wait for the thread that is reading standard input. They have nothing to save."""
-    if signal.getsignal(signal.SIGINT) is signal.default_int_handler:
-        signal.signal(signal.SIGINT, _end)
+    if signal.getsignal(signal.SIGINT) is not signal.default_int_handler:
+        return
+    signal.signal(signal.SIGINT, _end)
+    if hasattr(signal, "pthread_sigmask"):
+        # A handler runs only when the main thread next wakes, which an idle server may never do.
+        signal.pthread_sigmask(signal.SIG_BLOCK, {signal.SIGINT})
+        threading.Thread(target=lambda: _end(signal.sigwait({signal.SIGINT}), None), daemon=True).start()
 
 
 def end_at_once_on_closed_pipe() -> None:

@@ -12,7 +12,7 @@ SEED = 1
 
 
 def sample(scanner, size):
-    return [entry for entry in find_entries(needs(CORPUS), size, SEED) if entry.scanner == scanner]
+    return [entry for entry in find_entries(needs(CORPUS / scanner), size, SEED) if entry.scanner == scanner]
 
 
 @pytest.mark.parametrize(("scanner", "imports", "converts"), [("nuclei", 0.92, 0.70), ("xray", 0.98, 0.90)])

@@ -19,6 +19,7 @@ from policyql.cli.summary import show_summary
 from policyql.cli.verdicts import result_json, result_lines, totals
 from policyql.cli.workers import ordered_map
 from policyql.diagnostics import Diagnostic, Report, closest, quoted
+from policyql.diagnostics.render import count
 from policyql.testing import Result, run_rule
 from policyql.testing.narration import request_line
 
@@ -31,6 +32,8 @@ class _Tested(NamedTuple):
     results: list[Result]
     # Kept only for another engine to run.
     rules: list[ir.Rule]
+    # How many of its rules say `policy: true`.
+    policies: int = 0
 
 
 def _known_names(
@@ -128,7 +131,9 @@ def _test_file(options: Options, file: InputFile) -> _Tested:
         for result in run_rule(rule, analysis.sources, file.read_beside, allowed, report)
     ]
     notes = [replace(note, severity=levels.get(note.code) or note.severity) for note in report.diagnostics]
-    return _Tested(file, analysis.diagnostics + notes, results, analysis.rules if options.targets else [])
+    kept = analysis.rules if options.targets else []
+    policies = sum(rule.info.policy for rule in analysis.rules)
+    return _Tested(file, analysis.diagnostics + notes, results, kept, policies)
 
 
 def _rerun_on_nuclei(tested: list[_Tested]) -> None:
@@ -163,6 +168,8 @@ def _text(tested: list[_Tested], verbose: bool) -> str:
     ]
     blocks = ["\n".join(result_lines(file, results, verbose)) for file, results in rules]
     blocks.append(totals(len(rules), [result for each in tested for result in each.results]))
+    if policies := sum(each.policies for each in tested):
+        blocks[-1] += f"; {count(policies, 'rule')} with `policy: true` met no decoys"
     return "\n\n".join(filter(None, blocks)) + "\n"
 
 

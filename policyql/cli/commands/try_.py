@@ -2,6 +2,7 @@
 
 import os
 import sys
+from contextlib import closing
 from typing import NoReturn
 
 import click
@@ -17,8 +18,8 @@ from policyql.diagnostics.render import escape_controls
 from policyql.evaluator import EvaluationError, Outcome, Scan, TcpMessage, evaluate
 from policyql.ir.walk import calls_to, rule_expressions
 from policyql.pipeline import Analysis
-from policyql.source import Span
 from policyql.testing.narration import narrate
+from policyql.testing.places import line_of
 
 _NO_CALLBACKS = "callbacks cannot be observed here, so `called_back()` is false whatever the server does"
 _NO_REPLAY = "the recorded test does not replay this run, so it needs editing"
@@ -76,11 +77,11 @@ def command(
     from policyql.engines.live.server import LiveServer
     from policyql.testing.records.input_hiding import InputHider
 
-    server = LiveServer(target, max_time)
     try:
-        outcome = evaluate(rule, server, scan)
+        with closing(LiveServer(target, max_time)) as server:
+            outcome = evaluate(rule, server, scan)
     except EvaluationError as error:
-        raise click.ClickException(f"line {_line_of(error.span, analysis)}: {error}") from None
+        raise click.ClickException(f"{line_of(error.span, analysis.sources)}: {error}") from None
     hider = InputHider(rule, outcome, scan)
     notices = [hider.line(notice) for notice in server.notices]
     warnings = [_NO_CALLBACKS] if calls_to(("called_back",), *rule_expressions(rule)) else []
@@ -175,15 +176,10 @@ def _recorded(
     try:
         recording = record(rule, written, outcome, scan, whole, context)
     except NeedsRealText as error:
-        line = f"line {_line_of(error.clause.span, analysis)}: " if error.clause else ""
+        line = f"{line_of(error.clause.span, analysis.sources)}: " if error.clause else ""
         verdict = "fired" if outcome.fired else "was silent"
         raise click.ClickException(
             f"the rule {verdict}, but nothing was recorded: {line}{error}. "
             "If the answers hold no secret, use `--record-whole`"
         ) from None
     return recording.replayed, recording.block
-
-
-def _line_of(span: Span, analysis: Analysis) -> int:
-    """In the rule's own file: for a definition's text, the line that uses it."""
-    return analysis.source.position(analysis.sources.outermost_use(span).start)[0]
