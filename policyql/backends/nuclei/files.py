@@ -57,7 +57,9 @@ class TemplateFile(NamedTuple):
     prints_nameless: bool
 
     def findings_of(self, step: ir.Step) -> list[ir.Finding]:
-        return self.findings.get(step.name, [])
+        """Those that it prints. They are found by name, so the step may be a rewritten copy."""
+        names = {finding.name for finding in self.findings.get(step.name, [])}
+        return [finding for finding in step.findings if finding.name in names]
 
     @property
     def own_reported(self) -> list[ir.Variable]:

@@ -20,7 +20,7 @@ def site(*headers, **bodies):
     """Answers `/name` with that body, hangs up if it is None, and gives 404 for the rest."""
 
     def serve(message):
-        body = bodies.get(message.target.decode("latin-1").rpartition("/")[2].partition("?")[0], 404)
+        body = bodies.get(message.target.decode("latin-1").partition("?")[0].rpartition("/")[2], 404)
         if isinstance(body, int):
             return reply("", status=body)
         return reply(body, *headers) if isinstance(body, str | bytes) else body
@@ -54,6 +54,7 @@ EACH = 'for each x in ["a", "b", "c"]'
 X = "\\(x)"
 REMOVE = 'http remove { DELETE "/remove/\\(id)" cleanup: true } http bye { GET "/bye" cleanup: true }'
 ID = 'capture id = extract(body, `i([0-9])`) match not body contains "n"'
+SCORES = 'cvss_score: 9.8 epss_score: 0.00004 epss_percentile: 0 metadata: { "q": ["a", 1, true] }'
 
 RULES = {
     "every-sort": (
@@ -162,6 +163,7 @@ RULES = {
         + "condition: (f or e) and d } report x, v",
         [site(a="v1p", c="v3s4", e="y", d="y"), site(b="v2ps2", d="y"), site(a="v1p")],
     ),
+    "scores": (SCORES + page("a"), sites(a=["y"])),
     "reported-lets": (
         'input user = "ann" let k = "x{{y}}" let n = 7 let r = random_int(5, 6) let m = upper(user) + k\n'
         'let t = target_scheme let e = "" ' + page("a") + "report user, k, bare(n), r, m, t, e",
@@ -264,6 +266,28 @@ RULES = {
         page("a", 'match called_back() or body contains "y"' + EVERY_SORT, path="a?\\(callback_url)"),
         [site(a=reply("ps1u", callbacks=("http",))), site(a="yqrt1")],
     ),
+    "callback-request-after-redirect": (
+        page(
+            "a",
+            "redirects: true match status == 200 capture k = extract(callback_request, `k=(.)`)"
+            'finding p { match callback_request contains "k=1" } finding s { capture b = body match k == b report k, b }',
+            path="a?\\(callback_url)",
+        ),
+        [site(a=moved("/end")._replace(callbacks=("http",), callback_body=b"k=1"), end="1")],
+    ),
+    "callback-host-in-a-let": (
+        'let told = "\\(callback_url)" let known = told startswith "http://"'
+        + page("a", "match called_back()", path="a?\\(told)")
+        + "report known",
+        [site(a=reply("", callbacks=("http",)))],
+    ),
+    "callback-host-in-a-group": (
+        'steps g for x in [callback_url, "\\(callback_url)/2"] {'
+        + page("a", path=f"a?{X}")
+        + "}"
+        + page("b", "match called_back()"),
+        [site(a=reply("y", callbacks=("http",)), b="")],
+    ),
     "tcp": (
         'tcp a for x in ["a", "b"] { send: x '
         + EVERY_SORT
@@ -314,6 +338,11 @@ def test_nuclei_agrees_with_the_evaluator(runs, name, number):
     assert list(map(summary, endpoint.received)) == list(map(summary, expected.requests)) * len(job.files)
 
 
+@pytest.mark.parametrize("name", sorted(RULES.keys() - {"nothing-sent-nothing-cleaned"}))
+def test_each_rule_fires_on_one_of_its_servers(runs, name):
+    assert any(runs[name, number][0].fired for number in range(len(RULES[name][1])))
+
+
 def summary(request):
     """Without a callback's address, which the scanner draws."""
     if not isinstance(request, HttpMessage):
@@ -350,6 +379,22 @@ def test_templates_without_evidence_share_one_request():
     assert len(endpoint.received) == 1
 
 
+def test_targets_do_not_share_the_flows_state():
+    analysis = analysed(page("a", ID) + page("b") + REMOVE)
+    with Loopback() as loopback:
+        endpoints = [loopback.open() for _ in range(6)]
+        for endpoint, body in zip(endpoints, ["i1", "", "i2", "", "i3", ""], strict=True):
+            endpoint.play(site(a=body), protocol=protocol_for(analysis.rules[0]))
+        targets = [endpoint.url("") for endpoint in endpoints]
+        run_offline(
+            engine("nuclei"), {"t.yaml": analysis.outputs[0].text}, targets, ["-t", "t.yaml", "-bs", "1"]
+        )
+    removed = [
+        [each.target for each in endpoint.received if each.method == "DELETE"] for endpoint in endpoints
+    ]
+    assert removed == [[b"/remove/1"], [], [b"/remove/2"], [], [b"/remove/3"], []]
+
+
 def test_each_is_a_list_of_paths_even_if_the_path_is_reported():
     [block] = documents(page("a", loop=EACH, path=X) + "report x")["example.yaml"]["http"]
     assert len(block["path"]) == 3
@@ -363,13 +408,17 @@ def test_a_path_that_ends_another_is_not_read_from_the_url():
     assert len(block["path"]) == 1
 
 
-def test_scores_and_lists_keep_their_types():
-    fields = 'cvss_score: 9.8 epss_score: 0.00004 epss_percentile: 0 metadata: { "q": ["a", 1, true] }'
-    info = documents(fields + page("a", LIST) + page("b", loop="for x in ids", path="\\(hex(x))"))[
-        "example.yaml"
-    ]["info"]
-    assert info["classification"] == {"cvss-score": 9.8, "epss-score": 0.00004, "epss-percentile": 0}
-    assert info["metadata"] == {"q": ["a", 1, True], "max-request": 51}
+def test_scores_and_lists_keep_their_types(runs):
+    [line] = runs["scores", 0][-1].findings
+    scores = line["info"]["classification"]
+    assert (scores["cvss-score"], scores["epss-score"]) == (9.8, 0.00004)
+    assert line["info"]["metadata"]["q"] == ["a", 1, True]
+
+
+def test_max_request_counts_walks_and_clean_ups():
+    walk = page("b", loop="for x in ids", path="\\(hex(x))")
+    [document] = documents(page("a", LIST + ID) + walk + REMOVE).values()
+    assert document["info"]["metadata"] == {"max-request": 53}
 
 
 @pytest.mark.parametrize(

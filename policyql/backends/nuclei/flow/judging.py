@@ -4,6 +4,7 @@ nuclei runs these operators on the last response, again on each redirect that le
 callback. A rule judges only the last response, so the other runs must change and report nothing.
 """
 
+from collections.abc import Sequence
 from typing import NamedTuple
 
 from policyql import ir
@@ -12,17 +13,20 @@ from policyql.analysis.usage import Leaf, cleaned_captures
 from policyql.backends.nuclei.expressions import dsl, quoting
 from policyql.backends.nuclei.expressions.calls import PROTOCOL
 from policyql.backends.nuclei.expressions.matchers import lower_condition, single_matcher
-from policyql.backends.nuclei.expressions.scope import DslPlace, DslScope
+from policyql.backends.nuclei.expressions.scope import DslBinding, DslPlace, DslScope, Recipe
 from policyql.backends.nuclei.files import Naming
 from policyql.backends.nuclei.flow import callbacks
 from policyql.backends.nuclei.flow.captures import Captured, extract_captures
 from policyql.backends.nuclei.flow.draft import TemplateDraft
-from policyql.backends.nuclei.flow.evidence import Evidence, named_extractor, unnamed_extractors
+from policyql.backends.nuclei.flow.evidence import named_extractor, unnamed_extractors
 from policyql.backends.nuclei.flow.printing import Line, Reporter, lines_of, opaque, prints_every_match
 from policyql.backends.nuclei.requests.http import follows_redirects
 from policyql.backends.target import Document
 from policyql.functions.http import REDIRECT_STATUSES
+from policyql.functions.table import BUILTINS, Group
 from policyql.ir import build
+from policyql.ir.rewrite import map_step, rewrite
+from policyql.ir.walk import calls_to, clause_expressions
 
 # "true" once the step has matched, in a block whose matchers test only for the findings that it prints.
 HELD = "HELD"
@@ -57,8 +61,9 @@ class _Test(NamedTuple):
 
 def judge(leaf: Leaf, draft: TemplateDraft, outer: DslScope) -> JudgedBlock:
     """Gives a step's matchers and extractors, and says where they leave its captures."""
-    run, extractors = leaf.run, outer.extractors
     scope = outer._replace(bindings=outer.bindings.new_child())
+    leaf = _with_last_response_kept(leaf, scope)
+    run, extractors = leaf.run, outer.extractors
     own = _unless_reset(verdicts.own_verdict(run), run, scope)
     awaits = verdicts.awaits_callback(own)
     lines = lines_of(leaf, draft, scope)
@@ -104,40 +109,49 @@ def _both(first: ir.Expression, second: ir.Expression) -> ir.Expression:
     return build.logic("and", [first, second], first.span)
 
 
+def _matchers(
+    lines: list[Line], own: ir.Expression, naming: Naming, reruns: _Reruns, scope: DslScope
+) -> tuple[Document, ir.Expression]:
+    """The matchers of a block that can print these lines, and the test of whether it prints any."""
+    if naming is not Naming.EXTRACTORS and any(line.finding for line in lines):
+        tests = [_once(_both(own, line.test), reruns, scope) for line in lines]
+        prints = build.logic("or", [test.condition for test in tests], own.span)
+        return _named_matchers(lines, tests, scope), prints
+    some_line = build.logic("or", [line.test for line in lines], own.span)
+    prints, is_visible = _once(_both(own, some_line), reruns, scope)
+    return lower_condition(prints, scope, internal=not is_visible), prints
+
+
 def _printing(
     lines: list[Line], own: ir.Expression, reporter: Reporter, reruns: _Reruns, *, sets_held: bool
 ) -> tuple[Document, list[Document]]:
     """The matchers and the visible extractors of a block that can print these lines."""
     scope, naming = reporter.scope, reporter.draft.file.naming
-    extractors = scope.extractors
-    if naming is not Naming.EXTRACTORS and any(line.finding for line in lines):
-        tests = [_once(_both(own, line.test), reruns, scope) for line in lines]
-        operators = _named_matchers(lines, tests, scope)
-    else:
-        some_line = build.logic("or", [line.test for line in lines], own.span)
-        tests = [_once(_both(own, some_line), reruns, scope)]
-        operators = lower_condition(tests[0].condition, scope, internal=not tests[0].is_visible)
-    prints = build.logic("or", [test.condition for test in tests], own.span)
+    operators, prints = _matchers(lines, own, naming, reruns, scope)
+    # None stands for all lines, where they show the same.
+    owners: Sequence[Line | None] = [None] if naming is Naming.SHARED_EVIDENCE else lines
+    evidences = [reporter.evidence(line) for line in owners]
+    # Evidence from a run that prints nothing would keep nuclei from passing the internal values on.
+    has_internal_values = scope.extractors.documents or any(each.has_list for each in evidences)
+    must_wait = reruns.counts_hops or sets_held or (reruns.awaits and has_internal_values)
 
-    def gated(evidence: Evidence, line: Line | None) -> Evidence:
-        # Evidence from a run that prints nothing would keep nuclei from passing the internal values on.
-        has_internal_values = extractors.documents or evidence.has_list
-        must_wait = reruns.counts_hops or sets_held or (reruns.awaits and has_internal_values)
-        terms = ([prints] if must_wait else []) + ([line.test] if line and len(lines) > 1 else [])
-        if not (terms and evidence.values):
-            return evidence
-        gate = dsl.operand(build.logic("and", terms, own.span), scope)
-        return evidence._replace(gate=gate if reruns.awaits else scope.share(gate, ir.Type.BOOL))
-
-    if naming is Naming.SHARED_EVIDENCE:
-        return operators, unnamed_extractors(gated(reporter.evidence(), None), extractors)
-    shown = []
-    for line in lines:
-        evidence = gated(reporter.evidence(line), line)
-        if naming is Naming.EXTRACTORS and line.finding:
-            shown.append(named_extractor(line.finding.name, evidence, extractors))
+    def gate(line: Line | None) -> str:
+        if line and len(lines) > 1:
+            test = _once(_both(own, line.test), reruns, scope).condition if must_wait else line.test
+        elif must_wait:
+            test = prints
         else:
-            shown += unnamed_extractors(evidence, extractors)
+            return ""
+        code = dsl.operand(test, scope)
+        return code if reruns.awaits else scope.share(code, ir.Type.BOOL)
+
+    shown = []
+    for line, evidence in zip(owners, evidences, strict=True):
+        gated = evidence._replace(gate=gate(line)) if evidence.values else evidence
+        if naming is Naming.EXTRACTORS and line and line.finding:
+            shown.append(named_extractor(line.finding.name, gated, scope.extractors))
+        else:
+            shown += unnamed_extractors(gated, scope.extractors)
     return operators, shown
 
 
@@ -213,10 +227,35 @@ def _may_hold_on_redirect(condition: ir.Expression, is_filled: verdicts.IsFilled
     )
 
 
+def _with_last_response_kept(leaf: Leaf, scope: DslScope) -> Leaf:
+    """Reads the response through stored copies, in a step that must compute on a callback after redirects.
+
+    That is so for a finding's evidence, and for whatever reads the callback's request.
+    """
+    step = leaf.run.step
+    clauses = clause_expressions(step) if follows_redirects(step.request) else []
+    if not (
+        verdicts.awaits_callback(*clauses) and (step.findings or calls_to(("callback_request",), *clauses))
+    ):
+        return leaf
+
+    def kept(node: ir.Expression) -> ir.Expression:
+        if not (isinstance(node, ir.Call) and BUILTINS[node.function].group is Group.RESPONSE):
+            return node
+        name = scope.extractors.fresh("LAST")
+        recipe = Recipe(lambda block: block.extractors.store(dsl.lower(node, block), node.type, name))
+        scope.bindings[name] = DslBinding("", scope.shape(node), recipe)
+        return ir.Variable(name, "let", node.type, node.span)
+
+    return leaf._replace(run=leaf.run.replace(step=map_step(step, lambda root: rewrite(root, kept))))
+
+
 def _remembered(term: ir.Expression, scope: DslScope) -> ir.Expression:
     """A callback is judged with the first response of a chain, so the last one's results are kept."""
     if not verdicts.awaits_callback(term):
-        return opaque(scope.extractors.store(dsl.lower(term, scope), ir.Type.BOOL), scope)
+        code = dsl.lower(term, scope)
+        is_known_already = scope.extractors.can_store(code)
+        return opaque(scope.extractors.store(code, ir.Type.BOOL) if is_known_already else f"({code})", scope)
     if isinstance(term, ir.Logic):
         return term.replace(operands=tuple(_remembered(operand, scope) for operand in term.operands))
     return term
