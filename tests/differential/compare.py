@@ -23,7 +23,7 @@ class FileRun(NamedTuple):
 
 
 def difference(files, every_file_sends_all=True):
-    """The first respect in which a rule's files differ from the evaluator, as (kind, wanted, got), or None."""
+    """The first way in which a rule's files differ from the evaluator, as (kind, wanted, got), or None."""
     for file in files:
         if file.actual.error:
             return "load", "no error", file.actual.error
