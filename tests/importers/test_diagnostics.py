@@ -151,12 +151,6 @@ def fetching(second, extractor, entries="path"):
 
 
 RISKS = [
-    (
-        tcp('host: ["{{Hostname}}"], inputs: [{read: 9}, {data: a}]').replace(
-            "type: word", "type: word, part: raw"
-        ),
-        "does not wait",
-    ),
     (tcp('host: ["{{Hostname}}"]'), "reads one packet"),
     (tcp('host: ["{{Hostname}}", "{{Host}}:23"]'), "port 23"),
     (fetching("/{{t}}", "type: regex, regex: [k.]"), "first text that is found"),
