@@ -47,7 +47,7 @@ TARGET = Target(
         "verbatim": "only in a rule of one request, whose path needs no encoding",
         "cookies": "`false` only for a request that is alone in its file and follows no redirect",
         "cleanup": "a capture that it uses must come from a step that every finding needs",
-        "read": "a `send:` between any two, and none after the last",
+        "read": "there must be a `send:` between any two",
         "finding": "a file for each, and for each row of a loop that can give several",
         "for each": "a file for each row, which repeats the earlier rows unless it has `cookies: false`",
         "report bare": "the value stands under its name in `detail`, as any other does",

@@ -7,12 +7,14 @@ each part that sets a capture of a clean-up. If `remove` uses a capture of `crea
 """
 
 from collections.abc import Sequence
-from typing import NamedTuple
+from itertools import takewhile
+from typing import NamedTuple, assert_never
 
 from policyql import ir
-from policyql.backends.xray.plans import AllOf, AnyOf, Plan, all_of, runs_in
+from policyql.backends.xray.plans import AllOf, AnyOf, EachOf, Fails, Plan, Regardless, all_of, runs_in
 from policyql.backends.xray.refusal import UnsupportedError
 from policyql.diagnostics import quoted
+from policyql.ir.rewrite import attempts
 from policyql.ir.rule import runs_of
 from policyql.ir.walk import variables_in
 
@@ -41,6 +43,24 @@ def stages_of(plan: Plan, rule: ir.Rule) -> list[Stage]:
         )
         for start, end in zip(starts, [*starts[1:], len(parts)], strict=True)
     ]
+
+
+def opening_requests(plan: Plan) -> list[ir.Request]:
+    """The requests that are tried for as long as none is answered. They read no capture."""
+    match plan:
+        case ir.Run():
+            requests = [attempt.request for attempt in attempts(plan.step)]
+            return requests[:1] if plan.negated else requests
+        case AllOf(parts):
+            # Only these two kinds are true without an answer.
+            passed = len(list(takewhile(lambda part: isinstance(part, Fails | Regardless), parts)))
+            return [request for part in parts[: passed + 1] for request in opening_requests(part)]
+        case AnyOf() | EachOf():
+            return [request for part in plan.parts for request in opening_requests(part)]
+        case Fails() | Regardless():
+            return opening_requests(plan.part)
+        case _:
+            assert_never(plan)
 
 
 def _captures_of(cleanup: ir.Step) -> list[ir.Variable]:

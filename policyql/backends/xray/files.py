@@ -12,7 +12,7 @@ from policyql.backends.xray.detail import file_stem
 from policyql.backends.xray.plans import Way, runs_in, ways_of
 from policyql.backends.xray.poc import PocWriter
 from policyql.backends.xray.refusal import UnsupportedError, refuse
-from policyql.backends.xray.requests import unsupported_requests
+from policyql.backends.xray.requests import unsupported_requests, unsupported_together
 from policyql.backends.xray.work import OverworkError, WorkBudget
 from policyql.diagnostics import Report
 from policyql.functions.numbers import Range
@@ -22,8 +22,8 @@ from policyql.ir.walk import rule_expressions
 MAX_REQUESTS = 5000
 # Half of 64 bits, so that an offset can be doubled.
 _SAFE_INTS = Range(-(2**62), 2**62 - 1)
-# How much of a finding's name goes into that of its file.
-_NAME_LENGTH = 48
+# How much of a finding's name goes into that of its file, which with the longest id stays under 255 bytes.
+_NAME_LENGTH = 40
 
 
 def lower_files(rule: ir.Rule, report: Report) -> dict[str, Document]:
@@ -32,16 +32,8 @@ def lower_files(rule: ir.Rule, report: Report) -> dict[str, Document]:
     for number in beyond(_SAFE_INTS, rule_expressions(rule), rule):
         message = "this number may pass 2^62, near which xray's arithmetic fails"
         refuse(report, UnsupportedError(number.span, message, "use smaller numbers, or compare them as text"))
-    habits.warn_of_root(rule, report)
-    habits.warn_of_answers(rule, report)
     try:
-        ways = _limited_ways(rule)
-        habits.warn_of_repeats(rule, ways, report)
-        work, literal = WorkBudget(_length(rule)), placeholders.literal_placeholders(rule)
-        return {
-            f"{stem}.yml": PocWriter(rule, way, literal, work, report).document(f"poc-yaml-{stem}")
-            for stem, way in zip(_stems(rule, ways), ways, strict=True)
-        }
+        return _written(rule, _limited_ways(rule), report)
     except UnsupportedError as error:
         refuse(report, error)
     except OverworkError:
@@ -58,6 +50,24 @@ def lower_poc(rule: ir.Rule, report: Report) -> Document:
         message = f"xray needs {len(others) + 1} files for this rule"
         refuse(report, UnsupportedError(rule.span, message, "call the target's `lower_files`"))
     return first
+
+
+def _written(rule: ir.Rule, ways: Sequence[Way], report: Report) -> dict[str, Document]:
+    for way in ways:
+        for error in unsupported_together([*(run.step for run in runs_in(way.plan)), *rule.cleanups]):
+            refuse(report, error)
+    habits.warn_of_root(rule, report)
+    habits.warn_of_answers(rule, report)
+    habits.warn_of_last_sends(rule, report)
+    habits.warn_of_repeats(rule, ways, report)
+    work, literal_names = WorkBudget(_length(rule)), placeholders.literal_placeholders(rule)
+    files: dict[str, Document] = {}
+    for stem, way in zip(_stems(rule, ways), ways, strict=True):
+        document = PocWriter(rule, way, literal_names, work, report).document(f"poc-yaml-{stem}")
+        # Bodies and descriptions are otherwise free, but each further file holds them again.
+        work.spend(len(repr(document)) if files else 0)
+        files[f"{stem}.yml"] = document
+    return files
 
 
 def _limited_ways(rule: ir.Rule) -> list[Way]:

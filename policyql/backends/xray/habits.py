@@ -48,6 +48,15 @@ def warn_of_answers(rule: ir.Rule, report: Report) -> None:
                 report.warning("xray-http-client", call.span, message, "test another header, or the status")
 
 
+def warn_of_last_sends(rule: ir.Rule, report: Report) -> None:
+    for step in rule.steps:
+        request = step.request
+        if isinstance(request, ir.TcpRequest) and request.reads and not request.ends_with_read:
+            message = "xray may miss the finding if the peer resets the connection after the last `read`"
+            help = "end the dialogue with a `read`, or leave out what follows the last one"
+            report.warning("xray-tcp-reset", request.sends[request.reads[-1]].span, message, help)
+
+
 def warn_of_root(rule: ir.Rule, report: Report) -> None:
     requests = [step.request for step in rule.steps]
     if all(isinstance(request, ir.HttpRequest) and request.root for request in requests):

@@ -132,7 +132,7 @@ class _Planner:
         """Writes out the rows of groups, and those of any step whose rows give different findings."""
         match condition:
             case ir.Run(step) if step.loop and (step.loop.each or step.findings):
-                rows = tuple(condition.replace(step=attempt) for attempt in attempts(step))
+                rows: tuple[Plan, ...] = tuple(condition.replace(step=each) for each in attempts(step))
                 return EachOf(rows) if step.loop.each else _any_of(rows)
             case ir.Run():
                 return condition
@@ -169,7 +169,7 @@ class _Planner:
     def _giving_in_turn(self, key: _Key, parts: Sequence[Plan]) -> Iterator[list[Plan]]:
         """Each combination of the parts' own ways. A named finding is in just one of them."""
         for position, part in enumerate(parts):
-            if _may_give(key, part) and not _gives_nothing_special(part):
+            if _may_give(key, part) and not _is_ordinary(part):
                 for way in self.giving(key, part):
                     for rest in self._giving_in_turn(key, parts[position + 1 :]):
                         yield [*parts[:position], way, *rest]
@@ -196,7 +196,7 @@ class _Planner:
 
     def _giving_in_any_row(self, key: _Key, rows: Sequence[Plan]) -> Iterator[Plan]:
         """A row is sent the cookies of those before it, and sees their callbacks, so they are run again."""
-        is_independent = not any(_depends_on_history(run.step) for run in runs_in(rows[0]))
+        is_independent = not any(_depends_on_history(run.step) for row in rows for run in runs_in(row))
         before: list[Plan] = []
         for row in rows:
             yield from (all_of([*before, way]) for way in self.giving(key, row))
@@ -280,7 +280,7 @@ def _always_gives(key: _Key, plan: Plan) -> bool:
     return False
 
 
-def _gives_nothing_special(plan: Plan) -> bool:
+def _is_ordinary(plan: Plan) -> bool:
     """Whether it has neither findings nor `for each`."""
     return _always_gives(None, plan)
 

@@ -12,7 +12,7 @@ from policyql import effort, ir, limits
 from policyql.analysis.findings import step_without_findings
 from policyql.backends.target import Document
 from policyql.backends.xray import habits, placeholders
-from policyql.backends.xray.cleanups import Stage, stages_of
+from policyql.backends.xray.cleanups import Stage, opening_requests, stages_of
 from policyql.backends.xray.context import Context
 from policyql.backends.xray.detail import lower_detail, names_in_detail
 from policyql.backends.xray.expressions import cel, responses
@@ -34,9 +34,10 @@ from policyql.backends.xray.refusal import UnsupportedError, refuse, reporting, 
 from policyql.backends.xray.requests import (
     SECOND,
     TRANSPORTS,
+    is_answered,
+    is_sent,
     lower_request,
     turns_of,
-    unsupported_together,
 )
 from policyql.backends.xray.variables import PocVariables
 from policyql.backends.xray.work import WorkBudget
@@ -65,8 +66,8 @@ class PocWriter:
         self._rule, self._way, self._report = rule, way, report
         self._variables = PocVariables(literal_names, work)
         runs = runs_in(way.plan)
-        self._steps = [*(run.step for run in runs), *rule.cleanups]
-        kind = self._steps[0].request.kind
+        steps = [*(run.step for run in runs), *rule.cleanups]
+        kind = steps[0].request.kind
         self._transport = TRANSPORTS[kind.construct]
         self._context = Context(self._variables, kind, report, work)
         self._rules: dict[str, Document] = {}
@@ -75,11 +76,12 @@ class PocWriter:
         # How many steps can set each capture.
         self._capturers = Counter(c.name for run in runs if not run.negated for c in run.step.captures)
         # The author's names are taken first, so that generated ones give way.
-        own = [*(given.name for given in rule.inputs), *(let.name for let in rule.lets), *self._capturers]
+        captures = sorted(self._capturers, key=lambda name: name != written_name(name))
+        own = [*(given.name for given in rule.inputs), *(let.name for let in rule.lets), *captures]
         self._names = {name: self._variables.fresh(written_name(name)) for name in own}
         reported = dict.fromkeys([*rule.reported, *(way.finding.reported if way.finding else ())])
         self._reported = [each for each in reported if each.name in self._names]
-        self._needed = _names_needed(rule, self._steps, self._reported)
+        self._needed = _names_needed(rule, steps, self._reported)
         # The variable that `detail` shows for each reported name. It must hold text.
         self._shown = {
             each.name: self._names[each.name]
@@ -89,8 +91,9 @@ class PocWriter:
         }
 
     def document(self, name: str) -> Document:
-        for error in (*unsupported_together(self._steps), *map(_list_refusal, self._reported_lists())):
-            refuse(self._report, error)
+        for each in self._reported:
+            if each.type is ir.Type.LIST:
+                refuse(self._report, _list_refusal(each))
         required = [self._input(given) for given in self._rule.inputs]
         for let in self._rule.lets:
             if let.name in self._needed:
@@ -122,9 +125,6 @@ class PocWriter:
         }
         return _without_empty(document)
 
-    def _reported_lists(self) -> list[ir.Variable]:
-        return [each for each in self._reported if each.type is ir.Type.LIST]
-
     def _input(self, given: ir.Input) -> Cel:
         """Defines it for the operator to edit, and returns what must hold for the PoC to run."""
         name = self._names[given.name]
@@ -151,7 +151,11 @@ class PocWriter:
     def _whole_condition(self) -> Cel:
         if not self._rule.cleanups:
             return self._condition(self._way.plan, [], is_certain=True).test
-        return self._with_cleanups(stages_of(self._way.plan, self._rule), [])
+        stages = stages_of(self._way.plan, self._rule)
+        # If nothing can be sent, there is nothing to clean up.
+        scope = Lowerer(self._context, {}, {})
+        sends_any = cel.any_of(*(is_sent(request, scope) for request in opening_requests(self._way.plan)))
+        return cel.all_of(sends_any if stages[0].on_failure else cel.TRUE, self._with_cleanups(stages, []))
 
     def _with_cleanups(self, stages: Sequence[Stage], after: list[str]) -> Cel:
         """No xray rule is called from two places, so a clean-up is written out for each outcome."""
@@ -226,8 +230,7 @@ class PocWriter:
         request = lower_request(last_turn, scope) | connection
         messages.append(self._transport.body)
         matched = cel.all_of(*[self._clause(clause, scope) for clause in step.clauses])
-        is_answered = responses.HAS_MESSAGE if is_dialogue else _is_in_time(step.request)
-        holds = cel.all_of(is_answered, cel.negation(matched) if negated else matched)
+        holds = cel.all_of(is_answered(step.request), cel.negation(matched) if negated else matched)
         output = self._variables.open_output()
         for capture in [] if negated else step.captures:
             with reporting(self._report, capture.span):
@@ -317,12 +320,6 @@ def _names_needed(rule: ir.Rule, steps: Sequence[ir.Step], reported: Sequence[ir
 def _list_refusal(reported: ir.Variable) -> UnsupportedError:
     message = f"xray cannot report the list {quoted(written_name(reported.name))}"
     return UnsupportedError(reported.span, message, "report the first item, from `extract` or `header`")
-
-
-def _is_in_time(request: ir.Request) -> Cel:
-    """`read_timeout` is in whole seconds, so the rest of a timeout is checked afterwards."""
-    timeout = request.timeout or 0
-    return cel.relation(responses.LATENCY, "<=", cel.number(timeout)) if timeout % SECOND else cel.TRUE
 
 
 def _is_text(kind: ir.Type) -> bool:

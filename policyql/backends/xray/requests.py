@@ -1,5 +1,6 @@
 """A rule's `request`, and the requests that xray cannot make."""
 
+import re
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from itertools import pairwise
 from math import ceil
@@ -8,20 +9,23 @@ from typing import Any, NamedTuple
 from policyql import ir
 from policyql.backends.target import Document
 from policyql.backends.xray import habits
-from policyql.backends.xray.expressions import responses
+from policyql.backends.xray.expressions import cel, responses
 from policyql.backends.xray.expressions.cel import Cel
 from policyql.backends.xray.expressions.lowering import Lowerer
+from policyql.backends.xray.expressions.text import matches
 from policyql.backends.xray.paths import lower_path
 from policyql.backends.xray.placeholders import template
 from policyql.backends.xray.refusal import UnsupportedError, reporting
 from policyql.diagnostics import either, quoted
 from policyql.functions.steps import HTTP, TCP
+from policyql.functions.text import HEADER_CONTROLS
 from policyql.ir import build
 from policyql.ir.rule import DEFAULT_TIMEOUT
 from policyql.ir.walk import constant_text, field_span, parts_of
 
 SECOND = 1000
 METHODS = ("GET", "HEAD", "POST", "PUT", "PATCH", "DELETE", "OPTIONS", "CONNECT", "MOVE", "TRACE", "PROPFIND")
+_CONTROLS = b"".join(re.findall(HEADER_CONTROLS, bytes(range(256))))
 
 
 class Transport(NamedTuple):
@@ -41,11 +45,35 @@ def lower_request(request: ir.Request, scope: Lowerer) -> Document:
 
 
 def turns_of(request: ir.Request) -> Sequence[ir.Request]:
-    """An xray rule writes once and reads once, so a dialogue takes one for each `read`."""
+    """An xray rule writes once and reads once, so a dialogue takes one for each `read`.
+
+    Sends that follow the last `read` take one more.
+    """
     if not isinstance(request, ir.TcpRequest) or not request.reads:
         return [request]
-    bounds = pairwise((0, *request.reads))
+    ends = request.reads if request.ends_with_read else (*request.reads, len(request.sends))
+    bounds = pairwise((0, *ends))
     return [request.replace(sends=request.sends[start:end], reads=()) for start, end in bounds]
+
+
+def is_answered(request: ir.Request) -> Cel:
+    """What must hold besides xray's having got a response to the last of the request's turns."""
+    if isinstance(request, ir.TcpRequest) and request.ends_with_read:
+        return responses.HAS_MESSAGE
+    # `read_timeout` is in whole seconds, so the rest of a timeout is checked afterwards.
+    timeout = request.timeout or 0
+    return cel.relation(responses.LATENCY, "<=", cel.number(timeout)) if timeout % SECOND else cel.TRUE
+
+
+def is_sent(request: ir.Request, scope: Lowerer) -> Cel:
+    """A control character in a header stops a request before it leaves."""
+    headers = request.headers if isinstance(request, ir.HttpRequest) else ()
+    tests = []
+    for header in headers:
+        with reporting(scope.context.report, header.span):
+            risky = [each for each in scope.pieces(header.value) if each.shape.may_hold(_CONTROLS)]
+            tests += [cel.negation(matches(HEADER_CONTROLS.decode(), each)) for each in risky]
+    return cel.all_of(*tests)
 
 
 def _read_timeout(request: ir.Request) -> str:
@@ -112,10 +140,6 @@ def _unsupported_in_tcp(request: ir.TcpRequest) -> Iterator[UnsupportedError]:
     if any(before == after for before, after in pairwise(request.reads)):
         message = "xray reads until the peer falls silent, so it cannot tell two messages in a row apart"
         yield UnsupportedError(request.span, message, "put a `send:` between two reads, or use one `read`")
-    if request.reads and not request.ends_with_read:
-        message = "xray may lose the whole dialogue if the peer hangs up before this is sent"
-        help = "end the dialogue with a `read`, or leave out what follows the last one"
-        yield UnsupportedError(request.sends[request.reads[-1]].span, message, help)
 
 
 def _unsupported_in_http(request: ir.HttpRequest) -> Iterator[UnsupportedError]:

@@ -99,8 +99,13 @@ def _check_requests(sent, expected, pocs):
     if len(sent) == 1:
         assert sent[0] == expected, pocs
     for requests in sent:
-        remaining = iter(expected)
-        assert all(request in remaining for request in requests), pocs
+        remaining = map(_without_cookie_of_cleanup, expected)
+        assert all(request in remaining for request in map(_without_cookie_of_cleanup, requests)), pocs
+
+
+def _without_cookie_of_cleanup(request):
+    """A file may stop sooner than the rule, and then cleans up with the cookies that it has by then."""
+    return request[:-1] if request[0] == "DELETE" else request
 
 
 def _as_sent(message):

@@ -53,15 +53,19 @@ def test_a_function_gives_the_same_bytes(findings, value):
     ],
 )
 def test_a_body_is_encoded_whatever_it_holds(findings, field):
-    items = f'http a {{ GET "/" capture text? = body  capture size = length(body) }} http b {{ POST "/" {field} }}'
+    items = f"""
+        http a {{ GET "/" capture text? = body  capture size = length(body) }}
+        http b {{ POST "/" {field} }}
+    """
     assert findings(items, *map(serving, HOSTILE)) == [[""]] * len(HOSTILE)
 
 
 ITEM_TESTS = [
-    '== "a b"', '!= "a"', 'in ["a", "B"]', 'not in ["a", "a b"]', 'contains " "', 'contains "a "', 'contains ""',
-    r'contains "a\r\nX"', 'icontains "b"', 'not icontains "É"', 'startswith "a"', 'startswith " "', 'endswith "a"',
-    'not endswith ":"', 'contains any ["b", ":"]', 'contains all ["a", "b"]', "matches `^a`", "matches `a$`",
-    "matches `^[^b]+$`", r"matches `a\s`", "matches `(?s)a.*X`", r"matches `\bb\b|^$`", "matches `(?m)^.$`", "matches `X-L`",
+    '== "a b"', '!= "a"', 'in ["a", "B"]', 'not in ["a", "a b"]', 'contains " "', 'contains "a "',
+    'contains ""', r'contains "a\r\nX"', 'icontains "b"', 'not icontains "É"', 'startswith "a"',
+    'startswith " "', 'endswith "a"', 'not endswith ":"', 'contains any ["b", ":"]',
+    'contains all ["a", "b"]', "matches `^a`", "matches `a$`", "matches `^[^b]+$`", r"matches `a\s`",
+    "matches `(?s)a.*X`", r"matches `\bb\b|^$`", "matches `(?m)^.$`", "matches `X-L`",
 ]  # fmt: skip
 
 
@@ -115,6 +119,14 @@ def test_a_dialogue_keeps_its_connection_and_its_messages(findings):
     assert findings(DIALOGUE + "report prompt, all", *peers, readings=[()]) == [[""], [], [], []]
 
 
+def test_what_follows_the_last_read_is_sent_with_a_warning(findings):
+    items = (
+        'tcp a { port: 21  read hello  send: "QUIT"  match hello == "220"  capture all = body } report all'
+    )
+    assert "xray-tcp-reset" in files_of(items)[2]
+    assert findings(items, peer(b"220", b"221"), peer(b"500", b"221"), readings=[()]) == [[""], []]
+
+
 def test_a_negated_dialogue_needs_every_message(findings):
     items = DIALOGUE + "tcp other { port: 21  read hello } condition: other and not login"
     assert findings(items, peer(b"220", b"530"), peer(b"220", None), readings=[()]) == [[""], []]
@@ -139,6 +151,7 @@ LIST = 'http a { GET "/" capture xs = header_all("Via") %s } '
     ("items", "reason"),
     [
         (LIST % "" + "report xs", "cannot report the list `xs`"),
+        ('let xs = ["a", "b"]  http a { GET "/" } report xs', "cannot report the list `xs`"),
         (LIST % "finding f { report xs }", "cannot report the list `xs`"),
         (LIST % "" + 'http b { GET "/" match any(xs) == "a" }', "cannot keep this one"),
         (LIST % "" + 'http b { GET "/" match count(xs) > 1 }', "cannot keep this one"),
@@ -165,7 +178,6 @@ LIST = 'http a { GET "/" capture xs = header_all("Via") %s } '
             "whether the callback host",
         ),
         ("tcp a { port: 1  read x  read y }", "two messages in a row"),
-        ('tcp a { port: 1  read x  send: "QUIT" }', "end the dialogue with a `read`"),
         ("tls a { match cert_days_left < 3 }", "no handshake"),
     ],
 )

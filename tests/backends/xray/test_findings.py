@@ -50,7 +50,7 @@ def test_names_of_files_are_valid_and_distinct():
     )
     assert [name.removeprefix("sample--").removesuffix(".yml") for name in files] == [
         "1", "2", "apache-tomcat--1", "apache-tomcat--2", "finding--1", "finding--2", "finding-1", "x",
-        "y" * 48 + "--1", "y" * 48 + "--2",
+        "y" * 40 + "--1", "y" * 40 + "--2",
     ]  # fmt: skip
 
 
@@ -157,7 +157,10 @@ def test_a_group_is_repeated_for_each_combination(findings):
 def test_a_negated_group_needs_every_row_answered(findings):
     items = """
         http home { GET "/" }
-        steps g for p in ["/1", "/2"] { http a { GET p match status == 200 } http b { GET p + "b" match status == 200 } }
+        steps g for p in ["/1", "/2"] {
+          http a { GET p  match status == 200 }
+          http b { GET p + "b"  match status == 200 }
+        }
         condition: home and not g
     """
     assert findings(items, {"/1": ""}, {"/2": "", "/2b": ""}, {"/2": None, "/2b": None}) == [[""], [], []]
@@ -200,6 +203,25 @@ def test_no_clean_up_runs_without_the_input(findings):
     assert findings('input key  http a { GET "/\\(hex(key))" } http z { DELETE "/z" cleanup: true }', {}) == [
         []
     ]
+
+
+@pytest.mark.parametrize("condition", ["a and b", "a or b"])
+def test_no_clean_up_runs_if_nothing_could_be_sent(findings, condition):
+    items = f"""
+        input key = "k"
+        http a {{ GET "/a"  header "X-Key": key }}  http b {{ GET "/b"  match status == 200 }}
+        http z {{ DELETE "/z"  cleanup: true }}
+        condition: {condition}
+    """
+    assert findings(items, {}, key=b"a\nb") == [[]]
+    assert findings(items, {"/b": ""}) == [[""]]
+
+
+def test_a_large_body_is_not_copied_into_many_files():
+    rows = list(range(1000))
+    items = f'http a {{ POST "/" body: "{"x" * 60_000}" FINDINGS }}'
+    blocks = " ".join(f"finding f{n} {{ }}" for n in rows)
+    assert "grows too large" in refusals_of(items.replace("FINDINGS", blocks))
 
 
 def test_each_file_cleans_up_after_itself(findings):
