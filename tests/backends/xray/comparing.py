@@ -110,7 +110,7 @@ def _without_cookie_of_cleanup(request):
 
 def _as_sent(message):
     if isinstance(message, TcpMessage):
-        return message.data
+        return "tcp", message.data
     return message.method, message.target, message.body, first_header(message.headers, "Cookie")
 
 
