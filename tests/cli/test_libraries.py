@@ -138,7 +138,7 @@ def test_a_plug_in_of_the_first_release_refuses_each_newer_construct(monkeypatch
     plug_in = Target("old", "", lambda rule, report: {}, lambda rule: "a", str)
     monkeypatch.setattr("policyql.pipeline.load_target", lambda name: plug_in)
     # The checker expands these to what that release had.
-    expanded = ("form", "json-body", "for-combinations", "any-constant-list")
+    expanded = ("form", "json-body", "for-combinations", "definitions", "any-constant-list")
     for case in (*dialogues.CASES, *lists.CASES, *policies.CASES):
         errors = {found.code for found in policyql.check(case.source, "old") if found.severity == "error"}
         assert errors == (set() if case.name in expanded else {"old-unsupported"}), case.name

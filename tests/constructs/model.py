@@ -35,6 +35,8 @@ class Case(NamedTuple):
     fires: Scene
     silent: Scene
     reported: Mapping[str, Any] = {}
+    # In place of `reported`: the name, severity and evidence of each finding.
+    findings: list[tuple] | None = None
     base: str = ""
     scheme: str = "http"
     inputs: Mapping[str, bytes] = {}
@@ -73,14 +75,14 @@ VARIES = 'let text = random_string(1, "v")'
 IS_YES = 'match body == "yes"'
 
 
-def rule(name, items, fires, silent, sent, silent_sent=None, **more):
+def rule(name, items, fires, silent, sent, silent_sent=None, before="", **more):
     """A case from a rule's items. Unless `silent_sent` is given, both servers must receive the same."""
 
     def scene(server, requests):
         return Scene(server, [each if isinstance(each, Sent) else Sent(each) for each in requests])
 
     named = "" if re.search(r"(?m)^\s*name:", items) else 'name: "A case"'
-    source = f"rule {name} {{\n{named} severity: info\n{items}\n}}\n"
+    source = f"{before}rule {name} {{\n{named} severity: info\n{items}\n}}\n"
     return Case(
         name, source, scene(fires, sent), scene(silent, sent if silent_sent is None else silent_sent), **more
     )

@@ -1,10 +1,11 @@
 """Compiles every case, and runs all of them on one engine at once."""
 
 from functools import cache
+from itertools import islice
 from typing import NamedTuple
 
 from policyql.engines.loopback.server import HOST, Loopback
-from policyql.evaluator import Answer, HttpMessage, Scan, ScriptedServer, evaluate
+from policyql.evaluator import Answer, HttpMessage, Outcome, Scan, ScriptedServer, evaluate
 from policyql.pipeline import analyse
 from tests.constructs.cases import (
     dialogues,
@@ -43,6 +44,12 @@ class Played(NamedTuple):
     ports: Ports
 
 
+class _Staged(NamedTuple):
+    trials: list[Trial]
+    ports: Ports
+    predicted: Outcome
+
+
 @cache
 def analysed(source, *targets):
     """Output is validated against the target's schema; a fault is among the diagnostics."""
@@ -61,12 +68,26 @@ def played_on(engine):
         }
         ready = {key: each for key, each in staged.items() if each}
         if engine == "evaluator":
-            observations = [observation_of(predicted) for _, _, predicted in ready.values()]
-        else:
-            observations = SCANNERS[engine].run([trial for trial, _, _ in ready.values()])
+            return {key: Played(observation_of(each.predicted), each.ports) for key, each in ready.items()}
+        observations = iter(SCANNERS[engine].run([trial for each in ready.values() for trial in each.trials]))
     return {
-        key: Played(observation, ready[key][1]) for key, observation in zip(ready, observations, strict=True)
+        key: Played(_as_one(list(islice(observations, len(each.trials)))), each.ports)
+        for key, each in ready.items()
     }
+
+
+def _as_one(observations):
+    """What the files of one rule did together. A request that several of them send counts once."""
+    if len(observations) == 1:
+        return observations[0]
+    requests = {(each.method, each.target, each.body): each for one in observations for each in one.requests}
+    return Observation(
+        sum(each.findings for each in observations),
+        {name: value for each in observations for name, value in each.reported.items()},
+        list(requests.values()),
+        next((each.error for each in observations if each.error), None),
+        printed=tuple(finding for each in observations for finding in each.printed),
+    )
 
 
 def _stage(case, fires, engine, loopback):
@@ -79,19 +100,22 @@ def _stage(case, fires, engine, loopback):
     if not (analysis.outputs if scanner else analysis.rules):
         return None
     [rule] = analysis.rules
+    base = scanner.base(case.base) if scanner else case.base
     # Without a scheme, the target is a bare host and the rule's own `port:` has to lead to the server.
-    url = (
-        endpoints[0].url(scanner.base(case.base) if scanner else case.base, case.scheme)
-        if case.scheme
-        else HOST
-    )
+    url = endpoints[0].url(base, case.scheme) if case.scheme else HOST
     scan = Scan(url if case.scheme else f"http://{url}", case.inputs)
     predicted = evaluate(rule, _server(scene.server, ports, rule, fires, scan), scan)
     if scene.server is DEAD:
         predicted = predicted._replace(steps=[])
-    output = analysis.outputs[0].text if scanner else ""
-    server = _server(scene.server, ports, rule, fires, scan)
-    return Trial(rule, output, url, case.inputs, server, predicted.requests, endpoints), ports, predicted
+    trials = []
+    for output in analysis.outputs:
+        if trials:
+            # Each further file gets a port of its own.
+            endpoints = [loopback.open()]
+            url = endpoints[0].url(base, case.scheme)
+        server = _server(scene.server, ports, rule, fires, scan)
+        trials.append(Trial(rule, output.text, url, case.inputs, server, predicted.requests, endpoints))
+    return _Staged(trials, ports, predicted)
 
 
 def _server(written, ports, rule, fires, scan):

@@ -1,4 +1,4 @@
-"""On every engine, a case fires exactly once on one server, not on the other, and sends what it says."""
+"""On every engine, a case gives its findings on one server, not on the other, and sends what it says."""
 
 import re
 
@@ -9,7 +9,7 @@ from policyql.evaluator import TcpMessage, TlsMessage
 from policyql.evaluator.messages import header_values
 from tests.constructs.model import as_bytes
 from tests.constructs.staging import CASES, Ports, analysed, played_on
-from tests.harness.scanners import SCANNERS
+from tests.harness.scanners import SCANNERS, in_order
 
 # One worker runs all the cases of an engine, since they share a scan.
 RUNS = [
@@ -42,7 +42,11 @@ def check_both_servers(engine, case):
         observation, ports = played_on(engine)[case.name, fires]
         assert observation.error is None
         check_requests(observation.requests, scene.sent, ports)
-        assert (observation.findings, observation.reported) == ((1, reported) if fires else (0, {}))
+        if fires and case.findings:
+            printed = [(each.name, each.severity, *each.evidence) for each in in_order(observation.printed)]
+            assert printed == case.findings
+        else:
+            assert (observation.findings, observation.reported) == ((1, reported) if fires else (0, {}))
 
 
 def check_requests(received, sent, ports):

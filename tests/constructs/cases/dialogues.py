@@ -78,6 +78,7 @@ CASES = [
         peer("hi", "yes"),
         peer("hi", "no"),
         [tcp(""), tcp("a")],
+        refused=NOT_ON_XRAY,
     ),
     rule(
         "message-in-a-later-step",

@@ -9,12 +9,12 @@ WORDS = "extract_all(body, `<([^<>]*)>`)"
 EVERY_BYTE = bytes(range(256))
 
 
-def items(name, expression, answer, expected, other="", **more):
+def items(name, expression, answer, expected, other="", refused=NOT_ON_XRAY):
     """The list must hold exactly these items; the walks and the reports have cases of their own."""
     options = ", ".join('"' + "".join(f"\\x{byte:02x}" for byte in as_bytes(item)) + '"' for item in expected)
     tests = [f"count({expression}) == {len(expected)}", f"all({expression}) in [{options}]"]
     tests += [f"any({expression}) == {option}" for option in options.split(", ")]
-    return match(name, " and ".join(tests), answer, other, refused=NOT_ON_XRAY, **more)
+    return match(name, " and ".join(tests), answer, other, refused=refused)
 
 
 def quantified(name, test, fires, silent):
@@ -38,7 +38,7 @@ def posts(name, expression, body, sent, **more):
 
 def packs(name, arguments, number, sent):
     expression = f"pack_int(int(text) - 1000, {arguments})"
-    return posts(name, expression, str(number + 1000), sent, refused=NOT_ON_XRAY)
+    return posts(name, expression, str(number + 1000), sent)
 
 
 CASES = [
@@ -51,6 +51,7 @@ CASES = [
         'header_all("set-cookie")',
         reply("", "Set-Cookie: a=1; Path=/", "X-Set-Cookie: c", "Set-Cookie: b=2,3"),
         ["a=1; Path=/", "b=2,3"],
+        refused={},
     ),
     items(
         "json-all",
@@ -96,19 +97,17 @@ CASES = [
         ["GET /", "GET /b"],
         refused=NOT_ON_XRAY,
     ),
-    *hashed("sha512", "sha512(body)", lambda body: hashlib.sha512(body).hexdigest(), refused=NOT_ON_XRAY),
+    *hashed("sha512", "sha512(body)", lambda body: hashlib.sha512(body).hexdigest()),
     *hashed(
         "hmac",
         'hmac_sha256(body, "text")',
         lambda body: hmac.new(body, b"text", "sha256").hexdigest(),
-        refused=NOT_ON_XRAY,
     ),
     *values(
         "html-decode",
         "html_decode(body)",
         ("a&amp;b&#39;&#x41;&eacute", "a&b'Aé"),
         ("&amp;lt; &xyz; &#0;&#", "&lt; &xyz; \ufffd&#"),
-        refused=NOT_ON_XRAY,
     ),
     posts(
         "json-escape",
@@ -128,14 +127,12 @@ CASES = [
         (b"\xff" * 6, 2**48 - 1),
         (b"\x01" * 7, 0),
         (b"", 0),
-        refused=NOT_ON_XRAY,
     ),
     *values(
         "unpack-int-little",
         'unpack_int(body, "little")',
         (b"\x01\x02\x00", 513),
         (b"\x01" * 7, 0),
-        refused=NOT_ON_XRAY,
     ),
     request(
         "form",
