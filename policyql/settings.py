@@ -43,6 +43,7 @@ def find_settings(folder: Path) -> Settings:
 
 
 def read_table(path: Path) -> Any:
+    """Our settings in a TOML file, not yet checked, or None if there are none."""
     from policyql.source import decode
 
     try:

@@ -114,7 +114,7 @@ def _section(item: nodes.Item) -> str:
     match item:
         case nodes.Let() | nodes.Input():
             return "values"
-        case nodes.Step() | nodes.Steps() | nodes.Run():
+        case nodes.Step() | nodes.Steps() | nodes.RunBlock():
             return "steps"
         case nodes.Reported() | nodes.Field(name=nodes.Name(text="condition")):
             return "verdict"
@@ -146,7 +146,7 @@ def _head(item: _Item) -> list[Piece]:
             return ["expect ", condition]
         case nodes.Read(name):
             return [f"read {name.text}"]
-        case nodes.Run(call):
+        case nodes.RunBlock(call):
             return ["run ", call]
     return _opening(item)
 
@@ -190,7 +190,7 @@ def _signature(definition: _Define) -> str:
     return f"define {definition.name.text}({', '.join(map(_parameter, definition.parameters))})"
 
 
-def _parameter(parameter: nodes.Parameter) -> str:
+def _parameter(parameter: nodes.DeclaredParameter) -> str:
     return f"{parameter.name.text}: {parameter.type.text}" if parameter.type else parameter.name.text
 
 

@@ -14,7 +14,7 @@ from policyql.semantics.values import WrittenList
 from policyql.syntax import nodes
 
 
-class Evidence(NamedTuple):
+class ReportedValues(NamedTuple):
     variables: tuple[ir.Variable, ...]
     bare: tuple[str, ...]
     # Values that have no variable yet, such as constants. The caller gives each one, under that name.
@@ -32,7 +32,7 @@ def _inner(written: nodes.Name | nodes.Call) -> nodes.Expression:
 
 def check_rule_evidence(
     items: Sequence[nodes.Reported], captures: Mapping[str, Binding], exported: set[str], scope: Scope
-) -> Evidence:
+) -> ReportedValues:
     """`captures` are all those of the rule's steps, and `exported` those that can outlive their step."""
     values: dict[str, ir.Expression] = {}
     typer = ExpressionTyper(scope, IN_REQUEST)
@@ -52,7 +52,7 @@ def check_rule_evidence(
     return _evidence(items, values, "let", scope)
 
 
-def check_finding_evidence(items: Sequence[nodes.Reported], typer: Typer) -> Evidence:
+def check_finding_evidence(items: Sequence[nodes.Reported], typer: Typer) -> ReportedValues:
     """A finding can show any name that its clauses can see."""
     shown_anyway = typer.scope.reported_loop_names
     names = [name for name in reported_names(items) if name.text not in shown_anyway]
@@ -85,7 +85,7 @@ def _named_value(name: nodes.Name, captures: Mapping[str, Binding], typer: Typer
 
 def _evidence(
     items: Sequence[nodes.Reported], values: dict[str, ir.Expression], new_kind: VariableKind, scope: Scope
-) -> Evidence:
+) -> ReportedValues:
     variables, unnamed = [], {}
     for name, value in values.items():
         if isinstance(value, ir.Variable) and value.name == name and value.kind != "loop":
@@ -102,4 +102,4 @@ def _evidence(
             )
         elif isinstance(inner := _inner(form), nodes.Name) and inner.text in values:
             bare.append(inner.text)
-    return Evidence(tuple(variables), tuple(dict.fromkeys(bare)), unnamed)
+    return ReportedValues(tuple(variables), tuple(dict.fromkeys(bare)), unnamed)

@@ -17,12 +17,12 @@ def expand_runs(items: tuple[nodes.Item, ...], scope: Scope, depth: int = 0) -> 
     """The items with no `run` left, at any depth."""
     expanded: list[nodes.Item] = []
     for item in items:
-        if not isinstance(item, nodes.Run | nodes.BlockItem):
+        if not isinstance(item, nodes.RunBlock | nodes.BlockItem):
             expanded.append(item)
         elif depth >= limits.BLOCK_NESTING:
             message = f"blocks and definitions are nested more than {limits.BLOCK_NESTING} levels deep"
             scope.report.error("too-deep", item.span, message, "put some of them side by side")
-        elif isinstance(item, nodes.Run):
+        elif isinstance(item, nodes.RunBlock):
             expanded += expand_runs(_items_of(item, scope), scope, depth + 1)
         else:
             inner = expand_runs(item.items, scope, depth + 1)
@@ -31,7 +31,7 @@ def expand_runs(items: tuple[nodes.Item, ...], scope: Scope, depth: int = 0) -> 
     return items if is_unchanged else tuple(expanded)
 
 
-def _items_of(run: nodes.Run, scope: Scope) -> tuple[nodes.Item, ...]:
+def _items_of(run: nodes.RunBlock, scope: Scope) -> tuple[nodes.Item, ...]:
     call = run.call
     if (found := resolve_block(call.function, scope)) is None:
         return ()

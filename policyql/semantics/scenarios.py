@@ -42,11 +42,11 @@ def check_test(test: nodes.Test, expectable: Expectable, scope: Scope) -> ir.Tes
         base=_check_base(block),
         inputs=_check_inputs(block, scope),
         span=test.name.span,
-        findings=_check_findings(test, block, expectable.findings),
+        findings=_check_expected_findings(test, block, expectable.findings),
     )
 
 
-def _check_findings(
+def _check_expected_findings(
     test: nodes.Test, block: Block, findings: list[ir.Finding] | None
 ) -> tuple[str, ...] | int | None:
     if (field := block.fields.get("findings")) is None:

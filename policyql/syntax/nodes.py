@@ -298,7 +298,7 @@ class Read(Node):
 
 
 @node
-class Run(Node):
+class RunBlock(Node):
     """`run definition(arguments)`."""
 
     call: Call
@@ -337,7 +337,7 @@ class Test(Node):
 
 Item: TypeAlias = (
     Field | Let | Input | Reported | Request | Header | Match | Capture | Step | Reply | Expect | Test
-    | Steps | Finding | Read | Run
+    | Steps | Finding | Read | RunBlock
 )  # fmt: skip
 # The items that hold others.
 BlockItem: TypeAlias = Step | Steps | Finding | Test | Reply
@@ -362,7 +362,7 @@ class Use(Node):
 
 
 @node
-class Parameter(Node):
+class DeclaredParameter(Node):
     """`name: type`. The checker asks for a type that is missing."""
 
     name: Name
@@ -375,7 +375,7 @@ class DefineFunction(Node):
     """`define name(parameters) = value`."""
 
     name: Name
-    parameters: tuple[Parameter, ...]
+    parameters: tuple[DeclaredParameter, ...]
     value: Expression
     span: Span = uncompared(default=NOWHERE)
 
@@ -385,7 +385,7 @@ class DefineBlock(Node):
     """`define name(parameters) { items }`."""
 
     name: Name
-    parameters: tuple[Parameter, ...]
+    parameters: tuple[DeclaredParameter, ...]
     items: tuple[Item, ...]
     span: Span = uncompared(default=NOWHERE)
 

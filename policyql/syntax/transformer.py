@@ -17,7 +17,7 @@ from policyql.syntax.nodes import Expression
 
 E = TypeVar("E", bound=Expression)
 P = TypeVar("P")
-Parameters = tuple[nodes.Parameter, ...]
+Parameters = tuple[nodes.DeclaredParameter, ...]
 
 _FOREIGN_OPERATORS = {
     "&&": "and", "&": "and", "AND": "and", "||": "or", "|": "or", "OR": "or", "!": "not", "NOT": "not",
@@ -78,11 +78,13 @@ class Transformer:
     ) -> nodes.Definition:
         return self._keep(nodes.DefineBlock(name, parameters, block.items, _span(keyword, block)))
 
-    def parameters(self, *parenthesised: nodes.Parameter | Token) -> Parameters:
+    def parameters(self, *parenthesised: nodes.DeclaredParameter | Token) -> Parameters:
         return _without_tokens(parenthesised)
 
-    def parameter(self, name: nodes.Name, _colon: Token | None, kind: nodes.Name | None) -> nodes.Parameter:
-        return nodes.Parameter(name, kind, _span(name, kind or name))
+    def parameter(
+        self, name: nodes.Name, _colon: Token | None, kind: nodes.Name | None
+    ) -> nodes.DeclaredParameter:
+        return nodes.DeclaredParameter(name, kind, _span(name, kind or name))
 
     def rule(self, keyword: Token, rule_id: nodes.Name, block: Braces) -> nodes.Rule:
         self._depths.clear()
@@ -164,8 +166,8 @@ class Transformer:
     def read(self, keyword: Token, name: nodes.Name) -> nodes.Read:
         return nodes.Read(name, _span(keyword, name))
 
-    def run(self, keyword: Token, call: nodes.Call) -> nodes.Run:
-        return nodes.Run(call, _span(keyword, call))
+    def run(self, keyword: Token, call: nodes.Call) -> nodes.RunBlock:
+        return nodes.RunBlock(call, _span(keyword, call))
 
     def test(self, keyword: Token, name: nodes.Text, verdict: nodes.Name | None, block: Braces) -> nodes.Test:
         if verdict is None or verdict.text not in ("fires", "silent"):

@@ -5,7 +5,7 @@ from typing import NamedTuple
 from policyql.source import Source, SourceMap, Span
 
 
-class Place(NamedTuple):
+class WrittenPlace(NamedTuple):
     """All the uses of a definition have spans of their own, but share their places."""
 
     file: str
@@ -13,9 +13,9 @@ class Place(NamedTuple):
     column: int
 
 
-def place_of(span: Span, sources: SourceMap) -> Place:
+def place_of(span: Span, sources: SourceMap) -> WrittenPlace:
     source = sources.source_of(span)
-    return Place(source.name, *source.position(span.in_file(0).start))
+    return WrittenPlace(source.name, *source.position(span.in_file(0).start))
 
 
 def line_of(span: Span, sources: Source | SourceMap) -> str:

@@ -137,7 +137,7 @@ def item(rng, depth):
         lambda: nodes.Field(nodes.Name(rng.choice(["json", "tls"])), field_value(rng)),
         lambda: nodes.Reported((*names(), nodes.Call(nodes.Name("bare"), (name(rng),)))),
         lambda: nodes.Read(name(rng)),
-        lambda: nodes.Run(nodes.Call(rng.choice([name, qualified])(rng), several(rng, value, 0, 2))),
+        lambda: nodes.RunBlock(nodes.Call(rng.choice([name, qualified])(rng), several(rng, value, 0, 2))),
     ]
     blocks = [
         reply,
@@ -152,7 +152,9 @@ def item(rng, depth):
 
 def definition(rng):
     def parameter():
-        return nodes.Parameter(name(rng), rng.choice([None, nodes.Name("int"), nodes.Name("duration")]))
+        return nodes.DeclaredParameter(
+            name(rng), rng.choice([None, nodes.Name("int"), nodes.Name("duration")])
+        )
 
     parameters = several(rng, parameter, 0, rng.choice([2, 12]))
     kinds = [

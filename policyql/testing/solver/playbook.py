@@ -12,13 +12,13 @@ from policyql.testing.solver.callback_names import without_callback_names
 NOT_FOUND = Answer(404)
 
 
-class Line(NamedTuple):
+class PlaybookLine(NamedTuple):
     request: Message
     answer: Answer
 
 
 class Playbook(NamedTuple):
-    lines: Sequence[Line] = ()
+    lines: Sequence[PlaybookLine] = ()
     otherwise: Answer = NOT_FOUND
 
     @property

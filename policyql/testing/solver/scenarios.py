@@ -14,7 +14,7 @@ from policyql.evaluator.trace import texts_of
 from policyql.ir.walk import rule_expressions, subexpressions
 from policyql.testing.solver.drafts import Piece, header_lines
 from policyql.testing.solver.goals import Pivot, RuleFormula, StepTerm, pivots
-from policyql.testing.solver.playbook import NOT_FOUND, Line, Playbook
+from policyql.testing.solver.playbook import NOT_FOUND, Playbook, PlaybookLine
 from policyql.testing.solver.search import Solver
 from policyql.testing.solver.simplifying import obstacle, simplified
 from policyql.testing.solver.stage import Staging
@@ -151,10 +151,10 @@ class Director:
 
     def _playbook(self, stage: Staging, scan: Scan) -> Playbook:
         """Pairs each request with its answer. Has a line even for a step that the rule would skip."""
-        lines: list[Line] = []
+        lines: list[PlaybookLine] = []
 
         def record(answer: Answer, message: Message) -> None:
-            lines.append(Line(message, answer))
+            lines.append(PlaybookLine(message, answer))
 
         for index, rows in enumerate(stage.formula.rows):
             for row in rows:
@@ -186,18 +186,24 @@ def _only_at(index: int, playbook: Playbook) -> Playbook:
     """The most telling answer goes to one request, which it may not have been made for."""
     best = max(playbook.answers, key=_richness)
     return Playbook(
-        [Line(line.request, best if at == index else NOT_FOUND) for at, line in enumerate(playbook.lines)]
+        [
+            PlaybookLine(line.request, best if at == index else NOT_FOUND)
+            for at, line in enumerate(playbook.lines)
+        ]
     )
 
 
 def _all_but(index: int, playbook: Playbook) -> Playbook:
     return Playbook(
-        [Line(line.request, NOT_FOUND) if at == index else line for at, line in enumerate(playbook.lines)]
+        [
+            PlaybookLine(line.request, NOT_FOUND) if at == index else line
+            for at, line in enumerate(playbook.lines)
+        ]
     )
 
 
 def _each_answer(change: Callable[[Answer], Answer], playbook: Playbook) -> Playbook:
-    return Playbook([Line(request, change(answer)) for request, answer in playbook.lines])
+    return Playbook([PlaybookLine(request, change(answer)) for request, answer in playbook.lines])
 
 
 def _case_swapped(answer: Answer) -> Answer:
@@ -215,7 +221,7 @@ def _behind_redirect(playbook: Playbook) -> Playbook:
     for index, (request, answer) in enumerate(playbook.lines):
         location = b"/moved-%d" % index
         lines += [
-            Line(request, Answer(302, (("Location", location),))),
-            Line(HttpMessage("GET", location), answer),
+            PlaybookLine(request, Answer(302, (("Location", location),))),
+            PlaybookLine(HttpMessage("GET", location), answer),
         ]
     return Playbook(lines)
