@@ -15,7 +15,15 @@ from policyql.evaluator.messages import Server
 from policyql.evaluator.metering import metered
 from policyql.evaluator.responses import Response
 from policyql.evaluator.scan import Scan, missing_inputs, opening_scope
-from policyql.evaluator.trace import Attempt, FindingTrace, Found, Judgement, Outcome, StepTrace
+from policyql.evaluator.trace import (
+    Attempt,
+    FindingTrace,
+    Found,
+    Judgement,
+    Outcome,
+    StepTrace,
+    captured_values,
+)
 from policyql.evaluator.values import Environment, Seen
 from policyql.ir.walk import variables_in
 
@@ -118,7 +126,7 @@ class _Runner:
             attempts.append(attempt)
             if attempt.matched and tries_each:
                 before = self._copy_of_variables()
-                self._variables |= _captured(attempt.judgements)
+                self._variables |= captured_values(attempt.judgements)
                 met += self.settled(in_attempt)
                 self._variables = before
             # Under `not`, one unanswered attempt already makes the step false.
@@ -130,7 +138,7 @@ class _Runner:
         else:
             holds = any(attempt.matched for attempt in attempts)
             if holds and not tries_each:
-                self._variables |= _captured(attempts[-1].judgements)
+                self._variables |= captured_values(attempts[-1].judgements)
         self.steps.append(StepTrace(run, attempts, holds, outer_row))
         return met if holds else None
 
@@ -196,10 +204,6 @@ def _all_of(results: Iterator[list[_Met] | None]) -> list[_Met] | None:
             return None
         met = result if met is None else met + result
     return met
-
-
-def _captured(judgements: Sequence[Judgement]) -> dict[str, ir.Value]:
-    return {each.clause.name: each.value for each in judgements if isinstance(each.clause, ir.Capture)}
 
 
 def _pick(names: Sequence[ir.Variable], variables: Values) -> Values:

@@ -25,6 +25,11 @@ class Judgement(NamedTuple):
     seen: Seen
 
 
+def captured_values(judgements: list[Judgement]) -> dict[str, ir.Value]:
+    """The value of each `capture` among these clauses, by name."""
+    return {each.clause.name: each.value for each in judgements if isinstance(each.clause, ir.Capture)}
+
+
 class FindingTrace(NamedTuple):
     """A `finding` block, judged on one answer."""
 

@@ -44,6 +44,17 @@ def substitute(expression: Expression, values: Mapping[str, Expression]) -> Expr
     return rewrite(expression, lambda e: values.get(e.name, e) if isinstance(e, Variable) else e)
 
 
+def rename_captures(expression: Expression, names: Mapping[str, str]) -> Expression:
+    """Reads each capture that is a key of `names` by its new name."""
+
+    def rename(part: Expression) -> Expression:
+        if isinstance(part, Variable) and part.kind == "capture" and part.name in names:
+            return part.replace(name=names[part.name])
+        return part
+
+    return rewrite(expression, rename)
+
+
 def quantified(
     quantifier: Literal["any", "all"], items: Expression, test: Expression, span: Span
 ) -> Expression:

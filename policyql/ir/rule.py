@@ -94,6 +94,10 @@ class HttpRequest(Node):
     cookies: bool = True
     kind: ClassVar[steps.StepKind] = steps.HTTP
 
+    @property
+    def follows_redirects(self) -> bool:
+        return self.redirects != "none" and self.max_redirects != 0 and not self.verbatim
+
     def expressions(self) -> list[Expression]:
         body = [] if self.body is None else [self.body]
         return [self.path, *(header.value for header in self.headers), *body]

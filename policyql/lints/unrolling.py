@@ -11,7 +11,7 @@ from typing import Literal, NamedTuple, TypeAlias, assert_never
 
 from policyql import ir
 from policyql.ir.build import TooLargeError
-from policyql.ir.rewrite import map_steps, repetitions, rewrite
+from policyql.ir.rewrite import map_steps, rename_captures, repetitions
 from policyql.lints.attempts import SampledAttempt, attempts_of
 from policyql.lints.samples import World
 from policyql.source import Span
@@ -112,16 +112,10 @@ def _with_distinct_captures(step: ir.Step) -> ir.Step:
 def _renamed(finding: ir.Finding) -> ir.Finding:
     captured = [clause.name for clause in finding.clauses if isinstance(clause, ir.Capture)]
     names = {name: f"{name}@{finding.name}" for name in captured}
-
-    def rename(part: ir.Expression) -> ir.Expression:
-        if isinstance(part, ir.Variable) and part.kind == "capture" and part.name in names:
-            return part.replace(name=names[part.name])
-        return part
-
     clauses = (
-        clause.replace(condition=rewrite(clause.condition, rename))
+        clause.replace(condition=rename_captures(clause.condition, names))
         if isinstance(clause, ir.Match)
-        else clause.replace(name=names[clause.name], value=rewrite(clause.value, rename))
+        else clause.replace(name=names[clause.name], value=rename_captures(clause.value, names))
         for clause in finding.clauses
     )
     return finding.replace(clauses=tuple(clauses)) if names else finding

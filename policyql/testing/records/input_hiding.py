@@ -20,7 +20,7 @@ from policyql.evaluator import (
 )
 from policyql.evaluator.messages import Headers
 from policyql.evaluator.scan import drawn, opening_scope
-from policyql.evaluator.trace import FindingTrace, texts_of
+from policyql.evaluator.trace import FindingTrace, captured_values, texts_of
 from policyql.evaluator.values import Environment
 from policyql.functions.codecs import base64, hex_encode
 from policyql.functions.numbers import to_int
@@ -153,10 +153,10 @@ def _computed_from_inputs(rule: ir.Rule, outcome: Outcome, scan: Scan) -> Iterat
     for trace in outcome.steps:
         roots = [*step_expressions(trace.run.step), *(of_groups if trace.row else ())]
         for attempt in trace.attempts:
-            variables |= {**trace.row, **attempt.row, **_captured(attempt.judgements)}
+            variables |= {**trace.row, **attempt.row, **captured_values(attempt.judgements)}
             received = [answer.body for _, answer in attempt.exchanges if answer]
             # Two findings may each capture a value of their own under one name.
-            for own in [_captured(each.judgements) for each in attempt.findings] or [{}]:
+            for own in [captured_values(each.judgements) for each in attempt.findings] or [{}]:
                 known = Environment(variables | own, opening.lookup, received=received)
                 yield from _results(roots, tainted, known)
 
@@ -168,10 +168,6 @@ def _names_holding_inputs(rule: ir.Rule, scan: Scan) -> set[str]:
         if any(each.name in names for each in variables_in(value)) and not reads_response(value):
             names.add(name)
     return names
-
-
-def _captured(judgements: list[Judgement]) -> dict[str, ir.Value]:
-    return {each.clause.name: each.value for each in judgements if isinstance(each.clause, ir.Capture)}
 
 
 def _results(roots: list[ir.Expression], tainted: set[str], known: Environment) -> Iterator[bytes]:
