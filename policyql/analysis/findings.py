@@ -1,4 +1,10 @@
-"""Views of a rule with `finding` blocks as rules without them, for stages that know one verdict only."""
+"""Turns a rule with `finding` blocks into rules without them, for stages that know only one verdict.
+
+For a step with `match A  finding x { match X }  finding y { match Y }`:
+
+    without_findings(rule)      match A  match X or Y       fires whenever the rule does
+    rule_of_finding(rule, x)    match A  match X            fires whenever the rule gives `x`
+"""
 
 from policyql import ir, limits
 from policyql.ir import build

@@ -1,4 +1,11 @@
-"""Puts the items of each `run` in place, before a rule is checked. `definitions` explains the frames."""
+"""Puts the items of each `run` in place, before a rule is checked.
+
+    define as_user(name: string) { header "X-User": name }
+    http page { GET "/"  run as_user("root") }
+
+gives a step with the item `header "X-User": name`. The argument is not pasted in. The copy's spans lead to a
+frame in which `name` means `"root"`; `definitions` explains how.
+"""
 
 from collections.abc import Sequence
 

@@ -1,4 +1,8 @@
-"""Checks a `for`, and defines its variables."""
+"""Checks a `for`, and defines its variables.
+
+Every loop becomes a table of rows. `for user in ["a", "b"], pin in [1, 2]` has four: ("a", 1), ("a", 2),
+("b", 1) and ("b", 2). A loop over a captured list has one row, which holds an `ir.Item` of that list.
+"""
 
 from collections.abc import Sequence
 from itertools import chain, product

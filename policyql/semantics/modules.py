@@ -1,4 +1,9 @@
-"""Checks a file's definitions, and those of the libraries that it uses."""
+"""Checks a file's definitions, and those of the libraries that it uses.
+
+The result is a `Module` for each file, which maps names to members. `use "acme.pql" as acme` gives a member
+that is another `Module`, `let limit = 3` gives a typed constant, and a `define` stays syntax, because it is
+typed anew at each use. A library is read and checked once, however many files use it.
+"""
 
 import posixpath
 from contextlib import suppress

@@ -1,4 +1,12 @@
-"""Where findings and loops may stand in a condition, so that every scanner can report them."""
+"""Checks where findings and loops stand in a condition, so that every scanner can report them.
+
+If `scan` has a `for each`, and `audit` has findings:
+
+    login and scan      is allowed: the rule has fired as soon as a row of `scan` matches
+    scan and login      is refused: a row's finding would be printed before `login` is known to match
+    audit and scan      is refused: the findings of `audit` cannot be combined with those of each row
+    not audit           is refused: a step that must fail gives no finding
+"""
 
 from collections import ChainMap
 from collections.abc import Mapping

@@ -1,4 +1,9 @@
-"""Types the tests: comparisons, `in` and searches, with `any(list)` or `all(list)` on their left or not."""
+"""Types the tests: comparisons, `in` and searches, each of which may have `any(…)` or `all(…)` on its left.
+
+A written list is expanded here, so `any([a, b]) contains "x"` becomes `a contains "x" or b contains "x"`. A
+list from a response is known only during a scan, so `any(names) contains "x"` becomes an `ir.Quantified`
+whose test is `Item(names) contains "x"`.
+"""
 
 from typing import Literal
 

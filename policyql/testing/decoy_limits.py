@@ -1,4 +1,9 @@
-"""Keeps the decoys quick for rules with long loops. A decoy asks only whether the rule fires."""
+"""Keeps the decoys quick for rules with long loops. A decoy asks only whether the rule fires.
+
+Most decoys give every request the same answer. Against those, a `for` over 1,000 paths needs only its first
+row, unless a clause or a header reads the path. A walk over a captured list cannot be shortened in advance,
+so it is stopped after a number of requests.
+"""
 
 from collections.abc import Callable, Collection, Sequence
 from itertools import count
