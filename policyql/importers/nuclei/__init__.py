@@ -8,6 +8,7 @@ from policyql.importers.nuclei.blocks import read_blocks
 from policyql.importers.nuclei.flow import lower_flow
 from policyql.importers.nuclei.lints import lint_template
 from policyql.importers.nuclei.metadata import read_info
+from policyql.importers.nuclei.placeholders import render
 from policyql.importers.nuclei.scope import Template
 from policyql.importers.refusal import RefusalError, unsupported_request
 from policyql.importers.rules.assembly import assemble
@@ -43,7 +44,9 @@ def import_template(
     fixed: set[str] = set()
     for attempt in count(1):
         report = HeldReport(draft.report)
-        template = Template(document, blocks, RuleDraft(report, draft.auditing), read_word_list, fixed)
+        template = Template(
+            document, blocks, RuleDraft(report, draft.auditing), read_word_list, fixed, render
+        )
         try:
             rule = _translate(document, template, name, fields)
         except RefusalError as refusal:

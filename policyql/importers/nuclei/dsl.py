@@ -123,9 +123,7 @@ def _string(written: str, span: Span, scalar: Scalar, scope: TemplateScope) -> F
         raise unsupported_expression(span, f"nuclei reads {quoted(text)} as a time, not as text")
     if "{{" not in text:
         return Fallible(terms.text(to_bytes(text), span))
-    from policyql.importers.nuclei.placeholders import render
-
-    return render(Scalar(text, False, span, scalar.source), scope)
+    return scope.template.render(Scalar(text, False, span, scalar.source), scope)
 
 
 def _number(written: str, span: Span) -> terms.Term:

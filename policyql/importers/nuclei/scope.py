@@ -47,10 +47,14 @@ class Template:
         draft: RuleDraft,
         read_word_list: Callable[[str], bytes] | None,
         fixed: Collection[str],
+        render: Callable[[Scalar, TemplateScope], Fallible],
     ) -> None:
         self.blocks = blocks
         self.draft = draft
         self.read_word_list = read_word_list
+        # Fills in a text's `{{…}}`. A placeholder holds an expression, whose strings may hold placeholders in
+        # turn, so `dsl` calls `placeholders` back through this.
+        self.render = render
         # Whether nuclei keeps what one block has seen for the others, as `http_1_body` and the like.
         self.shares_values = len(blocks) > 1 or bool(document.text("flow").strip())
         self.variables = DeclaredVariables(document, draft, fixed)
