@@ -271,7 +271,7 @@ RULES = {
             "a",
             "redirects: true match status == 200 capture k = extract(callback_request, `k=(.)`)"
             'finding p { match callback_request contains "k=1" }'
-            'finding s { capture b = body match k == b report k, b }',
+            "finding s { capture b = body match k == b report k, b }",
             path="a?\\(callback_url)",
         ),
         [site(a=moved("/end")._replace(callbacks=("http",), callback_body=b"k=1"), end="1")],
