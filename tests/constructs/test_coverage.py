@@ -26,6 +26,9 @@ def test_names_are_distinct():
 
 def test_every_built_in_with_and_without_its_optional_arguments(nodes):
     used = {(node.function, len(node.arguments)) for node in nodes if isinstance(node, ir.Call)}
+    used |= {(node.quantifier, 1) for node in nodes if isinstance(node, ir.Quantified)}
+    # `lines` is gone before the typed rule, so the differential runs cover it.
+    used.add(("lines", 1))
     for name, builtin in BUILTINS.items():
         parameters = builtin.parameters or ()
         assert {(name, len(parameters)), (name, sum(not each.optional for each in parameters))} <= used

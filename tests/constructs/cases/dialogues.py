@@ -78,7 +78,7 @@ CASES = [
         peer("hi", "yes"),
         peer("hi", "no"),
         [tcp(""), tcp("a")],
-        refused=NOT_ON_XRAY,
+        harmless={"xray": "xray-tcp-reset"},
     ),
     rule(
         "message-in-a-later-step",

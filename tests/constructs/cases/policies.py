@@ -17,11 +17,21 @@ CASES = [
     rule(
         "findings",
         'http a { GET "/" match status == 200 capture text = body finding a { match body contains "a" } '
-        'finding "B b" { severity: low match body contains "b" report text } finding c { match body == "c" } }',
+        'finding "B b" { severity: low match body contains "b" report text } '
+        'finding c { match body == "c" } }',
         reply("ab"),
         reply("ab", status=404),
         ["GET /"],
         findings=[("B b", "low", "text=ab"), ("a", "info")],
+    ),
+    rule(
+        "findings-of-a-post",
+        'http a { POST "/" body: "x" finding a { match body == "a" } finding b { match body == "b" } }',
+        reply("b"),
+        NO,
+        [Sent("POST /", body="x")],
+        findings=[("b", "info")],
+        harmless={"xray": "xray-repeated-request"},
     ),
     rule(
         "finding-of-an-earlier-step",
@@ -111,7 +121,8 @@ CASES = [
     ),
     rule(
         "scores",
-        f'cvss_score: 9.8 epss_score: 0.5 metadata: {{ "seen": ["a", 1] }} http a {{ GET "/" {IS_YES} }}',
+        f"policy: true cvss_score: 9.8 epss_score: 0.5 epss_percentile: 0.9 "
+        f'metadata: {{ "seen": ["a", 1] }} http a {{ GET "/" {IS_YES} }}',
         YES,
         NO,
         ["GET /"],
