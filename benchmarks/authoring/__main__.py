@@ -100,7 +100,7 @@ def _run(
         return lambda line: click.echo(printable(f"{label}: {suite[index].id}: {line}"), err=True)
 
     works = []
-    for work in write_all(author, [task.description for task in suite], concurrency, progress):
+    for work in write_all([(author, task.description) for task in suite], concurrency, progress):
         # A server's failure says nothing about the model.
         if work.status == "stopped":
             raise click.ClickException(work.reason)

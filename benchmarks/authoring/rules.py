@@ -10,7 +10,7 @@ def score_rule(task: Task, text: str) -> Score:
     try:
         with bounded():
             analysis = analyse_untrusted(text, ["nuclei"], ())
-            if len(analysis.outputs) != 1 or len(analysis.tree.rules) != 1:
+            if not analysis.outputs or len(analysis.tree.rules) != 1:
                 return Score(False)
             [rule] = analysis.rules
             return Score(

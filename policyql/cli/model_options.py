@@ -15,6 +15,7 @@ from policyql.llm.cache import ReplyCache, default_folder
 from policyql.llm.definitions import GRAMMARS
 from policyql.llm.endpoint import ModelEndpoint, SetupError
 from policyql.llm.fragments import FRAGMENTS
+from policyql.llm.grants import Grants, granted
 from policyql.llm.protocols import PROTOCOLS, Model
 from policyql.llm.review import allowed_names
 from policyql.llm.selection import choose_fragments
@@ -57,10 +58,19 @@ class ModelOptions(NamedTuple):
             raise click.UsageError(str(error)) from None
 
 
-def chosen_fragments(targets: tuple[str, ...], task: str | None, named: tuple[str, ...]) -> frozenset[str]:
+def chosen_grants(allow_policy: bool, libraries: tuple[str, ...]) -> Grants:
+    try:
+        return granted(allow_policy, libraries)
+    except ValueError as error:
+        raise click.UsageError(printable(str(error))) from None
+
+
+def chosen_fragments(
+    targets: tuple[str, ...], task: str | None, named: tuple[str, ...], grants: Grants
+) -> frozenset[str]:
     """As `choose_fragments`, where `named` is what --fragment gave."""
     try:
-        return choose_fragments(targets, task, named or None)
+        return choose_fragments(targets, task, named or None, grants)
     except ValueError as error:
         raise click.UsageError(str(error)) from None
 
@@ -105,6 +115,12 @@ fragment_option = click.option(
 allow_option = click.option(
     "--allow", multiple=True, metavar="NAME", callback=_known_names,
     help="Waive a lint or a decoy. May repeat.")
+grant_options = _stacked(
+    click.option("--allow-policy", is_flag=True,
+                 help="Let a rule say `policy: true`, which spares it the decoys."),
+    click.option("--library", "libraries", multiple=True, type=click.Path(readable=False), metavar="FILE",
+                 help="A library that a rule may `use`. May repeat."),
+)
 
 server_options = _stacked(
     click.option("--model", default=_DEFAULT.name, envvar="POLICYQL_MODEL", metavar="NAME", show_default=True,

@@ -2,7 +2,7 @@
 
 from collections import Counter
 from collections.abc import Callable, Collection, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Literal
 
 from policyql.diagnostics.render import count
@@ -58,6 +58,12 @@ class Author:
     # Whether to go on in free text when the server rejects the grammar. Every reply is parsed anyway.
     fall_back: bool = True
 
+    def with_policy(self, allowed: bool | None) -> "Author":
+        """The author for a task that has its own word on `policy: true`. None is no word."""
+        if allowed is None or allowed == self.model.grants.policy:
+            return self
+        return replace(self, model=self.model._replace(grants=self.model.grants._replace(policy=allowed)))
+
     def instructions(self, model: Model) -> str:
         return protocols.instructions(model, self.targets)
 
@@ -65,7 +71,7 @@ class Author:
         return find_rule(content)
 
     def judge(self, text: str) -> Review:
-        return review_for_saving(text, self.targets, self.allow)
+        return review_for_saving(text, self.targets, self.allow, self.model.grants)
 
     def write(self, task: str, progress: Callable[[str], None] = lambda line: None) -> TaskState:
         work = TaskState()
@@ -108,7 +114,8 @@ class Author:
         return "; ".join(parts)
 
     def _ask(self, task: str, history: list[Turn], progress: Callable[[str], None]) -> tuple[Json, bool]:
-        model = self.model._replace(fragments=choose_fragments(self.targets, task, self.model.fragments))
+        fragments = choose_fragments(self.targets, task, self.model.fragments, self.model.grants)
+        model = self.model._replace(fragments=fragments)
         parts = (model, self.targets, self.instructions(model), task, history)
         try:
             return self.endpoint.ask(model.api, protocols.request(*parts), protocols.identity(*parts))

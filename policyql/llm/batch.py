@@ -14,6 +14,8 @@ class Task(NamedTuple):
     # The id that the rule and its file get. Without one, the model's choice stands.
     id: str | None = None
     line: int = 1
+    # Whether the rule may say `policy: true`. None leaves that to the command's option.
+    allow_policy: bool | None = None
 
 
 def read_tasks(text: str) -> tuple[list[Task], list[tuple[int, str]]]:
@@ -47,7 +49,10 @@ def _task(line: str, number: int) -> Task:
     name = str(name) if type(name) is int else name
     if name is not None and not (isinstance(name, str) and _is_rule_id(name)):
         raise ValueError("an id is up to 100 letters and digits, joined by single `-` or `_`")
-    return Task(description.encode(errors="replace").decode(), name, number)
+    allow_policy = fields.get("allow_policy")
+    if not isinstance(allow_policy, bool | None):
+        raise ValueError('"allow_policy" is true or false')
+    return Task(description.encode(errors="replace").decode(), name, number, allow_policy)
 
 
 def _is_rule_id(name: str) -> bool:
@@ -55,22 +60,25 @@ def _is_rule_id(name: str) -> bool:
 
 
 def write_all(
-    author: Author,
-    descriptions: Sequence[str],
+    jobs: Sequence[tuple[Author, str]],
     concurrency: int,
     progress: Callable[[int], Callable[[str], None]],
 ) -> Iterator[TaskState]:
-    """Results come in the order given. After a failure that every task would meet, no further one starts."""
+    """Has each author write a rule for its description. Results come in the order given.
+
+    After a failure that every task would meet, no further one starts.
+    """
     stopped: list[TaskState] = []
 
     def write(index: int) -> TaskState:
         if stopped:
             return TaskState("stopped", stopped[0].reason)
-        work = author.write(descriptions[index], progress(index))
+        author, description = jobs[index]
+        work = author.write(description, progress(index))
         if work.status == "stopped":
             stopped.append(work)
         return work
 
     # This pool's threads are daemons, so Ctrl-C does not wait for a reply that may take minutes.
-    with ThreadPool(max(1, min(concurrency, len(descriptions)))) as pool:
-        yield from pool.imap(write, range(len(descriptions)))
+    with ThreadPool(max(1, min(concurrency, len(jobs)))) as pool:
+        yield from pool.imap(write, range(len(jobs)))

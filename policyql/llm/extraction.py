@@ -7,6 +7,14 @@ import re
 TOOL_NAME = "submit_rule"
 
 _START = re.compile(r"(?:\b|(?<=\\n))rule[ \t]+[^\s{}\"`]{1,200}\s{0,20}\{")
+_OPENS_DEFINITION = r'(?:use +\\*"|let +\w+ *=|define +\w+\()'
+_DEFINITION = re.compile(rf"(?:\b|(?<=\\n)){_OPENS_DEFINITION}")
+# Lines of definitions. Prose starts at the margin, and the later lines of a definition do not.
+_DEFINITIONS = re.compile(
+    rf"^[ \t]*+{_OPENS_DEFINITION}.*+(?:\n(?![ \t]*+```)(?:(?:[ \t}}\]#]|{_OPENS_DEFINITION}).*+|$))*+",
+    re.MULTILINE,
+)
+_WRAPPER_END = re.compile(rf"</(?:{TOOL_NAME}|rule|parameter)>|\]\]>")
 # What can hide a brace, then the braces, then what shows that an unfinished rule has ended.
 _PIECE = re.compile(
     r'"""(?:\\.|[^\\])*?"""|"(?:\\.|[^"\\\n])*"|(?P<stop>^[ \t]*```|</\w+>|\]\]>)|`[^`]*`|#[^\n]*|[{}]',
@@ -61,26 +69,43 @@ def rule_in_input(text: str) -> str:
     """A tool's input is meant to be the rule alone, so it is changed only when it is clearly wrapped."""
     start = _START.search(text)
     is_json_escaped = start and _JSON_ESCAPED.match(text, start.end())
-    is_bare = text.lstrip().startswith(("rule ", "#")) and not is_json_escaped
+    first = text.lstrip()
+    is_bare = (first.startswith(("rule ", "#")) or _DEFINITION.match(first)) and not is_json_escaped
     return text if is_bare else find_rule(text) or text
 
 
 def _rules(text: str) -> list[str]:
-    """The finished rules, or failing that the unfinished ones."""
+    """The finished rules, or failing that the unfinished ones, each with the definitions around it."""
     if "&quot;" in text and '"' not in text:
         text = html.unescape(text)
     # Arguments may be JSON inside a JSON string.
     for _ in range(2):
         start = _START.search(text)
         if start and _JSON_ESCAPED.match(text, start.end()):
-            text = _JSON_ESCAPES.sub(_unescaped, text[start.start() :])
+            first = _DEFINITION.search(text, 0, start.start()) or start
+            text = _JSON_ESCAPES.sub(_unescaped, text[first.start() :])
     finished: list[str] = []
     unfinished: list[str] = []
     position = 0
     while start := _START.search(text, position):
+        before = _last_definitions(text[position : start.start()])
         position, closed = _end_of_rule(text, start.end())
-        (finished if closed else unfinished).append(text[start.start() : position])
+        following = _START.search(text, position)
+        after = _first_definitions(text[position : following.start() if following else len(text)])
+        (finished if closed else unfinished).append(before + text[start.start() : position] + after)
     return finished or unfinished
+
+
+def _last_definitions(gap: str) -> str:
+    """The definitions with which the text between two rules ends."""
+    runs = list(_DEFINITIONS.finditer(gap))
+    return gap[runs[-1].start() :] if runs and not gap[runs[-1].end() :].strip() else ""
+
+
+def _first_definitions(gap: str) -> str:
+    """The definitions with which it starts."""
+    run = _DEFINITIONS.search(_WRAPPER_END.split(gap, maxsplit=1)[0])
+    return gap[: run.end()] if run and not gap[: run.start()].strip() else ""
 
 
 def _unescaped(escapes: re.Match[str]) -> str:

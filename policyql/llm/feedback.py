@@ -30,6 +30,12 @@ def diagnostic(found: Diagnostic) -> str:
     """Models count columns badly, so the line itself is shown."""
     heading = f"line {found.line}: {found.severity}[{found.code}]: {found.message}"
     excerpt = [f"| {found.excerpt.strip()}"] if found.excerpt.strip() else []
+    # A fault in a definition is reported at its use, but must be mended where it is written.
+    excerpt += [
+        f"written on line {label.line}: {label.excerpt.strip()}"
+        for label in found.related
+        if label.message == "written here"
+    ]
     return _block(heading, [*excerpt, *(f"help: {found.help}".split("\n") if found.help else ())])
 
 

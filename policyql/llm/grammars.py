@@ -31,26 +31,40 @@ def gbnf(syntax: str = "lark", fragments: frozenset[str] = ALL_FRAGMENTS) -> str
     )
 
 
+def terminal(name: str) -> str:
+    """The pattern of one of the Lark grammar's terminals."""
+    return _expanded(name, _written_rules("lark", ALL_FRAGMENTS))
+
+
 def _rules(syntax: str, fragments: frozenset[str]) -> dict[str, str]:
-    """The body of each rule and terminal, on one line."""
-    text = re.sub(r"(?m)^//.*\n", "", read_resource(_FILES[syntax]))
-    unwrapped = re.sub(r"\s*\n +\|", " |", assemble(text, fragments))
-    rules = dict(re.findall(r"(?m)^(\w+): (.+)$", unwrapped))
+    rules = _written_rules(syntax, fragments)
     return _with_flat_terminals(rules) if syntax == "lark" else rules
 
 
+def _written_rules(syntax: str, fragments: frozenset[str]) -> dict[str, str]:
+    """The body of each rule and terminal, on one line."""
+    text = re.sub(r"(?m)^//.*\n", "", read_resource(_FILES[syntax]))
+    unwrapped = re.sub(r"\s*\n +\|", " |", assemble(text, fragments))
+    return dict(re.findall(r"(?m)^(\w+): (.+)$", unwrapped))
+
+
 def _with_flat_terminals(rules: dict[str, str]) -> dict[str, str]:
-    """Makes one pattern of each terminal that a rule uses, and drops the other terminals."""
-    flat = {name: body for name, body in rules.items() if name.islower()}
-    used = {token for body in flat.values() for token in LARK_TOKEN.findall(body)}
-    return flat | {name: f"/{_expanded(name, rules)}/" for name in rules if name.isupper() and name in used}
+    """Keeps the rules that `start` reaches, and makes one pattern of each terminal that they use."""
+    reached = ["start"]
+    for name in reached:
+        if name.islower():
+            used = dict.fromkeys(LARK_TOKEN.findall(rules[name]))
+            reached += [token for token in used if token in rules and token not in reached]
+    kept = [name for name in rules if name in reached]
+    flat = {name: rules[name] for name in kept if name.islower()}
+    return flat | {name: f"/{_expanded(name, rules)}/" for name in kept if name.isupper()}
 
 
 def _expanded(name: str, rules: dict[str, str]) -> str:
     """One regex for a rule that is not recursive: `"a." (B | /c/)?` with `B: /b+/` gives `a\\.(b+|c)?`."""
     tokens = LARK_TOKEN.findall(rules[name])
     pattern = ""
-    for token, following in zip(tokens, [*tokens[1:], ""], strict=True):
+    for previous, token, following in zip(["", *tokens[:-1]], tokens, [*tokens[1:], ""], strict=True):
         if token in OPERATORS:
             pattern += token
             continue
@@ -58,7 +72,8 @@ def _expanded(name: str, rules: dict[str, str]) -> str:
             part = re.sub(r"[][(){}.*+?|^$\\]", r"\\\g<0>", json.loads(token)).replace("\n", r"\n")
         else:
             part = token[1:-1] if token[0] == "/" else _expanded(token, rules)
-        needs_group = following in ("?", "*", "+") or (len(tokens) > 1 and _has_alternatives(part))
+        is_whole_alternative = previous in ("", "(", "|") and following in ("", ")", "|")
+        needs_group = following in ("?", "*", "+") or (not is_whole_alternative and _has_alternatives(part))
         pattern += f"({part})" if needs_group else part
     return pattern
 

@@ -8,6 +8,7 @@ import unicodedata
 from collections.abc import Collection
 
 from policyql.diagnostics import Report
+from policyql.llm.grants import NO_GRANTS, Grants
 from policyql.llm.guide import Targets
 from policyql.llm.review import Review, Stage, review
 from policyql.source import Source
@@ -17,10 +18,12 @@ _QUOTING = str.maketrans({"\\": "\\\\", '"': '\\"', "\n": "\\n"})
 _UNSPELLABLE = 'The rule holds an invisible character. Remove it, or in a string write it as "\\x0c".'
 
 
-def review_for_saving(text: str, target: Targets, allow: Collection[str]) -> Review:
+def review_for_saving(
+    text: str, target: Targets, allow: Collection[str], grants: Grants = NO_GRANTS
+) -> Review:
     """As `review`, but the rule must also be accepted in the form in which it is saved."""
-    verdict = review(text, target, allow)
-    if verdict.ok and not review(spelt_out(text), target, allow).ok:
+    verdict = review(text, target, allow, grants)
+    if verdict.ok and not review(spelt_out(text), target, allow, grants).ok:
         return Review(Stage.COMPILED, (_UNSPELLABLE,))
     return verdict
 

@@ -15,6 +15,7 @@ from policyql.llm import tools
 from policyql.llm.author import TURNS, TaskState
 from policyql.llm.definitions import WRITE_THE_RULE
 from policyql.llm.extraction import find_rule
+from policyql.llm.grants import granted
 from policyql.llm.guide import guide
 from policyql.llm.hidden import review_for_saving
 from policyql.llm.saving import chosen_id, file_text
@@ -51,17 +52,21 @@ class WriteRule(Action):  # type: ignore[misc]
     target: str = "nuclei"
     allow: tuple[str, ...] = ()
     turns: int = Field(default=TURNS, ge=1)
+    allow_policy: bool = False
+    # The rule's `use` lines then start at the working folder.
+    libraries: tuple[Path, ...] = ()
 
     async def run(self, messages: str | list[Any]) -> str:
         task = prompt = messages if isinstance(messages, str) else messages[-1].content
         work = TaskState(reason="no reply was accepted")
+        grants = granted(self.allow_policy, self.libraries)
         for _ in range(self.turns):
-            reply = await self._aask(prompt, [f"{guide(self.target)}\n{WRITE_THE_RULE}"])
+            reply = await self._aask(prompt, [f"{guide(self.target, grants=grants)}\n{WRITE_THE_RULE}"])
             text = find_rule(reply) or reply
-            verdict = review_for_saving(text, self.target, self.allow)
+            verdict = review_for_saving(text, self.target, self.allow, grants)
             work.consider(text, verdict)
             if verdict.ok:
                 work.status = "accepted"
                 break
             prompt = f"{task}\n\nYour last rule:\n{text}\n{verdict.text}"
-        return file_text(work, chosen_id(work.text or ""), [self.target], self.allow)
+        return file_text(work, chosen_id(work.text or ""), [self.target], self.allow, grants)

@@ -10,6 +10,7 @@ from policyql.diagnostics.render import printable
 from policyql.llm import definitions, grammars, replay
 from policyql.llm.endpoint import Api, Json
 from policyql.llm.extraction import TOOL_NAME, find_rule, rule_in_arguments, rule_in_input
+from policyql.llm.grants import NO_GRANTS, Grants
 from policyql.llm.guide import guide
 from policyql.llm.selection import choose_fragments
 
@@ -33,6 +34,7 @@ class Model(NamedTuple):
     extra: Mapping[str, Any] = MappingProxyType({})
     # The fragments of the language to offer. None leaves the choice to `choose_fragments`.
     fragments: Collection[str] | None = None
+    grants: Grants = NO_GRANTS
 
     @property
     def api(self) -> Api:
@@ -64,10 +66,11 @@ def instructions(model: Model, targets: Sequence[str]) -> str:
     if model.protocol in ("responses", "chat"):
         return definitions.CALL_THE_TOOL
     if model.protocol == "xml":
-        return definitions.xml_prompt(targets, model.fragments)
+        return definitions.xml_prompt(targets, model.fragments, model.grants)
     closing = definitions.CALL_THE_TOOL if model.protocol == "function" else definitions.WRITE_THE_RULE
     single_request = model.constrained and model.grammar == "regex"
-    return f"{guide(targets, single_request=single_request, fragments=model.fragments)}\n{closing}"
+    lesson = guide(targets, single_request=single_request, fragments=model.fragments, grants=model.grants)
+    return f"{lesson}\n{closing}"
 
 
 def request(model: Model, targets: Sequence[str], system: str, task: str, history: Sequence[Turn]) -> Json:
@@ -117,9 +120,8 @@ def _tools(model: Model, targets: Sequence[str]) -> Json:
         # Several servers take only a word here.
         tool, choice = definitions.function_tool(), "required"
     elif model.protocol in ("responses", "chat"):
-        tool = definitions.custom_tool(
-            targets, api=model.api, grammar=model.grammar, fragments=model.fragments
-        )
+        fragments = choose_fragments(targets, named=model.fragments, grants=model.grants)
+        tool = definitions.tool_with(targets, model.api, model.grammar, fragments, model.grants)
         named = {"name": TOOL_NAME}
         choice = {"type": "custom", **(named if model.api == "responses" else {"custom": named})}
     else:
@@ -128,7 +130,7 @@ def _tools(model: Model, targets: Sequence[str]) -> Json:
 
 
 def _server_grammar(model: Model, targets: Sequence[str]) -> Json:
-    fragments = choose_fragments(targets, named=model.fragments)
+    fragments = choose_fragments(targets, named=model.fragments, grants=model.grants)
     if model.constrained and model.protocol == "vllm":
         field = "grammar" if model.grammar == "lark" else "regex"
         return {"structured_outputs": {field: grammars.definition(model.grammar, fragments)}}

@@ -1,31 +1,40 @@
 """Judges a rule that a model wrote. The text is untrusted: nothing here opens a file or a connection."""
 
+import posixpath
+from collections import Counter
 from collections.abc import Collection, Iterator, Sequence
 from contextlib import contextmanager
+from dataclasses import replace
 from enum import IntEnum
 from functools import lru_cache
 from threading import Lock
 from typing import NamedTuple
 
 from policyql import effort, ir
-from policyql.diagnostics import Diagnostic, closest
+from policyql.diagnostics import Diagnostic, Report, closest, either
 from policyql.diagnostics.render import count
 from policyql.llm import feedback
+from policyql.llm.grants import NO_GRANTS, Grants
 from policyql.llm.guide import Targets, target_list
+from policyql.llm.libraries import TEXT_NAME, loader_of
 from policyql.pipeline import Analysis, analyse
 from policyql.source import Source, Span
-from policyql.syntax import looks_like_yaml, nodes
+from policyql.syntax import looks_like_yaml, nodes, parse
 from policyql.testing import run_rule
 
 # More than fits in a reply of 16,000 tokens.
 MOST_CHARACTERS = 64 * 1024
 # About a second at worst, and some seventy times what a typical rule needs.
 _EFFORT = 40_000_000
-# The extension keeps the text from being read as YAML.
-_NAME = "rule.pql"
 # Later problems are only counted, so that the cache does not keep megabytes of them.
 _WORDED = 50
 _UNWORDED = "one more problem"
+# The built-ins that read a file, and what to write in their place.
+_READERS = {"file": "the content as a string", "lines": "the values as a list"}
+_NO_POLICY = (
+    "The rule says `policy: true`, which the operator has not allowed. Remove it, and match something that "
+    "only the real flaw produces."
+)
 _one_at_a_time = Lock()
 
 
@@ -67,22 +76,26 @@ def allowed_names(allow: str | Collection[str]) -> frozenset[str]:
         known = silenceable()
         for name in sorted(names.difference(known)):
             advice = f"did you mean `{near}`?" if (near := closest(name, known)) else "see `policyql explain`"
+            if name == "policy":
+                advice = "`policy: true` is allowed by `--allow-policy`, or in Python by `allow_policy=True`"
             raise ValueError(f"`{name}` is not a lint or a decoy; {advice}")
     return names
 
 
-def review(text: str, target: Targets = None, allow: str | Collection[str] = ()) -> Review:
+def review(
+    text: str, target: Targets = None, allow: str | Collection[str] = (), grants: Grants = NO_GRANTS
+) -> Review:
     """Accepts one rule that checks with no warning, passes a test of each kind and fires on no decoy."""
     targets, allowed = target_list(target), allowed_names(allow)
     # One character past the limit is enough to refuse it, and is all that the cache has to hold.
-    return _review(text[: MOST_CHARACTERS + 1], targets, allowed)
+    return _review(text[: MOST_CHARACTERS + 1], targets, allowed, grants)
 
 
 @lru_cache(maxsize=64)
-def _review(text: str, targets: tuple[str, ...], allowed: frozenset[str]) -> Review:
+def _review(text: str, targets: tuple[str, ...], allowed: frozenset[str], grants: Grants) -> Review:
     try:
         with bounded():
-            verdict = _judge(analyse_untrusted(text, targets, allowed), targets, allowed)
+            verdict = _judge(analyse_untrusted(text, targets, allowed, grants), targets, allowed)
     except UnfitError as error:
         return Review(Stage.UNREADABLE, (str(error),))
     worded, counted = verdict.problems[:_WORDED], verdict.problems[_WORDED:]
@@ -101,28 +114,64 @@ def bounded() -> Iterator[None]:
         ) from None
 
 
-def analyse_untrusted(text: str, targets: Sequence[str], allowed: Collection[str]) -> Analysis:
-    """As `analyse` with lints, but raises `UnfitError` for YAML, `allow:` and `file()`."""
+def analyse_untrusted(
+    text: str, targets: Sequence[str], allowed: Collection[str], grants: Grants = NO_GRANTS
+) -> Analysis:
+    """As `analyse` with lints, but raises `UnfitError` for YAML and for what the operator has not granted."""
     if len(text) > MOST_CHARACTERS:
         raise UnfitError(f"The text is longer than {MOST_CHARACTERS:,} characters. Write a shorter rule.")
-    if looks_like_yaml(Source(text)):
+    source = Source(text)
+    if looks_like_yaml(source):
         raise UnfitError("This is YAML, not PolicyQL. Write `rule some-id { ... }` as in the examples.")
-    analysis = analyse(text, _NAME, targets=targets, lint=True, levels=dict.fromkeys(allowed))
-    for span, fault in _forbidden_uses(analysis):
-        raise UnfitError(f"line {analysis.source.position(span.start)[0]}: {fault}")
-    return analysis
+    loader = None
+    if grants.libraries:
+        # The loader also holds the files that the libraries bring in, so the text must not get to ask it.
+        _refuse_forbidden(parse(source, Report(source)), source, grants)
+        loader = loader_of(grants.libraries)
+    analysis = analyse(
+        text, TEXT_NAME, targets=targets, lint=True, levels=dict.fromkeys(allowed), loader=loader
+    )
+    _refuse_forbidden(analysis.tree, analysis.source, grants)
+    # The typed rule has the field wherever it was written, even in a library.
+    if not grants.policy and any(rule.info.policy for rule in analysis.rules):
+        raise UnfitError(_NO_POLICY)
+    return analysis._replace(diagnostics=[_without_other_files(found) for found in analysis.diagnostics])
 
 
-def _forbidden_uses(analysis: Analysis) -> Iterator[tuple[Span, str]]:
-    for item in (item for rule in analysis.tree.rules for item in rule.items):
+def _refuse_forbidden(tree: nodes.File, source: Source, grants: Grants) -> None:
+    for span, fault in _forbidden_uses(tree, source, [library.name for library in grants.libraries]):
+        raise UnfitError(f"line {source.position(span.start)[0]}: {fault}")
+
+
+def _forbidden_uses(tree: nodes.File, source: Source, libraries: Sequence[str]) -> Iterator[tuple[Span, str]]:
+    # The checker refuses an `allow:` in any other place.
+    for item in (item for rule in tree.rules for item in rule.items):
         if isinstance(item, nodes.Field) and item.name.text == "allow":
             yield item.span, "only the operator can `allow:` a lint or a decoy. Remove it and fix the cause."
+    for use in tree.definitions:
+        if isinstance(use, nodes.Use) and used_path(use) not in libraries:
+            choice = f"Use {either(libraries)}." if libraries else "There is none, so remove this line."
+            yield use.span, f"`use` can name only a library that the operator offers. {choice}"
     # Spares most rules a walk of the whole tree.
-    if "file" not in analysis.source.text:
+    if not any(name in source.text for name in _READERS):
         return
-    for call in analysis.tree.walk():
-        if isinstance(call, nodes.Call) and call.function.text == "file":
-            yield call.span, "`file()` cannot be used here. Write the content as a string."
+    for call in tree.walk():
+        if isinstance(call, nodes.Call) and (instead := _READERS.get(call.function.text)):
+            yield call.span, f"`{call.function.text}()` cannot be used here. Write {instead}."
+
+
+def used_path(use: nodes.Use) -> str | None:
+    """The path as the checker will read it, or None if it is computed."""
+    match use.path.parts:
+        case (bytes(path),):
+            return posixpath.normpath(path.decode(errors="replace"))
+    return None
+
+
+def _without_other_files(found: Diagnostic) -> Diagnostic:
+    """A label shows a line of its file."""
+    own = tuple(label for label in found.related if label.file == TEXT_NAME)
+    return found if len(own) == len(found.related) else replace(found, related=own)
 
 
 def _judge(analysis: Analysis, targets: Sequence[str], allowed: frozenset[str]) -> Review:
@@ -147,7 +196,10 @@ def _judge(analysis: Analysis, targets: Sequence[str], allowed: frozenset[str]) 
     if problems:
         return Review(Stage.PARSED if errors else Stage.COMPILED, problems)
     quiet = sum(result.kind == "decoy" and not result.allowed for result in results)
-    summary = f"`{rule.id}` passes {count(len(rule.tests), 'test')} and is silent on {count(quiet, 'decoy')}"
+    decoys = "as a policy meets no decoys" if rule.info.policy else f"is silent on {count(quiet, 'decoy')}"
+    summary = f"`{rule.id}` passes {count(len(rule.tests), 'test')} and {decoys}"
+    for target, files in Counter(output.target for output in analysis.outputs).items():
+        summary += f"; it compiles to {files} files for {target}" if files > 1 else ""
     return Review(Stage.ACCEPTED, (), summary, tuple(map(feedback.diagnostic, caveats)))
 
 

@@ -3,34 +3,65 @@
 import json
 import re
 from collections.abc import Collection, Sequence
+from pathlib import Path
 
 from policyql.diagnostics import Report
 from policyql.diagnostics.render import printable
 from policyql.formatter import format_source
+from policyql.formatter.escapes import escape_quoted
 from policyql.llm.author import TaskState
+from policyql.llm.grants import NO_GRANTS, Grants
 from policyql.llm.hidden import spelt_out
-from policyql.llm.review import review
-from policyql.source import Source
+from policyql.llm.review import MOST_CHARACTERS, review, used_path
+from policyql.source import Source, Span
 from policyql.syntax import nodes, parse
 
 # Not `.pql`, so that no command run on the folder picks a draft up.
 DRAFT_SUFFIX = ".pql.draft"
-_ID = re.compile(r"(?:\s++|#.*+)*+rule\s++([A-Za-z0-9]++(?:[-_][A-Za-z0-9]++)*+)(?![^\s{])")
+_ID = re.compile(r"[A-Za-z0-9]++(?:[-_][A-Za-z0-9]++)*+(?![^\s{])")
+# Spelling a character out makes it up to ten times as long.
+_MOST_PARSED = 10 * MOST_CHARACTERS
+_HEADING = re.compile(r"(?m)^[ \t]*+rule\s++")
 
 
 def chosen_id(text: str) -> str:
     """The id that the model chose, if it is fit to name a file."""
-    found = _ID.match(text)
-    return found[1][:100].rstrip("-_") if found else "rule"
+    span = _id_span(text := Source(text).text)
+    return text[span.start : span.end][:100].rstrip("-_") if span else "rule"
 
 
-def file_text(work: TaskState, rule_id: str, targets: Sequence[str], allow: Collection[str]) -> str:
-    """Laid out if it parses. A draft starts with comments that say what is wrong with it."""
-    text = spelt_out((work.text or "").encode(errors="replace").decode())
+def _id_span(text: str) -> Span | None:
+    """Definitions may stand before the rule, and a draft may not parse."""
+    rules = _tree(text).rules
+    heading = _HEADING.search(text)
+    start = rules[0].id.span.start if rules else heading and heading.end()
+    found = _ID.match(text, start) if start else None
+    return Span(*found.span()) if found else None
+
+
+def _tree(text: str) -> nodes.File:
+    """Empty for a text that is too long to have been accepted."""
+    if len(text) > _MOST_PARSED:
+        return nodes.File(())
+    report = Report(Source(text))
+    return parse(report.source, report)
+
+
+def file_text(
+    work: TaskState,
+    rule_id: str,
+    targets: Sequence[str],
+    allow: Collection[str],
+    grants: Grants = NO_GRANTS,
+    folder: Path = Path(),
+) -> str:
+    """The text for a file in `folder`, laid out if it parses. A draft starts with what is wrong with it."""
+    text = Source(spelt_out((work.text or "").encode(errors="replace").decode())).text
     if work.status == "accepted":
-        text = _with_waivers(text, targets, allow)
-    if found := _ID.match(text):
-        text = text[: found.start(1)] + rule_id + text[found.end(1) :]
+        text = _with_waivers(text, targets, allow, grants)
+    text = _with_libraries_from(folder, text, grants)
+    if span := _id_span(text):
+        text = text[: span.start] + rule_id + text[span.end :]
     report = Report(Source(text))
     text = format_source(report.source, report) or text.rstrip("\n") + "\n"
     if work.status == "accepted":
@@ -42,14 +73,25 @@ def file_text(work: TaskState, rule_id: str, targets: Sequence[str], allow: Coll
     return "".join(f"# {printable(line)}\n" for line in lines) + text
 
 
-def _with_waivers(text: str, targets: Sequence[str], allow: Collection[str]) -> str:
+def _with_waivers(text: str, targets: Sequence[str], allow: Collection[str], grants: Grants) -> str:
     """Records each waiver that the rule needs, so that the file passes `check` and `test`."""
-    needed = [name for name in sorted(allow) if not review(text, targets, set(allow) - {name}).ok]
+    needed = [name for name in sorted(allow) if not review(text, targets, set(allow) - {name}, grants).ok]
     if not needed:
         return text
-    report = Report(Source(text))
-    [rule] = parse(report.source, report).rules
-    end = next(
+    [rule] = _tree(text).rules
+    severities = (
         item for item in rule.items if isinstance(item, nodes.Field) and item.name.text == "severity"
-    ).span.end
-    return f"{report.source.text[:end]}\nallow: {json.dumps(needed)}{report.source.text[end:]}"
+    )
+    # The severity may come from a definition.
+    end = next(severities, rule.items[0]).span.end
+    return f"{text[:end]}\nallow: {json.dumps(needed)}{text[end:]}"
+
+
+def _with_libraries_from(folder: Path, text: str, grants: Grants) -> str:
+    """A model names a library as the prompt does, but a file's `use` starts at that file's folder."""
+    paths = {library.name: library.path_from(folder) for library in grants.libraries}
+    for use in reversed(_tree(text).definitions if paths else ()):
+        if isinstance(use, nodes.Use) and (path := paths.get(used_path(use) or "")):
+            start, end = use.path.span
+            text = f'{text[:start]}"{escape_quoted(path.encode())}"{text[end:]}'
+    return text

@@ -42,7 +42,7 @@ class RuleCompiler:
         """Teaches the PolicyQL language, with examples. Read it before writing a rule.
 
         Returns:
-            str: About 5,000 characters; if output is cut short, print it in slices.
+            str: About 11,000 characters; if output is cut short, print it in slices.
         """
         return guide(self._target)
 
@@ -54,8 +54,11 @@ class RuleCompiler:
 
         Returns:
             dict: `ok` (bool), `text` (str), which says what to fix, and `yaml` (str), empty unless `ok`.
+                A rule that compiles to several files also has `files` (dict), the YAML of each by its name.
         """
         result = check_rule(source, self._target)
-        return result | {
-            "yaml": services.check(rule_in_input(source), self._target).yaml if result["ok"] else ""
-        }
+        if not result["ok"]:
+            return result | {"yaml": ""}
+        checked = services.check(rule_in_input(source), self._target)
+        several = {"files": dict(checked.files)} if len(checked.files) > 1 else {}
+        return result | {"yaml": checked.yaml} | several

@@ -199,6 +199,76 @@ COSTLY = {
     "encoded paths": rule(doubled('" " + substr(target_host, 0, 0)', 18), loop=rows(99),
                           request='GET "/\\(p)" + big'),
     "encoded base": rule(doubled('"/é"', 17), more=each('test "@" silent { base: big }', 99)),
+    # Definitions.
+    "doubling functions": "define f0(s: string) = s\n" + chain("define f#(s: string) = f@(s) + f@(s)", 40)
+                          + rule(match='f40(title) == "a"'),
+    "doubling arguments": "define f0(s: string) = s + s\n" + chain("define f#(s: string) = f@(f@(s))", 40)
+                          + rule(match='f40(title) == "a"'),
+    "doubling blocks": "define b0() { match status == 1 }\n" + chain("define b#() { run b@() run b@() }", 13)
+                       + rule(match="true run b13()"),
+    "doubling block arguments": "define b0(s: string) { match s == title }\n"
+                                + chain("define b#(s: string) { run b@(s + s + s + s + s + s) }", 13)
+                                + rule(match="true run b13(body)"),
+    "unused doubling": "define f0() = title\n" + chain("define f#() = f@() + f@()", 1500) + rule(),
+    "doubling constants": 'let c0 = "ab"\n' + chain("let c# = c@ + c@", 2000) + "\n" + rule(),
+    "doubling lists": 'let c0 = ["a"]\n' + chain("let c# = [c@, c@]", 60) + "\n"
+                      + rule(request='POST "/" json: c60'),
+    "many definitions": each("define f@(s: string) = g@(s)", 1900) + rule(),
+    "doubling replies": 'define r0() { on GET "/a" {} }\n' + chain("define r#() { run r@() run r@() }", 11)
+                        + rule(more=each('test "@" silent { run r11() }', 99)),
+    "doubling tests": 'define t0() { test "t" silent {} }\n' + chain("define t#() { run t@() run t@() }", 12)
+                      + rule(more="run t12()"),
+    # Products and groups.
+    "product past the limit": f"let xs = [{each('@', 999, ',')}]\n"
+                              + rule(loop="for p in xs, " + each("q@ in xs", 99, ","), request=LOOPED),
+    "product at the limit": rule(loop=f"{rows(100)}, q in [{each('@', 100, ',')}]", request='GET "/\\(p)/\\(q)"'),
+    "product of many": rule(loop="for p in [1, 2], " + each("q@ in [1]", 3000, ","), request=LOOPED),
+    "nested groups": rule(more=each(f"steps g@ for p@ in [{each('@', 9, ',')}] {{".replace("[0", "[10"), 13)
+                          + 'http s { GET "/" match title == "a" }' + "}" * 13),
+    "nested groups at the limit": rule(more=each("steps g@ for p@ in [1, 2] {", 13) + 'http s { GET "/'
+                                       + each("\\(p@)", 13, "") + '" match title == "a" }' + "}" * 13),
+    "deep groups": rule(more="steps g {" * 5000 + "}" * 5000),
+    "rows of a large group": rule(more=f"steps g {rows(200)} {{" + each('http s@ { GET "/\\(p)" }', 50) + "}"),
+    "doubling groups": 'define g0() { http s { GET "/" } }\n'
+                       + chain("define g#() { " + each("steps @_ { run g?() }", 4).replace("?", "@")
+                               .replace("steps ", "steps s") + " }", 7) + rule(more="run g7()"),
+    # Findings and lists.
+    "many findings": rule(match="true " + each('finding f@ { match title == "@" }', 999)),
+    "findings with evidence": rule(match="true " + each("finding f@ {capture c=title report c}", 999)),
+    "findings of a large step": rule(match=each('title!="@"', 1500, " and ")
+                                     + each(" finding f@ {severity:high}", 900)),
+    "findings in many steps": rule(each('http s@ {GET "/" finding a@ {} finding b@ {}}', 450)),
+    "findings of each row": rule(loop=rows(900).replace("for", "for each"), request=LOOPED,
+                                 match="true " + each("finding f@ {}", 900), more="report p"),
+    "nested walks": rule(doubled('"a"', 8), "true capture xs = extract_all(body, `a`)", reply="body: big",
+                         more=each("steps g@ for x@ in xs {", 6) + 'http s { GET "/' + each("\\(x@)", 6, "")
+                         + '" match title == "a" }' + "}" * 6),
+    "many walks": rule(doubled('"a"', 8), "true capture xs = extract_all(body, `a`)", reply="body: big",
+                       more=each('http s@ for x in xs {GET "/\\(x)" match title == "a"}', 150) + "condition: page"
+                       + each(" and not s@", 150, "")),
+    "huge extract_all": rule(doubled('"a"', 22), "count(extract_all(body, `a`)) == 1", reply="body: big"),
+    "empty matches": rule(doubled('"a"', 22), "count(extract_all(body, `b*`)) == 1", reply="body: big"),
+    "rescanning extract_all": rule(doubled('"a"', 16), "count(extract_all(body, `a*b|a`)) == 1", reply="body: big"),
+    "huge json_all": rule(doubled('"1,"', 20), 'count(json_all(".[]")) == 1', reply='body: "[" + big + "1]"'),
+    "many quantifiers": rule(doubled('"a"', 12), "true capture xs = extract_all(body, `a`) match "
+                             + each('any(xs) == "@"', 2500, " or "), reply="body: big"),
+    "large reports": rule(doubled('"a"', 13), "true capture xs = extract_all(body, `a`) "
+                          + each("finding f@ {}", 900), reply="body: big", more="report xs"),
+    # Bodies and dialogues.
+    "large form": rule(doubled('" " + substr(target_host, 0, 0)', 17),
+                       request='POST "/" form: {' + each('"@": big', 999, ",") + "}"),
+    "boundaries": rule(doubled('"-" + substr(target_host, 0, 0)', 16),
+                       request='POST "/" multipart: {' + each('"@": big', 2000, ",") + "}"),
+    "wide json": rule(request='POST "/" json: [' + "target_host," * 5000 + "]"),
+    "html references": rule(doubled('"&notit"', 18), each('html_decode(body) == "@"', 99, " or "), reply="body: big"),
+    "long dialogue": rule(more="tcp t { port: 1 " + each('read r@ send: "a"', 2500) + "}", reply='body: "Larkspur"'),
+    "doubling dialogue": rule(more="tcp t { port: 1 read r0 " + chain("send: r@ + r@ read r#", 99) + "}",
+                              reply='body: "Larkspur" + request_body'),
+    "dialogue of many replies": rule(more="tcp t { port: 1 " + each("read r@", 900) + '} test "t" fires {'
+                                     + each('on tcp when request_turn == @ { body: "a" }', 900)
+                                     + 'otherwise { body: "Larkspur" } }'),
+    "many cleanups": rule(each('http c@ {GET "/" cleanup:true}', 900), more=tests(900)),
+    "many handshakes": rule(each("tls s@ {}", 900), more=each('test "@" silent { on tls {} }', 900)),
     # Decoys.
     "form fields": rule(doubled('"a&" + substr(target_host, 0, 0)', 18), request='POST "/" body: big'),
     "stray percents": rule(doubled('"%" + substr(target_host, 0, 0)', 19), request='POST "/" body: big'),

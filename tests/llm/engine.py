@@ -9,13 +9,13 @@ from policyql.llm import grammars
 BYTES = LLTokenizer("byte")
 
 
-def matcher(syntax, tokenizer=BYTES):
+def matcher(syntax, tokenizer=BYTES, fragments=grammars.ALL_FRAGMENTS):
     if syntax == "gbnf":
         from llguidance.gbnf_to_lark import gbnf_to_lark
 
-        grammar = gbnf_to_lark(grammars.gbnf())
+        grammar = gbnf_to_lark(grammars.gbnf("lark", fragments))
     else:
-        text = grammars.definition(syntax)
+        text = grammars.definition(syntax, fragments)
         grammar = LLMatcher.grammar_from_regex(text) if syntax == "regex" else text
     assert LLMatcher.validate_grammar(grammar) == ""
     return LLMatcher(tokenizer, grammar, log_level=0)
@@ -37,13 +37,16 @@ WORDS = """
     description impact remediation cvss tags references cve cwe metadata intrusive condition allow high
     info body send port tls root verbatim redirects max_redirects timeout wait base status delay drop
     callback md5 file x a1 _ GET POST AND OR NOT M-SEARCH 0 200 5s 10ms 2m 99999999999999 title extract
-    version json length has_header same_host
+    version json length has_header same_host use as define run steps each finding findings read tls bare
+    form multipart cookies cleanup policy cvss_score cert_names min_version string int list names 0.5
 """.split()  # noqa: SIM905
 PHRASES = [
     *(f"{word} " for word in WORDS),
     *(f" {word} " for word in [*WORDS, "==", "!=", "<", "<=", ">", ">=", "=", "+", "-", "*", "not in"]),
     *(f"{word}: " for word in WORDS),
     *(f", {word}" for word in WORDS[:24]),
+    *("bare(", ", bare(", "report bare(", ".", "{", ' "k": ', ": int", ": list", " for each ", ", a in "),
+    *('use "', '" as ', " contains any ", " matches all "),
     *(f"\n    {word} " for word in ("on", "and", "or", "otherwise")),
     *("\n" + " " * width for width in (2, 2, 4, 4, 6, 8)),
     *(
@@ -95,11 +98,15 @@ CLOSERS = [
     " fires {",
     " = ",
     ": ",
+    "\nrule r {",
     "\n",
 ]
 _CHUNKS = [list(chunk.encode()) for chunk in [*WORDS, *PHRASES]]
 _CLOSERS = [list(chunk.encode()) for chunk in CLOSERS]
-_HINTS = [list(chunk.encode()) for chunk in ("\n  ", "\n    ", '"', "1", " in ", "\n\n  http ")]
+_HINTS = [
+    list(chunk.encode())
+    for chunk in ("\n  ", "\n    ", '"', "1", " in ", "\n\n  http ", "rule ", " as ", ": int")
+]
 
 
 def walk(start, seed):

@@ -6,7 +6,7 @@ from contextlib import contextmanager, suppress
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from typing import NamedTuple
 
-from policyql.llm.guide import ONE_REQUEST as GOOD
+from policyql.llm.examples import ONE_REQUEST as GOOD
 
 MISTYPED = GOOD.replace("status == 200", 'status == "200"')
 UNTESTED = GOOD[: GOOD.index("\n  test")] + "}\n"

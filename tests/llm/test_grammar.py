@@ -12,8 +12,10 @@ from policyql.diagnostics import Report
 from policyql.formatter import format_source, format_tree
 from policyql.functions.steps import STEP_KINDS
 from policyql.functions.table import BUILTINS
-from policyql.llm import budget, grammars, guide
+from policyql.llm import budget, examples, grammars
+from policyql.llm.fragments import ALL_FRAGMENTS
 from policyql.pipeline import analyse
+from policyql.resources import read_resource
 from policyql.source import Source
 from policyql.syntax import nodes, parse, vocabulary
 from tests.llm import engine
@@ -22,6 +24,9 @@ from tests.llm.installed import installed
 ROOT = Path(__file__).parents[2]
 FOLDERS = ("rules", "docs", "tests", "examples", "benchmarks", "policyql")
 WHOLE_LANGUAGE = Path(__file__).with_name("whole-language.pql").read_text()
+NESTED_LANGUAGE = Path(__file__).with_name("nested-language.pql").read_text()
+# The most that is offered while each kind of block admits only its own items.
+UNNESTED = ALL_FRAGMENTS - {"reuse", "findings"}
 
 
 def texts_in(path):
@@ -48,6 +53,23 @@ def within_subset(rule):
     )
 
 
+def layouts_of(text):
+    """Each valid rule of a text after the text's definitions, in two layouts."""
+    analysis = analyse(text, "rule.pql")
+    valid = {rule.span for rule in analysis.rules}
+    definitions = analysis.tree.definitions
+    bare = list(analysis.source.text)
+    for comment in analysis.tree.comments:
+        bare[comment.span.start : comment.span.end] = " " * (comment.span.end - comment.span.start)
+    for rule in analysis.tree.rules:
+        parts = (*definitions, rule)
+        if rule.id.span in valid and all(map(within_subset, parts)):
+            source = Source("\n".join("".join(bare[part.span.start : part.span.end]) for part in parts))
+            # The first keeps the author's literals; the second spells them as an importer would.
+            yield format_source(source, Report(source))
+            yield format_tree(parse(source, Report(source)))
+
+
 @cache
 def repository_rules():
     """Every valid rule in the repository, laid out by the formatter with its comments taken out."""
@@ -57,19 +79,9 @@ def repository_rules():
         *(p for folder in FOLDERS for p in sorted((ROOT / folder).rglob("*.*"))),
     ]:
         for text in texts_in(path):
-            if not re.match(r"(?:\s|#.*\n)*+rule \S+ \{", text) or len(text) > 100_000:
-                continue
-            analysis = analyse(text, "rule.pql")
-            valid = {rule.span for rule in analysis.rules}
-            bare = list(analysis.source.text)
-            for comment in analysis.tree.comments:
-                bare[comment.span.start : comment.span.end] = " " * (comment.span.end - comment.span.start)
-            for rule in analysis.tree.rules:
-                if rule.id.span in valid and within_subset(rule):
-                    source = Source("".join(bare[rule.span.start : rule.span.end]))
-                    # The first keeps the author's literals; the second spells them as an importer would.
-                    for layout in (format_source(source, Report(source)), format_tree(nodes.File((rule,)))):
-                        found[layout] = path.relative_to(ROOT)
+            starts_as_one = re.match(r"(?:\s|#.*\n)*+(rule \S+ \{|let |define |use )", text)
+            if starts_as_one and len(text) <= 100_000:
+                found |= dict.fromkeys(layouts_of(text), path.relative_to(ROOT))
     # The formatter refuses a rule that its layout would nest too deeply.
     found.pop(None, None)
     return found
@@ -116,7 +128,7 @@ def test_lark_reads_the_file_as_llguidance_does():
 @pytest.mark.parametrize("syntax", ["lark", "gbnf"])
 def test_admits_every_formatted_rule_in_the_repository(syntax):
     rules = repository_rules()
-    assert WHOLE_LANGUAGE in rules
+    assert {WHOLE_LANGUAGE, NESTED_LANGUAGE} <= rules.keys()
     assert len(set(rules.values())) > 35
     start = engine.matcher(syntax)
     refused = [
@@ -126,22 +138,24 @@ def test_admits_every_formatted_rule_in_the_repository(syntax):
 
 
 def test_the_sample_of_the_whole_language_has_every_field():
-    assert set(re.findall(r"(\w+): ", WHOLE_LANGUAGE)) >= vocabulary.FIELDS - {"allow"}
+    assert set(re.findall(r"(\w+): ", WHOLE_LANGUAGE + NESTED_LANGUAGE)) >= vocabulary.FIELDS - {"allow"}
 
 
 def test_each_block_admits_the_fields_of_the_shared_tables_and_no_others():
-    start = engine.matcher("lark")
+    start = engine.matcher("lark", fragments=UNNESTED)
 
     def admitted(template):
         return {name for name in vocabulary.FIELDS if not engine.refused_at(start, template % name)}
 
     step_fields = {name for kind in STEP_KINDS.values() for name in kind.fields}
-    assert admitted("rule r {\n  %s: high\n}") == vocabulary.RULE_FIELDS.keys() - {"allow", "metadata"}
+    assert admitted("rule r {\n  %s: high\n}") == vocabulary.RULE_FIELDS.keys() - {"allow"}
     assert admitted('rule r {\n  test "t" fires { %s: a }\n}') == vocabulary.TEST_FIELDS.keys()
     reply = 'rule r {\n  test "t" fires {\n    otherwise { %s: a }\n  }\n}'
     assert admitted(reply) == vocabulary.REPLY_FIELDS.keys()
     for kind in STEP_KINDS:
         assert admitted("rule r {\n  " + kind + " s {\n    %s: a\n  }\n}") == step_fields
+    start = engine.matcher("lark")
+    assert admitted("rule r {\n  %s: high\n}") == vocabulary.FIELDS - {"allow"}
 
 
 def test_admits_every_built_in_but_file():
@@ -156,9 +170,9 @@ def test_admits_every_built_in_but_file():
 def test_the_regex_admits_single_requests_and_means_the_same_to_python():
     start, pattern = engine.matcher("regex"), re.compile(grammars.definition("regex"))
     admitted = [text for text in repository_rules() if engine.refused_at(start, text) is None]
-    assert guide.ONE_REQUEST in admitted
+    assert examples.ONE_REQUEST in admitted
     assert len({repository_rules()[text] for text in admitted}) > 10
-    assert guide.SEVERAL_REQUESTS not in admitted
+    assert examples.SEVERAL_REQUESTS not in admitted
     assert admitted == [text for text in repository_rules() if pattern.fullmatch(text)]
 
 
@@ -175,14 +189,63 @@ def test_masks_on_the_vocabulary_of_gpt5(syntax, o200k):
         assert walker.is_accepting()
 
 
-@pytest.mark.parametrize(("syntax", "count"), [("lark", 1000), ("regex", 1000)])
-def test_random_walks_under_the_mask_parse(syntax, count):
-    start = engine.matcher(syntax)
-    walks = [engine.walk(start, seed) for seed in range(count)]
+ANY_GRAMMAR_WRITES = ["http ", "test ", "match ", "capture ", "report ", "\\x4f"]
+LARK_WRITES = [
+    *ANY_GRAMMAR_WRITES,
+    '"""\n',
+    "\\(",
+    " for ",
+    " when ",
+    "\\u{",
+    "metadata: ",
+    " for each ",
+    "tls ",
+]
+WHOLE_WRITES = [
+    *LARK_WRITES,
+    "define ",
+    'use "',
+    " run ",
+    " steps ",
+    " finding ",
+    " read ",
+    " bare(",
+    "json: ",
+]
+
+
+@pytest.mark.parametrize(
+    ("syntax", "fragments", "parts"),
+    [
+        ("lark", ALL_FRAGMENTS, WHOLE_WRITES),
+        ("lark", UNNESTED, LARK_WRITES),
+        ("regex", ALL_FRAGMENTS, ANY_GRAMMAR_WRITES),
+    ],
+    ids=["whole", "unnested", "regex"],
+)
+def test_random_walks_under_the_mask_parse(syntax, fragments, parts):
+    start = engine.matcher(syntax, fragments=fragments)
+    walks = [engine.walk(start, seed) for seed in range(1000)]
     assert [(walk, errors[0].message) for walk in walks if (errors := syntax_errors(walk))] == []
-    parts = ["  http ", "  test ", "    match ", "    capture ", "  report ", "\\x4f"]
-    parts += ['"""\n', "\\(", " for ", " when ", "metadata: {", "\\u{"] if syntax == "lark" else []
     assert [part for part in parts if not any(part in walk for walk in walks)] == []
+
+
+@pytest.mark.parametrize(
+    "item",
+    ["let @ = 1", "let a = @", "let a = @.b + b.@", "let a = @(b)", "report a, @", "report bare(@), bare(@)",
+     "let a = b contains any @", "let a = b contains all @.b", "run @()", "read @", "finding @ {}",
+     "steps @ for @, @ in a, @ in b {}", "tls a for each @ in @ {}"],
+)  # fmt: skip
+def test_no_keyword_is_admitted_where_it_does_not_parse(item):
+    start = engine.matcher("lark")
+    keywords = sorted(
+        set(re.findall(r'"([a-z]+)"', read_resource("grammar/policyql.lark"))) | {"and", "or", "not"}
+    )
+    texts = [f"rule r {{\n  {item.replace('@', word)}\n}}" for word in [*keywords, "words"]]
+    texts += [f"define {word}({word}: int) = 1\nrule r {{\n  let a = 1\n}}" for word in keywords]
+    texts += [f'use "a" as {word}\nrule r {{\n  let a = 1\n}}' for word in keywords]
+    assert engine.refused_at(start, texts[len(keywords)]) is None
+    assert [text for text in texts if not engine.refused_at(start, text) and syntax_errors(text)] == []
 
 
 @pytest.mark.parametrize(

@@ -1,19 +1,15 @@
 import json
-import re
 
 import pytest
 from openai.types.chat import ChatCompletionCustomToolParam, ChatCompletionFunctionToolParam
 from openai.types.responses import CustomToolParam
 from pydantic import TypeAdapter
 
-from policyql.diagnostics import Report
-from policyql.formatter import format_source
 from policyql.functions.table import BUILTINS
-from policyql.llm import DEFAULT_MODEL, custom_tool, grammars, handle_call
+from policyql.llm import DEFAULT_MODEL, custom_tool, grammars
 from policyql.llm.guide import guide
-from policyql.source import Source
 from tests.llm.scripted import completion, failure, response, scripted
-from tests.support import rule_with, run_cli, typed_rule
+from tests.support import run_cli
 
 
 def printed(*arguments):
@@ -48,25 +44,8 @@ def test_the_parts_are_those_of_the_definition():
     assert "<submit_rule>" in printed("--format", "xml")
 
 
-@pytest.mark.parametrize("target", [None, "nuclei", "xray"])
-@pytest.mark.parametrize("grammar", ["lark", "regex"])
-def test_the_examples_are_accepted_and_laid_out(target, grammar):
-    description = custom_tool(target, grammar=grammar)["description"]
-    examples = re.findall(r"(?ms)^rule .*?^\}\n", description)
-    assert len(examples) == (2 if grammar == "lark" else 1)
-    for example in examples:
-        assert handle_call(example, target).ok
-        assert format_source(Source(example), Report(Source(example))) == example
-    assert len(description) < 6000
-
-
-def test_the_tcp_fragment_compiles():
-    [step] = re.findall(r"`(tcp s \{.*?\})`", guide())
-    assert typed_rule(rule_with(step)).steps[0].request.port == 6379
-
-
 def test_the_functions_come_from_the_table_and_narrow_to_the_target():
-    assert [name for name, builtin in BUILTINS.items() if builtin.usage not in guide()] == ["file"]
+    assert [name for name, builtin in BUILTINS.items() if builtin.usage not in guide()] == ["lines", "file"]
     assert "json(" in printed("--format", "prompt", "--target", "nuclei")
     for_xray = json.loads(printed("--target", "xray"))["description"]
     assert "json(" not in for_xray

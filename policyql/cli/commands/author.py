@@ -17,7 +17,9 @@ from policyql.cli.model_options import (
     ModelOptions,
     allow_option,
     chosen_fragments,
+    chosen_grants,
     fragment_option,
+    grant_options,
     model_options,
     required_target_option,
 )
@@ -26,6 +28,8 @@ from policyql.diagnostics.render import count, printable
 from policyql.limits import FILE_BYTES, MIB
 from policyql.llm.author import Author, TaskState
 from policyql.llm.batch import Task, read_tasks, write_all
+from policyql.llm.grants import Grants
+from policyql.llm.libraries import require_usable_from
 from policyql.llm.saving import DRAFT_SUFFIX, chosen_id, file_text
 from policyql.source import EncodingError, decode
 from policyql.writing import write_atomically
@@ -43,6 +47,7 @@ _INPUT = click.Path(dir_okay=False, allow_dash=True)
 )  # fmt: skip
 @required_target_option
 @allow_option
+@grant_options
 @fragment_option
 @model_options
 def command(
@@ -52,6 +57,8 @@ def command(
     output: Path | None,
     named: tuple[str, ...],
     allow: tuple[str, ...],
+    allow_policy: bool,
+    libraries: tuple[str, ...],
     fragments: tuple[str, ...],
     **options: Any,
 ) -> None:
@@ -66,11 +73,13 @@ def command(
     tasks, faulty = _batch_tasks(batch) if batch is not None else ([_single_task(description, file)], False)
     chosen = ModelOptions(**options)
     targets = chosen_targets(named, project_settings())
-    model = chosen.as_model()
+    grants = chosen_grants(allow_policy, libraries)
+    model = chosen.as_model()._replace(grants=grants)
     if fragments:
-        model = model._replace(fragments=chosen_fragments(targets, None, fragments))
+        model = model._replace(fragments=chosen_fragments(targets, None, fragments, grants))
     author = Author(chosen.endpoint(cached=bool(batch)), model, targets, allow, chosen.turns)
     if output:
+        _require_libraries_in_reach(output, grants)
         _require_writable(output)
 
     def progress(index: int) -> Callable[[str], None]:
@@ -83,9 +92,8 @@ def command(
     works = []
     # In the order of the tasks, so that a second run gives each rule the same name.
     saver = _RuleSaver(author, output, {task.id.lower() for task in tasks if task.id})
-    for index, work in enumerate(
-        write_all(author, [t.description for t in tasks], chosen.concurrency, progress)
-    ):
+    jobs = [(author.with_policy(task.allow_policy), task.description) for task in tasks]
+    for index, work in enumerate(write_all(jobs, chosen.concurrency, progress)):
         works.append(work)
         # A batch will come back to an unfinished task, so its draft would only be litter.
         unfinished = batch and work.status == "stopped"
@@ -118,11 +126,14 @@ class _RuleSaver:
             return None, None
         wanted = task.id or chosen_id(work.text)
         accepted = work.status == "accepted"
+        author = self._author.with_policy(task.allow_policy)
         for number in counting(1):
             name = wanted if number == 1 else f"{wanted}-{number}"
             if name != task.id and name.lower() in self._taken:
                 continue
-            text = file_text(work, name, self._author.targets, self._author.allow)
+            text = file_text(
+                work, name, author.targets, author.allow, author.model.grants, self._folder or Path()
+            )
             path = self._folder and self._folder / f"{name}{'.pql' if accepted else DRAFT_SUFFIX}"
             is_free = not (path and os.path.lexists(path))
             if is_free or (path and _holds(path, text.encode())):
@@ -173,6 +184,16 @@ def _read(name: str) -> str:
         return decode(data, file.name).text
     except EncodingError as error:
         raise click.UsageError(f"{printable(file.name)}: {error}; save it as UTF-8") from None
+
+
+def _require_libraries_in_reach(folder: Path, grants: Grants) -> None:
+    """Before anything is paid for: a rule must compile from where it is written."""
+    try:
+        require_usable_from(folder, grants.libraries)
+    except ValueError as error:
+        raise click.UsageError(
+            f"{printable(str(error))}; write the rules into the library's project"
+        ) from None
 
 
 def _require_writable(folder: Path) -> None:

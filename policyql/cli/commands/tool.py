@@ -10,7 +10,9 @@ from policyql.cli.console import say
 from policyql.cli.model_options import (
     ModelOptions,
     chosen_fragments,
+    chosen_grants,
     fragment_option,
+    grant_options,
     required_target_option,
     server_options,
 )
@@ -18,6 +20,7 @@ from policyql.cli.settings import chosen_targets, project_settings
 from policyql.diagnostics.render import printable
 from policyql.llm import definitions, grammars, protocols
 from policyql.llm.endpoint import GrammarError, RequestError
+from policyql.llm.grants import Grants
 from policyql.llm.guide import guide
 
 _FORMATS = ("responses", "chat", "function", "lark", "regex", "gbnf", "xml", "prompt")
@@ -35,6 +38,7 @@ _PROBE_TOKENS = 16
     "--task", metavar="TEXT", help="Print only the fragments of the language that this check needs."
 )
 @fragment_option
+@grant_options
 @click.option(
     "--probe", is_flag=True, help="Instead, make one tiny request to see if the grammar is accepted."
 )
@@ -44,6 +48,8 @@ def command(
     named: tuple[str, ...],
     task: str | None,
     fragments: tuple[str, ...],
+    allow_policy: bool,
+    libraries: tuple[str, ...],
     probe: bool,
     **options: Any,
 ) -> None:
@@ -56,8 +62,9 @@ def command(
     if form == "regex":
         chosen = chosen._replace(grammar="regex")
     if not probe:
-        offered = chosen_fragments(targets, task, fragments)
-        click.echo(_part(form, targets, chosen.grammar, offered).rstrip("\n"))
+        grants = chosen_grants(allow_policy, libraries)
+        offered = chosen_fragments(targets, task, fragments, grants)
+        click.echo(_part(form, targets, chosen.grammar, offered, grants).rstrip("\n"))
     elif task or fragments:
         raise click.UsageError("--probe sends the whole grammar, so it takes no --task or --fragment.")
     elif form in ("function", "xml", "prompt"):
@@ -67,12 +74,12 @@ def command(
         sys.exit(_probe(chosen._replace(protocol=protocol), targets))
 
 
-def _part(form: str, targets: tuple[str, ...], grammar: str, fragments: frozenset[str]) -> str:
+def _part(
+    form: str, targets: tuple[str, ...], grammar: str, fragments: frozenset[str], grants: Grants
+) -> str:
     match form:
         case "responses" | "chat":
-            return json.dumps(
-                definitions.custom_tool(targets, api=form, grammar=grammar, fragments=fragments), indent=2
-            )
+            return json.dumps(definitions.tool_with(targets, form, grammar, fragments, grants), indent=2)
         case "function":
             return json.dumps(definitions.function_tool(), indent=2)
         case "lark" | "regex":
@@ -80,8 +87,8 @@ def _part(form: str, targets: tuple[str, ...], grammar: str, fragments: frozense
         case "gbnf":
             return grammars.gbnf("regex" if grammar == "regex" else "lark", fragments)
         case "xml":
-            return definitions.xml_prompt(targets, fragments)
-    return guide(targets, single_request=grammar == "regex", fragments=fragments)
+            return definitions.xml_prompt(targets, fragments, grants)
+    return guide(targets, single_request=grammar == "regex", fragments=fragments, grants=grants)
 
 
 def _probe(chosen: ModelOptions, targets: tuple[str, ...]) -> int:
