@@ -18,6 +18,8 @@ def uncompared(*, default: Any = MISSING) -> Any:
 
 @dataclass_transform(frozen_default=True, field_specifiers=(field, uncompared))
 def node(cls: type[T]) -> type[T]:
+    # For a class with no docstring, `dataclass` would take as long again to make one up.
+    cls.__doc__ = cls.__doc__ or cls.__name__
     made: type[T] = dataclass(slots=True, eq=False, repr=False)(cls)
     made.compared = tuple([each.name for each in fields(made) if each.compare])  # type: ignore[arg-type]
     return made

@@ -5,6 +5,7 @@ A construct is a built-in, a kind of step, or one of the features below. Its nam
 """
 
 from collections.abc import Callable, Iterable, Iterator, Mapping
+from functools import cache
 
 from policyql import ir
 from policyql.functions.steps import STEP_KINDS
@@ -70,10 +71,11 @@ FEATURES: Mapping[str, FindUses] = {
 }
 
 
-def all_constructs() -> list[str]:
+@cache
+def all_constructs() -> tuple[str, ...]:
     """Built-ins that never reach a target are left out."""
     builtins = [name for name, builtin in BUILTINS.items() if builtin.group not in (Group.TEST, Group.SOURCE)]
-    return [*(kind.construct for kind in STEP_KINDS.values()), *FEATURES, *builtins]
+    return (*(kind.construct for kind in STEP_KINDS.values()), *FEATURES, *builtins)
 
 
 def uses_of(wanted: Mapping[str, object], rule: ir.Rule) -> Iterator[tuple[str, Span]]:

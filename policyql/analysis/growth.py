@@ -1,7 +1,7 @@
 """Limits that every target shares. They are checked before lowering, so that a refusal is quick."""
 
 from policyql import ir, limits
-from policyql.analysis.sizes import attempt_counts
+from policyql.analysis.sizes import attempt_counts, text_size
 from policyql.functions.table import BUILTINS
 from policyql.ir.build import TooLargeError
 from policyql.ir.walk import (
@@ -47,18 +47,17 @@ def _refuse_large_values(rule: ir.Rule) -> None:
     for name, value in definitions(rule):
         spend(value, name)
     for step in rule.all_steps:
-        clauses = (*step.clauses, *(clause for finding in step.findings for clause in finding.clauses))
-        conditions = [clause.condition for clause in clauses if isinstance(clause, ir.Match)]
+        conditions = [clause.condition for clause in step.all_clauses if isinstance(clause, ir.Match)]
         for value in (*step.request.expressions(), *conditions):
             spend(value)
 
 
 def _size(value: ir.Expression, sizes: dict[str, int]) -> int:
     """Roughly how much text the rule itself puts into a value. What a server gives counts as one byte."""
+    if isinstance(value, ir.Constant):
+        return len(value.value) if isinstance(value.value, bytes) else 1
     if isinstance(value, ir.Variable):
         return sizes.get(value.name, 1)
-    if (text := constant_text(value)) is not None:
-        return len(text)
     operands = [_size(operand, sizes) for operand in operands_of(value)]
     if isinstance(value, ir.Call) and (growth := (builtin := BUILTINS[value.function]).growth):
         for position, parameter in enumerate((builtin.parameters or ())[: len(operands)]):
@@ -70,7 +69,11 @@ def _size(value: ir.Expression, sizes: dict[str, int]) -> int:
 
 def _refuse_large_output(rule: ir.Rule) -> None:
     """A constant that doubles is folded, and must then be written out wherever it is used."""
-    end = max((value.span.end for value in rule_expressions(rule) if value.span.file == 0), default=0)
+    roots = rule_expressions(rule)
+    if not rule.loops and _ESCAPE_WEIGHT * text_size(*roots) <= limits.EXPANSION_BYTES:
+        # It would fit even if every byte were an escape.
+        return
+    end = max((value.span.end for value in roots if value.span.file == 0), default=0)
     written = max(end - rule.span.start, 0)
     left = limits.EXPANSION_BYTES + _ESCAPE_WEIGHT * written
 

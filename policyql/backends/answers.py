@@ -6,11 +6,11 @@ from collections.abc import Iterator
 from policyql import ir
 from policyql.diagnostics import quoted
 from policyql.functions.codecs import url_decode
-from policyql.functions.locations import location_fault
 from policyql.ir.walk import (
     calls_to,
     clause_expressions,
     constant_text,
+    constant_texts,
     known_text,
     operands_of,
     parts_of,
@@ -24,11 +24,18 @@ _HEADER_READERS = ("header", "header_values", "header_all", "has_header")
 _DESTINATION = rb"(?i)[\x00-\x20]*(?:[/\\]|https?:)"
 
 
+def reads_headers(step: ir.Step) -> bool:
+    """Most steps read none, and so meet nothing that this module looks for."""
+    return bool(calls_to((*_HEADER_READERS, "headers"), *clause_expressions(step)))
+
+
 def unparsable_location(step: ir.Step, request: ir.HttpRequest) -> tuple[ir.Expression, str] | None:
     """If the step awaits a redirect that Go discards: the text that shows it, and a phrase that says why."""
     clauses = clause_expressions(step)
     if not reads_of_header(b"location", clauses):
         return None
+    from policyql.functions.locations import location_fault
+
     sent = [*request_expressions(request), *(value for row in _rows(step) for value in row)]
     for source, location in (*_awaited(clauses), *_offered(sent)):
         if fault := location_fault(location):
@@ -47,9 +54,10 @@ def _reads_of(name: bytes, clauses: list[ir.Expression]) -> list[ir.Call]:
 
 def reads_of_header(name: bytes, clauses: list[ir.Expression]) -> list[ir.Call]:
     """The calls that read this header by its name, or else `headers` if the clauses spell out its line."""
-    texts = (known_text(node) for node in subexpressions(*clauses))
-    is_spelt = any(name + b":" in text.lower() for text in texts)
-    return _reads_of(name, clauses) or (calls_to(("headers",), *clauses) if is_spelt else [])
+    if reads := _reads_of(name, clauses):
+        return reads
+    is_spelt = any(name + b":" in text.lower() for text in constant_texts(*subexpressions(*clauses)))
+    return calls_to(("headers",), *clauses) if is_spelt else []
 
 
 def _awaited(clauses: list[ir.Expression]) -> Iterator[tuple[ir.Expression, bytes]]:

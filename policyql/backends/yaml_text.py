@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Callable
+from functools import lru_cache
 from typing import Any
 
 from policyql import effort
@@ -10,6 +11,7 @@ from policyql import effort
 _PLAIN = re.compile(
     r"(?!(?i:y|n|yes|no|on|off|true|false|null)\Z)[A-Za-z_/(^$](?:[!-9;-~]|:(?=[!-~])| (?![ #]))*+(?<! )\Z"
 )
+_SHORT_KEY = 32
 
 
 def to_yaml(document: dict[str, Any]) -> str:
@@ -21,13 +23,15 @@ def to_yaml(document: dict[str, Any]) -> str:
 
 def _write_mapping(mapping: dict[str, Any], first: str, indent: str, write: Callable[[str], None]) -> None:
     for key, value in mapping.items():
-        _write_value(value, f"{first}{_one_line(key)}:", indent + "  ", write)
+        _write_value(value, f"{first}{_key(key)}:", indent + "  ", write)
         first = indent
 
 
 def _write_value(value: object, lead: str, indent: str, write: Callable[[str], None]) -> None:
     effort.spend(8 * len(value) if isinstance(value, str) else 0)
-    if isinstance(value, dict) and value:
+    if isinstance(value, str):
+        write(f"{lead} {_block(value, indent) if _fits_block(value) else _one_line(value)}\n")
+    elif isinstance(value, dict) and value:
         write(f"{lead}\n")
         _write_mapping(value, indent, indent, write)
     elif isinstance(value, list) and value:
@@ -37,8 +41,6 @@ def _write_value(value: object, lead: str, indent: str, write: Callable[[str], N
                 _write_mapping(item, f"{indent}- ", indent + "  ", write)
             else:
                 _write_value(item, f"{indent}-", indent + "  ", write)
-    elif isinstance(value, str):
-        write(f"{lead} {_block(value, indent) if _fits_block(value) else _one_line(value)}\n")
     elif isinstance(value, int | dict | list):
         write(f"{lead} {str(value).lower()}\n")
     elif isinstance(value, float):
@@ -72,6 +74,14 @@ def _one_line(text: str) -> str:
     if '"' in text or "\\" in text:
         return "'" + text.replace("'", "''") + "'"
     return f'"{text}"'
+
+
+def _key(text: str) -> str:
+    return _short_key(text) if len(text) <= _SHORT_KEY else _one_line(text)
+
+
+# The same few keys stand in every document.
+_short_key = lru_cache(256)(_one_line)
 
 
 def _escape(character: str) -> str:

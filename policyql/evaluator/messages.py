@@ -78,8 +78,11 @@ def header_values(headers: Headers, name: str) -> list[bytes]:
 
 
 def first_header(headers: Headers, name: str) -> bytes:
-    values = header_values(headers, name)
-    return values[0] if values else b""
+    name = name.lower()
+    for key, value in headers:
+        if key.lower() == name:
+            return value
+    return b""
 
 
 def without_headers(headers: Headers, *lower_case_names: str) -> Headers:

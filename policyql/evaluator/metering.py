@@ -1,7 +1,5 @@
 """Charges effort for what the client does with each request and answer, by their size."""
 
-from functools import cache
-
 from policyql import effort, ir
 from policyql.evaluator.messages import Answer, Headers, HttpMessage, Message, Server, body_of, payload_of
 
@@ -26,11 +24,15 @@ def metered(server: Server, rule: ir.Rule) -> Server:
     if not effort.is_counted():
         return server
 
-    @cache
+    reads: int | None = None
+
     def header_reads() -> int:
-        nodes = list(rule.walk())
-        effort.spend(operations=len(nodes))
-        return sum(isinstance(node, ir.Call) and node.function in _HEADER_READS for node in nodes)
+        nonlocal reads
+        if reads is None:
+            nodes = list(rule.walk())
+            effort.spend(operations=len(nodes))
+            reads = sum(isinstance(node, ir.Call) and node.function in _HEADER_READS for node in nodes)
+        return reads
 
     def spend_on_headers(headers: Headers) -> None:
         count = names = size = 0

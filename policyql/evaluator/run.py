@@ -95,7 +95,9 @@ class _Runner:
         ]
 
     def clean_up(self) -> None:
-        if not any(attempt.exchanges for step in self.steps for attempt in step.attempts):
+        if not self._rule.cleanups or not any(
+            attempt.exchanges for step in self.steps for attempt in step.attempts
+        ):
             return
         for step in self._rule.cleanups:
             is_ready = all(name.name in self._variables for name in variables_in(*step.request.expressions()))

@@ -100,7 +100,7 @@ class HttpRequest(Node):
 
     def expressions(self) -> list[Expression]:
         body = [] if self.body is None else [self.body]
-        return [self.path, *(header.value for header in self.headers), *body]
+        return [self.path, *[header.value for header in self.headers], *body]
 
     def map(self, change: Change) -> Self:
         """A copy with `change` applied to each of its expressions."""
@@ -262,6 +262,13 @@ class Step(Node):
     findings: tuple[Finding, ...] = ()
 
     @property
+    def all_clauses(self) -> tuple[Clause, ...]:
+        """Its own, and then those of its findings."""
+        if not self.findings:
+            return self.clauses
+        return (*self.clauses, *(clause for finding in self.findings for clause in finding.clauses))
+
+    @property
     def matches(self) -> list[Match]:
         return [clause for clause in self.clauses if isinstance(clause, Match)]
 
@@ -373,6 +380,8 @@ class Rule(Node):
     @property
     def steps(self) -> list[Step]:
         """In the condition's order. Each has a name of its own."""
+        if isinstance(self.condition, Run):
+            return [self.condition.step]
         return [run.step for run in runs_of(self.condition)]
 
     @property
@@ -386,17 +395,19 @@ class Rule(Node):
     @property
     def all_reported(self) -> list[Variable]:
         """By the rule and by its findings."""
-        return [*self.reported, *(name for finding in self.findings for name in finding.reported)]
+        return [*self.reported, *[name for finding in self.findings for name in finding.reported]]
 
     @property
     def repeats(self) -> list[Repeat]:
         """Outermost first."""
+        if isinstance(self.condition, Run):
+            return []
         return [part for part in parts_of_condition(self.condition) if isinstance(part, Repeat)]
 
     @property
     def loops(self) -> list[Loop]:
         """Those of steps and of groups."""
-        return [*(repeat.loop for repeat in self.repeats), *(step.loop for step in self.steps if step.loop)]
+        return [repeat.loop for repeat in self.repeats] + [step.loop for step in self.steps if step.loop]
 
 
 def parts_of_condition(condition: Condition) -> list[Condition]:
@@ -404,7 +415,7 @@ def parts_of_condition(condition: Condition) -> list[Condition]:
     if isinstance(condition, Run):
         return [condition]
     inner = condition.operands if isinstance(condition, Branch) else (condition.body,)
-    return [condition, *(part for operand in inner for part in parts_of_condition(operand))]
+    return [condition, *[part for operand in inner for part in parts_of_condition(operand)]]
 
 
 def runs_of(condition: Condition) -> list[Run]:

@@ -47,6 +47,8 @@ def operands_of(expression: Expression) -> tuple[Expression, ...]:
 def subexpressions(*roots: Expression) -> list[Expression]:
     """The roots and all below them, parents first. Variables are not followed."""
     found: list[Expression] = []
+    if not roots:
+        return found
     _collect(roots, found)
     effort.spend(16 * len(found), operations=0)
     return found
@@ -55,8 +57,8 @@ def subexpressions(*roots: Expression) -> list[Expression]:
 def _collect(expressions: tuple[Expression, ...], found: list[Expression]) -> None:
     for expression in expressions:
         found.append(expression)
-        if type(expression) in _OPERANDS:
-            _collect(_OPERANDS[type(expression)](expression), found)
+        if type(expression) in _OPERANDS and (operands := _OPERANDS[type(expression)](expression)):
+            _collect(operands, found)
 
 
 def calls_to(functions: tuple[str, ...], *roots: Expression) -> list[Call]:
@@ -105,14 +107,19 @@ def number_of(expression: Expression) -> int:
     return value
 
 
+def constant_texts(*expressions: Expression) -> list[bytes]:
+    """The values of those that are constant strings."""
+    return [each.value for each in expressions if type(each) is Constant and isinstance(each.value, bytes)]
+
+
 def known_text(*expressions: Expression) -> bytes:
     """The constants among these strings, joined; what is computed while scanning is left out."""
-    return b"".join([text for each in expressions if (text := constant_text(each)) is not None])
+    return b"".join(constant_texts(*expressions))
 
 
 def constant_size(*expressions: Expression) -> int:
     """The length of `known_text`."""
-    return sum([len(text) for each in expressions if (text := constant_text(each)) is not None])
+    return sum(map(len, constant_texts(*expressions)))
 
 
 def request_expressions(request: Request) -> list[Expression]:
@@ -121,26 +128,22 @@ def request_expressions(request: Request) -> list[Expression]:
 
 def clause_expressions(step: Step) -> list[Expression]:
     """Those of its findings are included."""
-    clauses = [*step.clauses, *(clause for finding in step.findings for clause in finding.clauses)]
-    return [clause.condition if isinstance(clause, Match) else clause.value for clause in clauses]
+    return [clause.condition if isinstance(clause, Match) else clause.value for clause in step.all_clauses]
 
 
 def step_expressions(step: Step) -> list[Expression]:
-    rows = step.loop.rows if step.loop else ()
-    return [
-        *(value for row in rows for value in row),
-        *request_expressions(step.request),
-        *clause_expressions(step),
-    ]
+    cells = [value for row in step.loop.rows for value in row] if step.loop else []
+    return cells + step.request.expressions() + clause_expressions(step)
 
 
 def rule_expressions(rule: Rule) -> list[Expression]:
     """Every root expression that runs while scanning; those of tests are left out."""
-    return [
-        *(let.value for let in rule.lets),
-        *(value for repeat in rule.repeats for row in repeat.loop.rows for value in row),
-        *(value for step in rule.all_steps for value in step_expressions(step)),
-    ]
+    roots = [let.value for let in rule.lets]
+    for repeat in rule.repeats:
+        roots += [value for row in repeat.loop.rows for value in row]
+    for step in rule.all_steps:
+        roots += step_expressions(step)
+    return roots
 
 
 def definitions(rule: Rule) -> Iterator[tuple[str, Expression]]:
@@ -153,7 +156,7 @@ def definitions(rule: Rule) -> Iterator[tuple[str, Expression]]:
         elif isinstance(part, Run):
             step = part.step
             yield from _cells(step.loop) if step.loop else ()
-            for clause in (*step.clauses, *(clause for each in step.findings for clause in each.clauses)):
+            for clause in step.all_clauses:
                 if isinstance(clause, Capture):
                     yield clause.name, clause.value
 

@@ -7,7 +7,6 @@ are equal tuples.
 from bisect import bisect_left, bisect_right
 from collections.abc import Iterable
 from functools import cache
-from string import ascii_letters
 from typing import NamedTuple, TypeAlias
 
 CharSet: TypeAlias = tuple[tuple[int, int], ...]
@@ -107,7 +106,7 @@ def cased_in(chars: CharSet) -> list[Letter]:
 def cased_characters(ascii_only: bool) -> str:
     """All that have another case, in order. Listing them is slow, unless only those of ASCII matter."""
     if ascii_only:
-        return "".join(sorted(ascii_letters + DOTTED_I + LONG_S + KELVIN))
+        return "".join(filter(str.isalpha, map(chr, range(128)))) + DOTTED_I + LONG_S + KELVIN
     return "".join(c for c in map(chr, range(_LAST_CASED + 1)) if c.lower() != c or c.upper() != c)
 
 

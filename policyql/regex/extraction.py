@@ -58,12 +58,8 @@ def _guarantees_of(node: Subpattern, inner: list[Guarantees]) -> Guarantees:
             loops_advance = body.loops_advance and (body.takes_text or not is_loop)
             return (body if node.least > 0 else _OF_ANCHOR)._replace(loops_advance=loops_advance)
         case Concatenation():
-            return Guarantees(
-                any(part.takes_text for part in inner),
-                any(part.sets_group for part in inner),
-                any(part.fills_group for part in inner),
-                all(part.loops_advance for part in inner),
-            )
+            takes_text, sets_group, fills_group, loops_advance = zip(_OF_ANCHOR, *inner, strict=True)
+            return Guarantees(any(takes_text), any(sets_group), any(fills_group), all(loops_advance))
         case Alternation():
             shared = Guarantees(*map(all, zip(*inner, strict=True)))
             if node.is_extracted:
@@ -75,16 +71,20 @@ def _guarantees_of(node: Subpattern, inner: list[Guarantees]) -> Guarantees:
 
 def extracted_chars(root: Alternation, expander: ClassExpander) -> CharSet:
     """Every character that `extract` can give."""
-    return charsets.union(pair for atom in _extracted_atoms(root) for pair in expander.chars(atom))
+    return _chars_of(_extracted_atoms(root), expander)
+
+
+def _chars_of(atoms: set[Atom], expander: ClassExpander) -> CharSet:
+    return charsets.union([pair for atom in atoms for pair in expander.chars(atom)])
 
 
 @effort.memoized(1024)
 def extracted_bytes(pattern: bytes) -> frozenset[int] | None:
     """Every byte that `extract` can give, or None if the group lists more than ASCII."""
-    root = parse(pattern)
-    if not all(map(lists_only_ascii, _extracted_atoms(root))):
+    atoms = _extracted_atoms(parse(pattern))
+    if not all(map(lists_only_ascii, atoms)):
         return None
-    chars = extracted_chars(root, ClassExpander())
+    chars = _chars_of(atoms, ClassExpander())
     return frozenset("".join(chr(code) for low, high in chars for code in range(low, high + 1)).encode())
 
 

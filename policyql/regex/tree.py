@@ -97,7 +97,8 @@ def walk(root: Subpattern) -> list[Subpattern]:
     nodes, pending = [], [root]
     while pending:
         nodes.append(node := pending.pop())
-        pending += children(node)[::-1]
+        if not isinstance(node, Character):
+            pending += children(node)[::-1]
     return nodes
 
 
@@ -105,7 +106,8 @@ def fold(root: Subpattern, combine: Callable[[Subpattern, list[T]], T]) -> T:
     """Works out a value from the leaves up. `combine` gets a node and the values of its children."""
     values: list[T] = []
     for node in reversed(walk(root)):
-        values.append(combine(node, [values.pop() for _ in children(node)]))
+        inner = [] if isinstance(node, Character) else [values.pop() for _ in children(node)]
+        values.append(combine(node, inner))
     return values[0]
 
 

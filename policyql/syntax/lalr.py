@@ -82,6 +82,8 @@ class Parser:
         self.tables = load_tables(grammar)
         self._scanner = re.compile(self.tables.scanner)
         self._ignored = frozenset(self.tables.ignored)
+        # Python unpacks a plain tuple several times faster than a named one.
+        self._productions = [(*production,) for production in self.tables.productions]
         self._shortcuts: dict[tuple[int, str, str], int] = {}
 
     def tokenise(self, text: str, start: int = 0, end: int | None = None) -> tuple[list[Token], list[Token]]:
@@ -108,7 +110,7 @@ class Parser:
         recover: Callable[[UnexpectedTokenError], int] | None = None,
     ) -> Any:
         """`recover` may cut the error's stacks back and return the index to go on from, or raise."""
-        actions, productions, shortcuts = self.tables.actions, self.tables.productions, self._shortcuts
+        actions, productions, shortcuts = self.tables.actions, self._productions, self._shortcuts
         effort.spend(128 * len(tokens))
         state, accepting = self.tables.starts[start]
         states: list[int] = [state]
@@ -163,6 +165,9 @@ class Parser:
 def _splice(children: list[Any], positions: list[int]) -> list[Any]:
     # Growing the first list in place keeps a left-recursive rule linear.
     flat: list[Any] = children[0] if positions[0] == 0 else [children[0]]
+    if positions == [0]:
+        flat += children[1:]
+        return flat
     for position in range(1, len(children)):
         if position in positions:
             flat += children[position]

@@ -100,7 +100,7 @@ class Transformer:
         items: list[nodes.Item] = []
         further_names: dict[int, list[nodes.Name | nodes.Call]] = {}
         for part in parts:
-            if isinstance(part, nodes.Name | nodes.Call):
+            if isinstance(part, (nodes.Name, nodes.Call)):
                 further_names.setdefault(len(items) - 1, []).append(part)
             elif not isinstance(part, Token):
                 items.append(part)
@@ -360,4 +360,6 @@ def _without_tokens(parts: Sequence[P | Token]) -> tuple[P, ...]:
 
 
 def _span(first: Located, last: Located) -> Span:
-    return make_span((first.span.start, last.span.end))
+    # A token would have to make its span first.
+    start = first.start if isinstance(first, Token) else first.span.start
+    return make_span((start, last.end if isinstance(last, Token) else last.span.end))

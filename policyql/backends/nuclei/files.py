@@ -14,13 +14,13 @@ evidence is not printed. So for a rule `headers` of low severity:
 import re
 from collections import Counter
 from enum import Enum, auto
-from hashlib import sha256
 from typing import NamedTuple
 
 from policyql import ir
 from policyql.analysis.findings import may_give_no_name
 from policyql.backends.nuclei.expressions.scope import variable_name
 from policyql.backends.nuclei.input_names import RESERVED_INPUT_NAMES
+from policyql.functions import codecs
 from policyql.ir.walk import definitions
 
 _LONGEST_SLUG = 48
@@ -123,7 +123,7 @@ def _own_variables(rule: ir.Rule) -> re.Pattern[str]:
 def _further_id(rule_id: str, finding_name: str, uses: Counter[str]) -> str:
     """`no-csp` gives `<id>_no-csp`. A name that must be respelt gains a digest, so that no two meet."""
     slug = "-".join(re.findall(r"[a-z0-9]+", finding_name.lower()))[:_LONGEST_SLUG].rstrip("-")
-    digest = "" if slug == finding_name else sha256(finding_name.encode()).hexdigest()[:8]
+    digest = "" if slug == finding_name else codecs.digest("sha256", finding_name.encode()).decode()[:8]
     # Steps on different sides of an `or` may have findings of one name.
     uses[finding_name] += 1
     number = str(uses[finding_name]) if uses[finding_name] > 1 else ""

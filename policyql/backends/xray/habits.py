@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 
 from policyql import ir
-from policyql.backends.answers import reads_of_header, unparsable_location
+from policyql.backends.answers import reads_headers, reads_of_header, unparsable_location
 from policyql.backends.xray.plans import Way, runs_in
 from policyql.diagnostics import Report, quoted
 from policyql.ir.rule import DEFAULT_MAX_REDIRECTS
@@ -11,6 +11,7 @@ from policyql.ir.walk import clause_expressions, constant_text, field_span
 from policyql.source import Span
 
 XRAY_MAX_REDIRECTS = 5
+_REMOVED_HEADERS = (b"connection", b"transfer-encoding", b"trailer")
 _SAFE_METHODS = ("GET", "HEAD", "OPTIONS", "TRACE", "PROPFIND")
 
 
@@ -34,7 +35,8 @@ def warn_of_answers(rule: ir.Rule, report: Report) -> None:
         request = step.request
         if not isinstance(request, ir.HttpRequest):
             continue
-        if found := unparsable_location(step, request):
+        has_reads = reads_headers(step)
+        if has_reads and (found := unparsable_location(step, request)):
             source, redirect = found
             help = "compile for nuclei, with `verbatim: true`"
             report.warning("xray-http-client", source.span, f"xray discards {redirect}", help)
@@ -42,7 +44,7 @@ def warn_of_answers(rule: ir.Rule, report: Report) -> None:
             message = "xray reads the answer to a verbatim step as strictly as any other"
             help = "if the answer may be malformed, compile for nuclei"
             report.note("xray-verbatim-answer", field_span(request, "verbatim", request.span), message, help)
-        for name in (b"connection", b"transfer-encoding", b"trailer"):
+        for name in _REMOVED_HEADERS if has_reads else ():
             for call in reads_of_header(name, clause_expressions(step))[:1]:
                 message = f"xray's HTTP client may take the header {quoted(name)} out of the answer"
                 report.warning("xray-http-client", call.span, message, "test another header, or the status")

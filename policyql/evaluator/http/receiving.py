@@ -22,7 +22,8 @@ from policyql.functions.locations import location_fault
 from policyql.functions.text import HEADER_CONTROLS
 
 _SWITCHING_PROTOCOLS = 101
-_NAME = r"[A-Za-z0-9!#$%&'*+\-.^_`|~]+"
+_NAME = re.compile(r"[A-Za-z0-9!#$%&'*+\-.^_`|~]+")
+_CONTROL = re.compile(HEADER_CONTROLS)
 _FRAMING = ("content-length", "trailer", "transfer-encoding")
 _BLANKS = b" \t"
 
@@ -42,7 +43,7 @@ def receive(answer: Answer, method: str, verbatim: bool = False) -> Answer:
         _check_status(answer.status)
         _check_headers(answer.headers)
         headers = _as_go_reads(answer.headers, method, answer.status)
-    return answer._replace(headers=tuple([header for header in headers if re.fullmatch(_NAME, header[0])]))
+    return answer._replace(headers=tuple([header for header in headers if _NAME.fullmatch(header[0])]))
 
 
 def check_location(answer: Answer) -> None:
@@ -81,18 +82,19 @@ def _check_status(status: int) -> None:
 def _check_headers(headers: Headers) -> None:
     for name, value in headers:
         # A space in a name costs only that header.
-        if not re.fullmatch(_NAME, name.replace(" ", "-")):
+        if not _NAME.fullmatch(name.replace(" ", "-")):
             raise RefusedAnswerError("a header's name is malformed")
-        if re.search(HEADER_CONTROLS, value):
+        if _CONTROL.search(value):
             raise RefusedAnswerError(f"its header {name} holds a control character")
 
 
 def _as_go_reads(headers: Headers, method: str, status: int) -> Headers:
-    if first_header(headers, "Pragma") == b"no-cache" and not header_values(headers, "Cache-Control"):
+    names = {name.lower() for name, _ in headers}
+    if "pragma" in names and "cache-control" not in names and first_header(headers, "Pragma") == b"no-cache":
         headers += (("Cache-Control", b"no-cache"),)
-    if "close" in _listed(headers, "Connection"):
+    if "connection" in names and "close" in _listed(headers, "Connection"):
         headers = (*without_headers(headers, "connection"), ("Connection", b"close"))
-    if not any(name.lower() in _FRAMING for name, _ in headers):
+    if names.isdisjoint(_FRAMING):
         return headers
     return without_headers(headers, *_FRAMING) + _framing(headers, method, status)
 

@@ -1,7 +1,7 @@
 """Warns where a step looks for something that nuclei's HTTP client hides or changes in an answer."""
 
 from policyql import ir
-from policyql.backends.answers import reads_of_header, unparsable_location
+from policyql.backends.answers import reads_headers, reads_of_header, unparsable_location
 from policyql.backends.nuclei.requests.http import is_unsafe
 from policyql.diagnostics import Report
 from policyql.ir.walk import clause_expressions
@@ -14,6 +14,8 @@ _REWRITTEN = {
 
 def warn_of_answers(step: ir.Step, request: ir.HttpRequest, report: Report) -> None:
     """Reports reads of headers that nuclei rewrites, and tests for redirects that it discards."""
+    if not reads_headers(step):
+        return
     clauses = clause_expressions(step)
     for name, habit in _REWRITTEN.items():
         for call in reads_of_header(name, clauses)[:1]:

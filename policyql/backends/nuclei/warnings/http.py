@@ -120,6 +120,8 @@ def _warn_of_removed_headers(request: ir.HttpRequest, clauses: list[ir.Expressio
 
 def _warn_of_charset(clauses: list[ir.Expression], report: Report) -> None:
     """Reports a search whose result changes when nuclei converts the body to UTF-8."""
+    if known_text(*subexpressions(*clauses)).isascii():
+        return
     needles = list(_body_needles(clauses))
     texts = {known_text(needle) for needle in needles}
     for needle in needles:

@@ -79,7 +79,10 @@ def number(value: int) -> Cel:
 
 def string(text: str) -> Cel:
     data = text.encode()
-    escaped = text.translate({ord(character): _escape(character) for character in set(text)})
+    if text.isprintable():
+        escaped = text.replace("\\", "\\\\").replace('"', '\\"')
+    else:
+        escaped = text.translate({ord(character): _escape(character) for character in set(text)})
     return Cel(f'"{escaped}"', "string", shapes.of_constant(data), constant=data)
 
 
