@@ -48,8 +48,9 @@ def read_inside(root: Path, path: Path) -> bytes:
     except OSError as error:
         if error.strerror is None:
             raise
-        is_missing = error.errno in (errno.ENOENT, errno.ENOTDIR)
-        raise OSError("there is no such file" if is_missing else error.strerror.lower()) from None
+        if error.errno in (errno.ENOENT, errno.ENOTDIR):
+            raise FileNotFoundError("there is no such file") from None
+        raise OSError(error.strerror.lower()) from None
 
 
 def locate_inside(root: Path, path: Path) -> Path:

@@ -6,9 +6,10 @@ from typing import TypeVar
 
 from policyql import ir
 from policyql.diagnostics import Edit, closest, either, quoted
+from policyql.functions.patterns import valid_text
 from policyql.functions.steps import STEP_KINDS
 from policyql.ir import Type
-from policyql.ir.walk import constant_number, text_of
+from policyql.ir.walk import constant_number, constant_text, text_of
 from policyql.semantics.arguments import check_header_name
 from policyql.semantics.expressions import ExpressionTyper
 from policyql.semantics.scope import IN_SETTING, Scope
@@ -122,6 +123,8 @@ class Block:
             return None
         value = field.value
         match value:
+            case nodes.Name() if value.text not in choices and self._names_a_value(value):
+                return self._named_word(name, value, choices)
             case nodes.Name(written):
                 pass
             case nodes.Boolean():
@@ -138,6 +141,26 @@ class Block:
         if meant and isinstance(value, nodes.Text):
             help += ", with no quotes"
         self.report.error("bad-value", value.span, f"`{name}:` is {either(choices)}", help, fix)
+        return None
+
+    def _names_a_value(self, name: nodes.Name) -> bool:
+        scope = self.settings.scope
+        is_parameter = name.text in scope.definitions.frames[name.span.file].arguments
+        return is_parameter or name.text in scope.visible or scope.definitions.member(name) is not None
+
+    def _named_word(self, field: str, name: nodes.Name, choices: tuple[str, ...]) -> str | None:
+        """The word that a parameter or a constant holds, as a string or a bool."""
+        value = self.settings.infer(name)
+        if not isinstance(value, ir.Constant):
+            if value:
+                self.settings.report_not_constant(value, f"`{field}:`", f"write {either(choices)}")
+            return None
+        word = (
+            str(value.value).lower() if value.type is Type.BOOL else valid_text(constant_text(value) or b"")
+        )
+        if word in choices:
+            return word
+        self.report.error("bad-value", value.span, f"`{field}:` is {either(choices)}", "choose one of those")
         return None
 
     def headers(self, typer: Typer) -> tuple[ir.Header, ...]:

@@ -16,6 +16,7 @@ from policyql.ir.rule import runs_of
 from policyql.ir.walk import step_expressions
 from policyql.semantics.blocks import Block
 from policyql.semantics.expressions import ExpressionTyper
+from policyql.semantics.lets import check_let
 from policyql.semantics.loops import check_loop
 from policyql.semantics.scope import IN_REQUEST, Binding, Declaration, Scope
 from policyql.semantics.steps import check_step, reported_variables, spend_on_repeating
@@ -254,7 +255,10 @@ def _check_repeated(group: nodes.Steps, name: str, negated: bool, scope: Scope) 
     defined_before = len(scope.bindings)
     scope.step = group.name.text
     loop = group.loop and check_loop(group.loop, ExpressionTyper(scope, IN_REQUEST))
-    block = Block(group.items, "a group of steps", (nodes.Step, nodes.Steps), STEPS_FIELDS, scope)
+    block = Block(group.items, "a group of steps", (nodes.Let, nodes.Step, nodes.Steps), STEPS_FIELDS, scope)
+    scope.step = ""
+    for let in block.of_kind(nodes.Let):
+        check_let(let, scope, name)
     body, certain, defined = check_steps(block, group.name, scope, f"{name}_", negated)
     scope.step = ""
     for binding, capture in reported_variables(scope.forget_since(defined_before), scope):

@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 from policyql import ir
 from policyql.diagnostics import Edit, quoted
-from policyql.functions.table import RESERVED_NAMES
+from policyql.functions.table import BUILTINS, RESERVED_NAMES
 from policyql.semantics.expressions import ExpressionTyper
 from policyql.semantics.names import use_binding
 from policyql.semantics.scope import IN_REQUEST, Binding, Scope, VariableKind
@@ -77,6 +77,8 @@ def _named_value(name: nodes.Name, captures: Mapping[str, Binding], typer: Typer
     help = (
         f"did you mean `{meant}`?" if meant else "add `capture evidence = …` to a step, and report that name"
     )
+    if name.text in BUILTINS and name.text not in RESERVED_NAMES and BUILTINS[name.text].parameters is None:
+        meant, help = None, f"add `capture {name.text} = {name.text}` to the step"
     fix = Edit(name.span, meant, safe=False) if meant else None
     message = f"`report` takes the rule's own names, and {quoted(name.text)} is not one"
     scope.report.error("unknown-name", name.span, message, help, fix)

@@ -30,7 +30,9 @@ def expand_runs(items: tuple[nodes.Item, ...], scope: Scope, depth: int = 0) -> 
             message = f"blocks and definitions are nested more than {limits.BLOCK_NESTING} levels deep"
             scope.report.error("too-deep", item.span, message, "put some of them side by side")
         elif isinstance(item, nodes.RunBlock):
-            expanded += expand_runs(_items_of(item, scope), scope, depth + 1)
+            brought_in = _items_of(item, scope)
+            scope.has_failed_run |= brought_in is None
+            expanded += expand_runs(brought_in or (), scope, depth + 1)
         else:
             inner = expand_runs(item.items, scope, depth + 1)
             expanded.append(item if inner is item.items else item.replace(items=inner))
@@ -38,16 +40,16 @@ def expand_runs(items: tuple[nodes.Item, ...], scope: Scope, depth: int = 0) -> 
     return items if is_unchanged else tuple(expanded)
 
 
-def _items_of(run: nodes.RunBlock, scope: Scope) -> tuple[nodes.Item, ...]:
+def _items_of(run: nodes.RunBlock, scope: Scope) -> tuple[nodes.Item, ...] | None:
     call = run.call
     if (found := resolve_block(call.function, scope)) is None:
-        return ()
+        return None
     module, block = found
     if (types := parameter_types(call, module, block, scope)) is None:
-        return ()
+        return None
     arguments = list(map(Argument, (each.name for each in block.parameters), types, call.arguments))
     if not (file := enter_definition(call, module, block, arguments, scope)):
-        return ()
+        return None
     items = relocated(block, file).items
     for item in items:
         if isinstance(item, nodes.Field) and item.name.text == "allow":

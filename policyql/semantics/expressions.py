@@ -94,8 +94,14 @@ class ExpressionTyper(Typer):
         self.report.error("type-mismatch", typed.span, message, "insert a string or an int")
         return None
 
-    def _arithmetic(self, chain: nodes.Arithmetic) -> ir.Expression | None:
-        operands = all_typed([self.infer(operand) for operand in chain.operands])
+    def _arithmetic(self, chain: nodes.Arithmetic) -> Typed | None:
+        typed = [self.value_or_list(operand) for operand in chain.operands]
+        lists = [each for each in typed if isinstance(each, WrittenList)]
+        if len(lists) == len(typed) and set(chain.operators) == {"+"}:
+            return WrittenList(tuple([item for each in lists for item in each.items]), chain.span)
+        if lists and None in typed:
+            return None
+        operands = all_typed([self.single(each) for each in typed])
         if operands is None:
             return None
         if set(chain.operators) == {"+"} and any(operand.type is Type.STRING for operand in operands):

@@ -28,10 +28,18 @@ def load(path: bytes, span: Span, definitions: Definitions) -> Source | None:
             definitions.contents[name] = _read(name, definitions)
         except (OSError, EncodingError, UnicodeEncodeError) as error:
             reason = getattr(error, "strerror", None) or str(error)
-            help = "a rule can read only files inside its project"
-            report.error("bad-use", span, f"cannot read {quoted(written)}: {reason.lower()}", help)
+            message = f"cannot read {quoted(written)}: {reason[:1].lower()}{reason[1:]}"
+            report.error("bad-use", span, message, _remedy(error))
             return None
     return definitions.contents[name]
+
+
+def _remedy(error: Exception) -> str:
+    if isinstance(error, EncodingError):
+        return "save it as UTF-8"
+    if isinstance(error, FileNotFoundError):
+        return "the path starts at the folder of the file that it stands in"
+    return "a rule can read only files inside its project"
 
 
 def _folder(source: Source) -> str:

@@ -5,7 +5,7 @@ Every loop becomes a table of rows. `for user in ["a", "b"], pin in [1, 2]` has 
 """
 
 from collections.abc import Sequence
-from itertools import chain, product
+from itertools import chain, product, takewhile
 from math import prod
 
 from policyql import effort, ir, limits
@@ -55,8 +55,13 @@ def _rows(part: nodes.Loop, is_combined: bool, typer: Typer) -> list[Row]:
             typer.report.error("bad-loop", part.span, message, help)
             return []
         return [(ir.Item(listed, listed.span),)]
-    rows = [_row(item, part.names, typer) for item in typer.items_of(listed, "`for`")]
-    return rows if all(rows) else []
+    items = typer.items_of(listed, "`for`")
+    # A named list may have thousands of rows, all with one fault.
+    if not isinstance(part.values, nodes.ListOf):
+        rows = list(takewhile(bool, (_row(item, part.names, typer) for item in items)))
+    else:
+        rows = [_row(item, part.names, typer) for item in items]
+    return rows if len(rows) == len(items) and all(rows) else []
 
 
 def _row(item: Typed, names: Sequence[nodes.Name], typer: Typer) -> Row:

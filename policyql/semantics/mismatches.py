@@ -62,4 +62,8 @@ def _remedy(found: ir.Expression, wanted: Type, report: Report) -> tuple[str, Ed
     if wanted is Type.BOOL:
         example = {Type.STRING: '!= ""', Type.INT: "== 200", Type.DURATION: ">= 5s"}
         return f"make it a test, as in `{shown} {example.get(found.type, '< version(…)')}`", None
+    if found.type is Type.LIST:
+        return f"test its items, as in `any({shown}) == …`, or count them: `count({shown})`", None
+    if wanted is Type.LIST:
+        return "`header_all`, `json_all` and `extract_all` give a list; `length` measures a string", None
     return f"use a value of type `{wanted}` here; nothing converts by itself", None

@@ -35,6 +35,7 @@ _OPERATORS_ELSEWHERE = {
     "ends_with": 'body endswith "text"',
     "regex": "body matches pattern",
     "concat": "a + b",
+    "none": 'all(names) != "text"',
 }
 _WHERE_IT_WORKS = {
     Group.RESPONSE: "only `match` and `capture` see a response; to use it in a later step, capture it",
@@ -58,9 +59,16 @@ def resolve_name(name: nodes.Name, typer: Typer) -> Typed | None:
     if not is_declared and (found := scope.definitions.member(name)):
         return _use_constant(found[1], name, scope)
     builtin = BUILTINS.get(name.text)
-    if builtin and builtin.parameters is None and (not is_declared or name.text in RESERVED_NAMES):
+    # Where the rule's own name is out of sight, the built-in shows: so `capture cipher = cipher` works.
+    if (
+        builtin
+        and builtin.parameters is None
+        and (not is_declared or name.text in RESERVED_NAMES or place.admits(builtin))
+    ):
         usable = _usable(builtin, name, place, scope)
         return ir.Call(name.text, (), builtin.result, name.span) if usable else None
+    if name.span.file and name.text in scope.clashes:
+        return None
     if is_declared:
         _report_out_of_reach(name, place, scope)
     elif declared:
@@ -85,7 +93,7 @@ def use_binding(binding: Binding, name: nodes.Name, scope: Scope) -> Typed | Non
             "duplicate-name", name.span, message, help, also=(binding.rival.span, "again here")
         )
         return None
-    if isinstance(binding.value, WrittenList):
+    if binding.value and not isinstance(binding.value, ir.Variable | ir.Constant | ir.Received):
         _spend_on_copy(binding.value, name, scope)
     return binding.value and binding.value.replace(span=name.span)
 
@@ -152,7 +160,7 @@ def resolve_block(name: nodes.Name, scope: Scope) -> tuple[Module, nodes.DefineB
     elif "." in name.text:
         _report_unknown_member(name, scope)
     else:
-        meant = scope.closest(name.text, scope.definitions.frames[name.span.file].module.members)
+        meant = _closest_definition(name, scope)
         help = (
             f"did you mean `{meant}`?"
             if meant
@@ -161,6 +169,19 @@ def resolve_block(name: nodes.Name, scope: Scope) -> tuple[Module, nodes.DefineB
         scope.report.error(
             "unknown-function", name.span, f"nothing called {quoted(name.text)} is defined", help
         )
+    return None
+
+
+def _closest_definition(name: nodes.Name, scope: Scope) -> str | None:
+    members = scope.definitions.frames[name.span.file].module.members
+    return _in_a_library(name, scope) or scope.closest(name.text, members)
+
+
+def _in_a_library(name: nodes.Name, scope: Scope) -> str | None:
+    """The name with the library in front that defines it, if one does."""
+    for alias, member in scope.definitions.frames[name.span.file].module.members.items():
+        if isinstance(member, Module) and name.text in member.members:
+            return f"{alias}.{name.text}"
     return None
 
 
@@ -228,7 +249,7 @@ def _report_unknown_function(name: nodes.Name, place: Place, scope: Scope) -> No
         message, help = f"{quoted(name.text)} is not a function", "write it without parentheses"
     elif usage := _OPERATORS_ELSEWHERE.get(name.text):
         help = f"use the operator, as in `{usage}`"
-    elif meant := scope.closest(name.text, scope.definitions.frames[name.span.file].module.members):
+    elif meant := _closest_definition(name, scope):
         help, fix = f"did you mean `{meant}`?", Edit(name.span, meant, safe=False)
     elif meant := _ELSEWHERE.get(name.text.lower()) or closest(name.text, functions):
         help, fix = f"write `{BUILTINS[meant].usage}`", Edit(name.span, meant, safe=False)
@@ -262,6 +283,8 @@ def _report_out_of_reach(name: nodes.Name, place: Place, scope: Scope) -> None:
             if place is not IN_REQUEST
             else "a request is sent before its step's captures"
         )
+        if any(isinstance(binding.value, ir.Received) for binding in scope.visible.values()):
+            help = "`send:` sees only the reads above it; compute the value there, as in `trim(greeting)`"
         report.error("used-before-defined", name.span, f"{shown} is used before it is defined", help)
     elif kind == "finding" and place is not IN_EXPECT:
         message = f"{shown} exists only in its finding, in step {quoted(step)}"
@@ -290,7 +313,7 @@ def _report_unknown_name(name: nodes.Name, place: Place, scope: Scope) -> None:
     names = [key for key, builtin in BUILTINS.items() if place.admits(builtin) and builtin.parameters is None]
     frame = scope.definitions.frames[name.span.file]
     known = chain(frame.arguments, scope.visible, frame.module.members, names, ("true", "false"))
-    meant = scope.closest(name.text, known) or _ELSEWHERE.get(name.text.lower())
+    meant = _in_a_library(name, scope) or scope.closest(name.text, known) or _ELSEWHERE.get(name.text.lower())
     if name.text.lower() in ("null", "nil", "none", "undefined"):
         help = 'an absent header, title, group or JSON field is `""`, so compare with that'
         fix = Edit(name.span, '""', safe=False)

@@ -44,10 +44,11 @@ def check_predicate(test: Predicate, typer: Typer) -> ir.Expression | None:
 def _quantifier(written: nodes.Expression, typer: Typer) -> tuple[Quantifier, nodes.Expression] | None:
     """Takes `any(list)` or `all(list)` apart."""
     match written:
-        case nodes.Call(nodes.Name("any" | "all") as name, (items,)) if not typer.scope.definitions.member(
-            name
-        ):
-            return "any" if name.text == "any" else "all", items
+        case nodes.Call(nodes.Name("any" | "all") as name, (items,)):
+            found = typer.scope.definitions.member(name)
+            is_authors_function = found is not None and isinstance(found[1], nodes.DefineFunction)
+            if not is_authors_function:
+                return "any" if name.text == "any" else "all", items
     return None
 
 

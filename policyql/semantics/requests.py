@@ -28,7 +28,7 @@ def _check_http(step: nodes.Step, block: Block, typer: Typer, loop: ir.Loop | No
         report.error("bad-request", extra.span, "a step sends one request", help)
     path = check_path(lines[0].path, typer, loop) if lines else None
     headers, body = _check_content(block, typer)
-    block.word("cleanup", ("true", "false"))
+    _check_cleanup(block)
     written = block.word("redirects", ("true", "false", "same_host"))
     redirects = _REDIRECTS.get(written, "none")
     max_redirects = block.number("max_redirects", 1, 100)
@@ -66,6 +66,15 @@ def _check_http(step: nodes.Step, block: Block, typer: Typer, loop: ir.Loop | No
     )
 
 
+def _check_cleanup(block: Block) -> None:
+    """Clean-ups are set apart from the other steps before any name has a value."""
+    field = block.fields.get("cleanup")
+    if field and block.word("cleanup", ("true", "false")) and not isinstance(field.value, nodes.Boolean):
+        block.report.error(
+            "bad-value", field.value.span, "`cleanup:` takes no name", "write `true` or `false`"
+        )
+
+
 def _check_content(block: Block, typer: Typer) -> tuple[tuple[ir.Header, ...], ir.Expression | None]:
     """The headers and the body. The author's own Content-Type wins, except where it must name a boundary."""
     headers = block.headers(typer)
@@ -99,7 +108,7 @@ def _check_tcp(step: nodes.Step, block: Block, typer: Typer, _loop: ir.Loop | No
             message = ir.Received(len(reads), item is turns[-1], item.span)
             # Waiting is reason enough for a `read`, so its name need not be used.
             typer.scope.define(item.name, "capture", message).used = True
-    block.word("cleanup", ("true", "false"))
+    _check_cleanup(block)
     return ir.TcpRequest(
         port=block.number("port", 1, 65535),
         sends=tuple(send for send in sends if send is not None),

@@ -14,17 +14,16 @@ from policyql.ir.rule import runs_of
 from policyql.ir.walk import constant_text, rule_expressions
 from policyql.semantics.blocks import Block
 from policyql.semantics.callbacks import check_callbacks
-from policyql.semantics.calls import refuse_random
 from policyql.semantics.condition import check_steps, declare_steps, exported_captures
 from policyql.semantics.definitions import Definitions, Loader
 from policyql.semantics.evidence import check_rule_evidence, reported_names
 from policyql.semantics.expansion import expand_runs
-from policyql.semantics.expressions import ExpressionTyper, report_overflow
+from policyql.semantics.expressions import report_overflow
 from policyql.semantics.info import check_info
+from policyql.semantics.lets import check_let
 from policyql.semantics.placement import check_placement
 from policyql.semantics.scenarios import Expectable, check_test
 from policyql.semantics.scope import (
-    IN_LET,
     Binding,
     Declaration,
     ExpansionError,
@@ -32,7 +31,6 @@ from policyql.semantics.scope import (
     report_expansion,
     report_too_large,
 )
-from policyql.semantics.values import WrittenList
 from policyql.syntax import nodes
 from policyql.syntax.vocabulary import RULE_FIELDS
 
@@ -117,15 +115,20 @@ def _check_rule(
 ) -> ir.Rule | None:
     report = scope.report
     errors_before = report.error_count
-    block = Block(expand_runs(written.items, scope), "a rule", _RULE_ITEMS, RULE_FIELDS, scope)
+    items = expand_runs(written.items, scope)
+    # Whatever the failed `run` was to bring in would now be reported as missing.
+    if scope.has_failed_run:
+        return None
+    block = Block(items, "a rule", _RULE_ITEMS, RULE_FIELDS, scope)
     _declare(block, scope)
     inputs = tuple([_check_input(item, block, scope) for item in block.of_kind(nodes.Input)])
-    lets = list(filter(None, [_check_let(item, scope) for item in block.of_kind(nodes.Let)]))
+    for let in block.of_kind(nodes.Let):
+        check_let(let, scope)
     info = check_info(block, written, author, lint)
     condition, _, captures = check_steps(block, written.id, scope)
     exported = exported_captures(condition) if condition else set(captures)
     evidence = check_rule_evidence(block.of_kind(nodes.Reported), captures, exported, scope)
-    lets += [ir.Let(name, value, value.span) for name, value in evidence.unnamed.items()]
+    scope.lets += [ir.Let(name, value, value.span) for name, value in evidence.unnamed.items()]
     findings = [each for run in runs_of(condition) for each in run.step.findings] if condition else None
     expected = Expectable(_shown(evidence.variables, findings, block), findings)
     tests = tuple([check_test(test, expected, scope) for test in block.of_kind(nodes.Test)])
@@ -135,7 +138,7 @@ def _check_rule(
         written.id.text,
         info,
         inputs,
-        tuple(lets),
+        tuple(scope.lets),
         condition,
         evidence.variables,
         tests,
@@ -160,6 +163,9 @@ def _declare(block: Block, scope: Scope) -> None:
         if isinstance(item, nodes.Let | nodes.Input):
             kind = "let" if isinstance(item, nodes.Let) else "input"
             scope.declared[item.name.text] = Declaration(kind, "", item.name.span.file)
+    if block.of_kind(nodes.Steps):
+        # A reported constant becomes a variable of that name.
+        scope.taken.update(name.text for name in reported_names(list(_reports_in(block.items))))
     reported = {name.text for name in reported_names(block.of_kind(nodes.Reported))} & scope.declared.keys()
     scope.reported_loop_names = {name for name in reported if scope.declared[name].kind == "loop"}
 
@@ -191,19 +197,6 @@ def _check_input(item: nodes.Input, block: Block, scope: Scope) -> ir.Input:
     binding = scope.define(name, "input", ir.Variable(name.text, "input", Type.STRING, name.span))
     binding.has_control = default is not None and scope.has_control(default)
     return ir.Input(name.text, constant_text(default), item.span)
-
-
-def _check_let(item: nodes.Let, scope: Scope) -> ir.Let | None:
-    typer = ExpressionTyper(scope, IN_LET)
-    value = typer.value_or_list(item.value)
-    if isinstance(value, WrittenList):
-        scope.define(item.name, "let", value if refuse_random(value, "a list", typer) else None)
-    elif value is None or isinstance(value, ir.Constant):
-        scope.define(item.name, "let", value)
-    else:
-        scope.define_variable(item.name, "let", value)
-        return ir.Let(item.name.text, value, item.span)
-    return None
 
 
 def _warn_of_unused(scope: Scope) -> None:

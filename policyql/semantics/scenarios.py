@@ -52,10 +52,16 @@ def _check_expected_findings(
     if (field := block.fields.get("findings")) is None:
         return None
     if not test.fires:
+        if field.value in (nodes.Integer(0), nodes.ListOf(())):
+            return None
         message = "a `silent` test has no finding to check"
         block.report.error("bad-test", field.span, message, "move `findings:` to a test that `fires`")
     if isinstance(field.value, nodes.Integer):
         return block.number("findings", 1, limits.LOOP_VALUES)
+    if field.value == nodes.ListOf(()):
+        message = "a test that `fires` has at least one finding"
+        block.report.error("bad-test", field.span, message, "to expect none, write `silent` for `fires`")
+        return None
     known = [finding.name for finding in findings or ()]
     names = []
     for item in block.settings.items_of(block.settings.value_or_list(field.value), "`findings:`"):

@@ -108,15 +108,20 @@ class Scope:
         self.reported_loop_names: set[str] = set()
         # Captures of earlier groups that the current group captures again, each with the name that it uses.
         self.hidden: dict[str, str] = {}
+        self.lets: list[ir.Let] = []
         self.cleanups: list[ir.Step] = []
+        self.has_failed_run = False
+        # The names that a definition could not define, because they were taken.
+        self.clashes: set[str] = set()
         # Whether the steps that are being checked lie in a group with a `for`.
         self.is_repeated = False
         # How deep the expression that is being typed lies, counting the definitions that led to it.
         self.depth = 0
-        # The names that steps and renamed captures have in the typed rule.
+        # The names that steps, renamed captures and a group's lets have in the typed rule.
         self.taken: set[str] = set()
         self._assigned: deque[tuple[str, ir.Expression]] = deque()
         self._shapes: dict[str, Shape] = {}
+        self._renamed_with_control: set[str] = set()
         self._constant_bytes = 0
 
     def define(self, name: nodes.Name, kind: str, value: Typed | None) -> Binding:
@@ -130,6 +135,7 @@ class Scope:
             )
         elif name.text in self.visible:
             self.report_duplicate(name, self.visible[name.text].name)
+            self.clashes.add(name.text)
         elif argument := self.definitions.frames[name.span.file].arguments.get(name.text):
             self.report_duplicate(name, argument.parameter)
         else:
@@ -137,14 +143,18 @@ class Scope:
             self.bindings.append(binding)
         return binding
 
-    def define_variable(self, name: nodes.Name, kind: VariableKind, *values: ir.Expression) -> Binding:
+    def define_variable(
+        self, name: nodes.Name, kind: VariableKind, *values: ir.Expression, own_name: str = ""
+    ) -> Binding:
         """Defines a name that has one of these values while scanning. After an error there are none."""
-        own_name = self.own_name(name)
+        own_name = own_name or self.own_name(name)
         has_control = any(map(self.has_control, values))
         binding = self.define(
             name, kind, ir.Variable(own_name, kind, values[0].type, name.span) if values else None
         )
         binding.has_control = has_control
+        if has_control and own_name != name.text:
+            self._renamed_with_control.add(own_name)
         self._assigned += [(own_name, value) for value in values]
         return binding
 
@@ -201,6 +211,8 @@ class Scope:
         match text:
             case ir.Constant(bytes(value)):
                 return re.search(HEADER_CONTROLS, value) is not None
+            case ir.Variable() if text.name in self._renamed_with_control:
+                return True
             case ir.Variable():
                 return text.name in self.visible and self.visible[text.name].has_control
             case ir.Concat(parts) | ir.Call("crlf" | "lower" | "upper", parts):

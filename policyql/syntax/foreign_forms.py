@@ -9,13 +9,16 @@ from policyql.syntax.vocabulary import SEARCH_OPERATORS
 Advice = tuple[str, str] | None
 
 _LOOP = 'write `http name for path in ["/a", "/b"] { GET path }`'
+_FUNCTION = "define name(text: string) = …"
 _LOOPING = ("HTTP", "TCP", "TLS", "STEPS")
 _OTHER_PROTOCOLS = ("dns", "udp", "ssl", "network", "headless", "websocket", "javascript", "code")
 
 
 def report_foreign_form(site: Site) -> None:
-    if advice := _request(site) or _item(site) or _list(site) or _operator(site) or _value(site):
-        site.report.error("foreign-syntax", site.token.span, *advice)
+    for recognise in (_request, _definition, _group, _item, _list, _operator, _value):
+        if advice := recognise(site):
+            site.report.error("foreign-syntax", site.token.span, *advice)
+            return
 
 
 def _request(site: Site) -> Advice:
@@ -28,6 +31,59 @@ def _request(site: Site) -> Advice:
         return "a request line takes no block", 'in a test, a reply starts with `on`, as in `on GET "/" {`'
     if token.kind in STRINGS and previous.text == "," and site.at(-3).kind == "METHOD":
         return "a request line has one path", f"to try several, {_LOOP}"
+    return None
+
+
+def _definition(site: Site) -> Advice:
+    token, previous = site.token, site.previous
+    is_in_block = any(opener.text == "{" for opener in site.openers)
+    is_in_call = bool(site.openers) and site.openers[-1].text == "("
+    if previous.kind in ("USE", "DEFINE") and is_in_block and token.text != ":":
+        return (
+            f"`{previous.text}` cannot stand in a block",
+            "move it to the top of the file, outside any rule",
+        )
+    if (
+        previous.text == ")"
+        and token.text in (":", "-")
+        and site.pending[0].kind == "DEFINE"
+        and not is_in_block
+    ):
+        return "a function does not declare the type of its result", f"write it as in `{_FUNCTION}`"
+    if site.after_lone_word and previous.text == "return":
+        return "there is no `return`", f"a function is one expression, as in `{_FUNCTION}`"
+    if is_in_call and token.text == "=" and not is_in_block and site.at(-2).text == ":":
+        return "a parameter has no default", "remove it, and pass the value in each call"
+    if is_in_call and token.text == ":" and site.at(-2).text in ("(", ",") and previous.text.isidentifier():
+        return "arguments have no names", "write only the values, in the order of the parameters"
+    if (
+        site.after_lone_word
+        and token.text == "."
+        and site.at(2).text == "("
+        and previous.text not in BUILTINS
+    ):
+        return (
+            "a definition is put in place by `run`",
+            f"write `run {previous.text[:40]}.{site.at(1).text[:40]}(…)`",
+        )
+    if (previous.text, token.text) == ("=", "{") and site.at(1).kind in STRINGS:
+        return (
+            "a map cannot be named",
+            "define its whole field, as in `define login() { form: { … } }`, and `run` that",
+        )
+    return None
+
+
+def _group(site: Site) -> Advice:
+    token, previous, before = site.token, site.previous, site.at(-2)
+    if previous.kind == "FOR" and before.kind in _LOOPING and site.at(1).text in (",", "in"):
+        return "a name comes before `for`", f"write `{before.text} name for …`"
+    if token.text in ("foreach", "each") and before.kind in _LOOPING:
+        return f"`{token.text}` does not start a loop", "write `for each`"
+    if site.after_lone_word and previous.text == "cleanup" and site.at(1).text == "{":
+        return "a clean-up is an ordinary step", "write `http name { … }`, with `cleanup: true` in it"
+    if site.after_lone_word and site.at(-3).kind == "READ" and previous.text == "until":
+        return "`read` takes only a name", "it reads what has arrived; for a message in pieces, `read` again"
     return None
 
 
@@ -103,6 +159,8 @@ def _value(site: Site) -> Advice:
     token, previous, following = site.token, site.previous, site.at(1)
     if token.text == "." and following.text.isidentifier():
         return member_advice(previous.text, following.text)
+    if token.text == "[" and site.touches(0) and previous.text == ")":
+        return "values cannot be indexed", "for one item, use `header`, `json` or `extract`; for all, `for`"
     if token.text == "[" and site.touches(0) and previous.text.isidentifier():
         return "values cannot be indexed", 'use `header("Name")`, `json(".a[0]")` or `substr(s, 0, 1)`'
     if token.text == "$" or (token.text == "{" and "{" in (following.text, previous.text)):

@@ -8,7 +8,7 @@ from policyql.functions.table import BUILTINS
 from policyql.source import Span
 from policyql.syntax.foreign_forms import report_foreign_form
 from policyql.syntax.lalr import END, Token, UnexpectedTokenError
-from policyql.syntax.site import CLOSERS, METHODS, Site
+from policyql.syntax.site import CLOSERS, METHODS, STRINGS, Site
 from policyql.syntax.vocabulary import FIELDS, ITEM_KEYWORDS, SEARCH_OPERATORS
 
 _BINARY = ("AND", "OR", "COMPARE", "EQUAL", "PLUS", "MINUS", "STAR", "IN", *map(str.upper, SEARCH_OPERATORS))
@@ -40,6 +40,10 @@ _FORMS = {
     "EXPECT": 'expect name == "value"',
     "METHOD": 'GET "/path"',
 }
+_OTHER_DEFINITIONS = {
+    "import": "USE", "include": "USE", "require": "USE", "const": "LET", "var": "LET",
+    "def": "DEFINE", "fn": "DEFINE", "func": "DEFINE", "function": "DEFINE", "macro": "DEFINE",
+}  # fmt: skip
 
 
 def explain(error: UnexpectedTokenError, report: Report) -> None:
@@ -64,6 +68,9 @@ def _outside_any_rule(place: Site) -> None:
     elif place.at(1).text == ":" and token.text in ("id", "name", "info") and not place.error.index:
         help = "give the file the extension `.yaml`, or convert it with `policyql import`"
         place.report.error("unexpected-token", token.span, "this looks like YAML, not PolicyQL", help)
+    elif keyword := _OTHER_DEFINITIONS.get(token.text):
+        message = f"{quoted(token.text)} does not start a definition"
+        place.report.error("foreign-syntax", token.span, message, f"write it as in `{_FORMS[keyword]}`")
     else:
         help = "start with `rule my-check {` and keep all items inside it; prose goes after `#`"
         place.report.error("unexpected-token", token.span, f"expected `rule`, found {_shown(token)}", help)
@@ -119,7 +126,7 @@ def _lone_word(place: Site) -> None:
         report.error(
             "foreign-operator", word.span, message, f"write `{meant}`", Edit(word.span, meant, False)
         )
-    elif continues_line:
+    elif continues_line and not (word.text in FIELDS and token.kind in (*STRINGS, "LBRACE")):
         help = "put text between quotes, and join tests with `and` or `or`"
         report.error("unexpected-token", word.span, f"{quoted(word.text)} does not continue this item", help)
     elif word.text.lower() in METHODS:
@@ -180,6 +187,14 @@ def _malformed_item(place: Site) -> None:
     elif token.kind in ("AND", "OR", "NOT", "IN", "TRUE", "FALSE") and previous.kind in _FORMS:
         help = f"choose another word, as in `{_FORMS[previous.kind]}`"
         report.error("bad-name", token.span, f"{_shown(token)} is reserved, and cannot stand here", help)
+
+
+def _definition_without_parameters(place: Site) -> None:
+    if place.at(-2).kind == "DEFINE" and place.token.text in ("=", "{"):
+        end = Span(place.previous.end, place.previous.end)
+        help = f"write `{place.previous.text[:40]}()`"
+        message = "a definition has parentheses, even with no parameters"
+        place.report.error("unexpected-token", place.previous.span, message, help, Edit(end, "()"))
 
 
 def _unclosed_bracket(place: Site) -> None:
@@ -246,6 +261,7 @@ _RECOGNISERS: tuple[Callable[[Site], None], ...] = (
     _missing_value,
     _lone_word,
     _malformed_item,
+    _definition_without_parameters,
     _unclosed_bracket,
     _anything_else,
 )

@@ -36,6 +36,7 @@ FILES = {
     "lib/ping.pql": 'use "pong.pql" as pong',
     "lib/pong.pql": 'use "ping.pql" as ping',
     "lib/broken.pql": "let a = 1\nlet b = (",
+    "lib/latin.txt": b"/caf\xe9\n",
     "lib/bad-paths.txt": "/fine\nno-slash\n",
 }
 ACME = 'use "../lib/acme.pql" as acme\n'
@@ -101,6 +102,48 @@ def matching(test):
             "define page(code: int) { match status == code }",
             'http a { GET "/" run page(200) }',
             matching("status == 200"),
+        ),
+        (
+            'let w = ["a"]',
+            matching('body contains any w + ["b"] + w'),
+            matching('body contains any ["a", "b", "a"]'),
+        ),
+        (
+            'let steps = ["a", "b"]',
+            matching("body contains any steps"),
+            matching('body contains any ["a", "b"]'),
+        ),
+        ('let any = ["a", "b"]', matching("any(any) == title"), matching('"a" == title or "b" == title')),
+        (
+            'use "../lib/acme.pql" as tls\nuse "../lib/acme.pql" as http',
+            matching("body contains any tls.consoles or title contains all http.consoles"),
+            matching('body contains any ["/console", "/admin"] or title contains all ["/console", "/admin"]'),
+        ),
+        (
+            'define need(name: string, level: string) { finding "no-\\(name)" { severity: level } }',
+            'http a { GET "/" run need("csp", "high") }',
+            'http a { GET "/" finding no-csp { severity: high } }',
+        ),
+        (
+            "define options(keep: bool) { cookies: keep }",
+            'http a { GET "/" run options(false) }',
+            'http a { GET "/" cookies: false }',
+        ),
+        (
+            "",
+            'steps g for u in ["a"] { let token = base64(u) http a { GET "/" body: token + token } }',
+            'steps g for u in ["a"] { http a { GET "/" body: base64(u) + base64(u) } }',
+        ),
+        (
+            'define probe() { let n = random_string(8) http a { GET "/" body: n } }',
+            "steps x { run probe() } steps y { run probe() }",
+            "let x_n = random_string(8) let y_n = random_string(8) "
+            'http x_a { GET "/" body: x_n } http y_a { GET "/" body: y_n }',
+        ),
+        (
+            "",
+            matching("true") + ' test "t" silent { findings: [] }',
+            matching("true") + ' test "t" silent { }',
         ),
         ("define ask(path: string) { http a { GET path } }", 'run ask("/x")', 'http a { GET "/x" }'),
         (
@@ -171,6 +214,26 @@ def test_two_groups_can_run_one_definition():
         ),
         ('let a = b\nlet b = "x"', matching("true"), "used-before-defined", "`b`"),
         ("let a = target_host", matching("true"), "not-available-here", "`target_host`"),
+        ("", 'steps g { let n = "a" http a { GET "/" } } http b { GET "/" body: n }', "unknown-name", "`n`"),
+        (
+            "",
+            'steps g for u in ["a"] { let n = u + random_string(4) http a { GET "/" body: n } }',
+            "not-available-here",
+            "random",
+        ),
+        (
+            "",
+            'steps g { let n = target_host + "\\n" http a { GET "/" header "A": n } }',
+            "bad-header",
+            "line break",
+        ),
+        (
+            'let level = "huge"',
+            'http a { GET "/" finding f { severity: level } }',
+            "bad-value",
+            "`severity:`",
+        ),
+        ("let last = true", matching("true") + ' http b { GET "/" cleanup: last }', "bad-value", "no name"),
         ("let a = 1\nlet a = 2", matching("true"), "duplicate-name", "`a`"),
         ('define f() { allow: ["echo"] }', "run f() " + matching("true"), "misplaced-item", "`allow:`"),
         (
@@ -187,6 +250,51 @@ def test_a_mistake_is_named_and_no_rule_is_left(definitions, items, code, words)
         map(str, analysis.diagnostics)
     )
     assert analysis.rules == []
+
+
+@pytest.mark.parametrize(
+    ("definitions", "items", "remedy"),
+    [
+        (ACME, 'run sign_in("a", "b") report csrf', "`acme.sign_in`"),
+        (ACME, matching('before(title, "2")'), "`acme.before`"),
+        (ACME, "http a for p in consoles { GET p }", "`acme.consoles`"),
+        (ACME, 'acme.sign_in("a", "b")', "`run acme.sign_in(…)`"),
+        (ACME, 'run acme.sign_in(user: "a")', "no names"),
+        (ACME, 'let csrf = "a" run acme.sign_in("a", "b")', "another name"),
+        (ACME, "http a for user in acme.logins { GET user }", "one value in every row"),
+        ('use "none.pql" as x', "run x.f()", "starts at the folder"),
+        ("", 'http a for p in lines("../lib/latin.txt") { GET p }', "save it as UTF-8"),
+        ('import "a.pql" as a', matching("true"), '`use "lib/acme.pql"'),
+        ("def f(x: string) = x", matching("true"), "`define name("),
+        ("define f(x: int): int = x", matching("true"), "type of its result"),
+        ("define f(x: int) -> int = x", matching("true"), "type of its result"),
+        ("define f(x: int = 1) = x", matching("true"), "no default"),
+        ("define f(x: int) { return x }", matching("true"), "no `return`"),
+        ("define f { match true }", matching("true"), "`f()`"),
+        ('let m = { "a": 1 }', matching("true"), "map cannot be named"),
+        ("", ACME + matching("true"), "top of the file"),
+        ("", 'steps for a in ["a"] { }', "`steps name for …`"),
+        ("", 'http a foreach p in ["/"] { GET p }', "`for each`"),
+        ("", 'cleanup a { GET "/" }', "`cleanup: true`"),
+        ("", 'http a { POST "/" form { "a": 1 } }', "`form:`"),
+        ("", 'tcp a { read x until "a" }', "only a name"),
+        ("", "tcp a { port: 1 read x capture t = trim(x) send: t }", "compute the value there"),
+        ("", matching('header_all("A") contains "a"'), '`any(header_all("A")) == …`'),
+        ("", matching('header_all("A")[0] == "a"'), "cannot be indexed"),
+        ("", matching("count(body) == 1"), "`length`"),
+        ("", "tls a { } report cipher", "`capture cipher = cipher`"),
+        ("", matching("true") + ' test "t" fires { findings: [] }', "`silent`"),
+    ],
+)
+def test_one_mistake_gets_one_error_with_its_remedy(definitions, items, remedy):
+    [found] = checked(definitions, items).diagnostics
+    assert remedy in f"{found.message} {found.help}"
+
+
+def test_a_capture_may_take_the_name_of_the_built_in_that_it_keeps():
+    rule = typed("", 'tls a { match cipher contains "CBC" capture cipher = cipher } report cipher')
+    [capture] = rule.steps[0].captures
+    assert (capture.name, capture.value.function) == ("cipher", "cipher")
 
 
 def test_a_diagnostic_shows_the_use_and_the_definition():
@@ -231,10 +339,17 @@ def chain(first, link):
         ),
         (chain('let l0 = ["a"]', "let l{n} = [l{before}, l{before}]"), matching("count(l59) == 2")),
         (chain('let s0 = "a"', "let s{n} = s{before} + s{before}"), matching("body == s59")),
+        (chain('let l0 = ["a"]', "let l{n} = l{before} + l{before}"), matching("count(l59) == 2")),
+        (
+            "",
+            'steps g for s0 in ["a"] { '
+            + chain("", "let s{n} = s{before} + s{before}")
+            + ' http a { GET "/" } }',
+        ),
         ("let l = [" + "1, " * 1000 + "]", 'http a for x in l, y in l, z in l { GET "/" }'),
         ("let l = [" + "1, " * 1000 + "]", 'steps g for x in l { http a for y in l { GET "/" } }'),
     ],
-    ids=["arguments", "calls", "runs", "lists", "strings", "combinations", "groups"],
+    ids=["arguments", "calls", "runs", "lists", "strings", "joins", "lets", "combinations", "groups"],
 )
 def test_expansion_past_a_limit_is_refused_quickly(definitions, items):
     started = time.process_time()
