@@ -11,6 +11,8 @@ WALKED_ITEMS = 50
 BLOCK_NESTING = 16
 # The syntax and values that definitions may put into one rule.
 EXPANDED_NODES = 100_000
+# What each use of a definition counts for, besides its text.
+NODES_PER_USE = 20
 # The libraries and word lists that one file may bring in, directly or not.
 LOADED_FILES = 64
 FINDINGS = 1_000

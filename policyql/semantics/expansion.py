@@ -26,7 +26,10 @@ def expand_runs(items: tuple[nodes.Item, ...], scope: Scope, depth: int = 0) -> 
     for item in items:
         if not isinstance(item, nodes.RunBlock | nodes.BlockItem):
             expanded.append(item)
+        elif scope.is_too_deep:
+            break
         elif depth >= limits.BLOCK_NESTING:
+            scope.is_too_deep = scope.has_failed_run = True
             message = f"blocks and definitions are nested more than {limits.BLOCK_NESTING} levels deep"
             scope.report.error("too-deep", item.span, message, "put some of them side by side")
         elif isinstance(item, nodes.RunBlock):
@@ -83,7 +86,7 @@ def enter_definition(
         help = "a definition is put in place when compiling, so it cannot recurse; to repeat, use `for`"
         scope.report.error("recursive-definition", call.span, message, help)
         return None
-    scope.spend_on_expansion(sum(1 for _ in definition.walk()), call.span)
+    scope.spend_on_expansion(limits.NODES_PER_USE + sum(1 for _ in definition.walk()), call.span)
     by_name = {argument.parameter.text: argument for argument in arguments}
     file = definitions.enter(Frame(module, definition, by_name), call.span)
     for name, argument in by_name.items():

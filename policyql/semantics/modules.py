@@ -35,7 +35,10 @@ def check_definitions(tree: nodes.File, definitions: Definitions) -> None:
     with suppress(ExpansionError, TooLargeError):
         for member in definitions.main.members.values():
             if isinstance(member, Define):
-                _check_alone(member, Scope(definitions, is_abstract=True))
+                scope = Scope(definitions, is_abstract=True)
+                _check_alone(member, scope)
+                if scope.is_too_deep:
+                    break
 
 
 def _fill(module: Module, tree: nodes.File, file: int, definitions: Definitions) -> None:

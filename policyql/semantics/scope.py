@@ -117,6 +117,8 @@ class Scope:
         self.is_repeated = False
         # How deep the expression that is being typed lies, counting the definitions that led to it.
         self.depth = 0
+        # Set once a depth is passed. Every other way down would pass it too, so none is tried.
+        self.is_too_deep = False
         # The names that steps, renamed captures and a group's lets have in the typed rule.
         self.taken: set[str] = set()
         self._assigned: deque[tuple[str, ir.Expression]] = deque()

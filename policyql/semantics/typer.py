@@ -28,7 +28,10 @@ class Typer(ABC):
     def value_or_list(self, expression: nodes.Expression) -> Typed | None:
         effort.spend()
         scope = self.scope
+        if scope.is_too_deep:
+            return None
         if scope.depth > _DEEPEST:
+            scope.is_too_deep = True
             report_too_deep(expression.span, self.report)
             return None
         scope.depth += 1

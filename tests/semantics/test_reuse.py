@@ -357,4 +357,5 @@ def test_expansion_past_a_limit_is_refused_quickly(definitions, items):
     limits = {"expansion-too-large", "constant-too-large", "loop-too-large", "too-deep"}
     assert {found.code for found in analysis.diagnostics} & limits
     assert analysis.rules == []
+    assert len(analysis.diagnostics) <= 2
     assert time.process_time() - started < 5
