@@ -1,5 +1,8 @@
 """What lowering one PoC keeps track of, and the names that come from the target or the callback server."""
 
+from collections.abc import Collection
+from typing import NamedTuple
+
 from policyql import ir
 from policyql.backends.xray.expressions import cel
 from policyql.backends.xray.expressions.cel import Cel
@@ -21,13 +24,23 @@ _SCHEME = Cel("request.url.scheme", "string", SCHEME)
 _AUTHORITY = Cel("request.url.host", "string", HOST)
 
 
+class RuleState(NamedTuple):
+    """What all the PoCs of one rule share."""
+
+    report: Report
+    work: WorkBudget
+    patterns: Translator
+    # The words that the rule's own text holds between braces.
+    literal_names: Collection[str]
+
+
 class Context:
-    def __init__(self, variables: PocVariables, kind: StepKind, report: Report, work: WorkBudget) -> None:
+    def __init__(self, variables: PocVariables, kind: StepKind, shared: RuleState) -> None:
         self.variables = variables
         self.kind = kind
-        self.report = report
-        self.work = work
-        self.patterns = Translator(work)
+        self.report = shared.report
+        self.work = shared.work
+        self.patterns = shared.patterns
         # The variables for lets, inputs and earlier steps' captures, by the rule's own names.
         self.named: dict[str, Cel] = {}
         # By the identity of the call, since two that are spelled alike give different values.

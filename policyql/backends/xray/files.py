@@ -8,7 +8,9 @@ from policyql import ir
 from policyql.analysis.ranges import beyond
 from policyql.backends.target import Document
 from policyql.backends.xray import habits, placeholders
+from policyql.backends.xray.context import RuleState
 from policyql.backends.xray.detail import file_stem
+from policyql.backends.xray.expressions.regexp2 import Translator
 from policyql.backends.xray.plans import Way, runs_in, ways_of
 from policyql.backends.xray.poc import PocWriter
 from policyql.backends.xray.refusal import UnsupportedError, refuse
@@ -60,10 +62,11 @@ def _written(rule: ir.Rule, ways: Sequence[Way], report: Report) -> dict[str, Do
     habits.warn_of_answers(rule, report)
     habits.warn_of_last_sends(rule, report)
     habits.warn_of_repeats(rule, ways, report)
-    work, literal_names = WorkBudget(_length(rule)), placeholders.literal_placeholders(rule)
+    work = WorkBudget(_length(rule))
+    shared = RuleState(report, work, Translator(work), placeholders.literal_placeholders(rule))
     files: dict[str, Document] = {}
     for stem, way in zip(_stems(rule, ways), ways, strict=True):
-        document = PocWriter(rule, way, literal_names, work, report).document(f"poc-yaml-{stem}")
+        document = PocWriter(rule, way, shared).document(f"poc-yaml-{stem}")
         # Bodies and descriptions are otherwise free, but each further file holds them again.
         work.spend(len(repr(document)) if files else 0)
         files[f"{stem}.yml"] = document

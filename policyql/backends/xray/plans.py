@@ -40,7 +40,7 @@ class AnyOf(Node):
 
 @node
 class EachOf(Node):
-    """The rows of a `for each`. A PoC that does not ask for their findings treats it as `AnyOf`."""
+    """The rows of a `for each`. Runs all its parts, and is true if one is."""
 
     parts: tuple[Plan, ...]
 

@@ -5,7 +5,7 @@ Lets and inputs go into `set`; a capture goes into the `output` of the rule that
 """
 
 from collections import Counter
-from collections.abc import Collection, Sequence
+from collections.abc import Sequence
 from typing import NamedTuple, assert_never
 
 from policyql import effort, ir, limits
@@ -13,7 +13,7 @@ from policyql.analysis.findings import step_without_findings
 from policyql.backends.target import Document
 from policyql.backends.xray import habits, placeholders
 from policyql.backends.xray.cleanups import Stage, opening_requests, stages_of
-from policyql.backends.xray.context import Context
+from policyql.backends.xray.context import Context, RuleState
 from policyql.backends.xray.detail import lower_detail, names_in_detail
 from policyql.backends.xray.expressions import cel, responses
 from policyql.backends.xray.expressions.cel import Cel
@@ -40,8 +40,7 @@ from policyql.backends.xray.requests import (
     turns_of,
 )
 from policyql.backends.xray.variables import PocVariables
-from policyql.backends.xray.work import WorkBudget
-from policyql.diagnostics import Report, quoted
+from policyql.diagnostics import quoted
 from policyql.ir import build
 from policyql.ir.rewrite import attempts
 from policyql.ir.walk import variables_in
@@ -59,17 +58,14 @@ class _Lowered(NamedTuple):
 
 
 class PocWriter:
-    def __init__(
-        self, rule: ir.Rule, way: Way, literal_names: Collection[str], work: WorkBudget, report: Report
-    ) -> None:
-        """`literal_names` are the words that the rule's own text holds between braces."""
-        self._rule, self._way, self._report = rule, way, report
-        self._variables = PocVariables(literal_names, work)
+    def __init__(self, rule: ir.Rule, way: Way, shared: RuleState) -> None:
+        self._rule, self._way, self._report = rule, way, shared.report
+        self._variables = PocVariables(shared.literal_names, shared.work)
         runs = runs_in(way.plan)
         steps = [*(run.step for run in runs), *rule.cleanups]
         kind = steps[0].request.kind
         self._transport = TRANSPORTS[kind.construct]
-        self._context = Context(self._variables, kind, report, work)
+        self._context = Context(self._variables, kind, shared)
         self._rules: dict[str, Document] = {}
         self._tests: dict[str, Cel] = {}
         self._size = 0
@@ -185,8 +181,12 @@ class PocWriter:
                 return lowered
             case AllOf():
                 return self._joined(plan.parts, True, after, is_certain)
-            case AnyOf() | EachOf():
+            case AnyOf():
                 return self._joined(plan.parts, False, after, is_certain=False)
+            case EachOf():
+                # Unlike `||`, a list makes every call.
+                rows = [self._condition(row, [], False).test for row in plan.parts]
+                return _Lowered(cel.relation(cel.TRUE, "in", cel.listing(rows)), [])
             case Fails():
                 return _Lowered(cel.negation(self._condition(plan.part, after, False).test), [])
             case Regardless():

@@ -115,6 +115,20 @@ def test_a_row_of_for_each_gets_the_cookies_of_those_before(findings):
     )
 
 
+def test_an_inner_for_each_is_sent_again_in_full(findings):
+    def server(message):
+        last = first_header(message.headers, "Cookie") or b"none"
+        return Answer(headers=(("Set-Cookie", b"last=" + message.target[1:]),), body=last)
+
+    items = """
+        steps g for each p in ["/a", "/b"] {
+          http s for each n in ["1", "2"] { GET p + n  capture seen = body }
+        }
+        report seen
+    """
+    assert findings(items, server) == [[""] * 4]
+
+
 def test_a_row_of_for_each_shows_nothing_of_another(findings):
     items = """
         steps g for each p in ["/1", "/2"] {
