@@ -6,6 +6,7 @@ from typing import NamedTuple
 
 from policyql import effort, ir, limits
 from policyql.analysis.constructs import uses_of
+from policyql.analysis.findings import may_give_several
 from policyql.analysis.growth import refuse_growth
 from policyql.analysis.sizes import nested_size, unrolled_text_size
 from policyql.backends import Document, Target, load_target
@@ -143,7 +144,10 @@ def emit(rule: ir.Rule, target: Target, report: Report, validate: bool) -> list[
     if _refuse_lacking(rule, target, report):
         return []
     try:
-        lowered = target.lower_files(rule, report) if target.lower_files else {"": target.lower(rule, report)}
+        if target.lower_files and may_give_several(rule):
+            lowered = target.lower_files(rule, report)
+        else:
+            lowered = {"": target.lower(rule, report)}
     except TooLargeError as error:
         report_too_large(error.span, report)
         return []

@@ -98,3 +98,8 @@ def may_give_no_name(condition: ir.Condition) -> bool:
         return may_give_no_name(condition.body)
     decide = all if condition.operator == "and" else any
     return decide(map(may_give_no_name, condition.operands))
+
+
+def may_give_several(rule: ir.Rule) -> bool:
+    """Whether the rule has named findings or a `for each`. Any other gives at most one finding."""
+    return bool(rule.findings) or any(loop.each for loop in rule.loops)

@@ -21,12 +21,8 @@ class ShownFinding(NamedTuple):
 
 def shown_finding(found: Found, rule: ir.Rule) -> ShownFinding:
     # Two findings may each have a capture of one name, but only a duration's text depends on its type.
-    durations = {
-        variable.name
-        for owner in (rule, *(each for each in rule.findings if each.name == found.name))
-        for variable in owner.reported
-        if variable.type is ir.Type.DURATION
-    }
+    own = [variable for each in rule.findings if each.name == found.name for variable in each.reported]
+    durations = {variable.name for variable in (*rule.reported, *own) if variable.type is ir.Type.DURATION}
     reported = {name: _text(value, name in durations) for name, value in found.reported.items()}
     return ShownFinding(found.name, found.title, found.severity, reported)
 

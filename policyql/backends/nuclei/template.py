@@ -12,7 +12,7 @@ from policyql.backends.nuclei.flow.opening import open_template
 from policyql.backends.nuclei.info import lower_info, warn_of_tags
 from policyql.backends.nuclei.refusals import refuse_unsupported, refuse_without_extractor
 from policyql.backends.nuclei.requests.kinds import block_kind
-from policyql.backends.nuclei.warnings.habits import warn_of_inputs
+from policyql.backends.nuclei.warnings.habits import warn_of_inputs, warn_of_repeats
 from policyql.backends.target import Document
 from policyql.diagnostics import Report
 from policyql.ir.build import TooLargeError
@@ -26,6 +26,7 @@ def lower_files(written: ir.Rule, report: Report) -> dict[str, Document]:
     warn_of_tags(written, report)
     rule = prepared.rule
     files, usage = plan_files(rule), usage_of(rule)
+    warn_of_repeats(rule, len(files), report)
     documents = {}
     for file in files:
         heading = {"id": file.id, "info": lower_info(rule, file.info, is_one_of_several=len(files) > 1)}

@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 
 from policyql import ir
+from policyql.analysis.effects import may_change_target
 from policyql.backends.answers import reads_headers, reads_of_header, unparsable_location
 from policyql.backends.xray.plans import Way, runs_in
 from policyql.diagnostics import Report, quoted
@@ -12,7 +13,6 @@ from policyql.source import Span
 
 XRAY_MAX_REDIRECTS = 5
 _REMOVED_HEADERS = (b"connection", b"transfer-encoding", b"trailer")
-_SAFE_METHODS = ("GET", "HEAD", "OPTIONS", "TRACE", "PROPFIND")
 
 
 def warn_of_redirects(request: ir.HttpRequest, report: Report) -> None:
@@ -75,10 +75,12 @@ def warn_of_repeats(rule: ir.Rule, ways: Sequence[Way], report: Report) -> None:
     for number, way in enumerate(ways):
         for step in (*(run.step for run in runs_in(way.plan)), *rule.cleanups):
             request = step.request
-            is_safe = isinstance(request, ir.HttpRequest) and request.method in _SAFE_METHODS
-            if not is_safe and first_senders.setdefault((step.span, request), number) != number:
+            if (
+                may_change_target(request)
+                and first_senders.setdefault((step.span, request), number) != number
+            ):
                 message = f"xray needs {len(ways)} files for this rule, and several of them send this request"
-                help = "if it must be sent only once, compile for nuclei, or give the rule a single finding"
+                help = "if it must be sent only once, give the rule a single finding"
                 report.warning("xray-repeated-request", step.span, message, help)
 
 

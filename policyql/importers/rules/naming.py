@@ -3,17 +3,19 @@
 import re
 
 from policyql.diagnostics import quoted
-from policyql.functions.table import BUILTINS
+from policyql.functions.table import RESERVED_NAMES
 from policyql.importers.rules.draft import RuleDraft
 from policyql.importers.values.terms import Term, TextTerm, parts_of
 from policyql.source import Span
 from policyql.syntax import nodes
 from policyql.syntax.vocabulary import ITEM_KEYWORDS, SEARCH_OPERATORS
 
+# These read well enough as names, and a variable must keep the name by which operators set it.
+_FREE_KEYWORDS = ("tls", "steps", "finding", "read", "run")
 _RESERVED = frozenset(
     (
-        *(name for name, builtin in BUILTINS.items() if builtin.parameters is None),
-        *ITEM_KEYWORDS,
+        *RESERVED_NAMES,
+        *(keyword for keyword in ITEM_KEYWORDS if keyword not in _FREE_KEYWORDS),
         *SEARCH_OPERATORS,
         *("and", "or", "not", "in", "true", "false", "for", "any", "all", "rule", "same_host"),
     )

@@ -260,7 +260,8 @@ def _fold(term: Term) -> Value | None:
     if isinstance(term, LetTerm):
         return values[0]
     if isinstance(term, ArithmeticTerm):
-        return check_number(ARITHMETIC[term.value](*map(int, values)), term.span)
+        numbers = [value for value in values if isinstance(value, int)]
+        return check_number(ARITHMETIC[term.value](*numbers), term.span)
     texts = [value for value in values if isinstance(value, bytes)]
     size = sum(map(len, texts))
     if term.is_call("replace") and texts[1]:

@@ -10,7 +10,7 @@ from tests.constructs.staging import CASES as CONSTRUCTS
 from tests.constructs.staging import Ports
 from tests.harness.cases import Case, assert_agrees, run_cases
 
-UNSIGNED_KEYS = {"id", "info", "variables", "flow", "http", "tcp"}
+UNSIGNED_KEYS = {"id", "info", "variables", "flow", "http", "tcp", "ssl"}
 # The compiler cannot fold this, and yet it is always "v".
 VARIES = 'let text = random_string(1, "v")'
 

@@ -4,7 +4,7 @@ import re
 
 from policyql.evaluator import Answer
 from policyql.functions.tls import OLDER_CIPHER, Handshake
-from tests.constructs.model import DEAD, IS_YES, NO, NOT_ON_XRAY, YES, Sent, reply, rule, tcp
+from tests.constructs.model import DEAD, IS_YES, NO, NOT_ON_XRAY, OWN_TEST, YES, Sent, reply, rule, tcp
 
 HELLO = Sent("HANDSHAKE")
 OLDER = {"tls_version": b"1.2", "cipher": OLDER_CIPHER}
@@ -86,6 +86,15 @@ CASES = [
         lambda message: YES if message.data else reply("hi"),
         lambda message: NO if message.data else reply("hi"),
         [tcp(""), tcp("hi")],
+    ),
+    rule(
+        "tests-play-turns",
+        'tcp a { read hello send: "a" read last match last == "2" } '
+        'test "counts" fires { on tcp { body: string(request_turn) } } '
+        'test "repeats" silent { on tcp { body: "1" } }',
+        OWN_TEST,
+        OWN_TEST,
+        [tcp(""), tcp("a")],
     ),
     handshake("tls-step", "", {}, DEAD, silent_sent=[]),
     handshake("tls-version", 'match tls_version == "1.2"', {"tls_version": b"1.2"}, {}),

@@ -26,12 +26,13 @@ CASES = [
     ),
     rule(
         "findings-of-a-post",
-        'http a { POST "/" body: "x" finding a { match body == "a" } finding b { match body == "b" } }',
+        'http a { POST "/" body: "x" finding a { match body == "a" } '
+        'finding b { severity: low match body == "b" } }',
         reply("b"),
         NO,
         [Sent("POST /", body="x")],
-        findings=[("b", "info")],
-        harmless={"xray": "xray-repeated-request"},
+        findings=[("b", "low")],
+        harmless={"xray": "xray-repeated-request", "nuclei": "nuclei-repeated-request"},
     ),
     rule(
         "finding-of-an-earlier-step",

@@ -3,6 +3,7 @@
 from collections import ChainMap
 
 from policyql import ir
+from policyql.analysis.effects import may_change_target
 from policyql.analysis.verdicts import IsFilled
 from policyql.backends.nuclei.expressions.scope import DslBinding, DslScope
 from policyql.backends.nuclei.input_names import FINDING_FIELDS
@@ -42,3 +43,12 @@ def _filled_test(step: ir.Step, inputs: tuple[ir.Input, ...], scope: DslScope) -
             known[variable.name] = one_of([scope.shape(value) for value in values])
     assumed = {name: DslBinding("", shape) for name, shape in known.items()}
     return scope._replace(bindings=ChainMap(assumed, scope.bindings)).is_filled
+
+
+def warn_of_repeats(rule: ir.Rule, file_count: int, report: Report) -> None:
+    """Reports each request that may change the target, if several templates send it."""
+    for step in rule.all_steps if file_count > 1 else ():
+        if may_change_target(step.request):
+            message = f"nuclei needs {file_count} templates for this rule, and each sends this request"
+            help = "if it must be sent only once, give the findings one severity and no evidence of their own"
+            report.warning("nuclei-repeated-request", step.span, message, help)

@@ -15,7 +15,10 @@ def warn_of_tcp(
     for echoed in [part for part in subexpressions(*request.sends) if isinstance(part, ir.Received)][:1]:
         text = "nuclei ends a dialogue if a message that a later `send:` uses holds text such as `{{x}}`"
         report.note(
-            "nuclei-dialogue-marker", echoed.span, text, "few protocols send such text; if so, ignore this"
+            "nuclei-dialogue-marker",
+            echoed.span,
+            text,
+            "if the peer may send such text, send only a part that cannot hold it",
         )
     if not request.reads and verdicts.may_hold(run, {"body": b"", "called_back": False}, is_filled):
         message = "nuclei takes a reset tcp connection for an empty answer, on which this step can hold"
