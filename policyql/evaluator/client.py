@@ -45,7 +45,7 @@ class Client:
         return exchanges, fetched
 
     def _converse(self, request: ir.TcpRequest, values: Environment, exchanges: list[Exchange]) -> Fetched:
-        """Each `read` is a turn. So is what follows the last one, which with no `read` is everything."""
+        """Sends a tcp step in turns: one for each `read`, and one for the rest. A plain step has one turn."""
         port = self._target.named_port or request.port or self._target.port
         timeout = request.timeout or DEFAULT_TIMEOUT
         ends = list(request.reads)

@@ -38,7 +38,7 @@ class FindingTrace(NamedTuple):
 
     @property
     def held(self) -> bool:
-        """Of its own clauses alone."""
+        """Whether the finding's own clauses held, whatever those of its step did."""
         return all(judgement.held for judgement in self.judgements)
 
 

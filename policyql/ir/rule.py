@@ -263,7 +263,7 @@ class Step(Node):
 
     @property
     def all_clauses(self) -> tuple[Clause, ...]:
-        """Its own, and then those of its findings."""
+        """The step's own clauses, and then those of its findings."""
         if not self.findings:
             return self.clauses
         return (*self.clauses, *(clause for finding in self.findings for clause in finding.clauses))
@@ -394,7 +394,7 @@ class Rule(Node):
 
     @property
     def all_reported(self) -> list[Variable]:
-        """By the rule and by its findings."""
+        """The names that the rule or any of its findings reports."""
         return [*self.reported, *[name for finding in self.findings for name in finding.reported]]
 
     @property
@@ -406,7 +406,7 @@ class Rule(Node):
 
     @property
     def loops(self) -> list[Loop]:
-        """Those of steps and of groups."""
+        """The loops of all steps and groups."""
         return [repeat.loop for repeat in self.repeats] + [step.loop for step in self.steps if step.loop]
 
 

@@ -1,4 +1,9 @@
-"""Which lists a rule makes sure are not empty. `all(list)` shows something only of those."""
+"""Which lists a rule makes sure are not empty. `all(list)` shows something only of those.
+
+`all(header_all("Via")) contains "acme"` is true of a response with no Via header, so by itself it is no
+evidence. It counts if the rule also has `has_header("Via")`, tests the list with `any` or `count`, or
+captures it without `?`.
+"""
 
 from collections.abc import Hashable, Sequence
 from functools import cached_property

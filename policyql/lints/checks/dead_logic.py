@@ -77,7 +77,7 @@ def dead_logic(study: Study, report: Report) -> None:
 
 
 def _report_empty_patterns(study: Study, report: Report) -> None:
-    """Any other rule hears of these from `wide-regex`."""
+    """Reports a policy's patterns that match any text. In other rules, `wide-regex` reports them."""
     for test in study.expressions:
         match test:
             case ir.Search("matches", _, ir.Constant(bytes(pattern))) if accepts_anything(pattern):

@@ -1,4 +1,8 @@
-"""Keeps the operator's inputs out of what is shown of a run, however they were encoded on the way."""
+"""Keeps the operator's inputs out of what is shown of a run, however they were encoded on the way.
+
+With `--input password=hunter2`, a trace shows `*******` for the password. It also hides the password's
+encoded forms, and values that the rule computed from it, such as `md5(nonce + password)`.
+"""
 
 import re
 from collections.abc import Iterator, Mapping

@@ -1,4 +1,9 @@
-"""Runs a rule on edited answers, and says what an edit has to keep."""
+"""Runs a rule on edited answers, and says what an edit has to keep.
+
+A recording shrinks a real answer by trial. It cuts a header or a piece of the body, calls `rehearse`, and
+keeps the cut if the run's course is still the same. With `match body contains "acme" or status == 500`,
+cutting "acme" changes how a test comes out, so that cut is undone.
+"""
 
 import re
 from collections.abc import Hashable, Iterable, Iterator, Sequence
