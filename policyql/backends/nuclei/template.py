@@ -43,8 +43,12 @@ def lower_files(written: ir.Rule, report: Report) -> dict[str, Document]:
 
 
 def lower_rule(written: ir.Rule, report: Report) -> Document:
-    """The template that has the rule's own id. For a rule without findings there is no other."""
-    return lower_files(written, report).get(f"{written.id}.yaml", {})
+    """For a caller that takes one template for a rule."""
+    first, *others = list(lower_files(written, report).values()) or [{}]
+    if others:
+        message = f"nuclei needs {len(others) + 1} templates for this rule"
+        report.error("nuclei-unsupported", written.span, message, "call the target's `lower_files`")
+    return first
 
 
 def _lower_body(prepared: PreparedRule, file: TemplateFile, usage: Usage, report: Report | None) -> Document:

@@ -74,7 +74,7 @@ def ways_of(rule: ir.Rule) -> Iterator[Way]:
     """Lazily, since a short rule can have very many."""
     planner = _Planner()
     whole = planner.expand(map_steps(rule.condition, planner.with_keys))
-    if not planner.findings and not any(loop.each for loop in rule.loops):
+    if not may_give_several(rule):
         yield Way(whole, None)
         return
     for key, finding in {None: None, **planner.findings}.items():
