@@ -8,10 +8,11 @@ from policyql import effort, ir, limits
 from policyql.analysis.constructs import uses_of
 from policyql.analysis.findings import may_give_several
 from policyql.analysis.growth import refuse_growth
-from policyql.analysis.sizes import nested_size, unrolled_text_size
+from policyql.analysis.sizes import attempt_counts, nested_size, unrolled_text_size
 from policyql.backends import Document, Target, load_target
 from policyql.diagnostics import CompileError, Diagnostic, Report, Severity, has_errors, quoted
 from policyql.ir.build import TooLargeError
+from policyql.ir.rewrite import map_steps
 from policyql.ir.walk import rule_expressions, subexpressions
 from policyql.semantics import Loader, check_file, report_too_large
 from policyql.source import NOWHERE, EncodingError, Source, SourceMap, Span, decode
@@ -136,6 +137,17 @@ def _spend_on_passes(rule: ir.Rule, passes: int) -> None:
         roots = rule_expressions(rule)
         operations = 2 * len(subexpressions(*roots)) + nested_size(*roots) // 2 + 16 * len(rule.steps)
         effort.spend(passes * 24 * unrolled_text_size(rule), passes * operations)
+        if rule.findings:
+            _spend_on_findings(rule, passes)
+
+
+def _spend_on_findings(rule: ir.Rule, passes: int) -> None:
+    """Each finding is read for each row, and may get a copy of all that is not in a finding."""
+    for_rows = sum(attempts * len(step.findings) for step, attempts in attempt_counts(rule))
+    shared = rule.replace(condition=map_steps(rule.condition, lambda step: step.replace(findings=())))
+    copy = len(subexpressions(*rule_expressions(shared))) + 4 * len(rule.steps)
+    copies = passes * len(rule.findings)
+    effort.spend(copies * 4 * unrolled_text_size(shared), copies * copy + passes * for_rows)
 
 
 def emit(rule: ir.Rule, target: Target, report: Report, validate: bool) -> list[Output]:

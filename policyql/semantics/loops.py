@@ -41,7 +41,9 @@ def check_loop(loop: nodes.Loop, typer: Typer) -> ir.Loop | None:
 
 
 def report_too_many_rows(total: int, span: Span, report: Report) -> None:
-    message = f"`for` has {total:,} values, and the limit is {limits.LOOP_VALUES:,}"
+    # A product of many lists can have more digits than Python will print.
+    size = f"{total:,}" if total <= 10**12 else "over a trillion"
+    message = f"`for` has {size} values, and the limit is {limits.LOOP_VALUES:,}"
     report.error("loop-too-large", span, message, "split the list over several rules")
 
 
