@@ -9,10 +9,11 @@ from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
-from policyql import ir
+from policyql import effort, ir
 from policyql.diagnostics import quoted
+from policyql.formatter.escapes import escape_quoted
 from policyql.ir.build import TooLargeError
-from policyql.pipeline import open_source
+from policyql.pipeline import analyse, open_source
 from policyql.project import loader_for, project_root
 from policyql.semantics.definitions import Definitions, FileConstant, Loader, Module
 from policyql.semantics.modules import check_definitions
@@ -22,6 +23,8 @@ from policyql.syntax import nodes, parse
 
 # The name under which a model's text is checked. The extension keeps it from being read as YAML.
 TEXT_NAME = "rule.pql"
+# A library is checked again with each text, out of that text's ceiling. This is half of it.
+_MOST_EFFORT = 20_000_000
 _HOLDINGS = (
     ((nodes.Step, nodes.Steps), "steps"),
     ((nodes.Match, nodes.Capture, nodes.Finding, nodes.Header, nodes.Request), "items of a step"),
@@ -105,7 +108,20 @@ def _load(given: Path) -> Library:
     for definitions in pending:
         known = {each.main.source.name for each in pending}
         pending += [_checked(used, keep) for used in definitions.libraries if used not in known]
+    _require_affordable(name, keep)
     return Library(name, base, tuple(files.items()), tuple(_signatures(main.main)))
+
+
+def _require_affordable(name: str, loader: Loader) -> None:
+    """Or else every text that uses it would be refused, and the model told to write less."""
+    text = f'use "{escape_quoted(name.encode(errors="replace"))}" as library'
+    try:
+        with effort.ceiling(_MOST_EFFORT):
+            found = analyse(text, TEXT_NAME, loader=loader).diagnostics
+    except effort.EffortError:
+        raise ValueError(f"the library {quoted(name)} is too large for a model's text; split it") from None
+    if found:
+        raise ValueError(f"the library {quoted(name)} cannot be used: {found[0].message}")
 
 
 def _checked(name: str, loader: Loader) -> Definitions:

@@ -185,6 +185,7 @@ def _judge(analysis: Analysis, targets: Sequence[str], allowed: frozenset[str]) 
     [rule] = analysis.rules
     warnings = [found for found in diagnostics if found.severity == "warning"]
     caveats = [found for found in warnings if _is_scanner_caveat(found, targets)]
+    # Not `analysis.sources`, with which a trace would name the files that a library brings in.
     results = run_rule(rule, analysis.source, allow=allowed)
     problems = (
         *errors,

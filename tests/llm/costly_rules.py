@@ -221,22 +221,30 @@ COSTLY = {
     # Products and groups.
     "product past the limit": f"let xs = [{each('@', 999, ',')}]\n"
                               + rule(loop="for p in xs, " + each("q@ in xs", 99, ","), request=LOOPED),
-    "product at the limit": rule(loop=f"{rows(100)}, q in [{each('@', 100, ',')}]", request='GET "/\\(p)/\\(q)"'),
+    "product at the limit": rule(loop=f"{rows(100)}, q in [{each('@', 100, ',')}]",
+                                 request='GET "/\\(p)/\\(q)"'),
     "product of many": rule(loop="for p in [1, 2], " + each("q@ in [1]", 3000, ","), request=LOOPED),
-    "nested groups": rule(more=each(f"steps g@ for p@ in [{each('@', 9, ',')}] {{".replace("[0", "[10"), 13)
+    "nested groups": rule(more=each("steps g@ for p@ in [1, 2, 3, 4, 5, 6, 7, 8, 9] {", 13)
                           + 'http s { GET "/" match title == "a" }' + "}" * 13),
     "nested groups at the limit": rule(more=each("steps g@ for p@ in [1, 2] {", 13) + 'http s { GET "/'
                                        + each("\\(p@)", 13, "") + '" match title == "a" }' + "}" * 13),
     "deep groups": rule(more="steps g {" * 5000 + "}" * 5000),
-    "rows of a large group": rule(more=f"steps g {rows(200)} {{" + each('http s@ { GET "/\\(p)" }', 50) + "}"),
+    "rows of a large group": rule(more=f"steps g {rows(200)} {{"
+                                  + each('http s@ { GET "/\\(p)" }', 50) + "}"),
     "doubling groups": 'define g0() { http s { GET "/" } }\n'
-                       + chain("define g#() { " + each("steps @_ { run g?() }", 4).replace("?", "@")
-                               .replace("steps ", "steps s") + " }", 7) + rule(more="run g7()"),
+                       + chain("define g#() { steps a { run g@() } steps b { run g@() } }", 7)
+                       + rule(more=each("steps s@ { run g7() }", 99)),
     # Findings and lists.
     "many findings": rule(match="true " + each('finding f@ { match title == "@" }', 999)),
     "findings with evidence": rule(match="true " + each("finding f@ {capture c=title report c}", 999)),
     "findings of a large step": rule(match=each('title!="@"', 1500, " and ")
                                      + each(" finding f@ {severity:high}", 900)),
+    "findings of a large body": rule(doubled('"a"', 17), "true " + each("finding f@ {severity:high}", 900),
+                                     request='POST "/" body: big'),
+    "findings after many steps": rule(each('http s@ {GET "/" match title == "a"}', 200),
+                                      "true " + each("finding f@ {severity:high}", 400)),
+    "some findings of each row": rule(loop=rows(60).replace("for", "for each"), request=LOOPED,
+                                      match="true " + each('finding f@ {name:"@" match title=="@"}', 60)),
     "findings in many steps": rule(each('http s@ {GET "/" finding a@ {} finding b@ {}}', 450)),
     "findings of each row": rule(loop=rows(900).replace("for", "for each"), request=LOOPED,
                                  match="true " + each("finding f@ {}", 900), more="report p"),
@@ -244,11 +252,12 @@ COSTLY = {
                          more=each("steps g@ for x@ in xs {", 6) + 'http s { GET "/' + each("\\(x@)", 6, "")
                          + '" match title == "a" }' + "}" * 6),
     "many walks": rule(doubled('"a"', 8), "true capture xs = extract_all(body, `a`)", reply="body: big",
-                       more=each('http s@ for x in xs {GET "/\\(x)" match title == "a"}', 150) + "condition: page"
-                       + each(" and not s@", 150, "")),
+                       more=each('http s@ for x in xs {GET "/\\(x)" match title == "a"}', 150)
+                       + "condition: page" + each(" and not s@", 150, "")),
     "huge extract_all": rule(doubled('"a"', 22), "count(extract_all(body, `a`)) == 1", reply="body: big"),
     "empty matches": rule(doubled('"a"', 22), "count(extract_all(body, `b*`)) == 1", reply="body: big"),
-    "rescanning extract_all": rule(doubled('"a"', 16), "count(extract_all(body, `a*b|a`)) == 1", reply="body: big"),
+    "rescanning extract_all": rule(doubled('"a"', 16), "count(extract_all(body, `a*b|a`)) == 1",
+                                   reply="body: big"),
     "huge json_all": rule(doubled('"1,"', 20), 'count(json_all(".[]")) == 1', reply='body: "[" + big + "1]"'),
     "many quantifiers": rule(doubled('"a"', 12), "true capture xs = extract_all(body, `a`) match "
                              + each('any(xs) == "@"', 2500, " or "), reply="body: big"),
@@ -260,8 +269,10 @@ COSTLY = {
     "boundaries": rule(doubled('"-" + substr(target_host, 0, 0)', 16),
                        request='POST "/" multipart: {' + each('"@": big', 2000, ",") + "}"),
     "wide json": rule(request='POST "/" json: [' + "target_host," * 5000 + "]"),
-    "html references": rule(doubled('"&notit"', 18), each('html_decode(body) == "@"', 99, " or "), reply="body: big"),
-    "long dialogue": rule(more="tcp t { port: 1 " + each('read r@ send: "a"', 2500) + "}", reply='body: "Larkspur"'),
+    "html references": rule(doubled('"&notit"', 18), each('html_decode(body) == "@"', 99, " or "),
+                            reply="body: big"),
+    "long dialogue": rule(more="tcp t { port: 1 " + each('read r@ send: "a"', 2500) + "}",
+                          reply='body: "Larkspur"'),
     "doubling dialogue": rule(more="tcp t { port: 1 read r0 " + chain("send: r@ + r@ read r#", 99) + "}",
                               reply='body: "Larkspur" + request_body'),
     "dialogue of many replies": rule(more="tcp t { port: 1 " + each("read r@", 900) + '} test "t" fires {'

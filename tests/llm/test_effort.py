@@ -1,6 +1,7 @@
 """No text can make `handle_call` slow or large, and the count of its work is the same on every call."""
 
 import json
+import re
 import subprocess
 import sys
 import time
@@ -10,7 +11,9 @@ import pytest
 from policyql import effort
 from policyql.functions.patterns import admit_pattern, find
 from policyql.llm import review, services
-from tests.llm.costly_rules import COSTLY, doubled, each, pattern, rows, rule
+from policyql.llm.grants import Grants
+from policyql.pipeline import analyse
+from tests.llm.costly_rules import COSTLY, LOOPED, doubled, each, pattern, rows, rule
 from tests.support import ROOT
 
 BOTH = ("nuclei", "xray")
@@ -21,7 +24,9 @@ SECONDS = 4
 def judged(text, targets=BOTH):
     """The verdict and the work that it took, with no ceiling and past the cache of verdicts."""
     with effort.ceiling(10**12) as meter:
-        verdict = review._judge(review.analyse_untrusted(text, targets, ()), targets, frozenset())
+        verdict = review._judge(
+            review.analyse_untrusted(text, targets, (), Grants(policy=True)), targets, frozenset()
+        )
     return verdict, meter.spent
 
 
@@ -43,6 +48,8 @@ def test_memory_is_bounded_across_calls():
     peak = in_a_new_process(r"""
 import re
 from policyql.llm import handle_call
+from policyql.llm.grants import Grants
+from policyql.pipeline import analyse
 from tests.llm.costly_rules import COSTLY
 for name in ["many groups", "doubled classes", "cookie attributes", "url_decode folded", "json path"]:
     handle_call(COSTLY[name])
@@ -51,6 +58,11 @@ for n in range(4):
 print(re.search(r"VmHWM:\s*(\d+)", open("/proc/self/status").read())[1])
 """)
     assert peak < 300 * 1024
+
+
+def test_a_product_too_large_to_print_is_refused_in_words():
+    found = analyse(rule(loop="for p in [1], " + each("q@ in [0,1,2,3,4,5,6,7,8,9]", 4400, ","))).diagnostics
+    assert [each.message for each in found] == ["`for` has over a trillion values, and the limit is 10,000"]
 
 
 def test_large_patterns_get_one_answer():
@@ -75,7 +87,7 @@ def test_the_first_call_of_a_process_counts_as_much_as_the_next():
 def test_ordinary_rules_stay_far_below_the_ceiling():
     paths = [*ROOT.glob("rules/**/*.pql"), *ROOT.glob("benchmarks/authoring/tasks/*.pql")]
     texts = [path.read_text() for path in paths]
-    spent = [judged(text)[1] for text in texts if "allow:" not in text and "file(" not in text]
+    spent = [judged(text)[1] for text in texts if not re.search(r'allow:|file\(|lines\(|\buse "', text)]
     assert len(spent) > 80
     assert max(spent) < review._EFFORT / 8
 
@@ -89,8 +101,29 @@ def test_ordinary_rules_stay_far_below_the_ceiling():
         rule(loop=rows(100), request='GET "/\\(p)"', match="body matches `[Ll]arkspur [0-9.]+`"),
         rule(match="body contains any [" + each('"Larkspur @"', 300, ",") + "]"),
         rule(doubled('"1,"', 15), each('json(".[@]") == "x"', 30, " or "), reply='body: "[" + big + "1]"'),
+        rule(match="true " + each('finding f@ { severity: high match not has_header("X-@") }', 30)),
+        rule(loop=rows(50).replace("for", "for each"), request=LOOPED, more="report p"),
+        rule(
+            match="true capture ids = extract_all(body, `id=([0-9]+)`)",
+            reply=f'body: "{each("id=@", 60, " ")}"',
+            more='http item for id in ids { GET "/\\(id)" match body contains "Larkspur" }',
+        ),
+        rule(loop=f"{rows(10)}, q in [{each('@', 10, ',')}]", request='GET "/\\(p)/\\(q)"'),
+        rule(more="tcp t { port: 1 " + each('read r@ send: "a"', 12) + "}", reply='body: "Larkspur"'),
     ],
-    ids=["gap", "leading gap", "Unicode class", "loop", "list", "many fields"],
+    ids=[
+        "gap",
+        "leading gap",
+        "Unicode class",
+        "loop",
+        "list",
+        "many fields",
+        "findings",
+        "each row",
+        "walk",
+        "product",
+        "dialogue",
+    ],
 )
 def test_large_but_plausible_rules_are_judged(text):
     assert judged(text)[1] < review._EFFORT

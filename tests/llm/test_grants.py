@@ -222,6 +222,11 @@ def test_a_fault_in_the_texts_own_definition_shows_its_line():
         ("bad.pql", "let a = nothing\n", "bad.pql:1:9: error"),
         ("bad.pql", "define (", "bad.pql:1:"),
         ("bad.pql", 'let a = lines("../outside.txt")\n', "outside the project"),
+        ("a:b.pql", "let a = 1\n", "not a relative path"),
+        ("rule.pql", "let a = 1\n", "the model's own text"),
+        pytest.param(
+            "big.pql", f'let a = "{"a" * 2**20}"\nlet b = upper(a + a + a + a)\n', "too large", id="large"
+        ),
     ],
 )
 def test_a_bad_library_is_the_operators_error(name, content, words):
@@ -273,7 +278,7 @@ WRITES = {
     "library": ('use "lib/acme.pql" as acme', "run acme.wipe()"),
     "dialogue": ("", 'tcp wipe { port: 1 read hello send: "FLUSHALL\\r\\n" read done }'),
     "form": ("", 'http wipe { POST "/" form: { "q": "DROP TABLE users" } }'),
-    "json": ("", 'http wipe { POST "/" json: { "new_password": "x" } }'),
+    "json": ("", 'http wipe { POST "/account" json: { "new_password": "x" } }'),
     "multipart": ("", 'http wipe { POST "/" multipart: { "f": { "filename": "a.txt", "body": "a" } } }'),
     "findings": ("", 'http wipe { DELETE "/" finding gone { match status == 204 } }'),
 }

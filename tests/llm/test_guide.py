@@ -142,7 +142,8 @@ def test_lists_and_rows():
     walk = shown("http s for id").replace("...", 'GET "/\\(id)" match status == 200')
     assert_passes(f"""http index {{ GET "/" {shown("capture ids")} match {shown("any(ids)")}
         match not {shown("all(ids)")} }} {walk}
-        test "t" fires {{ on GET "/" {{ body: `{{"users": [{{"id": 3}}, {{"id": 7}}]}}` }} on GET "/7" {{}} }}""")
+        test "t" fires {{ on GET "/" {{ body: `{{"users": [{{"id": 3}}, {{"id": 7}}]}}` }}
+            on GET "/7" {{}} }}""")
     rows = shown("http s for each").replace("...", "GET p match status == 200")
     assert_passes(
         f"""{rows} {shown("report p")} test "t" fires {{ otherwise {{}} {shown("findings: 2")} }}"""

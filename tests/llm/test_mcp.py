@@ -7,6 +7,7 @@ from mcp import Client, StdioServerParameters
 
 import policyql
 from policyql.llm import handle_call
+from policyql.llm.examples import FINDINGS
 from policyql.llm.guide import guide
 from tests.llm.scripted import GOOD, MISTYPED, SLOPPY
 from tests.support import POLICYQL
@@ -61,3 +62,25 @@ def test_the_operator_chooses_the_target_and_the_waivers():
         assert "status-only" in (await call("test", SLOPPY, allow=["status-only"]))["text"]
 
     talk(conversation, "--target", "xray", "--allow", "undeclared-state-change")
+
+
+def test_the_operator_grants_policies_and_libraries(tmp_path):
+    library = tmp_path / "acme.pql"
+    library.write_text("define exempt() { policy: true }\n")
+    text = 'use "acme.pql" as acme\n' + GOOD.replace("medium", "medium run acme.exempt()")
+
+    async def with_both(client, call):
+        assert "- acme.exempt(), for `run`" in (await client.call_tool("guide", {})).content[0].text
+        assert (await call("test", text))["ok"]
+        compiled = await call("compile", FINDINGS, target="xray")
+        assert len(compiled["files"]) == 2
+        assert compiled["yaml"] == "---\n".join(compiled["files"].values())
+
+    async def with_the_library(client, call):
+        for tool in ("check", "test", "compile"):
+            answer = await call(tool, text, allow_policy=True)
+            assert not answer["ok"]
+            assert "has not allowed" in answer["text"]
+
+    talk(with_both, "--library", str(library), "--allow-policy")
+    talk(with_the_library, "--library", str(library))
