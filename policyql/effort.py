@@ -20,6 +20,7 @@ F = TypeVar("F", bound=Callable[..., Any])
 OPERATION = 256
 # Text this short is covered by the operation that handles it.
 _SHORT = 8
+_UNKNOWN = object()
 
 
 class EffortError(Exception):
@@ -66,7 +67,7 @@ def spend(units: int = 0, operations: int = 1) -> None:
 
 def spend_on(text: Sized, per_byte: int) -> None:
     """Counts a pass over a text. A table that is built from single bytes is free, so it may be cached."""
-    if len(text) > _SHORT:
+    if len(text) > _SHORT and _meter.get() is not None:
         spend(len(text) * per_byte, operations=0)
 
 
@@ -81,9 +82,9 @@ def memoized(maxsize: int) -> Callable[[F], F]:
             if (meter := _meter.get()) is None:
                 return shared(*arguments)
             key = (function, arguments)
-            if key not in meter.results:
-                meter.results[key] = function(*arguments)
-            return meter.results[key]
+            if (result := meter.results.get(key, _UNKNOWN)) is _UNKNOWN:
+                result = meter.results[key] = function(*arguments)
+            return result
 
         return cast(F, lookup)
 

@@ -1,28 +1,68 @@
 """The base of syntax and typed-rule nodes.
 
-A frozen dataclass with equality costs about a millisecond to define, at every start of the program.
-`@node` generates only `__init__`; `Node` supplies the rest once, and mypy enforces immutability.
+A node is declared like a frozen dataclass. But there are about ninety kinds, and `dataclass` would take a
+tenth of the program's start-up to define them. So `@node` adds only slots and `__init__`; `Node` supplies
+the rest once, and mypy enforces immutability.
 """
 
-from collections.abc import Iterator
-from dataclasses import MISSING, dataclass, field, fields
-from typing import TYPE_CHECKING, Any, ClassVar, Literal, Self, TypeVar, dataclass_transform
+from collections.abc import Callable, Iterator, Mapping
+from itertools import dropwhile
+from typing import TYPE_CHECKING, Any, ClassVar, Literal, Self, TypeVar, cast, dataclass_transform
 
 T = TypeVar("T", bound="Node")
 
+_REQUIRED = object()
 
-def uncompared(*, default: Any = MISSING) -> Any:
+
+class _Uncompared:
+    def __init__(self, default: object) -> None:
+        self.default = default
+
+
+def uncompared(*, default: Any = _REQUIRED) -> Any:
     """Declares a field that says where or how a node was written. Equality and walks leave it out."""
-    return field(default=default, compare=False)
+    return _Uncompared(default)
 
 
-@dataclass_transform(frozen_default=True, field_specifiers=(field, uncompared))
+@dataclass_transform(frozen_default=True, field_specifiers=(uncompared,))
 def node(cls: type[T]) -> type[T]:
-    # For a class with no docstring, `dataclass` would take as long again to make one up.
-    cls.__doc__ = cls.__doc__ or cls.__name__
-    made: type[T] = dataclass(slots=True, eq=False, repr=False)(cls)
-    made.compared = tuple([each.name for each in fields(made) if each.compare])  # type: ignore[arg-type]
-    return made
+    """Makes a field of each annotation that is not a `ClassVar`. Fields are not inherited."""
+    members = {name: value for name, value in vars(cls).items() if name not in ("__dict__", "__weakref__")}
+    defaults: dict[str, object] = {}
+    compared = []
+    for name, annotation in cls.__annotations__.items():
+        if _is_class_variable(annotation):
+            continue
+        declared = members.pop(name, _REQUIRED)
+        if isinstance(declared, _Uncompared):
+            defaults[name] = declared.default
+        else:
+            defaults[name] = declared
+            compared.append(name)
+    members["__slots__"] = members["__match_args__"] = tuple(defaults)
+    members["compared"] = tuple(compared)
+    members["__init__"] = _init_for(cls.__name__, defaults)
+    # Slots can only be given to a new class.
+    return cast(type[T], type(cls.__name__, cls.__bases__, members))
+
+
+def _is_class_variable(annotation: object) -> bool:
+    if isinstance(annotation, str):
+        return annotation.startswith("ClassVar")
+    return getattr(annotation, "__origin__", None) is ClassVar
+
+
+def _init_for(class_name: str, defaults: Mapping[str, object]) -> Callable[..., None]:
+    """Compiled from source, as in `dataclass`: one that looped over the fields would be much slower."""
+    assignments = "".join([f"self.{name} = {name}; " for name in defaults])
+    namespace: dict[str, Callable[..., None]] = {}
+    exec(f"def __init__(self, {', '.join(defaults)}): {assignments}pass", {}, namespace)
+    init = namespace["__init__"]
+    init.__qualname__ = f"{class_name}.__init__"
+    init.__defaults__ = tuple(dropwhile(lambda default: default is _REQUIRED, defaults.values()))
+    if any(default is _REQUIRED for default in init.__defaults__):
+        raise TypeError(f"{class_name} has a field with no default after one that has a default")
+    return init
 
 
 class Node:

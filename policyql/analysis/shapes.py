@@ -7,7 +7,6 @@ from policyql.functions import shapes
 from policyql.functions.shapes import Shape
 from policyql.functions.table import BUILTINS, Format, Parameter
 from policyql.ir.walk import text_of, value_of
-from policyql.regex.extraction import extracted_bytes
 
 # The shape of a value's text, for the types other than string.
 _AS_TEXT = {
@@ -59,6 +58,8 @@ def shape_of_call(call: ir.Call, argument_shape: Callable[[ir.Expression], Shape
 
 def extractable(pattern: bytes) -> Shape:
     """The shape of what `extract` can give with this pattern, whatever it searches."""
+    from policyql.regex.extraction import extracted_bytes
+
     found = extracted_bytes(pattern)
     return shapes.ANYTHING if found is None else shapes.made_of(found)
 

@@ -16,21 +16,32 @@ _SHORT_KEY = 32
 
 def to_yaml(document: dict[str, Any]) -> str:
     """Keys keep their order. Values are dicts, lists, strings, ints and booleans."""
+    if effort.is_counted():
+        _spend_on_writing(document)
     lines: list[str] = []
     _write_mapping(document, "", "", lines.append)
     return "".join(lines)
 
 
+def _spend_on_writing(value: object) -> None:
+    effort.spend(8 * len(value) if isinstance(value, str) else 0)
+    if isinstance(value, (dict, list)):
+        for inner in value.values() if isinstance(value, dict) else value:
+            _spend_on_writing(inner)
+
+
 def _write_mapping(mapping: dict[str, Any], first: str, indent: str, write: Callable[[str], None]) -> None:
+    deeper = indent + "  "
     for key, value in mapping.items():
-        _write_value(value, f"{first}{_key(key)}:", indent + "  ", write)
+        written = _short_key(key) if len(key) <= _SHORT_KEY else _one_line(key)
+        _write_value(value, f"{first}{written}:", deeper, write)
         first = indent
 
 
 def _write_value(value: object, lead: str, indent: str, write: Callable[[str], None]) -> None:
-    effort.spend(8 * len(value) if isinstance(value, str) else 0)
     if isinstance(value, str):
-        write(f"{lead} {_block(value, indent) if _fits_block(value) else _one_line(value)}\n")
+        is_block = "\n" in value and _fits_block(value)
+        write(f"{lead} {_block(value, indent) if is_block else _one_line(value)}\n")
     elif isinstance(value, dict) and value:
         write(f"{lead}\n")
         _write_mapping(value, indent, indent, write)
@@ -52,9 +63,9 @@ def _write_value(value: object, lead: str, indent: str, write: Callable[[str], N
 
 
 def _fits_block(text: str) -> bool:
+    """Whether a text of several lines reads back the same from a `|` block."""
     return (
-        "\n" in text
-        and text[0] not in " \n"
+        text[0] not in " \n"
         and not text.endswith(("\n\n", " "))
         and " \n" not in text
         and text.replace("\n", "").isprintable()
@@ -74,10 +85,6 @@ def _one_line(text: str) -> str:
     if '"' in text or "\\" in text:
         return "'" + text.replace("'", "''") + "'"
     return f'"{text}"'
-
-
-def _key(text: str) -> str:
-    return _short_key(text) if len(text) <= _SHORT_KEY else _one_line(text)
 
 
 # The same few keys stand in every document.

@@ -1,7 +1,6 @@
 """Spreads work on many files over processes, and keeps the results in order."""
 
 import os
-import signal
 from collections.abc import Callable, Iterator, Sequence
 from typing import TypeVar
 
@@ -40,6 +39,7 @@ def _follow_parent() -> None:
 
     One that lived on would hold standard output open, and whatever reads that would wait for ever.
     """
+    import signal
     from multiprocessing import parent_process
     from threading import Thread
 

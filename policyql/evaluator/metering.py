@@ -35,13 +35,14 @@ def metered(server: Server, rule: ir.Rule) -> Server:
         return reads
 
     def spend_on_headers(headers: Headers) -> None:
-        count = names = size = 0
+        count, names, size = len(headers), 0, 0
         for name, value in headers:
-            # A line break in a value starts another header.
-            breaks = value.count(b"\n")
-            count += 1 + breaks
-            names += len(name) + (len(value) if breaks else 0)
+            names += len(name)
             size += len(name) + len(value)
+            # A line break in a value starts another header.
+            if breaks := value.count(b"\n"):
+                count += breaks
+                names += len(value)
         effort.spend(_PER_HEADER * count + _PER_HEAD_BYTE * size)
         # Each read looks at every name. The read's own charge covers a few.
         if (one_read := 6 * count + names // 16) > effort.OPERATION:

@@ -70,7 +70,9 @@ Fetched: TypeAlias = Response | str
 def as_received(answer: Answer, method: str) -> Answer:
     """What any client makes of an answer: header values are trimmed, and some responses have no body."""
     headers = tuple([(name, value.strip(b" \t")) for name, value in answer.headers])
-    return answer._replace(headers=headers, body=answer.body if may_have_body(method, answer.status) else b"")
+    if not may_have_body(method, answer.status):
+        return answer._replace(headers=headers, body=b"")
+    return answer if headers == answer.headers else answer._replace(headers=headers)
 
 
 def may_have_body(method: str, status: int) -> bool:

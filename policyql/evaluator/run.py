@@ -126,7 +126,7 @@ class _Runner:
         for row in self._rows(step.loop, outer_row):
             attempt, in_attempt = self._attempt(step, row, outer_row)
             attempts.append(attempt)
-            if attempt.matched and tries_each:
+            if tries_each and attempt.matched:
                 before = self._copy_of_variables()
                 self._variables |= captured_values(attempt.judgements)
                 met += self.settled(in_attempt)

@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from types import MappingProxyType
 from typing import NamedTuple
 
-from policyql import ir
+from policyql import effort, ir
 from policyql.evaluator.http.urls import parse_url
 from policyql.evaluator.values import Environment
 from policyql.functions.table import LOWER_CASE_LETTERS
@@ -31,22 +31,28 @@ def missing_inputs(rule: ir.Rule, scan: Scan) -> tuple[str, ...]:
 
 def opening_scope(rule: ir.Rule, scan: Scan) -> Environment:
     """The target, the inputs and the lets. A missing input reads as empty."""
-    url = parse_url(scan.url)
-    names: dict[str, ir.Value] = {
-        "target_url": url.origin.encode() + url.path.removesuffix(b"/"),
-        "target_scheme": url.scheme.encode(),
-        "target_host": url.host.encode(),
-        "target_hostname": url.hostname.encode(),
-        "target_port": url.port,
-        "callback_host": scan.callback_host,
-        "callback_url": b"http://" + scan.callback_host,
-    }
+    names = _surroundings(scan.url, scan.callback_host)
     inputs = {each.name: scan.inputs.get(each.name, each.default or b"") for each in rule.inputs}
     variables: dict[str, ir.Value] = dict(inputs)
     scope = Environment(variables, lambda name, _: names[name])
     for let in rule.lets:
         variables[let.name] = scope.value(drawn(let, scan.seed))
     return scope
+
+
+@effort.memoized(64)
+def _surroundings(target: str, callback_host: bytes) -> Mapping[str, ir.Value]:
+    """The built-ins that are the same for a whole scan."""
+    url = parse_url(target)
+    return {
+        "target_url": url.origin.encode() + url.path.removesuffix(b"/"),
+        "target_scheme": url.scheme.encode(),
+        "target_host": url.host.encode(),
+        "target_hostname": url.hostname.encode(),
+        "target_port": url.port,
+        "callback_host": callback_host,
+        "callback_url": b"http://" + callback_host,
+    }
 
 
 def drawn(let: ir.Let, seed: int) -> ir.Expression:

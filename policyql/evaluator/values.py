@@ -99,7 +99,7 @@ class Environment(NamedTuple):
 
     def _call(self, call: ir.Call, seen: Seen | None) -> ir.Value:
         function = call.function
-        values = [self.value(argument, seen) for argument in call.arguments]
+        values = [self.value(argument, seen) for argument in call.arguments] if call.arguments else []
         compute = BUILTINS[function].compute
         if compute is None:
             return self.lookup(function, values[0] if values else b"")

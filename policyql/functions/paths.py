@@ -17,4 +17,4 @@ def encode_query(query: bytes) -> bytes:
 def encode_request_target(target: bytes) -> bytes:
     """Applies to the whole text, inserted values included; the first `?` starts the query."""
     path, mark, query = target.partition(b"?")
-    return encode_path(path) + mark + encode_query(query)
+    return encode_path(path) + mark + encode_query(query) if mark else encode_path(path)

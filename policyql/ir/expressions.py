@@ -12,6 +12,14 @@ from policyql.node import Node, node, uncompared
 from policyql.source import Span
 
 
+class Compound(Node):
+    """An expression that may have operands."""
+
+    # Every stage walks the same expressions, so `walk.subexpressions` keeps here what it found below one.
+    __slots__ = ("descendants",)
+    descendants: tuple[Expression, ...]
+
+
 @node
 class Constant(Node):
     """A value known when compiling. A constant `let` is replaced by its value wherever it is used."""
@@ -32,7 +40,7 @@ class Variable(Node):
 
 
 @node
-class Call(Node):
+class Call(Compound):
     """An entry of `policyql.functions.table`; a name such as `status` is a call with no arguments.
 
     An argument for a `constant` parameter is a `Constant`, and has been validated.
@@ -45,7 +53,7 @@ class Call(Node):
 
 
 @node
-class Concat(Node):
+class Concat(Compound):
     """Two or more strings joined. No part is a `Concat`, and constants are never empty or adjacent."""
 
     parts: tuple[Expression, ...]
@@ -54,7 +62,7 @@ class Concat(Node):
 
 
 @node
-class Arithmetic(Node):
+class Arithmetic(Compound):
     """`+`, `-` or `*` on ints or durations; a product has at most one duration."""
 
     operator: str
@@ -65,7 +73,7 @@ class Arithmetic(Node):
 
 
 @node
-class Compare(Node):
+class Compare(Compound):
     """`== != < <= > >=` on two values of one type."""
 
     operator: str
@@ -76,7 +84,7 @@ class Compare(Node):
 
 
 @node
-class Member(Node):
+class Member(Compound):
     """Whether the subject equals one of two or more options."""
 
     subject: Expression
@@ -86,7 +94,7 @@ class Member(Node):
 
 
 @node
-class Search(Node):
+class Search(Compound):
     """`contains icontains startswith endswith matches` with one needle; `any` and `all` become `Logic`.
 
     The needle of `matches` is a `Constant` that is valid RE2.
@@ -100,7 +108,7 @@ class Search(Node):
 
 
 @node
-class Not(Node):
+class Not(Compound):
     """The operand is never a `Not`."""
 
     operand: Expression
@@ -109,7 +117,7 @@ class Not(Node):
 
 
 @node
-class Logic(Node):
+class Logic(Compound):
     """Two or more operands, none of them a constant or a `Logic` with the same operator."""
 
     operator: Literal["and", "or"]
@@ -119,7 +127,7 @@ class Logic(Node):
 
 
 @node
-class Item(Node):
+class Item(Compound):
     """The item of a list that the enclosing `Quantified` or `for` has reached. It is never empty."""
 
     items: Expression
@@ -128,7 +136,7 @@ class Item(Node):
 
 
 @node
-class Quantified(Node):
+class Quantified(Compound):
     """Whether `any` or `all` of a list's items pass a test. The list is never a constant.
 
     `any(names) not contains "x"` is `Quantified("any", names, Not(Search("contains", Item(names), "x")))`.

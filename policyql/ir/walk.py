@@ -10,6 +10,7 @@ from policyql.ir.expressions import (
     Arithmetic,
     Call,
     Compare,
+    Compound,
     Concat,
     Constant,
     Expression,
@@ -47,9 +48,16 @@ def operands_of(expression: Expression) -> tuple[Expression, ...]:
 def subexpressions(*roots: Expression) -> list[Expression]:
     """The roots and all below them, parents first. Variables are not followed."""
     found: list[Expression] = []
-    if not roots:
-        return found
-    _collect(roots, found)
+    for root in roots:
+        found.append(root)
+        if isinstance(root, Compound):
+            try:
+                found += root.descendants
+            except AttributeError:
+                below: list[Expression] = []
+                _collect(operands_of(root), below)
+                object.__setattr__(root, "descendants", tuple(below))
+                found += below
     effort.spend(16 * len(found), operations=0)
     return found
 

@@ -45,7 +45,7 @@ def opens_group(token: str) -> bool:
 
 
 def opens_capture(token: str) -> bool:
-    return token == "(" or group_name(token) != ""
+    return token[0] == "(" and (token == "(" or group_name(token) != "")
 
 
 def group_name(token: str) -> str:

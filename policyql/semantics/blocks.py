@@ -83,7 +83,7 @@ class Block:
                 )
 
     def of_kind(self, kind: type[I]) -> list[I]:
-        return [item for item in self.items if type(item) is kind and isinstance(item, kind)]
+        return [item for item in self.items if type(item) is kind]
 
     @property
     def field_spans(self) -> tuple[tuple[str, Span], ...]:

@@ -8,6 +8,7 @@ frame in which `name` means `"root"`; `definitions` explains how.
 """
 
 from collections.abc import Sequence
+from operator import is_
 
 from policyql import limits
 from policyql.diagnostics import quoted
@@ -19,12 +20,14 @@ from policyql.semantics.scope import Scope
 from policyql.source import Span
 from policyql.syntax import nodes
 
+_HOLDS_ITEMS = nodes.RunBlock | nodes.BlockItem
+
 
 def expand_runs(items: tuple[nodes.Item, ...], scope: Scope, depth: int = 0) -> tuple[nodes.Item, ...]:
     """The items with no `run` left, at any depth."""
     expanded: list[nodes.Item] = []
     for item in items:
-        if not isinstance(item, nodes.RunBlock | nodes.BlockItem):
+        if not isinstance(item, _HOLDS_ITEMS):
             expanded.append(item)
         elif scope.is_too_deep:
             break
@@ -39,7 +42,7 @@ def expand_runs(items: tuple[nodes.Item, ...], scope: Scope, depth: int = 0) -> 
         else:
             inner = expand_runs(item.items, scope, depth + 1)
             expanded.append(item if inner is item.items else item.replace(items=inner))
-    is_unchanged = len(expanded) == len(items) and all(a is b for a, b in zip(expanded, items, strict=True))
+    is_unchanged = len(expanded) == len(items) and all(map(is_, expanded, items))
     return items if is_unchanged else tuple(expanded)
 
 

@@ -135,7 +135,15 @@ class Parser:
                 token = tokens[index]
             else:
                 symbol, length, method, spliced, gaps = productions[~action]
-                if method or symbol[0] == "_":
+                if not method and symbol[0] != "_":
+                    key = (states[-2], symbol, token.kind)
+                    state = states[-1] = shortcuts.get(key) or self._pass_up(*key)
+                elif length == 1 and not gaps:
+                    # Most reductions have one child, and only replace the top of each stack.
+                    children = values[-1] if spliced else [values[-1]]
+                    values[-1] = getattr(transformer, method)(*children) if method else children
+                    state = states[-1] = actions[states[-2]][symbol]
+                else:
                     cut = len(values) - length
                     children = _splice(values[cut:], spliced) if spliced else values[cut:]
                     for gap in gaps:
@@ -144,9 +152,6 @@ class Parser:
                     del states[cut + 1 :]
                     state = actions[states[-1]][symbol]
                     states.append(state)
-                else:
-                    key = (states[-2], symbol, token.kind)
-                    state = states[-1] = shortcuts.get(key) or self._pass_up(*key)
         return values[-1]
 
     def _pass_up(self, below: int, symbol: str, lookahead: str) -> int:
@@ -165,9 +170,6 @@ class Parser:
 def _splice(children: list[Any], positions: list[int]) -> list[Any]:
     # Growing the first list in place keeps a left-recursive rule linear.
     flat: list[Any] = children[0] if positions[0] == 0 else [children[0]]
-    if positions == [0]:
-        flat += children[1:]
-        return flat
     for position in range(1, len(children)):
         if position in positions:
             flat += children[position]

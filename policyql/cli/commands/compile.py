@@ -8,9 +8,7 @@ import click
 from policyql.cli.analysis import Options, check_files
 from policyql.cli.console import exit_status, print_document, say, show_diagnostics
 from policyql.cli.files import InputFile, find_inputs, unwritable
-from policyql.cli.outputs import OutputWriter
 from policyql.cli.settings import chosen_targets, jobs_option, paths_argument, project_settings, target_option
-from policyql.cli.stamps import Stamp
 from policyql.cli.summary import show_summary
 from policyql.diagnostics import Diagnostic
 from policyql.diagnostics.render import count
@@ -75,6 +73,9 @@ def _is_yaml(name: str) -> bool:
 
 
 def _write(outputs: list[Output], folder: Path, by_target: bool, inputs: list[InputFile]) -> list[Diagnostic]:
+    from policyql.cli.outputs import OutputWriter
+    from policyql.cli.stamps import Stamp
+
     writer = OutputWriter(inputs)
     faults = []
     for output in outputs:

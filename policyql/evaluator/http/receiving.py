@@ -23,6 +23,7 @@ from policyql.functions.text import HEADER_CONTROLS
 
 _SWITCHING_PROTOCOLS = 101
 _NAME = re.compile(r"[A-Za-z0-9!#$%&'*+\-.^_`|~]+")
+_LENGTH = re.compile(rb"0*([0-9]{1,19})")
 _CONTROL = re.compile(HEADER_CONTROLS)
 _FRAMING = ("content-length", "trailer", "transfer-encoding")
 _BLANKS = b" \t"
@@ -43,7 +44,8 @@ def receive(answer: Answer, method: str, verbatim: bool = False) -> Answer:
         _check_status(answer.status)
         _check_headers(answer.headers)
         headers = _as_go_reads(answer.headers, method, answer.status)
-    return answer._replace(headers=tuple([header for header in headers if _NAME.fullmatch(header[0])]))
+    headers = tuple([header for header in headers if _NAME.fullmatch(header[0])])
+    return answer if headers == answer.headers else answer._replace(headers=headers)
 
 
 def check_location(answer: Answer) -> None:
@@ -135,7 +137,7 @@ def _as_nuclei_reads(headers: Headers) -> Headers:
 
 
 def _length(value: bytes) -> int | None:
-    digits = re.fullmatch(rb"0*([0-9]{1,19})", value)
+    digits = _LENGTH.fullmatch(value)
     return int(digits[1]) if digits and int(digits[1]) < 2**63 else None
 
 
