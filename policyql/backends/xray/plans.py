@@ -19,6 +19,7 @@ from itertools import count
 from typing import NamedTuple, TypeAlias, assert_never
 
 from policyql import effort, ir
+from policyql.analysis.findings import may_give_several
 from policyql.ir.rewrite import attempts, map_step_and_rows, map_steps, repetitions, rewrite
 from policyql.ir.walk import calls_to, step_expressions, variables_in
 from policyql.node import Node, node
