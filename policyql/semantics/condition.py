@@ -262,8 +262,8 @@ def _check_repeated(group: nodes.Steps, name: str, negated: bool, scope: Scope) 
     body, certain, defined = check_steps(block, group.name, scope, f"{name}_", negated)
     scope.step = ""
     for binding, capture in reported_variables(scope.forget_since(defined_before), scope):
-        defined = {**defined, capture.name: binding}
-        if body and (capturing := _with_capture(body, capture)):
+        defined = {**defined, binding.name.text: binding}
+        if body and capture and (capturing := _with_capture(body, capture)):
             body, certain = capturing, {**certain, capture.name: binding}
     if body and loop:
         spend_on_repeating(

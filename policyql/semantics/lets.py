@@ -4,7 +4,7 @@ from policyql import ir, limits
 from policyql.ir.walk import subexpressions
 from policyql.semantics.calls import height, refuse_random
 from policyql.semantics.expressions import ExpressionTyper
-from policyql.semantics.scope import IN_LET, Scope
+from policyql.semantics.scope import IN_LET, Binding, Scope
 from policyql.semantics.values import WrittenList
 from policyql.syntax import nodes
 from policyql.syntax.parser import report_too_deep
@@ -28,6 +28,13 @@ def check_let(item: nodes.Let, scope: Scope, group: str = "") -> None:
         own_name = scope.fresh(f"{group}_{item.name.text}") if group else item.name.text
         scope.define_variable(item.name, "let", value, own_name=own_name)
         scope.lets.append(ir.Let(own_name, value, item.span))
+
+
+def show_to_tests(scope: Scope) -> None:
+    """A test may have to echo a group's nonce, and knows it as `group_nonce`."""
+    for let in scope.lets:
+        variable = ir.Variable(let.name, "let", let.value.type, let.span)
+        scope.visible.setdefault(let.name, Binding(nodes.Name(let.name, span=let.span), "let", variable))
 
 
 def _changes_during_a_scan(value: ir.Expression) -> bool:

@@ -66,6 +66,8 @@ def load_lines(path: bytes, span: Span, definitions: Definitions) -> WrittenList
     file = definitions.report.sources.include(source, span)
     items: list[ir.Constant] = []
     for line in re.finditer(r"[^\n]+", source.text):
+        if line[0].isspace():
+            continue
         if len(items) == limits.LOOP_VALUES:
             message = f"{quoted(path)} has more than {limits.LOOP_VALUES:,} lines"
             definitions.report.error("loop-too-large", span, message, "split the list over several rules")

@@ -20,7 +20,7 @@ from policyql.semantics.evidence import check_rule_evidence, reported_names
 from policyql.semantics.expansion import expand_runs
 from policyql.semantics.expressions import report_overflow
 from policyql.semantics.info import check_info
-from policyql.semantics.lets import check_let
+from policyql.semantics.lets import check_let, show_to_tests
 from policyql.semantics.placement import check_placement
 from policyql.semantics.scenarios import Expectable, check_test
 from policyql.semantics.scope import (
@@ -128,6 +128,7 @@ def _check_rule(
     condition, _, captures = check_steps(block, written.id, scope)
     exported = exported_captures(condition) if condition else set(captures)
     evidence = check_rule_evidence(block.of_kind(nodes.Reported), captures, exported, scope)
+    show_to_tests(scope)
     scope.lets += [ir.Let(name, value, value.span) for name, value in evidence.unnamed.items()]
     findings = [each for run in runs_of(condition) for each in run.step.findings] if condition else None
     expected = Expectable(_shown(evidence.variables, findings, block), findings)

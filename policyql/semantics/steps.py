@@ -45,7 +45,7 @@ def check_step(step: nodes.Step, name: str, scope: Scope) -> tuple[ir.Step | Non
     captures = {binding.name.text: binding for binding in own if binding.kind == "capture"}
     for binding, capture in reported_variables(own, scope):
         captures[binding.name.text] = binding
-        clauses.append(capture)
+        clauses += [capture] if capture else []
     if request is None:
         return None, captures
     typed = _awaiting_callback(ir.Step(name, request, tuple(clauses), loop, step.name.span, findings))
@@ -59,13 +59,16 @@ def spend_on_repeating(loop: ir.Loop, roots: list[ir.Expression], scope: Scope) 
     scope.spend(len(loop.rows) * (constant_size(*parts) + _BYTES_PER_NODE * len(parts)), loop.span)
 
 
-def reported_variables(bindings: Sequence[Binding], scope: Scope) -> list[tuple[Binding, ir.Capture]]:
+def reported_variables(bindings: Sequence[Binding], scope: Scope) -> list[tuple[Binding, ir.Capture | None]]:
     """For each loop variable that the rule reports, a capture that keeps its value under the same name."""
-    kept = []
+    kept: list[tuple[Binding, ir.Capture | None]] = []
     for binding in bindings:
         variable = binding.value
         is_reported = binding.kind == "loop" and binding.name.text in scope.reported_loop_names
-        if is_reported and isinstance(variable, ir.Variable):
+        if is_reported and variable is None:
+            # The loop has an error, and its `report` must not draw another.
+            kept.append((Binding(binding.name, "capture", None), None))
+        elif is_reported and isinstance(variable, ir.Variable):
             binding.used = True
             exported = Binding(binding.name, "capture", variable.replace(kind="capture"))
             exported.has_control = binding.has_control

@@ -31,7 +31,7 @@ define sign_in(user: string, password: string) {
 """
 FILES = {
     "lib/acme.pql": LIBRARY,
-    "lib/words/consoles.txt": b"\xef\xbb\xbf/console\r\n\r\n/admin\r\n",
+    "lib/words/consoles.txt": b"\xef\xbb\xbf/console\r\n\r\n \t\r\n/admin\r\n",
     "lib/outer.pql": 'use "acme.pql" as inner\nlet marker = inner.marker + "!"',
     "lib/ping.pql": 'use "pong.pql" as pong',
     "lib/pong.pql": 'use "ping.pql" as ping',
@@ -282,6 +282,8 @@ def test_a_mistake_is_named_and_no_rule_is_left(definitions, items, code, words)
         ("", matching('header_all("A") contains "a"'), '`any(header_all("A")) == …`'),
         ("", matching('header_all("A")[0] == "a"'), "cannot be indexed"),
         ("", matching("count(body) == 1"), "`length`"),
+        ("", "http a for p in [] { GET p } report p", "add a value"),
+        ("", "steps g for each p in [] { http a { GET p } } report p", "add a value"),
         ("", "tls a { } report cipher", "`capture cipher = cipher`"),
         ("", matching("true") + ' test "t" fires { findings: [] }', "`silent`"),
     ],
@@ -289,6 +291,14 @@ def test_a_mistake_is_named_and_no_rule_is_left(definitions, items, code, words)
 def test_one_mistake_gets_one_error_with_its_remedy(definitions, items, remedy):
     [found] = checked(definitions, items).diagnostics
     assert remedy in f"{found.message} {found.help}"
+
+
+def test_a_test_can_echo_the_nonce_of_a_group():
+    rule = typed(
+        'define probe() { let n = random_string(8) http a { GET "/" body: n match body == n } }',
+        'steps first { run probe() } test "t" fires { otherwise { body: first_n } }',
+    )
+    assert rule.tests[0].replies[0].body.name == rule.lets[0].name == rule.steps[0].request.body.name
 
 
 def test_a_capture_may_take_the_name_of_the_built_in_that_it_keeps():
