@@ -109,3 +109,9 @@ def test_the_nuclei_engine_runs_the_same_tests(folder, monkeypatch):
 def test_the_nuclei_engine_needs_nuclei(folder):
     ran = run_cli("test", "-", "--engine", "nuclei", input=GOOD, env={"PATH": str(folder)})
     assert ran.exit_code == 2 and "no `nuclei` on PATH" in ran.stderr
+
+
+def test_a_policy_with_no_tests_is_counted():
+    rule = 'rule any-page { name: "A page" severity: low policy: true http page { GET "/" } }'
+    result = run_cli("test", "-", input=rule)
+    assert result.stdout == "1 rule; tests: none; decoys: none; 1 rule with `policy: true` met no decoys\n"

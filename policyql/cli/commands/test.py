@@ -34,6 +34,8 @@ class _Tested(NamedTuple):
     rules: list[ir.Rule]
     # How many of its rules say `policy: true`.
     policies: int = 0
+    # How many of those have no test either, and so no result.
+    untested_policies: int = 0
 
 
 def _known_names(
@@ -132,8 +134,9 @@ def _test_file(options: Options, file: InputFile) -> _Tested:
     ]
     notes = [replace(note, severity=levels.get(note.code) or note.severity) for note in report.diagnostics]
     kept = analysis.rules if options.targets else []
-    policies = sum(rule.info.policy for rule in analysis.rules)
-    return _Tested(file, analysis.diagnostics + notes, results, kept, policies)
+    policies = [rule for rule in analysis.rules if rule.info.policy]
+    untested = [rule for rule in policies if not rule.tests]
+    return _Tested(file, analysis.diagnostics + notes, results, kept, len(policies), len(untested))
 
 
 def _rerun_on_nuclei(tested: list[_Tested]) -> None:
@@ -167,7 +170,8 @@ def _text(tested: list[_Tested], verbose: bool) -> str:
         for _, of_rule in groupby(each.results, lambda result: result.rule)
     ]
     blocks = ["\n".join(result_lines(file, results, verbose)) for file, results in rules]
-    blocks.append(totals(len(rules), [result for each in tested for result in each.results]))
+    total = len(rules) + sum(each.untested_policies for each in tested)
+    blocks.append(totals(total, [result for each in tested for result in each.results]))
     if policies := sum(each.policies for each in tested):
         blocks[-1] += f"; {count(policies, 'rule')} with `policy: true` met no decoys"
     return "\n\n".join(filter(None, blocks)) + "\n"
