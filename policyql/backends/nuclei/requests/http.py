@@ -60,7 +60,7 @@ def follows_redirects(request: ir.Request) -> bool:
     """Whether nuclei may follow a redirect in answer to this request."""
     match request:
         case ir.HttpRequest():
-            return not request.verbatim and request.redirects != "none" and request.max_redirects != 0
+            return request.follows_redirects
         case ir.TcpRequest() | ir.TlsRequest():
             return False
         case _:
