@@ -41,9 +41,15 @@ def node(cls: type[T]) -> type[T]:
             compared.append(name)
     members["__slots__"] = members["__match_args__"] = tuple(defaults)
     members["compared"] = tuple(compared)
-    members["__init__"] = _init_for(cls.__name__, defaults)
+
+    def init_first_instance(self: T, *values: object, **named: object) -> None:
+        """A run uses few of the kinds, so each compiles its real `__init__` only when it is needed."""
+        made.__init__ = init = _init_for(cls.__name__, defaults)
+        init(self, *values, **named)
+
     # Slots can only be given to a new class.
-    return cast(type[T], type(cls.__name__, cls.__bases__, members))
+    made: Any = type(cls.__name__, cls.__bases__, members | {"__init__": init_first_instance})
+    return cast(type[T], made)
 
 
 def _is_class_variable(annotation: object) -> bool:

@@ -67,7 +67,7 @@ CALLBACK_HOST = made_of(ALPHANUMERIC + b".-:", 1)
 
 
 def of_constant(data: bytes) -> Shape:
-    stray = re.search(rb"%(?![0-9A-Fa-f]{2})", data) is not None
+    stray = b"%" in data and re.search(rb"%(?![0-9A-Fa-f]{2})", data) is not None
     return Shape(frozenset(data), frozenset(data[:1]), len(data), as_text(data) is not None, stray, len(data))
 
 

@@ -127,7 +127,11 @@ def known_text(*expressions: Expression) -> bytes:
 
 def constant_size(*expressions: Expression) -> int:
     """The length of `known_text`."""
-    return sum(map(len, constant_texts(*expressions)))
+    size = 0
+    for each in expressions:
+        if type(each) is Constant and isinstance(each.value, bytes):
+            size += len(each.value)
+    return size
 
 
 def request_expressions(request: Request) -> list[Expression]:

@@ -7,7 +7,7 @@ the group may take no part in a match, and with `id=(\d*)` it may match nothing:
 from typing import NamedTuple, assert_never
 
 from policyql import effort
-from policyql.regex import charsets, tokens
+from policyql.regex import charsets
 from policyql.regex.charsets import CharSet
 from policyql.regex.classes import ClassExpander, lists_only_ascii
 from policyql.regex.parser import parse
@@ -91,14 +91,3 @@ def extracted_bytes(pattern: bytes) -> frozenset[int] | None:
 def _extracted_atoms(root: Alternation) -> set[Atom]:
     group = next(node for node in walk(root) if isinstance(node, Alternation) and node.is_extracted)
     return {node for node in walk(group) if isinstance(node, Atom)}
-
-
-def first_match(pattern: bytes) -> str:
-    """A pattern that always matches once, at the start; its group 1 is what `extract` gives."""
-    text = pattern.decode()
-    written = tokens.tokenize(text)
-    if written and written[-1].startswith(r"\Q") and not written[-1].endswith(r"\E"):
-        # Or the quotation would take in what is added after it.
-        text += r"\E"
-    opening = "(?:" if any(map(tokens.opens_capture, written)) else "("
-    return rf"^(?:(?s:.*?){opening}{text}))?"

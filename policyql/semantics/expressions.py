@@ -77,8 +77,6 @@ class ExpressionTyper(Typer):
         return None
 
     def _text(self, text: nodes.Text) -> ir.Expression | None:
-        if len(text.parts) == 1 and isinstance(text.parts[0], bytes):
-            return build.text(text.parts[0], text.span)
         parts = all_typed(
             [build.text(p, text.span) if isinstance(p, bytes) else self._inserted(p) for p in text.parts]
         )

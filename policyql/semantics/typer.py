@@ -3,7 +3,7 @@
 from abc import ABC, abstractmethod
 
 from policyql import effort, ir, limits
-from policyql.ir import Type
+from policyql.ir import Type, build
 from policyql.semantics.mismatches import report_wrong_type
 from policyql.semantics.scope import IN_SETTING, Place, Scope
 from policyql.semantics.values import Typed, WrittenList
@@ -34,9 +34,15 @@ class Typer(ABC):
             scope.is_too_deep = True
             report_too_deep(expression.span, self.report)
             return None
-        scope.depth += 1
-        typed = self._by_kind(expression)
-        scope.depth -= 1
+        typed: Typed | None
+        parts = expression.parts if isinstance(expression, nodes.Text) else ()
+        if len(parts) == 1 and isinstance(parts[0], bytes):
+            # Most of a rule is strings with nothing inserted.
+            typed = build.text(parts[0], expression.span)
+        else:
+            scope.depth += 1
+            typed = self._by_kind(expression)
+            scope.depth -= 1
         if isinstance(typed, ir.Constant) and isinstance(typed.value, bytes):
             scope.spend(len(typed.value), typed.span)
             # A setting, such as a rule's name, is read by several patterns.
@@ -60,17 +66,17 @@ class Typer(ABC):
 
     def require(self, typed: Typed | None, wanted: Type, what: str) -> ir.Expression | None:
         """As `expect`, for what has been typed already."""
-        if isinstance(typed, WrittenList) and wanted is Type.LIST:
+        if not isinstance(typed, WrittenList):
+            if typed is None or typed.type is wanted:
+                return typed
+        elif wanted is Type.LIST:
             if (constant := typed.as_constant()) is None:
                 message = f"{what} takes a list of constant strings that are not empty"
                 self.report.error("type-mismatch", typed.span, message, 'write one such as `["a", "b"]`')
             return constant
-        value = self.single(typed)
-        if value is None or value.type is wanted:
-            return value
-        report_wrong_type(
-            value, wanted, f"{what} must be `{wanted}`, but this is `{value.type}`", self.report
-        )
+        if value := self.single(typed):
+            message = f"{what} must be `{wanted}`, but this is `{value.type}`"
+            report_wrong_type(value, wanted, message, self.report)
         return None
 
     def constant(self, expression: nodes.Expression, wanted: Type, what: str) -> ir.Constant | None:

@@ -21,9 +21,9 @@ from policyql.importers.patterns import (
 from policyql.lints.regex_outline import outline
 from policyql.regex import charsets
 from policyql.regex.classes import ClassExpander
-from policyql.regex.extraction import extracted_bytes, extracted_chars, first_match, guarantees
+from policyql.regex.extraction import extracted_bytes, extracted_chars, guarantees
 from policyql.regex.parser import parse
-from policyql.regex.tokens import group_name, opens_capture, tokenize
+from policyql.regex.tokens import first_match, group_name, opens_capture, tokenize
 from policyql.regex.tree import top_level
 from policyql.testing.solver.witness import witness
 

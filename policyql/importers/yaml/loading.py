@@ -15,7 +15,7 @@ from policyql import limits
 from policyql.diagnostics import quoted
 from policyql.importers.refusal import RefusalError, too_complex
 from policyql.importers.yaml.document import Scalar, Sequence, Value, YamlMapping, to_text
-from policyql.source import Span
+from policyql.source import Span, make_span
 
 # What all aliases together may stand for, counting one for each character and `_NODE_WEIGHT` for each value.
 ALIAS_WEIGHT = 4 * limits.MIB
@@ -136,7 +136,7 @@ class _Composer:
 
 
 def _span(first: Any, last: Any) -> Span:
-    return Span(first.start_mark.index, last.end_mark.index)
+    return make_span((first.start_mark.index, last.end_mark.index))
 
 
 def _check_tag(event: Any) -> None:

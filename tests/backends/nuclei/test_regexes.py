@@ -3,7 +3,8 @@
 import random
 
 from policyql.functions.patterns import PatternError, compile_pattern, extract, find
-from policyql.regex.extraction import extracted_bytes, first_match
+from policyql.regex.extraction import extracted_bytes
+from policyql.regex.tokens import first_match
 
 ATOMS = (
     r"a k ( ) ( ) (?: (?i) (?P<n> | * + ? {2} { } . \w \d \W \. \( "

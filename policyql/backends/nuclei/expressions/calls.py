@@ -30,7 +30,7 @@ from policyql.functions.numbers import INT_CEILING, UNPACKED_BYTES, VERSION_PART
 from policyql.functions.shapes import Shape
 from policyql.functions.text import WHITE_SPACE
 from policyql.ir.walk import constant_number, number_of, text_of
-from policyql.regex.extraction import first_match
+from policyql.regex.tokens import first_match
 
 # How the target called back; empty while the response is first judged.
 PROTOCOL = "interactsh_protocol"

@@ -24,7 +24,7 @@ from policyql.backends.nuclei.flow import script
 from policyql.backends.nuclei.flow.draft import TemplateDraft
 from policyql.functions import shapes
 from policyql.ir.walk import calls_to, text_of, variables_in
-from policyql.regex.extraction import first_match
+from policyql.regex.tokens import first_match
 
 
 class Captured(NamedTuple):

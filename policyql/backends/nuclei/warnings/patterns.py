@@ -5,9 +5,7 @@ from collections.abc import Iterator
 from policyql import ir
 from policyql.diagnostics import Report, quoted
 from policyql.ir.walk import subexpressions, text_of
-from policyql.regex.parser import parse
 from policyql.regex.tokens import group_name, tokenize
-from policyql.regex.tree import CharacterClass, walk
 from policyql.source import Span
 
 # The classes that gained characters in Unicode 15.1, which RE2 knows and Go 1.26 does not.
@@ -32,6 +30,9 @@ def _report_group_names(pattern: bytes, span: Span, report: Report) -> None:
 
 
 def _report_unicode_classes(pattern: bytes, span: Span, report: Report) -> None:
+    from policyql.regex.parser import parse
+    from policyql.regex.tree import CharacterClass, walk
+
     classes = [node for node in walk(parse(pattern)) if isinstance(node, CharacterClass)]
     names = {named.unicode_name for each in classes for named in each.names}
     if "C" in names:

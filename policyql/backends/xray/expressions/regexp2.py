@@ -48,6 +48,7 @@ _VALUE_ANCHORS = {
     Anchor.LINE_START: _VALUE_START,
     Anchor.LINE_END: VALUE_END,
 }
+_SPECIAL = r"\.+*?()|[]{}^$"
 _SHORT_QUANTIFIERS = {(0, None): "*", (1, None): "+", (0, 1): "?"}
 # Units of work: to read and write a character of a pattern, and besides that any node but a plain character.
 _CHARACTER_COST = 64
@@ -101,6 +102,12 @@ class Translator:
         if pattern not in self._extractions:
             self._extractions[pattern] = self._extraction(self._tree(pattern))
         return self._extractions[pattern]
+
+    def for_character(self, code: int) -> str:
+        """A pattern that matches just this character."""
+        written = _character(code, _SPECIAL)
+        self._work.spend(RANGE_COST + len(written))
+        return written
 
     def for_set(self, chars: CharSet, lowered: bool) -> str:
         """A pattern that matches one of these characters."""
@@ -157,6 +164,8 @@ class _PatternWriter(NamedTuple):
     ) -> str:
         """The neighbours, where they are known, make a word boundary shorter."""
         match node:
+            case Character() if self._stands_for_itself(node):
+                return self.translator.for_character(node.code)
             case Character() | CharacterClass():
                 chars = self.translator.classes.chars(node)
                 return self.translator.for_set(_on_one_line(chars) if self.in_header else chars, self.lowered)
@@ -174,6 +183,10 @@ class _PatternWriter(NamedTuple):
                 return f"{opening}{self.options(node)})"
             case _:
                 assert_never(node)
+
+    def _stands_for_itself(self, node: Character) -> bool:
+        """True of most characters, which then need no set."""
+        return not (node.ignores_case or self.lowered or self.in_header)
 
     def _is_named(self, node: Alternation) -> bool:
         return node.is_extracted and self.names_group
@@ -242,12 +255,12 @@ def _lowered_from(ascii_only: bool) -> dict[int, list[int]]:
 
 def _set(chars: CharSet) -> str:
     """A character, a class, or a negated class if the set runs to the end of Unicode."""
+    if len(chars) == 1 and chars[0][0] == chars[0][1]:
+        return _character(chars[0][0], _SPECIAL)
     if not chars:
         return "(?:(?!))"
     if chars == charsets.EVERYTHING:
         return "(?s:.)"
-    if len(chars) == 1 and chars[0][0] == chars[0][1]:
-        return _character(chars[0][0], r"\.+*?()|[]{}^$")
     if chars[-1][1] < charsets.LAST:
         return f"[{_ranges(chars)}]"
     others = charsets.complement(chars)
