@@ -58,8 +58,9 @@ def _guarantees_of(node: Subpattern, inner: list[Guarantees]) -> Guarantees:
             loops_advance = body.loops_advance and (body.takes_text or not is_loop)
             return (body if node.least > 0 else _OF_ANCHOR)._replace(loops_advance=loops_advance)
         case Concatenation():
-            takes_text, sets_group, fills_group, loops_advance = zip(_OF_ANCHOR, *inner, strict=True)
-            return Guarantees(any(takes_text), any(sets_group), any(fills_group), all(loops_advance))
+            # An anchor changes none of the four, and makes sure that there is a part.
+            takes, sets, fills, advance = zip(_OF_ANCHOR, *inner, strict=True)
+            return Guarantees(any(takes), any(sets), any(fills), all(advance))
         case Alternation():
             shared = Guarantees(*map(all, zip(*inner, strict=True)))
             if node.is_extracted:
