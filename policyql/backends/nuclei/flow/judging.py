@@ -2,6 +2,10 @@
 
 nuclei runs these operators on the last response, again on each redirect that led to it, and again on each
 callback. A rule judges only the last response, so the other runs must change and report nothing.
+
+For example, a step with `redirects:` and `match status != 200` would match on a 302 on the way to a 200. So
+its block counts the runs in the variable `HOP`, and its matcher also asks for `HOP == "x"`, which holds only
+in the first run, on the last response.
 """
 
 from collections.abc import Sequence

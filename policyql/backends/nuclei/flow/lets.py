@@ -1,4 +1,8 @@
-"""Prepares a rule: small lets are written out where they are used, and the rest get a variable."""
+"""Prepares a rule: small lets are written out where they are used, and the rest get a variable.
+
+With `let nonce = random_string(8)` and `let digest = md5(nonce)`, the flow draws the variable `Nonce` once.
+`digest` is small, so `body contains digest` becomes `contains(body, md5(Nonce))`.
+"""
 
 from collections import Counter
 from collections.abc import Iterable, Iterator

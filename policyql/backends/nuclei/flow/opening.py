@@ -1,4 +1,11 @@
-"""What is settled once for each target: inputs, random values, the callback host and lets."""
+"""What is settled once for each target: inputs, random values, the callback host and lets.
+
+For `input user` and `let nonce = random_string(8)`, the flow is:
+
+    set("User", [template["user"]]);
+    set("Nonce", randomString(8, "abcdefghijklmnopqrstuvwxyz"));
+    if (given("user")) <the rule's condition>;
+"""
 
 from policyql import ir
 from policyql.analysis.verdicts import awaits_callback
