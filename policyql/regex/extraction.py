@@ -89,6 +89,12 @@ def extracted_bytes(pattern: bytes) -> frozenset[int] | None:
     return frozenset("".join(chr(code) for low, high in chars for code in range(low, high + 1)).encode())
 
 
+def extracted_ascii(pattern: bytes) -> frozenset[int]:
+    """The ASCII among the characters that `extract` can give."""
+    chars = extracted_chars(parse(pattern), ClassExpander())
+    return frozenset(code for low, high in chars for code in range(low, min(high, 127) + 1))
+
+
 def _extracted_atoms(root: Alternation) -> set[Atom]:
     group = next(node for node in walk(root) if isinstance(node, Alternation) and node.is_extracted)
     return {node for node in walk(group) if isinstance(node, Atom)}

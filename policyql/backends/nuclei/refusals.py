@@ -42,8 +42,17 @@ def refuse_unsupported(rule: ir.Rule, prepared: PreparedRule, report: Report) ->
 
 
 def refuse_without_extractor(span: Span, report: Report) -> None:
-    message = "nuclei can try this pattern on each item only in the clauses of a step that awaits no callback"
-    report.error("nuclei-unsupported", span, message, "capture the result in an earlier step")
+    message = "nuclei can try a pattern on each item only in the clauses of an http or tls step"
+    help = "capture the result in such a step that awaits no callback, or put the pattern into `extract_all`"
+    report.error("nuclei-unsupported", span, message, help)
+
+
+def refuse_inseparable_list(span: Span, report: Report) -> None:
+    message = (
+        "in a tcp step, nuclei can show a list only if there is a character that no reported value holds"
+    )
+    help = r"keep line breaks out of each value, as the pattern `[^\r\n]+` does"
+    report.error("nuclei-unsupported", span, message, help)
 
 
 def _refuse_late_values(prepared: PreparedRule, report: Report) -> None:

@@ -9,8 +9,13 @@ from policyql.backends.nuclei.flow.conditions import lower_steps
 from policyql.backends.nuclei.flow.draft import TemplateDraft
 from policyql.backends.nuclei.flow.lets import PreparedRule, prepare
 from policyql.backends.nuclei.flow.opening import open_template
+from policyql.backends.nuclei.flow.separators import InseparableListError
 from policyql.backends.nuclei.info import lower_info, warn_of_tags
-from policyql.backends.nuclei.refusals import refuse_unsupported, refuse_without_extractor
+from policyql.backends.nuclei.refusals import (
+    refuse_inseparable_list,
+    refuse_unsupported,
+    refuse_without_extractor,
+)
 from policyql.backends.nuclei.requests.kinds import block_kind
 from policyql.backends.nuclei.warnings.habits import warn_of_inputs, warn_of_repeats
 from policyql.backends.target import Document
@@ -35,6 +40,9 @@ def lower_files(written: ir.Rule, report: Report) -> dict[str, Document]:
             body = _lower_body(prepared, file, usage, report if file is files[0] else None)
         except NoExtractorError as error:
             refuse_without_extractor(error.span, report)
+            return {}
+        except InseparableListError as error:
+            refuse_inseparable_list(error.span, report)
             return {}
         except TooLongError:
             raise TooLargeError(rule.span) from None

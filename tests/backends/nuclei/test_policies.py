@@ -295,6 +295,21 @@ RULES = {
         + '} tcp bye { send: "bye" cleanup: true } report x',
         [lambda message: Answer(body={b"a": b"r", b"b": b"ps1"}.get(message.data, b"-"))],
     ),
+    "tcp-list": (
+        r'tcp a for each x in ["a", "b"] { send: x capture words? = extract_all(body, `[^\r\n]+`) }'
+        "report words",
+        [
+            lambda message: Answer(
+                body=b"250 one\r\n" + HOSTILE + b"\n250 one" if message.data == b"a" else b"\n"
+            )
+        ],
+    ),
+    "tcp-lists-in-findings": (
+        r'tcp a { send: "a" read all finding p { capture n = length(all)'
+        r" capture w = extract_all(all, `[^,]+`) report n, bare(w) }"
+        r" finding q { capture d = extract_all(all, `\d`) report d } }",
+        [lambda message: Answer(body=b"1\n2,," + HOSTILE)],
+    ),
     "cleanup-after-each": (page("a", ID, EACH, X) + REMOVE, [site(a="i1", c="i2")]),
 }
 PAIRS = [(name, number) for name, (_, servers) in RULES.items() for number in range(len(servers))]
@@ -414,6 +429,19 @@ def test_scores_and_lists_keep_their_types(runs):
     scores = line["info"]["classification"]
     assert (scores["cvss-score"], scores["epss-score"]) == (9.8, 0.00004)
     assert line["info"]["metadata"]["q"] == ["a", 1, True]
+
+
+def test_a_tcp_step_cannot_show_items_that_may_hold_anything():
+    items = "a { %s capture all = extract_all(body, `(?s)<(.*?)>`) } report all"
+    assert "nuclei-unsupported" in codes("tcp " + items % 'send: "a"')
+    assert "nuclei-unsupported" not in codes("http " + items % 'GET "/"')
+
+
+@pytest.mark.parametrize("sending", ['send: "a"', 'send: "a" read answer'])
+def test_a_tcp_step_cannot_try_a_pattern_on_each_item(sending):
+    assert "nuclei-unsupported" in codes(
+        f"tcp a {{ {sending} match any(extract_all(body, `.+`)) matches `^a` }}"
+    )
 
 
 def test_max_request_counts_walks_and_clean_ups():

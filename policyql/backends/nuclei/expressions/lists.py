@@ -15,7 +15,7 @@ from typing import NamedTuple
 
 from policyql import ir
 from policyql.backends.nuclei.expressions.quoting import call, quote, string, substitution
-from policyql.backends.nuclei.expressions.scope import DslScope
+from policyql.backends.nuclei.expressions.scope import DslPlace, DslScope, NoExtractorError
 from policyql.functions.json_field import parse_segments
 from policyql.functions.patterns import group_count
 from policyql.ir import build
@@ -147,6 +147,9 @@ def _lowered(items: str, scope: DslScope) -> str:
 
 def _some_item_matches(items: str, ways: list[list[_ItemTest]], node: ir.Quantified, scope: DslScope) -> str:
     """Only jq can try a pattern on each item by itself, so the list becomes a JSON array for an extractor."""
+    if scope.place in (DslPlace.TCP, DslPlace.DIALOGUE):
+        # A tcp block loads a json extractor, but never runs it.
+        raise NoExtractorError(node.span)
 
     def spelled(test: _ItemTest) -> str:
         # jq would take `(?<` for the start of a named group even after a backslash.

@@ -37,6 +37,8 @@ class Evidence(NamedTuple):
     bare: Container[str]
     # DSL. If set, the extractors give something only while it holds.
     gate: str = ""
+    # In a block with no json extractor, a byte that no entry of a list holds.
+    separator: int | None = None
 
     @property
     def has_list(self) -> bool:
@@ -46,7 +48,7 @@ class Evidence(NamedTuple):
 def unnamed_extractors(evidence: Evidence, internal: Extractors) -> list[Document]:
     """One for each value, so that they are printed in order. Adds what they need to `internal`."""
     return [
-        _items(_as_list(value, evidence), evidence.gate, internal)
+        _items(_as_list(value, evidence), evidence, internal)
         if value.type is ir.Type.LIST
         else {"type": "dsl", "dsl": [_as_text(value, evidence)]}
         for value in evidence.values
@@ -58,7 +60,8 @@ def named_extractor(name: str, evidence: Evidence, internal: Extractors) -> Docu
     if not evidence.has_list:
         return {"type": "dsl", "name": name, "dsl": [_as_text(value, evidence) for value in evidence.values]}
     joined = " + ".join(_as_list(value, evidence) for value in evidence.values)
-    return {"type": "json", "name": name} | _items(joined, evidence.gate, internal)
+    items = _items(joined, evidence, internal)
+    return {"type": items["type"], "name": name} | items
 
 
 def _label(value: Shown, evidence: Evidence) -> bytes:
@@ -80,11 +83,19 @@ def _as_list(value: Shown, evidence: Evidence) -> str:
     return substitution(items, "[0-9a-f]+", label.hex() + "$0") if label else items
 
 
-def _items(entries: str, gate: str, internal: Extractors) -> Document:
-    mark, variable = quote('"'), internal.fresh("ITEMS")
-    text = f"{mark} + {substitution(entries, '[0-9a-f]{2}', '%$0')} + {mark}"
+def _items(entries: str, evidence: Evidence, internal: Extractors) -> Document:
+    gate, variable = evidence.gate, internal.fresh("ITEMS")
+    if evidence.separator is None:
+        mark = quote('"')
+        text = f"{mark} + {substitution(entries, '[0-9a-f]{2}', '%$0')} + {mark}"
+        splitter: Document = {"type": "json", "part": variable, "json": [_EACH_ITEM]}
+    else:
+        # With a separator in front the text is never empty, so it replaces that of an earlier attempt.
+        digits = f"{evidence.separator:02x}"
+        text = call("hex_decode", f"{quote(digits)} + {call('replace', entries, quote(','), quote(digits))}")
+        splitter = {"type": "regex", "part": variable, "regex": [rf"[^\x{digits}]+"]}
     # Not `compute`: a callback that makes the gate hold must get through the block's guard.
     internal.add("dsl", variable, choice(gate, text, '""') if gate else text)
     if gate:
         internal.cleared.append(variable)
-    return {"type": "json", "part": variable, "json": [_EACH_ITEM]}
+    return splitter

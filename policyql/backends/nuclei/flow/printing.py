@@ -22,6 +22,8 @@ from policyql.backends.nuclei.expressions.scope import DslBinding, DslScope, Rec
 from policyql.backends.nuclei.flow.captures import Captured
 from policyql.backends.nuclei.flow.draft import StoredFinding, TemplateDraft
 from policyql.backends.nuclei.flow.evidence import Evidence, Shown
+from policyql.backends.nuclei.flow.separators import InseparableListError, list_separator
+from policyql.backends.nuclei.requests.kinds import block_kind
 from policyql.functions import shapes
 from policyql.ir import build
 from policyql.source import NOWHERE
@@ -104,10 +106,18 @@ class Reporter(NamedTuple):
         rule = self.draft.rule
         values = {each.name: shown for each in rule.reported if (shown := self._shown(each))}
         if line is None or line.finding is None:
-            return Evidence(list(values.values()), rule.bare)
+            return self._evidence_of(list(values.values()), rule.bare)
         own = self._own_values(line.finding) if line.stored is None else line.stored
         values |= {value.name: value for value in own}
-        return Evidence(list(values.values()), rule.bare + line.finding.bare)
+        return self._evidence_of(list(values.values()), rule.bare + line.finding.bare)
+
+    def _evidence_of(self, values: list[Shown], bare: tuple[str, ...]) -> Evidence:
+        evidence = Evidence(values, bare)
+        if evidence.has_list and not block_kind(self.leaf.run.step).extracts_json:
+            if (separator := list_separator(self.draft.rule)) is None:
+                raise InseparableListError(self.leaf.run.step.span)
+            return evidence._replace(separator=separator)
+        return evidence
 
     def store_findings(self) -> list[StoredFinding]:
         """Adds the extractors that keep this template's findings of the step, for the block that decides."""

@@ -50,6 +50,8 @@ class BlockKind(NamedTuple, Generic[RequestT]):
     needed_variables: tuple[str, ...] = ()
     # Whether the flow must name such a block by its position, as nuclei 3.10 does not find it by its id.
     is_called_by_number: bool = False
+    # Whether a json extractor works in such a block.
+    extracts_json: bool = True
 
 
 BLOCK_KINDS: Mapping[str, BlockKind[Any]] = {
@@ -80,6 +82,7 @@ BLOCK_KINDS: Mapping[str, BlockKind[Any]] = {
         refuse_late_values=refusals.refuse_tcp_values,
         refuse_callback_test=refusals.refuse_tcp_callback_test,
         needed_variables=("raw",),
+        extracts_json=False,
     ),
     TLS.construct: BlockKind[ir.TlsRequest](
         key="ssl",

@@ -15,6 +15,7 @@ from policyql.ir.walk import (
     calls_to,
     clause_expressions,
     constant_text,
+    field_span,
     known_text,
     operands_of,
     parts_of,
@@ -40,6 +41,10 @@ def warn_of_http(
     warn_of_answers(step, request, report)
     warn_of_query(step, request, is_filled, report)
     note_query_values(step, request, scope, report)
+    if not request.cookies and not request.verbatim:
+        message = "with `cookies: false`, nuclei reads a malformed answer as leniently as in a verbatim step"
+        help = "few servers send such answers; if so, ignore this"
+        report.note("nuclei-cookieless-answer", field_span(request, "cookies", request.span), message, help)
     if is_unsafe(request):
         _note_trimmed_headers(request, clauses, report)
         _warn_of_lost_gzip_body(request, clauses, report)
