@@ -18,6 +18,8 @@ def clauses(draft, terms, matches, shared=None):
     rng, lines, known = draft.rng, [], len(terms.variables)
     if shared:
         lines.append(_capture(draft, terms, shared, terms.string(rng.randint(0, 2))))
+    if draft.chance(draft.list_share, "free lists"):
+        lines.append(_capture(draft, terms, draft.new_name(), terms.listed()))
     truths = [True] * rng.choice([0, 1, 1, 1, 2]) + [False] * (not matches)
     kinds = truths + [None] * rng.choice([0, 0, 1, 1, 2])
     for truth in rng.sample(kinds, len(kinds)):
@@ -30,7 +32,7 @@ def clauses(draft, terms, matches, shared=None):
 
 def _captured(draft, terms):
     rng = draft.rng
-    if draft.chance(2 * draft.list_share, "free lists"):
+    if draft.chance(draft.list_share, "free lists"):
         return terms.listed()
     if terms.plain:
         return call("extract", terms.read("body"), constant(pattern_for(rng, terms.answer.body, group=True)))

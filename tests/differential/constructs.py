@@ -24,6 +24,7 @@ _OF_THE_TEXT = {
         "lines": r'\blines\("words',
         "several ranges": r"^ *\w+ \w+ for .* in .*, \w+ in .*\{$",
         "steps": r"^ *steps \w+ \{$",
+        "let in a group": r"^    +let ",
         "form body": r"^ *form: ",
         "json body": r"^ *json: ",
         "multipart body": r"^ *multipart: ",

@@ -31,7 +31,7 @@ def loop_at(draft, place, share):
     items = terms.variable(tuple)
     if place.repeats > _MOST_REPEATS // 6:
         return Loop()
-    if items and place.repeats * len(items.value) <= _MOST_REPEATS and draft.chance(0.5, "walk"):
+    if items and place.repeats * len(items.value) <= _MOST_REPEATS and draft.chance(0.75, "walk"):
         loop = _walk(draft, items)
     elif draft.chance(share, "for"):
         loop = _written(draft, terms)

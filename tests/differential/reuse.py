@@ -35,6 +35,8 @@ class Definitions:
         written = f"[{', '.join(term.text for term in terms)}]"
         if not all(term.is_constant for term in terms):
             return written
+        if len(terms) > 1 and self._moves():
+            return f"({self.list_of(terms[:1])} + {self.list_of(terms[1:])})"
         if all(_fits_on_a_line(term.value) for term in terms) and self._moves(2):
             name, ending = f"words{len(self._word_lists)}.txt", self._rng.choice([b"\n", b"\r\n", b"\n\n"])
             self._word_lists[name] = b"".join(term.value + ending for term in terms)

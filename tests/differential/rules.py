@@ -33,7 +33,7 @@ def generate(seed, number, avoid=frozenset()):
     draft = Draft(Random(f"{seed} {number}"), avoid)
     rng = draft.rng
     opening, variables, inputs = ([], (), ()) if draft.plain else _opening(draft, number)
-    size = rng.choice([1, 1, 2, 2, 2, 3, 4] if draft.list_share else [1, 1, 1, 2, 2, 3, 4])
+    size = rng.choice([1, 2, 2, 2, 2, 3, 4] if draft.list_share else [1, 1, 1, 2, 2, 3, 4])
     tree = _tree(draft, Place(variables), size, draft.chance(0.75))
     lines = [*_description(draft), *opening, *tree.lines]
     for _ in range(rng.choice([1, 1, 2]) * draft.chance(0.08, "cleanup")):
@@ -96,7 +96,7 @@ def _opening(draft, number):
         makers = [terms.string, terms.string, terms.integer, lambda depth: constant(material.text(rng))]
         let(
             terms.listed()
-            if draft.chance(draft.list_share, "free lists")
+            if draft.chance(draft.list_share / 3, "free lists")
             else rng.choice(makers)(rng.randint(1, 2))
         )
     draft.reportable += [variable.text for variable in variables if draft.chance(0.25)]
@@ -115,7 +115,7 @@ def _tree(draft, place, size, wanted):
         return _negated(_tree(draft, place._replace(under_not=True), size, not wanted))
     left_size = draft.rng.randrange(1, size)
     first = place._replace(is_last=False)
-    if draft.chance(0.55):
+    if draft.chance(0.55 + draft.list_share / 2):
         left = _tree(draft, first._replace(decides=False), left_size, wanted or draft.chance(0.7))
         after = place._replace(
             variables=place.variables + left.captures, earlier_findings=place.earlier_findings | left.findings
@@ -150,12 +150,18 @@ def _alternatives(draft, place, wanted):
 def _group(draft, place, size, wanted):
     first, name = len(draft.attempts), f"group_{draft.new_name()}"
     loop = loop_at(draft, place, 0.7)
-    body = _tree(draft, loop.entered(place), size, wanted)
+    inside, lets = loop.entered(place), []
+    if draft.chance(0.25):
+        term = draft.terms(inside.variables).string(draft.rng.randint(1, 2))
+        variable = Term(draft.new_name(), term.value, ambiguous=True)
+        inside = inside._replace(variables=(*inside.variables, variable))
+        lets.append(f"let {variable.text} = {term.text}")
+    body = _tree(draft, inside, size, wanted)
     missing = draft.rng.randrange(first, len(draft.attempts))
     for index in range(first, missing):
         draft.attempts[index] *= loop.misses + 1
     draft.attempts[missing] = attempts_for(draft, loop, draft.attempts[missing])
-    lines = block(f"steps {name}{loop.head}", [*body.lines, f"condition: {body.formula}"])
+    lines = block(f"steps {name}{loop.head}", [*lets, *body.lines, f"condition: {body.formula}"])
     return body._replace(formula=name, lines=lines)
 
 

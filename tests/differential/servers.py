@@ -95,6 +95,9 @@ class Script(NamedTuple):
             answers, turns = self.answers.get(step, [Answer(404)]), self.turns.get(step, 1)
             first = min((asked[step] - 1) * turns, len(answers) - turns)
             chosen = answers[first + min(turn, turns) - 1]
+            if chosen and chosen.reset and not chosen.body and isinstance(message, TcpMessage):
+                # On the wire, this is a connection that was dropped.
+                return None
             return _fitted(chosen, message) if chosen and isinstance(message, HttpMessage) else chosen
 
         return answer

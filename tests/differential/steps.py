@@ -39,7 +39,7 @@ def step(draft, place, matches, shared=None):
     judging, captures = clauses(draft, terms, matches, shared)
     lines, captures = exchange.lines + judging, [*captures, *exchange.messages]
     may_await_callback = kind == "http" and place.is_last and not (place.under_not or inside.row)
-    if may_await_callback and draft.chance(0.012, "callback"):
+    if may_await_callback and draft.chance(0.02, "callback"):
         exchange, awaiting, heard = _with_callback(draft, exchange)
         lines, captures = lines + awaiting, captures + heard
     names = frozenset()

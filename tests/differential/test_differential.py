@@ -48,6 +48,13 @@ def test_every_generated_rule_is_well_formed():
     assert [each.source for each, analysis in sample() if not analysis.rules] == []
 
 
+@pytest.mark.parametrize("target", SCANNERS)
+def test_generated_output_fits_the_schema(target):
+    for each in islice(specimens(target, 2), 300):
+        analysis = analyse(each.source, targets=[target], validate=True, loader=each.load)
+        assert not [found.message for found in analysis.diagnostics if "its schema" in found.message]
+
+
 def test_every_construct_is_in_a_rule_that_compiles_and_fires():
     used = set()
     for each, analysis in sample():
@@ -247,6 +254,12 @@ def test_the_command_prints_its_figures():
     command = [sys.executable, "-m", "tests.differential", "--pairs", "20", "--seed", "2", "--target", "xray"]
     done = subprocess.run(command, cwd=ROOT, capture_output=True, text=True, check=True)
     assert done.stdout.startswith("xray: 20 pairs compared")
+
+
+def test_nuclei_s_lenient_reading_without_cookies_is_explained():
+    odd = Script({0: [Answer(302, (("Location", b"/%"),))]}, unmarked=0)
+    [found] = compare([specimen('GET "/a b"', "cookies: false")._replace(scripts=[odd])], "nuclei")
+    assert (found.result, found.details) == ("explained", ("nuclei-cookieless-answer",))
 
 
 def test_xray_s_strict_reading_of_a_verbatim_answer_is_explained():
