@@ -70,6 +70,7 @@ CASES = [
     quantified("any-contains-nothing", 'any() contains ""', "<a>", ""),
     quantified("any-spans-no-items", 'any() contains "ab"', "<cab>", "<a><b>"),
     quantified("any-not-icontains", 'any() not icontains "httpÉ"', "<HTTPé><http>", "<HTTPé><a httpÉ>"),
+    quantified("all-icontains", 'all() icontains "Ki-z"', "<kI-Z><a\u212a\u0130-z>", "<ki-z><ki\rz>"),
     quantified("all-startswith", 'all() startswith "a"', "<ab><a>", "<ab><ba>"),
     quantified("any-endswith", 'any() endswith "a"', "<ab><ba>", "<ab>"),
     quantified("any-not-in", 'any() not in ["a", "b"]', "<a><c>", "<a><b>"),

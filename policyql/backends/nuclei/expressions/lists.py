@@ -31,6 +31,8 @@ _AROUND_NEEDLE = {
     "startswith": ("", r"\w*,"),
     "endswith": (r"(?:\w\w)*", ","),
 }
+# The two characters beyond ASCII whose lower case is ASCII.
+_OTHER_CAPITALS = {"i": "\N{LATIN CAPITAL LETTER I WITH DOT ABOVE}", "k": "\N{KELVIN SIGN}"}
 
 
 def literal(items: Sequence[bytes]) -> str:
@@ -89,7 +91,8 @@ def quantified(node: ir.Quantified, scope: DslScope, lower: Lower) -> str:
     if operator == "matches":
         some_passes = _some_item_matches(items, ways, node, scope)
     else:
-        items = _lowered(items, scope) if operator == "icontains" else items
+        if operator == "icontains" and not _has_ascii_needles(ways):
+            items, ways = _lowered(items, scope), [list(map(_on_lowered_items, tests)) for tests in ways]
         items = scope.share(items) if len(ways) > 1 else items
         some_passes = " || ".join(f'{_passing(items, tests, scope, lower)} != ""' for tests in ways)
     return f"({some_passes})" if node.quantifier == "any" else f"(!({some_passes}))"
@@ -119,11 +122,10 @@ def _passing(items: str, tests: list[_ItemTest], scope: DslScope, lower: Lower) 
     """The list of those items that pass all the tests."""
     for test in tests:
         needles = test.needles
-        if test.operator == "icontains":
-            needles = [build.call("lower", [needle], needle.span) for needle in needles]
+        spell = _hex_in_any_case if test.operator == "icontains" else bytes.hex
         before, after = _AROUND_NEEDLE[test.operator]
         opening, closing = ("", r"|(\w+,)") if test.negated else ("(", r")|\w+,")
-        known = [text.hex() for needle in needles if (text := constant_text(needle)) is not None]
+        known = [spell(text) for needle in needles if (text := constant_text(needle)) is not None]
         computed = [each for each in needles if not isinstance(each, ir.Constant)]
         # A computed needle is spliced into the pattern's literal, at each NUL.
         alternatives = "|".join([*known, *("\0" for _ in computed)])
@@ -135,6 +137,27 @@ def _passing(items: str, tests: list[_ItemTest], scope: DslScope, lower: Lower) 
         ]
         items = call("replace_regex", items, " + ".join([first, *spliced]), '"$1"')
     return items
+
+
+def _has_ascii_needles(ways: list[list[_ItemTest]]) -> bool:
+    texts = [constant_text(needle) for tests in ways for test in tests for needle in test.needles]
+    return all(text is not None and text.isascii() for text in texts)
+
+
+def _hex_in_any_case(text: bytes) -> str:
+    """A pattern for the hex of whatever `lower` turns into this ASCII text: `[46]1` for "a"."""
+    patterns = []
+    for letter in text.decode().lower():
+        small, capital = letter.encode().hex(), letter.upper().encode().hex()
+        pattern = small if small == capital else f"[{capital[0]}{small[0]}]{small[1]}"
+        other = _OTHER_CAPITALS.get(letter)
+        patterns.append(f"(?:{pattern}|{other.encode().hex()})" if other else pattern)
+    return "".join(patterns)
+
+
+def _on_lowered_items(test: _ItemTest) -> _ItemTest:
+    needles = [build.call("lower", [needle], needle.span) for needle in test.needles]
+    return _ItemTest("contains", needles, test.negated)
 
 
 def _lowered(items: str, scope: DslScope) -> str:
