@@ -1,7 +1,6 @@
 """Draws a diagnostic with its source line underlined."""
 
 import re
-import unicodedata
 from collections.abc import Iterable
 
 from policyql.diagnostics.model import Diagnostic, Label
@@ -81,6 +80,8 @@ def _split_excerpt(label: Label) -> tuple[str, str, str]:
 
 
 def _width(text: str) -> int:
+    import unicodedata
+
     return sum(
         0 if unicodedata.combining(c) else 2 if unicodedata.east_asian_width(c) in "WF" else 1 for c in text
     )

@@ -6,7 +6,7 @@ matches too. A rule that fires and has met none gives one finding with no name.
 """
 
 from collections import ChainMap
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from typing import NamedTuple, TypeAlias, assert_never
 
 from policyql import effort, ir, limits
@@ -30,17 +30,33 @@ from policyql.ir.walk import variables_in
 Values: TypeAlias = Mapping[str, ir.Value]
 
 
-def evaluate(rule: ir.Rule, server: Server, scan: Scan | None = None) -> Outcome:
-    """Time is simulated: nothing here sleeps. Raises `EvaluationError` if a value grows too large."""
+def evaluate(
+    rule: ir.Rule, server: Server, scan: Scan | None = None, *, explains_silence: bool = True
+) -> Outcome:
+    """Time is simulated: nothing here sleeps. Raises `EvaluationError` if a value grows too large.
+
+    Without `explains_silence`, the trace of a rule that does not fire may end at the first false clause.
+    """
     scan = scan or Scan()
     if missing := missing_inputs(rule, scan):
         return Outcome([], [], {}, missing)
     opening = opening_scope(rule, scan)
-    runner = _Runner(rule, Client(metered(server, rule), scan), opening)
+    cut_short = () if explains_silence else _vital_steps(rule.condition)
+    runner = _Runner(rule, Client(metered(server, rule), scan), opening, cut_short)
     met = runner.visit(rule.condition, {})
     findings = [] if met is None else [_found(rule, each) for each in runner.settled(met)]
     runner.clean_up()
     return Outcome(findings, runner.steps, opening.variables)
+
+
+def _vital_steps(condition: ir.Condition) -> Collection[str]:
+    """The names of some steps whose one attempt must match for the rule to fire."""
+    parts = (
+        condition.operands
+        if isinstance(condition, ir.Branch) and condition.operator == "and"
+        else [condition]
+    )
+    return {run.step.name for run in parts if isinstance(run, ir.Run) and not (run.negated or run.step.loop)}
 
 
 class _Met(NamedTuple):
@@ -62,9 +78,13 @@ def _found(rule: ir.Rule, met: _Met) -> Found:
 
 
 class _Runner:
-    def __init__(self, rule: ir.Rule, client: Client, opening: Environment) -> None:
+    def __init__(
+        self, rule: ir.Rule, client: Client, opening: Environment, cut_short: Collection[str]
+    ) -> None:
         self._rule = rule
         self._client = client
+        # The steps that are judged only up to their first false clause.
+        self._cut_short = cut_short
         self._lookup = opening.lookup
         # The inputs, the lets, and the captures of the steps that have matched.
         self._variables = dict(opening.variables)
@@ -166,7 +186,10 @@ class _Runner:
         exchanges, response = self._client.fetch(step.request, Environment(variables, self._lookup))
         if isinstance(response, str):
             return Attempt(row, exchanges, response, []), []
-        judgements = self._judge(step.clauses, variables, response)
+        stops_early = step.name in self._cut_short
+        judgements = self._judge(step.clauses, variables, response, stops_early)
+        if stops_early and judgements and not judgements[-1].held:
+            return Attempt(row, exchanges, "", judgements), []
         traces, met = [], []
         for finding in step.findings:
             own_variables = variables.new_child()
@@ -176,9 +199,13 @@ class _Runner:
         return Attempt(row, exchanges, "", judgements, traces), met
 
     def _judge(
-        self, clauses: Sequence[ir.Clause], variables: ChainMap[str, ir.Value], response: Response
+        self,
+        clauses: Sequence[ir.Clause],
+        variables: ChainMap[str, ir.Value],
+        response: Response,
+        stops_early: bool = False,
     ) -> list[Judgement]:
-        """Adds the captures to `variables`. Clauses after a false one are judged too, for the trace."""
+        """Adds the captures to `variables`. Clauses after a false one are usually judged too, for the trace."""
 
         def read(name: str, argument: bytes) -> ir.Value:
             value = response.read(name, argument)
@@ -195,6 +222,8 @@ class _Runner:
                 variables[clause.name] = value = environment.value(clause.value, seen)
                 held = not clause.must_be_filled or len(value) > 0
             judgements.append(Judgement(clause, held, value, seen))
+            if stops_early and not held:
+                break
         return judgements
 
 

@@ -2,7 +2,6 @@
 
 import binascii
 import re
-import struct
 
 from policyql import effort
 
@@ -100,6 +99,7 @@ def favicon_hash(data: bytes) -> int:
 
 def _murmur3(data: bytes) -> int:
     """The 32-bit variant with seed 0, as a signed number."""
+    import struct
 
     def scramble(block: int) -> int:
         return _rotate(block * 0xCC9E2D51 & _MASK, 15) * 0x1B873593 & _MASK

@@ -1,10 +1,12 @@
 """RE2 patterns, searched as Go searches them: each invalid UTF-8 byte reads as U+FFFD."""
 
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from policyql import effort
-from policyql.functions import pattern_costs
 from policyql.regex.tokens import tokenize
+
+if TYPE_CHECKING:
+    from policyql.functions.pattern_costs import SearchCost
 
 _ESCAPED_BYTES = dict.fromkeys(range(0xDC80, 0xDD00), 0xFFFD)
 
@@ -46,7 +48,9 @@ def admit_pattern(pattern: bytes) -> None:
 
 
 @effort.memoized(0)
-def _search_costs(pattern: bytes) -> pattern_costs.SearchCost:
+def _search_costs(pattern: bytes) -> "SearchCost":
+    from policyql.functions import pattern_costs
+
     effort.spend(pattern_costs.of_reading(pattern), operations=8)
     repeats = pattern_costs.repeats_in(pattern)
     effort.spend(pattern_costs.of_expanding(repeats))

@@ -12,8 +12,6 @@ r"""What a pattern means, with its flags applied and its escapes read.
 RE2 accepts groups that nest thousands deep, so `walk` and `fold` do not recurse.
 """
 
-from __future__ import annotations
-
 from collections.abc import Callable
 from enum import Enum, auto
 from typing import NamedTuple, TypeAlias, TypeVar
@@ -60,7 +58,7 @@ class Anchor(Enum):
 
 
 class Repetition(NamedTuple):
-    body: Subpattern
+    body: "Subpattern"
     least: int
     # None if there is no limit.
     most: int | None
@@ -68,7 +66,7 @@ class Repetition(NamedTuple):
 
 
 class Concatenation(NamedTuple):
-    parts: tuple[Subpattern, ...]
+    parts: "tuple[Subpattern, ...]"
 
 
 class Alternation(NamedTuple):

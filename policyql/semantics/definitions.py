@@ -13,7 +13,6 @@ A diagnostic about the copy shows both the call and the definition, because the 
 from __future__ import annotations
 
 from collections.abc import Callable, Iterator, Mapping
-from dataclasses import dataclass, field
 from typing import Any, NamedTuple, TypeAlias, TypeVar
 
 from policyql import effort, ir
@@ -35,13 +34,13 @@ class FileConstant(NamedTuple):
     value: Typed | None
 
 
-@dataclass(eq=False)
 class Module:
     """A file's definitions. The spans of its `define`s are those of a main file."""
 
-    source: Source
-    # None stands for a library that could not be loaded.
-    members: dict[str, FileConstant | Define | Module | None] = field(default_factory=dict)
+    def __init__(self, source: Source) -> None:
+        self.source = source
+        # None stands for a library that could not be loaded.
+        self.members: dict[str, FileConstant | Define | Module | None] = {}
 
 
 class Argument(NamedTuple):

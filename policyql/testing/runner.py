@@ -115,7 +115,7 @@ def _try_decoy(rule: ir.Rule, decoy: Decoy, source: Source | SourceMap, is_allow
     for server in servers:
         try:
             _spend_on_opening(rule)
-            outcome = evaluate(rule, with_walks_limited(server, rule), scan)
+            outcome = evaluate(rule, with_walks_limited(server, rule), scan, explains_silence=False)
         except WalkTooLong as error:
             passed = passed._replace(reason=str(error))
             continue
