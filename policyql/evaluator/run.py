@@ -51,11 +51,9 @@ def evaluate(
 
 def _vital_steps(condition: ir.Condition) -> Collection[str]:
     """The names of some steps whose one attempt must match for the rule to fire."""
-    parts = (
-        condition.operands
-        if isinstance(condition, ir.Branch) and condition.operator == "and"
-        else [condition]
-    )
+    parts: Sequence[ir.Condition] = [condition]
+    if isinstance(condition, ir.Branch) and condition.operator == "and":
+        parts = condition.operands
     return {run.step.name for run in parts if isinstance(run, ir.Run) and not (run.negated or run.step.loop)}
 
 
@@ -205,7 +203,7 @@ class _Runner:
         response: Response,
         stops_early: bool = False,
     ) -> list[Judgement]:
-        """Adds the captures to `variables`. Clauses after a false one are usually judged too, for the trace."""
+        """Adds the captures to `variables`. Unless it `stops_early`, all are judged, for the trace."""
 
         def read(name: str, argument: bytes) -> ir.Value:
             value = response.read(name, argument)

@@ -178,6 +178,12 @@ def test_compiling_imports_nothing_heavy():
         "urllib3",
         "importlib.metadata",
         "policyql.backends.xray.expressions.text",
+        "hashlib",
+        "policyql.cli.outputs",
+        "policyql.evaluator",
+        "policyql.functions.pattern_costs",
+        "policyql.lints",
+        "policyql.regex.tree",
     }
     assert loaded & heavy == set()
 

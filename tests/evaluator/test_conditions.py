@@ -105,3 +105,21 @@ def test_a_runaway_value_is_refused(growth):
     rule = typed_rule(rule_with(f'input v0 {lets} http a {{ POST "/" body: v20 }}'))
     with pytest.raises(EvaluationError, match="grows past"):
         evaluate(rule, lambda message: None, Scan(inputs={"v0": b"ab" * 64}))
+
+
+TWO_CLAUSES = " ".join(
+    f'http {name} {{ GET "/{name}" match status == 200 match body == "" }}' for name in "ab"
+)
+
+
+@pytest.mark.parametrize(
+    ("condition", "fired", "judged"),
+    [("a and b", False, [1]), ("a or b", True, [2, 2]), ("not a and b", True, [2, 2])],
+)
+def test_only_the_trace_of_a_silent_rule_is_cut_short(condition, fired, judged):
+    def serve(message):
+        return MISS if message.target == b"/a" else Answer()
+
+    outcome = evaluate(rule_of(f"{TWO_CLAUSES} condition: {condition}"), serve, explains_silence=False)
+    assert outcome.fired == fired
+    assert [len(step.attempts[0].judgements) for step in outcome.steps] == judged
