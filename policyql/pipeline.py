@@ -177,7 +177,7 @@ def emit(rule: ir.Rule, target: Target, report: Report, validate: bool) -> list[
 def _refuse_lacking(rule: ir.Rule, target: Target, report: Report) -> bool:
     """Reports each use of a construct that the target lacks, and says whether there was one."""
     lacking = target.lacking()
-    uses = list(uses_of(lacking, rule))
+    uses = list(uses_of(lacking, rule)) if lacking else []
     for construct, span in uses:
         message = f"{quoted(construct)} cannot be compiled for {target.name}"
         report.error(f"{target.name}-unsupported", span, message, lacking[construct])

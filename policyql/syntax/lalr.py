@@ -168,14 +168,15 @@ class Parser:
 
 
 def _splice(children: list[Any], positions: list[int]) -> list[Any]:
-    # Growing the first list in place keeps a left-recursive rule linear.
-    flat: list[Any] = children[0] if positions[0] == 0 else [children[0]]
-    for position in range(1, len(children)):
-        if position in positions:
-            flat += children[position]
-        else:
-            flat.append(children[position])
-    return flat
+    """Puts the items of the lists at these positions in their place."""
+    for position in reversed(positions):
+        if position == 0:
+            # Growing the first list in place keeps a left-recursive rule linear.
+            flat: list[Any] = children[0]
+            flat += children[1:]
+            return flat
+        children[position : position + 1] = children[position]
+    return children
 
 
 @cache

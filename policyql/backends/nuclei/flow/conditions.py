@@ -18,7 +18,6 @@ from policyql.analysis.usage import Leaf, leaves_of
 from policyql.backends.nuclei.expressions.scope import DslPlace, unboxed, variable_name
 from policyql.backends.nuclei.flow import script
 from policyql.backends.nuclei.flow.draft import TemplateDraft
-from policyql.backends.nuclei.flow.loops import lower_loop
 from policyql.backends.nuclei.flow.steps import last_row_flag, lower_cleanup, lower_step
 from policyql.backends.nuclei.warnings.habits import warn_of_habits
 from policyql.diagnostics import Report
@@ -92,6 +91,8 @@ class _ConditionLowering:
         return f"{text} || {self._draft.flow.helper('forget', *flags)}" if flags else text
 
     def _group(self, group: ir.Repeat) -> str:
+        from policyql.backends.nuclei.flow.loops import lower_loop
+
         draft, flow = self._draft, self._draft.flow
         self._expect_evidence(group)
         self._depth += 1

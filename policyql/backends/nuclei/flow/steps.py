@@ -11,6 +11,8 @@ becomes a function. With `wait: 500ms`, and a capture that must be copied for la
     }
 """
 
+from typing import TYPE_CHECKING
+
 from policyql import ir
 from policyql.analysis.usage import Leaf, cleaned_captures
 from policyql.backends.nuclei.expressions.matchers import lower_condition
@@ -19,7 +21,6 @@ from policyql.backends.nuclei.flow import script
 from policyql.backends.nuclei.flow.captures import pass_on
 from policyql.backends.nuclei.flow.draft import TemplateDraft
 from policyql.backends.nuclei.flow.judging import HELD, JudgedBlock, judge
-from policyql.backends.nuclei.flow.loops import LoopTable, lower_loop, row_from_url
 from policyql.backends.nuclei.flow.recomputed import recompute, shows_evidence
 from policyql.backends.nuclei.requests.http import follows_redirects, listed_paths
 from policyql.backends.nuclei.requests.kinds import block_kind
@@ -27,6 +28,9 @@ from policyql.backends.target import Document
 from policyql.ir import build
 from policyql.ir.build import TooLargeError
 from policyql.ir.walk import request_expressions, variables_in
+
+if TYPE_CHECKING:
+    from policyql.backends.nuclei.flow.loops import LoopTable
 
 # A block's id prefixes its response's variables, so with these a header could pose as `status_code`.
 _UNSAFE_IDS = ("status", "all", "interactsh")
@@ -37,7 +41,11 @@ def lower_step(leaf: Leaf, draft: TemplateDraft) -> str:
     run, step = leaf.run, leaf.run.step
     kind = block_kind(step)
     place = kind.operator_place(step.request)
-    table = lower_loop(step.loop, draft, place) if step.loop else None
+    table = None
+    if step.loop:
+        from policyql.backends.nuclei.flow.loops import lower_loop
+
+        table = lower_loop(step.loop, draft, place)
     row = table.bindings if table else {}
     paths, row_in_url = _paths_for_loop(run, draft)
     blocks = {
@@ -111,6 +119,8 @@ def _paths_for_loop(run: ir.Run, draft: TemplateDraft) -> tuple[list[ir.Expressi
     keeps_url = not follows_redirects(step.request) and all(
         given.name != "matched" for given in draft.rule.inputs
     )
+    from policyql.backends.nuclei.flow.loops import row_from_url
+
     row = row_from_url(step) if keeps_url else {}
     paths = listed_paths(run.replace(step=step.replace(clauses=(), findings=()))) if row else None
     return (paths, row) if paths else ([], {})
@@ -131,7 +141,7 @@ def _leaves_by_block(leaf: Leaf) -> dict[str, Leaf]:
     return {block_id: leaf}
 
 
-def _current_block(references: list[str], leaf: Leaf, table: LoopTable | None) -> str:
+def _current_block(references: list[str], leaf: Leaf, table: "LoopTable | None") -> str:
     """JavaScript that names the block that makes the current attempt."""
     if len(references) == 1:
         return references[0]
