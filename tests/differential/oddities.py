@@ -55,7 +55,10 @@ def made_odd(rng, answer, request, avoid):
     kinds = [_with_headers] * 3 + [_compressed] * 2 + [_with_odd_location] * 3 * (not request.follows)
     kinds += [_reset_early, _reset_when_complete, _with_odd_status]
     kinds += [_reset_in_the_body] * ("cut body" not in avoid)
-    return rng.choice(kinds)(rng, answer)
+    odd = rng.choice(kinds)(rng, answer)
+    # nuclei's raw client would leave the chunks' sizes in the body, and the evaluator never sees those.
+    is_raw = request.verbatim or "cookies: false" in request.lines
+    return answer if is_raw and ("Transfer-Encoding", b"Chunked") in odd.headers else odd
 
 
 def as_read(answer, request):

@@ -262,6 +262,14 @@ def test_nuclei_s_lenient_reading_without_cookies_is_explained():
     assert (found.result, found.details) == ("explained", ("nuclei-cookieless-answer",))
 
 
+def test_a_habit_is_judged_on_the_server_that_the_scanner_met():
+    """Past the rule's own limit, xray meets a redirect that the server withholds."""
+    hops = [Answer(302, (("Location", location),)) for location in (b"/a", b"/b", b"///c")]
+    limited = specimen('GET "/"', "redirects: true", "max_redirects: 1")
+    [found] = compare([limited._replace(scripts=[Script({0: [*hops, Answer()]}, unmarked=0)])], "xray")
+    assert (found.result, found.details) == ("explained", ("xray-redirect-limit",))
+
+
 def test_xray_s_strict_reading_of_a_verbatim_answer_is_explained():
     odd = Script({0: [Answer(302, (("Location", b"/%"),))]}, unmarked=0)
     [found] = compare([specimen('GET "/a"', "verbatim: true")._replace(scripts=[odd])], "xray")

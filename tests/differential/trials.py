@@ -9,7 +9,8 @@ from policyql.engines.loopback.fence import Fence
 from policyql.engines.loopback.server import Loopback
 from policyql.engines.loopback.tls import serving_handshakes
 from policyql.engines.loopback.wire import encoding_bodies
-from policyql.evaluator import Outcome, Scan, TlsMessage, evaluate
+from policyql.evaluator import HttpMessage, Outcome, Scan, TlsMessage, evaluate
+from policyql.evaluator.messages import without_headers
 from policyql.pipeline import analyse
 from tests.differential.compare import FileRun, difference, explaining_habits
 from tests.differential.constructs import constructs_of
@@ -79,18 +80,35 @@ def _stage(pair, analysis, scanner, loopback):
 def _judge(staged, observations, scanner):
     """The result and the details of a `Comparison`."""
 
+    def comparable(observation):
+        if len(observations) > 1 and not scanner.every_file_sends_all:
+            observation = _without_cookies_in_cleanups(observation, staged)
+        return _without_retries(observation, staged.pair)
+
     def beside(outcomes):
         expected = [observation_of(outcome, scanner.shows_bare) for outcome in outcomes]
         sides = zip(expected, observations, strict=True)
-        return [FileRun(*(_without_retries(side, staged.pair) for side in both)) for both in sides]
+        return [FileRun(*map(comparable, both)) for both in sides]
 
     def predict(codes):
-        return beside([_with_habits(staged, trial, codes) for trial in staged.trials])
+        return beside([_with_habits(staged, file, codes) for file in range(len(staged.trials))])
 
     if (details := difference(beside(staged.outcomes), scanner.every_file_sends_all)) is None:
         return "agreed", ()
     habits = explaining_habits(staged.warnings, predict, scanner.every_file_sends_all)
     return ("explained", habits) if habits else ("unexplained", details)
+
+
+def _without_cookies_in_cleanups(observation, staged):
+    """A file that sends only some of the requests cleans up with the cookies that those brought."""
+    [script], cleanups = staged.pair.scripts, {step.name for step in staged.trials[0].rule.cleanups}
+
+    def changed(message):
+        if isinstance(message, HttpMessage) and f"step{script.step_of(message)}" in cleanups:
+            return message._replace(headers=without_headers(message.headers, "cookie"))
+        return message
+
+    return observation._replace(requests=list(map(changed, observation.requests)))
 
 
 def _without_retries(observation, pair):
@@ -115,11 +133,15 @@ def _steps_by_warning(source, diagnostics):
     return dict(steps)
 
 
-def _with_habits(staged, trial, codes):
+def _with_habits(staged, file, codes):
+    trial = staged.trials[file]
     [script], rule = staged.pair.scripts, trial.rule
     for code in codes:
         script = script.changed(staged.warnings[code], HABITS[code].answer)
-    server = serving_handshakes(script.server())
+    # A habit can lead to a redirect that was not foreseen, and that the scanner's server withheld.
+    server = Fence(
+        serving_handshakes(script.server()), rule, staged.outcomes[file], *trial.endpoints, script.step_of
+    )
     for code in codes:
         server, rule = HABITS[code].server(server), HABITS[code].rule(rule)
     with habit_functions_declared():
