@@ -19,7 +19,7 @@ from policyql.ir.rule import runs_of
 from policyql.ir.walk import variables_in
 
 
-class Stage(NamedTuple):
+class PlanStage(NamedTuple):
     """A part of the condition, which runs only if the stages before it were true."""
 
     plan: Plan
@@ -27,7 +27,7 @@ class Stage(NamedTuple):
     on_failure: list[ir.Step]
 
 
-def stages_of(plan: Plan, rule: ir.Rule) -> list[Stage]:
+def stages_of(plan: Plan, rule: ir.Rule) -> list[PlanStage]:
     """If all of them are true, every clean-up runs."""
     parts = plan.parts if isinstance(plan, AllOf) else (plan,)
     # For each clean-up, how many parts must have been true.
@@ -37,7 +37,7 @@ def stages_of(plan: Plan, rule: ir.Rule) -> list[Stage]:
     ]
     starts = sorted({0, *needs} - {len(parts)})
     return [
-        Stage(
+        PlanStage(
             all_of(parts[start:end]),
             [s for s, need in zip(rule.cleanups, needs, strict=True) if need <= start],
         )

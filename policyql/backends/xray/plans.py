@@ -20,7 +20,7 @@ from typing import NamedTuple, TypeAlias, assert_never
 
 from policyql import effort, ir
 from policyql.analysis.findings import may_give_several
-from policyql.ir.rewrite import attempts, map_step_and_rows, map_steps, repetitions, rewrite
+from policyql.ir.rewrite import attempts, map_step_and_rows, map_steps, rename_captures, repetitions
 from policyql.ir.walk import calls_to, step_expressions, variables_in
 from policyql.node import Node, node
 
@@ -306,13 +306,7 @@ def _map_plan(plan: Plan, change: Callable[[ir.Step], ir.Step]) -> Plan:
 
 def _renamed(step: ir.Step, names: Mapping[str, str]) -> ir.Step:
     """With other names for captures, both where the step makes them and where it reads them."""
-
-    def rename(part: ir.Expression) -> ir.Expression:
-        if isinstance(part, ir.Variable) and part.kind == "capture" and part.name in names:
-            return part.replace(name=names[part.name])
-        return part
-
-    step = map_step_and_rows(step, partial(rewrite, change=rename))
+    step = map_step_and_rows(step, partial(rename_captures, names=names))
     clauses = (
         each.replace(name=names.get(each.name, each.name)) if isinstance(each, ir.Capture) else each
         for each in step.clauses

@@ -12,7 +12,7 @@ from policyql import effort, ir, limits
 from policyql.analysis.findings import step_without_findings
 from policyql.backends.target import Document
 from policyql.backends.xray import habits, placeholders
-from policyql.backends.xray.cleanups import Stage, opening_requests, stages_of
+from policyql.backends.xray.cleanups import PlanStage, opening_requests, stages_of
 from policyql.backends.xray.context import Context, RuleState
 from policyql.backends.xray.detail import lower_detail, names_in_detail
 from policyql.backends.xray.expressions import cel, responses
@@ -153,7 +153,7 @@ class PocWriter:
         sends_any = cel.any_of(*(is_sent(request, scope) for request in opening_requests(self._way.plan)))
         return cel.all_of(sends_any if stages[0].on_failure else cel.TRUE, self._with_cleanups(stages, []))
 
-    def _with_cleanups(self, stages: Sequence[Stage], after: list[str]) -> Cel:
+    def _with_cleanups(self, stages: Sequence[PlanStage], after: list[str]) -> Cel:
         """No xray rule is called from two places, so a clean-up is written out for each outcome."""
         if not stages:
             return cel.in_turn(self._clean_up(self._rule.cleanups), cel.TRUE)

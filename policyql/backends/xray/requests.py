@@ -95,16 +95,12 @@ def _http_fields(request: ir.HttpRequest, scope: Lowerer) -> Document:
         fields["headers"] = {header.name: _header_value(header, scope) for header in request.headers}
     if request.body is not None and (body := _text(request.body, "body", scope)):
         fields["body"] = body
-    fields["follow_redirects"] = _follows_redirects(request)
+    fields["follow_redirects"] = request.follows_redirects
     if fields["follow_redirects"]:
         habits.warn_of_redirects(request, scope.context.report)
     if request.timeout and request.timeout != DEFAULT_TIMEOUT:
         fields["read_timeout"] = _read_timeout(request)
     return fields
-
-
-def _follows_redirects(request: ir.HttpRequest) -> bool:
-    return request.redirects != "none" and request.max_redirects != 0 and not request.verbatim
 
 
 def _header_value(header: ir.Header, scope: Lowerer) -> str:
@@ -146,7 +142,7 @@ def _unsupported_in_http(request: ir.HttpRequest) -> Iterator[UnsupportedError]:
     if request.method not in METHODS:
         message = f"xray cannot send the method {quoted(request.method)}"
         yield UnsupportedError(request.span, message, f"use {either(METHODS)}")
-    if not request.cookies and _follows_redirects(request):
+    if not request.cookies and request.follows_redirects:
         message = "xray cannot be told to drop the cookies that a redirect sets"
         help = "remove `cookies: false`, or request the final path with `redirects: false`"
         yield UnsupportedError(field_span(request, "cookies", request.span), message, help)
