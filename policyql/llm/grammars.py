@@ -27,7 +27,7 @@ def gbnf(syntax: str = "lark", fragments: frozenset[str] = ALL_FRAGMENTS) -> str
     """The same language for llama.cpp, which has no lexer: each pattern is spelt out as a rule."""
     return "".join(
         f"{_gbnf_name(name)} ::= {' '.join(map(_gbnf_token, LARK_TOKEN.findall(body)))}\n"
-        for name, body in _rules(syntax, fragments).items()
+        for name, body in _rules(syntax, fragments | {"gbnf"}).items()
     )
 
 
