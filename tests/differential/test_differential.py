@@ -141,7 +141,7 @@ def specimen(*lines):
 
 FINDINGS = (
     'GET "/"',
-    'finding first { severity: critical name: "The first" capture server = header("Server") report server }',
+    'finding first { severity: critical name: "The first" capture made = header("Server") report made }',
     "finding second { severity: medium capture text = body report text }",
     'finding absent { severity: low match body == "never" }',
 )
@@ -156,7 +156,7 @@ FINDINGS = (
         ("second", "other", ("name",)),
         ("The first", "The last", ("title",)),
         ("critical", "high", ("severity",)),
-        ("server", "servant", ("evidence",)),
+        ("made", "lost", ("evidence",)),
     ],
 )
 def test_each_part_of_a_finding_is_compared(target, right, wrong, details, monkeypatch):
