@@ -270,6 +270,16 @@ def test_a_habit_is_judged_on_the_server_that_the_scanner_met():
     assert (found.result, found.details) == ("explained", ("xray-redirect-limit",))
 
 
+def test_a_dialogue_that_only_a_habit_reaches_is_served():
+    source = """rule a { name: "A" severity: info
+      tcp step0 { send: "s0x" }
+      tcp step1 { send: "s1x" read one send: "more" read two }
+    }"""
+    script = Script({0: [None], 1: [Answer(body=b"1"), Answer(body=b"2")]}, turns={1: 2})
+    [found] = compare([Specimen(source, [script])], "nuclei")
+    assert (found.result, found.details) == ("explained", ("nuclei-tcp-reset",))
+
+
 def test_xray_s_strict_reading_of_a_verbatim_answer_is_explained():
     odd = Script({0: [Answer(302, (("Location", b"/%"),))]}, unmarked=0)
     [found] = compare([specimen('GET "/a"', "verbatim: true")._replace(scripts=[odd])], "xray")

@@ -74,7 +74,13 @@ def _stage(pair, analysis, scanner, loopback):
         fence = Fence(encoding_bodies(script.server()), rule, outcomes[-1], endpoint, script.step_of)
         served = fence, outcomes[-1].requests, [endpoint]
         trials.append(Trial(rule, output.text, scan.url, scan.inputs, *served, pair.other_readings))
-    return _Staged(pair, trials, outcomes, _steps_by_warning(pair.source, analysis.diagnostics))
+    staged = _Staged(pair, trials, outcomes, _steps_by_warning(pair.source, analysis.diagnostics))
+    habits = sorted(HABITS.keys() & staged.warnings)
+    if habits and (script.turns or script.handshakes):
+        # The server recognises a dialogue or a tls step only if it expects one, and a habit may lead to it.
+        for file, trial in enumerate(trials):
+            trials[file] = trial._replace(expected=_with_habits(staged, file, habits).requests)
+    return staged
 
 
 def _judge(staged, observations, scanner):
