@@ -280,6 +280,14 @@ def test_a_dialogue_that_only_a_habit_reaches_is_served():
     assert (found.result, found.details) == ("explained", ("nuclei-tcp-reset",))
 
 
+def test_a_verbatim_path_s_mark_before_any_white_space_is_warned_of():
+    paths = [
+        rf'GET "/a{mark}\u{{{space}}}b"' for mark in "#?" for space in ("20", "85", "a0", "2028", "3000")
+    ]
+    results = compare([specimen(path, "verbatim: true") for path in paths], "nuclei")
+    assert {(found.result, found.details) for found in results} == {("explained", ("nuclei-query",))}
+
+
 def test_xray_s_strict_reading_of_a_verbatim_answer_is_explained():
     odd = Script({0: [Answer(302, (("Location", b"/%"),))]}, unmarked=0)
     [found] = compare([specimen('GET "/a"', "verbatim: true")._replace(scripts=[odd])], "xray")

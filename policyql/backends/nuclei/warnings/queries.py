@@ -21,6 +21,9 @@ from policyql.functions.paths import encode_query, encode_request_target
 from policyql.functions.patterns import valid_text
 from policyql.ir.walk import constant_text, parts_of
 
+# What Go takes for white space, in UTF-8.
+_GO_SPACE = rb"\s|\xc2[\x85\xa0]|\xe1\x9a\x80|\xe2\x80[\x80-\x8a\xa8\xa9\xaf]|\xe2\x81\x9f|\xe3\x80\x80"
+
 
 def warn_of_query(step: ir.Step, request: ir.HttpRequest, is_filled: IsFilled, report: Report) -> None:
     """Reports the first of the step's paths whose query nuclei would not send as written."""
@@ -29,7 +32,7 @@ def warn_of_query(step: ir.Step, request: ir.HttpRequest, is_filled: IsFilled, r
         if b"?" not in sample and b"#" not in sample:
             continue
         # nuclei rebuilds a verbatim path only up to the first space.
-        sample = re.split(rb"\s", sample)[0] if request.verbatim else encode_request_target(sample)
+        sample = re.split(_GO_SPACE, sample)[0] if request.verbatim else encode_request_target(sample)
         head, hash_mark, fragment = sample.partition(b"#")
         _, question_mark, query = head.partition(b"?")
         written = question_mark + query + (b"" if fragment else hash_mark)
