@@ -6,6 +6,7 @@ the rest once, and mypy enforces immutability.
 """
 
 from collections.abc import Callable, Iterator, Mapping
+from functools import cache
 from itertools import dropwhile
 from typing import TYPE_CHECKING, Any, ClassVar, Literal, Self, TypeVar, cast, dataclass_transform
 
@@ -41,6 +42,8 @@ def node(cls: type[T]) -> type[T]:
             compared.append(name)
     members["__slots__"] = members["__match_args__"] = tuple(defaults)
     members["compared"] = tuple(compared)
+    members["__dataclass_fields__"] = _OnDemand(lambda: _as_dataclass(cls, defaults).__dataclass_fields__)
+    members["__signature__"] = _OnDemand(lambda: _signature_of(_as_dataclass(cls, defaults)))
 
     def init_first_instance(self: T, *values: object, **named: object) -> None:
         """A run uses few of the kinds, so each compiles its real `__init__` only when it is needed."""
@@ -50,6 +53,33 @@ def node(cls: type[T]) -> type[T]:
     # Slots can only be given to a new class.
     made: Any = type(cls.__name__, cls.__bases__, members | {"__init__": init_first_instance})
     return cast(type[T], made)
+
+
+class _OnDemand:
+    """A class attribute that is computed when it is first read."""
+
+    def __init__(self, compute: Callable[[], object]) -> None:
+        self._compute = cache(compute)
+
+    def __get__(self, instance: object, owner: type) -> object:
+        return self._compute()
+
+
+def _as_dataclass(cls: type, defaults: Mapping[str, object]) -> Any:
+    """A real dataclass with the same fields, so that plug-ins can use `dataclasses.replace` and its kin."""
+    from dataclasses import field, make_dataclass
+
+    fields = [
+        (name, cls.__annotations__[name], field() if default is _REQUIRED else field(default=default))
+        for name, default in defaults.items()
+    ]
+    return make_dataclass(cls.__name__, fields)
+
+
+def _signature_of(cls: type) -> object:
+    from inspect import signature
+
+    return signature(cls)
 
 
 def _is_class_variable(annotation: object) -> bool:

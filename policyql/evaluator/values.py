@@ -108,7 +108,10 @@ class Environment(NamedTuple):
             _require_room(values[0].count(values[1]) * len(values[2]), call.span)
         elif values and isinstance(values[0], bytes):
             _require_room(len(values[0]), call.span)
-        return compute(*values)
+        result = compute(*values)
+        if isinstance(result, bytes) and len(result) > limits.RULE_CONSTANT_BYTES:
+            _require_room(len(result), call.span)
+        return result
 
 
 def _require_room(size: int, span: Span) -> None:

@@ -48,8 +48,10 @@ def errors(text, target):
 
 @pytest.mark.parametrize("target", ["nuclei", "xray", "plain"])
 @pytest.mark.parametrize("test", ROWS)
-def test_a_new_row_runs_and_each_target_refuses_it(monkeypatch, test, target):
+def test_a_new_row_runs_and_each_target_refuses_it(monkeypatch, request, test, target):
     row = ROWS[test]
+    all_constructs.cache_clear()
+    request.addfinalizer(all_constructs.cache_clear)
     monkeypatch.setitem(BUILTINS, row.name, row)
     text = rule_with(f'http page {{ GET "/" match {test} }}')
     assert evaluate(typed_rule(text), lambda message: Answer(body=b"abc")).fired

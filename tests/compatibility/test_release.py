@@ -1,5 +1,6 @@
 """What was written against release 0.1.0 keeps working. surface.py says where the data came from."""
 
+import dataclasses
 import json
 from importlib import import_module
 
@@ -10,7 +11,7 @@ from policyql import backends
 from policyql.settings import find_settings
 from tests.compatibility import surface
 from tests.compatibility.surface import RELEASE
-from tests.support import run_cli
+from tests.support import run_cli, typed_rule
 
 
 def frozen(name):
@@ -89,3 +90,10 @@ def test_settings_still_open(tmp_path, file, head, lints):
     settings = find_settings(tmp_path)
     assert (settings.targets, settings.author) == (("xray",), "a team")
     assert settings.levels == {"unused-name": "error", "exact-json-spacing": None}
+
+
+def test_the_typed_rule_is_still_made_of_dataclasses():
+    rule = typed_rule('rule a { name: "A" severity: low http s { GET "/" } }')
+    assert dataclasses.replace(rule, id="b") == rule.replace(id="b") != rule
+    assert [each.name for each in dataclasses.fields(rule.info)][:2] == ["name", "severity"]
+    assert dataclasses.asdict(rule)["info"]["name"] == "A"

@@ -110,7 +110,8 @@ def _on_nuclei(trials):
 
 def _oddity(result, rule):
     kinds = {finding["type"] for finding in result.findings}
-    if not kinds <= {"http", "tcp", "ssl"}:
+    replaces_type = any(given.name == "type" for given in rule.inputs)
+    if not (replaces_type or kinds <= {"http", "tcp", "ssl"}):
         return f"a finding comes from a helper request: {kinds}"
     has_one_value_each = not (rule.bare or rule.findings) and all(
         variable.type is not ir.Type.LIST for variable in rule.reported

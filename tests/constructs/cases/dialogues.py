@@ -123,6 +123,7 @@ CASES = [
         remembers("no"),
         ["GET /in", Sent("GET /out?a%20b=c", {"Cookie": None}), Sent("GET /again", {"Cookie": "a=1"})],
         ["GET /in", Sent("GET /out?a%20b=c", {"Cookie": None})],
+        harmless={"nuclei": "nuclei-cookieless-answer"},
         refused=NOT_ON_XRAY,
     ),
     rule(

@@ -43,7 +43,7 @@ def warn_of_http(
     note_query_values(step, request, scope, report)
     if not request.cookies and not request.verbatim:
         message = "with `cookies: false`, nuclei reads a malformed answer as leniently as in a verbatim step"
-        help = "few servers send such answers; if so, ignore this"
+        help = "this matters only if the server breaks the rules of HTTP"
         report.note("nuclei-cookieless-answer", field_span(request, "cookies", request.span), message, help)
     if is_unsafe(request):
         _note_trimmed_headers(request, clauses, report)
