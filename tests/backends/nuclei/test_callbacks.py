@@ -18,6 +18,10 @@ def redirecting(last):
     return lambda message: last if message.target == b"/end" else moved("/end")._replace(callbacks=BOTH)
 
 
+def dropping(message):
+    return None if message.target == b"/drop" else CALLS
+
+
 CASES = {
     "any": step("match called_back()", CALLS),
     "none": step("match called_back()", reply(), False),
@@ -47,6 +51,20 @@ CASES = {
         f"http a {{ {SEND} }} http b {{ {SEND} wait: 6s "
         'capture v = json(".v") match called_back() } report v',
         CALLS,
+    ),
+    "after-a-failed-request": Case(
+        f'http a {{ GET "/drop" }} http b {{ {SEND} capture v = json(".v") match called_back("http") }} '
+        "condition: a or b report v",
+        dropping,
+    ),
+    "before-a-failed-clean-up": Case(
+        f'http a {{ {SEND} match called_back() }} http undo {{ GET "/drop" cleanup: true }}', dropping
+    ),
+    "unmet-after-a-failed-request": Case(
+        f'http a {{ GET "/drop" }} http b {{ {SEND} match called_back() and status == 500 }} '
+        "condition: a or b",
+        dropping,
+        False,
     ),
     "earlier-step-silent": Case(
         f"http a {{ {SEND} }} http b {{ {SEND} match called_back() }}", reply(), False

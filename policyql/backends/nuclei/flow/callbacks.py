@@ -5,7 +5,8 @@ draws 13 of its own, and every use puts them into a marker's host. nuclei listen
 own host, so early callbacks are kept until the last step says to listen for the shared one.
 """
 
-from policyql.backends.nuclei.expressions.quoting import CALLBACK_MARKER, call, quote, substitution
+from policyql.backends.nuclei.expressions.calls import PROTOCOL
+from policyql.backends.nuclei.expressions.quoting import CALLBACK_MARKER, call, choice, quote, substitution
 from policyql.backends.nuclei.expressions.scope import DslBinding, DslPlace, DslScope, Recipe
 from policyql.backends.nuclei.flow import script
 from policyql.functions import shapes
@@ -15,6 +16,7 @@ CALLBACK = "CALLBACK"
 # Empty text that puts a marker into a request, whose operators can then read a host.
 EMPTY_MARKER = "MARKER"
 _NONCE = "NONCE"
+_PRINTS = "PRINTS"
 _NONCE_LENGTH = 13
 _NONCE_ALPHABET = "ybndrfg8ejkmcpqxot1uwisza345h769"
 
@@ -31,6 +33,17 @@ def share_host(flow: script.FlowScript) -> dict[str, DslBinding]:
 def listen(scope: DslScope) -> None:
     """nuclei listens for the host in each variable whose name starts like a marker's."""
     scope.extractors.compute("interactsh-url-shared", scope.read(CALLBACK))
+
+
+def forget_failures(prints: str, scope: DslScope) -> None:
+    """Empties `error` on the callback for which the DSL `prints` holds.
+
+    If any request of a flow fails, nuclei puts that into the `error` of every block when the flow ends, and
+    then drops a finding that a callback brings later. Any other callback must give no internal value.
+    """
+    scope.extractors.add("dsl", _PRINTS, choice(f'{PROTOCOL} != "" && {prints}', '"x"', '""'))
+    # Only a regex extractor can give an empty value.
+    scope.extractors.add("regex", "error", "^", part=_PRINTS)
 
 
 def _shared_host(scope: DslScope) -> str:

@@ -156,6 +156,8 @@ def _printing(
             shown.append(named_extractor(line.finding.name, gated, scope.extractors))
         else:
             shown += unnamed_extractors(gated, scope.extractors)
+    if reruns.awaits and len(reporter.draft.rule.all_steps) > 1:
+        callbacks.forget_failures(dsl.operand(prints, scope), scope)
     return operators, shown
 
 
