@@ -7,7 +7,7 @@ from typing import NamedTuple
 from policyql.engines.nuclei.batch import PrintedFinding
 from policyql.evaluator import TcpMessage, TlsMessage
 from policyql.evaluator.messages import first_header, header_values
-from tests.differential.habits import HABITS
+from tests.differential.habits import HABITS, is_imagined
 from tests.differential.servers import CALLBACK_HEADER
 from tests.harness.scanners import Observation, in_order
 
@@ -79,7 +79,7 @@ def explaining_habits(warnings, predict, every_file_sends_all):
 
 
 def _with_habits(observation, codes):
-    requests = observation.requests
+    requests = [message for message in observation.requests if not is_imagined(message)]
     for code in codes:
         requests = list(map(HABITS[code].request, requests))
     return observation._replace(requests=requests)

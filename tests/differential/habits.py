@@ -14,8 +14,12 @@ from policyql.functions.codecs import _murmur3, base64
 from policyql.functions.paths import encode_request_target
 from policyql.functions.patterns import valid_text
 from policyql.functions.table import BUILTINS
+from policyql.ir import build
 from policyql.ir.rewrite import map_step, map_steps, rewrite
 from policyql.ir.walk import constant_text
+
+# The method of a request that a habit adds only to change what the evaluator does.
+IMAGINED = "IMAGINED"
 
 
 def _same(value):
@@ -159,6 +163,23 @@ def _cookieless_as_verbatim(rule):
     return _each_step(rule, changed)
 
 
+def _with_first_request(rule):
+    """Something is then always sent, so the clean-ups always run. `IMAGINED` is left out of comparisons."""
+    span = rule.span
+    request = ir.HttpRequest(IMAGINED, build.text(b"/", span), cookies=False)
+    step = rule.steps[0].replace(name="imagined", request=request, loop=None, clauses=(), findings=())
+    condition = ir.Branch("and", (ir.Run(step, False, span), rule.condition), span)
+    return rule.replace(condition=condition)
+
+
+def _answering_the_imagined(server):
+    return lambda message: Answer() if is_imagined(message) else server(message)
+
+
+def is_imagined(message):
+    return isinstance(message, HttpMessage) and message.method == IMAGINED
+
+
 def _xray_icon_hash(data):
     return _murmur3(re.sub(rb".{76}", rb"\g<0>\n", base64(data)) + b"\n")
 
@@ -190,6 +211,7 @@ def _rewritten(rule, change):
 HABITS = {
     "nuclei-cookieless-answer": Habit(rule=_cookieless_as_verbatim),
     "nuclei-empty-body": Habit(http=_unframed_if_empty),
+    "nuclei-needless-cleanup": Habit(rule=_with_first_request, server=_answering_the_imagined),
     "nuclei-query": Habit(http=_in_target(_query_as_parameters)),
     "nuclei-query-value": Habit(http=_in_target(_query_as_parameters)),
     "nuclei-request-header": Habit(http=_without_empty_agent),

@@ -121,6 +121,15 @@ CASES = [
         ["GET /", "GET /b", Sent("DELETE /7")],
     ),
     rule(
+        "clean-up-after-a-computed-header",
+        f'input token = "t" http a {{ GET "/" header "X-A": token {IS_YES} }} '
+        'http undo { DELETE "/" cleanup: true }',
+        YES,
+        NO,
+        ["GET /", "DELETE /"],
+        harmless={"nuclei": "nuclei-needless-cleanup"},
+    ),
+    rule(
         "scores",
         f"policy: true cvss_score: 9.8 epss_score: 0.5 epss_percentile: 0.9 "
         f'metadata: {{ "seen": ["a", 1] }} http a {{ GET "/" {IS_YES} }}',

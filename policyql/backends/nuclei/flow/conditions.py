@@ -19,7 +19,7 @@ from policyql.backends.nuclei.expressions.scope import DslPlace, unboxed, variab
 from policyql.backends.nuclei.flow import script
 from policyql.backends.nuclei.flow.draft import TemplateDraft
 from policyql.backends.nuclei.flow.steps import last_row_flag, lower_cleanup, lower_step
-from policyql.backends.nuclei.warnings.habits import warn_of_habits
+from policyql.backends.nuclei.warnings.habits import note_needless_cleanup, warn_of_habits
 from policyql.diagnostics import Report
 from policyql.ir.rule import runs_of
 
@@ -73,7 +73,10 @@ class _ConditionLowering:
     def warn(self, run: ir.Run) -> None:
         if self._report:
             scope = self._draft.scope(DslPlace.REQUEST, self._draft.cleanup_bindings)
-            warn_of_habits(run, self._draft.rule.inputs, scope, self._report)
+            rule = self._draft.rule
+            warn_of_habits(run, rule.inputs, scope, self._report)
+            if rule.cleanups and (self._draft.flow.notes_sending or run.step.name == rule.steps[0].name):
+                note_needless_cleanup(run.step.request, scope, self._report)
 
     def _branch(self, branch: ir.Branch) -> str:
         operands = [self.lower(operand, nested=True) for operand in branch.operands]

@@ -1,16 +1,19 @@
 """Warns where a rule meets something that nuclei does and no template can undo."""
 
+import re
 from collections import ChainMap
 
 from policyql import ir
 from policyql.analysis.effects import may_change_target
+from policyql.analysis.shapes import shape_of
 from policyql.analysis.verdicts import IsFilled
 from policyql.backends.nuclei.expressions.scope import DslBinding, DslScope
 from policyql.backends.nuclei.input_names import FINDING_FIELDS
 from policyql.backends.nuclei.requests.kinds import block_kind
 from policyql.backends.nuclei.warnings.patterns import report_patterns
 from policyql.diagnostics import Report, quoted
-from policyql.functions.shapes import ANYTHING, one_of
+from policyql.functions.shapes import ANYTHING, Shape, one_of
+from policyql.functions.text import HEADER_CONTROLS
 from policyql.ir.walk import (
     step_expressions,
 )
@@ -52,3 +55,16 @@ def warn_of_repeats(rule: ir.Rule, file_count: int, report: Report) -> None:
             message = f"nuclei needs {file_count} templates for this rule, and each sends this request"
             help = "if it must be sent only once, give the findings one severity and no evidence of their own"
             report.warning("nuclei-repeated-request", step.span, message, help)
+
+
+def note_needless_cleanup(request: ir.Request, scope: DslScope, report: Report) -> None:
+    """For a request that may be the first of a rule with clean-ups: notes a header that may stop it."""
+
+    def shape_of_name(name: str) -> Shape:
+        return scope.bindings[name].shape if name in scope.bindings else ANYTHING
+
+    for header in request.headers if isinstance(request, ir.HttpRequest) else ():
+        if re.search(HEADER_CONTROLS, bytes(shape_of(header.value, shape_of_name).alphabet)):
+            message = "if a control character in this header stops the request, nuclei still cleans up"
+            help = "this matters only if the clean-up does harm when nothing was created"
+            report.note("nuclei-needless-cleanup", header.span, message, help)
