@@ -126,7 +126,10 @@ class Node:
 
     def replace(self, **changes: Any) -> Self:
         """A copy with some fields changed."""
-        return type(self)(**{name: getattr(self, name) for name in self.__match_args__} | changes)
+        for name in self.__match_args__:
+            if name not in changes:
+                changes[name] = getattr(self, name)
+        return type(self)(**changes)
 
     def children(self) -> Iterator["Node"]:
         """The nodes held directly in this one, in field order."""

@@ -96,8 +96,8 @@ def find_inputs(
             if not names:
                 message = f"the folder holds no {' or '.join(suffixes)} file"
                 faults.append(_path_fault("unreadable-path", path, message, "check the path"))
-            for name in names:
-                found.setdefault(os.path.realpath(name), InputFile(name, path))
+            for name, real in names:
+                found.setdefault(real, InputFile(name, path))
         elif (real := os.path.realpath(path)) not in found:
             found[real] = _named_input(path)
     usable = [file for file in found.values() if not file.refusal]
@@ -115,17 +115,31 @@ def unwritable(name: str, error: OSError) -> Diagnostic:
     return _path_fault("unwritable-path", name, f"cannot write this path: {_reason(error)}", help)
 
 
-def _walk(folder: str, suffixes: tuple[str, ...], faults: list[Diagnostic]) -> Iterator[str]:
+def _walk(folder: str, suffixes: tuple[str, ...], faults: list[Diagnostic]) -> Iterator[tuple[str, str]]:
+    """Each file's name and its real path."""
+
     def note(error: OSError) -> None:
         faults.append(unreadable(error.filename, error))
 
     for parent, folders, names in os.walk(folder, onerror=note):
         folders[:] = sorted(name for name in folders if not name.startswith("."))
+        # Paths are slow to parse and to resolve, so that is done once for a folder.
+        shown, real = Path(parent), Path(os.path.realpath(parent))
         for name in sorted(names):
             if name.lower().endswith(suffixes) and not name.startswith("."):
-                path = str(Path(parent, name))
-                if not _is_special(path):
-                    yield path
+                path = str(shown / name)
+                if _is_plain_file(path):
+                    yield path, str(real / name)
+                elif not _is_special(path):
+                    yield path, os.path.realpath(path)
+
+
+def _is_plain_file(path: str) -> bool:
+    """A regular file, and not a link to one."""
+    try:
+        return stat.S_ISREG(os.lstat(path).st_mode)
+    except OSError:
+        return False
 
 
 def _is_special(path: str) -> bool:

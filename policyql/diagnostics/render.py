@@ -62,6 +62,8 @@ def count(number: int, noun: str) -> str:
 
 def printable(text: str) -> str:
     """Spells out every character that cannot be seen, so that a reader can find it in the file."""
+    if text.isprintable():
+        return text
     return "".join(c if c.isprintable() else "    " if c == "\t" else ascii(c)[1:-1] for c in text)
 
 
@@ -80,6 +82,8 @@ def _split_excerpt(label: Label) -> tuple[str, str, str]:
 
 
 def _width(text: str) -> int:
+    if text.isascii():
+        return len(text)
     import unicodedata
 
     return sum(

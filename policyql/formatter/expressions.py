@@ -43,10 +43,10 @@ class ExpressionWriter:
 
     def _flat(self, expression: nodes.Expression) -> str:
         match expression:
-            case nodes.Name() | nodes.Decimal():
-                return expression.text
             case nodes.Text():
                 return self._flat_text(expression)
+            case nodes.Name() | nodes.Decimal():
+                return expression.text
             case nodes.Integer():
                 return str(expression.value)
             case nodes.Boolean():
@@ -114,7 +114,11 @@ class ExpressionWriter:
         self.page.new_line(depth, '"""')
 
     def _inside(self, text: nodes.Text) -> str:
-        escaped = iter(self.escaped_parts(text))
+        spellings = self.escaped_parts(text)
+        has_insertions = len(spellings) < len(text.parts)
+        if not has_insertions:
+            return "".join(spellings)
+        escaped = iter(spellings)
         return "".join(
             [next(escaped) if isinstance(part, bytes) else _insertion(part) for part in text.parts]
         )

@@ -11,11 +11,11 @@ included. A `?rule` alternative with several children needs an alias.
 import re
 from collections.abc import Callable
 from functools import cache
-from typing import Any, TypeVar
+from typing import Any, TypeVar, final
 
 from policyql import effort
 from policyql.source import Span, make_span
-from policyql.syntax.tables import load_tables
+from policyql.syntax.tables import Production, load_tables
 
 T = TypeVar("T", bound=type)
 
@@ -26,6 +26,7 @@ _STACK_LIMIT = 2000
 _MAY_BE_LITERAL = ("NAME", "LITERAL")
 
 
+@final
 class Token:
     """`kind` is the terminal's name, INVALID for a character that starts none, or END."""
 
@@ -83,7 +84,7 @@ class Parser:
         self._scanner = re.compile(self.tables.scanner)
         self._ignored = frozenset(self.tables.ignored)
         # Python unpacks a plain tuple several times faster than a named one.
-        self._productions = [(*production,) for production in self.tables.productions]
+        self._productions = [(*each, _passes_up(each)) for each in self.tables.productions]
         self._shortcuts: dict[tuple[int, str, str], int] = {}
 
     def tokenise(self, text: str, start: int = 0, end: int | None = None) -> tuple[list[Token], list[Token]]:
@@ -95,10 +96,11 @@ class Parser:
             kind = match.lastgroup or ""
             if kind == "END":
                 break
-            word = match[kind]
+            offset = match.end(1)
+            word = text[offset : match.end()]
             if kind in _MAY_BE_LITERAL:
                 kind = literal(word, kind)
-            (ignored if kind in skipped else tokens).append(Token(kind, word, match.end() - len(word)))
+            (ignored if kind in skipped else tokens).append(Token(kind, word, offset))
         tokens.append(Token(END, "", tokens[-1].end if tokens else start))
         return tokens, ignored
 
@@ -134,8 +136,8 @@ class Parser:
                 index += 1
                 token = tokens[index]
             else:
-                symbol, length, method, spliced, gaps = productions[~action]
-                if not method and symbol[0] != "_":
+                symbol, length, method, spliced, gaps, passes_up = productions[~action]
+                if passes_up:
                     key = (states[-2], symbol, token.kind)
                     state = states[-1] = shortcuts.get(key) or self._pass_up(*key)
                 elif length == 1 and not gaps:
@@ -160,16 +162,21 @@ class Parser:
         state = actions[below][symbol]
         while (action := actions[state].get(lookahead, 0)) < 0:
             outer = self.tables.productions[~action]
-            if outer.method or outer.symbol[0] == "_":
+            if not _passes_up(outer):
                 break
             state = actions[below][outer.symbol]
         self._shortcuts[below, symbol, lookahead] = state
         return state
 
 
+def _passes_up(production: Production) -> bool:
+    """Whether it is a `?rule` with one child, whose value stays as it is."""
+    return not production.method and not production.symbol.startswith("_")
+
+
 def _splice(children: list[Any], positions: list[int]) -> list[Any]:
     """Puts the items of the lists at these positions in their place."""
-    for position in reversed(positions):
+    for position in positions[::-1]:
         if position == 0:
             # Growing the first list in place keeps a left-recursive rule linear.
             flat: list[Any] = children[0]

@@ -30,7 +30,8 @@ class Production(NamedTuple):
 
 
 class Tables(NamedTuple):
-    # One regex for all terminals, with a named group for each that is not a fixed text.
+    # One regex for all terminals. Group 1 is the space before a token, and an empty group after each
+    # terminal that is not a fixed text names it.
     scanner: str
     # The terminal for each fixed text: keywords and punctuation.
     literals: dict[str, str]
@@ -133,7 +134,9 @@ def _scanner(lark: "Lark") -> str:
     if punctuation:
         patterns["LITERAL"] = "|".join(map(re.escape, punctuation))
     patterns |= {"INVALID": r"[\s\S]", "END": r"\Z"}
-    return f"{space}(?:{'|'.join(f'(?P<{name}>{pattern})' for name, pattern in patterns.items())})"
+    # `re` skips an alternative by its first character, but not if that stands in a capturing group.
+    terminals = "|".join(f"(?:{pattern})(?P<{name}>)" for name, pattern in patterns.items())
+    return f"({space})(?:{terminals})"
 
 
 def _checksum(grammar: str, body: str) -> str:

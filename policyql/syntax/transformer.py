@@ -344,7 +344,10 @@ class Transformer:
     def _nest(self, made: E, *operands: Expression) -> E:
         """Bounds the depth here, so that every later stage may recurse."""
         depths = self._depths
-        depth = 1 + max([depths.pop(id(operand), 0) for operand in operands], default=0)
+        depth = 1
+        for operand in operands:
+            if (below := depths.pop(id(operand), 0)) >= depth:
+                depth = below + 1
         if depth > limits.NESTING:
             raise TooDeepError(made.span)
         depths[id(made)] = depth
@@ -361,5 +364,5 @@ def _without_tokens(parts: Sequence[P | Token]) -> tuple[P, ...]:
 
 def _span(first: Located, last: Located) -> Span:
     # A token would have to make its span first.
-    start = first.start if isinstance(first, Token) else first.span.start
-    return make_span((start, last.end if isinstance(last, Token) else last.span.end))
+    start = first.start if type(first) is Token else first.span.start
+    return make_span((start, last.end if type(last) is Token else last.span.end))

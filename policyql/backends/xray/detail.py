@@ -24,6 +24,8 @@ def file_stem(rule: ir.Rule) -> str:
 
 def names_in_detail(rule: ir.Rule) -> list[str]:
     """The inputs, lets and reported captures that `xray.` metadata shows with `{{name}}`."""
+    if not rule.info.metadata:
+        return []
     captured = {capture.name for run in rule.runs if not run.negated for capture in run.step.captures}
     known = captured.intersection(shown.name for shown in rule.reported)
     known.update((given.name for given in rule.inputs), (let.name for let in rule.lets))
@@ -34,6 +36,8 @@ def names_in_detail(rule: ir.Rule) -> list[str]:
 
 def literal_metadata(rule: ir.Rule) -> list[str]:
     """The metadata's keys and values, without the placeholders that are meant to be filled in."""
+    if not rule.info.metadata:
+        return []
     placed, flat = _sort_metadata(rule.info)
     blanks = dict.fromkeys(names_in_detail(rule), "")
     return [

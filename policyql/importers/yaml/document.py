@@ -8,7 +8,7 @@ from typing import TypeAlias, TypeVar
 
 from policyql.diagnostics import closest, either, quoted
 from policyql.importers.refusal import RefusalError, malformed
-from policyql.source import Span
+from policyql.source import Span, make_span
 
 _Option = TypeVar("_Option", bound=str)
 _NULLS = frozenset(("", "~", "null", "Null", "NULL"))
@@ -45,7 +45,7 @@ class Scalar:
         for _ in range(earlier_copies + 1):
             if (found := self.source.find(piece, found + 1, self.span.end)) < 0:
                 return self.span
-        return Span(found, found + len(piece))
+        return make_span((found, found + len(piece)))
 
     def locate_text(self, piece: str) -> Span:
         start = self.text.find(piece, 0, _FURTHEST_LOCATED)

@@ -77,7 +77,8 @@ class _Composer:
         while (event := next_event()) is not None:
             kind = type(event)
             if kind is yaml.ScalarEvent:
-                scalar = Scalar(event.value, not event.style, _span(event, event), self.source)
+                span = make_span((event.start_mark.index, event.end_mark.index))
+                scalar = Scalar(event.value, not event.style, span, self.source)
                 if event.tag or self.stand_in:
                     self._adjust(scalar, event)
                 own_weight = _NODE_WEIGHT + len(scalar.text)

@@ -101,7 +101,7 @@ def _escape(character: str) -> str:
 
 
 def _compound(text: str, kind: Kind, precedence: int, *operands: Cel) -> Cel:
-    return Cel(text, kind, ANYTHING, precedence, 1 + max((each.depth for each in operands), default=0))
+    return Cel(text, kind, ANYTHING, precedence, 1 + max([each.depth for each in operands], default=0))
 
 
 def _parenthesised(operand: Cel, precedence: int) -> str:
@@ -110,7 +110,7 @@ def _parenthesised(operand: Cel, precedence: int) -> str:
 
 
 def _listed(operands: Sequence[Cel]) -> str:
-    return ", ".join(operand.text for operand in operands)
+    return ", ".join([operand.text for operand in operands])
 
 
 def call(function: str, kind: Kind, *arguments: Cel) -> Cel:
