@@ -39,12 +39,13 @@ def receive(answer: Answer, method: str, verbatim: bool = False) -> Answer:
         answer = _with_lines_split(answer, verbatim)
     answer = as_received(answer, method)
     if verbatim:
-        headers = _as_nuclei_reads(answer.headers)
+        named_well = [header for header in _as_nuclei_reads(answer.headers) if _NAME.fullmatch(header[0])]
     else:
         _check_status(answer.status)
         _check_headers(answer.headers)
-        headers = _as_go_reads(answer.headers, method, answer.status)
-    headers = tuple([header for header in headers if _NAME.fullmatch(header[0])])
+        read = _as_go_reads(answer.headers, method, answer.status)
+        named_well = [header for header in read if " " not in header[0]]
+    headers = tuple(named_well)
     return answer if headers == answer.headers else answer._replace(headers=headers)
 
 
