@@ -4,7 +4,6 @@ from policyql import ir
 from policyql.analysis.shapes import shape_of
 from policyql.functions import shapes
 from policyql.ir.walk import definitions, text_of
-from policyql.regex.extraction import extracted_ascii
 from policyql.source import Span
 
 # None of these is in a label such as `name=`.
@@ -21,6 +20,8 @@ class InseparableListError(Exception):
 
 def list_separator(rule: ir.Rule) -> int | None:
     """None if the rule's evidence can hold any of the candidates."""
+    from policyql.regex.extraction import extracted_ascii
+
     known: dict[str, shapes.Shape] = {}
     for name, value in definitions(rule):
         shape = shape_of(value, lambda read: known.get(read, shapes.ANYTHING))
