@@ -83,4 +83,8 @@ class Definitions:
 
 
 def _fits_on_a_line(value):
-    return isinstance(value, bytes) and value != b"" and value.decode(errors="surrogateescape").isprintable()
+    return (
+        isinstance(value, bytes)
+        and value.strip() != b""
+        and value.decode(errors="surrogateescape").isprintable()
+    )
