@@ -20,6 +20,7 @@ from policyql.ir.walk import constant_text
 
 # The method of a request that a habit adds only to change what the evaluator does.
 IMAGINED = "IMAGINED"
+_HEADER_READERS = ("header", "has_header", "header_all", "header_values")
 
 
 def _same(value):
@@ -97,12 +98,21 @@ def _not_verbatim(answer):
 
 
 def _with_close_first(rule):
-    def changed(node):
-        is_header = isinstance(node, ir.Call) and node.function == "header"
-        is_connection = is_header and constant_text(node.arguments[0]).lower() == b"connection"
-        return ir.Constant(b"close", node.type, node.span) if is_connection else node
+    """The servers close every connection."""
 
-    return _each_step(rule, lambda step: map_step(step, lambda root: rewrite(root, changed)))
+    def changed(node):
+        reads_header = isinstance(node, ir.Call) and node.function in _HEADER_READERS
+        if not (reads_header and constant_text(node.arguments[0]).lower() == b"connection"):
+            return node
+        if node.function in ("header", "has_header"):
+            return ir.Constant(b"close" if node.function == "header" else True, node.type, node.span)
+        return ir.Call("close first", (node,), node.type, node.span)
+
+    return _rewritten(rule, changed)
+
+
+def _close_first(values):
+    return (b"close", *values) if isinstance(values, tuple) else b"close\n" + values
 
 
 def _with_trimmed_headers(server):
@@ -147,7 +157,11 @@ def habit_functions_declared():
     lossy = BUILTINS["trim"]._replace(compute=lambda data: valid_text(data).encode())
     icon_hash = BUILTINS["favicon_hash"]._replace(compute=_xray_icon_hash)
     encoded = BUILTINS["trim"]._replace(compute=encode_request_target)
-    return patch.dict(BUILTINS, {"lossy text": lossy, "xray icon hash": icon_hash, "encoded path": encoded})
+    closed = BUILTINS["trim"]._replace(compute=_close_first)
+    return patch.dict(
+        BUILTINS,
+        {"lossy text": lossy, "xray icon hash": icon_hash, "encoded path": encoded, "close first": closed},
+    )
 
 
 def _cookieless_as_verbatim(rule):

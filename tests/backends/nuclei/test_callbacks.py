@@ -60,6 +60,11 @@ CASES = {
     "before-a-failed-clean-up": Case(
         f'http a {{ {SEND} match called_back() }} http undo {{ GET "/drop" cleanup: true }}', dropping
     ),
+    "own-request-fails": Case(
+        f'http a {{ GET "/" match status == 500 }} http b {{ {SEND} match called_back() }} condition: a or b',
+        lambda message: CALLS._replace(reset="in the headers") if b"?" in message.target else reply(),
+        False,
+    ),
     "unmet-after-a-failed-request": Case(
         f'http a {{ GET "/drop" }} http b {{ {SEND} match called_back() and status == 500 }} '
         "condition: a or b",

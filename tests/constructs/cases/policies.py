@@ -121,6 +121,16 @@ CASES = [
         ["GET /", "GET /b", Sent("DELETE /7")],
     ),
     rule(
+        "clean-up-with-a-constant-capture",
+        f'http a {{ GET "/" capture id = "7" {IS_YES} }} http undo {{ DELETE "/\\(id)" cleanup: true }} '
+        "report id",
+        YES,
+        NO,
+        ["GET /", "DELETE /7"],
+        ["GET /"],
+        reported={"id": "7"},
+    ),
+    rule(
         "clean-up-after-a-computed-header",
         f'input token = "t" http a {{ GET "/" header "X-A": token {IS_YES} }} '
         'http undo { DELETE "/" cleanup: true }',

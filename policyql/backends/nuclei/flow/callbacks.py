@@ -41,7 +41,10 @@ def forget_failures(prints: str, scope: DslScope) -> None:
     If any request of a flow fails, nuclei puts that into the `error` of every block when the flow ends, and
     then drops a finding that a callback brings later. Any other callback must give no internal value.
     """
-    scope.extractors.add("dsl", _PRINTS, choice(f'{PROTOCOL} != "" && {prints}', '"x"', '""'))
+    # nuclei also listens after an http request that failed. That one's error must stay.
+    answered = ["status_code > 0"] if scope.place in (DslPlace.RESPONSE, DslPlace.BARE) else []
+    holds = " && ".join([f'{PROTOCOL} != ""', *answered, prints])
+    scope.extractors.add("dsl", _PRINTS, choice(holds, '"x"', '""'))
     # Only a regex extractor can give an empty value.
     scope.extractors.add("regex", "error", "^", part=_PRINTS)
 

@@ -131,7 +131,10 @@ def placeholder(code: str) -> str:
     """The `{{...}}` that inserts the code's result. It turns a number into text by itself."""
     if code == CALLBACK_MARKER:
         return code.strip('"')
-    number = re.fullmatch(r"to_string\((\w+)\)", code)
+    if re.fullmatch(r'(?s)"(?:[^"\\]|\\.)*+"', code):
+        # nuclei does not take a lone literal for an expression.
+        code = f"concat({code})"
+    number = re.fullmatch(r"to_string\(([A-Za-z]\w*)\)", code)
     return "{{" + (number[1] if number else code) + "}}"
 
 
