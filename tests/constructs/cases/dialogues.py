@@ -100,6 +100,7 @@ CASES = [
     handshake("tls-version", 'match tls_version == "1.2"', {"tls_version": b"1.2"}, {}),
     handshake("tls-old", 'max_version: "1.1"', {"tls_version": b"1.0"}, {"tls_version": b"1.2"}),
     handshake("tls-new", 'min_version: "1.3"', {}, {"tls_version": b"1.2"}),
+    handshake("tls-not-older", 'min_version: "1.2"', OLDER, OLDER | {"tls_version": b"1.0"}),
     handshake("tls-cipher", 'match cipher == "TLS_AES_128_GCM_SHA256"', {}, OLDER),
     handshake("cert-expiry", "match cert_days_left == 10", {"cert_days_left": 10}, {"cert_days_left": 11}),
     handshake("cert-expired", "match cert_days_left < 0", {"cert_days_left": -1}, {"cert_days_left": 0}),
