@@ -78,7 +78,7 @@ class _BlockRun:
             self.draft.note(block.written.span_of("disable-cookie"), message)
         if block.sends_what_it_extracts and block.written.flag("iterate-all"):
             raise unsupported_request(
-                block.written.span_of("iterate-all"), "a rule cannot loop over extracted values"
+                block.written.span_of("iterate-all"), "a loop over extracted values cannot be imported"
             )
         is_sequence = len(self.preparers) > 1 and any(block.internal_names)
         if payloads.names and block.protocol == "http" and not is_sequence:

@@ -79,7 +79,7 @@ class ResponseParts(ABC):
                 return FAILED_TEXT
             return Fallible(OpaqueTerm(name, (), STRING, span), terms.called_back(None, span))
         if name in _SCANNER_ONLY:
-            raise unsupported_expression(span, f"a rule has no name for `{name}`")
+            raise unsupported_expression(span, f"`{name}` cannot be imported")
         term = self._variable(name, span)
         return Fallible(term) if term else None
 
@@ -178,7 +178,7 @@ class TcpParts(ResponseParts):
         if name == "raw" and self.reads_between_inputs:
             return terms.response("body", self.step, span)
         if name in self.read_names or (name == "data" and self.reads_between_inputs):
-            message = "the matcher sees one of several reads, and a rule sees a tcp reply only as a whole"
+            message = "a matcher on one of several tcp reads cannot be imported"
             raise unsupported_expression(span, message)
         if name in ("data", "raw"):
             return self.body(span)

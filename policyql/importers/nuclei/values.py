@@ -31,7 +31,7 @@ _IP_ADDRESS = rb"^[0-9.]+$|:"
 def text_of(value: Fallible) -> Fallible:
     term = value.term
     if isinstance(term, OpaqueTerm):
-        raise unsupported_expression(term.span, f"a rule has no name for `{term.value}`")
+        raise unsupported_expression(term.span, f"this use of `{term.value}` cannot be imported")
     if term.type is STRING:
         return value
     if term.type is not INT:
@@ -120,7 +120,7 @@ def _equals_opaque(left: Fallible, right: Fallible, span: Span) -> Fallible:
     if _is_opaque(left, DIALLED_ADDRESS) and right.term.is_call("target_hostname"):
         # The address that was dialled is the host exactly when the host is an address.
         return Fallible(terms.search("matches", right.term, terms.text(_IP_ADDRESS, span), span))
-    raise unsupported_expression(span, f"a rule has no name for `{terms.name_of(left.term)}`")
+    raise unsupported_expression(span, f"this use of `{terms.name_of(left.term)}` cannot be imported")
 
 
 def same_kind(left: Term, right: Term) -> tuple[Term, Term]:

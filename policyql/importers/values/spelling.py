@@ -86,7 +86,7 @@ class Speller:
                 operands = [self.spell_group(term.value, group) for group in grouped(term.value, term.args)]
                 return operands[0] if len(operands) == 1 else nodes.Logic(term.value, tuple(operands), span)
             case OpaqueTerm():
-                raise unsupported_expression(span, f"a rule has no name for `{term.value}`")
+                raise unsupported_expression(span, f"this use of `{term.value}` cannot be imported")
             case InputTerm() | LoopTerm() | LetTerm() | CaptureTerm():
                 raise AssertionError("a variable is always written as its name")
             case _:
