@@ -50,6 +50,8 @@ class Conversation:
         self._lock = lock
         self._closing = closing
         self._hint = endpoint.hints.upcoming
+        # nuclei's other TLS libraries open connections on which they send nothing, and soon close them.
+        self._follows_refusal = endpoint.refused_hello is not None
         self._reader = Reader(connection, self._opening_patience())
         self._is_secured = False
 
@@ -91,6 +93,8 @@ class Conversation:
             return _IDLE if self._endpoint.protocol in ("http", "tls") else _QUIET
         # The rule's next file may begin at any point, so the first message is always a possibility too.
         may_await_greeting = _awaits_greeting(self._endpoint.hints.first)
+        if _awaits_greeting(self._hint) and self._follows_refusal:
+            return _STALLED / 2
         if _awaits_greeting(self._hint):
             return _LATENCY if may_await_greeting else _QUIET
         if may_await_greeting:
@@ -125,7 +129,8 @@ class Conversation:
         has_spoken = reader.more()
         if not has_spoken:
             is_spare = self._awaits_http() and not _awaits_greeting(self._endpoint.hints.first)
-            return "unused" if is_spare or (reader.closed and not _is_silent(hint)) else "tcp"
+            is_abandoned = reader.closed and (self._follows_refusal or not _is_silent(hint))
+            return "unused" if is_spare or is_abandoned else "tcp"
         reader.patience = _STALLED
         if isinstance(hint, TcpMessage) and reader.receives(hint.data):
             return "tcp"
