@@ -79,11 +79,16 @@ class SourceMap:
 
     def __init__(self, main: Source) -> None:
         self.main = main
-        self._included: list[tuple[Source, Span]] = []
+        self._included: list[tuple[Source, Span | None]] = []
 
     def include(self, source: Source, used_at: Span) -> int:
         """Numbers a text that the code at `used_at` brings in. Each use gets a number of its own."""
         self._included.append((source, used_at))
+        return len(self._included)
+
+    def add_peer(self, source: Source) -> int:
+        """Numbers a text that stands for itself, as a template does beside the file of its tests."""
+        self._included.append((source, None))
         return len(self._included)
 
     def knows(self, span: Span) -> bool:
@@ -97,9 +102,9 @@ class SourceMap:
         return self.source_of(span)[span.in_file(0)]
 
     def outermost_use(self, span: Span) -> Span:
-        """The place in the main file that a span was brought in by, or else the span itself."""
-        while span.file:
-            span = self._included[span.file - 1][1]
+        """The place in the main file or a peer that a span was brought in by, or else the span itself."""
+        while span.file and (used_at := self._included[span.file - 1][1]):
+            span = used_at
         return span
 
 
@@ -160,6 +165,8 @@ def encode_like(original: bytes, text: str) -> bytes:
 
 
 YAML_SUFFIXES = (".yaml", ".yml")
+# `acme.tests.pql` holds the tests of `acme.yaml`.
+TESTS_SUFFIX = ".tests.pql"
 
 
 def looks_like_yaml(source: Source) -> bool:

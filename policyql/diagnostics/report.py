@@ -58,13 +58,14 @@ class Report:
         effort.spend(len(message) + len(help) + (len(fix.text) if fix else 0), operations=7)
         if severity == "error":
             self.error_count += 1
-        related = [self._label(span, "written here")] if span.file else []
+        used_at = self.sources.outermost_use(span)
+        related = [self._label(span, "written here")] if used_at != span else []
         if also:
             related.append(self._label(*also))
         if fix and (span.file or fix.span.file):
             # A definition may have other uses, and may lie in another file.
             fix = None
-        own = self._label(self.sources.outermost_use(span), message)
+        own = self._label(used_at, message)
         self._found[code, span, message] = Diagnostic(
             code,
             severity,

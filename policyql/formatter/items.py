@@ -8,9 +8,9 @@ from policyql.formatter.page import WIDTH, Page
 from policyql.formatter.precedence import Piece
 from policyql.syntax import nodes
 
-_Block: TypeAlias = nodes.Rule | nodes.DefineBlock | nodes.BlockItem
+_Block: TypeAlias = nodes.Rule | nodes.Tests | nodes.DefineBlock | nodes.BlockItem
 _Define: TypeAlias = nodes.DefineFunction | nodes.DefineBlock
-_Item: TypeAlias = nodes.Item | nodes.Rule | nodes.Definition
+_Item: TypeAlias = nodes.Item | nodes.Rule | nodes.Tests | nodes.Definition
 
 
 def write_file(writer: ExpressionWriter, tree: nodes.File) -> str:
@@ -53,10 +53,9 @@ def _write_item(writer: ExpressionWriter, item: _Item, depth: int, set_apart: bo
 
 
 def _write_block(writer: ExpressionWriter, block: _Block, depth: int) -> None:
+    has_sections = isinstance(block, nodes.Rule | nodes.Tests)
     for index, item in enumerate(block.items):
-        set_apart = (
-            isinstance(block, nodes.Rule) and index > 0 and _section(item) != _section(block.items[index - 1])
-        )
+        set_apart = has_sections and index > 0 and _section(item) != _section(block.items[index - 1])
         _write_item(writer, item, depth + 1, set_apart)
     writer.page.close("}", block.span.end, depth)
 
@@ -173,6 +172,8 @@ def _opening(item: _Block | nodes.Use | nodes.DefineFunction) -> list[Piece]:
             return ["test ", label, " fires" if fires else " silent"]
         case nodes.Rule(name):
             return [f"rule {name.text}"]
+        case nodes.Tests(path):
+            return ["tests ", path]
         case _:
             assert_never(item)
 

@@ -10,14 +10,14 @@ class Allowances:
 
     def __init__(self, tree: nodes.File) -> None:
         self._starts = [rule.span.start for rule in tree.rules]
-        self._allowed = [_allowed_by(rule) for rule in tree.rules]
+        self._allowed = [allowed_by(rule) for rule in tree.rules]
 
     def cover(self, code: str, offset: int) -> bool:
         index = bisect_right(self._starts, offset) - 1
         return index >= 0 and code.encode() in self._allowed[index]
 
 
-def _allowed_by(rule: nodes.Rule) -> set[object]:
+def allowed_by(rule: nodes.Rule | nodes.Tests) -> set[object]:
     return {
         entry.parts[0]
         for item in rule.items

@@ -68,7 +68,7 @@ def check_info(block: Block, rule: nodes.Rule, default_author: str | None, lint:
         cwe=_texts("cwe", block),
         metadata=_metadata(block),
         intrusive=block.flag("intrusive"),
-        allow=_allow(block, lint),
+        allow=check_allow(block, lint),
         field_span=block.field_spans,
         policy=block.flag("policy"),
         cvss_score=_score("cvss_score", 10, block),
@@ -152,7 +152,7 @@ def _texts(name: str, block: Block) -> tuple[str, ...]:
     return tuple(dict.fromkeys([_text(item, name, block) for item in _items(name, block)]))
 
 
-def _allow(block: Block, lint: bool) -> tuple[str, ...]:
+def check_allow(block: Block, lint: bool) -> tuple[str, ...]:
     written = [(_text(item, "allow", block), item.span) for item in _items("allow", block)]
     if written and lint:
         from policyql.backends import owner_of

@@ -15,12 +15,12 @@ from policyql.source import EncodingError, Source, Span, decode
 _NOT_RELATIVE = r"\A\Z|\A[/~]|[\\:\x00-\x1f\ufffd]"
 
 
-def load(path: bytes, span: Span, definitions: Definitions) -> Source | None:
+def load(path: bytes, span: Span, definitions: Definitions, code: str = "bad-use") -> Source | None:
     """The text of the file at a path, which is relative to the file that `span` lies in."""
     report, written = definitions.report, valid_text(path)
     if re.search(_NOT_RELATIVE, written):
         help = 'write it from this file\'s folder, with `/` between names, as in "../lib/acme.pql"'
-        report.error("bad-use", span, f"{quoted(written)} is not a relative path", help)
+        report.error(code, span, f"{quoted(written)} is not a relative path", help)
         return None
     name = posixpath.normpath(posixpath.join(_folder(report.sources.source_of(span)), written))
     if name not in definitions.contents:
@@ -29,7 +29,7 @@ def load(path: bytes, span: Span, definitions: Definitions) -> Source | None:
         except (OSError, EncodingError, UnicodeEncodeError) as error:
             reason = getattr(error, "strerror", None) or str(error)
             message = f"cannot read {quoted(written)}: {reason[:1].lower()}{reason[1:]}"
-            report.error("bad-use", span, message, _remedy(error))
+            report.error(code, span, message, _remedy(error))
             return None
     return definitions.contents[name]
 

@@ -82,7 +82,7 @@ def _sound_rules(
         definitions.expanded_nodes = 0
         _check_id(written, first_with_id.setdefault(written.id.text, written), report)
         try:
-            rule = _check_rule(written, Scope(definitions), are_sound, lint, author)
+            rule = check_rule(written, Scope(definitions), are_sound, lint, author)
         except TooLargeError as error:
             report_too_large(error.span, report)
             continue
@@ -110,9 +110,10 @@ def _check_id(rule: nodes.Rule, first: nodes.Rule, report: Report) -> None:
         report.error("duplicate-id", span, message, help, also=(first.id.span, "first used here"))
 
 
-def _check_rule(
+def check_rule(
     written: nodes.Rule, scope: Scope, has_sound_definitions: bool, lint: bool, author: str | None
 ) -> ir.Rule | None:
+    """The result is sound only if no error was reported."""
     report = scope.report
     errors_before = report.error_count
     items = expand_runs(written.items, scope)

@@ -27,7 +27,7 @@ class Expectable(NamedTuple):
     """What a test can say of the findings."""
 
     reported: Mapping[str, Binding]
-    # None if the steps had an error.
+    # None if they are not known: the steps had an error, or the template cannot be imported.
     findings: list[ir.Finding] | None
 
 

@@ -40,6 +40,7 @@ _FORMS = {
     "EXPECT": 'expect name == "value"',
     "METHOD": 'GET "/path"',
 }
+_TESTS_FORM = 'tests "acme.yaml" {'
 _OTHER_DEFINITIONS = {
     "import": "USE", "include": "USE", "require": "USE", "const": "LET", "var": "LET",
     "def": "DEFINE", "fn": "DEFINE", "func": "DEFINE", "function": "DEFINE", "macro": "DEFINE",
@@ -68,12 +69,22 @@ def _outside_any_rule(place: Site) -> None:
     elif place.at(1).text == ":" and token.text in ("id", "name", "info") and not place.error.index:
         help = "give the file the extension `.yaml`, or convert it with `policyql import`"
         place.report.error("unexpected-token", token.span, "this looks like YAML, not PolicyQL", help)
+    elif token.kind == "TEST":
+        help = f"put it in its rule, or for a YAML template in `{_TESTS_FORM} … }}`"
+        place.report.error("unexpected-token", token.span, "a test cannot stand by itself", help)
     elif keyword := _OTHER_DEFINITIONS.get(token.text):
         message = f"{quoted(token.text)} does not start a definition"
         place.report.error("foreign-syntax", token.span, message, f"write it as in `{_FORMS[keyword]}`")
     else:
         help = "start with `rule my-check {` and keep all items inside it; prose goes after `#`"
         place.report.error("unexpected-token", token.span, f"expected `rule`, found {_shown(token)}", help)
+
+
+def _malformed_tests(place: Site) -> None:
+    opening = [token for token in (place.previous, place.at(-2)) if token.kind == "TESTS"]
+    if opening and not place.openers and place.token.kind != "INVALID":
+        message = "`tests` is followed by a template's path in quotes, and a block"
+        place.report.error("unexpected-token", opening[0].span, message, f"write it as in `{_TESTS_FORM}`")
 
 
 def _broken_string(place: Site) -> None:
@@ -256,6 +267,7 @@ def _shown(token: Token) -> str:
 
 _RECOGNISERS: tuple[Callable[[Site], None], ...] = (
     _outside_any_rule,
+    _malformed_tests,
     _broken_string,
     report_foreign_form,
     _missing_value,

@@ -353,6 +353,15 @@ class Rule(Node):
 
 
 @node
+class Tests(Node):
+    """`tests "template.yaml" { items }`."""
+
+    path: Text
+    items: tuple[Item, ...]
+    span: Span = uncompared(default=NOWHERE)
+
+
+@node
 class Use(Node):
     """`use "path" as alias`."""
 
@@ -404,14 +413,15 @@ class Comment(Node):
 
 @node
 class File(Node):
-    """The rules and definitions that parsed, and all comments, each in source order."""
+    """The rules, definitions and `tests` that parsed, and all comments, each in source order."""
 
     rules: tuple[Rule, ...]
     comments: tuple[Comment, ...] = ()
     definitions: tuple[Definition, ...] = ()
+    tests: tuple[Tests, ...] = ()
 
     @property
-    def items(self) -> list[Definition | Rule]:
+    def items(self) -> list[Definition | Rule | Tests]:
         """In source order; without spans, the definitions come first."""
-        items: list[Definition | Rule] = [*self.definitions, *self.rules]
+        items: list[Definition | Rule | Tests] = [*self.definitions, *self.rules, *self.tests]
         return sorted(items, key=lambda item: item.span.start)

@@ -36,7 +36,8 @@ def parse(source: Source, report: Report) -> nodes.File:
     rules = tuple(rule for rule in transformer.rules if not recovery.damaged(rule.span))
     comments = tuple(nodes.Comment(t.text.rstrip(), t.span) for t in ignored if t.kind == "COMMENT")
     definitions = tuple(each for each in transformer.definitions if not recovery.damaged(each.span))
-    return nodes.File(rules, comments, definitions)
+    tests = tuple(each for each in transformer.tests_blocks if not recovery.damaged(each.span))
+    return nodes.File(rules, comments, definitions, tests)
 
 
 def report_too_deep(span: Span, report: Report) -> None:
@@ -113,7 +114,8 @@ class _Recovery:
             token = tokens[index]
             first_on_line = index == 0 or "\n" in source.text[tokens[index - 1].end : token.start]
             if index > self._last_resumed and first_on_line:
-                if token.kind in ("RULE", "DEFINE"):
+                starts_tests = (token.kind, tokens[index + 1].kind) == ("TESTS", "STRING")
+                if token.kind in ("RULE", "DEFINE") or starts_tests:
                     return index, 0
                 starts_item = token.kind in _ITEM_STARTS or (token.kind, tokens[index + 1].text) == (
                     "NAME",

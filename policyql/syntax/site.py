@@ -35,7 +35,9 @@ class Site:
     def after_lone_word(self) -> bool:
         """The previous token is a word that was taken for the name of a field."""
         return (
-            self.previous.kind == "NAME" and self.error.values[-1] is self.previous and len(self.openers) > 0
+            self.previous.kind in ("NAME", "TESTS")
+            and self.error.values[-1] is self.previous
+            and len(self.openers) > 0
         )
 
 

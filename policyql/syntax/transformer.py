@@ -51,12 +51,13 @@ class Transformer:
         # Kept as they are finished, so that they survive an error further down.
         self.rules: list[nodes.Rule] = []
         self.definitions: list[nodes.Definition] = []
+        self.tests_blocks: list[nodes.Tests] = []
         # Lines on which a string ended too early: what follows there is not worth a second error.
         self.broken_lines: set[int] = set()
         # The nesting of each expression that is not yet part of another, by its identity.
         self._depths: dict[int, int] = {}
 
-    def start(self, *items: nodes.Rule | nodes.Definition) -> tuple[nodes.Rule | nodes.Definition, ...]:
+    def start(self, *items: Located) -> tuple[Located, ...]:
         return items
 
     def insertion(self, expression: Expression) -> Expression:
@@ -90,6 +91,11 @@ class Transformer:
         self._depths.clear()
         self.rules.append(nodes.Rule(rule_id, block.items, _span(keyword, block)))
         return self.rules[-1]
+
+    def tests(self, keyword: Token, path: nodes.Text, block: Braces) -> nodes.Tests:
+        self._depths.clear()
+        self.tests_blocks.append(nodes.Tests(path, block.items, _span(keyword, block)))
+        return self.tests_blocks[-1]
 
     def rule_id(self, *pieces: nodes.Name | Token) -> nodes.Name:
         span = _span(pieces[0], pieces[-1])

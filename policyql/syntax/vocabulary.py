@@ -31,6 +31,7 @@ FINDING_FIELDS: Mapping[str, str] = {
     name: f"Replaces the rule's `{name}:` for this finding."
     for name in ("name", "severity", "description", "remediation")
 }
+TESTS_FIELDS: Mapping[str, str] = {"allow": "A list of lints and decoys to silence for this template."}
 TEST_FIELDS: Mapping[str, str] = {
     "base": "The target's base path in this test.",
     "findings": "Exactly which findings the rule must give: a list of their names, or their number.",

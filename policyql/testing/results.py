@@ -21,6 +21,8 @@ class Result(NamedTuple):
     skipped: bool = False
     # Where `span` starts.
     line: int = 1
+    # The file that holds `span`, if that is not the one which was tested: the template that `tests` names.
+    file: str = ""
 
     @property
     def failed(self) -> bool:

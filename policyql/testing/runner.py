@@ -13,7 +13,7 @@ from policyql.testing.coverage import note_gaps
 from policyql.testing.decoy_limits import WalkTooLong, for_the_verdict, with_distinct_rows, with_walks_limited
 from policyql.testing.decoys import DECOYS, Decoy, scan_for_decoys
 from policyql.testing.narration import narrate, narrate_findings
-from policyql.testing.places import line_of
+from policyql.testing.places import line_of, place_of
 from policyql.testing.playing import Play, play
 from policyql.testing.reasons import disputed_names, fooled_by, wrong_findings
 from policyql.testing.results import Result
@@ -59,10 +59,16 @@ def run_rule(
 def _placed(result: Result, rule: ir.Rule, source: Source | SourceMap) -> Result:
     """A test that a definition brought in stands at the `run`."""
     if isinstance(source, SourceMap):
-        span, source = source.outermost_use(result.span), source.main
-    else:
-        span = rule.span if result.span.file else result.span
+        return placed(result, source)
+    span = rule.span if result.span.file else result.span
     return result._replace(span=span, line=source.position(span.start)[0])
+
+
+def placed(result: Result, sources: SourceMap) -> Result:
+    """The result with its file and line."""
+    span = sources.outermost_use(result.span)
+    file, line, _ = place_of(span, sources)
+    return result._replace(span=span, line=line, file=file if span.file else "")
 
 
 def _judge(rule: ir.Rule, played: Play, source: Source | SourceMap) -> Result:
