@@ -37,6 +37,14 @@ class InputFile(NamedTuple):
     content: bytes | None = None
     # Why it will not be read, if that is known in advance.
     refusal: str = ""
+    # It was found in `root`, and is on the command line too.
+    also_named: bool = False
+    # It was found in `root`, and is what `compile -o` wrote or copied there, unchanged.
+    is_output: bool = False
+
+    @property
+    def is_named(self) -> bool:
+        return self.also_named or not self.root
 
     @property
     def folder(self) -> Path:
@@ -104,6 +112,11 @@ def find_inputs(
     if not usable:
         return list(found.values()), faults
     return usable, faults + [_skipped(file) for file in found.values() if file.refusal]
+
+
+def without_outputs(files: Iterable[InputFile]) -> list[InputFile]:
+    """For a command that examines sources: what was compiled from them would repeat every id."""
+    return [file for file in files if file.is_named or not file.is_output]
 
 
 def unreadable(name: str, error: OSError) -> Diagnostic:

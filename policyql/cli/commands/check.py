@@ -1,13 +1,16 @@
 """`policyql check`."""
 
 import sys
+from pathlib import Path
 
 import click
 
 from policyql import __version__
 from policyql.cli.analysis import Options, check_files
+from policyql.cli.baselines import baseline_options, open_baseline
 from policyql.cli.console import exit_status, print_json, say, show_diagnostics
-from policyql.cli.files import find_inputs
+from policyql.cli.files import find_inputs, without_outputs
+from policyql.cli.foreign import skip_uncovered
 from policyql.cli.settings import chosen_targets, jobs_option, paths_argument, project_settings, target_option
 from policyql.cli.summary import show_summary
 from policyql.diagnostics.render import count
@@ -22,9 +25,17 @@ from policyql.diagnostics.render import count
     "--format", "form", type=click.Choice(["text", "json", "sarif", "github"]), default="text",
     help="Text goes to standard error; JSON, SARIF 2.1.0 and GitHub annotations to standard output.",
 )  # fmt: skip
+@baseline_options
 @jobs_option
 def command(
-    paths: tuple[str, ...], named: tuple[str, ...], strict: bool, fix: bool, form: str, jobs: int | None
+    paths: tuple[str, ...],
+    named: tuple[str, ...],
+    strict: bool,
+    fix: bool,
+    form: str,
+    baseline_path: Path | None,
+    new_baseline_path: Path | None,
+    jobs: int | None,
 ) -> None:
     """Report errors and lints in rules, or in nuclei and xray YAML."""
     if fix and "-" in paths:
@@ -32,7 +43,9 @@ def command(
     settings = project_settings()
     targets = chosen_targets(named, settings)
     options = Options(targets, lint=True, author=settings.author, levels=dict(settings.levels))
-    files, diagnostics = find_inputs(paths)
+    baseline = open_baseline("check", baseline_path, new_baseline_path)
+    inputs, diagnostics = find_inputs(paths)
+    files = without_outputs(inputs)
     results = check_files(files, options, jobs, "checking")
     fixable = [
         r.file for r in results if fix and any(found.fix and found.fix.safe for found in r.diagnostics)
@@ -42,14 +55,20 @@ def command(
 
         diagnostics += fix_files(fixable, options)
         results = check_files(files, options, jobs, "checking")
-    diagnostics += [found for result in results for found in result.diagnostics]
+    diagnostics += [found for result in results for found in skip_uncovered(result.file, result.diagnostics)]
+    if baseline:
+        diagnostics = baseline.new_diagnostics(diagnostics)
+        diagnostics += baseline.finish(files)
     if form == "json":
-        print_json(diagnostics)
+        print_json(diagnostics, **({"baseline": baseline.to_json()} if baseline else {}))
     elif form == "text":
         show_diagnostics(diagnostics)
         show_summary(diagnostics, len(files))
         if not diagnostics:
-            say(f"{count(sum(len(result.ids) for result in results), 'rule')} checked, nothing to report")
+            rules = count(sum(len(result.ids) for result in results), "rule")
+            say(f"{rules} checked, nothing {'new ' if baseline else ''}to report")
+        if compiled := len(inputs) - len(files):
+            say(f"passed over {count(compiled, 'file')} that `compile -o` wrote")
     else:
         from policyql.diagnostics.ci_formats import github_annotations, sarif
 
