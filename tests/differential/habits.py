@@ -10,6 +10,7 @@ from policyql import ir
 from policyql.evaluator import Answer, HttpMessage
 from policyql.evaluator.http.receiving import RefusedAnswerError, check_location, receive
 from policyql.evaluator.messages import first_header, without_headers
+from policyql.evaluator.responses import may_have_body
 from policyql.functions.codecs import _murmur3, base64
 from policyql.functions.paths import encode_request_target
 from policyql.functions.patterns import valid_text
@@ -34,6 +35,8 @@ class Habit(NamedTuple):
     server: Callable = _same
     # Changes each scripted answer of the steps that drew the diagnostic.
     answer: Callable = _same
+    # Like `server`, but only for those steps.
+    steps_server: Callable = _same
     # Gives one form to all the HTTP requests that the habit makes alike.
     http: Callable = _same
 
@@ -124,6 +127,18 @@ def _with_trimmed_headers(server):
         return given and given._replace(
             headers=tuple((name, trimmed(value)) for name, value in given.headers)
         )
+
+    return answer
+
+
+def _losing_gzip_bodies(server):
+    """nuclei's raw client unpacks a body twice, and gives up on an answer that has none to unpack."""
+
+    def answer(message):
+        given = server(message)
+        if given is None or first_header(given.headers, "Content-Encoding") != b"gzip":
+            return given
+        return given._replace(body=b"") if may_have_body(message.method, given.status) else None
 
     return answer
 
@@ -224,6 +239,7 @@ def _rewritten(rule, change):
 
 HABITS = {
     "nuclei-cookieless-answer": Habit(rule=_cookieless_as_verbatim),
+    "nuclei-decompression": Habit(steps_server=_losing_gzip_bodies),
     "nuclei-empty-body": Habit(http=_unframed_if_empty),
     "nuclei-needless-cleanup": Habit(rule=_with_first_request, server=_answering_the_imagined),
     "nuclei-query": Habit(http=_in_target(_query_as_parameters)),

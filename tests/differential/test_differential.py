@@ -292,3 +292,21 @@ def test_xray_s_strict_reading_of_a_verbatim_answer_is_explained():
     odd = Script({0: [Answer(302, (("Location", b"/%"),))]}, unmarked=0)
     [found] = compare([specimen('GET "/a"', "verbatim: true")._replace(scripts=[odd])], "xray")
     assert (found.result, found.details) == ("explained", ("xray-verbatim-answer",))
+
+
+@pytest.mark.parametrize("method, status", [("GET", 200), ("GET", 304), ("HEAD", 200)])
+def test_a_gzip_answer_that_the_raw_client_loses_is_explained(method, status):
+    zipped = Script({0: [Answer(status, (("Content-Encoding", b"gzip"),), b"a")]}, unmarked=0)
+    lines = f'{method} "/"', 'header "Accept-Encoding": "gzip"', "cookies: false"
+    rule = specimen(*lines, 'match body == "a" or status == 304' if method == "GET" else "match body == ``")
+    [found] = compare([rule._replace(scripts=[zipped])], "nuclei")
+    assert (found.result, found.details) == ("explained", ("nuclei-decompression",))
+
+
+def test_the_spare_connections_of_a_failed_handshake_are_no_tcp_steps():
+    source = """rule a { name: "A" severity: info
+      tcp step0 { match body == "hello" }
+      tls step1 { min_version: "1.2" }
+    }"""
+    [found] = compare([Specimen(source, [Script({0: [Answer(body=b"hello")]}, unmarked=0)])], "nuclei")
+    assert (found.result, found.fired) == ("agreed", False)

@@ -144,11 +144,22 @@ def _with_habits(staged, file, codes):
     [script], rule = staged.pair.scripts, trial.rule
     for code in codes:
         script = script.changed(staged.warnings[code], HABITS[code].answer)
+    server = serving_handshakes(script.server())
+    for code in codes:
+        server = _in_steps(staged.warnings[code], HABITS[code].steps_server(server), server, script)
     # A habit can lead to a redirect that was not foreseen, and that the scanner's server withheld.
-    server = Fence(
-        serving_handshakes(script.server()), rule, staged.outcomes[file], *trial.endpoints, script.step_of
-    )
+    server = Fence(server, rule, staged.outcomes[file], *trial.endpoints, script.step_of)
     for code in codes:
         server, rule = HABITS[code].server(server), HABITS[code].rule(rule)
     with habit_functions_declared():
         return evaluate(rule, server, Scan(trial.target, trial.inputs))
+
+
+def _in_steps(steps, chosen, otherwise, script):
+    """A server that is `chosen` for the http requests of these steps."""
+
+    def answer(message):
+        is_chosen = isinstance(message, HttpMessage) and script.step_of(message) in steps
+        return (chosen if is_chosen else otherwise)(message)
+
+    return answer
