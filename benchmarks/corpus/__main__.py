@@ -13,9 +13,10 @@ from benchmarks.corpus import figures
 from benchmarks.corpus.entries import SCANNERS, Entry, find_entries
 from benchmarks.corpus.sides.equivalence import batches, compare_batch, equivalence_figures
 from benchmarks.corpus.survey import survey
+from benchmarks.corpus.traffic import traffic_figures
 from policyql.cli.workers import ordered_map
 
-PARTS = ("import", "convert", "decoys", "lints", "equivalence")
+PARTS = ("import", "convert", "decoys", "lints", "equivalence", "traffic")
 _DEFAULT_FOLDER = Path(__file__).parents[3] / "shared" / "corpus"
 
 
@@ -28,8 +29,8 @@ _DEFAULT_FOLDER = Path(__file__).parents[3] / "shared" / "corpus"
 def main(words: tuple[str, ...], sample: int | None, seed: int, jobs: int, details: bool) -> None:
     """Measure the importers on the nuclei templates and xray PoCs under PATH.
 
-    The parts are import, convert, decoys, lints and equivalence; by default all. The exit status is 1
-    after a crash, an output that its scanner does not load, or a difference from an original.
+    The parts are import, convert, decoys, lints, equivalence and traffic; by default all. The exit status
+    is 1 after a crash, an output that its scanner does not load, or a difference from an original.
     """
     paths = [Path(word) for word in words if word not in PARTS] or [_DEFAULT_FOLDER]
     if len(paths) > 1:
@@ -45,13 +46,15 @@ def main(words: tuple[str, ...], sample: int | None, seed: int, jobs: int, detai
                 faulty |= _survey(own, parts, jobs)
                 if "equivalence" in parts:
                     faulty |= _side_by_side(own, seed, jobs, details)
+                if "traffic" in parts and scanner == "nuclei":
+                    _show(traffic_figures(own, jobs, details))
     except pytest.skip.Exception as missing:
         raise click.ClickException(missing.msg or "a scanner is missing") from None
     sys.exit(faulty)
 
 
 def _survey(entries: Sequence[Entry], parts: Sequence[str], jobs: int) -> bool:
-    if list(parts) == ["equivalence"]:
+    if set(parts) <= {"equivalence", "traffic"}:
         return False
     surveys = list(ordered_map(partial(survey, parts), entries, jobs))
     rejected = figures.rejections(surveys)

@@ -6,6 +6,7 @@ from functools import lru_cache
 from typing import NamedTuple
 
 from benchmarks.corpus.sides.pairs import Pair
+from policyql.comparison.findings import Printed
 from policyql.evaluator import Message, TcpMessage
 from policyql.testing.solver.callback_names import without_callback_names
 
@@ -24,6 +25,7 @@ class Run(NamedTuple):
     fired: bool
     requests: list[Message]
     error: str = ""
+    findings: tuple[Printed, ...] = ()
 
 
 class Difference(NamedTuple):

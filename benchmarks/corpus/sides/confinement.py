@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from typing import Any
 from urllib.parse import unquote
 
-from benchmarks.corpus.words import blocks_of, listed
+from policyql.comparison.words import blocks_of, listed
 
 _SECTIONS = {
     *("id", "info", "variables", "constants", "flow", "stop-at-first-match"),

@@ -11,6 +11,7 @@ from benchmarks.corpus.sides.comparison import Run, difference
 from benchmarks.corpus.sides.pairs import LeftOutError, make_pair
 from benchmarks.corpus.sides.trials import Trial, run_side, trials_for
 from benchmarks.corpus.survey import describe_crash
+from policyql.comparison.findings import finding_differences
 from policyql.engines.loopback.server import Loopback
 from policyql.testing.solver.scenarios import NEAR_MISS
 
@@ -35,6 +36,9 @@ class Finding(NamedTuple):
     mismatches: tuple[Mismatch, ...] = ()
     # Differences that were gone when the same server was tried again.
     unrepeated: int = 0
+    # How the JSONL differs where both fire, and whether a note of the import says that it may.
+    changes: tuple[Mismatch, ...] = ()
+    is_announced: bool = False
 
 
 def batches(entries: Sequence[Entry]) -> list[list[Entry]]:
@@ -91,6 +95,7 @@ def equivalence_figures(findings: Sequence[Finding], details: bool) -> Iterator[
     yield from (f"         {each.name}" for each in ran if details and not each.firing)
     yield f"left out: {share(len(findings) - len(ran), len(findings))}"
     yield from by_cause((each.left_out, each.name) for each in findings if each.left_out)
+    yield from _finding_figures(fired, details)
     yield f"differences that did not show a second time: {sum(each.unrepeated for each in ran)}"
     yield f"differ from the original: {share(len(differing), len(ran))}"
     for each in differing:
@@ -98,6 +103,16 @@ def equivalence_figures(findings: Sequence[Finding], details: bool) -> Iterator[
         yield f"    {each.name}: {', '.join(f'{kind} ({count})' for kind, count in kinds.items())}"
         if details:
             yield from dict(reversed(each.mismatches)).values()
+
+
+def _finding_figures(fired: Sequence[Finding], details: bool) -> Iterator[str]:
+    changed = [each for each in fired if each.changes]
+    yield f"give the same findings, of those seen firing: {share(len(fired) - len(changed), len(fired))}"
+    yield f"draw a note, of the others: {share(sum(each.is_announced for each in changed), len(changed))}"
+    yield from by_cause((kind, each.name) for each in changed for kind in dict(each.changes))
+    for each in changed if details else ():
+        yield f"    {each.name}{' (announced)' if each.is_announced else ''}"
+        yield from dict(reversed(each.changes)).values()
 
 
 def _run_both(trials: Sequence[Trial]) -> list[tuple[Run, Run]]:
@@ -115,6 +130,13 @@ def _counted(finding: Finding, trial: Trial, original: Run, recompiled: Run, dou
         ]
         mismatch = Mismatch(found.kind, "\n".join(f"        {line}" for line in lines))
         finding = finding._replace(mismatches=(*finding.mismatches, mismatch))
+    if original.fired and recompiled.fired:
+        changes = [
+            Mismatch(kind, f"        {kind} where {trial.kind}: {old!r:.300} became {new!r:.300}")
+            for kind, old, new in finding_differences(original.findings, recompiled.findings)
+        ]
+        is_announced = any("the finding can change" in note for note in trial.pair.notes)
+        finding = finding._replace(changes=(*finding.changes, *changes), is_announced=is_announced)
     silent = not original.fired and not recompiled.fired and bool(original.requests)
     return finding._replace(
         firing=finding.firing + (original.fired and recompiled.fired),

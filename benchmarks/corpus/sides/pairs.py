@@ -8,11 +8,12 @@ import yaml
 from benchmarks.corpus.entries import Entry, Imported, RefusedError, refuse_on_error
 from benchmarks.corpus.sides.confinement import needs_base_path, why_not_run
 from benchmarks.corpus.sides.pinning import UnpinnedError, pin, with_lists_inline
-from benchmarks.corpus.words import Word, blocks_of, words_of
 from policyql import ir
 from policyql.backends import load_target
+from policyql.comparison.words import Word, blocks_of, values_of, words_of
 from policyql.diagnostics import Report
 from policyql.importers.rules.naming import legal_name
+from policyql.pipeline import emit
 from policyql.source import Source
 
 MOST_REQUESTS = 40
@@ -26,9 +27,10 @@ class Pair(NamedTuple):
     name: str
     scanner: str
     original: str
-    recompiled: str
+    recompiled: list[str]
     rule: ir.Rule
     words: list[Word]
+    values: list[Word]
     # What the import said that it changed.
     notes: list[str]
     # The operator's inputs, under the rule's names and under the original's.
@@ -61,7 +63,8 @@ def make_pair(entry: Entry, imported: Imported, seed: int) -> Pair:
         _compiled(rule, entry.scanner, imported.text),
         rule,
         words_of(document),
-        [found.message for found in imported.notes if found.code == "import-change"],
+        values_of(document),
+        [f"{found.message}; {found.help}" for found in imported.notes if found.code == "import-change"],
         inputs,
         {name: inputs[legal_name(name)] for name in sorted(names) if legal_name(name) in inputs},
         "/base" if needs_base_path(document) else "",
@@ -83,11 +86,11 @@ def _word_lists(entry: Entry, document: dict[str, Any]) -> dict[str, bytes]:
         raise LeftOutError("names a word list that is missing") from None
 
 
-def _compiled(rule: ir.Rule, scanner: str, text: str) -> str:
-    target, report = load_target(scanner), Report(Source(text, rule.id))
-    document = target.lower(rule, report)
+def _compiled(rule: ir.Rule, scanner: str, text: str) -> list[str]:
+    report = Report(Source(text, rule.id))
+    outputs = emit(rule, load_target(scanner), report, validate=False)
     try:
         refuse_on_error(report.diagnostics)
     except RefusedError as refusal:
         raise LeftOutError(f"does not compile back: {refusal}") from None
-    return target.render(document)
+    return [output.text for output in outputs]

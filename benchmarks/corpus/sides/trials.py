@@ -7,6 +7,8 @@ from typing import NamedTuple
 
 from benchmarks.corpus.sides.comparison import Run, keeps_sequence
 from benchmarks.corpus.sides.pairs import Pair
+from policyql.comparison.findings import from_jsonl
+from policyql.comparison.variations import richer_scenarios
 from policyql.engines.loopback.server import CallBack, Endpoint, Loopback, protocol_for
 from policyql.engines.nuclei.batch import Job, run_nuclei
 from policyql.engines.nuclei.engine import uses_callbacks
@@ -37,7 +39,10 @@ class Trial(NamedTuple):
 
 def trials_for(pair: Pair, loopback: Loopback, seed: int) -> Iterator[Trial]:
     endpoint, seen = loopback.open(), set()
-    for kind, build, base in Director(pair.rule, pair.words, keeps_sequence(pair), seed).scenarios():
+    scenarios = list(Director(pair.rule, pair.words, keeps_sequence(pair), seed).scenarios())
+    if scenarios:
+        scenarios += richer_scenarios(scenarios[0].build, pair.words, pair.values)
+    for kind, build, base, *_ in scenarios:
         # xray appends to the target's directory.
         url = endpoint.url(base if pair.scanner == "xray" else pair.base or base.removesuffix("/"))
         scan = Scan(url, pair.inputs, seed, STAND_INS[pair.scanner])
@@ -55,16 +60,17 @@ def trials_for(pair: Pair, loopback: Loopback, seed: int) -> Iterator[Trial]:
 
 def run_side(trials: Sequence[Trial], original: bool) -> list[Run]:
     """The trials are all for one scanner."""
-    texts = [trial.pair.original if original else trial.pair.recompiled for trial in trials]
+    texts = [[trial.pair.original] if original else trial.pair.recompiled for trial in trials]
     if trials[0].pair.scanner == "xray":
         with xray.XrayRunner() as runner:
             _serve(trials, runner.call_back)
             results = runner.run(
-                [xray.Job(text, trial.target) for text, trial in zip(texts, trials, strict=True)]
+                [xray.Job(files[0], trial.target) for files, trial in zip(texts, trials, strict=True)]
             )
         # An original may rely on CEL's errors; compiled output must have none.
         verdicts = [
-            (each.findings > 0, each.error or "; ".join([] if original else each.faults)) for each in results
+            (each.findings > 0, each.error or "; ".join([] if original else each.faults), ())
+            for each in results
         ]
     else:
         jobs = [
@@ -86,10 +92,12 @@ def run_side(trials: Sequence[Trial], original: bool) -> list[Run]:
             found = run_nuclei(
                 engine("nuclei"), jobs, callback_server=listener and listener.url, parallel=parallel
             )
-        verdicts = [(bool(each.findings), each.error or "") for each in found]
+        verdicts = [
+            (bool(each.findings), each.error or "", tuple(map(from_jsonl, each.findings))) for each in found
+        ]
     return [
-        Run(fired, list(trial.endpoint.received), error)
-        for trial, (fired, error) in zip(trials, verdicts, strict=True)
+        Run(fired, list(trial.endpoint.received), error, findings)
+        for trial, (fired, error, findings) in zip(trials, verdicts, strict=True)
     ]
 
 

@@ -23,6 +23,8 @@ class Word(NamedTuple):
     text: bytes = b""
     part: str = ""
     status: int = 0
+    # From a negative matcher: a page that holds it is less likely to match.
+    is_unwanted: bool = False
 
     def added_to(self, answer: Answer) -> Answer:
         if self.status:
@@ -42,8 +44,30 @@ def words_of(document: dict[str, Any]) -> list[Word]:
         words += _from_expression(rule.get("expression", ""))
     for block in blocks_of(document):
         for matcher in block.get("matchers") or ():
-            words += _from_matcher(matcher)
+            is_unwanted = matcher.get("negative") == "true"
+            words += [word._replace(is_unwanted=is_unwanted) for word in _from_matcher(matcher)]
     return list(dict.fromkeys(word for word in words if word.status or word.text))
+
+
+def values_of(document: dict[str, Any]) -> list[Word]:
+    """Several texts for each extractor to find."""
+    extractors = [each for block in blocks_of(document) for each in block.get("extractors") or ()]
+    values = []
+    for extractor in extractors:
+        for pattern in map(str.encode, listed(extractor.get("regex"))):
+            values += [Word(pattern, text, extractor.get("part", "")) for text in texts_matching(pattern, 2)]
+        values += [Word(name.encode(), b"w7", name) for name in listed(extractor.get("kval"))]
+    return [value for value in values if not value.part.startswith("interactsh")]
+
+
+def texts_matching(pattern: bytes, most: int) -> list[bytes]:
+    """Different texts, of which the first is the plainest. None if the pattern is not valid."""
+    try:
+        compile_pattern(pattern)
+    except PatternError:
+        return []
+    found = (witness(pattern, b"", variant) or witness(pattern, None, variant) for variant in range(2 * most))
+    return list(dict.fromkeys(each.text for each in found if each))[:most]
 
 
 def blocks_of(document: dict[str, Any]) -> list[dict[str, Any]]:

@@ -1,0 +1,81 @@
+"""Servers that give a rule more to report than the least that makes it fire."""
+
+import json
+from collections.abc import Callable, Sequence
+from functools import partial, reduce
+from typing import Any
+
+from policyql.comparison.words import Word
+from policyql.evaluator import Answer, Scan
+from policyql.testing.solver.playbook import NOT_FOUND, Playbook, PlaybookLine
+from policyql.testing.solver.scenarios import Build, Scenario
+
+Change = Callable[[Playbook], Playbook]
+
+
+def richer_scenarios(fire: Build, words: Sequence[Word], values: Sequence[Word]) -> list[Scenario]:
+    """`fire` builds a server on which the rule fires. `values` are texts that it would extract."""
+    wanted = [word for word in words if not word.status and not word.is_unwanted]
+    more_values = partial(each_page, partial(_with_values, values))
+    more_words = partial(each_page, partial(_with_words, wanted))
+    changes: dict[str, list[Change]] = {
+        "each value occurs several times": [more_values],
+        "every word is there": [more_words],
+        "every path has the page": [_on_every_path],
+        "every path has every word and value": [more_values, more_words, _on_every_path],
+    }
+    return [Scenario(kind, changed(fire, *steps)) for kind, steps in changes.items()]
+
+
+def changed(build: Build, *changes: Change) -> Build:
+    def build_changed(scan: Scan) -> Playbook | None:
+        playbook = build(scan)
+        return playbook and reduce(lambda result, change: change(result), changes, playbook)
+
+    return build_changed
+
+
+def each_page(change: Callable[[Answer], Answer], playbook: Playbook) -> Playbook:
+    """Changes every answer but "not found"."""
+    lines = [
+        PlaybookLine(request, answer if answer == NOT_FOUND else change(answer))
+        for request, answer in playbook.lines
+    ]
+    return playbook._replace(lines=lines)
+
+
+def _on_every_path(playbook: Playbook) -> Playbook:
+    """A request that got nothing to speak of gets the fullest answer."""
+    fullest = max(playbook.answers, key=lambda answer: len(answer.body) + len(answer.headers))
+    lines = [
+        PlaybookLine(request, fullest if answer in (NOT_FOUND, Answer()) else answer)
+        for request, answer in playbook.lines
+    ]
+    return playbook._replace(lines=lines)
+
+
+def _with_words(words: Sequence[Word], answer: Answer) -> Answer:
+    return reduce(lambda page, word: word.added_to(page), words, answer)
+
+
+def _with_values(values: Sequence[Word], answer: Answer) -> Answer:
+    """A JSON body has to stay JSON, so there each list gains an item."""
+    try:
+        document = json.loads(answer.body)
+    except (ValueError, RecursionError):
+        return _with_words(values, answer)
+    if (longer := _with_longer_lists(document)) == document:
+        return _with_words(values, answer)
+    return answer._replace(body=json.dumps(longer, separators=(",", ":")).encode())
+
+
+def _with_longer_lists(node: Any) -> Any:
+    if isinstance(node, dict):
+        return {key: _with_longer_lists(value) for key, value in node.items()}
+    return [*node, *map(_unlike, node[:1])] if isinstance(node, list) else node
+
+
+def _unlike(node: Any) -> Any:
+    if isinstance(node, dict):
+        return {key: _unlike(value) for key, value in node.items()}
+    return node + "2" if isinstance(node, str) else node
