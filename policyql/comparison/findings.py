@@ -3,6 +3,8 @@
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any, NamedTuple
 
+from policyql.importers.rules.naming import legal_name
+
 # Metadata about the template, which the compiler writes by itself.
 _BOOKKEEPING = ("max-request", "policyql-rule")
 
@@ -23,11 +25,13 @@ class Printed(NamedTuple):
 
 
 def from_jsonl(line: Mapping[str, Any]) -> Printed:
+    """The row of payloads counts as values: nuclei prints it under `meta`, and a rule reports it."""
     info = line["info"]
+    row = [f"{legal_name(name)}={value}" for name, value in (line.get("meta") or {}).items() if value != ""]
     return Printed(
         line.get("matcher-name", ""),
         line.get("extractor-name", ""),
-        tuple(sorted(line.get("extracted-results") or ())),
+        tuple(sorted({*filter(None, line.get("extracted-results") or ()), *row})),
         info.get("severity", ""),
         _fields(info.get("classification") or {}),
         _fields(info.get("metadata") or {}),
