@@ -1,6 +1,6 @@
 """PolicyQL compiles typed, testable security checks to nuclei and xray YAML."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 
 from policyql.diagnostics import CompileError, Diagnostic
 
@@ -11,26 +11,38 @@ _Loader = Callable[[str], bytes | str]
 
 
 def compile(
-    source: str | bytes, target: str = "nuclei", *, filename: str = "<string>", loader: _Loader | None = None
+    source: str | bytes,
+    target: str = "nuclei",
+    *,
+    filename: str = "<string>",
+    loader: _Loader | None = None,
+    settings: Mapping[str, object] | None = None,
 ) -> str:
     """Compiles rules to the target's YAML, with `---` between several.
 
     `source` is PolicyQL, or nuclei or xray YAML to convert. Raises `CompileError` for a fault in a rule
-    and `ValueError` for an unknown target. `use` and `lines` read only through `loader`, which gets a path
-    that is joined to the folder of `filename`, and returns that file's content or raises `OSError`.
+    and `ValueError` for an unknown target or setting. `use` and `lines` read only through `loader`, which
+    gets a path that is joined to the folder of `filename`, and returns that file's content or raises
+    `OSError`. `settings` are the target's own, as in the `[nuclei]` table of `policyql.toml`.
     """
     from policyql.pipeline import as_one_stream, compile_outputs
 
-    return as_one_stream(compile_outputs(source, filename, target, loader))
+    return as_one_stream(compile_outputs(source, filename, target, loader, settings))
 
 
 def compile_files(
-    source: str | bytes, target: str = "nuclei", *, filename: str = "<string>", loader: _Loader | None = None
+    source: str | bytes,
+    target: str = "nuclei",
+    *,
+    filename: str = "<string>",
+    loader: _Loader | None = None,
+    settings: Mapping[str, object] | None = None,
 ) -> dict[str, str]:
     """Like `compile`, but gives each file by its name. A rule with findings may need several."""
     from policyql.pipeline import compile_outputs
 
-    return {output.file_name: output.text for output in compile_outputs(source, filename, target, loader)}
+    outputs = compile_outputs(source, filename, target, loader, settings)
+    return {output.file_name: output.text for output in outputs}
 
 
 def check(

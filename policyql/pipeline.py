@@ -9,7 +9,7 @@ from policyql.analysis.constructs import uses_of
 from policyql.analysis.findings import may_give_several
 from policyql.analysis.growth import refuse_growth
 from policyql.analysis.sizes import attempt_counts, nested_size, unrolled_text_size
-from policyql.backends import Document, Target, load_target
+from policyql.backends import Document, Target, configured_target
 from policyql.diagnostics import CompileError, Diagnostic, Report, Severity, has_errors, quoted
 from policyql.ir.build import TooLargeError
 from policyql.ir.rewrite import map_steps
@@ -23,6 +23,8 @@ from policyql.syntax.comments import keep_comments
 ReadWordList = Callable[[str], bytes]
 # Overrides for warnings and notes by code; None turns one off.
 Levels = Mapping[str, Severity | None]
+# By target, its own settings.
+TargetSettings = Mapping[str, Mapping[str, object]]
 
 
 class Output(NamedTuple):
@@ -55,9 +57,10 @@ def analyse(
     levels: Levels | None = None,
     read_word_list: ReadWordList | None = None,
     loader: Loader | None = None,
+    target_settings: TargetSettings | None = None,
 ) -> Analysis:
     """Never raises for bad content. Without `lint`, the only warnings are about what a target does."""
-    backends = [load_target(target) for target in targets]
+    backends = [configured_target(target, (target_settings or {}).get(target)) for target in targets]
     report = open_source(content, name)
     tree = nodes.File(()) if report.error_count else read_tree(report, read_word_list, lint)
     misspelt = report.error_count > 0 and not looks_like_yaml(report.source)
@@ -77,10 +80,16 @@ def analyse(
 
 
 def compile_outputs(
-    content: str | bytes, name: str, target: str, loader: Loader | None = None
+    content: str | bytes,
+    name: str,
+    target: str,
+    loader: Loader | None = None,
+    settings: Mapping[str, object] | None = None,
 ) -> list[Output]:
     """Raises `CompileError` in place of a partial result."""
-    analysis = analyse(content, name, targets=[target], loader=loader)
+    analysis = analyse(
+        content, name, targets=[target], loader=loader, target_settings={target: settings or {}}
+    )
     if has_errors(analysis.diagnostics):
         raise CompileError(analysis.diagnostics)
     return analysis.outputs

@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 from policyql.diagnostics import Severity, closest, either, quoted
 
 _LEVELS: Mapping[str, Severity | None] = {"error": "error", "warning": "warning", "note": "note", "off": None}
-_KEYS = ("targets", "author", "lints")
+_KEYS = ("targets", "author", "exclude", "lints", "nuclei")
 # More than spaces and commas, with no control character or line break.
 _AUTHOR = r"(?=.*[^\s,])[^\x00-\x1f\x7f-\x9f\u2028\u2029]+"
 
@@ -22,6 +22,12 @@ class Settings(NamedTuple):
     author: str | None = None
     # By lint; None turns one off.
     levels: Mapping[str, Severity | None] = MappingProxyType({})
+    # Glob patterns, relative to `folder`, for files that a command passes over in a folder.
+    exclude: tuple[str, ...] = ()
+    # Where the settings' file is, as an absolute path. None if there is no such file.
+    folder: Path | None = None
+    # By target, its own table, such as `[nuclei]`. None if no target has one.
+    target_settings: Mapping[str, Mapping[str, object]] | None = None
 
 
 class SettingsError(ValueError):
@@ -36,7 +42,7 @@ def find_settings(folder: Path) -> Settings:
             try:
                 table = read_table(path)
                 if table is not None:
-                    return _settings_from(table)
+                    return _settings_from(table)._replace(folder=candidate)
             except (OSError, ValueError) as error:
                 raise SettingsError(f"{path}: {getattr(error, 'strerror', None) or error}") from None
     return Settings()
@@ -74,7 +80,29 @@ def _settings_from(table: Any) -> Settings:
         raise SettingsError('`targets` must be a list of names, such as ["nuclei", "xray"]')
     if author is not None and not (isinstance(author, str) and re.fullmatch(_AUTHOR, author)):
         raise SettingsError("`author` must be one line of text")
-    return Settings(tuple(dict.fromkeys(targets)), author, _levels_from(table.get("lints", {})))
+    return Settings(
+        tuple(dict.fromkeys(targets)),
+        author,
+        _levels_from(table.get("lints", {})),
+        _patterns_from(table.get("exclude", [])),
+        target_settings={"nuclei": _target_table("nuclei", table["nuclei"])} if "nuclei" in table else None,
+    )
+
+
+def _patterns_from(exclude: Any) -> tuple[str, ...]:
+    if not isinstance(exclude, list) or not all(isinstance(pattern, str) and pattern for pattern in exclude):
+        raise SettingsError('`exclude` must be a list of patterns, such as ["drafts/**", "*.old.pql"]')
+    return tuple(exclude)
+
+
+def _target_table(target: str, table: Any) -> dict[str, object]:
+    """The table, once the target has accepted it."""
+    from policyql.backends import configured_target
+
+    if not isinstance(table, dict):
+        raise SettingsError(f"`{target}` must be a table")
+    configured_target(target, table)
+    return table
 
 
 def _levels_from(lints: Any) -> dict[str, Severity | None]:

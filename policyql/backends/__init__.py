@@ -1,6 +1,6 @@
 """Finds backends by name. Each is imported only when asked for."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from contextlib import suppress
 from functools import cache
 from importlib import import_module
@@ -40,6 +40,16 @@ def load_target(name: str) -> Target:
             raise TargetError(f"the entry point of target `{name}` is not a policyql.backends.Target")
         return loaded
     raise TargetError(f"unknown target `{name}`; choose from {', '.join(target_names())}")
+
+
+def configured_target(name: str, settings: Mapping[str, object] | None) -> Target:
+    """The target with its own settings applied. Raises `ValueError` for one that it does not know."""
+    target = load_target(name)
+    if not settings:
+        return target
+    if target.configure is None:
+        raise TargetError(f"target `{name}` has no settings")
+    return target.configure(settings)
 
 
 def owner_of(code: str) -> Target | None:

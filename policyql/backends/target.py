@@ -54,6 +54,8 @@ class Target(NamedTuple):
     # For a scanner that needs several files for one rule: each document by its file's name. Used in place of
     # `lower` and `file_name` for a rule with named findings or a `for each`.
     lower_files: Callable[[ir.Rule, Report], Mapping[str, Document]] | None = None
+    # Gives the target with settings of its own applied. Raises `ValueError` for a faulty one.
+    configure: Callable[[Mapping[str, object]], "Target"] | None = None
 
     def lacking(self) -> dict[str, str]:
         """Every construct that the target refuses, with the reason."""

@@ -9,7 +9,7 @@ from policyql.cli.console import with_progress
 from policyql.cli.files import InputFile, unreadable
 from policyql.cli.workers import ordered_map
 from policyql.diagnostics import Diagnostic, Report, Severity, quoted
-from policyql.pipeline import Analysis, Output, analyse, open_source
+from policyql.pipeline import Analysis, Output, TargetSettings, analyse, open_source
 from policyql.source import Source, Span
 
 
@@ -19,6 +19,7 @@ class Options(NamedTuple):
     validate: bool = False
     author: str | None = None
     levels: dict[str, Severity | None] | None = None
+    target_settings: TargetSettings | None = None
 
 
 class CheckedFile(NamedTuple):

@@ -1,9 +1,11 @@
 """The nuclei backend. docs/nuclei.md explains the forms that it emits."""
 
+from collections.abc import Mapping
 from functools import partial
 
 from policyql.backends.nuclei.expressions.calls import SPELLINGS
 from policyql.backends.nuclei.flow.lets import REWRITTEN_BUILTINS
+from policyql.backends.nuclei.options import read_options
 from policyql.backends.nuclei.rendering import render
 from policyql.backends.nuclei.requests.kinds import BLOCK_KINDS
 from policyql.backends.nuclei.template import lower_files, lower_rule
@@ -19,11 +21,20 @@ _FEATURES = (
     "report bare", "report of a let", "scores", "metadata list",
 )  # fmt: skip
 
-TARGET = Target(
+
+def _configure(settings: Mapping[str, object]) -> Target:
+    options = read_options(settings)
+    return TARGET._replace(
+        lower=partial(lower_rule, options=options), lower_files=partial(lower_files, options=options)
+    )
+
+
+TARGET: Target = Target(
     name="nuclei",
     summary=f"ProjectDiscovery nuclei templates, for {supported_range()}",
     lower=lower_rule,
     lower_files=lower_files,
+    configure=_configure,
     file_name=lambda rule: f"{rule.id}.yaml",
     render=render,
     schema=partial(shipped_schema, "nuclei"),

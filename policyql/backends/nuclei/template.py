@@ -11,6 +11,7 @@ from policyql.backends.nuclei.flow.lets import PreparedRule, prepare
 from policyql.backends.nuclei.flow.opening import open_template
 from policyql.backends.nuclei.flow.separators import InseparableListError
 from policyql.backends.nuclei.info import lower_info, warn_of_tags
+from policyql.backends.nuclei.options import DEFAULT_OPTIONS, NucleiOptions
 from policyql.backends.nuclei.refusals import (
     refuse_inseparable_list,
     refuse_unsupported,
@@ -23,7 +24,9 @@ from policyql.diagnostics import Report
 from policyql.ir.build import TooLargeError
 
 
-def lower_files(written: ir.Rule, report: Report) -> dict[str, Document]:
+def lower_files(
+    written: ir.Rule, report: Report, options: NucleiOptions = DEFAULT_OPTIONS
+) -> dict[str, Document]:
     """Each of the rule's templates, by the name of its file."""
     prepared = prepare(written)
     refuse_unsupported(written, prepared, report)
@@ -50,9 +53,9 @@ def lower_files(written: ir.Rule, report: Report) -> dict[str, Document]:
     return documents
 
 
-def lower_rule(written: ir.Rule, report: Report) -> Document:
+def lower_rule(written: ir.Rule, report: Report, options: NucleiOptions = DEFAULT_OPTIONS) -> Document:
     """For a caller that takes one template for a rule."""
-    first, *others = list(lower_files(written, report).values()) or [{}]
+    first, *others = list(lower_files(written, report, options).values()) or [{}]
     if others:
         message = f"nuclei needs {len(others) + 1} templates for this rule"
         report.error("nuclei-unsupported", written.span, message, "call the target's `lower_files`")
