@@ -4,6 +4,7 @@ import re
 from collections.abc import Mapping, Sequence
 
 from policyql import ir
+from policyql.analysis.findings import finding_test
 from policyql.diagnostics import quoted
 from policyql.functions.patterns import valid_text
 from policyql.functions.steps import STEP_KINDS
@@ -23,7 +24,7 @@ from policyql.syntax.vocabulary import FINDING_FIELDS
 
 _BYTES_PER_NODE = 16
 _CLAUSES = (nodes.Match, nodes.Capture)
-_FINDING_NAME = r"(?=\S)[^\x00-\x1f\x7f\ufffd]{1,100}(?<=\S)"
+_FINDING_NAME = r"|(?=\S)[^\x00-\x1f\x7f\ufffd]{1,100}(?<=\S)"
 
 
 def check_step(step: nodes.Step, name: str, scope: Scope) -> tuple[ir.Step | None, Mapping[str, Binding]]:
@@ -99,7 +100,15 @@ def check_clause(clause: nodes.Match | nodes.Capture, typer: Typer) -> ir.Clause
 
 
 def check_findings(written: Sequence[nodes.Finding], typer: Typer) -> tuple[ir.Finding, ...]:
-    return tuple([_check_finding(finding, typer) for finding in written])
+    findings = [_check_finding(finding, typer) for finding in written]
+    return tuple([each if each.name else _unless_another(each, findings) for each in findings])
+
+
+def _unless_another(nameless: ir.Finding, findings: Sequence[ir.Finding]) -> ir.Finding:
+    """`finding ""` is given only if no named finding of its step holds."""
+    another = build.logic("or", [finding_test(each) for each in findings if each.name], nameless.span)
+    alone = ir.Match(build.negation(another, nameless.span), nameless.span)
+    return nameless.replace(clauses=(*nameless.clauses, alone))
 
 
 def _check_finding(finding: nodes.Finding, typer: Typer) -> ir.Finding:
