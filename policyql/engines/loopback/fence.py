@@ -17,13 +17,13 @@ from policyql.evaluator.messages import first_header
 from policyql.functions.http import REDIRECT_STATUSES
 
 
-class Fence:
-    """A `Server` that withholds such a redirect, unless the rule is known to stop at it."""
+class RedirectFence:
+    """A `Server` that withholds such a redirect, unless the scanner is known to stop at it."""
 
     def __init__(
         self,
         server: Server,
-        rule: ir.Rule,
+        follows_redirects: bool,
         predicted: Outcome,
         endpoint: Endpoint,
         identify: Callable[[HttpMessage], Hashable] = attrgetter("target"),
@@ -34,10 +34,7 @@ class Fence:
         self._own_url = re.compile(
             rb"(?:https?:)?//%b(?:[/?#]|\Z)" % re.escape(f"{HOST}:{endpoint.port}").encode()
         )
-        self._follows_redirects = any(
-            isinstance(step.request, ir.HttpRequest) and step.request.redirects != "none"
-            for step in rule.all_steps
-        )
+        self._follows_redirects = follows_redirects
         self._foreseen = {self._way_out(*exchange) for exchange in predicted.exchanges}
         origins = {message.origin for message in predicted.requests if isinstance(message, HttpMessage)}
         # Once this is true, the scan says nothing about the rule.
@@ -65,3 +62,21 @@ class Fence:
         location = first_header(answer.headers, "Location")
         is_relative = not re.match(rb"//|[^/?#]*:", location)
         return None if is_relative or self._own_url.match(location) else (self._identify(message), location)
+
+
+class Fence(RedirectFence):
+    """The fence for a compiled rule."""
+
+    def __init__(
+        self,
+        server: Server,
+        rule: ir.Rule,
+        predicted: Outcome,
+        endpoint: Endpoint,
+        identify: Callable[[HttpMessage], Hashable] = attrgetter("target"),
+    ) -> None:
+        follows_redirects = any(
+            isinstance(step.request, ir.HttpRequest) and step.request.redirects != "none"
+            for step in rule.all_steps
+        )
+        super().__init__(server, follows_redirects, predicted, endpoint, identify)

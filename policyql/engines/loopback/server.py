@@ -8,6 +8,7 @@ from typing import Self
 
 from policyql.engines.loopback.conversation import Conversation
 from policyql.engines.loopback.endpoint import HOST, CallBack, Endpoint, protocol_for
+from policyql.engines.loopback.gate import Gate
 
 __all__ = ["HOST", "CallBack", "Endpoint", "Loopback", "protocol_for"]
 
@@ -18,6 +19,7 @@ class Loopback:
     def __init__(self) -> None:
         self._selector = selectors.DefaultSelector()
         self._sockets: list[socket.socket] = []
+        self._endpoints: dict[int, Endpoint] = {}
         self._conversations: list[threading.Thread] = []
         self._acceptor = threading.Thread(target=self._accept, daemon=True)
         self._lock = threading.Lock()
@@ -48,13 +50,24 @@ class Loopback:
     def open(self) -> Endpoint:
         """Listens on a new port."""
         listener = self._bind()
-        listener.listen(64)
-        listener.setblocking(False)
         endpoint = Endpoint(listener.getsockname()[1])
-        self._selector.register(listener, selectors.EVENT_READ, (listener, endpoint))
+        self._endpoints[endpoint.port] = endpoint
+        self._listen(listener, endpoint, backlog=64)
+        return endpoint
+
+    def gate(self) -> Gate:
+        """A proxy that leads to every endpoint that `open` gives, and to nothing else."""
+        listener = self._bind()
+        gate = Gate(listener.getsockname()[1], self._endpoints)
+        self._listen(listener, gate, backlog=socket.SOMAXCONN)
+        return gate
+
+    def _listen(self, listener: socket.socket, owner: Endpoint | Gate, backlog: int) -> None:
+        listener.listen(backlog)
+        listener.setblocking(False)
+        self._selector.register(listener, selectors.EVENT_READ, (listener, owner))
         # Some selectors notice a new socket only when they start to wait.
         self._alarm.send(b".")
-        return endpoint
 
     def refusing(self) -> Endpoint:
         """A dead host: the port is ours, and nothing listens on it."""
@@ -72,15 +85,16 @@ class Loopback:
                 if key.data is None:
                     self._alarm_bell.recv(4096)
                     continue
-                listener, endpoint = key.data
+                listener, owner = key.data
                 with suppress(BlockingIOError, ConnectionError):
-                    arguments = (listener.accept()[0], endpoint)
+                    arguments = (listener.accept()[0], owner)
                     conversation = threading.Thread(target=self._converse, args=arguments, daemon=True)
                     self._conversations.append(conversation)
                     conversation.start()
 
-    def _converse(self, connection: socket.socket, endpoint: Endpoint) -> None:
+    def _converse(self, connection: socket.socket, owner: Endpoint | Gate) -> None:
         try:
-            Conversation(connection, endpoint, self._lock, self._closing).run()
+            if endpoint := owner.admit(connection) if isinstance(owner, Gate) else owner:
+                Conversation(connection, endpoint, self._lock, self._closing).run()
         except Exception as fault:
             self._faults.append(fault)

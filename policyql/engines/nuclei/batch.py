@@ -11,12 +11,12 @@ import re
 import socket
 import threading
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
 from pathlib import Path
 from typing import Any, NamedTuple
 
 from policyql.engines.loopback.endpoint import HOST
-from policyql.engines.nuclei.process import NucleiError, address_of, run_offline
+from policyql.engines.nuclei.process import NucleiCrashError, address_of, run_offline
 
 _RUNS_PER_PROCESS = 1000
 _NUL_IN_INPUT = "an input holds a NUL byte, which no command line can carry"
@@ -71,9 +71,17 @@ class BatchResult(NamedTuple):
 
 
 def run_nuclei(
-    nuclei: str | Path, jobs: Sequence[Job], *, callback_server: str | None = None, parallel: int = 40
+    nuclei: str | Path,
+    jobs: Sequence[Job],
+    *,
+    callback_server: str | None = None,
+    parallel: int = 40,
+    proxy: str | None = None,
 ) -> list[BatchResult]:
-    """One result for each job. Without the URL of a local interactsh server, callbacks are off."""
+    """One result for each job. Without the URL of a local interactsh server, callbacks are off.
+
+    For templates that we did not compile, give the URL of a `Gate` as `proxy`.
+    """
     results = [BatchResult([], _NUL_IN_INPUT if _has_nul_in_input(job) else None) for job in jobs]
     runs = [
         _FileRun(index, text, job.target, dict(job.inputs))
@@ -82,7 +90,8 @@ def run_nuclei(
         for text in job.files
     ]
     for batch in _batches(runs):
-        for run, result in zip(batch, _run_batch(nuclei, batch, callback_server, parallel), strict=True):
+        printed = _run_batch(nuclei, batch, callback_server, parallel, proxy)
+        for run, result in zip(batch, printed, strict=True):
             before = results[run.job_index]
             results[run.job_index] = BatchResult(
                 before.findings + result.findings, before.error or result.error
@@ -139,16 +148,16 @@ def _batches(runs: list[_FileRun]) -> list[list[_FileRun]]:
 
 
 def _run_batch(
-    nuclei: str | Path, runs: list[_FileRun], callback_server: str | None, parallel: int
+    nuclei: str | Path, runs: list[_FileRun], callback_server: str | None, parallel: int, proxy: str | None
 ) -> list[BatchResult]:
     files = {f"job-{index}.yaml": run.template for index, run in enumerate(runs)}
     arguments = ["-w", "workflow.yaml", "-dc", "-bs", str(parallel)]
     for name, value in {name: value for run in runs for name, value in run.inputs.items()}.items():
         arguments += ["-var", f"{name}={os.fsdecode(value)}"]
     targets = [run.target for run in runs]
-    with _closing_server() as router_address:
+    with nullcontext(address_of(proxy)) if proxy else _closing_server() as router_address:
         files |= _routing(targets, router_address)
-        return _results(len(runs), *run_offline(nuclei, files, targets, arguments, callback_server))
+        return _results(len(runs), *run_offline(nuclei, files, targets, arguments, callback_server, proxy))
 
 
 @contextmanager
@@ -207,7 +216,7 @@ def _results(count: int, findings: list[dict[str, Any]], log: str) -> list[Batch
     loaded = sum(map(int, re.findall(r"(?:Loading|Executing) (\d+) (?:un)?signed templates", log)))
     loaded_besides_router = loaded - 1
     if loaded_besides_router != count - len(errors):
-        raise NucleiError(
+        raise NucleiCrashError(
             f"nuclei loaded {max(loaded_besides_router, 0)} of {count} templates and did not say why"
         )
     results = [BatchResult([], errors.get(index)) for index in range(count)]

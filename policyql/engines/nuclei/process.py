@@ -23,6 +23,10 @@ class NucleiError(Exception):
     """nuclei as a whole did not run, so nothing is known about any template."""
 
 
+class NucleiCrashError(NucleiError):
+    """nuclei started and then failed, which one template may have caused."""
+
+
 def address_of(target: str) -> str:
     """The host and port of a URL or of `host:port`."""
     return urlsplit(target if "://" in target else f"//{target}").netloc
@@ -34,18 +38,20 @@ def run_offline(
     targets: Sequence[str],
     arguments: Sequence[str],
     callback_server: str | None = None,
+    proxy: str | None = None,
 ) -> tuple[list[dict[str, Any]], str]:
     """The findings and the log of a scan in an empty folder that holds `files`."""
-    for target in [*targets, callback_server or HOST]:
+    for target in [*targets, callback_server or HOST, proxy or HOST]:
         if not re.fullmatch(rf"{re.escape(HOST)}(?::[0-9]+)?", address_of(target)):
             raise ValueError(f"{target} is not on {HOST}")
     command = [str(Path(nuclei).absolute()), *_FLAGS.split(), *arguments]
     # With neither flag, nuclei would use the public callback servers.
     command += ["-iserver", callback_server] if callback_server else ["-ni"]
+    command += ["-proxy", proxy] if proxy else []
     with tempfile.TemporaryDirectory(prefix="policyql-nuclei-") as folder, _refusing_resolver() as resolver:
         for name, text in {**files, "targets": "\n".join(targets), "resolvers": resolver}.items():
             Path(folder, name).write_bytes(text.encode())
-        printed, log = _execute(command, Path(folder))
+        printed, log = _execute(command, Path(folder), proxy)
     return [json.loads(line) for line in printed.split("\n") if line.startswith('{"')], log
 
 
@@ -69,13 +75,16 @@ def _refusing_resolver() -> Iterator[str]:
         yield f"{HOST}:{held.getsockname()[1]}"
 
 
-def _execute(command: list[str], folder: Path) -> tuple[str, str]:
+def _execute(command: list[str], folder: Path, proxy: str | None = None) -> tuple[str, str]:
     """What the program printed, and its log. `folder` is also its home."""
     # The user's own settings, templates and proxies must have no part in the run.
     environment = {name: value for name in ("PATH", "SYSTEMROOT") if (value := os.environ.get(name))}
     environment |= dict.fromkeys(("HOME", "USERPROFILE", "APPDATA", "LOCALAPPDATA", "TMPDIR"), str(folder))
     # `-r` only adds to the system's resolvers. This takes those away.
     environment["RESOLVERS_PATH"] = os.devnull
+    if proxy:
+        # Helpers such as `jarm` ignore `-proxy`, and read these.
+        environment |= dict.fromkeys(("HTTP_PROXY", "HTTPS_PROXY"), proxy)
     # Collecting garbage less often shortens nuclei's start.
     environment["GOGC"] = "400"
     try:
@@ -96,5 +105,5 @@ def _execute(command: list[str], folder: Path) -> tuple[str, str]:
     if done.returncode:
         crash = re.search(r"(?m)^(?:panic|fatal error): (?:.*\n){0,12}", log)
         reason = crash[0] if crash else (log + printed).strip().rpartition("\n")[2]
-        raise NucleiError(f"nuclei exited with status {done.returncode}: {reason}")
+        raise NucleiCrashError(f"nuclei exited with status {done.returncode}: {reason}")
     return printed, log

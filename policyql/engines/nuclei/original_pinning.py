@@ -1,0 +1,88 @@
+"""Gives each random draw one value, the same in a template's text and in its import.
+
+A test's reply may use a random value, as in `body: md5(nonce)`, so its server has to know what nuclei draws.
+`{{rand_int(1, 9)}}` becomes, say, `{{rand_int(4,5)}}` in the template, and `4` in the rule.
+"""
+
+import re
+from random import Random
+from typing import NamedTuple
+
+import yaml
+
+from policyql import ir
+from policyql.functions.table import LOWER_CASE_LETTERS
+from policyql.ir.rewrite import rewrite
+from policyql.ir.walk import calls_to, constant_number, constant_text
+
+_RANDOM = ("random_int", "random_string")
+_DRAW = re.compile(
+    r"""\{\{randstr\w*\}\}|\brand_?(?:base|int|char|text_?[a-z]+)\((?:[^()"']|"[^"]*"|'[^']*')*\)"""
+)
+
+
+class UnpinnedError(Exception):
+    """A draw of the rule was not found in the template."""
+
+
+class Pinned(NamedTuple):
+    text: str
+    rule: ir.Rule
+
+
+def pin_original(text: str, rule: ir.Rule, seed: int = 0) -> Pinned:
+    """`rule` is the import of `text`, with its spans in that text. Raises `UnpinnedError`."""
+    written = list(_DRAW.finditer(text))
+    by_key: dict[str | int, bytes | int] = {}
+    by_span = {}
+    for draw in calls_to(_RANDOM, *(let.value for let in rule.lets)):
+        start, end = draw.span.in_file(0)
+        keys = {_key(found) for found in written if found.start() < end and start < found.end()}
+        if len(keys) != 1:
+            raise UnpinnedError
+        [key] = keys
+        by_span[draw.span] = by_key.setdefault(key, _draw(draw, Random(f"{seed} {key}")))
+    if not by_key:
+        return Pinned(text, rule)
+    single_quoted = _single_quoted(text)
+
+    def spelt(found: re.Match[str]) -> str:
+        if (value := by_key.get(_key(found))) is None:
+            return found[0]
+        return _spell(value, found[0], '"' if any(found.start() in each for each in single_quoted) else "'")
+
+    def fixed(part: ir.Expression) -> ir.Expression:
+        is_draw = isinstance(part, ir.Call) and part.function in _RANDOM
+        return ir.Constant(by_span[part.span], part.type, part.span) if is_draw else part
+
+    lets = tuple(let.replace(value=rewrite(let.value, fixed)) for let in rule.lets)
+    return Pinned(_DRAW.sub(spelt, text), rule.replace(lets=lets))
+
+
+def _key(found: re.Match[str]) -> str | int:
+    """`{{randstr}}` has one value throughout a file, and a call has its own."""
+    return found[0] if found[0].startswith("{") else found.start()
+
+
+def _single_quoted(text: str) -> list[range]:
+    try:
+        scalars = [token for token in yaml.scan(text) if getattr(token, "style", "") == "'"]
+    except yaml.YAMLError:
+        raise UnpinnedError from None
+    return [range(token.start_mark.index, token.end_mark.index) for token in scalars]
+
+
+def _draw(draw: ir.Call, random: Random) -> bytes | int:
+    first = constant_number(draw.arguments[0]) or 0
+    if draw.function == "random_int":
+        return random.randrange(first, constant_number(draw.arguments[1]) or 0)
+    # Other characters would need quoting, in the expression and in the YAML.
+    if not (plain := re.sub(rb"\W", b"", constant_text(draw.arguments[-1]) or LOWER_CASE_LETTERS)):
+        raise UnpinnedError
+    return bytes(random.choices(plain, k=first))
+
+
+def _spell(value: bytes | int, written: str, quote: str) -> str:
+    if not isinstance(value, bytes):
+        return f"{written.partition('(')[0]}({value},{value + 1})"
+    return value.decode() if written.startswith("{") else f"concat({quote}{value.decode()}{quote})"
