@@ -9,7 +9,7 @@ from policyql.pipeline import analyse
 from policyql.testing import run_rule
 from policyql.testing.narration import narrate
 from policyql.testing.records.input_hiding import InputHider
-from policyql.testing.solver import FIRES, NEAR_MISS, obstacle, solve
+from policyql.testing.solver import FIRES, NEAR_MISS, solve
 from tests.support import rule_with, typed_rule
 
 FINDINGS = """http a { GET "/"
@@ -136,14 +136,6 @@ def test_the_solver_builds_servers(items):
     verdicts = {(kind, evaluate(rule, book.server()).fired) for kind, book in solve(rule, Scan())}
     assert {(FIRES, True), (NEAR_MISS, False)} <= verdicts
     assert verdicts.isdisjoint({(FIRES, False), (NEAR_MISS, True)})
-
-
-@pytest.mark.parametrize(
-    ("items", "word"), [("tls a {}", "handshake"), ("tcp a { port: 1 read x }", "dialogue")]
-)
-def test_the_solver_says_what_it_cannot_do(items, word):
-    rule = typed_rule(rule_with(items))
-    assert word in obstacle(rule) and list(solve(rule, Scan())) == []
 
 
 def test_the_wait_for_a_callback_is_no_clause():

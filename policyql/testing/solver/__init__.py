@@ -15,11 +15,11 @@ Variations on the first follow, such as the same page behind a redirect. To run 
 
 `goals` turns the rule into one formula and finds what makes each test decide it. `search` mends one unmet
 test after another: `placing` works back from the test to a part of a response in `drafts`, and `stage`
-evaluates the result. `scenarios` chooses what to ask for, and writes the answers down as a `playbook`.
-The search is a heuristic. It leaves out a server that it cannot find, such as one with a given digest.
+evaluates the result. `lists`, `handshakes` and `icons` do the same for what is not plain text. `scripting`
+writes the answers down as a `playbook`, and `aims` keeps it if the evaluator agrees. `scenarios` chooses what
+to ask for.
 
-It works on a view of the rule from `simplifying`. For dialogues and handshakes it builds nothing, and
-`obstacle` says so.
+The search is a heuristic. It leaves out a server that it cannot find, such as one with a given digest.
 """
 
 from collections.abc import Iterator
@@ -27,17 +27,33 @@ from typing import NamedTuple
 
 from policyql import ir
 from policyql.evaluator import Scan
+from policyql.ir.walk import rule_expressions, subexpressions
 from policyql.testing.solver.playbook import Playbook
-from policyql.testing.solver.scenarios import FIRES, NEAR_HIT, NEAR_MISS, Director
-from policyql.testing.solver.simplifying import obstacle
+from policyql.testing.solver.scenarios import FIRES, NEAR_HIT, NEAR_MISS, Director, obstacle
 
-__all__ = ["FIRES", "NEAR_HIT", "NEAR_MISS", "Playbook", "Solution", "obstacle", "solve"]
+__all__ = ["FIRES", "NEAR_HIT", "NEAR_MISS", "Playbook", "Solution", "inputs_for", "obstacle", "solve"]
 
 
 class Solution(NamedTuple):
     # `FIRES`, `NEAR_HIT`, `NEAR_MISS`, or a few words that describe a variation.
     kind: str
     playbook: Playbook
+
+
+def inputs_for(rule: ir.Rule) -> dict[str, bytes]:
+    """A value for each input that has no default: a text that the rule compares it with, or else a word."""
+    values = {
+        each.name: b"my-" + each.name.replace("_", "-").encode()
+        for each in rule.inputs
+        if each.default is None
+    }
+    for test in reversed(subexpressions(*rule_expressions(rule)) if values else []):
+        match test:
+            case ir.Compare("==", ir.Variable(name, "input"), ir.Constant(bytes(text))) if (
+                name in values and text
+            ):
+                values[name] = text
+    return values
 
 
 def solve(rule: ir.Rule, scan: Scan) -> Iterator[Solution]:

@@ -4,19 +4,32 @@ from collections.abc import Iterator, Sequence
 
 from policyql import ir
 from policyql.functions import codecs
+from policyql.functions.http import percent_decode
 from policyql.functions.table import BUILTINS, Group
-from policyql.ir.walk import subexpressions, text_of
-from policyql.testing.solver.drafts import Piece, Pieces, Placement, ResponseDraft
+from policyql.ir.walk import constant_number, subexpressions, text_of
+from policyql.testing.solver.drafts import FIRST_ITEM, HandshakeDraft, Piece, Pieces, Placement, ResponseDraft
 from policyql.testing.solver.goals import StepTerm
 from policyql.testing.solver.stage import Staging
-from policyql.testing.solver.witness import Witness, witness
+from policyql.testing.solver.witness import Witness, witness, witness_holding
 
 # Asks for any text that is not empty.
-FILLER = Piece(b"/w7", "first")
-_PASSING_ON = ("lower", "upper", "trim", "substr", "url_decode", "url_encode", "crlf", "version")
+FILLER = Piece(b"sample", "first")
+LONGEST_TEXT = 2**20
+_PASSING_ON = (
+    "lower",
+    "upper",
+    "trim",
+    "substr",
+    "url_decode",
+    "html_decode",
+    "json_escape",
+    "crlf",
+    "version",
+)
 # A field that starts with a bracket may be a string too, so both are tried.
-_CONTAINERS = {"{": {"w": 7}, "[": [{}]}
+_CONTAINERS = {"{": {"id": 1}, "[": [{}]}
 _INVERSES = {
+    "url_encode": percent_decode,
     "hex": codecs.hex_decode,
     "hex_decode": codecs.hex_encode,
     "base64": codecs.base64_decode,
@@ -27,9 +40,19 @@ _INVERSES = {
 def reads_response(expression: ir.Expression) -> bool:
     return any(
         (isinstance(part, ir.Variable) and part.kind == "capture")
-        or (isinstance(part, ir.Call) and BUILTINS[part.function].group is Group.RESPONSE)
+        or isinstance(part, ir.Received)
+        or (isinstance(part, ir.Call) and _is_answered(part))
         for part in subexpressions(expression)
     )
+
+
+def _is_answered(call: ir.Call) -> bool:
+    return BUILTINS[call.function].group is Group.RESPONSE or call.function == "callback_request"
+
+
+def filler_item(index: int) -> Piece:
+    """Asks for any item that differs from those before it."""
+    return Piece(b"%b%d" % (FILLER.text, index + 1), "first", index) if index else FILLER
 
 
 def as_piece(found: Witness, otherwise: Placement = "anywhere") -> Piece:
@@ -41,12 +64,27 @@ def as_piece(found: Witness, otherwise: Placement = "anywhere") -> Piece:
 def place(stage: Staging, subject: StepTerm, key: object, piece: Piece | None, variant: int) -> None:
     """Puts the piece into the subject, or with None takes out what was put there under `key`.
 
+    In a list, the piece is an item.
     This is a good guess and no more: the caller looks at what came of it.
     """
-    subject = stage.formula.resolved(subject)
+    subject = stage.resolved(subject)
+    if subject.expression.type is ir.Type.LIST:
+        _put(stage.items_of(subject), key, piece)
     match subject.expression:
-        case ir.Call(function) as call if BUILTINS[function].group is Group.RESPONSE:
-            _place_in_response(stage.edit(subject.step), call, key, piece, variant)
+        case ir.Call("callback_request"):
+            for draft in stage.calling_back(subject.step, variant):
+                draft.callbacks = ("dns", "http")
+                _put(draft.callback_body, key, piece)
+        case ir.Call() as call if _is_answered(call):
+            draft = stage.edit(subject.step)
+            if draft.handshake:
+                _place_in_handshake(draft.handshake, call, key, piece)
+            else:
+                _place_in_response(draft, call, key, piece, variant)
+        case ir.Received(turn):
+            _put(stage.edit(subject.step).turns.setdefault(turn, {}), key, piece)
+        case ir.Item(items):
+            place(stage, subject.part(items), FIRST_ITEM, piece, variant)
         case ir.Call("string", (ir.Call("status"),)) if piece and piece.text.isdigit():
             stage.edit(subject.step).status = int(piece.text.ljust(3, b"0"))
         case _:
@@ -66,6 +104,10 @@ def _place_in_response(
             _put(draft.headers.setdefault("content-type", {}), key, piece)
         case ir.Call("header" | "header_values" | "has_header", (name,)):
             _put(draft.headers.setdefault(text_of(name).decode().lower(), {}), key, piece)
+        case ir.Call("header_all", (name,)):
+            _put(draft.header_items.setdefault(text_of(name).decode().lower(), {}), key, piece)
+        case ir.Call("json_all", (path,)):
+            _put(draft.field_items.setdefault(text_of(path), {}), key, piece)
         case ir.Call("title"):
             _put(draft.body, "title", Piece(b"<title>%b</title>" % piece.text) if piece else None)
         case ir.Call("json", (path,)) if piece:
@@ -73,6 +115,13 @@ def _place_in_response(
             draft.fields[text_of(path)] = _CONTAINERS.get(text, text) if variant else text
         case ir.Call("json", (path,)):
             draft.fields.pop(text_of(path), None)
+
+
+def _place_in_handshake(draft: HandshakeDraft, call: ir.Call, key: object, piece: Piece | None) -> None:
+    if call.function == "cert_names":
+        _put(draft.names, key, piece)
+    elif call.function in draft.texts:
+        _put(draft.texts[call.function], key, piece)
 
 
 def _undone(
@@ -83,11 +132,17 @@ def _undone(
     For `hex(body)` and `1f8b`, that is `body` and those two bytes. An unknown operation yields nothing.
     """
     match subject.expression:
-        case ir.Call("extract", (inner, ir.Constant(bytes(pattern)))):
+        case ir.Call("extract" | "extract_all" as function, (inner, ir.Constant(bytes(pattern)))):
+            # All that ask for the first match share one, so that no other gets ahead of it.
+            is_first = function == "extract" or key == FIRST_ITEM
+            own_key = pattern if is_first else (pattern, key)
             if piece is None:
-                yield inner, pattern, None
-            elif found := witness(pattern, b"" if piece is FILLER else piece.text, variant):
-                yield inner, pattern, as_piece(found, "first")
+                yield inner, own_key, None
+            elif found := _match_giving(pattern, piece, variant):
+                placed = as_piece(found, "first" if is_first else "anywhere")
+                yield inner, own_key, placed._replace(offset=0 if is_first else piece.offset)
+        case ir.Call("substr", (inner, start, _)) if piece and (offset := constant_number(start)) is not None:
+            yield inner, key, Piece(piece.text, "at", max(0, min(offset, LONGEST_TEXT)))
         case ir.Call("or_else", options):
             for option in [options[variant % 2]] if piece else options:
                 yield option, key, piece
@@ -103,6 +158,16 @@ def _undone(
                 yield part, key, piece
 
 
+def _match_giving(pattern: bytes, piece: Piece, variant: int) -> Witness | None:
+    if piece == FILLER:
+        return witness(pattern, b"", variant)
+    if piece == filler_item(piece.offset):
+        return witness(pattern, piece.text, variant) or witness(pattern, b"", variant + piece.offset)
+    if piece.place == "whole":
+        return witness(pattern, piece.text, variant)
+    return witness_holding(pattern, piece.text, variant)
+
+
 def _parts_to_change(
     parts: Sequence[ir.Expression], piece: Piece | None, variant: int
 ) -> list[ir.Expression]:
@@ -116,6 +181,7 @@ def _parts_to_change(
 
 
 def _put(pieces: Pieces, key: object, piece: Piece | None) -> None:
-    pieces.pop(key, None)
+    if key != FIRST_ITEM or not piece:
+        pieces.pop(key, None)
     if piece:
         pieces[key] = piece

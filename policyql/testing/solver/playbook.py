@@ -64,6 +64,8 @@ def request_key(message: Message) -> tuple[object, ...]:
 def _misfit(planned: Message, received: Message) -> tuple[int, int]:
     """Fewest missing headers first, and then the most that are there."""
     planned, received = without_callback_names(planned), without_callback_names(received)
+    if isinstance(planned, TcpMessage) and isinstance(received, TcpMessage):
+        return abs(planned.turn - received.turn), 0
     if not (isinstance(planned, HttpMessage) and isinstance(received, HttpMessage)):
         return 0, 0
     wanted, present = (

@@ -7,26 +7,28 @@ from random import Random
 from typing import NamedTuple, Protocol, TypeAlias, TypeVar
 
 from policyql import ir
-from policyql.evaluator import Answer, HttpMessage, Message, Scan, evaluate
-from policyql.evaluator.client import Client
-from policyql.evaluator.scan import opening_scope
+from policyql.analysis.findings import without_findings
+from policyql.evaluator import Answer, HttpMessage, Scan
 from policyql.evaluator.trace import texts_of
+from policyql.ir.build import TooLargeError
 from policyql.ir.walk import rule_expressions, subexpressions
+from policyql.testing.solver.aims import Aim, list_sources, solutions
 from policyql.testing.solver.drafts import Piece, header_lines
-from policyql.testing.solver.goals import Pivot, RuleFormula, StepTerm, pivots
+from policyql.testing.solver.goals import Pivot, RuleFormula, demands_to_reach, pivots
 from policyql.testing.solver.playbook import NOT_FOUND, Playbook, PlaybookLine
-from policyql.testing.solver.search import Solver
-from policyql.testing.solver.simplifying import obstacle, simplified
-from policyql.testing.solver.stage import Staging
+from policyql.testing.solver.scripting import requests_of, richness
 
 T = TypeVar("T")
 
 # Of each kind, for one rule.
 _MOST_PIVOTS, _MOST_PLACES, _MOST_WORDS = 8, 3, 3
-_VARIANTS = 4
+_MOST_IN_FOCUS = 40
+_SEVERAL_ITEMS = 3
 FIRES = "fires"
 NEAR_HIT = "one test just holds"
 NEAR_MISS = "one test just fails"
+# Unlike a near miss, it may leave other findings.
+FINDING_MISSED = "one finding just fails"
 
 
 # Builds a server for one scan, since answers depend on its port and random values. None if none was found.
@@ -48,18 +50,35 @@ class Scenario(NamedTuple):
     build: Build
     # The path that the target's URL should end in.
     base: str = ""
+    # The test that decides, in a near hit or a near miss.
+    test: ir.Expression | None = None
+
+
+def obstacle(rule: ir.Rule) -> str:
+    """Why no server can be built for the rule; empty if that can be tried."""
+    try:
+        without_findings(rule)
+    except TooLargeError:
+        return "the captures of a finding are too large to write out"
+    return ""
 
 
 class Director:
     """Lists the scenarios for one rule. Where there are too many, `seed` picks a sample.
 
-    Only if requests come `in_sequence` can two that are alike get different answers.
+    Only if requests come `in_sequence` can two that are alike get different answers. The tests that pass
+    `focus` are made to decide ahead of that sample.
     """
 
-    def __init__(self, rule: ir.Rule, words: Sequence[Hint], in_sequence: bool, seed: int) -> None:
-        self._written, self._words, self._in_sequence = rule, words, in_sequence
-        self._is_solvable = not obstacle(rule)
-        self._rule = simplified(rule) if self._is_solvable else rule
+    def __init__(
+        self,
+        rule: ir.Rule,
+        words: Sequence[Hint],
+        in_sequence: bool,
+        seed: int,
+        focus: Callable[[ir.Expression], bool] | None = None,
+    ) -> None:
+        self._rule, self._words, self._in_sequence, self._focus = rule, words, in_sequence, focus
         self._random = Random(f"{seed} {rule.id}")
 
     @cached_property
@@ -68,22 +87,21 @@ class Director:
 
     def scenarios(self) -> Iterator[Scenario]:
         """None for a rule that has an `obstacle`."""
-        if not self._is_solvable:
+        if obstacle(self._rule):
             return
-        fire = partial(self._solve, self._formula, None, True)
+        fire = self._aiming(Aim())
         yield Scenario(FIRES, fire)
-        chosen = self._some(list(islice(pivots(self._formula.root), 200)), _MOST_PIVOTS)
-        misses = [partial(self._solve, self._formula, pivot, False) for pivot in chosen]
-        for pivot, miss in zip(chosen, misses, strict=True):
-            yield Scenario(NEAR_HIT, partial(self._solve, self._formula, pivot, True))
-            yield Scenario(NEAR_MISS, miss)
-        if any(step.loop for step in self._rule.steps):
-            yield Scenario(
-                "the last row fires", partial(self._solve, RuleFormula(self._rule, -1), None, True)
-            )
-        for capture in self._some(self._formula.optional_captures(), _MOST_PLACES):
-            yield Scenario("a value is absent", partial(fire, absent=capture))
-        places = range(sum(map(len, self._formula.rows)))
+        misses = []
+        for pivot in self._chosen_pivots():
+            test = pivot.test.expression
+            misses.append(self._aiming(Aim(False, pivot), must_be_silent=True))
+            yield Scenario(NEAR_HIT, self._aiming(Aim(True, pivot)), test=test)
+            yield Scenario(NEAR_MISS, misses[-1], test=test)
+            if pivot.finding and len(self._formula.findings) > 1:
+                yield Scenario(FINDING_MISSED, self._aiming(Aim(False, pivot)), test=test)
+        yield from self._of_findings()
+        yield from self._of_rows_and_values()
+        places = range(sum(1 for _ in requests_of(self._formula)))
         for index in self._some(places, _MOST_PLACES) if len(places) > 1 else ():
             yield Scenario("only one request is answered well", _then(fire, partial(_only_at, index)))
             yield Scenario("all requests but one are", _then(fire, partial(_all_but, index)))
@@ -93,6 +111,51 @@ class Director:
             yield Scenario("the parts are swapped", _then(fire, partial(_each_answer, _parts_swapped)))
         yield Scenario("the letter case is swapped", _then(fire, partial(_each_answer, _case_swapped)))
         yield from self._from_words([fire, *misses])
+
+    def _chosen_pivots(self) -> list[Pivot]:
+        focus = self._focus
+        in_focus = (each for each in pivots(self._formula.root) if focus and focus(each.test.expression))
+        first = list(islice(in_focus, _MOST_IN_FOCUS)) if focus else []
+        others = [
+            each
+            for each in islice(pivots(self._formula.root), 200)
+            if not (focus and focus(each.test.expression))
+        ]
+        return first + self._some(others, _MOST_PIVOTS)
+
+    def _of_findings(self) -> Iterator[Scenario]:
+        findings = self._formula.findings
+        if len(findings) < 2:
+            return
+        yield Scenario(
+            "every finding holds", self._aiming(Aim(wishes=tuple((each, True) for each in findings)))
+        )
+        for finding in self._some(findings, _MOST_PIVOTS):
+            demands = (*(demands_to_reach(self._formula.root, finding) or ()), (finding, True))
+            yield Scenario("one finding holds", self._aiming(Aim(demands=demands)))
+
+    def _of_rows_and_values(self) -> Iterator[Scenario]:
+        if any(len(loop.rows) > 1 for loop in self._rule.loops):
+            yield Scenario("the last row fires", self._aiming(Aim(), RuleFormula(self._rule, -1)))
+            yield Scenario("every row fires", self._aiming(Aim(on_every_row=True)))
+        names = list(dict.fromkeys(each.name for each in self._formula.optional_captures))
+        for absent in self._some(names, _MOST_PLACES):
+            yield Scenario("a value is absent", self._aiming(Aim(filled=set(names) - {absent})))
+        if any(map(list_sources, self._formula.steps)):
+            yield Scenario("each list has several items", self._aiming(Aim(items=_SEVERAL_ITEMS)))
+
+    def _aiming(self, aim: Aim, formula: RuleFormula | None = None, must_be_silent: bool = False) -> Build:
+        """Remembers its last result, since the variations on a server each ask for it."""
+        last: list[tuple[Scan, Playbook | None]] = []
+
+        def build(scan: Scan) -> Playbook | None:
+            if not last or last[0][0] != scan:
+                found = solutions(formula or self._formula, aim, scan, self._in_sequence)
+                usable = (each.playbook for each in found if not (must_be_silent and each.outcome.fired))
+                last[:] = [(scan, next(usable, None))]
+            return last[0][1]
+
+        return build
 
     def _from_words(self, bases: Sequence[Build]) -> Iterator[Scenario]:
         """Words that the rule does not mention come first: the import may have lost them."""
@@ -116,55 +179,6 @@ class Director:
             items[index] for index in sorted(self._random.sample(range(len(items)), min(most, len(items))))
         ]
 
-    def _solve(
-        self,
-        formula: RuleFormula,
-        pivot: Pivot | None,
-        fires: bool,
-        scan: Scan,
-        absent: StepTerm | None = None,
-    ) -> Playbook | None:
-        """A server on which the rule `fires` or not, because of the `pivot` if there is one.
-
-        Optional captures are filled where that is possible, apart from the one that is to be `absent`.
-        """
-        opening = opening_scope(self._rule, scan)
-        demands = (
-            [*pivot.context, (pivot.test, pivot.fires_when == fires)] if pivot else [(formula.root, True)]
-        )
-        for variant in range(_VARIANTS):
-            stage = Staging(formula, opening)
-            solver = Solver(stage, variant)
-            wishes = formula.optional_captures() if variant < _VARIANTS - 1 else []
-            solver.meet([(test, True) for test in wishes if test != absent])
-            solver.meet(demands)
-            if pivot:
-                solver.force(pivot.test, pivot.fires_when == fires)
-            if solver.meet(demands):
-                playbook = self._playbook(stage, scan)
-                if (
-                    self._rule is self._written
-                    or evaluate(self._written, playbook.server(), scan).fired == fires
-                ):
-                    return playbook
-        return None
-
-    def _playbook(self, stage: Staging, scan: Scan) -> Playbook:
-        """Pairs each request with its answer. Has a line even for a step that the rule would skip."""
-        lines: list[PlaybookLine] = []
-
-        def record(answer: Answer, message: Message) -> None:
-            lines.append(PlaybookLine(message, answer))
-
-        for index, rows in enumerate(stage.formula.rows):
-            for row in rows:
-                answer = stage.drafts[index].answer() if row is stage.formula.steps[index] else NOT_FOUND
-                Client(partial(record, answer), scan).fetch(row.request, stage.scope(index))
-        if not self._in_sequence:
-            richest = sorted(lines, key=lambda line: _richness(line.answer))
-            lines = list({line.request._replace(timeout=None): line for line in richest}.values())
-        return Playbook(lines)
-
 
 def _then(build: Build, change: Callable[[Playbook], Playbook]) -> Build:
     def changed(scan: Scan) -> Playbook | None:
@@ -178,13 +192,9 @@ def _same_everywhere(page: Answer) -> Build:
     return lambda _: Playbook((), page)
 
 
-def _richness(answer: Answer) -> tuple[int, bool]:
-    return len(answer.body) + len(answer.headers) + answer.delay, answer.status not in (200, 404)
-
-
 def _only_at(index: int, playbook: Playbook) -> Playbook:
     """The most telling answer goes to one request, which it may not have been made for."""
-    best = max(playbook.answers, key=_richness)
+    best = max(playbook.answers, key=richness)
     return Playbook(
         [
             PlaybookLine(line.request, best if at == index else NOT_FOUND)

@@ -1,6 +1,7 @@
 r"""Finds a text that an RE2 pattern matches.
 
-For `^v(\d+|x)\b` the first try takes the first option and the fewest repeats, which gives `v7`. Anchors are
+For `^v(\d+|x)\b` the first try takes the first option and the fewest repeats, which gives `v42`: a repeated
+class becomes a word or a number where one fits. Anchors are
 not solved for: RE2 checks each try, and later tries choose at random.
 """
 
@@ -25,7 +26,10 @@ from policyql.regex.tree import (
 
 _PREFERRED = "7aZ_-/. "
 _FIRST_VISIBLE, _LAST_VISIBLE = ord("!"), ord("~")
+# What a repeated class is spelled as, if it holds all the characters.
+_WORDS = ("sample", "1.2.3", "42", "SAMPLE")
 _TRIES = 12
+_LONGEST_COMPLETION = 8
 # The most turns that a repeat takes beyond those that it must.
 _EXTRA_TURNS = 2
 # Extra turns multiply in nested repeats, so they are taken only this often in one try.
@@ -49,6 +53,20 @@ def witness(pattern: bytes, group: bytes | None = None, variant: int = 0) -> Wit
         if matches(found.text, pattern) and _gives(group, extract(found.text, pattern)):
             return found
     return None
+
+
+def witness_holding(pattern: bytes, part: bytes, variant: int = 0) -> Witness | None:
+    r"""One from which `extract` gives a text that holds `part`: for `v(\d+\.\d+)` and `2.`, `v2.42`."""
+    usual = witness(pattern, b"", variant)
+    if usual is None:
+        return None
+    rest = extract(usual.text, pattern)[:_LONGEST_COMPLETION]
+    completed = [part + rest[cut:] for cut in range(len(rest))] + [
+        rest[:cut] + part for cut in range(1, len(rest) + 1)
+    ]
+    # One character, such as the slash of a path, is not much of a value.
+    texts = [part, *completed] if len(part) > 1 else [*completed[:1], part, *completed]
+    return next(filter(None, (witness(pattern, text, variant) for text in texts)), None)
 
 
 def _gives(group: bytes | None, extracted: bytes) -> bool:
@@ -78,6 +96,8 @@ class _Speller:
                     text += self._character(self._expander.chars(node)).encode(errors="replace")
                 case Anchor():
                     anchors.add(node)
+                case Repetition() if word := self._word(node, must_fill):
+                    text += word.encode()
                 case Repetition():
                     pending += [(node.body, must_fill)] * self._turns(node, must_fill)
                 case Concatenation():
@@ -95,6 +115,16 @@ class _Speller:
             at_end=Anchor.TEXT_END in anchors,
             own_line=Anchor.LINE_START in anchors,
         )
+
+    def _word(self, repetition: Repetition, must_fill: bool) -> str:
+        is_wanted = must_fill or repetition.least > 0
+        if self._random or not is_wanted or not isinstance(repetition.body, CharacterClass):
+            return ""
+        chars, most = self._expander.chars(repetition.body), repetition.most
+        for word in _WORDS:
+            if all(charsets.holds(chars, each) for each in word):
+                return (word * repetition.least)[: max(repetition.least, len(word))][:most] or word[:most]
+        return ""
 
     def _turns(self, repetition: Repetition, must_fill: bool) -> int:
         self._repeats_seen += 1
