@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 from policyql import effort, ir, limits
 from policyql.analysis.constructs import uses_of
@@ -18,6 +18,9 @@ from policyql.semantics import Loader, check_file, report_too_large
 from policyql.source import NOWHERE, EncodingError, Source, SourceMap, Span, decode
 from policyql.syntax import looks_like_yaml, nodes, parse
 from policyql.syntax.comments import keep_comments
+
+if TYPE_CHECKING:
+    from policyql.template_tests import TemplateTests
 
 # Reads a word list that a template names, or raises OSError. Only the command line supplies one.
 ReadWordList = Callable[[str], bytes]
@@ -44,6 +47,8 @@ class Analysis(NamedTuple):
     diagnostics: list[Diagnostic]
     # The file, and the libraries and definitions that the rules' spans may point into.
     sources: SourceMap
+    # For a file of `tests` blocks, which has no rules or outputs of its own.
+    templates: Sequence["TemplateTests"] = ()
 
 
 def analyse(
@@ -64,6 +69,12 @@ def analyse(
     report = open_source(content, name)
     tree = nodes.File(()) if report.error_count else read_tree(report, read_word_list, lint)
     misspelt = report.error_count > 0 and not looks_like_yaml(report.source)
+    if tree.tests:
+        from policyql.template_tests import check_template_tests
+
+        templates = check_template_tests(tree, report, loader, read_word_list, lint)
+        diagnostics = _after_allow(report, tree, levels or {})
+        return Analysis(report.source, tree, [], [], diagnostics, report.sources, templates)
     rules = check_file(tree, report, lint=lint and not misspelt, author=author, loader=loader)
     # After a syntax error the tree is a guess: good enough to find more errors, but not to be used.
     rules = [] if misspelt else [rule for rule in rules if _is_within_limits(rule, report)]
