@@ -9,7 +9,7 @@ from collections.abc import Iterable, Iterator
 from typing import NamedTuple, assert_never
 
 from policyql import ir
-from policyql.analysis.verdicts import awaits_callback
+from policyql.analysis.verdicts import awaits_callback, own_verdict
 from policyql.backends.nuclei.flow.callbacks import CALLBACK, EMPTY_MARKER
 from policyql.backends.nuclei.requests.kinds import block_kind
 from policyql.functions.table import BUILTINS, Group
@@ -163,7 +163,7 @@ def _marker_suffices(rule: ir.Rule) -> bool:
     if uses == 0:
         return True
     last = rule.steps[-1]
-    is_awaited = awaits_callback(*clause_expressions(last))
+    is_awaited = awaits_callback(own_verdict(rule.runs[-1]))
     if not block_kind(last).judges_without_callback:
         # With a marker, this block must await a callback. It has no other way to await one.
         return is_awaited and uses == _host_uses(request_expressions(last.request))
@@ -171,9 +171,9 @@ def _marker_suffices(rule: ir.Rule) -> bool:
     repeated = {run.step.name for group in rule.repeats for run in runs_of(group.body)}
     if uses > 1 or sender is None or sender.loop or sender.name in repeated:
         return False
-    # Only the block that sent a marker hears of its callback.
-    reaches_test = sender is last or not is_awaited
-    return reaches_test and block_kind(sender).judges_without_callback
+    # Only the block that sent a marker hears of its callback, and nuclei then runs its operators again. In a
+    # block that does not expect that, they could print a second finding or crash nuclei.
+    return sender is last and is_awaited
 
 
 def _host_uses(expressions: Iterable[ir.Expression]) -> int:
