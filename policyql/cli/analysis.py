@@ -10,7 +10,7 @@ from policyql.cli.files import InputFile, unreadable
 from policyql.cli.workers import ordered_map
 from policyql.diagnostics import Diagnostic, Report, Severity, quoted
 from policyql.pipeline import Analysis, Output, TargetSettings, analyse, open_source
-from policyql.source import Source, Span
+from policyql.source import YAML_SUFFIXES, Source, Span
 
 
 class Options(NamedTuple):
@@ -46,7 +46,21 @@ def check_files(
         results[later].diagnostics.append(_clash(results[later], later_id, results[first].file, first_id))
         for loser, lost_id in ((results[later], later_id), (results[first], first_id)):
             loser.outputs[:] = [output for output in loser.outputs if output.rule_id != lost_id]
-    return [result._replace(diagnostics=list(dict.fromkeys(result.diagnostics))) for result in results]
+    results = [result._replace(diagnostics=list(dict.fromkeys(result.diagnostics))) for result in results]
+    return _after_allow_in_tests(results, files)
+
+
+def _after_allow_in_tests(results: list[CheckedFile], files: Sequence[InputFile]) -> list[CheckedFile]:
+    """Applies the `allow:` of each `tests` block to the template that it tests."""
+    if not any(each.diagnostics and each.file.name.lower().endswith(YAML_SUFFIXES) for each in results):
+        return results
+    from policyql.cli.companions import without_allowed
+
+    kept = set(without_allowed([found for result in results for found in result.diagnostics], files))
+    return [
+        result._replace(diagnostics=[found for found in result.diagnostics if found in kept])
+        for result in results
+    ]
 
 
 def _check(options: Options, file: InputFile) -> CheckedFile:

@@ -47,7 +47,7 @@ def warn_of_http(
         report.note("nuclei-cookieless-answer", field_span(request, "cookies", request.span), message, help)
     if is_unsafe(request):
         _note_trimmed_headers(request, clauses, report)
-        _warn_of_lost_gzip_body(request, clauses, report)
+        _warn_of_lost_gzip_body(request, report)
     else:
         _warn_of_request_headers(request, is_filled, report)
         _warn_of_empty_body(request, is_filled, report)
@@ -102,10 +102,10 @@ def _accept_encodings(request: ir.HttpRequest) -> list[ir.Header]:
     return [header for header in request.headers if header.name.lower() == "accept-encoding"]
 
 
-def _warn_of_lost_gzip_body(request: ir.HttpRequest, clauses: list[ir.Expression], report: Report) -> None:
-    """Reports a verbatim step that asks for gzip and reads the body."""
+def _warn_of_lost_gzip_body(request: ir.HttpRequest, report: Report) -> None:
+    """Reports a verbatim step that asks for gzip. A gzip answer with no body is lost altogether."""
     for header in _accept_encodings(request):
-        if b"gzip" in known_text(header.value) and calls_to(_BODY_READERS, *clauses):
+        if b"gzip" in known_text(header.value):
             message = "nuclei loses the body of a gzip response to a verbatim step"
             message += "" if request.verbatim else ", or one with no cookies"
             report.warning("nuclei-decompression", header.span, message, "remove this header")
