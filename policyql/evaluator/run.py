@@ -72,7 +72,7 @@ def _found(rule: ir.Rule, met: _Met) -> Found:
     values = {**(met.rule_values or {}), **met.own_values}
     shown = {name: value for name, value in values.items() if value not in (b"", ())}
     bare = rule.bare + finding.bare if finding else rule.bare
-    return Found(finding.name if finding else None, info.name, info.severity, shown, bare)
+    return Found(finding.name if finding and finding.name else None, info.name, info.severity, shown, bare)
 
 
 class _Runner:

@@ -49,6 +49,12 @@ def matches_at_most_once(pattern: bytes) -> bool:
     return top_level(parse(pattern))[:1] == (Anchor.TEXT_START,)
 
 
+def finds_one_text_at_most(pattern: bytes) -> bool:
+    """Whether `extract_all` can give no two different texts. Errs towards False."""
+    is_plain_text = not re.search(rb"[\\.+*?()|\[\]{}]", re.sub(rb"\\[^0-9A-Za-z]", b"", pattern))
+    return is_plain_text or matches_at_most_once(pattern)
+
+
 def kept_by_replacing(pattern: bytes, replacement: bytes) -> bytes | None:
     """A pattern that extracts what replacing every match would leave, if there can be only one match.
 

@@ -13,6 +13,7 @@ from policyql.importers.nuclei.scope import Template
 from policyql.importers.refusal import RefusalError, unsupported_request
 from policyql.importers.rules.assembly import assemble
 from policyql.importers.rules.draft import HeldReport, RuleDraft
+from policyql.importers.rules.findings import settle_findings
 from policyql.importers.rules.naming import rule_name
 from policyql.importers.rules.planning import with_callbacks_last
 from policyql.importers.yaml.document import YamlMapping
@@ -35,7 +36,7 @@ def import_template(
     _refuse_what_is_out_of_reach(document, draft.report.source.text)
     written_id = document.required("id")
     name = rule_name(written_id.text, written_id.span, draft)
-    fields = read_info(document)
+    fields = read_info(document, draft)
     blocks = read_blocks(document)
     if draft.auditing:
         lint_template(blocks, "flow" in document, draft.report)
@@ -68,6 +69,7 @@ def _translate(
     document: YamlMapping, template: Template, name: nodes.Name, fields: Iterable[nodes.Item]
 ) -> nodes.Rule:
     condition = with_callbacks_last(lower_flow(document, template), template.draft)
+    settle_findings(condition, template.draft)
     inputs = [*template.variables.inputs.values(), *(value.term for value in template.inputs.values())]
     rule = assemble(name, fields, condition, inputs)
     template.variables.note_changes()

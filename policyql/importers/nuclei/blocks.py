@@ -78,6 +78,10 @@ class RequestBlock:
         return [extractor.text("name") for extractor in self.extractors if extractor.flag("internal")]
 
     @cached_property
+    def needs_all_matchers(self) -> bool:
+        return self.written.choice("matchers-condition", ("or", "and")) == "and"
+
+    @cached_property
     def sends_what_it_extracts(self) -> bool:
         return any(self.mentions(name, *REQUEST_KEYS) for name in self.internal_names if name)
 

@@ -13,10 +13,12 @@ from functools import cached_property, partial
 from itertools import islice, takewhile
 from typing import Literal, assert_never
 
+from policyql.diagnostics import quoted
 from policyql.importers.nuclei.blocks import REQUEST_KEYS, RequestBlock
 from policyql.importers.nuclei.extractors import ExtractorResults, run_extractors
 from policyql.importers.nuclei.http import PreparedRequest, prepare_http
-from policyql.importers.nuclei.matchers import lower_matchers
+from policyql.importers.nuclei.lines import lines_of
+from policyql.importers.nuclei.matchers import joined_matchers, lower_matchers
 from policyql.importers.nuclei.payloads import Payloads, read_payloads
 from policyql.importers.nuclei.redirects import attempts_at_hops
 from policyql.importers.nuclei.repeats import TranslationCache
@@ -26,10 +28,10 @@ from policyql.importers.nuclei.tcp import addresses_of, prepare_tcp
 from policyql.importers.nuclei.variables import named
 from policyql.importers.refusal import unsupported_request
 from policyql.importers.rules.alternatives import merge_alternatives
-from policyql.importers.rules.draft import DraftLoop, HttpDraft, TcpDraft, sent_values
+from policyql.importers.rules.draft import DraftLoop, DraftStep, HttpDraft, TcpDraft, sent_values
 from policyql.importers.rules.planning import JudgedStep
 from policyql.importers.values import terms
-from policyql.importers.values.terms import FALSE, TRUE, Term, all_of, any_of
+from policyql.importers.values.terms import FALSE, TRUE, LetTerm, LoopTerm, Term, all_of, any_of
 
 # What the verdict is about: that a finding is printed, that the block counts as true in a flow, or nothing.
 Purpose = Literal["finding", "gate", "effect"]
@@ -42,6 +44,12 @@ _Preparer = Callable[[TemplateScope, DraftLoop | None], PreparedRequest]
 def run_block(block: RequestBlock, template: Template, purpose: Purpose) -> list[JudgedStep]:
     """Adds the block's steps to the draft, and returns each with the verdict on its response."""
     return _BlockRun(block, template, purpose).run()
+
+
+def stops_at_first_match(block: RequestBlock, template: Template) -> bool:
+    """Only a matcher makes a match: a block that has none goes on whatever it extracts."""
+    is_told_to = template.stops_at_first_match or block.written.flag("stop-at-first-match")
+    return is_told_to and bool(block.matchers)
 
 
 def _preparers(block: RequestBlock, scope: TemplateScope) -> list[_Preparer]:
@@ -70,6 +78,9 @@ class _BlockRun:
         # What must hold for nuclei to get as far as the current request.
         self.sendable = self.payloads_ok = TRUE
         self.attempts: list[JudgedStep] = []
+        self.stops = stops_at_first_match(block, template)
+        # Whether every request that matches is to give a finding.
+        self.reports_each = purpose == "finding" and not self.stops
 
     def run(self) -> list[JudgedStep]:
         block, payloads = self.block, read_payloads(self.block, self.start)
@@ -160,13 +171,15 @@ class _BlockRun:
 
     def _loop_over(self, payloads: Payloads) -> None:
         """Makes one step for each request, with a `for` over the rows of payloads."""
-        self.draft.note(payloads.span, "the payloads are tried in order, and only until one matches")
+        if not self.reports_each:
+            self.draft.note(payloads.span, "the payloads are tried in order, and only until one matches")
         for index, prepare in enumerate(self.preparers):
             step = self.draft.next_step
             variables = [terms.loop_variable(name, step, payloads.span) for name in payloads.names]
             self._restart(payloads, variables)
             self.scope = self.scope._replace(request=(self.block.id, index))
-            self._send(prepare(self.scope, DraftLoop(tuple(variables), payloads.rows, payloads.span)))
+            loop = DraftLoop(tuple(variables), payloads.rows, payloads.span, self.reports_each)
+            self._send(prepare(self.scope, loop))
 
     def _prepare_in_turn(self, first_row: bool) -> Iterator[PreparedRequest]:
         """Lazily, since a request may use what the one before it extracted."""
@@ -188,8 +201,9 @@ class _BlockRun:
         if any(each.ok != sent[0].ok for each in sent):
             yield from prepared
             return
-        for index, request, loop in merge_alternatives([each.request for each in sent], self.draft):
-            if loop:
+        requests = [each.request for each in sent]
+        for index, request, loop in merge_alternatives(requests, self.draft, self.reports_each):
+            if loop and not loop.each and not self.stops:
                 message = "this request is skipped once an earlier one has matched"
                 self.draft.note(prepared[index + 1].request.span, message)
             yield PreparedRequest(request, prepared[index].ok, loop)
@@ -215,13 +229,41 @@ class _BlockRun:
         extraction = run_extractors(
             block, scope, may_pass_on, decisive=not block.matchers and self.purpose != "effect"
         )
-        verdict = self._verdict(extraction, scope._replace(extracted=extraction.for_matchers))
+        judging = scope._replace(extracted=extraction.for_matchers)
+        conditions = [] if self.purpose == "effect" else lower_matchers(block, judging)
+        verdict = self._verdict(extraction, conditions)
         self.scope = self.scope._replace(extracted=extraction.for_requests, history=history)
-        attempt = JudgedStep(step, self.sendable, verdict, written.flag("stop-at-first-match"))
+        attempt = JudgedStep(step, self.sendable, verdict, self.stops)
         if self.purpose == "finding" and attempt.verdict is not FALSE:
-            step.evidence = extraction.evidence
+            lines = lines_of(block, verdict, conditions, extraction.extracts, self.draft)
+            attempt = attempt._replace(verdict=lines.verdict, findings=lines.findings)
+            step.values, step.evidence = list(lines.values), self._row(step)
             self.template.can_fire = True
         self.attempts += [attempt, *attempts_at_hops(attempt, self.draft)]
+
+    def _row(self, step: DraftStep) -> list[Term]:
+        """The payloads of the current request, which nuclei shows with a finding."""
+        if not self.scope.payloads:
+            return []
+        span = self.block.written.span_of("payloads")
+        message = (
+            "a finding shows its payloads among its extracted results, where nuclei has them under `meta`"
+        )
+        self.draft.note(span, message, "each reads `name=value`")
+        # A `let` is shown with every finding of the rule.
+        is_only_reporter = sum(block.reports for block in self.template.blocks) == 1
+        rows = step.loop.rows if step.loop else []
+        shown = []
+        for column, (name, value) in enumerate(self.scope.payloads.items()):
+            cells = [row[column] for row in rows] if isinstance(value, LoopTerm) else [value]
+            if self.template.has_callbacks and any(terms.mentions(cell, "callback_host") for cell in cells):
+                message = f"the payload {quoted(name)} holds the callback host, and is not shown"
+                self.draft.note_finding(span, message, "wherever it is printed")
+            elif isinstance(value, LoopTerm) or (isinstance(value, LetTerm) and is_only_reporter):
+                shown.append(value)
+            else:
+                shown.append(terms.capture(name, value, step.number, span))
+        return shown
 
     def _response(self, prepared: PreparedRequest, step: int) -> ResponseParts:
         match request := prepared.request:
@@ -249,12 +291,12 @@ class _BlockRun:
         is_last = len(self.scope.history) + 1 == len(self.preparers)
         return self.template.sent_callback and is_last
 
-    def _verdict(self, extraction: ExtractorResults, scope: TemplateScope) -> Term:
+    def _verdict(self, extraction: ExtractorResults, conditions: list[Term]) -> Term:
         block = self.block
         if self.purpose == "effect":
             return FALSE
         if block.matchers:
-            verdict = lower_matchers(block, scope)
+            verdict = joined_matchers(block, conditions)
             protocols = [
                 part
                 for part in terms.operands_of("and", verdict)

@@ -8,19 +8,20 @@ extractor, one that is not `internal`, gives evidence to report, and only its ow
 """
 
 import json
+import re
 from collections.abc import Callable
 from functools import partial, reduce
 from typing import NamedTuple
 
 from policyql.diagnostics import quoted
-from policyql.functions.json_field import parse_path
+from policyql.functions.json_field import parse_path, parse_segments
 from policyql.importers.nuclei import dsl
 from policyql.importers.nuclei.blocks import RequestBlock
 from policyql.importers.nuclei.matchers import read_part
 from policyql.importers.nuclei.placeholders import with_random_markers
 from policyql.importers.nuclei.scope import Extracted, TemplateScope
 from policyql.importers.nuclei.values import text_of
-from policyql.importers.patterns import matches_at_most_once
+from policyql.importers.patterns import finds_one_text_at_most
 from policyql.importers.refusal import (
     RefusalError,
     never_fires,
@@ -38,11 +39,23 @@ _TYPES = ("regex", "kval", "json", "dsl", "xpath")
 _KEYS = frozenset(("type", "name", "part", "group", "attribute", "internal", "case-insensitive", *_TYPES))
 
 
+class Extract(NamedTuple):
+    """What one pattern, path, key or expression of a visible extractor shows."""
+
+    # Its extractor's name, which may be empty.
+    name: str
+    # A capture of all that it finds, which is a list if there can be several; and one of the first alone.
+    every: Term
+    first: Term
+    # Whether nuclei counts it as having found something, which may be the empty text.
+    found: Term
+
+
 class ExtractorResults(NamedTuple):
     # The names that this response's matchers see, and those that later requests see.
     for_matchers: Extracted
     for_requests: Extracted
-    evidence: list[Term]
+    extracts: list[Extract]
     # Whether any visible extractor, and any internal one, found something.
     found_visible: Term
     found_internal: Term
@@ -67,7 +80,7 @@ class _ExtractorRun:
         # Each extractor sees the values of those before it.
         self.current = dict(scope.extracted)
         self.scope = scope._replace(extracted=self.current)
-        self.visible: list[Fallible] = []
+        self.visible: list[Extract] = []
         self.internal: list[Fallible] = []
         self.internal_by_name: dict[str, list[Fallible] | RefusalError] = {}
         self.caveats: dict[str, list[Callable[[], None]]] = {}
@@ -90,14 +103,28 @@ class _ExtractorRun:
             self._postpone(refusal, name, is_internal)
         else:
             values = [_captured(name or _suggest_name(kind, item), value, step) for item, value in found]
-            (self.internal if is_internal else self.visible).extend(values)
-            if kind == "regex" and not is_internal:
-                message = "only the first match of a pattern is reported"
-                draft.note(extractor.span_of("regex"), message, "the finding may show less")
+            if is_internal:
+                self.internal += values
+            else:
+                shown = [
+                    (item, value) for item, value in zip(items, values, strict=True) if value.ok is not FALSE
+                ]
+                self.visible += [self._shown(name, kind, item, value) for item, value in shown]
             if name:
                 self._define(name, values, extractor)
         if name and not is_internal:
             self.scope.template.visible_names.add(name)
+
+    def _shown(self, name: str, kind: str, item: Scalar, value: Fallible) -> Extract:
+        first = value.term
+        items = _every_item(kind, item, first.args[0], self.scope.draft)
+        if items is None:
+            return Extract(name, first, first, value.ok)
+        suggested = terms.name_of(first)
+        if name and self.block.mentions(name, "matchers"):
+            suggested = f"every_{suggested}"
+        every = terms.capture(suggested, items, first.last_step, first.span)
+        return Extract(name, every, first, terms.is_filled(every) if value.fails_only_if_empty else value.ok)
 
     def _define(self, name: str, values: list[Fallible], extractor: YamlMapping) -> None:
         if extractor.flag("internal") and isinstance(
@@ -118,7 +145,7 @@ class _ExtractorRun:
             self.internal_by_name[name] = refusal
 
     def results(self, may_pass_on: Term) -> ExtractorResults:
-        found_visible = any_of(value.ok for value in self.visible)
+        found_visible = any_of(extract.found for extract in self.visible)
         # nuclei passes on nothing from a response in which a visible extractor found something.
         is_passed_on = all_of([may_pass_on, terms.negation(found_visible)])
         for_requests = self.earlier | {
@@ -128,9 +155,8 @@ class _ExtractorRun:
             for name, caveats in self.caveats.items():
                 if isinstance(value := extracted.get(name), Fallible) and value.ok is not FALSE:
                     self.scope.template.caveats.setdefault(value.term, caveats)
-        evidence = [value.term for value in self.visible if value.ok is not FALSE]
         found_internal = any_of(value.ok for value in self.internal)
-        return ExtractorResults(self.current, for_requests, evidence, found_visible, found_internal)
+        return ExtractorResults(self.current, for_requests, self.visible, found_visible, found_internal)
 
     def _passed_on(self, name: str, is_passed_on: Term) -> Fallible | RefusalError:
         """The value that later requests get for an internal extractor's name."""
@@ -156,10 +182,32 @@ class _ExtractorRun:
 
 def _note_lost_evidence(block: RequestBlock, refusal: RefusalError, draft: RuleDraft) -> None:
     message = f"this evidence is left out: {refusal.message}"
+    draft.note_finding(refusal.span, message, "if it is found")
     if any(block.internal_names):
-        draft.note_risk(refusal.span, message, "if it is found, because nuclei then passes on no other value")
-    else:
-        draft.note(refusal.span, message)
+        message = "the rule passes this block's other values on, whether or not that evidence is there"
+        draft.note_risk(refusal.span, message, "if it is found, because nuclei then passes on none")
+
+
+def _every_item(kind: str, item: Scalar, first: Term, draft: RuleDraft) -> Term | None:
+    """The list of all that an extractor's item finds; None if that is only the first."""
+    if kind == "json" and first.is_call("json"):
+        path = _jq_path(item)
+        if parse_path(path) is not None:
+            return None
+        message = (
+            "`[]` walks only an array, where jq also walks an object, and stops at a value of another kind"
+        )
+        draft.note_finding(item.span, message, "on such JSON")
+        return terms.response("json_all", first.last_step, item.span, path)
+    if kind != "regex":
+        return None
+    if not first.is_call("extract"):
+        message = "only the first match is shown of a pattern that holds a random value"
+        draft.note_finding(item.span, message, "if there are several")
+        return None
+    if finds_one_text_at_most(terms.text_value(first.args[1])):
+        return None
+    return terms.call("extract_all", first.span, *first.args)
 
 
 def _tell_caveats(
@@ -169,8 +217,11 @@ def _tell_caveats(
     name, span = quoted(extractor.text("name")), extractor.span_of("name")
     kind = extractor.choice("type", _TYPES)
     items = extractor.scalars(kind)
-    may_match_again = kind == "regex" and not all(matches_at_most_once(to_bytes(item.text)) for item in items)
-    if len(items) > 1 or may_match_again:
+    may_match_again = kind == "regex" and not all(
+        finds_one_text_at_most(to_bytes(item.text)) for item in items
+    )
+    walks_array = kind == "json" and any("[]" in item.text for item in items)
+    if len(items) > 1 or may_match_again or walks_array:
         message = f"{name} is the first text that is found, where nuclei takes any one, or the list of all"
         draft.note_risk(span, message, "if a response has several different ones")
     if not isinstance(earlier, Fallible) or earlier.ok is FALSE:
@@ -247,17 +298,32 @@ def _extract(kind: str, item: Scalar, extractor: YamlMapping, scope: TemplateSco
     return extraction(part, with_random_markers(item, scope), extractor.integer("group"), span)
 
 
+def _jq_path(item: Scalar) -> bytes:
+    """The path that a jq program stands for, if it only pipes paths: `.a[] | .b` is `.a[].b`."""
+    written = to_bytes(item.text.strip())
+    stages = [written] if parse_segments(written) is not None else [s.strip() for s in written.split(b"|")]
+    if any(parse_segments(stage) is None for stage in stages) or b"{{randstr" in written:
+        raise unsupported_expression(item.span, f"{quoted(written)} is a jq program, not the path of a field")
+    return b"".join(stage for stage in stages if stage != b".") or b"."
+
+
 def _json(item: Scalar, part: Fallible) -> Fallible:
-    """The field that a `json` extractor names, guarded by the shape of each value on the way to it."""
-    path = to_bytes(item.text.strip())
-    if (segments := parse_path(path)) is None or b"{{randstr" in path:
-        raise unsupported_expression(item.span, f"{quoted(path)} is a jq program, not the path of one field")
+    """The field that a `json` extractor names, guarded by the shape of each value on the way to it.
+
+    Of an array that `[]` walks, it is that of the first item.
+    """
+    every_path = _jq_path(item)
+    path = re.sub(rb'("(?:[^"\\]|\\.)*")|\[\]', lambda found: found[1] or b"[0]", every_path)
+    segments = parse_path(path)
+    assert segments is not None, "no `[]` is left"
     if not part.term.is_call("body"):
         raise unsupported_expression(item.span, "a rule reads JSON only from a whole response body")
 
     def field(written: bytes) -> Term:
         return terms.response("json", part.term.last_step, item.span, written)
 
+    if path != every_path:
+        return Fallible(field(path), terms.is_filled(field(path)))
     # jq yields null for a missing field, which nuclei counts as finding the empty text. But it fails on
     # looking inside a value of the wrong kind.
     guards, prefix = [terms.is_filled(field(b"."))], ""

@@ -16,7 +16,7 @@ from policyql.importers.nuclei.flow_syntax import Flow, parse_flow
 from policyql.importers.nuclei.scope import Template
 from policyql.importers.refusal import RefusalError, never_fires, unsupported_flow
 from policyql.importers.rules.draft import Condition, DraftBranch, DraftStep, branch, steps_of
-from policyql.importers.rules.planning import negate, note_preparation, plan, required_steps
+from policyql.importers.rules.planning import JudgedStep, negate, note_preparation, plan, required_steps
 from policyql.importers.values.fallible import Fallible
 from policyql.importers.values.terms import FALSE, called_back
 from policyql.importers.yaml.document import YamlMapping
@@ -40,7 +40,7 @@ def lower_flow(document: YamlMapping, template: Template) -> Condition:
     for block in blocks:
         if block not in used:
             template.draft.note(block.requests[0].span, "this block is left out: the flow never runs it")
-    lowering = _FlowLowering(template)
+    lowering = _FlowLowering(template, is_plain=not document.text("flow").strip())
     condition = _pruned(lowering.fires(flow, [])) if _can_report(flow) else _NEVER
     if not _can_hold(condition):
         raise _why_never(flow, template, lowering.unsatisfiable)
@@ -87,8 +87,10 @@ def _reports_when_true(flow: Flow) -> bool:
 
 
 class _FlowLowering:
-    def __init__(self, template: Template) -> None:
+    def __init__(self, template: Template, is_plain: bool) -> None:
         self.template = template
+        # Whether the blocks simply run in turn, with no `flow`.
+        self.is_plain = is_plain
         self.draft = template.draft
         self.unsatisfiable: list[RefusalError] = []
 
@@ -112,6 +114,8 @@ class _FlowLowering:
                 first.span, "this part of the flow can be true without reporting, and can report"
             )
         if flow.kind != "and" and _can_report(rest):
+            if flow.kind == "then":
+                self._note_one_finding(rest.operands[0].span)
             return branch("or", [self.fires(first, []), self.fires(rest, [])])
         return self._settled_by(first, rest, required)
 
@@ -134,7 +138,7 @@ class _FlowLowering:
         if is_gate and steps and steps == required_steps([later]) and not _can_hold(later):
             # That is then the only way to a finding. The later requests may be what causes the callback.
             for step in steps:
-                step.conditions, step.evidence = [], []
+                step.conditions, step.evidence, step.values, step.findings = [], [], [], []
             steps[-1].conditions.append(called_back(None, first.span))
             self.draft.note_risk(first.span, _OVERLOOKED, "on a server that drops a later request")
         else:
@@ -150,6 +154,9 @@ class _FlowLowering:
             message = "this block reports a finding by itself, whatever the blocks after it find"
             help = "add `internal: true` to its matchers if it only decides whether to go on"
             self.draft.report.warning("setup-step-reports", first.span, message, help)
+            if rest.kind == "and":
+                message = "the findings of the blocks after this one are left out"
+                self.draft.note_finding(first.span, message, "if one of them matches too")
         elif rest.kind != "or" and all(operand.kind == "run" for operand in rest.operands):
             # What follows the finding is there for its effect, such as cleaning up.
             return branch("and", [condition, *map(self._sends, rest.operands)])
@@ -183,13 +190,27 @@ class _FlowLowering:
             note_preparation(attempt, (), self.draft)
         return branch("and", [attempt.step for attempt in attempts])
 
+    def _note_further_findings(self, runs: list[list[JudgedStep]]) -> None:
+        """nuclei reports each response that matches, but a rule stops at the first step that does."""
+        deciding = [[attempt for attempt in run if attempt.verdict is not FALSE] for run in runs]
+        deciding = [run for run in deciding if run]
+        further = [attempt for run in deciding for attempt in run[1:] if not attempt.stops]
+        if not (self.template.stops_at_first_match and self.is_plain):
+            further += [run[0] for run in deciding[1:]]
+        if further:
+            self._note_one_finding(further[0].step.request.span)
+
+    def _note_one_finding(self, span: Span) -> None:
+        message = "this request gives no finding of its own once an earlier one has matched"
+        self.draft.note_finding(span, message, "in number, if several responses match")
+
     def _run(
         self, flow: Flow, blocks: Sequence[tuple[RequestBlock, Purpose]], required: list[DraftStep]
     ) -> Condition:
         """The condition under which any of these blocks, run in turn, serves its purpose."""
-        attempts = [
-            attempt for block, purpose in blocks for attempt in run_block(block, self.template, purpose)
-        ]
+        runs = [(purpose, run_block(block, self.template, purpose)) for block, purpose in blocks]
+        attempts = [attempt for _, run in runs for attempt in run]
+        self._note_further_findings([run for purpose, run in runs if purpose == "finding"])
         if all(attempt.verdict is FALSE for attempt in attempts):
             judged = [block.written.span_of("matchers") for block, purpose in blocks if purpose != "effect"]
             help = "look for a name that nothing defines, or values of different types being compared"

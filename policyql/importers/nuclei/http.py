@@ -144,7 +144,7 @@ def _over_rows(
     name = "sent_path" if any(variable.value == "path" for variable in loop.variables) else "path"
     column = terms.loop_variable(name, loop.variables[0].last_step, target.span)
     rows = [(*row, sent) for row, (sent, _) in zip(loop.rows, routes, strict=True)]
-    return column, routes[0][1], DraftLoop((*loop.variables, column), rows, loop.span)
+    return column, routes[0][1], loop._replace(variables=(*loop.variables, column), rows=rows)
 
 
 def _headers(headers: list[tuple[Term, Term]], unsafe: bool) -> tuple[tuple[Term, Term], ...]:

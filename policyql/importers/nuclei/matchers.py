@@ -1,4 +1,4 @@
-"""A block's matchers, as one condition on one response."""
+"""A block's matchers, as conditions on one response."""
 
 import re
 from functools import partial
@@ -29,16 +29,17 @@ _KEYS = frozenset(
 ) | set(ITEM_KEYS.values())
 
 
-def lower_matchers(block: RequestBlock, scope: TemplateScope) -> Term:
-    conditions = [
+def lower_matchers(block: RequestBlock, scope: TemplateScope) -> list[Term]:
+    """The condition for each matcher."""
+    return [
         scope.translate(matcher, partial(_names_read, matcher), partial(_matcher, matcher, scope))
         for matcher in block.matchers
     ]
-    if block.written.choice("matchers-condition", ("or", "and")) == "and":
+
+
+def joined_matchers(block: RequestBlock, conditions: list[Term]) -> Term:
+    if block.needs_all_matchers:
         return all_of(conditions)
-    if len(block.matchers) > 1 and any("name" in matcher for matcher in block.matchers):
-        span = next(matcher.span_of("name") for matcher in block.matchers if "name" in matcher)
-        scope.draft.note(span, "the findings of named matchers become one finding, without their names")
     verdict = any_of(conditions)
     may_compare_extracted_versions = block.extractors and block.mentions("versions", "matchers")
     return without_idle_guards(verdict) if may_compare_extracted_versions else verdict

@@ -1,15 +1,27 @@
 """A template's `info`."""
 
+import re
+
+from policyql.diagnostics import quoted
+from policyql.importers.rules.draft import RuleDraft
 from policyql.importers.rules.info import InfoBuilder, entries_of, is_text_list
-from policyql.importers.yaml.document import Scalar, Value, YamlMapping
+from policyql.importers.yaml.document import Scalar, Sequence, Value, YamlMapping, as_scalar
 from policyql.ir.rule import SEVERITIES
 from policyql.syntax import nodes
 
 # A string of references is split at commas and line breaks, but not at a comma inside a URL.
 _BETWEEN_REFERENCES = r"(?:^|\n)\s*(?:- )?|,\s*(?=https?://)"
+# For each score, the rule's field and the highest value.
+_SCORES = {
+    "cvss-score": ("cvss_score", 10),
+    "epss-score": ("epss_score", 1),
+    "epss-percentile": ("epss_percentile", 1),
+}
+_OTHER_NUMBER = r"[-+]?(?:[0-9]+\.[0-9]*|\.[0-9]+)|[-+][0-9]+"
+_IN_INFO = "in its `info`"
 
 
-def read_info(document: YamlMapping) -> list[nodes.Item]:
+def read_info(document: YamlMapping, draft: RuleDraft) -> list[nodes.Item]:
     written = document.mapping("info")
     identity = document.required("id")
     info = InfoBuilder(identity.text, identity.span, document.span_of("info"))
@@ -18,10 +30,30 @@ def read_info(document: YamlMapping) -> list[nodes.Item]:
             _read_classification(value, info)
         elif key == "metadata" and isinstance(value, YamlMapping):
             for name, item in value.values.items():
-                info.keep(name, item)
+                _read_metadata(name, item, info, draft)
         elif not _read_field(written, key, value, info):
-            info.keep(key, value)
+            _keep_misfit(key, value, info)
+    for key, span in info.misfits:
+        draft.note_finding(span, f"this {quoted(key)} fits no field, and is kept under `metadata`", _IN_INFO)
     return info.items()
+
+
+def _read_metadata(key: str, value: Value, info: InfoBuilder, draft: RuleDraft) -> None:
+    if isinstance(value, Sequence) and is_text_list(value):
+        info.keep_list(key, map(as_scalar, value.items), value.span)
+        return
+    info.keep(key, value)
+    if not isinstance(value, Scalar):
+        draft.note_finding(value.span, f"{quoted(key)} is nested, and becomes a key for each value", _IN_INFO)
+    elif value.plain and re.fullmatch(_OTHER_NUMBER, value.text):
+        draft.note_finding(value.span, f"the number {quoted(value.text)} becomes text", _IN_INFO)
+    elif key == "cpe":
+        draft.note_finding(value.span, "nuclei's output shows `cpe` under `classification`", _IN_INFO)
+
+
+def _keep_misfit(key: str, value: Value, info: InfoBuilder) -> None:
+    info.misfits.append((key, value.span))
+    info.keep(key, value)
 
 
 def _read_field(written: YamlMapping, key: str, value: Value, info: InfoBuilder) -> bool:
@@ -54,5 +86,14 @@ def _read_classification(written: YamlMapping, info: InfoBuilder) -> None:
             )
         elif key == "cvss-metrics" and isinstance(value, Scalar):
             info.set_text("cvss", value.text, value.span)
-        else:
+        elif key == "cpe" and isinstance(value, Scalar):
             info.keep(key, value)
+        elif not _read_score(key, value, info):
+            _keep_misfit(key, value, info)
+
+
+def _read_score(key: str, value: Value, info: InfoBuilder) -> bool:
+    if key not in _SCORES or not isinstance(value, Scalar):
+        return False
+    field, highest = _SCORES[key]
+    return info.set_score(field, value, highest)

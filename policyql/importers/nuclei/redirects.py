@@ -1,8 +1,10 @@
 """nuclei judges every redirect on the way, with an empty body; a step judges only where it ends up."""
 
+from functools import partial
+
 from policyql.functions.http import REDIRECT_STATUSES
 from policyql.importers.refusal import unsupported_redirects
-from policyql.importers.rules.draft import HttpDraft, RuleDraft
+from policyql.importers.rules.draft import DraftFinding, HttpDraft, RuleDraft
 from policyql.importers.rules.planning import JudgedStep
 from policyql.importers.values import terms
 from policyql.importers.values.terms import FALSE, Term, all_of, any_of, moved, substitute
@@ -42,26 +44,47 @@ def attempts_at_hops(attempt: JudgedStep, draft: RuleDraft) -> list[JudgedStep]:
             variables=tuple(moved(variable, step.number, number) for variable in step.loop.variables)
         )
         repeat = draft.new_step(request, f"redirect_{hop + 1}", loop)
-        repeat.evidence = [
-            moved(term, step.number, number) for term in step.evidence if not _reads_body(term)
-        ]
-        attempts.append(JudgedStep(repeat, attempt.sendable, moved(verdict, step.number, number)))
+        move = partial(moved, old=step.number, new=number)
+        repeat.evidence = list(map(move, step.evidence))
+        repeat.values = [move(term) for term in step.values if not _reads_body(term)]
+        findings = tuple(
+            each._replace(condition=move(each.condition), values=tuple(map(move, each.values)))
+            for each in _findings_on_a_hop(attempt)
+        )
+        attempts.append(JudgedStep(repeat, attempt.sendable, move(verdict), attempt.stops, findings))
     return attempts
 
 
+def _findings_on_a_hop(attempt: JudgedStep) -> list[DraftFinding]:
+    findings = []
+    for finding in attempt.findings:
+        values = tuple(term for term in finding.values if not _reads_body(term))
+        if (condition := _without_body(finding.condition, attempt.step.number)) is not FALSE:
+            findings.append(finding._replace(condition=condition, values=values))
+    return findings if any(finding.name or finding.values for finding in findings) else []
+
+
+def _without_body(condition: Term, step: int) -> Term:
+    readers = [
+        part
+        for part in terms.subterms(condition)
+        if part.is_call("body", "json", "json_all") and step in part.reads
+    ]
+    no_items = terms.call("extract_all", condition.span, terms.EMPTY, terms.text(b".", condition.span))
+    return substitute(
+        condition, {part: no_items if part.is_call("json_all") else terms.EMPTY for part in readers}
+    )
+
+
 def _reads_body(term: Term) -> bool:
-    return terms.mentions(term, "body", "json")
+    return terms.mentions(term, "body", "json", "json_all")
 
 
 def _verdict_on_a_hop(attempt: JudgedStep) -> Term:
     """What is left of the verdict for a response with a redirect's status and no body."""
     number, span = attempt.step.number, attempt.step.request.span
     own = any_of(way for way in terms.operands_of("or", attempt.verdict) if number in way.reads)
-    nothing = {
-        terms.response("body", number, span): terms.EMPTY,
-        terms.response("json", number, span, b"."): terms.EMPTY,
-    }
-    if (bodiless := substitute(own, nothing)) is FALSE:
+    if (bodiless := _without_body(own, number)) is FALSE:
         return FALSE
     status = terms.response("status", number, span)
     codes = [terms.number(code, span) for code in REDIRECT_STATUSES]

@@ -57,6 +57,7 @@ class Template:
         self.render = render
         # Whether nuclei keeps what one block has seen for the others, as `http_1_body` and the like.
         self.shares_values = len(blocks) > 1 or bool(document.text("flow").strip())
+        self.stops_at_first_match = document.flag("stop-at-first-match")
         self.variables = DeclaredVariables(document, draft, fixed)
         # The placeholders that nothing defines.
         self.inputs: dict[str, Fallible] = {}

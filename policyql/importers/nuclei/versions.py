@@ -20,7 +20,7 @@ _ANY_VERSION = b"^" + _NUMBERS + rb"(?:[A-Za-z~-]" + _WORDS + b")?" + _BUILD + b
 _CONSTRAINT = rb"\s*(<=|>=|!=|~>|<|>|=|)\s*(\S+)\s*"
 
 
-def _is_only_match(value: Term, span: Span) -> Term:
+def is_only_match(value: Term, span: Span) -> Term:
     """If an extractor's pattern finds different texts, its value is their list, which is no version.
 
     A rule has no list of matches. It blanks out every copy of the first, and looks again.
@@ -63,7 +63,7 @@ def without_idle_guards(verdict: Term) -> Term:
     for value in values:
         text, pattern = value.args[0].args
         if (text, patterns.select_group(terms.text_value(pattern), 0)) in enough:
-            idle[_is_only_match(value, value.span)] = terms.TRUE
+            idle[is_only_match(value, value.span)] = terms.TRUE
     return terms.substitute(verdict, idle)
 
 
@@ -86,5 +86,5 @@ def compare_versions(arguments: list[Fallible], span: Span) -> Fallible:
         test = terms.comparison("==" if operator in ("", "=", "!=") else operator, found, limit, span)
         holds = all_of([is_release, test])
         tests.append(all_of([is_version, terms.negation(holds)]) if operator == "!=" else holds)
-    known = all_of([*(argument.ok for argument in arguments), _is_only_match(subject.term, span)])
+    known = all_of([*(argument.ok for argument in arguments), is_only_match(subject.term, span)])
     return Fallible(guarded(known, all_of(tests)), guarded(known, is_version))

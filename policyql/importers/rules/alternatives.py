@@ -8,46 +8,55 @@ from policyql.importers.yaml.document import to_text
 
 
 def merge_alternatives(
-    requests: Sequence[DraftRequest], draft: RuleDraft
+    requests: Sequence[DraftRequest], draft: RuleDraft, each: bool = False
 ) -> Iterator[tuple[int, DraftRequest, DraftLoop | None]]:
     """One step for each run of http requests that differ in just one value, with the index where it starts.
 
+    With `each`, they may differ in several, since only a loop can give a finding for every request.
     Each result must become the draft's next step before another is asked for.
     """
     start = 0
     while start < len(requests):
         first = requests[start]
-        end, column = _run_from(start, requests)
-        if isinstance(first, HttpDraft) and column is not None:
-            rows: list[tuple[Term, ...]] = [(each.values[column],) for each in requests[start:end]]
-            variable = _variable_for(first, column, draft.next_step)
+        end, columns = _run_from(start, requests, each)
+        if isinstance(first, HttpDraft) and columns:
+            rows = [tuple(request.values[column] for column in columns) for request in requests[start:end]]
+            variables = tuple(_variable_for(first, column, draft.next_step) for column in columns)
             values = first.values
-            values[column] = variable
-            yield start, first.with_values(values), DraftLoop((variable,), rows, first.span)
+            for column, variable in zip(columns, variables, strict=True):
+                values[column] = variable
+            yield start, first.with_values(values), DraftLoop(variables, rows, first.span, each)
         else:
             yield start, first, None
         start = end
 
 
-def _run_from(start: int, requests: Sequence[DraftRequest]) -> tuple[int, int | None]:
-    """Where the run of similar requests ends, and the value in which they differ; None for a run of one."""
-    first, end = requests[start], start + 1
-    column = _only_difference(first, requests[end]) if end < len(requests) else None
-    while column is not None and end < len(requests) and _only_difference(first, requests[end]) == column:
+def _run_from(start: int, requests: Sequence[DraftRequest], each: bool) -> tuple[int, list[int]]:
+    """Where the run of similar requests ends, and the values in which they differ."""
+    end = start + 1
+    columns: set[int] = set()
+    while end < len(requests) and (differing := _differences(requests[start], requests[end])) is not None:
+        if not each and (not differing or len(columns | differing) > 1):
+            break
+        columns |= differing
         end += 1
-    return end, column
+    # Requests that are all alike stay apart.
+    return (end, sorted(columns)) if columns else (start + 1, [])
 
 
-def _only_difference(first: DraftRequest, second: DraftRequest) -> int | None:
-    """The index in `values` of the one string in which two http requests differ."""
+def _differences(first: DraftRequest, second: DraftRequest) -> set[int] | None:
+    """The indexes in `values` of the strings in which two http requests differ; None if more does."""
     if not (isinstance(first, HttpDraft) and isinstance(second, HttpDraft)):
         return None
-    if first.method != second.method or _labels(first) != _labels(second):
+    labels, values = _labels(first), first.values
+    if first.method != second.method or labels != _labels(second):
         return None
-    columns = [index for index, (a, b) in enumerate(zip(first.values, second.values, strict=True)) if a != b]
-    if len(columns) != 1 or _labels(first)[columns[0]] == "redirects":
-        return None
-    return columns[0] if first.values[columns[0]].type is STRING else None
+    columns = {index for index, (a, b) in enumerate(zip(values, second.values, strict=True)) if a != b}
+    can_vary = all(
+        values[index].type is STRING and labels[index] != "redirects" and labels.count(labels[index]) == 1
+        for index in columns
+    )
+    return columns if can_vary else None
 
 
 def _labels(request: HttpDraft) -> list[str]:

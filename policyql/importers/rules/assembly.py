@@ -15,13 +15,16 @@ that can see it. The matcher `body_1 == body_2`, planned as a condition of the s
 Steps are written last to first, so that each knows which captures the later ones need from it.
 """
 
+import re
 from bisect import bisect_left
-from collections.abc import Iterable, Iterator
+from collections import Counter
+from collections.abc import Iterable, Iterator, Sequence
 from typing import assert_never
 
 from policyql.importers.refusal import unsupported_flow
 from policyql.importers.rules.draft import (
     Condition,
+    DraftFinding,
     DraftLoop,
     DraftStep,
     HttpDraft,
@@ -31,13 +34,13 @@ from policyql.importers.rules.draft import (
 )
 from policyql.importers.rules.naming import Names, legal_name, name_for_path, snake_case
 from policyql.importers.values import terms
-from policyql.importers.values.spelling import Speller, grouped
+from policyql.importers.values.spelling import Speller, grouped, literal
 from policyql.importers.values.terms import (
     BOOL,
+    LIST,
     STRING,
     CallTerm,
     CaptureTerm,
-    CompareTerm,
     ConcatTerm,
     InputTerm,
     LetTerm,
@@ -50,6 +53,7 @@ from policyql.syntax import nodes
 
 # The way down to a step: at each branch, its operator and which operand is taken.
 _Route = tuple[tuple[str, int], ...]
+_SPELT_LIKE_AN_ID = r"[A-Za-z0-9]+(?:[-_][A-Za-z0-9]+)*"
 
 
 def assemble(
@@ -66,10 +70,14 @@ class _Assembler:
         self.pool = Names()
         # Operators type the names of inputs, so those choose first.
         self.names = {term: self.pool.claim(legal_name(name_of(term))) for term in inputs}
-        looped = dict.fromkeys(
-            name_of(each) for step in self.steps if step.loop for each in step.loop.variables
-        )
-        self.loop_names = {written: self.pool.claim(legal_name(written)) for written in looped}
+        self.reported = dict.fromkeys(term for step in self.steps for term in (*step.evidence, *step.values))
+        # Loops share a name, except that a reported one outlives its step.
+        looped = [each for step in self.steps if step.loop for each in step.loop.variables]
+        keys = dict.fromkeys(map(self._loop_key, sorted(looped, key=lambda each: each not in self.reported)))
+        self.loop_names = {key: self.pool.claim(legal_name(key[0])) for key in keys}
+        for term in self.reported:
+            if isinstance(term, LetTerm):
+                self.names[term] = self.pool.claim(legal_name(term.value))
         self.step_names = {step.number: self._name_step(step) for step in self.steps}
         self.declarations: dict[Term, nodes.Input | nodes.Let] = {}
         # By step: the captures that later steps use, and those already written.
@@ -84,11 +92,14 @@ class _Assembler:
 
     def items(self) -> list[nodes.Item]:
         # A step is written after those that follow it, when it is known what they need from it.
-        reported = [term for step in self.steps for term in step.evidence]
-        for term in reversed(reported):
+        captures = [term for term in self.reported if isinstance(term, CaptureTerm)]
+        for term in reversed(captures):
             self._name_capture(term)
-        for term in reported:
-            self.exports[term.last_step][term] = None
+        for term in self.reported:
+            if isinstance(term, CaptureTerm):
+                self.exports[term.last_step][term] = None
+            else:
+                self._name_of(term)
         steps = [self._write_step(step) for step in reversed(self.steps)][::-1]
         declared = sorted(self.declarations.values(), key=lambda item: isinstance(item, nodes.Let))
         items: list[nodes.Item] = [*declared, *steps]
@@ -98,10 +109,21 @@ class _Assembler:
         )
         if not all(isinstance(operand, nodes.Name) for operand in operands):
             items.append(nodes.Field(nodes.Name("condition", spelled.span), spelled, spelled.span))
-        if reported:
-            names = {self.names[term]: nodes.Name(self.names[term], term.span) for term in reported}
-            items.append(nodes.Reported(tuple(names.values()), reported[0].span))
-        return items
+        labelled = [term for step in self.steps for term in step.evidence]
+        return items + self._write_report(labelled, [term for step in self.steps for term in step.values])
+
+    def _write_report(self, labelled: Iterable[Term], bare: Iterable[Term]) -> list[nodes.Item]:
+        shown: dict[str, nodes.Name | nodes.Call] = {}
+        for term in bare:
+            name = nodes.Name(self.names[term], term.span)
+            shown[name.text] = nodes.Call(nodes.Name("bare", term.span), (name,), term.span)
+        for term in labelled:
+            shown[self.names[term]] = nodes.Name(self.names[term], term.span)
+        names = tuple(shown.values())
+        return [nodes.Reported(names, names[0].span)] if names else []
+
+    def _loop_key(self, variable: Term) -> tuple[str, bool]:
+        return name_of(variable), variable in self.reported
 
     def _name_step(self, step: DraftStep) -> str:
         """A name that is taken gets a prefix or a number: `post_login`, `login_2`."""
@@ -161,26 +183,48 @@ class _Assembler:
         names = tuple(nodes.Name(self._name_loop_variable(loop.variables[i]), loop.span) for i in columns)
         rows = [tuple(self.speller.spell(row[index]) for index in columns) for row in loop.rows]
         values = tuple(row[0] if len(row) == 1 else nodes.ListOf(row, loop.span) for row in rows)
-        return nodes.Loop(names, nodes.ListOf(values, loop.span), loop.span)
+        return nodes.Loop(names, nodes.ListOf(values, loop.span), loop.span, loop.each)
 
     def _name_loop_variable(self, term: Term) -> str:
-        return self.names.setdefault(term, self.loop_names[name_of(term)])
+        return self.names.setdefault(term, self.loop_names[self._loop_key(term)])
 
     def _write_clauses(self, step: DraftStep) -> None:
         conditions = terms.operands_of("and", terms.all_of(step.conditions))
-        demands = {term: term.args[0] for term in conditions if self._demands_own_capture(term)}
+        self._write_conditions([term for term in conditions if not _follows_from(step.findings, term)])
+        for term in self.exports[step.number]:
+            self._name_of(term)
+        # A capture that only one finding uses is written there.
+        uses = Counter(term for finding in step.findings for term in _captures_in(finding))
+        for term, count in uses.items():
+            if count > 1:
+                self._name_of(term)
+        own_clauses = self.clauses
+        own_clauses += [self._write_finding(finding) for finding in step.findings]
+
+    def _write_finding(self, finding: DraftFinding) -> nodes.Finding:
+        self.clauses = []
+        self._write_conditions(terms.operands_of("and", finding.condition))
+        for term in finding.values:
+            self._name_of(term)
+        name: nodes.Name | nodes.Text = nodes.Name(finding.name, finding.span)
+        if not re.fullmatch(_SPELT_LIKE_AN_ID, finding.name):
+            name = literal(finding.name.encode(), finding.span)
+        return nodes.Finding(name, (*self.clauses, *self._write_report((), finding.values)), finding.span)
+
+    def _write_conditions(self, conditions: Sequence[Term]) -> None:
+        demands = {term: capture for term in conditions if (capture := self._demanded_capture(term))}
         self.required.update(demands.values())
         for group in grouped("and", [term for term in conditions if term not in demands]):
             spelled = self.speller.spell_group("and", group)
             self.clauses.append(nodes.Match(spelled, spelled.span))
-        for term in (*demands.values(), *self.exports[step.number]):
+        for term in demands.values():
             self._name_of(term)
 
-    def _demands_own_capture(self, term: Term) -> bool:
-        """`x != ""` is what a `capture` without `?` says by itself."""
-        if not isinstance(term, CompareTerm) or term.value != "!=" or term.args[1].known != b"":
-            return False
-        return isinstance(term.args[0], CaptureTerm) and term.last_step == self.step
+    def _demanded_capture(self, condition: Term) -> Term | None:
+        """`x != ""` is what a `capture` without `?` says by itself, if it is still to be written here."""
+        tested = terms.tested_for_content(condition)
+        is_own = isinstance(tested, CaptureTerm) and tested.last_step == self.step
+        return tested if is_own and tested not in self.written else None
 
     def _name_of(self, term: Term) -> str | None:
         """The name for a term in the current step, declared on first use; None to write the term out."""
@@ -200,7 +244,7 @@ class _Assembler:
         elif term not in self.written:
             self.written.add(term)
             value = self.speller.spell(term.args[0])
-            optional = term.type is STRING and term not in self.required
+            optional = term.type in (STRING, LIST) and term not in self.required
             self.clauses.append(nodes.Capture(nodes.Name(name, term.span), value, optional, term.span))
         return name
 
@@ -261,6 +305,19 @@ class _Assembler:
         routes = zip(self.routes[one.last_step], self.routes[other.last_step], strict=False)
         parting = next((operator for (operator, here), (_, there) in routes if here != there), None)
         return parting == "or" and one.type is other.type
+
+
+def _follows_from(findings: Sequence[DraftFinding], condition: Term) -> bool:
+    """A step needs one of its findings, so it need not ask for `a or b` if those are their conditions."""
+    ways = set(terms.operands_of("or", condition))
+    return bool(findings) and all(
+        ways.issuperset(terms.operands_of("or", each.condition)) for each in findings
+    )
+
+
+def _captures_in(finding: DraftFinding) -> dict[Term, None]:
+    parts = (part for term in (finding.condition, *finding.values) for part in terms.subterms(term))
+    return dict.fromkeys(part for part in parts if isinstance(part, CaptureTerm))
 
 
 def _routes(condition: Condition, route: _Route = ()) -> Iterator[tuple[int, _Route]]:

@@ -72,6 +72,18 @@ class DraftLoop(NamedTuple):
     variables: tuple[Term, ...]
     rows: list[tuple[Term, ...]]
     span: Span
+    # Whether every row is tried, and gives a finding if it matches.
+    each: bool = False
+
+
+class DraftFinding(NamedTuple):
+    """A `finding` block. One with the empty name is given only if no other of its step holds."""
+
+    name: str
+    condition: Term
+    # The captures that it shows with no label, beside the rule's evidence.
+    values: tuple[Term, ...]
+    span: Span
 
 
 def sent_values(request: DraftRequest, loop: DraftLoop | None) -> list[Term]:
@@ -83,7 +95,17 @@ def sent_values(request: DraftRequest, loop: DraftLoop | None) -> list[Term]:
 class DraftStep:
     """Steps are numbered in the order in which the condition reaches them."""
 
-    __slots__ = ("conditions", "evidence", "loop", "name", "negated", "number", "request")
+    __slots__ = (
+        "conditions",
+        "evidence",
+        "findings",
+        "loop",
+        "name",
+        "negated",
+        "number",
+        "request",
+        "values",
+    )
 
     def __init__(
         self, number: int, request: DraftRequest, name: str = "", loop: DraftLoop | None = None
@@ -94,8 +116,10 @@ class DraftStep:
         self.loop = loop
         self.negated = False
         self.conditions: list[Term] = []
-        # Captures to report.
+        # What the rule reports as `name=value`, and the captures that it reports with no label.
         self.evidence: list[Term] = []
+        self.values: list[Term] = []
+        self.findings: list[DraftFinding] = []
 
 
 class DraftBranch(NamedTuple):
@@ -173,6 +197,10 @@ class RuleDraft:
     def note_risk(self, span: Span, message: str, when: str) -> None:
         """Tells of a difference that can change the verdict, and when it does."""
         self.note(span, message, f"the verdict can change {when}")
+
+    def note_finding(self, span: Span, message: str, when: str) -> None:
+        """Tells of a difference in what a finding says, or in how many there are, and when it shows."""
+        self.note(span, message, f"the finding can change {when}")
 
     def note_unanswered(self, span: Span) -> None:
         message = "the rule is silent if this request gets no answer, which the original can do without"

@@ -12,9 +12,11 @@ from policyql.syntax import nodes
 
 # Leaves room for a number within the language's limit.
 LONGEST_KEY = 90
+_SCORE = r"(?:[0-9]{1,3}(?:\.[0-9]{0,15})?|\.[0-9]{1,15})(?:[eE][-+]?[0-9]{1,2})?"
 _ORDER = (
     "name", "severity", "author", "description", "impact", "remediation",
-    "tags", "references", "cve", "cwe", "cvss", "intrusive", "metadata",
+    "tags", "references", "cve", "cwe", "cvss", "cvss_score", "epss_score", "epss_percentile",
+    "intrusive", "metadata",
 )  # fmt: skip
 
 
@@ -25,6 +27,8 @@ class InfoBuilder:
         self._fields: dict[str, nodes.Expression] = {}
         self._metadata: dict[str, nodes.Expression] = {}
         self._keys = Names(separator="-")
+        # The values that went to `metadata` because they do not fit their field's form.
+        self.misfits: list[tuple[str, Span]] = []
         self.set_line("name", id.strip() or "imported", id_span)
         self.set_severity("unknown", severity_span)
 
@@ -47,7 +51,7 @@ class InfoBuilder:
     def set_text(self, field: str, text: str, span: Span) -> None:
         if text := text.strip():
             if field in FORMS and not re.fullmatch(FORMS[field].pattern, text):
-                self._keep(field, _text(text, span))
+                self._keep_misfit(field, text, span)
             else:
                 self._fields[field] = _text(text, span)
 
@@ -68,9 +72,29 @@ class InfoBuilder:
             if re.fullmatch(FORMS[field].pattern, entry):
                 fitting.setdefault(entry, _text(entry, span))
             elif entry:
-                self._keep(field, _text(entry, span))
+                self._keep_misfit(field, entry, span)
         if items := tuple(fitting.values()):
             self._fields[field] = nodes.ListOf(items, items[0].span)
+
+    def set_score(self, field: str, value: Scalar, highest: int) -> bool:
+        """False if the value is no number from 0 to `highest`."""
+        written = value.text.strip()
+        if not re.fullmatch(_SCORE, written) or float(written) > highest:
+            return False
+        if not re.fullmatch(r"(?:0|[1-9][0-9]*)\.[0-9]+", written):
+            written = f"{float(written):.15f}".rstrip("0").removesuffix(".")
+        is_whole = written.isdigit()
+        self._fields[field] = (
+            nodes.Integer(int(written), value.span) if is_whole else nodes.Decimal(written, value.span)
+        )
+        return True
+
+    def keep_list(self, key: str, items: Iterable[Scalar], span: Span) -> None:
+        self._keep(key, nodes.ListOf(tuple(map(_scalar, items)), span))
+
+    def _keep_misfit(self, field: str, text: str, span: Span) -> None:
+        self.misfits.append((field, span))
+        self._keep(field, _text(text, span))
 
     def keep(self, key: str, value: Value) -> None:
         """Metadata is flat: a list gives numbered keys, and a map dotted ones."""

@@ -36,6 +36,7 @@ from typing import NamedTuple
 from policyql.importers.refusal import unsupported_flow
 from policyql.importers.rules.draft import (
     Condition,
+    DraftFinding,
     DraftStep,
     RuleDraft,
     branch,
@@ -43,6 +44,7 @@ from policyql.importers.rules.draft import (
     sent_values,
     steps_of,
 )
+from policyql.importers.rules.findings import merged
 from policyql.importers.values import terms
 from policyql.importers.values.terms import FALSE, TRUE, Term, all_of, any_of, operands_of
 
@@ -62,6 +64,8 @@ class JudgedStep(NamedTuple):
     verdict: Term
     # Whether the scanner sends no more once the verdict holds.
     stops: bool = False
+    # If there are any, one of them holds whenever the verdict does.
+    findings: tuple[DraftFinding, ...] = ()
 
 
 def plan(
@@ -84,6 +88,8 @@ def plan(
     for attempt in attempts:
         if attempt.verdict is FALSE:
             note_preparation(attempt, certain, draft)
+        else:
+            attempt.step.findings = list(attempt.findings)
     if len(deciding) == 1:
         has_later_requests = deciding[0] < len(attempts) - 1
         if has_later_requests and attempts[deciding[0]].verdict.awaits_callback:
@@ -232,8 +238,10 @@ def _as_alternatives(
 def _outside_reads(attempts: Sequence[JudgedStep]) -> set[int]:
     """The other steps on which these depend."""
     reads: set[int] = set()
-    for step, sendable, verdict, _ in attempts:
-        for term in (sendable, verdict, *sent_values(step.request, step.loop), *step.evidence):
+    for step, sendable, verdict, *_ in attempts:
+        said = [term for finding in step.findings for term in (finding.condition, *finding.values)]
+        shown = [*step.evidence, *step.values, *said]
+        for term in (sendable, verdict, *sent_values(step.request, step.loop), *shown):
             reads |= term.depends
     return reads - {attempt.step.number for attempt in attempts}
 
@@ -273,7 +281,27 @@ def _with_running_verdict(
         draft.note_risk(attempts[deciding[0] + 1].step.request.span, message, "on a server that drops one")
     if succeeded is not TRUE:
         draft.note_unanswered(attempts[-1].step.request.span)
+    _gather_findings(attempts, deciding, draft)
     return _chain(attempts, all_of([*common, succeeded]), required, draft)
+
+
+def _gather_findings(attempts: list[JudgedStep], deciding: list[int], draft: RuleDraft) -> None:
+    """Under a running verdict only the last step knows which responses matched, so it gives all findings."""
+    judged = [attempts[index] for index in deciding]
+    last = attempts[-1].step
+    shown = [frozenset((*attempt.step.evidence, *attempt.step.values)) for attempt in judged]
+    has_findings = any(attempt.findings for attempt in judged)
+    if len(set(shown)) > 1 or any(finding.values for attempt in judged for finding in attempt.findings):
+        message = "the evidence is taken from every response, and not only from one that matches"
+        draft.note_finding(last.request.span, message, "if a response that does not match has some")
+    gathered = []
+    for attempt in judged if has_findings else ():
+        attempt.step.findings = []
+        nameless = DraftFinding("", TRUE, (), attempt.step.request.span)
+        for finding in attempt.findings or (nameless,):
+            condition = all_of([_requirement(attempt), finding.condition]) if finding.name else TRUE
+            gathered.append(finding._replace(condition=condition))
+    last.findings = merged(gathered)
 
 
 def _needed_from_here_on(guards: list[Term], needs: dict[int, dict[Term, None]], start: int) -> bool:

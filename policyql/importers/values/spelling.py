@@ -137,7 +137,7 @@ class Speller:
         if BUILTINS[function].parameters is None:
             return name
         arguments = [self.spell(argument) for argument in term.args]
-        if function == "extract":
+        if function in ("extract", "extract_all"):
             arguments[1] = literal(terms.text_value(term.args[1]), term.args[1].span, pattern=True)
         return nodes.Call(name, tuple(arguments), term.span)
 

@@ -22,7 +22,7 @@ from policyql.functions.types import Type, Value
 from policyql.importers.refusal import malformed, too_complex
 from policyql.source import NOWHERE, Span
 
-BOOL, INT, STRING, DURATION = Type.BOOL, Type.INT, Type.STRING, Type.DURATION
+BOOL, INT, STRING, DURATION, LIST = Type.BOOL, Type.INT, Type.STRING, Type.DURATION, Type.LIST
 Connective: TypeAlias = Literal["and", "or"]
 # Numbers of steps, counted from 1. `CALLBACK` among them stands for the callback.
 Sources: TypeAlias = frozenset[int]
@@ -400,7 +400,20 @@ def comparison(operator: str, left: Term, right: Term, span: Span) -> Term:
 
 
 def is_filled(term: Term) -> Term:
+    """The test that a string or a list is not empty."""
+    if term.type is LIST:
+        return comparison(">", call("count", term.span, term), number(0, term.span), term.span)
     return comparison("!=", term, text(b"", term.span), term.span)
+
+
+def tested_for_content(condition: Term) -> Term | None:
+    """The inverse of `is_filled`; None for any other condition."""
+    if not isinstance(condition, CompareTerm):
+        return None
+    subject, other = condition.args
+    if condition.value == ">" and subject.is_call("count") and other.known == 0:
+        return subject.args[0]
+    return subject if condition.value == "!=" and other.known == b"" else None
 
 
 def search(operator: str, subject: Term, needle: Term, span: Span) -> Term:
