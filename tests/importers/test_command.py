@@ -118,7 +118,7 @@ def test_an_input_is_not_overwritten():
 def test_word_lists_come_from_the_template_tree():
     write("tree/helpers/pages.txt", "status\r\n\nhealth")
     result = run_cli("import", write("tree/http/a.yaml", WITH_LIST % "helpers/pages.txt"))
-    assert 'for page in ["status", "health"]' in result.stdout
+    assert 'for each page in ["status", "health"]' in result.stdout
 
 
 @pytest.mark.parametrize("name", ["../private.txt", "link.txt", "ABSOLUTE"])

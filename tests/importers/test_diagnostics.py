@@ -110,15 +110,9 @@ def test_a_refusal_points_at_the_construct(text, code, construct):
 
 
 NOTES = [
-    (
-        one("{type: word, name: a, words: [a]}, {type: word, name: b, words: [b]}"),
-        "named matchers become one",
-    ),
-    (two_requests("/b", f"matchers: [{WORD}]"), "skipped once an earlier one has matched"),
     (two_requests("/b", 'matchers: [{type: dsl, dsl: [\'body_1 == "a" && body_2 == "b"\']}]'), "rules out"),
     (two_requests("/b", "matchers: [{type: word, part: body_2, words: [a]}]"), "gets no answer"),
     (one(WORD, "    extractors: [{type: xpath, xpath: [//a]}]\n"), "evidence is left out"),
-    (one(WORD, "    extractors: [{type: regex, regex: [a]}]\n"), "only the first match"),
     (one(WORD, "    payloads: {spare: [a]}\n"), "payload `spare` is left out"),
     (one(WORD, "    body: '{{rand_base(5)}}'\n"), "lower-case letters only"),
     (one(WORD) + "variables: {spare: a}\n", "variable `spare` is left out"),

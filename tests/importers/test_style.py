@@ -65,7 +65,10 @@ http:
   input username
   let probe_id = random_int(1000, 9999)
 
-  http console for path in ["/console.php?id=\(probe_id)", "/admin/console.php?id=\(probe_id)"] {
+  http console for each path in [
+    "/console.php?id=\(probe_id)",
+    "/admin/console.php?id=\(probe_id)",
+  ] {
     POST path
     body: """
       {\r
@@ -77,10 +80,13 @@ http:
     match body contains all ["Acme", `"workers"`]
     match content_type contains "json"
     match body not icontains "denied"
-    capture server_version? = extract(body, `"v":"(\d+)"`)
+    finding ServerVersion {
+      capture server_version = extract_all(body, `"v":"(\d+)"`)
+      report bare(server_version)
+    }
+    finding "" {
+    }
   }
-
-  report server_version
 }
 '''
     assert imported_text(text) == expected

@@ -1,5 +1,6 @@
 """The request blocks of a template, and what can be told of them before they are translated."""
 
+import re
 from functools import cached_property
 
 from policyql.importers.refusal import malformed, unsupported_request
@@ -108,6 +109,11 @@ class RequestBlock:
     def reports_on_callback(self) -> bool:
         """When a callback comes, nuclei runs the matchers again, and then overlooks `internal`."""
         return bool(self.matchers) and self.mentions("interactsh-url", *REQUEST_KEYS)
+
+    def tests(self, name: str) -> bool:
+        """Whether a matcher's expression or part has this name as a whole word."""
+        texts = [item.text for each in self.matchers for key in ("dsl", "part") for item in each.scalars(key)]
+        return any(name in re.findall(r"[\w-]+", text) for text in texts)
 
     def mentions(self, name: str, *keys: str) -> bool:
         """Whether the name occurs anywhere in the text under those keys."""

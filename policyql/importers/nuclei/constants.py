@@ -7,7 +7,7 @@ from policyql.diagnostics import quoted
 from policyql.functions import codecs
 from policyql.functions.patterns import PatternError, compile_pattern, valid_text
 from policyql.importers.refusal import unsupported_expression
-from policyql.importers.values.terms import check_size
+from policyql.importers.values.kinds import check_size
 from policyql.source import Span
 
 

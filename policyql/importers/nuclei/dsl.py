@@ -22,7 +22,8 @@ from policyql.importers.values.fallible import (
     inverted,
     short_circuit,
 )
-from policyql.importers.values.terms import BOOL, DURATION, FALSE, INT, STRING, NumberTerm
+from policyql.importers.values.kinds import NumberTerm, Term
+from policyql.importers.values.terms import BOOL, DURATION, FALSE, INT, STRING
 from policyql.importers.yaml.document import Scalar, to_bytes
 from policyql.source import Span
 
@@ -74,7 +75,7 @@ def _names_read(formula: FormulaNode) -> Iterator[str]:
             yield ANY_NAME
 
 
-def test(scalar: Scalar, scope: TemplateScope) -> terms.Term:
+def test(scalar: Scalar, scope: TemplateScope) -> Term:
     """A matcher's expression: false if it fails, or if it is not a condition."""
     value = evaluate(scalar, scope).term
     return value if value.type is BOOL else FALSE
@@ -126,7 +127,7 @@ def _string(written: str, span: Span, scalar: Scalar, scope: TemplateScope) -> F
     return scope.template.render(Scalar(text, False, span, scalar.source), scope)
 
 
-def _number(written: str, span: Span) -> terms.Term:
+def _number(written: str, span: Span) -> Term:
     if len(written) > 20:
         raise unsupported_expression(span, "the number is too large")
     if written.startswith("0x"):

@@ -31,7 +31,8 @@ from policyql.importers.rules.alternatives import merge_alternatives
 from policyql.importers.rules.draft import DraftLoop, DraftStep, HttpDraft, TcpDraft, sent_values
 from policyql.importers.rules.planning import JudgedStep
 from policyql.importers.values import terms
-from policyql.importers.values.terms import FALSE, TRUE, LetTerm, LoopTerm, Term, all_of, any_of
+from policyql.importers.values.kinds import LetTerm, LoopTerm, Term
+from policyql.importers.values.terms import FALSE, TRUE, all_of, any_of
 
 # What the verdict is about: that a finding is printed, that the block counts as true in a flow, or nothing.
 Purpose = Literal["finding", "gate", "effect"]
@@ -253,7 +254,7 @@ class _BlockRun:
         # A `let` is shown with every finding of the rule.
         is_only_reporter = sum(block.reports for block in self.template.blocks) == 1
         rows = step.loop.rows if step.loop else []
-        shown = []
+        shown: list[Term] = []
         for column, (name, value) in enumerate(self.scope.payloads.items()):
             cells = [row[column] for row in rows] if isinstance(value, LoopTerm) else [value]
             if self.template.has_callbacks and any(terms.mentions(cell, "callback_host") for cell in cells):

@@ -31,8 +31,9 @@ from policyql.importers.refusal import (
 from policyql.importers.rules.draft import RuleDraft
 from policyql.importers.values import terms
 from policyql.importers.values.fallible import FAILED_TEXT, Fallible, guarded
+from policyql.importers.values.kinds import CaptureTerm, Term
 from policyql.importers.values.searching import extraction
-from policyql.importers.values.terms import FALSE, TRUE, CaptureTerm, Term, all_of, any_of
+from policyql.importers.values.terms import FALSE, TRUE, all_of, any_of
 from policyql.importers.yaml.document import Scalar, YamlMapping, to_bytes
 
 _TYPES = ("regex", "kval", "json", "dsl", "xpath")
@@ -121,7 +122,7 @@ class _ExtractorRun:
         if items is None:
             return Extract(name, first, first, value.ok)
         suggested = terms.name_of(first)
-        if name and self.block.mentions(name, "matchers"):
+        if name and self.block.tests(name):
             suggested = f"every_{suggested}"
         every = terms.capture(suggested, items, first.last_step, first.span)
         return Extract(name, every, first, terms.is_filled(every) if value.fails_only_if_empty else value.ok)

@@ -15,7 +15,8 @@ from policyql.importers.formula import Dialect, FormulaNode, FormulaParser
 from policyql.importers.nuclei.blocks import RequestBlock
 from policyql.importers.nuclei.scope import Template
 from policyql.importers.refusal import RefusalError, unsupported_flow
-from policyql.importers.values.terms import Term, text
+from policyql.importers.values.kinds import Term
+from policyql.importers.values.terms import text
 from policyql.importers.yaml.document import Scalar, to_bytes
 from policyql.source import Span
 

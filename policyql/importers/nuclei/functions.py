@@ -18,7 +18,8 @@ from policyql.importers.rules.draft import RuleDraft
 from policyql.importers.values import terms
 from policyql.importers.values.calls import BaseCall
 from policyql.importers.values.fallible import FAILED_TEXT, Fallible, derived
-from policyql.importers.values.terms import FALSE, RandomTerm, Term, all_of, any_of
+from policyql.importers.values.kinds import RandomTerm, Term
+from policyql.importers.values.terms import FALSE, all_of, any_of
 from policyql.source import Span
 
 _LETTERS = ALPHANUMERIC.translate(None, DIGITS)

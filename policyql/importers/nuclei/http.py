@@ -14,17 +14,9 @@ from policyql.importers.nuclei.scope import TemplateScope
 from policyql.importers.refusal import unsupported_request
 from policyql.importers.rules.draft import DraftLoop, DraftRequest, HttpDraft, http_method
 from policyql.importers.values import terms
+from policyql.importers.values.kinds import CaptureTerm, InputTerm, LoopTerm, Term, WordTerm
 from policyql.importers.values.shapes import may_hold
-from policyql.importers.values.terms import (
-    DURATION,
-    STRING,
-    CaptureTerm,
-    InputTerm,
-    LoopTerm,
-    Term,
-    WordTerm,
-    all_of,
-)
+from policyql.importers.values.terms import DURATION, STRING, all_of
 from policyql.importers.yaml.document import Scalar, to_bytes, to_text
 from policyql.source import Span
 

@@ -28,16 +28,8 @@ from policyql.importers.rules.draft import DraftFinding, RuleDraft
 from policyql.importers.rules.findings import merged
 from policyql.importers.values import terms
 from policyql.importers.values.fallible import implies
-from policyql.importers.values.terms import (
-    FALSE,
-    TRUE,
-    CaptureTerm,
-    LogicTerm,
-    SearchTerm,
-    Term,
-    all_of,
-    any_of,
-)
+from policyql.importers.values.kinds import CaptureTerm, LogicTerm, SearchTerm, Term
+from policyql.importers.values.terms import FALSE, TRUE, all_of, any_of
 
 
 class Lines(NamedTuple):
@@ -141,7 +133,7 @@ def _search_of(term: Term) -> tuple[Term, bytes | None] | None:
 
 
 def _is_found_whenever(condition: Term, extract: Extract) -> bool:
-    """Whether the extractor has a value that is not empty wherever the condition holds. Errs towards False."""
+    """Whether the extractor has a value, and no empty one, where the condition holds. Errs towards False."""
     if isinstance(condition, LogicTerm):
         join = any if condition.value == "and" else all
         return join(_is_found_whenever(part, extract) for part in condition.args)

@@ -16,7 +16,8 @@ from policyql.importers.nuclei.versions import without_idle_guards
 from policyql.importers.refusal import malformed, unsupported_expression
 from policyql.importers.values import terms
 from policyql.importers.values.fallible import Fallible, derived, guarded
-from policyql.importers.values.terms import FALSE, OpaqueTerm, Term, all_of, any_of
+from policyql.importers.values.kinds import OpaqueTerm, Term
+from policyql.importers.values.terms import FALSE, all_of, any_of
 from policyql.importers.yaml.document import Scalar, YamlMapping, to_bytes, to_text
 
 # For each type of matcher, the key that holds its items.

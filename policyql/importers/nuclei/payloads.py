@@ -10,7 +10,8 @@ from policyql.importers.nuclei.blocks import REQUEST_KEYS, RequestBlock
 from policyql.importers.nuclei.placeholders import render
 from policyql.importers.nuclei.scope import Template, TemplateScope
 from policyql.importers.refusal import RefusalError, malformed, too_complex, unsupported_request
-from policyql.importers.values.terms import TRUE, Term, all_of
+from policyql.importers.values.kinds import Term
+from policyql.importers.values.terms import TRUE, all_of
 from policyql.importers.yaml.document import Scalar, YamlMapping, to_text
 from policyql.source import Span
 

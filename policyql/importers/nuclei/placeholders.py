@@ -18,7 +18,8 @@ from policyql.importers.refusal import RefusalError, UnclosedStringError
 from policyql.importers.values import terms
 from policyql.importers.values.fallible import FAILED_TEXT, Fallible, derived
 from policyql.importers.values.filling import fill_in
-from policyql.importers.values.terms import FALSE, TRUE, TextTerm
+from policyql.importers.values.kinds import Term, TextTerm
+from policyql.importers.values.terms import FALSE, TRUE
 from policyql.importers.yaml.document import Scalar, to_bytes
 from policyql.source import Span
 
@@ -70,7 +71,7 @@ def render(scalar: Scalar, scope: TemplateScope, line_ends: str = "\n") -> Falli
     return derived(terms.concat([piece.term for piece in pieces], scalar.span), pieces)
 
 
-def with_random_markers(scalar: Scalar, scope: TemplateScope) -> terms.Term:
+def with_random_markers(scalar: Scalar, scope: TemplateScope) -> Term:
     """`{{randstr}}` is replaced before the file is read, so it works where no other placeholder does."""
     template, span = scope.template, scalar.span
     return fill_in(_RANDOM_MARKER, scalar.text, lambda name: template.random_marker(name, span).term, span)
@@ -168,7 +169,7 @@ def names_in_calls(scalar: Scalar) -> set[str]:
     return names
 
 
-def without_left_overs(value: terms.Term, scalar: Scalar, scope: TemplateScope) -> terms.Term:
+def without_left_overs(value: Term, scalar: Scalar, scope: TemplateScope) -> Term:
     """nuclei drops a request that still seems to hold a placeholder. Says whether it sends this one."""
     fixed = b"0".join(part.value for part in terms.parts_of(value) if isinstance(part, TextTerm))
     if b"{{" not in fixed and b"%7" not in fixed:

@@ -7,7 +7,7 @@ from policyql.diagnostics import quoted
 from policyql.importers.refusal import RefusalError, unsupported_request
 from policyql.importers.values import terms
 from policyql.importers.values.filling import fill_in
-from policyql.importers.values.terms import Term, TextTerm
+from policyql.importers.values.kinds import Term, TextTerm
 from policyql.importers.yaml.document import Scalar, to_text
 
 # While the text is split, a value that is not constant stands as its number between two lone

@@ -7,7 +7,8 @@ from policyql.importers.refusal import unsupported_redirects
 from policyql.importers.rules.draft import DraftFinding, HttpDraft, RuleDraft
 from policyql.importers.rules.planning import JudgedStep
 from policyql.importers.values import terms
-from policyql.importers.values.terms import FALSE, Term, all_of, any_of, moved, substitute
+from policyql.importers.values.kinds import Term
+from policyql.importers.values.terms import FALSE, all_of, any_of, moved, substitute
 from policyql.ir.rule import DEFAULT_MAX_REDIRECTS
 
 _REDIRECT_FIELDS = ("redirects", "max_redirects")

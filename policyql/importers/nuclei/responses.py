@@ -11,7 +11,8 @@ from policyql.importers.refusal import unsupported_expression
 from policyql.importers.rules.draft import HttpDraft, RuleDraft
 from policyql.importers.values import fallible, terms
 from policyql.importers.values.fallible import FAILED_TEXT, Fallible
-from policyql.importers.values.terms import STRING, OpaqueTerm, Term
+from policyql.importers.values.kinds import OpaqueTerm, Term
+from policyql.importers.values.terms import STRING
 from policyql.source import Span
 
 _TARGET = {

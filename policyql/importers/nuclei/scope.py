@@ -27,7 +27,8 @@ from policyql.importers.rules.draft import RuleDraft
 from policyql.importers.rules.naming import legal_name
 from policyql.importers.values import terms
 from policyql.importers.values.fallible import FAILED_TEXT, Fallible
-from policyql.importers.values.terms import FALSE, STRING, TRUE, InputTerm, Term
+from policyql.importers.values.kinds import InputTerm, Term
+from policyql.importers.values.terms import FALSE, STRING, TRUE
 from policyql.importers.yaml.document import Scalar, YamlMapping
 from policyql.source import Span
 

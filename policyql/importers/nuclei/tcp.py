@@ -12,7 +12,8 @@ from policyql.importers.nuclei.urls import other_host
 from policyql.importers.refusal import unsupported_request
 from policyql.importers.rules.draft import DraftLoop, RuleDraft, TcpDraft
 from policyql.importers.values import terms
-from policyql.importers.values.terms import Term, all_of
+from policyql.importers.values.kinds import Term
+from policyql.importers.values.terms import all_of
 from policyql.importers.yaml.document import YamlMapping
 from policyql.source import Span
 

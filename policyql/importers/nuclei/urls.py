@@ -12,7 +12,7 @@ from policyql.functions.codecs import percent_encode
 from policyql.functions.http import percent_decode
 from policyql.importers.refusal import RefusalError, unsupported_request
 from policyql.importers.values import terms
-from policyql.importers.values.terms import LetTerm, Term, TextTerm
+from policyql.importers.values.kinds import LetTerm, Term, TextTerm
 from policyql.source import Span
 
 _ORDINARY = rb"(?:[A-Za-z0-9!$&'()*+,\-./:;=@\[\]_~]++|%[0-9A-Fa-f]{2})*+"

@@ -8,20 +8,9 @@ from policyql.importers.nuclei.responses import CALLBACK_PROTOCOL, DIALLED_ADDRE
 from policyql.importers.refusal import unsupported_expression
 from policyql.importers.values import terms
 from policyql.importers.values.fallible import FAILED_TEST, Fallible, derived, every_value, inverted
+from policyql.importers.values.kinds import ConstantTerm, NumberTerm, OpaqueTerm, Term, TextTerm, TruthTerm
 from policyql.importers.values.searching import matches
-from policyql.importers.values.terms import (
-    BOOL,
-    DURATION,
-    FALSE,
-    INT,
-    STRING,
-    ConstantTerm,
-    NumberTerm,
-    OpaqueTerm,
-    Term,
-    TextTerm,
-    TruthTerm,
-)
+from policyql.importers.values.terms import BOOL, DURATION, FALSE, INT, STRING
 from policyql.source import Span
 
 _DECIMAL = rb"0|-?[1-9]\d{0,15}"

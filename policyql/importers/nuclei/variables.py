@@ -25,7 +25,8 @@ from policyql.importers.rules.draft import RuleDraft
 from policyql.importers.rules.naming import Names, legal_name
 from policyql.importers.values import terms
 from policyql.importers.values.fallible import Fallible
-from policyql.importers.values.terms import STRING, TRUE, InputTerm, Term
+from policyql.importers.values.kinds import InputTerm, Term
+from policyql.importers.values.terms import STRING, TRUE
 from policyql.importers.yaml.document import Scalar, YamlMapping
 from policyql.source import Span
 

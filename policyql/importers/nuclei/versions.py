@@ -8,7 +8,8 @@ from policyql.importers.nuclei.values import constant_of, text_of
 from policyql.importers.refusal import unsupported_expression
 from policyql.importers.values import terms
 from policyql.importers.values.fallible import FAILED_TEST, Fallible, guarded
-from policyql.importers.values.terms import CaptureTerm, SearchTerm, Term, all_of
+from policyql.importers.values.kinds import CaptureTerm, SearchTerm, Term
+from policyql.importers.values.terms import all_of
 from policyql.source import Span
 
 _NUMBERS = rb"v?\d+(?:\.\d+)*"

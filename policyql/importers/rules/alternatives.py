@@ -3,7 +3,8 @@
 from collections.abc import Iterator, Sequence
 
 from policyql.importers.rules.draft import DraftLoop, DraftRequest, HttpDraft, RuleDraft
-from policyql.importers.values.terms import STRING, Term, loop_variable, text_value
+from policyql.importers.values.kinds import Term
+from policyql.importers.values.terms import STRING, loop_variable, text_value
 from policyql.importers.yaml.document import to_text
 
 

@@ -34,11 +34,7 @@ from policyql.importers.rules.draft import (
 )
 from policyql.importers.rules.naming import Names, legal_name, name_for_path, snake_case
 from policyql.importers.values import terms
-from policyql.importers.values.spelling import Speller, grouped, literal
-from policyql.importers.values.terms import (
-    BOOL,
-    LIST,
-    STRING,
+from policyql.importers.values.kinds import (
     CallTerm,
     CaptureTerm,
     ConcatTerm,
@@ -47,8 +43,9 @@ from policyql.importers.values.terms import (
     LoopTerm,
     RandomTerm,
     Term,
-    name_of,
 )
+from policyql.importers.values.spelling import Speller, grouped, literal
+from policyql.importers.values.terms import BOOL, LIST, STRING, name_of
 from policyql.syntax import nodes
 
 # The way down to a step: at each branch, its operator and which operand is taken.
@@ -93,8 +90,8 @@ class _Assembler:
     def items(self) -> list[nodes.Item]:
         # A step is written after those that follow it, when it is known what they need from it.
         captures = [term for term in self.reported if isinstance(term, CaptureTerm)]
-        for term in reversed(captures):
-            self._name_capture(term)
+        for capture in reversed(captures):
+            self._name_capture(capture)
         for term in self.reported:
             if isinstance(term, CaptureTerm):
                 self.exports[term.last_step][term] = None

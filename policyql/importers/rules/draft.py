@@ -11,7 +11,7 @@ from policyql.diagnostics import Edit, Report, Severity
 from policyql.diagnostics.report import Also
 from policyql.importers.refusal import too_complex, unsupported_request
 from policyql.importers.values import terms
-from policyql.importers.values.terms import RandomTerm, Term
+from policyql.importers.values.kinds import RandomDraw, RandomTerm, Term
 from policyql.source import Span
 
 MOST_STEPS = 500
@@ -216,4 +216,4 @@ class RuleDraft:
         """Each call is a draw of its own."""
         self._draws += 1
         type = terms.INT if function == "random_int" else terms.STRING
-        return RandomTerm(terms.RandomDraw(function, self._draws), arguments, type, span)
+        return RandomTerm(RandomDraw(function, self._draws), arguments, type, span)

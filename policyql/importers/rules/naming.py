@@ -5,7 +5,8 @@ import re
 from policyql.diagnostics import quoted
 from policyql.functions.table import RESERVED_NAMES
 from policyql.importers.rules.draft import RuleDraft
-from policyql.importers.values.terms import Term, TextTerm, parts_of
+from policyql.importers.values.kinds import Term, TextTerm
+from policyql.importers.values.terms import parts_of
 from policyql.source import Span
 from policyql.syntax import nodes
 from policyql.syntax.vocabulary import ITEM_KEYWORDS, SEARCH_OPERATORS

@@ -46,7 +46,8 @@ from policyql.importers.rules.draft import (
 )
 from policyql.importers.rules.findings import merged
 from policyql.importers.values import terms
-from policyql.importers.values.terms import FALSE, TRUE, Term, all_of, any_of, operands_of
+from policyql.importers.values.kinds import Term
+from policyql.importers.values.terms import FALSE, TRUE, all_of, any_of, operands_of
 
 _SENT_WITHOUT_VALUE = ("this request is sent even if a value for it was not found", "the value is then empty")
 _SENT_AFTER_CALLBACK = (

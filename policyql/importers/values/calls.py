@@ -3,7 +3,7 @@
 from policyql.importers.rules.draft import RuleDraft
 from policyql.importers.values import terms
 from policyql.importers.values.fallible import Fallible, derived
-from policyql.importers.values.terms import Term
+from policyql.importers.values.kinds import Term
 from policyql.source import Span
 
 

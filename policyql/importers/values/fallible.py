@@ -9,19 +9,8 @@ from collections.abc import Callable, Iterable
 from typing import NamedTuple, TypeVar
 
 from policyql.importers.values import terms
-from policyql.importers.values.terms import (
-    BOOL,
-    FALSE,
-    TRUE,
-    CallTerm,
-    CompareTerm,
-    LogicTerm,
-    SearchTerm,
-    Term,
-    all_of,
-    any_of,
-    negation,
-)
+from policyql.importers.values.kinds import CallTerm, CompareTerm, LogicTerm, SearchTerm, Term
+from policyql.importers.values.terms import BOOL, FALSE, TRUE, all_of, any_of, negation
 from policyql.source import NOWHERE, Span
 
 _HEADER_READERS = ("header", "header_values")

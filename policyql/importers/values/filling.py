@@ -3,7 +3,8 @@
 import re
 from collections.abc import Callable
 
-from policyql.importers.values.terms import Term, concat, text
+from policyql.importers.values.kinds import Term
+from policyql.importers.values.terms import concat, text
 from policyql.importers.yaml.document import to_bytes
 from policyql.source import Span
 

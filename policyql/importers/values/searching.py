@@ -6,8 +6,8 @@ from policyql.importers import patterns
 from policyql.importers.refusal import unsupported_expression
 from policyql.importers.values import terms
 from policyql.importers.values.fallible import FAILED_TEXT, Fallible, every_value, guarded
+from policyql.importers.values.kinds import Term
 from policyql.importers.values.shapes import may_hold
-from policyql.importers.values.terms import Term
 from policyql.source import Span
 
 _PUNCTUATION = string.punctuation.encode()

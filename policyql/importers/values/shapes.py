@@ -3,7 +3,8 @@
 from policyql.functions import shapes
 from policyql.functions.table import BUILTINS, Format
 from policyql.functions.types import Value
-from policyql.importers.values.terms import INT, CallTerm, ConcatTerm, LetTerm, RandomTerm, Term
+from policyql.importers.values.kinds import CallTerm, ConcatTerm, LetTerm, RandomTerm, Term
+from policyql.importers.values.terms import INT
 
 
 def may_hold(term: Term, characters: bytes) -> bool:

@@ -8,10 +8,7 @@ from policyql.functions.text import crlf
 from policyql.functions.types import Type
 from policyql.importers.refusal import unsupported_expression
 from policyql.importers.values import terms
-from policyql.importers.values.shapes import may_hold
-from policyql.importers.values.terms import (
-    DURATION,
-    STRING,
+from policyql.importers.values.kinds import (
     ArithmeticTerm,
     CallTerm,
     CaptureTerm,
@@ -32,6 +29,8 @@ from policyql.importers.values.terms import (
     TruthTerm,
     WordTerm,
 )
+from policyql.importers.values.shapes import may_hold
+from policyql.importers.values.terms import DURATION, STRING
 from policyql.source import Span
 from policyql.syntax import nodes
 

@@ -10,7 +10,8 @@ from policyql.importers.rules.draft import RequestKind, RuleDraft
 from policyql.importers.values import terms
 from policyql.importers.values.fallible import Fallible, absorbing, choice, derived, inverted
 from policyql.importers.values.filling import fill_in
-from policyql.importers.values.terms import BOOL, DURATION, INT, STRING, TRUE, NumberTerm, Term
+from policyql.importers.values.kinds import NumberTerm, Term
+from policyql.importers.values.terms import BOOL, DURATION, INT, STRING, TRUE
 from policyql.importers.xray.functions import call_function
 from policyql.importers.xray.objects import (
     Object,

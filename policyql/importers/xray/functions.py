@@ -13,9 +13,10 @@ from policyql.importers.rules.draft import RuleDraft
 from policyql.importers.values import terms
 from policyql.importers.values.calls import BaseCall
 from policyql.importers.values.fallible import FAILED_TEXT, Fallible, derived, every_value
+from policyql.importers.values.kinds import Term, TextTerm
 from policyql.importers.values.searching import matches
 from policyql.importers.values.shapes import may_hold
-from policyql.importers.values.terms import INT, Term, TextTerm
+from policyql.importers.values.terms import INT
 from policyql.importers.xray.objects import Object, Value, scalar_of, text_of
 from policyql.source import Span
 

@@ -7,8 +7,9 @@ from policyql.importers.refusal import unsupported_expression
 from policyql.importers.rules.draft import RequestKind
 from policyql.importers.values import fallible, terms
 from policyql.importers.values.fallible import Fallible
+from policyql.importers.values.kinds import ArithmeticTerm, Term
 from policyql.importers.values.searching import extraction
-from policyql.importers.values.terms import DURATION, STRING, ArithmeticTerm, Term
+from policyql.importers.values.terms import DURATION, STRING
 from policyql.source import Span
 
 

@@ -6,7 +6,8 @@ from typing import assert_never
 from policyql.importers.refusal import unsupported_request
 from policyql.importers.rules.draft import DraftRequest, HttpDraft, TcpDraft, http_method
 from policyql.importers.values import terms
-from policyql.importers.values.terms import DURATION, Term, TextTerm
+from policyql.importers.values.kinds import Term, TextTerm
+from policyql.importers.values.terms import DURATION
 from policyql.importers.xray.cel import CelEnvironment
 from policyql.importers.yaml.document import Scalar, YamlMapping, to_bytes
 

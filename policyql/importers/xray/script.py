@@ -27,7 +27,8 @@ from policyql.importers.rules.draft import (
 from policyql.importers.rules.planning import JudgedStep, negate, plan
 from policyql.importers.values import terms
 from policyql.importers.values.fallible import Fallible
-from policyql.importers.values.terms import FALSE, TRUE, InputTerm, Term
+from policyql.importers.values.kinds import InputTerm, Term
+from policyql.importers.values.terms import FALSE, TRUE
 from policyql.importers.xray.cel import PLACEHOLDER, CelEnvironment
 from policyql.importers.xray.objects import Value, scalar_of, text_of
 from policyql.importers.xray.requests import read_request
