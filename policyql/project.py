@@ -33,6 +33,10 @@ def project_root(path: Path) -> Path:
     return working if _real(folder).is_relative_to(working) else folder
 
 
+def is_project(folder: Path) -> bool:
+    return _is_repository(folder) or _has_settings(folder)
+
+
 def read_inside(root: Path, path: Path) -> bytes:
     """Raises OSError, with a reason that can follow "cannot read x: "."""
     real = locate_inside(root, path)

@@ -4,19 +4,24 @@ import os
 import re
 import stat
 import sys
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Sequence
 from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 from policyql import limits
 from policyql.diagnostics import Diagnostic, Report
 from policyql.source import NOWHERE, YAML_SUFFIXES, Source
 
+if TYPE_CHECKING:
+    from policyql.cli.exclusions import Exclusions
+
 RULE_SUFFIXES = (".pql",)
 ALL_SUFFIXES = (*RULE_SUFFIXES, *YAML_SUFFIXES)
 STANDARD_INPUT = "<stdin>"
+# In an output folder; see `copy_record`. nuclei would load a name that ends in `.json`.
+COPY_RECORD = ".policyql-copies"
 # With one of these among a command's diagnostics, its exit status is 2.
 PATH_FAULTS = ("unreadable-path", "unwritable-path")
 # How far above a template its tree's `helpers` folder may lie.
@@ -50,17 +55,23 @@ class InputFile(NamedTuple):
     def folder(self) -> Path:
         return Path(self.name).parent
 
+    @property
+    def subfolder(self) -> Path:
+        """Its folder, counted from the one in which it was found."""
+        return self.folder.relative_to(self.root) if self.root else Path()
+
     def read(self) -> bytes:
         """Stops just past the size limit, which the pipeline then reports. Raises OSError."""
         if self.refusal:
             raise OSError(self.refusal)
         return _read_limited(Path(self.name)) if self.content is None else self.content
 
-    def load(self, name: str) -> bytes:
-        """What the file's `use` and `lines` name, from inside its project. Raises OSError."""
+    @property
+    def load(self) -> Callable[[str], bytes]:
+        """Reads what the file's `use` and `lines` name, from inside its project, or raises OSError."""
         from policyql.project import loader_for
 
-        return loader_for(Path(self.name))(name)
+        return loader_for(Path(self.name))
 
     def read_beside(self, name: str) -> bytes:
         """A test's `file(name)`: beside or below the rule, also after following links. Raises OSError."""
@@ -91,8 +102,8 @@ def find_inputs(
 ) -> tuple[list[InputFile], list[Diagnostic]]:
     """Each file once, in a stable order, and a diagnostic for each path that gave none.
 
-    A search skips hidden entries, pipes, sockets and devices. A file that is named is taken whatever its
-    extension. If it is one that would never answer, it is skipped too, unless there is nothing else.
+    A search skips hidden entries, pipes, sockets, devices and what `exclude` lists. A file that is named is
+    taken whatever its name. If it is one that would never answer, it is skipped, unless it is alone.
     """
     found: dict[str, InputFile] = {}
     faults: list[Diagnostic] = []
@@ -100,13 +111,14 @@ def find_inputs(
         if path == "-":
             found[path] = InputFile(STANDARD_INPUT, content=sys.stdin.buffer.read(limits.FILE_BYTES + 1))
         elif path and Path(path).is_dir():
-            names = list(_walk(path, suffixes, faults))
-            if not names:
-                message = f"the folder holds no {' or '.join(suffixes)} file"
-                faults.append(_path_fault("unreadable-path", path, message, "check the path"))
-            for name, real in names:
-                found.setdefault(real, InputFile(name, path))
-        elif (real := os.path.realpath(path)) not in found:
+            for real, file in _search(path, suffixes, faults).items():
+                earlier = found.setdefault(real, file)
+                if not earlier.root:
+                    # Its place in the folder still counts, for word lists and `--keep-folders`.
+                    found[real] = file._replace(also_named=True)
+        elif (real := os.path.realpath(path)) in found:
+            found[real] = found[real]._replace(also_named=True)
+        else:
             found[real] = _named_input(path)
     usable = [file for file in found.values() if not file.refusal]
     if not usable:
@@ -119,6 +131,22 @@ def without_outputs(files: Iterable[InputFile]) -> list[InputFile]:
     return [file for file in files if file.is_named or not file.is_output]
 
 
+def without_outputs_among_sources(files: Sequence[InputFile]) -> list[InputFile]:
+    """For a command that converts: a folder that holds nothing but output is meant as input."""
+    roots_with_sources = {file.root for file in files if not file.is_output}
+    return [
+        file for file in files if file.is_named or not (file.is_output and file.root in roots_with_sources)
+    ]
+
+
+def project_exclusions() -> "Exclusions":
+    from policyql.cli.exclusions import Exclusions
+    from policyql.cli.settings import project_settings
+
+    settings = project_settings()
+    return Exclusions(settings.exclude, settings.folder or Path.cwd())
+
+
 def unreadable(name: str, error: OSError) -> Diagnostic:
     return _path_fault("unreadable-path", name, f"cannot read this path: {_reason(error)}", "check the path")
 
@@ -128,23 +156,54 @@ def unwritable(name: str, error: OSError) -> Diagnostic:
     return _path_fault("unwritable-path", name, f"cannot write this path: {_reason(error)}", help)
 
 
-def _walk(folder: str, suffixes: tuple[str, ...], faults: list[Diagnostic]) -> Iterator[tuple[str, str]]:
-    """Each file's name and its real path."""
+def _search(folder: str, suffixes: tuple[str, ...], faults: list[Diagnostic]) -> dict[str, InputFile]:
+    """The files by their real paths."""
+    exclusions = project_exclusions()
+    found: dict[str, InputFile] = {}
+    copies: set[str] = set()
+    has_excluded = False
 
     def note(error: OSError) -> None:
         faults.append(unreadable(error.filename, error))
 
     for parent, folders, names in os.walk(folder, onerror=note):
-        folders[:] = sorted(name for name in folders if not name.startswith("."))
         # Paths are slow to parse and to resolve, so that is done once for a folder.
         shown, real = Path(parent), Path(os.path.realpath(parent))
-        for name in sorted(names):
-            if name.lower().endswith(suffixes) and not name.startswith("."):
-                path = str(shown / name)
-                if _is_plain_file(path):
-                    yield path, str(real / name)
-                elif not _is_special(path):
-                    yield path, os.path.realpath(path)
+        if COPY_RECORD in names:
+            copies |= _intact_copies(shown)
+        entries = [*folders, *(name for name in names if name.lower().endswith(suffixes))]
+        visible = {name for name in entries if not name.startswith(".")}
+        wanted = {name for name in visible if not exclusions.match(real, name)}
+        has_excluded = has_excluded or wanted != visible
+        folders[:] = sorted(wanted.intersection(folders))
+        for name in sorted(wanted.difference(folders)):
+            path = str(shown / name)
+            is_plain = _is_plain_file(path)
+            if is_plain or not _is_special(path):
+                file = InputFile(path, folder, is_output=path in copies or _is_compiled(path))
+                found.setdefault(str(real / name) if is_plain else os.path.realpath(path), file)
+    if not found:
+        message = f"the folder holds no {' or '.join(suffixes)} file"
+        message += " that `exclude` lets through" if has_excluded else ""
+        faults.append(_path_fault("unreadable-path", folder, message, "check the path"))
+    return found
+
+
+def _is_compiled(path: str) -> bool:
+    """An edited file is somebody's work, whatever its first line says."""
+    if not path.lower().endswith(YAML_SUFFIXES):
+        return False
+    from policyql.cli.stamps import compiled_origin
+
+    _, is_intact = compiled_origin(Path(path)) or (None, False)
+    return is_intact
+
+
+def _intact_copies(folder: Path) -> set[str]:
+    from policyql.cli.copy_record import read_record
+
+    copies = read_record(folder / COPY_RECORD) or []
+    return {str(folder / copy.path) for copy in copies if copy.is_intact(folder)}
 
 
 def _is_plain_file(path: str) -> bool:

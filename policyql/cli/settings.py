@@ -21,6 +21,9 @@ jobs_option = click.option(
     metavar="N",
     help="Processes to use; by default, one per core.",
 )
+keep_folders_option = click.option(
+    "--keep-folders", is_flag=True, help="Give DIR the subfolders of each folder that is searched."
+)
 
 
 def target_option(help: str) -> Callable[[Command], Command]:

@@ -42,7 +42,13 @@ def command(
         raise click.UsageError("--fix rewrites files, so it cannot take standard input.")
     settings = project_settings()
     targets = chosen_targets(named, settings)
-    options = Options(targets, lint=True, author=settings.author, levels=dict(settings.levels))
+    options = Options(
+        targets,
+        lint=True,
+        author=settings.author,
+        levels=dict(settings.levels),
+        target_settings=settings.target_settings,
+    )
     baseline = open_baseline("check", baseline_path, new_baseline_path)
     inputs, diagnostics = find_inputs(paths)
     files = without_outputs(inputs)

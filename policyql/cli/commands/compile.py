@@ -1,19 +1,39 @@
 """`policyql compile`."""
 
+import os
 import sys
+from collections.abc import Sequence
 from pathlib import Path
+from typing import TYPE_CHECKING, NamedTuple
 
 import click
 
-from policyql.cli.analysis import Options, check_files
+from policyql.cli.analysis import CheckedFile, Options, check_files
 from policyql.cli.console import exit_status, print_document, say, show_diagnostics
-from policyql.cli.files import InputFile, find_inputs, unwritable
-from policyql.cli.settings import chosen_targets, jobs_option, paths_argument, project_settings, target_option
+from policyql.cli.files import PATH_FAULTS, InputFile, find_inputs, without_outputs_among_sources
+from policyql.cli.settings import (
+    chosen_targets,
+    jobs_option,
+    keep_folders_option,
+    paths_argument,
+    project_settings,
+    target_option,
+)
 from policyql.cli.summary import show_summary
-from policyql.diagnostics import Diagnostic
-from policyql.diagnostics.render import count
-from policyql.pipeline import Output, as_one_stream
+from policyql.diagnostics import Diagnostic, has_errors
+from policyql.diagnostics.render import count, escape_controls
+from policyql.pipeline import as_one_stream
 from policyql.source import YAML_SUFFIXES
+
+if TYPE_CHECKING:
+    from policyql.cli.output_folder import OutputFolder
+
+
+class _FolderFlags(NamedTuple):
+    check: bool
+    prune: bool
+    keep_folders: bool
+    copy_unsupported: bool
 
 
 @click.command()
@@ -24,9 +44,18 @@ from policyql.source import YAML_SUFFIXES
     help="Write files, in place of standard output.",
 )  # fmt: skip
 @click.option("--validate", is_flag=True, help="Also check the output against the target's JSON Schema.")
+@click.option("--check", is_flag=True, help="Write nothing; list what would change in DIR, and fail.")
+@click.option("--prune", is_flag=True, help="Remove our own untouched files in DIR that no rule gives now.")
+@keep_folders_option
+@click.option("--copy-unsupported", is_flag=True, help="Copy to DIR each template that cannot be imported.")
 @jobs_option
 def command(
-    paths: tuple[str, ...], named: tuple[str, ...], folder: Path | None, validate: bool, jobs: int | None
+    paths: tuple[str, ...],
+    named: tuple[str, ...],
+    folder: Path | None,
+    validate: bool,
+    jobs: int | None,
+    **folder_flags: bool,
 ) -> None:
     """Compile rules to a scanner's YAML, or convert YAML between scanners."""
     settings = project_settings()
@@ -35,57 +64,104 @@ def command(
         raise click.UsageError("Choose a scanner with --target nuclei or --target xray.")
     if len(targets) > 1 and folder is None:
         raise click.UsageError("Several targets need -o DIR; or choose one with --target.")
+    if folder is None and (given := [name for name, is_set in folder_flags.items() if is_set]):
+        raise click.UsageError(f"--{given[0].replace('_', '-')} needs -o DIR.")
     files, diagnostics = find_inputs(paths)
     if folder:
         files = [file for file in files if not _is_earlier_output(file, folder)]
-    options = Options(targets, validate=validate, author=settings.author, levels=dict(settings.levels))
+    files = without_outputs_among_sources(files)
+    options = Options(
+        targets,
+        validate=validate,
+        author=settings.author,
+        levels=dict(settings.levels),
+        target_settings=settings.target_settings,
+    )
     results = check_files(files, options, jobs, "compiling")
-    diagnostics += [found for result in results for found in result.diagnostics]
-    outputs = [output for result in results for output in result.outputs]
-    if not (diagnostics or any(result.ids for result in results)):
-        say("note: there is no rule to compile, only definitions for other files to use")
-    if folder is None:
-        print_document(as_one_stream(outputs))
-        if len({output.rule_id for output in outputs}) < len(outputs):
-            say("note: a rule gave several files, and a scanner reads only one from each; use -o DIR")
-        faults = []
-    else:
-        faults = _write(outputs, folder, len(targets) > 1, files)
-    diagnostics += faults
-    show_diagnostics(diagnostics)
-    show_summary(diagnostics, len(files))
+    _skip_other_yaml(results)
+    if not (diagnostics or any(result.ids or result.diagnostics for result in results)):
+        say("note: there is no rule to compile, only definitions or tests for other files")
     if folder:
-        say(f"wrote {count(len(outputs) - len(faults), 'file')} to {folder}")
-    sys.exit(exit_status(diagnostics))
+        sys.exit(_to_folder(results, diagnostics, folder, targets, _FolderFlags(**folder_flags)))
+    sys.exit(_to_standard_output(results, diagnostics))
 
 
 def _is_earlier_output(file: InputFile, output: Path) -> bool:
     """YAML that a search of a folder found below the output folder. What was named is always input."""
-    if not (file.root and _is_yaml(file.name)):
+    if file.is_named or not file.name.lower().endswith(YAML_SUFFIXES):
         return False
     output = output.resolve()
     searched_inside_output = Path(file.root).resolve().is_relative_to(output)
-    return Path(file.name).resolve().is_relative_to(output) and not searched_inside_output
+    is_inside_output = Path(os.path.realpath(file.folder)).is_relative_to(output)
+    return is_inside_output and (file.is_output or not searched_inside_output)
 
 
-def _is_yaml(name: str) -> bool:
-    return name.lower().endswith(YAML_SUFFIXES)
+def _skip_other_yaml(results: Sequence[CheckedFile]) -> None:
+    for result in results:
+        if has_errors(result.diagnostics):
+            from policyql.cli.foreign import note_on_other_yaml
+
+            if note := note_on_other_yaml(result.file, result.diagnostics):
+                result.diagnostics[:] = [note]
 
 
-def _write(outputs: list[Output], folder: Path, by_target: bool, inputs: list[InputFile]) -> list[Diagnostic]:
-    from policyql.cli.outputs import OutputWriter
-    from policyql.cli.stamps import Stamp
+def _to_standard_output(results: Sequence[CheckedFile], faults: list[Diagnostic]) -> int:
+    outputs = [output for result in results for output in result.outputs]
+    print_document(as_one_stream(outputs))
+    if len({output.rule_id for output in outputs}) < len(outputs):
+        say("note: a rule gave several files, and a scanner reads only one from each; use -o DIR")
+    diagnostics = faults + [found for result in results for found in result.diagnostics]
+    show_diagnostics(diagnostics)
+    show_summary(diagnostics, len(results))
+    return exit_status(diagnostics)
 
-    writer = OutputWriter(inputs)
-    faults = []
-    for output in outputs:
-        path = folder / output.target / output.file_name if by_target else folder / output.file_name
-        # A third party's target may write a format in which `#` starts no comment.
-        stamp = Stamp("Generated", f"the rule {output.rule_id}") if _is_yaml(output.file_name) else None
-        try:
-            if Path(output.file_name).name != output.file_name:
-                raise OSError("the target named a file outside the output folder")
-            writer.write(path, output.text, stamp)
-        except OSError as error:
-            faults.append(unwritable(str(path), error))
-    return faults
+
+def _to_folder(
+    results: Sequence[CheckedFile],
+    faults: list[Diagnostic],
+    folder: Path,
+    targets: Sequence[str],
+    flags: _FolderFlags,
+) -> int:
+    from policyql.cli.output_folder import OutputFolder
+
+    copies = []
+    if flags.copy_unsupported:
+        from policyql.cli.copies import choose_copies
+
+        copies = choose_copies(results, targets, keep_folders=flags.keep_folders)
+    diagnostics = faults + [found for result in results for found in result.diagnostics]
+    output = OutputFolder(folder, targets, results, keep_folders=flags.keep_folders, dry_run=flags.check)
+    output.write(copies)
+    # Any rule might be in what could not be read.
+    is_complete = not any(found.code in PATH_FAULTS for found in diagnostics + output.faults)
+    if flags.prune and is_complete:
+        output.prune()
+    output.finish()
+    diagnostics += output.faults
+    show_diagnostics(diagnostics)
+    show_summary(diagnostics, len(results))
+    if flags.prune and not is_complete:
+        say("note: nothing is pruned, because a path could not be read or written")
+    if flags.check:
+        _show_changes(output, folder, has_errors(diagnostics))
+    else:
+        _show_what_was_done(output, folder)
+    return exit_status(diagnostics, failed=flags.check and bool(output.changes))
+
+
+def _show_changes(output: "OutputFolder", folder: Path, has_failed: bool) -> None:
+    for action, path in output.changes:
+        click.echo(escape_controls(f"would {action} {path}"))
+    if output.changes:
+        say(f"{count(len(output.changes), 'file')} in {folder} would change; run this without --check")
+    else:
+        say(f"nothing in {folder} would change" if has_failed else f"{folder} is up to date")
+
+
+def _show_what_was_done(output: "OutputFolder", folder: Path) -> None:
+    for action, path in output.changes:
+        if action == "remove":
+            say(f"removed {path}")
+    copied = f", {output.copied:,} copied unchanged" if output.copied else ""
+    say(f"wrote {count(output.compiled + output.copied, 'file')} to {folder}{copied}")

@@ -11,9 +11,10 @@ import click
 
 from policyql.cli import repeated_ids
 from policyql.cli.console import exit_status, print_document, print_json, say, show_diagnostics, with_progress
-from policyql.cli.files import InputFile, find_inputs, unreadable, unwritable
+from policyql.cli.files import InputFile, find_inputs, unreadable, unwritable, without_outputs_among_sources
+from policyql.cli.foreign import note_on_other_yaml
 from policyql.cli.outputs import OutputWriter
-from policyql.cli.settings import jobs_option, paths_argument
+from policyql.cli.settings import jobs_option, keep_folders_option, paths_argument
 from policyql.cli.stamps import Stamp
 from policyql.cli.workers import ordered_map
 from policyql.diagnostics import Diagnostic, has_errors
@@ -54,21 +55,32 @@ class _Imported(NamedTuple):
     "--format", "form", type=click.Choice(["text", "json"]), default="text",
     help="JSON goes to standard output, and holds the rules unless -o is given.",
 )  # fmt: skip
+@keep_folders_option
 @jobs_option
-def command(paths: tuple[str, ...], folder: Path | None, form: str, jobs: int | None) -> None:
+def command(
+    paths: tuple[str, ...], folder: Path | None, form: str, keep_folders: bool, jobs: int | None
+) -> None:
     """Turn nuclei templates and xray PoCs into rules.
 
     A file is imported with its verdict kept, or is refused with the reason.
     """
     if named := [path for path in paths if path.lower().endswith(".pql") and not Path(path).is_dir()]:
         raise click.UsageError(f"{named[0]} is a rule already; import takes nuclei or xray YAML.")
+    if keep_folders and folder is None:
+        raise click.UsageError("--keep-folders needs -o DIR.")
     files, diagnostics = find_inputs(paths, YAML_SUFFIXES)
-    results = list(with_progress(ordered_map(_import, files, jobs), files, "importing"))
+    files = without_outputs_among_sources(files)
+    results = []
+    for result in with_progress(ordered_map(_import, files, jobs), files, "importing"):
+        if note := note_on_other_yaml(result.file, result.diagnostics):
+            diagnostics.append(note)
+        else:
+            results.append(result)
     _drop_repeated_ids(results)
     if folder:
         writer = OutputWriter(files, guard=_protect_tests)
         for result in results:
-            _write(result, folder, writer)
+            _write(result, folder / result.file.subfolder if keep_folders else folder, writer)
     diagnostics += [found for result in results for found in result.diagnostics]
     if form == "json":
         print_json(diagnostics, results=[_to_json(result, folder) for result in results])
