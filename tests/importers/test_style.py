@@ -179,17 +179,16 @@ http: [{path: ["{{BaseURL}}"], matchers: [{type: status, status: [200]}]}]
         ("CVE-2024-0001",),
         ("CWE-79",),
     )
+    assert kept.cvss_score == 6.1
     assert dict(kept.metadata) == {
         "owner": "team",
         "tags": "two words",
         "references": "see the manual",
         "cve": "CVE-X",
         "cvss": "odd",
-        "cvss-score": "6.10",
         "verified": True,
         "max-request": 2,
-        "query": "a",
-        "query-2": "b",
+        "query": ("a", "b"),
         "nested.deep": "007",
     }
 
