@@ -65,8 +65,10 @@ class Staleness:
         self._written = {(origin.rule, origin.target) for origin in written}
         self._has_failed = {names.of(file): failed for file, failed in has_failed.items()}
         self._failed_ids = {name for file in has_failed if has_failed[file] for name in _possible_ids(file)}
-        sound_inputs = [file.name for file, failed in has_failed.items() if not failed]
-        self._accounted_for = set(map(os.path.realpath, [*sound_inputs, *(each.path for each in old)]))
+        sound_inputs = [Path(file.name) for file, failed in has_failed.items() if not failed]
+        self._accounted_for = {
+            os.path.realpath(path) for path in [*sound_inputs, *(each.path for each in old)]
+        }
 
     def is_stale(self, origin: Origin) -> bool:
         if origin.target not in self._targets:

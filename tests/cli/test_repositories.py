@@ -39,11 +39,9 @@ def edit(path):
 
 
 @pytest.fixture(params=["no project", "git", "settings"])
-def any_project(request):
-    if request.param != "git":
-        Path(".git").unlink()
-    if request.param == "settings":
-        write("policyql.toml", "")
+def any_project(request, tmp_path):
+    if request.param != "no project":
+        write(tmp_path / (".git/HEAD" if request.param == "git" else "policyql.toml"), "")
 
 
 @pytest.mark.parametrize("flag", ["--check", *ALL_FLAGS])
@@ -107,7 +105,6 @@ def test_output_is_the_same_from_any_working_folder(monkeypatch):
 
 
 def test_output_is_the_same_in_any_checkout_and_any_output_folder():
-    Path(".git").unlink()
     for checkout, output in (("one", "one/out"), ("deep/two", "elsewhere")):
         write(f"{checkout}/policyql.toml", "")
         run_cli("compile", write(f"{checkout}/rules/a.pql", rule("a")), "-tnuclei", "-o", output)
