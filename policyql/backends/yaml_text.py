@@ -3,7 +3,7 @@
 import re
 from collections.abc import Callable
 from functools import lru_cache
-from typing import Any
+from typing import Any, NamedTuple
 
 from policyql import effort
 
@@ -14,12 +14,21 @@ _PLAIN = re.compile(
 _SHORT_KEY = 32
 
 
-def to_yaml(document: dict[str, Any]) -> str:
+# Given a mapping and one of its keys, gives one line to write above that key, or nothing.
+CommentOn = Callable[[dict[str, Any], str], str]
+
+
+class _Page(NamedTuple):
+    write: Callable[[str], None]
+    comment_on: CommentOn | None
+
+
+def to_yaml(document: dict[str, Any], comment_on: CommentOn | None = None) -> str:
     """Keys keep their order. Values are dicts, lists, strings, ints and booleans."""
     if effort.is_counted():
         _spend_on_writing(document)
     lines: list[str] = []
-    _write_mapping(document, "", "", lines.append)
+    _write_mapping(document, "", "", _Page(lines.append, comment_on))
     return "".join(lines)
 
 
@@ -30,28 +39,31 @@ def _spend_on_writing(value: object) -> None:
             _spend_on_writing(inner)
 
 
-def _write_mapping(mapping: dict[str, Any], first: str, indent: str, write: Callable[[str], None]) -> None:
+def _write_mapping(mapping: dict[str, Any], first: str, indent: str, page: _Page) -> None:
     deeper = indent + "  "
     for key, value in mapping.items():
+        if page.comment_on and (comment := page.comment_on(mapping, key)):
+            page.write(f"{first.removesuffix('- ')}# {comment}\n")
         written = _short_key(key) if len(key) <= _SHORT_KEY else _one_line(key)
-        _write_value(value, f"{first}{written}:", deeper, write)
+        _write_value(value, f"{first}{written}:", deeper, page)
         first = indent
 
 
-def _write_value(value: object, lead: str, indent: str, write: Callable[[str], None]) -> None:
+def _write_value(value: object, lead: str, indent: str, page: _Page) -> None:
+    write = page.write
     if isinstance(value, str):
         is_block = "\n" in value and _fits_block(value)
         write(f"{lead} {_block(value, indent) if is_block else _one_line(value)}\n")
     elif isinstance(value, dict) and value:
         write(f"{lead}\n")
-        _write_mapping(value, indent, indent, write)
+        _write_mapping(value, indent, indent, page)
     elif isinstance(value, list) and value:
         write(f"{lead}\n")
         for item in value:
             if isinstance(item, dict) and item:
-                _write_mapping(item, f"{indent}- ", indent + "  ", write)
+                _write_mapping(item, f"{indent}- ", indent + "  ", page)
             else:
-                _write_value(item, f"{indent}-", indent + "  ", write)
+                _write_value(item, f"{indent}-", indent + "  ", page)
     elif isinstance(value, int | dict | list):
         write(f"{lead} {str(value).lower()}\n")
     elif isinstance(value, float):

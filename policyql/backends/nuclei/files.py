@@ -13,6 +13,7 @@ evidence is not printed. So for a rule `headers` of low severity:
 
 import re
 from collections import Counter
+from collections.abc import Mapping
 from enum import Enum, auto
 from typing import NamedTuple
 
@@ -21,6 +22,7 @@ from policyql.analysis.findings import may_give_no_name
 from policyql.backends.nuclei.expressions.scope import variable_name
 from policyql.backends.nuclei.input_names import RESERVED_INPUT_NAMES
 from policyql.functions import codecs
+from policyql.ir import build
 from policyql.ir.walk import definitions
 
 _LONGEST_SLUG = 48
@@ -32,6 +34,7 @@ _READ_VARIABLES = (
     + r"|BaseURL|RootURL|Host|Hostname|Port|Path|Scheme|[A-Z][A-Z0-9]+|VAR\w+"
 )
 _TEXT_TYPES = (ir.Type.STRING, ir.Type.VERSION, ir.Type.LIST)
+_SEARCHED_TYPES = (ir.Type.STRING, ir.Type.LIST)
 
 
 class Naming(Enum):
@@ -83,8 +86,11 @@ def plan_files(rule: ir.Rule) -> list[TemplateFile]:
     groups: dict[_Sort, dict[str, list[ir.Finding]]] = {plain: {}}
     own_variables = _own_variables(rule)
     for step in rule.steps:
-        for finding in step.findings:
+        # The one with no name comes last, as it joins the others.
+        for finding in sorted(step.findings, key=lambda finding: not finding.name):
             sort = _sort_of(finding, step, rule.info, own_variables)
+            if not finding.name:
+                sort = _sort_of_nameless(sort, step, rule, groups)
             groups.setdefault(sort, {}).setdefault(step.name, []).append(finding)
     has_nameless = may_give_no_name(rule.condition)
     if not (groups[plain] or has_nameless):
@@ -102,15 +108,30 @@ def _sort_of(finding: ir.Finding, step: ir.Step, info: ir.Info, own_variables: r
     if not finding.reported:
         return _Sort(info, Naming.SHARED_EVIDENCE)
     hides_variable = re.fullmatch(_READ_VARIABLES, finding.name) or own_variables.fullmatch(finding.name)
-    if _always_has_evidence(finding, step) and not hides_variable:
+    if finding.name and _always_has_evidence(finding, step) and not hides_variable:
         return _Sort(info, Naming.EXTRACTORS)
     return _Sort(info, Naming.ONE_NAME, finding.name)
+
+
+def _sort_of_nameless(own: _Sort, step: ir.Step, rule: ir.Rule, groups: Mapping[_Sort, object]) -> _Sort:
+    """`finding ""` holds only if its step's others do not, which is when nuclei prints a line with no name."""
+    if any(other.findings for other in rule.steps if other is not step):
+        # Another step's named line would hide it.
+        return own._replace(naming=Naming.ONE_NAME)
+    if own.naming is Naming.SHARED_EVIDENCE and groups.get(own):
+        return own
+    by_extractors = _Sort(own.info, Naming.EXTRACTORS)
+    return by_extractors if by_extractors in groups else own
 
 
 def _always_has_evidence(finding: ir.Finding, step: ir.Step) -> bool:
     captures = [clause for clause in (*step.clauses, *finding.clauses) if isinstance(clause, ir.Capture)]
     filled = {each.name for each in captures if each.must_be_filled or each.value.type not in _TEXT_TYPES}
-    return any(variable.name in filled for variable in finding.reported)
+    if any(variable.name in filled for variable in finding.reported):
+        return True
+    shown = {build.is_filled(each, each.span) for each in finding.reported if each.type in _SEARCHED_TYPES}
+    tests = [clause.condition for clause in finding.clauses if isinstance(clause, ir.Match)]
+    return any(shown.issuperset(test.operands if isinstance(test, ir.Logic) else [test]) for test in tests)
 
 
 def _own_variables(rule: ir.Rule) -> re.Pattern[str]:
@@ -122,6 +143,7 @@ def _own_variables(rule: ir.Rule) -> re.Pattern[str]:
 
 def _further_id(rule_id: str, finding_name: str, uses: Counter[str]) -> str:
     """`no-csp` gives `<id>_no-csp`. A name that must be respelt gains a digest, so that no two meet."""
+    finding_name = finding_name or "unnamed"
     slug = "-".join(re.findall(r"[a-z0-9]+", finding_name.lower()))[:_LONGEST_SLUG].rstrip("-")
     digest = "" if slug == finding_name else codecs.digest("sha256", finding_name.encode()).decode()[:8]
     # Steps on different sides of an `or` may have findings of one name.

@@ -4,6 +4,7 @@ import re
 from itertools import count
 from typing import Any
 
+from policyql.backends.nuclei.comments import comment_on
 from policyql.backends.target import Document
 from policyql.backends.yaml_text import to_yaml
 
@@ -12,12 +13,12 @@ _DIRECTIVE = r"\{(?=\{randstr)|#(?= !include:| digest:)"
 
 
 def render(document: Document) -> str:
-    text = to_yaml(document)
+    text = to_yaml(document, comment_on)
     if not re.search(_DIRECTIVE, text):
         return text
     # An unprintable stand-in forces double quotes, in which an escape can then spell the character.
     stand_in = next(mark for length in count(1) if _escaped(mark := "\ud800" * length) not in text)
-    text = to_yaml(_marked(document, stand_in))
+    text = to_yaml(_marked(document, stand_in), comment_on)
     for character in "{#":
         text = text.replace(character + _escaped(stand_in), f"\\x{ord(character):02x}")
     return text

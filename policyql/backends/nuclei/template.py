@@ -10,6 +10,7 @@ from policyql.backends.nuclei.flow.draft import TemplateDraft
 from policyql.backends.nuclei.flow.lets import PreparedRule, prepare
 from policyql.backends.nuclei.flow.opening import open_template
 from policyql.backends.nuclei.flow.separators import InseparableListError
+from policyql.backends.nuclei.flowless.template import lower_flowless
 from policyql.backends.nuclei.info import lower_info, warn_of_tags
 from policyql.backends.nuclei.options import DEFAULT_OPTIONS, NucleiOptions
 from policyql.backends.nuclei.refusals import (
@@ -33,24 +34,22 @@ def lower_files(
     warn_of_inputs(written.inputs, report)
     warn_of_tags(written, report)
     rule = prepared.rule
-    files, usage = plan_files(rule), usage_of(rule)
-    warn_of_repeats(rule, len(files), report)
-    documents = {}
-    for file in files:
-        heading = {"id": file.id, "info": lower_info(rule, file.info, is_one_of_several=len(files) > 1)}
-        # All templates send the same requests, so the first gives the warnings.
-        try:
-            body = _lower_body(prepared, file, usage, report if file is files[0] else None)
-        except NoExtractorError as error:
-            refuse_without_extractor(error.span, report)
-            return {}
-        except InseparableListError as error:
-            refuse_inseparable_list(error.span, report)
-            return {}
-        except TooLongError:
-            raise TooLargeError(rule.span) from None
-        documents[f"{file.id}.yaml"] = heading | body
-    return documents
+    files = plan_files(rule)
+    try:
+        bodies = lower_flowless(prepared, files, options, report) or _lower_bodies(prepared, files, report)
+    except NoExtractorError as error:
+        refuse_without_extractor(error.span, report)
+        return {}
+    except InseparableListError as error:
+        refuse_inseparable_list(error.span, report)
+        return {}
+    except TooLongError:
+        raise TooLargeError(rule.span) from None
+    warn_of_repeats(rule, len(bodies), report)
+    return {
+        f"{file.id}.yaml": {"id": file.id, "info": lower_info(rule, file.info, len(bodies) > 1)} | body
+        for file, body in bodies
+    }
 
 
 def lower_rule(written: ir.Rule, report: Report, options: NucleiOptions = DEFAULT_OPTIONS) -> Document:
@@ -60,6 +59,16 @@ def lower_rule(written: ir.Rule, report: Report, options: NucleiOptions = DEFAUL
         message = f"nuclei needs {len(others) + 1} templates for this rule"
         report.error("nuclei-unsupported", written.span, message, "call the target's `lower_files`")
     return first
+
+
+def _lower_bodies(
+    prepared: PreparedRule, files: list[TemplateFile], report: Report
+) -> list[tuple[TemplateFile, Document]]:
+    usage = usage_of(prepared.rule)
+    # All templates send the same requests, so the first gives the warnings.
+    return [
+        (file, _lower_body(prepared, file, usage, report if file is files[0] else None)) for file in files
+    ]
 
 
 def _lower_body(prepared: PreparedRule, file: TemplateFile, usage: Usage, report: Report | None) -> Document:
@@ -78,25 +87,15 @@ def _lower_body(prepared: PreparedRule, file: TemplateFile, usage: Usage, report
     condition = lower_steps(draft, report)
 
     steps, flow = rule.all_steps, draft.flow
-    # Beside evidence, only a flow can keep a header named `error` from hiding the finding.
-    guards_evidence = reported and any(block_kind(step).error_header_hides_finding for step in steps)
     document: Document = {"variables": draft.variables} if draft.variables else {}
-    if len(steps) > 1 or flow.functions or flow.setup or draft.variables or guards_evidence:
+    if (
+        len(steps) > 1
+        or flow.functions
+        or flow.setup
+        or draft.variables
+        or block_kind(steps[0]).may_be_shared
+    ):
         document["flow"] = flow.text(condition)
     else:
-        _stand_alone(draft, steps[0])
+        del draft.blocks[block_kind(steps[0]).key][0]["id"]
     return document | draft.sections()
-
-
-def _stand_alone(draft: TemplateDraft, step: ir.Step) -> None:
-    """Adapts the only block to a template with no flow."""
-    [blocks] = filter(None, draft.blocks.values())
-    block = blocks[0]
-    del block["id"]
-    if "path" in block and {"stop-at-first-match", "skip-variables-check", "extractors"} & block.keys():
-        # nuclei merges the equal requests of unnamed blocks, and then ignores their other settings.
-        block = blocks[0] = {"name": step.name} | block
-    if block_kind(step).error_header_hides_finding:
-        # nuclei drops a finding whose response has a header or cookie named `error`. This empties it.
-        emptied = {"type": "regex", "name": "error", "part": "error", "internal": True, "regex": ["^"]}
-        block.setdefault("extractors", []).append(emptied)

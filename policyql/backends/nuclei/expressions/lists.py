@@ -58,7 +58,8 @@ def jq_for_all(path: bytes) -> str:
     steps = []
     for segment in parse_segments(path) or ():
         if isinstance(segment, str):
-            steps.append(f"objects | .[{jq_string(segment)}]")
+            is_word = re.fullmatch(r"[A-Za-z]\w*", segment, re.ASCII)
+            steps.append(f".{segment}?" if is_word else f".[{jq_string(segment)}]?")
         else:
             steps.append(f"arrays | .[{'' if segment is None else segment}]")
     return " | ".join([*steps, "values", "tostring"])

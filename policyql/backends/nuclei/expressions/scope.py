@@ -102,6 +102,9 @@ def from_text(code: str, kind: ir.Type) -> str:
 class Extractors:
     """The internal extractors of one block. nuclei runs them in order, before the matchers."""
 
+    # Whether a flow empties the variables in `cleared`.
+    is_cleared = True
+
     def __init__(self, counts: Counter[str]) -> None:
         self.documents: list[Document] = []
         # Variables to clear before each run, because an extractor that gives nothing keeps the old value.

@@ -95,7 +95,9 @@ def _items(entries: str, evidence: Evidence, internal: Extractors) -> Document:
         text = call("hex_decode", f"{quote(digits)} + {call('replace', entries, quote(','), quote(digits))}")
         splitter = {"type": "regex", "part": variable, "regex": [rf"[^\x{digits}]+"]}
     # Not `compute`: a callback that makes the gate hold must get through the block's guard.
-    internal.add("dsl", variable, choice(gate, text, '""') if gate else text)
+    # An extractor that gives nothing keeps its old value, unless a flow clears that.
+    nothing = '""' if internal.is_cleared else quote('""')
+    internal.add("dsl", variable, choice(gate, text, nothing) if gate else text)
     if gate:
         internal.cleared.append(variable)
     return splitter

@@ -68,7 +68,7 @@ def judge(leaf: Leaf, draft: TemplateDraft, outer: DslScope) -> JudgedBlock:
     scope = outer._replace(bindings=outer.bindings.new_child())
     leaf = _with_last_response_kept(leaf, scope)
     run, extractors = leaf.run, outer.extractors
-    own = _unless_reset(verdicts.own_verdict(run), run, scope)
+    own = unless_reset(verdicts.own_verdict(run), run, scope)
     awaits = verdicts.awaits_callback(own)
     lines = lines_of(leaf, draft, scope)
     feeds_cleanup = bool(cleaned_captures(leaf, draft.usage))
@@ -152,7 +152,7 @@ def _printing(
     shown = []
     for line, evidence in zip(owners, evidences, strict=True):
         gated = evidence._replace(gate=gate(line)) if evidence.values else evidence
-        if naming is Naming.EXTRACTORS and line and line.finding:
+        if naming is Naming.EXTRACTORS and line and line.finding and line.finding.name:
             shown.append(named_extractor(line.finding.name, gated, scope.extractors))
         else:
             shown += unnamed_extractors(gated, scope.extractors)
@@ -165,7 +165,7 @@ def _named_matchers(lines: list[Line], tests: list[_Test], scope: DslScope) -> D
     """Under `or`, nuclei prints a line for each name that matches."""
     internal = not any(test.is_visible for test in tests)
     matchers = [
-        ({"name": line.finding.name} if line.finding else {})
+        ({"name": line.finding.name} if line.finding and line.finding.name else {})
         | single_matcher(test.condition, scope, internal)
         for line, test in zip(lines, tests, strict=True)
     ]
@@ -204,7 +204,7 @@ def _once(condition: ir.Expression, reruns: _Reruns, scope: DslScope) -> _Test:
     return _Test(_both(condition, build.logic("or", is_new, span)), is_visible=True)
 
 
-def _unless_reset(condition: ir.Expression, run: ir.Run, scope: DslScope) -> ir.Expression:
+def unless_reset(condition: ir.Expression, run: ir.Run, scope: DslScope) -> ir.Expression:
     """When a verbatim request's connection is reset, nuclei makes up an empty 400 of HTTP version 0.0."""
     span = run.span
     if scope.place is DslPlace.DIALOGUE:

@@ -47,7 +47,7 @@ def lower_step(leaf: Leaf, draft: TemplateDraft) -> str:
 
         table = lower_loop(step.loop, draft, place)
     row = table.bindings if table else {}
-    paths, row_in_url = _paths_for_loop(run, draft)
+    paths, row_in_url = paths_for_loop(run, draft.rule)
     blocks = {
         block_id: judge(variant, draft, draft.scope(place, row_in_url or row))
         for block_id, variant in _leaves_by_block(leaf).items()
@@ -107,18 +107,18 @@ def _add_block(step: ir.Step, block_id: str, fields: Document, draft: TemplateDr
     return script.literal(len(blocks) if kind.is_called_by_number else block_id)
 
 
-def _paths_for_loop(run: ir.Run, draft: TemplateDraft) -> tuple[list[ir.Expression], dict[str, DslBinding]]:
+def paths_for_loop(
+    run: ir.Run, rule: ir.Rule, keeps_state: bool = True
+) -> tuple[list[ir.Expression], dict[str, DslBinding]]:
     """The entries of `path:` that can replace the step's `for`, and how the block then tells the row."""
     step, loop = run.step, run.step.loop
-    # With redirects nuclei must stop at the first match, and it would then leave out the other paths.
-    if loop is None or loop.walked or (loop.each and follows_redirects(step.request)):
+    # After redirects, a flow's block must stop at the first match, and would then leave out the other paths.
+    if loop is None or loop.walked or (keeps_state and loop.each and follows_redirects(step.request)):
         return [], {}
     names = {variable.name for variable in loop.variables}
-    if names.isdisjoint(variable.name for variable in draft.rule.all_reported):
+    if names.isdisjoint(variable.name for variable in rule.all_reported):
         return listed_paths(run) or [], {}
-    keeps_url = not follows_redirects(step.request) and all(
-        given.name != "matched" for given in draft.rule.inputs
-    )
+    keeps_url = not follows_redirects(step.request) and all(given.name != "matched" for given in rule.inputs)
     from policyql.backends.nuclei.flow.loops import row_from_url
 
     row = row_from_url(step) if keeps_url else {}

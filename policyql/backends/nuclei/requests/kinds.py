@@ -52,6 +52,8 @@ class BlockKind(NamedTuple, Generic[RequestT]):
     is_called_by_number: bool = False
     # Whether a json extractor works in such a block.
     extracts_json: bool = True
+    # Whether nuclei may send one request for such blocks of several templates.
+    may_be_shared: bool = True
 
 
 BLOCK_KINDS: Mapping[str, BlockKind[Any]] = {
@@ -83,6 +85,7 @@ BLOCK_KINDS: Mapping[str, BlockKind[Any]] = {
         refuse_callback_test=refusals.refuse_tcp_callback_test,
         needed_variables=("raw",),
         extracts_json=False,
+        may_be_shared=False,
     ),
     TLS.construct: BlockKind[ir.TlsRequest](
         key="ssl",

@@ -51,7 +51,8 @@ def url(request: ir.HttpRequest, scope: DslScope) -> tuple[str, list[Piece]]:
     path = _rooted(pieces_of(request.path, scope))
     encoded = _encoded(path, scope)
     if request.root:
-        base = "RootURL"
+        # With no path, this asks for `/` too.
+        base, encoded = "RootURL", [] if encoded == [b"/"] else encoded
     elif write(encoded).startswith("/"):
         # nuclei drops the base's final slash by itself, but only before a literal slash.
         base = "BaseURL"

@@ -1,0 +1,217 @@
+"""Matchers and extractors that print a template's lines, and nothing for a redirect on the way."""
+
+from collections import Counter
+from collections.abc import Sequence
+
+from policyql import ir
+from policyql.analysis import verdicts
+from policyql.backends.nuclei.expressions import dsl
+from policyql.backends.nuclei.expressions.matchers import lower_condition, single_matcher
+from policyql.backends.nuclei.expressions.scope import DslBinding, DslScope, Recipe, to_text, variable_name
+from policyql.backends.nuclei.flow.evidence import Evidence, Shown, named_extractor, unnamed_extractors
+from policyql.backends.nuclei.flow.printing import opaque
+from policyql.backends.nuclei.flowless.extractors import (
+    always_fills,
+    customary_extractor,
+    joined_matches,
+    separated_extractor,
+)
+from policyql.backends.nuclei.flowless.lines import Line, Value, WrittenStep, terms_of, without_denials
+from policyql.backends.nuclei.flowless.sharing import IS_LAST_ANSWER, LAST
+from policyql.backends.target import Document
+from policyql.functions.http import REDIRECT_STATUSES
+from policyql.ir import build
+from policyql.ir.rewrite import rewrite
+from policyql.ir.walk import subexpressions, text_of
+from policyql.regex.tokens import first_match
+from policyql.source import NOWHERE
+
+NO_JSON: dict[str, ir.Value] = {"json": b"", "json_all": ()}
+
+
+def may_hold_on_redirect(condition: ir.Expression, is_filled: verdicts.IsFilled) -> bool:
+    """nuclei also judges each redirect that it followed, without its body."""
+    facts = [{"body": b"", "title": b"", "status": status, **NO_JSON} for status in REDIRECT_STATUSES]
+    return not all(verdicts.is_false(verdicts.assuming(condition, each, is_filled)) for each in facts)
+
+
+def _all(*terms: ir.Expression) -> ir.Expression:
+    return build.logic("and", dict.fromkeys(term for each in terms for term in terms_of(each)), NOWHERE)
+
+
+def _any(lines: Sequence[Line]) -> ir.Expression:
+    return build.logic("or", dict.fromkeys(line.test for line in lines), NOWHERE)
+
+
+def _is_filled(value: Value) -> ir.Expression:
+    is_text = value.expression.type in (ir.Type.STRING, ir.Type.LIST)
+    return build.is_filled(value.expression, NOWHERE) if is_text else build.boolean(True, NOWHERE)
+
+
+class Operators:
+    """Lowers the lines of one template."""
+
+    def __init__(
+        self, step: WrittenStep, lines: list[Line], scope: DslScope, follows_redirects: bool
+    ) -> None:
+        self._own, self._capture_names, self._scope = step.own, step.capture_names, scope
+        self._follows_redirects = follows_redirects
+        self._by_matcher = [line for line in lines if line.is_named_by_matcher]
+        self._by_extractor = [line for line in lines if line.is_named_by_extractor]
+        named = self._by_matcher + self._by_extractor
+        self._nameless = [without_denials(line, named) for line in lines if not line.name]
+        unmatched = [without_denials(line, self._by_matcher) for line in self._by_extractor] + self._nameless
+        # The test of each matcher, by its name.
+        self.tests = {line.name: _all(step.own, line.test) for line in self._by_matcher}
+        if unmatched:
+            self.tests[""] = _all(step.own, _any(unmatched))
+        self._stored: dict[ir.Expression, ir.Expression] = {}
+
+    def lower(self, needs_matchers: bool) -> tuple[Document, list[Document]]:
+        """The matchers, and the visible extractors. Internal ones are added to the scope's."""
+        self._store_repeated_extracts()
+        shown = self._visible_extractors()
+        if not needs_matchers and self._extractors_decide():
+            return {}, shown
+        return self._matchers(), shown
+
+    def _matchers(self) -> Document:
+        scope = self._scope
+        doubtful = {
+            name
+            for name, test in self.tests.items()
+            if self._follows_redirects and may_hold_on_redirect(test, scope.is_filled)
+        }
+        is_last = f"({IS_LAST_ANSWER})"
+        if len(doubtful) > 1:
+            is_last = scope.extractors.store(IS_LAST_ANSWER, ir.Type.BOOL, LAST)
+        tests = {
+            name: _all(self._respelt(test), *([opaque(is_last, scope)] if name in doubtful else []))
+            for name, test in self.tests.items()
+        }
+        if not self._by_matcher:
+            return lower_condition(tests[""], scope, internal=False)
+        matchers = [
+            ({"name": name} if name else {}) | single_matcher(test, scope, internal=False)
+            for name, test in tests.items()
+        ]
+        return ({"matchers-condition": "or"} if len(matchers) > 1 else {}) | {"matchers": matchers}
+
+    def _extractors_decide(self) -> bool:
+        """Whether the block matches just when an extractor has a value, so that it needs no matcher."""
+        if self._by_matcher or self._scope.extractors.documents:
+            return False
+        test = self.tests[""]
+        if self._follows_redirects and may_hold_on_redirect(test, self._scope.is_filled):
+            return False
+        filled = {_is_filled(value) for line in self._by_extractor + self._nameless for value in line.values}
+        is_exhaustive = not (self._by_extractor and self._nameless)
+        return bool(filled) and is_exhaustive and set(terms_of(test, "or")) == filled
+
+    def _visible_extractors(self) -> list[Document]:
+        named, ungated = [], set[Value]()
+        # All lines but those of named extractors show the same.
+        shared = next((line.values for line in self._by_matcher + self._nameless), ())
+        for line in self._by_extractor:
+            if self._needs_gate(line, shared):
+                named.append(self._named(line, dsl.operand(self._respelt(line.test), self._scope)))
+            else:
+                named.append(self._named(line, ""))
+                ungated.update(line.values)
+        return [self._unnamed(value) for value in shared if value not in ungated] + named
+
+    def _needs_gate(self, line: Line, shared: Sequence[Value]) -> bool:
+        """Whether the line's extractor could show something in a run that prints other lines."""
+        if len(self._by_matcher + self._by_extractor + self._nameless) == 1:
+            return False
+        if self._by_matcher and not set(line.values) <= set(shared):
+            return True
+        filled = set(map(_is_filled, line.values))
+        terms = without_denials(line, self._by_matcher).terms
+        return not all(filled <= set(terms_of(term, "or")) for term in terms)
+
+    def _unnamed(self, value: Value) -> Document:
+        if plain := self._plain(value):
+            return plain
+        [extractor] = unnamed_extractors(self._evidence([value], ""), self._scope.extractors)
+        return extractor
+
+    def _named(self, line: Line, gate: str) -> Document:
+        """One for all values, as nuclei prints only the last extractor of a name."""
+        if not gate and (plain := self._plain(*line.values)):
+            return {"type": plain["type"], "name": line.name} | plain
+        return named_extractor(line.name, self._evidence(line.values, gate), self._scope.extractors)
+
+    def _plain(self, *values: Value) -> Document | None:
+        """One regex or json extractor for these values, if that can be."""
+        found = [extractor for value in values if (extractor := customary_extractor(value))]
+        if len(found) < len(values):
+            return separated_extractor(values[0], self._scope) if len(values) == 1 else None
+        kind = found[0]["type"]
+        if any(each | {kind: None} != found[0] | {kind: None} for each in found):
+            return None
+        return found[0] | {kind: [source for each in found for source in each[kind]]}
+
+    def _evidence(self, values: Sequence[Value], gate: str) -> Evidence:
+        scope, shown = self._scope, []
+        for value in values:
+            kind = value.expression.type
+            code = to_text(dsl.operand(self._respelt(value.expression), scope), kind)
+            is_filled = scope.is_filled(value.expression) or _is_filled(value) in terms_of(self._own)
+            name = value.label.decode().removesuffix("=")
+            shown.append(Shown(name, kind, code if is_filled else scope.share(code), is_filled))
+        return Evidence(shown, bare=[""], gate=gate)
+
+    def _store_repeated_extracts(self) -> None:
+        """Gives an internal regex extractor to each captured `extract` that the DSL would read repeatedly."""
+        lines = self._by_matcher[:1] + self._by_extractor + self._nameless
+        values = {value for line in lines for value in line.values if not customary_extractor(value)}
+        # The DSL reads a labelled value twice, to leave it out if it is empty.
+        roots = [value.expression for value in values for _ in range(2 if value.label else 1)]
+        roots += [rewrite(test, _as_search) for test in self.tests.values()]
+        uses = Counter(node for node in subexpressions(*roots) if isinstance(node, ir.Call))
+        taken = set()
+        for value, name in self._capture_names.items():
+            match value:
+                case ir.Call("extract", (ir.Call("body" | "headers" as part), pattern)) if uses[value] > 1:
+                    variable = variable_name(name)
+                    if variable in taken or not variable.isalnum():
+                        variable = self._scope.extractors.fresh("TMP")
+                    taken.add(variable)
+                    self._bind(value, variable, part, text_of(pattern))
+
+    def _bind(self, value: ir.Expression, variable: str, part: str, pattern: bytes) -> None:
+        def extracted(scope: DslScope) -> str:
+            options = {"part": "header"} if part == "headers" else {}
+            scope.extractors.add("regex", variable, first_match(pattern), **options, group=1)
+            return variable
+
+        # No name of a rule holds a space.
+        name = f"stored {variable}"
+        self._scope.bindings[name] = DslBinding("", self._scope.shape(value), Recipe(extracted))
+        self._stored[value] = ir.Variable(name, "let", value.type, value.span)
+
+    def _respelt(self, expression: ir.Expression) -> ir.Expression:
+        """The expression in the terms that are shortest on nuclei."""
+
+        def shorter(node: ir.Expression) -> ir.Expression:
+            match node:
+                case ir.Call():
+                    return self._stored.get(node, node)
+                case ir.Compare(">", ir.Call("count", (items,)), ir.Constant(0)):
+                    if joined := joined_matches(items, b"", self._scope):
+                        return opaque(f'({joined} != "")', self._scope)
+            return node
+
+        return rewrite(rewrite(expression, _as_search), shorter)
+
+
+def _as_search(node: ir.Expression) -> ir.Expression:
+    """Turns the test that a pattern extracts something into the test that it matches, if that is the same."""
+    match node:
+        case ir.Compare("!=", ir.Call("extract", (subject, pattern)), ir.Constant(b"")) | ir.Compare(
+            ">", ir.Call("count", (ir.Call("extract_all", (subject, pattern)),)), ir.Constant(0)
+        ):
+            if always_fills(text_of(pattern)):
+                return build.search("matches", subject, pattern, node.span)
+    return node

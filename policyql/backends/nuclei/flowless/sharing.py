@@ -1,0 +1,94 @@
+"""What keeps a block exact when nuclei shares its request, and lets it be shared wherever it can.
+
+Requests are equal if their method, paths, headers, `redirects` and `max-redirects` are written alike.
+"""
+
+import re
+
+from policyql import ir
+from policyql.backends.target import Document
+from policyql.ir.rule import DEFAULT_MAX_REDIRECTS
+from policyql.ir.walk import calls_to, constant_text, known_text, rule_expressions, subexpressions
+
+# nuclei judges each redirect too. Only `curl-command`, which ends in the last URL, tells the runs apart.
+IS_LAST_ANSWER = 'status_code < 301 || status_code > 308 || ends_with([curl-command], matched + "\'")'
+LAST = "LAST"
+# Without `redirects` it does nothing, but no request that is written by hand equals one that has it.
+OUR_MARK = 7171
+_HEADER_READERS = ("headers", "header", "header_values", "header_all", "has_header")
+_ERROR = rb"(?i)(?<![\w-])error(?![\w-])"
+
+
+def emptied_error() -> Document:
+    """nuclei drops a finding whose response has a header or cookie named `error`. This empties it."""
+    return {"type": "regex", "name": "error", "part": "error", "internal": True, "regex": ["^"]}
+
+
+def mentions_error_header(rule: ir.Rule) -> bool:
+    """Whether the rule looks for a header or cookie named `error`, or one of its tests sends one."""
+    for header in (header for test in rule.tests for reply in test.replies for header in reply.headers):
+        name = header.name.lower()
+        if name == "error" or (
+            name == "set-cookie" and re.match(_ERROR, known_text(*subexpressions(header.value)))
+        ):
+            return True
+    return any(
+        re.search(_ERROR, known_text(*subexpressions(node)).replace(rb"\n", b" ").replace(rb"\b", b" "))
+        and calls_to(_HEADER_READERS, node)
+        for node in subexpressions(*rule_expressions(rule))
+        if isinstance(node, ir.Search | ir.Quantified | ir.Call)
+    )
+
+
+def tests_revisit_a_url(rule: ir.Rule) -> bool:
+    """Whether a test's redirects come back to a path. `IS_LAST_ANSWER` cannot tell the two visits apart."""
+    for test in rule.tests:
+        leads_to = {
+            constant_text(reply.path): constant_text(header.value)
+            for reply in test.replies
+            for header in reply.headers
+            if header.name.lower() == "location"
+        }
+        # A reply for any path leads back to itself, unless another answers for the place that it names.
+        answered = {constant_text(reply.path) for reply in test.replies}
+        place = leads_to.get(None)
+        if place and place.startswith(b"/") and place not in answered:
+            return True
+        for place in filter(None, leads_to):
+            for _ in leads_to:
+                place = place and leads_to.get(place)
+            if place:
+                return True
+    return False
+
+
+def for_sharing(block: Document, step_name: str, sharers: str) -> Document:
+    """The block, with the fields that decide which other templates it may share its request with."""
+    follows_redirects = "redirects" in block or "host-redirects" in block
+    if "host-redirects" in block:
+        # `host-redirects` itself is not compared, so only this sets it apart from a block that follows none.
+        block = _with_after(
+            block, "host-redirects", {"max-redirects": block.get("max-redirects", DEFAULT_MAX_REDIRECTS)}
+        )
+    if "body" in block or "raw" in block:
+        return block
+    # A cluster stops when its leader matches, whatever the others need.
+    stops = "stop-at-first-match" in block
+    if "path" in block and (stops or sharers == "none" or (sharers == "ours" and follows_redirects)):
+        return {"name": step_name} | block
+    for operator in (*block.get("matchers", ()), *block.get("extractors", ())):
+        if "dsl" in operator:
+            operator["dsl"] = list(map(_without_request_numbers, operator["dsl"]))
+    return _with_after(block, "path", {"max-redirects": OUR_MARK}) if sharers == "ours" else block
+
+
+def _with_after(block: Document, key: str, fields: Document) -> Document:
+    result: Document = {}
+    for name, value in block.items():
+        result |= {name: value} | (fields if name == key else {})
+    return result
+
+
+def _without_request_numbers(code: str) -> str:
+    """nuclei takes any `_1` for the number of a request, and then shares nothing. Only literals hold one."""
+    return re.sub(r"_(?=\d)", r"_\\", code)
