@@ -114,10 +114,15 @@ def code_point(token: str) -> int:
 
 def first_match(pattern: bytes) -> str:
     """A pattern that always matches once, at the start; its group 1 is what `extract` gives."""
+    return rf"^(?:(?s:.*?){enclosed(pattern)})?"
+
+
+def enclosed(pattern: bytes) -> str:
+    """The pattern in a form that others can stand beside; its group 1 is what `extract` gives."""
     text = pattern.decode()
     written = tokenize(text)
     if written and written[-1].startswith(r"\Q") and not written[-1].endswith(r"\E"):
         # Or the quotation would take in what is added after it.
         text += r"\E"
     opening = "(?:" if any(map(opens_capture, written)) else "("
-    return rf"^(?:(?s:.*?){opening}{text}))?"
+    return f"{opening}{text})"

@@ -76,6 +76,16 @@ class Script(NamedTuple):
         new = {step: list(map(change, self.answers[step])) for step in steps if step in self.answers}
         return self._replace(answers=self.answers | new)
 
+    def sends_error(self):
+        """Whether some answer has a header or a cookie named `error`."""
+        return any(
+            names_error(*header)
+            for each in self.answers.values()
+            for answer in each
+            if answer
+            for header in answer.headers
+        )
+
     def step_of(self, message):
         found = re.search(rb"s([0-9])x", message.target if isinstance(message, HttpMessage) else message.data)
         return int(found[1]) if found else self.unmarked
@@ -101,6 +111,10 @@ class Script(NamedTuple):
             return _fitted(chosen, message) if chosen and isinstance(message, HttpMessage) else chosen
 
         return answer
+
+
+def names_error(header, value):
+    return header.lower() == "error" or (header == "Set-Cookie" and value.startswith(b"error="))
 
 
 def _fitted(answer, request):

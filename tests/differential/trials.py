@@ -46,7 +46,13 @@ def compare(specimens, target):
     scanner, comparisons, staged = SCANNERS[target], [], {}
     with Loopback() as loopback:
         for specimen in specimens:
-            analysis = analyse(specimen.source, targets=[target], loader=specimen.load)
+            # A server's `error` header is a published habit, unless this setting is on.
+            settings = {
+                "nuclei": {"guard-error-header": any(each.sends_error() for each in specimen.scripts)}
+            }
+            analysis = analyse(
+                specimen.source, targets=[target], loader=specimen.load, target_settings=settings
+            )
             errors = tuple(
                 sorted({found.code for found in analysis.diagnostics if found.severity == "error"})
             )

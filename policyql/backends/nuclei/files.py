@@ -114,7 +114,7 @@ def _sort_of(finding: ir.Finding, step: ir.Step, info: ir.Info, own_variables: r
 
 
 def _sort_of_nameless(own: _Sort, step: ir.Step, rule: ir.Rule, groups: Mapping[_Sort, object]) -> _Sort:
-    """`finding ""` holds only if its step's others do not, which is when nuclei prints a line with no name."""
+    """`finding ""` holds only if its step's others do not, as does nuclei's line with no name."""
     if any(other.findings for other in rule.steps if other is not step):
         # Another step's named line would hide it.
         return own._replace(naming=Naming.ONE_NAME)

@@ -60,6 +60,7 @@ http:
         case-insensitive: true
         negative: true
     extractors:
+      # A header or cookie named "error" would hide the finding.
       - type: regex
         name: error
         part: error

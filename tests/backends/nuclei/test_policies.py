@@ -59,7 +59,7 @@ SCORES = 'cvss_score: 9.8 epss_score: 0.00004 epss_percentile: 0 metadata: { "q"
 RULES = {
     "every-sort": (
         page("a", 'match not body contains "n"' + EVERY_SORT),
-        [*sites(a=["", "pq", "pqrs1t2u3", "u", "npqrs1t2u3", b"s\xff"]), site("Error: x", a="prs1u")],
+        [*sites(a=["", "pq", "pqrs1t2u3", "u", "npqrs1t2u3", b"s\xff"]), site(a="prs1u")],
     ),
     "rule-evidence": (
         page("a", "capture v? = extract(body, `v(.)`)" + EVERY_SORT) + "report v",
@@ -109,7 +109,7 @@ RULES = {
     ),
     "each-path": (
         page("a", loop=EACH, path=X) + "report x",
-        [*sites(a=["y", None], b=[""], c=["y", ""]), site("Error: x", b="y")],
+        [*sites(a=["y", None], b=[""], c=["y", ""]), site(b="y")],
     ),
     "each-own-captures": (
         page("a", 'match body contains "y" capture v? = header("V") + substr(body, 1, 2)', EACH, X)

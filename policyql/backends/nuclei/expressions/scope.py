@@ -21,7 +21,7 @@ _KEPT_AS_TEXT = (ir.Type.STRING, ir.Type.VERSION, ir.Type.LIST)
 # The variables for a dialogue's messages start with this, and this one holds a callback's request.
 READ = "READ"
 CALLBACK_REQUEST = "interactsh_request"
-_TAKEN = ("Host", "Hostname", "Port", "Path", "Query", "File", "Scheme", "Input")
+_TAKEN = ("Host", "Hostname", "Port", "Path", "Query", "File", "Scheme", "Input", "BaseURL", "RootURL")
 
 
 class DslPlace(Enum):

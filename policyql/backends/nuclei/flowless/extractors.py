@@ -17,10 +17,10 @@ from policyql.backends.nuclei.flowless.lines import Value
 from policyql.backends.target import Document
 from policyql.functions.patterns import group_count
 from policyql.ir.walk import text_of
-from policyql.regex.tokens import first_match
+from policyql.regex.tokens import enclosed
 
 # Holds the body if that is JSON, and otherwise `null`.
-JSON_BODY = "JSON"
+JSON_BODY = "DOCUMENT"
 _PARTS: dict[str, Document] = {"body": {}, "headers": {"part": "header"}}
 # None of these is in a label such as `name=`.
 _SEPARATORS = b', <"\n'
@@ -89,13 +89,9 @@ def _matches_once(pattern: bytes) -> bool:
 
 
 def _grouped(pattern: bytes) -> str:
-    """The pattern in a form that others can stand beside, with what `extract` gives as group 1."""
+    """As `enclosed`, but with no parentheses that are not needed."""
     stands_alone = group_count(pattern) > 0 and not re.search(rb"\||\(\?|\\Q", pattern)
-    return (
-        pattern.decode()
-        if stands_alone
-        else first_match(pattern).removeprefix("^(?:(?s:.*?)").removesuffix(")?")
-    )
+    return pattern.decode() if stands_alone else enclosed(pattern)
 
 
 def _regex(part: str, pattern: str, has_group: bool) -> Document:

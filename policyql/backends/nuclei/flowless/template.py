@@ -45,8 +45,12 @@ def lower_flowless(
         return DslScope(place, ChainMap({}, row), StatelessExtractors())
 
     step = step._replace(own=unless_reset(step.own, run, new_scope()))
+    planned = lines_by_file(files, step)
+    if len(planned) > 1 and "stop-at-first-match" in request:
+        # Each template must stop at a path that matches, even if only another prints that match.
+        return None
     templates = []
-    for file, lines in lines_by_file(files, step):
+    for file, lines in planned:
         scope, internal = new_scope(), StatelessExtractors()
         operators = Operators(step, lines, scope._replace(extractors=internal), redirects)
         tests = operators.tests.values()
@@ -100,6 +104,6 @@ def _request_fields(run: ir.Run, paths: list[ir.Expression]) -> Document | None:
         fields = kind.lower_request(step.request, run, paths, scope)
     except TooLongError:
         raise TooLargeError(step.request.span) from None
-    if step.loop is None or step.loop.each:
+    if len(paths) < 2 or (step.loop and step.loop.each):
         fields.pop("stop-at-first-match", None)
     return None if variables else fields
