@@ -13,6 +13,7 @@ A problem is known by its file, rule, code and message, and not by its place. Ea
     }
 """
 
+import operator
 import os
 import re
 from collections import defaultdict
@@ -44,6 +45,8 @@ _NEAR_WIDTH = 60
 _FIXED_SHOWN = 20
 # What a message says of other places: a line's number, or a path that counts from the working folder.
 _PLACES = r"(?<=\bline )\d+|(?<= already used in ).*|(?<= lies outside ).*"
+_LAYOUT = r"""[\s"'`]"""
+_QUOTED = r"`[^`]*`"
 
 
 class Problem(NamedTuple):
@@ -54,13 +57,23 @@ class Problem(NamedTuple):
     # A diagnostic's code; or "test" or "decoy", whose name is then the message.
     code: str
     message: str
-    # The words that it points at. They only tell which of several equal problems is the new one.
+    # The words that it points at. They tell which of several equal problems is the new one.
     near: str = ""
 
     @property
-    def identity(self) -> tuple[str, str, str, str]:
-        """A message may quote the source, so spacing and quotes do not count."""
-        return self.file, self.rule, self.code, re.sub(r"""[\s"'`]""", "", self.message)
+    def kind(self) -> tuple[str, str, str]:
+        return self.file, self.rule, self.code
+
+
+def _says_the_same(one: Problem, other: Problem) -> bool:
+    """A message may quote the source, so spacing and quotes do not count."""
+    return re.sub(_LAYOUT, "", one.message) == re.sub(_LAYOUT, "", other.message)
+
+
+def _differs_only_in_examples(one: Problem, other: Problem) -> bool:
+    """What a message quotes may be made up, as for a random value, and change with the place."""
+    is_at_same_words = bool(one.near) and one.near == other.near
+    return is_at_same_words and re.sub(_QUOTED, "", one.message) == re.sub(_QUOTED, "", other.message)
 
 
 def baseline_options(command: Command) -> Command:
@@ -107,7 +120,7 @@ class Baseline:
         self._unused: dict[tuple[str, ...], list[Problem]] = defaultdict(list)
         # Both commands report a file's errors, so a baseline that one wrote serves the other.
         for problem in sections.get(section, [each for other in sections.values() for each in other]):
-            self._unused[problem.identity].append(problem)
+            self._unused[problem.kind].append(problem)
 
     def new_diagnostics(self, diagnostics: Sequence[Diagnostic]) -> list[Diagnostic]:
         """A path that cannot be read or written is never excused."""
@@ -153,23 +166,19 @@ class Baseline:
 
     def _new_among(self, problems: Sequence[Problem]) -> list[int]:
         """The indexes of those that no entry excuses. Entries go first to problems at the same words."""
+        new = dict(enumerate(problems))
+        for excuses in (operator.eq, _differs_only_in_examples, _says_the_same):
+            for index, problem in list(new.items()):
+                entries = self._unused[problem.kind]
+                if entry := next((each for each in entries if excuses(each, problem)), None):
+                    entries.remove(entry)
+                    # An entry at the same words is written again as it was, which keeps the file stable.
+                    self._known.append(entry if entry.near == problem.near else problem)
+                    del new[index]
         if self._recording:
-            self._known += problems
+            self._known += new.values()
             return []
-        inexact = []
-        for index, problem in enumerate(problems):
-            if problem in (entries := self._unused[problem.identity]):
-                entries.remove(problem)
-                self._known.append(problem)
-            else:
-                inexact.append(index)
-        new = []
-        for index in inexact:
-            if entries := self._unused[problems[index].identity]:
-                self._known.append(entries.pop())
-            else:
-                new.append(index)
-        return new
+        return list(new)
 
     def _problem(self, found: Diagnostic, outline: "_Outline | None") -> Problem:
         rule = near = ""

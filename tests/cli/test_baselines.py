@@ -47,6 +47,23 @@ def test_moving_and_formatting_change_nothing(monkeypatch):
         assert (result.exit_code, "fixed" in result.stderr) == (0, False)
 
 
+def test_a_made_up_value_in_a_message_does_not_make_it_new():
+    template = TEMPLATE.replace("/status", "/?to={{randstr}}.tld")
+    template = template.replace("[acme_worker_pool]", "['{{randstr}}.tld'], part: location")
+    write("rules/a.yaml", template)
+    before = record()
+    assert "unanchored-redirect" in before
+    write("rules/a.yaml", "# moved\n" + template)
+    assert (new_problems(), record()) == ([], before)
+
+
+def test_another_name_is_another_problem():
+    write("rules/a.pql", rule("a", UNUSED))
+    record()
+    write("rules/a.pql", rule("a", UNUSED.replace("spare", "other")))
+    assert new_problems() == [("unused-name", 5)]
+
+
 def test_a_second_instance_is_new():
     write("rules/a.pql", rule("a", "  let x = bdy\n  report x\n"))
     record()
