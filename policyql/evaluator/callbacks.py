@@ -1,8 +1,14 @@
 """A server can call back only a host that it was told of."""
 
+import re
+
 from policyql.evaluator.messages import Message, payload_of
 from policyql.functions.codecs import base64, hex_encode
 from policyql.functions.http import percent_decode
+
+_LABELS = rb"(?:[0-9A-Za-z_-]{1,63}\.)*[0-9A-Za-z_-]{1,63}"
+# Leaves room for the host within the 253 characters of a name.
+_LONGEST_PREFIX = 180
 
 
 def carries_callback(message: Message, host: bytes) -> bool:
@@ -18,6 +24,17 @@ def _encodings(text: bytes) -> list[bytes]:
     """Base64 depends on what comes before, so each alignment gives the groups that lie wholly in `text`."""
     aligned = [text[skipped:] for skipped in range(3)]
     return [hex_encode(text), *(base64(part[: len(part) // 3 * 3]) for part in aligned)]
+
+
+def looked_up_name(host: bytes, body: bytes) -> bytes:
+    """What a simulated server resolves: the host, with `body` before it if that can be part of a name."""
+    fits = len(body) <= _LONGEST_PREFIX and re.fullmatch(_LABELS, body)
+    return body + b"." + host if fits else host
+
+
+def callback_query(host: bytes, body: bytes) -> bytes:
+    """A simulated server's DNS query, as text in the style of dig."""
+    return b";; question section:\n;%b.\tin\t a\n" % looked_up_name(host, body).lower()
 
 
 def callback_request(host: bytes, body: bytes) -> bytes:

@@ -3,7 +3,7 @@
 from typing import assert_never
 
 from policyql import effort, ir
-from policyql.evaluator.callbacks import callback_request, carries_callback
+from policyql.evaluator.callbacks import callback_query, callback_request, carries_callback
 from policyql.evaluator.http.client import HttpClient
 from policyql.evaluator.http.urls import parse_url
 from policyql.evaluator.messages import Answer, Message, Server, TcpMessage, TlsMessage
@@ -24,7 +24,7 @@ class Client:
         self._http = HttpClient(self._ask, self._target)
         self._callback_host = scan.callback_host
         self._callbacks: set[str] = set()
-        self._callback_request = b""
+        self._callback_request = self._callback_query = b""
 
     def fetch(self, request: ir.Request, values: Environment) -> tuple[list[Exchange], Fetched]:
         exchanges: list[Exchange] = []
@@ -40,7 +40,9 @@ class Client:
         self._note_callbacks(exchanges)
         if self._callbacks and isinstance(fetched, Response):
             fetched = fetched._replace(
-                callbacks=frozenset(self._callbacks), callback_request=self._callback_request
+                callbacks=frozenset(self._callbacks),
+                callback_request=self._callback_request,
+                callback_query=self._callback_query,
             )
         return exchanges, fetched
 
@@ -95,4 +97,6 @@ class Client:
             if answer and answer.callbacks and carries_callback(message, self._callback_host):
                 if "http" in answer.callbacks and "http" not in self._callbacks:
                     self._callback_request = callback_request(self._callback_host, answer.callback_body)
+                if "dns" in answer.callbacks and "dns" not in self._callbacks:
+                    self._callback_query = callback_query(self._callback_host, answer.callback_body)
                 self._callbacks.update(answer.callbacks)

@@ -21,6 +21,7 @@ class Response(NamedTuple):
     callback_request: bytes = b""
     # In a dialogue, what each `read` got.
     received: tuple[bytes, ...] = ()
+    callback_query: bytes = b""
 
     def read(self, name: str, argument: bytes) -> ir.Value | None:
         """None for a name that is not about the response."""

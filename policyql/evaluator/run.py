@@ -10,6 +10,7 @@ from collections.abc import Collection, Iterator, Mapping, Sequence
 from typing import NamedTuple, TypeAlias, assert_never
 
 from policyql import effort, ir, limits
+from policyql.analysis.lookups import awaits_lookup
 from policyql.evaluator.client import Client
 from policyql.evaluator.messages import Server
 from policyql.evaluator.metering import metered
@@ -182,6 +183,8 @@ class _Runner:
         """Also gives the findings whose own clauses held."""
         variables = ChainMap({**outer_row, **row}, self._variables)
         exchanges, response = self._client.fetch(step.request, Environment(variables, self._lookup))
+        if isinstance(response, Response) and response.callback_query and awaits_lookup(step):
+            response = response._replace(callback_request=response.callback_query)
         if isinstance(response, str):
             return Attempt(row, exchanges, response, []), []
         stops_early = step.name in self._cut_short

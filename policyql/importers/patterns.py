@@ -77,6 +77,22 @@ def kept_by_replacing(pattern: bytes, replacement: bytes) -> bytes | None:
     return None
 
 
+def kept_of_one_line(pattern: bytes, replacement: bytes) -> bytes | None:
+    """As `kept_by_replacing`, for a text of one line that `.*` spans. It extracts nothing if there is no match.
+
+    That is so for `.*(v\\d+).*` replaced by `$1`, and for `.*code=` replaced by nothing.
+    """
+    tokens = tokenize(to_text(pattern))
+    outside = _outside_groups(tokens)
+    if outside[:2] != [".", "*"] or "|" in outside or any(map(sets_flags, tokens)):
+        return None
+    if re.fullmatch(rb"\$[1-9]", replacement) and outside[-2:] == [".", "*"]:
+        selected = select_group(pattern, int(replacement[1:]))
+        return selected if selected and always_yields_text(selected) else None
+    is_greedy = outside[2:3] != ["?"]
+    return b"%b(.*)" % (select_group(pattern, 0) or b"") if not replacement and is_greedy else None
+
+
 def _covers_any_text(tokens: list[str]) -> bool:
     if not tokens or not sets_flags(tokens[0]):
         return False

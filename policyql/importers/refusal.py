@@ -1,7 +1,11 @@
 """How an importer gives up on a document."""
 
+from typing import TypeAlias
+
 from policyql.source import Span
 
+# The id of a nuclei block, and the index of a request in it.
+RequestKey: TypeAlias = tuple[str, int]
 _WOULD_NOT_LOAD = "the scanner would not load this either"
 
 
@@ -22,6 +26,15 @@ class UnclosedStringError(RefusalError):
     def __init__(self, span: Span) -> None:
         message = "the expression does not parse: a string is never closed"
         super().__init__("malformed-template", span, message, _WOULD_NOT_LOAD)
+
+
+class RedirectedError(RefusalError):
+    """Something needs a redirect on the way. It can be had if `request` is sent without following any."""
+
+    def __init__(self, span: Span, message: str, request: RequestKey | None = None) -> None:
+        help = "a step judges only the last response; stop following redirects, or test the last one's body"
+        super().__init__("unimportable-redirects", span, message, help)
+        self.request = request
 
 
 def malformed(span: Span, message: str, help: str = _WOULD_NOT_LOAD) -> RefusalError:
@@ -49,8 +62,3 @@ def unsupported_flow(span: Span, message: str) -> RefusalError:
 
 def never_fires(span: Span, message: str, help: str) -> RefusalError:
     return RefusalError("template-never-fires", span, message, help)
-
-
-def unsupported_redirects(span: Span, message: str) -> RefusalError:
-    help = "a step judges only the last response; stop following redirects, or test the last one's body"
-    return RefusalError("unimportable-redirects", span, message, help)

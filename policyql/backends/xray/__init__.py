@@ -3,6 +3,7 @@
 from functools import partial
 
 from policyql.backends.target import Target, shipped_schema
+from policyql.backends.xray.bare_evidence import UNREADABLE
 from policyql.backends.xray.detail import file_stem
 from policyql.backends.xray.expressions.lowering import SPELLINGS
 from policyql.backends.xray.files import lower_files, lower_poc
@@ -31,16 +32,14 @@ TARGET = Target(
     lower_files=lower_files,
     file_name=lambda rule: f"{file_stem(rule)}.yml",
     schema=partial(shipped_schema, "xray"),
-    supported=frozenset([*TRANSPORTS, *SPELLINGS, *_FEATURES, *_LISTS]),
+    supported=frozenset([*TRANSPORTS, *SPELLINGS, *_FEATURES, *_LISTS, *UNREADABLE]),
     unsupported={
-        "json": "xray has no JSON function; use `matches` or `extract`",
-        "json_all": "xray has no JSON function; use `matches` or `extract`",
         "tls": "xray has no TLS for tcp steps",
         **dict.fromkeys(_HANDSHAKE, "xray shows a PoC no handshake and no certificate; compile for nuclei"),
         "for over a captured list": "a PoC's requests are fixed; use `extract` for the first item",
-        "callback_request": "xray tells only whether the callback host was contacted; use `called_back()`",
     },
     limited={
+        **dict.fromkeys(UNREADABLE, "only in an optional capture that is reported bare, which is left out"),
         "method": "one of eleven common methods",
         "request header": "a name cannot repeat; no Transfer-Encoding, Trailer or false Content-Length",
         "redirects": "xray follows up to 5, to any host; `same_host` or another limit draws a warning",
@@ -51,9 +50,9 @@ TARGET = Target(
         "finding": "a file for each, and for each row of a loop that can give several",
         "for each": "a file for each row, which repeats the earlier rows unless it has `cookies: false`",
         "report bare": "the value stands under its name in `detail`, as any other does",
-        "list": "only within the step that captures it; it cannot be reported",
+        "list": "only within the step that captures it; a bare report shows its first item",
         "header_all": "only in `any`, `all` and `count`",
-        "extract_all": "only in `count`, and with a pattern that never extracts nothing",
+        "extract_all": "only in a bare report, or in `count` with a pattern that never extracts nothing",
         "count": "only when compared with a constant",
         "any": _ON_HEADERS,
         "all": _ON_HEADERS,

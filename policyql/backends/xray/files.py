@@ -8,6 +8,7 @@ from policyql import ir
 from policyql.analysis.ranges import beyond
 from policyql.backends.target import Document
 from policyql.backends.xray import habits, placeholders
+from policyql.backends.xray.bare_evidence import refuse_unreadable, with_showable_evidence
 from policyql.backends.xray.context import RuleState
 from policyql.backends.xray.detail import file_stem
 from policyql.backends.xray.expressions.regexp2 import Translator
@@ -29,6 +30,9 @@ _NAME_LENGTH = 40
 
 
 def lower_files(rule: ir.Rule, report: Report) -> dict[str, Document]:
+    rule = with_showable_evidence(rule, report)
+    if refuse_unreadable(rule, report):
+        return {}
     for error in unsupported_requests(rule):
         refuse(report, error)
     for number in beyond(_SAFE_INTS, rule_expressions(rule), rule):

@@ -2,7 +2,6 @@
 
 import re
 from collections.abc import Callable, Iterable
-from itertools import count
 
 from policyql.importers.nuclei.blocks import read_blocks
 from policyql.importers.nuclei.flow import lower_flow
@@ -10,7 +9,7 @@ from policyql.importers.nuclei.lints import lint_template
 from policyql.importers.nuclei.metadata import read_info
 from policyql.importers.nuclei.placeholders import render
 from policyql.importers.nuclei.scope import Template
-from policyql.importers.refusal import RefusalError, unsupported_request
+from policyql.importers.refusal import RedirectedError, RefusalError, RequestKey, unsupported_request
 from policyql.importers.rules.assembly import assemble
 from policyql.importers.rules.draft import HeldReport, RuleDraft
 from policyql.importers.rules.findings import settle_findings
@@ -21,10 +20,11 @@ from policyql.source import Span
 from policyql.syntax import nodes
 
 _MOST_ATTEMPTS = 4
-_OTHER_PROTOCOLS = ("dns", "file", "headless", "ssl", "websocket", "whois", "code", "javascript", "workflows")
+_MOST_UNFOLLOWED = 10
+_OTHER_PROTOCOLS = ("dns", "file", "headless", "websocket", "whois", "code", "javascript", "workflows")
 _KEYS = frozenset(
     (
-        *("id", "info", "flow", "http", "requests", "tcp", "network", "variables", "constants"),
+        *("id", "info", "flow", "http", "requests", "tcp", "network", "ssl", "variables", "constants"),
         *("stop-at-first-match", "self-contained", "signature", *_OTHER_PROTOCOLS),
     )
 )
@@ -41,28 +41,33 @@ def import_template(
     if draft.auditing:
         lint_template(blocks, "flow" in document, draft.report)
     # A variable that holds a pattern or a count cannot be an input. So after a refusal, the inputs named at
-    # its place (failing that, all) become constants and the import starts again.
+    # its place (failing that, all) become constants and the import starts again. It also does so when a
+    # request turns out to need its first response, and not the page that redirects lead to.
     fixed: set[str] = set()
-    for attempt in count(1):
+    unfollowed: set[RequestKey] = set()
+    attempts = 0
+    while True:
         report = HeldReport(draft.report)
         template = Template(
             document, blocks, RuleDraft(report, draft.auditing), read_word_list, fixed, render
         )
+        template.unfollowed = unfollowed
         try:
             rule = _translate(document, template, name, fields)
         except RefusalError as refusal:
+            request = refusal.request if isinstance(refusal, RedirectedError) else None
+            if request and request not in unfollowed and len(unfollowed) < _MOST_UNFOLLOWED:
+                unfollowed.add(request)
+                continue
             if not (inputs := template.variables.inputs.keys()):
                 report.release()
                 raise
+            attempts += 1
             blamed = inputs & set(re.findall(r"[\w-]+", report.source[refusal.span]))
-            if attempt < _MOST_ATTEMPTS:
-                fixed.update(blamed or inputs)
-            else:
-                fixed.update(template.variables.names)
+            fixed.update((blamed or inputs) if attempts < _MOST_ATTEMPTS else template.variables.names)
         else:
             report.release()
-            break
-    return rule
+            return rule
 
 
 def _translate(
@@ -80,7 +85,7 @@ def _refuse_what_is_out_of_reach(document: YamlMapping, text: str) -> None:
     document.allow_only(_KEYS)
     for protocol in _OTHER_PROTOCOLS:
         if protocol in document:
-            help = "a rule has http and tcp steps only; keep this template on nuclei"
+            help = "a rule has http, tcp and tls steps only; keep this template on nuclei"
             message = f"`{protocol}` blocks cannot be imported"
             raise RefusalError("unimportable-protocol", document.span_of(protocol), message, help)
     if document.flag("self-contained"):

@@ -2,10 +2,12 @@
 
 import re
 from functools import cached_property
+from typing import Literal, TypeAlias
 
 from policyql.importers.refusal import malformed, unsupported_request
-from policyql.importers.rules.draft import RequestKind
 from policyql.importers.yaml.document import Scalar, Sequence, Value, YamlMapping
+
+Protocol: TypeAlias = Literal["http", "tcp", "ssl"]
 
 _SHARED_KEYS = (
     "id", "attack", "payloads", "threads", "stop-at-first-match", "read-all",
@@ -25,7 +27,14 @@ _UNSUPPORTED = {
     "protocol-redirects": "redirects limited to one scheme",
     "exclude-ports": "excluded ports",
 }
-_KEYS: dict[RequestKind, frozenset[str]] = {
+_TLS_UNSUPPORTED = {
+    "cipher_suites": "a choice of cipher suites",
+    "scan_mode": "a choice of TLS library",
+    "tls_version_enum": "a list of all TLS versions",
+    "tls_cipher_enum": "a list of all cipher suites",
+    "tls_cipher_types": "a list of all cipher suites",
+}
+_KEYS: dict[Protocol, frozenset[str]] = {
     "http": frozenset(
         (
             *_SHARED_KEYS,
@@ -38,23 +47,45 @@ _KEYS: dict[RequestKind, frozenset[str]] = {
         )
     ),
     "tcp": frozenset((*_SHARED_KEYS, "host", "inputs", "port", "exclude-ports", "read-size")),
+    "ssl": frozenset(
+        (
+            "id",
+            "address",
+            "min_version",
+            "max_version",
+            "matchers",
+            "matchers-condition",
+            "extractors",
+            *_TLS_UNSUPPORTED,
+        )
+    ),
 }
 # The keys that can list a block's requests. A tcp block sends the same to each of its hosts.
-_LISTING_KEYS: dict[RequestKind, tuple[str, ...]] = {"http": ("path", "raw"), "tcp": ("host",)}
+_LISTING_KEYS: dict[Protocol, tuple[str, ...]] = {
+    "http": ("path", "raw"),
+    "tcp": ("host",),
+    "ssl": ("address",),
+}
 # The keys whose text is sent.
 REQUEST_KEYS = ("path", "raw", "body", "headers", "inputs", "host")
-_PROTOCOLS: dict[str, RequestKind] = {"http": "http", "requests": "http", "tcp": "tcp", "network": "tcp"}
+_PROTOCOLS: dict[str, Protocol] = {
+    "http": "http",
+    "requests": "http",
+    "tcp": "tcp",
+    "network": "tcp",
+    "ssl": "ssl",
+}
 
 
 class RequestBlock:
-    """An item of `http:` or `tcp:`. `position` counts from 1 in its protocol, like `http(2)` in a flow."""
+    """An item of `http:`, `tcp:` or `ssl:`. `position` counts from 1, like `http(2)` in a flow."""
 
-    def __init__(self, protocol: RequestKind, position: int, written: YamlMapping, is_alone: bool) -> None:
+    def __init__(self, protocol: Protocol, position: int, written: YamlMapping, is_alone: bool) -> None:
         written.allow_only(_KEYS[protocol])
         for key, value in written.values.items():
             is_off = isinstance(value, Scalar) and value.text.lower() in ("false", "")
-            if key in _UNSUPPORTED and not is_off:
-                raise unsupported_request(written.span_of(key), f"{_UNSUPPORTED[key]} cannot be imported")
+            if (what := _UNSUPPORTED.get(key) or _TLS_UNSUPPORTED.get(key)) and not is_off:
+                raise unsupported_request(written.span_of(key), f"{what} cannot be imported")
         self.protocol = protocol
         self.position = position
         self.written = written

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Callable
+from functools import partial
 
 from policyql.diagnostics import quoted
 from policyql.functions import codecs
@@ -9,6 +10,8 @@ from policyql.functions.patterns import PatternError, compile_pattern, valid_tex
 from policyql.importers.refusal import unsupported_expression
 from policyql.importers.values.kinds import check_size
 from policyql.source import Span
+
+_LONGEST_NUMBER = 12
 
 
 def url_encode(data: bytes, everything: bool) -> bytes:
@@ -52,7 +55,7 @@ def _base64_lines(_: Span, data: bytes) -> bytes:
     return b"\n".join(encoded[start : start + 76] for start in range(0, len(encoded), 76)) + b"\n"
 
 
-def _hmac(span: Span, algorithm: bytes, data: bytes, key: bytes) -> bytes:
+def hmac_digest(span: Span, algorithm: bytes, data: bytes, key: bytes) -> bytes:
     import hmac
 
     name = algorithm.decode(errors="replace").replace("-", "")
@@ -61,13 +64,24 @@ def _hmac(span: Span, algorithm: bytes, data: bytes, key: bytes) -> bytes:
     return hmac.new(key, data, name).hexdigest().encode()
 
 
+def dec_to_hex(span: Span, digits: bytes) -> bytes:
+    return b"%x" % _count(span, digits)
+
+
+def _in_decimal(prefix: bytes, base: int, span: Span, written: bytes) -> bytes:
+    digits = written.removeprefix(prefix).lower()
+    if not 0 < len(digits) <= _LONGEST_NUMBER or digits.strip(b"0123456789abcdef"[:base]):
+        raise unsupported_expression(span, f"{quoted(written)} is not a small number in base {base}")
+    return b"%d" % int(digits, base)
+
+
 # By name: the number of arguments, and a function of the call's span and of them.
 FUNCTIONS: dict[str, tuple[int, Callable[..., bytes]]] = {
     "repeat": (2, _repeat),
     "base64py": (1, _base64_lines),
-    "hmac": (3, _hmac),
-    "sha512": (1, lambda _, data: codecs.digest("sha512", data)),
     "reverse": (1, lambda _, data: valid_text(data)[::-1].encode()),
     "removebadchars": (2, lambda _, data, bad: data.translate(None, bad)),
-    "dectohex": (1, lambda span, digits: b"%x" % _count(span, digits)),
+    "hextodec": (1, partial(_in_decimal, b"0x", 16)),
+    "octtodec": (1, partial(_in_decimal, b"0o", 8)),
+    "bintodec": (1, partial(_in_decimal, b"0b", 2)),
 }

@@ -13,24 +13,29 @@ from functools import cached_property, partial
 from itertools import islice, takewhile
 from typing import Literal, assert_never
 
+from policyql import limits
 from policyql.diagnostics import quoted
 from policyql.importers.nuclei.blocks import REQUEST_KEYS, RequestBlock
+from policyql.importers.nuclei.callbacks import showable_extracts, with_one_protocol
 from policyql.importers.nuclei.extractors import ExtractorResults, run_extractors
 from policyql.importers.nuclei.http import PreparedRequest, prepare_http
 from policyql.importers.nuclei.lines import lines_of
 from policyql.importers.nuclei.matchers import joined_matchers, lower_matchers
 from policyql.importers.nuclei.payloads import Payloads, read_payloads
-from policyql.importers.nuclei.redirects import attempts_at_hops
+from policyql.importers.nuclei.redirects import attempts_at_hops, without_redirects
 from policyql.importers.nuclei.repeats import TranslationCache
 from policyql.importers.nuclei.responses import HttpParts, ResponseParts, TcpParts
-from policyql.importers.nuclei.scope import Template, TemplateScope
+from policyql.importers.nuclei.scope import Extracted, Template, TemplateScope
+from policyql.importers.nuclei.ssl import TlsParts, prepare_tls
 from policyql.importers.nuclei.tcp import addresses_of, prepare_tcp
 from policyql.importers.nuclei.variables import named
-from policyql.importers.refusal import unsupported_request
+from policyql.importers.nuclei.walks import Walk, iteration_of
+from policyql.importers.refusal import RedirectedError, RequestKey, unsupported_request
 from policyql.importers.rules.alternatives import merge_alternatives
-from policyql.importers.rules.draft import DraftLoop, DraftStep, HttpDraft, TcpDraft, sent_values
+from policyql.importers.rules.draft import DraftLoop, DraftStep, HttpDraft, TcpDraft, TlsDraft, sent_values
 from policyql.importers.rules.planning import JudgedStep
 from policyql.importers.values import terms
+from policyql.importers.values.fallible import Fallible
 from policyql.importers.values.kinds import LetTerm, LoopTerm, Term
 from policyql.importers.values.terms import FALSE, TRUE, all_of, any_of
 
@@ -42,15 +47,27 @@ _FEW_REQUESTS = 2
 _Preparer = Callable[[TemplateScope, DraftLoop | None], PreparedRequest]
 
 
-def run_block(block: RequestBlock, template: Template, purpose: Purpose) -> list[JudgedStep]:
-    """Adds the block's steps to the draft, and returns each with the verdict on its response."""
-    return _BlockRun(block, template, purpose).run()
+def run_block(
+    block: RequestBlock, template: Template, purpose: Purpose, walk: Walk | None = None
+) -> list[JudgedStep]:
+    """Adds the block's steps to the draft, and returns each with the verdict on its response.
+
+    With `walk`, a flow runs the block for each value that an extractor has found.
+    """
+    return _BlockRun(block, template, purpose, walk or iteration_of(block)).run()
 
 
 def stops_at_first_match(block: RequestBlock, template: Template) -> bool:
     """Only a matcher makes a match: a block that has none goes on whatever it extracts."""
     is_told_to = template.stops_at_first_match or block.written.flag("stop-at-first-match")
     return is_told_to and bool(block.matchers)
+
+
+def _keep_redirects(extracted: Extracted, request: RequestKey) -> None:
+    """A request whose own verdict counts must go on following redirects, whatever a later one needs."""
+    for value in extracted.values():
+        if isinstance(value, RedirectedError) and value.request == request:
+            value.request = None
 
 
 def _preparers(block: RequestBlock, scope: TemplateScope) -> list[_Preparer]:
@@ -60,13 +77,16 @@ def _preparers(block: RequestBlock, scope: TemplateScope) -> list[_Preparer]:
         case "tcp":
             addresses = addresses_of(block, scope)
             return [partial(prepare_tcp, block, address, span) for address, span in addresses.items()]
+        case "ssl":
+            return [partial(prepare_tls, block)]
         case _:
             assert_never(block.protocol)
 
 
 class _BlockRun:
-    def __init__(self, block: RequestBlock, template: Template, purpose: Purpose) -> None:
+    def __init__(self, block: RequestBlock, template: Template, purpose: Purpose, walk: Walk | None) -> None:
         self.block = block
+        self.walk = walk
         self.template = template
         self.draft = template.draft
         self.purpose = purpose
@@ -88,10 +108,8 @@ class _BlockRun:
         if block.written.flag("disable-cookie"):
             message = "`disable-cookie` is left out: nuclei 3.10 carries cookies over in spite of it"
             self.draft.note(block.written.span_of("disable-cookie"), message)
-        if block.sends_what_it_extracts and block.written.flag("iterate-all"):
-            raise unsupported_request(
-                block.written.span_of("iterate-all"), "a loop over extracted values cannot be imported"
-            )
+        if self.walk:
+            self._check_walk(self.walk, payloads)
         is_sequence = len(self.preparers) > 1 and any(block.internal_names)
         if payloads.names and block.protocol == "http" and not is_sequence:
             # nuclei then sends the requests side by side, and numbers no response.
@@ -107,10 +125,38 @@ class _BlockRun:
         self.template.extracted = self.scope.extracted
         return self.attempts
 
+    def _check_walk(self, walk: Walk, payloads: Payloads) -> None:
+        self.template.walked_names.add(walk.extractor)
+        is_one_request = walk.is_within_block or len(self.preparers) == 1
+        if len(payloads.rows) > 1 or not is_one_request or self.purpose == "effect" or self._exports:
+            message = "a loop over extracted values can be imported only for one request, which decides"
+            raise unsupported_request(walk.span, message)
+
+    def _walking(self, walk: Walk, prepare: _Preparer) -> PreparedRequest:
+        """The request in a loop over what an extractor has found."""
+        if (items := self.template.lists.get(walk.extractor)) is None:
+            raise unsupported_request(
+                walk.span, f"no internal extractor has given {quoted(walk.extractor)} by now"
+            )
+        message = (
+            f"the first {limits.WALKED_ITEMS} values are tried in order, where nuclei tries all, each once"
+        )
+        self.draft.note_risk(walk.span, message, "if there are more")
+        # Unlike `stop-at-first-match` within a block, nothing ends a flow's loop.
+        each = self.reports_each if walk.is_within_block else self.purpose == "finding"
+        if each:
+            message = "a value that is found twice is tried twice"
+            self.draft.note_finding(walk.span, message, "in number, if that value matches")
+        elif self.purpose != "finding":
+            self.draft.note(walk.span, "the values are tried only until one matches")
+        item = terms.loop_variable(walk.variable, self.draft.next_step, walk.span)
+        self.scope = self.scope._replace(extracted=self.scope.extracted | {walk.variable: Fallible(item)})
+        return prepare(self.scope, None)._replace(loop=DraftLoop((item,), [], walk.span, each, items))
+
     def _may_stop_at_first_match(self) -> bool:
         """Alternatives may. In a sequence, each request may prepare for the next."""
         block = self.block
-        if self.purpose == "effect" or block.mentions("interactsh", "matchers"):
+        if self.purpose == "effect" or self.walk or block.mentions("interactsh", "matchers"):
             return False
         if len(self.preparers) == 1:
             return True
@@ -133,7 +179,7 @@ class _BlockRun:
                 message = "later rows are sent even if a value was not found for an earlier one"
                 self.draft.note_risk(payloads.span, message, "if a value is found only for a later row")
             prepared = self._prepare_in_turn(is_first_row)
-            for request in self._merged(prepared) if merge else prepared:
+            for request in self._merged(prepared) if merge and self.block.protocol == "http" else prepared:
                 self._send(request)
 
     @cached_property
@@ -186,7 +232,10 @@ class _BlockRun:
         """Lazily, since a request may use what the one before it extracted."""
         for index, prepare in enumerate(self.preparers):
             self.scope = self.scope._replace(request=(self.block.id, index))
-            prepared = prepare(self.scope, None)
+            is_last = index == len(self.preparers) - 1
+            prepared = (
+                self._walking(self.walk, prepare) if self.walk and is_last else prepare(self.scope, None)
+            )
             if first_row or not prepared.once:
                 yield prepared
 
@@ -213,6 +262,7 @@ class _BlockRun:
     def _send(self, prepared: PreparedRequest) -> None:
         """Makes the request a step, and runs the extractors and matchers on its response."""
         block, written = self.block, self.block.written
+        prepared = self._as_sent(prepared)
         request, loop = prepared.request, prepared.loop
         # In turn, a request that lacks a value ends the block; side by side, only it is skipped.
         self.sendable = all_of([self.sendable if self.scope.numbered else self.payloads_ok, prepared.ok])
@@ -234,13 +284,28 @@ class _BlockRun:
         conditions = [] if self.purpose == "effect" else lower_matchers(block, judging)
         verdict = self._verdict(extraction, conditions)
         self.scope = self.scope._replace(extracted=extraction.for_requests, history=history)
+        if verdict is FALSE and not loop:
+            response.droppable_redirects = self.scope.request
+        else:
+            _keep_redirects(extraction.for_requests, self.scope.request)
         attempt = JudgedStep(step, self.sendable, verdict, self.stops)
         if self.purpose == "finding" and attempt.verdict is not FALSE:
-            lines = lines_of(block, verdict, conditions, extraction.extracts, self.draft)
+            extracts = showable_extracts(extraction.extracts, verdict, self.draft)
+            lines = lines_of(block, verdict, conditions, extracts, self.draft)
             attempt = attempt._replace(verdict=lines.verdict, findings=lines.findings)
             step.values, step.evidence = list(lines.values), self._row(step)
             self.template.can_fire = True
         self.attempts += [attempt, *attempts_at_hops(attempt, self.draft)]
+
+    def _as_sent(self, prepared: PreparedRequest) -> PreparedRequest:
+        request = prepared.request
+        if self.scope.request not in self.template.unfollowed or not isinstance(request, HttpDraft):
+            return prepared
+        message = "this request follows no redirect, because its first response is what is used later"
+        self.draft.note_risk(
+            request.span, message, "if it is redirected, and the page that it leads to matters"
+        )
+        return prepared._replace(request=without_redirects(request))
 
     def _row(self, step: DraftStep) -> list[Term]:
         """The payloads of the current request, which nuclei shows with a finding."""
@@ -271,7 +336,9 @@ class _BlockRun:
             case HttpDraft():
                 response: ResponseParts = HttpParts(self.block, step, request)
             case TcpDraft():
-                response = TcpParts(self.block, step)
+                response = TcpParts(self.block, step, request)
+            case TlsDraft():
+                response = TlsParts(step)
             case _:
                 assert_never(request)
         response.awaits_callback = self._track_callback(prepared)
@@ -304,7 +371,7 @@ class _BlockRun:
                 if part.is_call("called_back") and part.args
             ]
             # Each callback is judged alone, so none is both dns and http.
-            return FALSE if len(protocols) > 1 else verdict
+            return FALSE if len(protocols) > 1 else with_one_protocol(verdict, self.draft)
         if self.purpose == "finding":
-            return extraction.found_visible
+            return with_one_protocol(extraction.found_visible, self.draft)
         return any_of([extraction.found_visible, extraction.found_internal]) if block.extractors else TRUE

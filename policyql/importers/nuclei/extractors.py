@@ -23,17 +23,17 @@ from policyql.importers.nuclei.scope import Extracted, TemplateScope
 from policyql.importers.nuclei.values import text_of
 from policyql.importers.patterns import finds_one_text_at_most
 from policyql.importers.refusal import (
+    RedirectedError,
     RefusalError,
     never_fires,
     unsupported_expression,
-    unsupported_redirects,
 )
 from policyql.importers.rules.draft import RuleDraft
 from policyql.importers.values import terms
 from policyql.importers.values.fallible import FAILED_TEXT, Fallible, guarded
 from policyql.importers.values.kinds import CaptureTerm, Term
 from policyql.importers.values.searching import extraction
-from policyql.importers.values.terms import FALSE, TRUE, all_of, any_of
+from policyql.importers.values.terms import FALSE, STRING, TRUE, all_of, any_of
 from policyql.importers.yaml.document import Scalar, YamlMapping, to_bytes
 
 _TYPES = ("regex", "kval", "json", "dsl", "xpath")
@@ -106,6 +106,7 @@ class _ExtractorRun:
             values = [_captured(name or _suggest_name(kind, item), value, step) for item, value in found]
             if is_internal:
                 self.internal += values
+                self._keep_list(name, kind, items, values)
             else:
                 shown = [
                     (item, value) for item, value in zip(items, values, strict=True) if value.ok is not FALSE
@@ -115,6 +116,18 @@ class _ExtractorRun:
                 self._define(name, values, extractor)
         if name and not is_internal:
             self.scope.template.visible_names.add(name)
+
+    def _keep_list(self, name: str, kind: str, items: list[Scalar], values: list[Fallible]) -> None:
+        """For a loop over what an internal extractor finds."""
+        template = self.scope.template
+        if name not in template.walked_names or all(value.ok is FALSE for value in values):
+            return
+        first = values[0].term
+        every = _every_item(kind, items[0], first.args[0], template.draft) if len(values) == 1 else None
+        if every is None or self.block.internal_names.count(name) > 1:
+            message = "a loop can walk only what one pattern, or one JSON path with `[]`, finds"
+            raise unsupported_expression(items[0].span, message)
+        template.lists[name] = terms.capture(f"every_{name}", every, first.last_step, first.span)
 
     def _shown(self, name: str, kind: str, item: Scalar, value: Fallible) -> Extract:
         first = value.term
@@ -167,9 +180,8 @@ class _ExtractorRun:
         for value in values:
             # Extractors also run on each redirect on the way, whose headers a step does not see.
             if self.response.redirected and terms.mentions(value.term, "headers", "header", "header_values"):
-                return unsupported_redirects(
-                    value.term.span, "this value may come from a redirect on the way"
-                )
+                message = "this value may come from a redirect on the way"
+                return RedirectedError(value.term.span, message, self.scope.request)
         kept = [Fallible(value.term, all_of([value.ok, is_passed_on])) for value in values]
         outcome = _latest(name, kept, self.earlier.get(name), self.response.step)
         never_has_value = isinstance(outcome, Fallible) and outcome.ok is FALSE
@@ -200,6 +212,8 @@ def _every_item(kind: str, item: Scalar, first: Term, draft: RuleDraft) -> Term 
         )
         draft.note_finding(item.span, message, "on such JSON")
         return terms.response("json_all", first.last_step, item.span, path)
+    if kind == "json" and first.type is STRING and b"[]" in _jq_path(item):
+        draft.note_finding(item.span, "only the first item of this list is shown", "if there are several")
     if kind != "regex":
         return None
     if not first.is_call("extract"):
@@ -291,6 +305,9 @@ def _extract(kind: str, item: Scalar, extractor: YamlMapping, scope: TemplateSco
         value = text_of(value)
         is_filled = TRUE if terms.is_never_empty(value.term) else terms.is_filled(value.term)
         return Fallible(value.term, guarded(value.ok, is_filled))
+    reads_whole_answer = kind == "json" and extractor.text("part") in ("", "response")
+    if reads_whole_answer and (field := scope.response.json_field(_jq_path(item), span)):
+        return field
     part = text_of(read_part(extractor, scope))
     if part.ok is FALSE:
         return FAILED_TEXT
@@ -301,7 +318,8 @@ def _extract(kind: str, item: Scalar, extractor: YamlMapping, scope: TemplateSco
 
 def _jq_path(item: Scalar) -> bytes:
     """The path that a jq program stands for, if it only pipes paths: `.a[] | .b` is `.a[].b`."""
-    written = to_bytes(item.text.strip())
+    # `.a?` differs from `.a` only in that an error ends it in silence.
+    written = to_bytes(item.text.strip().removesuffix("?"))
     stages = [written] if parse_segments(written) is not None else [s.strip() for s in written.split(b"|")]
     if any(parse_segments(stage) is None for stage in stages) or b"{{randstr" in written:
         raise unsupported_expression(item.span, f"{quoted(written)} is a jq program, not the path of a field")

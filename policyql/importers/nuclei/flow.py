@@ -168,6 +168,8 @@ class _FlowLowering:
         """The condition under which a flow that reports nothing is true."""
         if flow.kind == "run":
             return self._run(flow, [(block, "gate") for block in flow.blocks], required)
+        if flow.kind == "then":
+            raise unsupported_flow(flow.span, "the flow sends requests on a condition that decides nothing")
         if flow.kind == "not":
             return self._fails(flow.operands[0])
         if flow.kind == "or":
@@ -183,7 +185,7 @@ class _FlowLowering:
 
     def _sends(self, flow: Flow) -> Condition:
         """The steps of a flow whose value nothing uses."""
-        if flow.kind != "run":
+        if flow.kind != "run" or flow.walk:
             raise unsupported_flow(flow.span, "the flow sends requests on a condition that decides nothing")
         attempts = [attempt for block in flow.blocks for attempt in run_block(block, self.template, "effect")]
         for attempt in attempts:
@@ -208,7 +210,7 @@ class _FlowLowering:
         self, flow: Flow, blocks: Sequence[tuple[RequestBlock, Purpose]], required: list[DraftStep]
     ) -> Condition:
         """The condition under which any of these blocks, run in turn, serves its purpose."""
-        runs = [(purpose, run_block(block, self.template, purpose)) for block, purpose in blocks]
+        runs = [(purpose, run_block(block, self.template, purpose, flow.walk)) for block, purpose in blocks]
         attempts = [attempt for _, run in runs for attempt in run]
         self._note_further_findings([run for purpose, run in runs if purpose == "finding"])
         if all(attempt.verdict is FALSE for attempt in attempts):

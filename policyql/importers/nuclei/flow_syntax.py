@@ -2,7 +2,9 @@
 
 flow       := {"set" "(" string "," string ")" [";"]} statements
 statements := {statement [";"]}
-statement  := "if" "(" expression ")" statement | "{" statements "}" | expression
+statement  := "if" "(" expression ")" statement | "{" statements "}" | loop | expression
+loop       := "for" "(" ["let" | "const" | "var"] name "of" "iterate" "(" template-value ")" ")"
+              "{" "set" "(" string "," name ")" [";"] call [";"] "}"
 """
 
 from __future__ import annotations
@@ -14,6 +16,7 @@ from policyql.diagnostics import quoted
 from policyql.importers.formula import Dialect, FormulaNode, FormulaParser
 from policyql.importers.nuclei.blocks import RequestBlock
 from policyql.importers.nuclei.scope import Template
+from policyql.importers.nuclei.walks import Walk
 from policyql.importers.refusal import RefusalError, unsupported_flow
 from policyql.importers.values.kinds import Term
 from policyql.importers.values.terms import text
@@ -25,9 +28,9 @@ _DIALECT = Dialect(
         (?P<number>[0-9]{1,9}+)
       | (?P<string>"[^"\\\n]*+"|'[^'\\\n]*+')
       | (?P<name>[A-Za-z_$][\w$]*+)
-      | (?P<symbol>&&|\|\||[!(),;{}])
+      | (?P<symbol>&&|\|\||[!(),;{}&|.\[\]])
     )?""",
-    {"||": 1, "&&": 2},
+    {"||": 1, "&&": 2, "|": 3, "&": 4},
 )
 _OPERATORS: dict[str, Literal["and", "or", "not"]] = {"&&": "and", "||": "or", "!": "not"}
 
@@ -39,6 +42,8 @@ class Flow(NamedTuple):
     span: Span
     operands: tuple[Flow, ...] = ()
     blocks: tuple[RequestBlock, ...] = ()
+    # For a `run` of one block in a loop.
+    walk: Walk | None = None
 
     @property
     def all_blocks(self) -> list[RequestBlock]:
@@ -48,6 +53,26 @@ class Flow(NamedTuple):
 def parse_flow(script: Scalar, template: Template) -> tuple[dict[str, Term], Flow]:
     """The names that the script first sets to constants, and the rest of it."""
     return _FlowParser(script, template).parse()
+
+
+def _iterated(formula: FormulaNode) -> str | None:
+    """The name in `iterate(template.name)` or `iterate(template["name"])`."""
+    if formula.kind != "call" or formula.text != "iterate" or len(formula.operands) != 1:
+        return None
+    (value,) = formula.operands
+    if value.kind not in ("field", "index") or value.operands[0][:2] != ("name", "template"):
+        return None
+    if value.kind == "field":
+        return value.text
+    return value.operands[1].text[1:-1] if value.operands[1].kind == "string" else None
+
+
+def _assigned(formula: FormulaNode, item: str) -> str | None:
+    """The name in `set("name", item)`."""
+    if formula.kind != "call" or formula.text != "set" or len(formula.operands) != 2:
+        return None
+    name, value = formula.operands
+    return name.text[1:-1] if name.kind == "string" and value[:2] == ("name", item) else None
 
 
 class _FlowParser:
@@ -77,12 +102,14 @@ class _FlowParser:
     def _statements(self, closer: str) -> Flow:
         statements = []
         while self.parser.token.text != closer:
+            if self.parser.token.kind == "end":
+                raise self._scripted(0, len(self.script.text))
             if not self.parser.accept(";"):
                 statements.append(self._statement())
         self.parser.advance()
         if len(statements) == 1:
             return statements[0]
-        if all(statement.kind == "run" for statement in statements):
+        if all(statement.kind == "run" and not statement.walk for statement in statements):
             return Flow(
                 "run", self.script.span, blocks=tuple(block for each in statements for block in each.blocks)
             )
@@ -91,16 +118,50 @@ class _FlowParser:
     def _statement(self) -> Flow:
         if self.parser.accept("{"):
             return self._statements("}")
+        if self.parser.token.text == "for":
+            return self._loop()
         conditional = self.parser.accept("if")
-        flow = self._convert(self._expression())
+        formula = self._expression()
+        if not conditional and (formula.is_chain("&") or formula.is_chain("|")):
+            return self._all_in_turn(formula)
+        flow = self._convert(formula)
         return Flow("and", flow.span, (flow, self._statement())) if conditional else flow
+
+    def _all_in_turn(self, chain: FormulaNode) -> Flow:
+        """`http(1) & http(2)` runs both blocks, whatever the first finds."""
+        runs = [self._convert(operand) for operand in chain.operands]
+        if any(run.kind != "run" for run in runs):
+            raise self._scripted(chain.start, chain.end)
+        blocks = tuple(block for run in runs for block in run.blocks)
+        return Flow("run", self.script.locate(chain.start, chain.end), blocks=blocks)
+
+    def _loop(self) -> Flow:
+        """`for (let id of iterate(template.ids)) { set("id", id); http(2) }`"""
+        parser = self.parser
+        keyword = parser.advance()
+        scripted = self._scripted(keyword.start, keyword.end)
+        is_opened = parser.accept("(")
+        if parser.token.text in ("let", "const", "var"):
+            parser.advance()
+        item = parser.advance().text
+        if not (is_opened and parser.accept("of")):
+            raise scripted
+        extractor = _iterated(self._expression())
+        if extractor is None or not (parser.accept(")") and parser.accept("{")):
+            raise scripted
+        variable = _assigned(self._expression(), item)
+        body = self._statements("}")
+        if variable is None or body.kind != "run" or len(body.blocks) != 1 or body.walk:
+            raise scripted
+        self.template.walked_names.add(extractor)
+        return body._replace(walk=Walk(extractor, variable, scripted.span))
 
     def _convert(self, formula: FormulaNode) -> Flow:
         span = self.script.locate(formula.start, formula.end)
-        if formula.kind in ("chain", "unary"):
+        if formula.kind in ("chain", "unary") and formula.text in _OPERATORS:
             operands = tuple(map(self._convert, formula.operands))
             return Flow(_OPERATORS[formula.text], span, operands)
-        if formula.kind != "call" or formula.text not in ("http", "tcp"):
+        if formula.kind != "call" or formula.text not in ("http", "tcp", "ssl"):
             raise self._scripted(formula.start, formula.end)
         own = [block for block in self.template.blocks if block.protocol == formula.text]
         if not own:

@@ -11,6 +11,7 @@ from policyql.functions.shapes import ALPHANUMERIC, DIGITS, LOWER_CASE_LETTERS
 from policyql.importers import patterns
 from policyql.importers.formula import FormulaNode
 from policyql.importers.nuclei import constants
+from policyql.importers.nuclei.java_lookup import lookup_stream
 from policyql.importers.nuclei.values import compare, constant_of, search, text_of
 from policyql.importers.nuclei.versions import compare_versions
 from policyql.importers.refusal import malformed, unsupported_expression
@@ -18,13 +19,14 @@ from policyql.importers.rules.draft import RuleDraft
 from policyql.importers.values import terms
 from policyql.importers.values.calls import BaseCall
 from policyql.importers.values.fallible import FAILED_TEXT, Fallible, derived
-from policyql.importers.values.kinds import RandomTerm, Term
+from policyql.importers.values.kinds import LetTerm, RandomTerm, Term, check_size
 from policyql.importers.values.terms import FALSE, all_of, any_of
 from policyql.source import Span
 
 _LETTERS = ALPHANUMERIC.translate(None, DIGITS)
 _MANY = 10**9
 _SHORTEST_DIGEST = 32
+_HTML_REFERENCES = {b"&": b"&amp;", b"'": b"&#39;", b"<": b"&lt;", b">": b"&gt;", b'"': b"&#34;"}
 
 
 class DslCall(BaseCall):
@@ -173,6 +175,11 @@ def _replace_regex(call: DslCall) -> Fallible:
     if call.text(0).known_text is not None:
         return _folded(constants.replace_regex, call)
     kept = patterns.kept_by_replacing(call.constant(1), call.constant(2))
+    if kept is None and (on_one_line := patterns.kept_of_one_line(call.constant(1), call.constant(2))):
+        message = "`replace_regex` is applied as if its text were one line"
+        call.draft.note_risk(call.span, message, "if it has several, or if nothing of it is left")
+        subject, pattern = call.text(0), call.literal(on_one_line)
+        return call.result(terms.or_else(call.builtin("extract", subject, pattern), subject, call.span))
     if kept is None:
         message = (
             "`replace_regex` can be imported only where it cuts off an end, or keeps one group of the whole"
@@ -181,9 +188,77 @@ def _replace_regex(call: DslCall) -> Fallible:
     return call.applied("extract", call.text(0), call.literal(kept))
 
 
+def _hmac(call: DslCall) -> Fallible:
+    if call.constant(0).replace(b"-", b"") != b"sha256":
+        return _folded(constants.hmac_digest, call)
+    return call.applied("hmac_sha256", call.text(2), call.text(1))
+
+
+def _dec_to_hex(call: DslCall) -> Fallible:
+    digits = call.text(0)
+    if digits.known_text is not None or not (digits.is_call("string") and digits.args[0].is_call("length")):
+        return _folded(constants.dec_to_hex, call)
+    padded = call.builtin("hex", call.builtin("pack_int", digits.args[0], terms.number(4, call.span)))
+    return call.applied("extract", padded, call.literal(b"^0*(.+)$"))
+
+
+def _padding(call: DslCall) -> Fallible:
+    subject, filler, size, side = call.text(0), call.constant(1), call.count(2), call.constant(3)
+    if not filler or size <= 0 or side not in (b"prefix", b"suffix"):
+        raise unsupported_expression(
+            call.span, "`padding` needs a filler, a length, and `prefix` or `suffix`"
+        )
+    check_size(size, call.span)
+    missing = terms.arithmetic("-", terms.number(size, call.span), call.builtin("length", subject), call.span)
+    most = call.literal((filler * (size // len(filler) + 1))[:size])
+    added = call.builtin("substr", most, terms.number(0, call.span), missing)
+    return call.result(terms.concat([added, subject] if side == b"prefix" else [subject, added], call.span))
+
+
+def _join(call: DslCall) -> Fallible:
+    separator, first, *others = call.texts()
+    return call.result(
+        terms.concat([first, *(part for other in others for part in (separator, other))], call.span)
+    )
+
+
+def _html_escape(call: DslCall) -> Fallible:
+    escaped = call.text(0)
+    for character, reference in _HTML_REFERENCES.items():
+        escaped = call.builtin("replace", escaped, call.literal(character), call.literal(reference))
+    return call.result(escaped if escaped.known_text is None else call.literal(escaped.known_text))
+
+
+def _java_gadget(call: DslCall) -> Fallible:
+    url, encoding = call.text(1), call.constant(2)
+    start = terms.parts_of(url)[0]
+    while isinstance(start, LetTerm):
+        start = terms.parts_of(start.args[0])[0]
+    scheme = re.match(rb"(https?)://[^@]*$", start.known_text or b"")
+    if call.constant(0) != b"dns" or not scheme or encoding.startswith(b"gzip"):
+        message = "`generate_java_gadget` can be imported only as a `dns` look-up of a URL, without gzip"
+        raise unsupported_expression(call.span, message)
+    stream = lookup_stream(scheme[1], url, call.span)
+    if encoding == b"raw":
+        return call.result(stream)
+    if encoding == b"hex":
+        return call.applied("hex", stream)
+    encoded = call.builtin("base64", stream)
+    if encoding == b"base64-raw":
+        return call.result(encoded)
+    return call.applied("replace", encoded, call.literal(b"+"), call.literal(b"%2B"))
+
+
 # By name: the fewest and the most arguments, and the translation.
 _FUNCTIONS: dict[str, tuple[int, int, Callable[[DslCall], Fallible]]] = {
-    **{name: (1, 1, partial(_builtin, name)) for name in ("md5", "sha1", "sha256", "base64")},
+    **{name: (1, 1, partial(_builtin, name)) for name in ("md5", "sha1", "sha256", "sha512", "base64")},
+    "htmlunescape": (1, 1, partial(_builtin, "html_decode")),
+    "htmlescape": (1, 1, _html_escape),
+    "hmac": (3, 3, _hmac),
+    "dectohex": (1, 1, _dec_to_hex),
+    "padding": (4, 4, _padding),
+    "join": (3, _MANY, _join),
+    "generatejavagadget": (3, 3, _java_gadget),
     "tolower": (1, 1, partial(_builtin, "lower")),
     "toupper": (1, 1, partial(_builtin, "upper")),
     "trimspace": (1, 1, partial(_builtin, "trim")),
@@ -230,12 +305,11 @@ _FUNCTIONS: dict[str, tuple[int, int, Callable[[DslCall], Fallible]]] = {
 # The rest of nuclei's functions, so that a placeholder that calls one is not mistaken for plain text.
 _OTHERS = frozenset(
     (
-        "aescbc", "aesgcm", "bintodec", "count", "cookieunsign", "datetime", "deflate",
-        "generatedotnetgadget", "generatejavagadget", "generatejwt", "getNetworkPort", "gzip", "gzipdecode",
-        "gzipmtime", "hextodec", "htmlescape", "htmlunescape", "index", "inflate", "ipformat", "jarm",
-        "join", "jsonminify", "jsonprettify", "llmprompt", "mmh3", "octtodec", "padding", "printdebug",
-        "publicip", "randip", "resolve", "rsaencrypt", "sort", "split", "tobool", "totitle", "tounixtime",
-        "uniq", "unixtime", "unpack", "waitfor", "xor", "zip", "zlib", "zlibdecode",
+        "aescbc", "aesgcm", "cookieunsign", "count", "datetime", "deflate", "generatedotnetgadget",
+        "generatejwt", "getNetworkPort", "gzip", "gzipdecode", "gzipmtime", "index", "inflate", "ipformat",
+        "jarm", "jsonminify", "jsonprettify", "llmprompt", "mmh3", "printdebug", "publicip", "randip",
+        "resolve", "rsaencrypt", "sort", "split", "tobool", "totitle", "tounixtime", "uniq", "unixtime",
+        "unpack", "waitfor", "xor", "zip", "zlib", "zlibdecode",
     )
 )  # fmt: skip
 

@@ -21,6 +21,7 @@ from policyql.importers.yaml.document import Scalar, to_bytes, to_text
 from policyql.source import Span
 
 _TIME = rb"(\d{1,9}(?:\.\d+)?)(ms|s|m|h)"
+_PAUSE = r"\{\{ *wait_?for\( *([0-9]{1,4}) *\) *\}\}"
 _MILLISECONDS = {b"ms": 1, b"s": 1000, b"m": 60_000, b"h": 3_600_000}
 
 
@@ -39,6 +40,10 @@ def prepare_http(
     """`loop` has the rows of payloads, if the step is to loop over them."""
     written = block.written
     unsafe = block.is_raw and written.flag("unsafe")
+    pauses = re.findall(_PAUSE, entry.text)
+    if pauses:
+        # The function sleeps while the request is written, and gives `true`.
+        entry = Scalar(re.sub(_PAUSE, "true", entry.text), False, entry.span, entry.source)
     parts, is_filled_in = _filled_in(block, entry, scope, unsafe)
     body = _framed_body(parts.headers, parts.body, entry.span) if unsafe else parts.body
     route = _checked_route if scope.template.variables.inputs else _route
@@ -52,6 +57,8 @@ def prepare_http(
     if unsafe:
         fields.append(("verbatim", terms.switch(written.span_of("unsafe"))))
     fields += _annotation_fields(parts, scope)
+    if seconds := sum(map(int, pauses)):
+        fields.append(("wait", terms.number(seconds * 1000, entry.span, DURATION)))
     span = entry.span
     if block.is_raw:
         span = parts.method.span if parts.target.span == entry.span else parts.target.span

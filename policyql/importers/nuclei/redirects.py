@@ -3,7 +3,7 @@
 from functools import partial
 
 from policyql.functions.http import REDIRECT_STATUSES
-from policyql.importers.refusal import unsupported_redirects
+from policyql.importers.refusal import RedirectedError
 from policyql.importers.rules.draft import DraftFinding, HttpDraft, RuleDraft
 from policyql.importers.rules.planning import JudgedStep
 from policyql.importers.values import terms
@@ -12,6 +12,12 @@ from policyql.importers.values.terms import FALSE, all_of, any_of, moved, substi
 from policyql.ir.rule import DEFAULT_MAX_REDIRECTS
 
 _REDIRECT_FIELDS = ("redirects", "max_redirects")
+
+
+def without_redirects(request: HttpDraft) -> HttpDraft:
+    return request._replace(
+        fields=tuple(field for field in request.fields if field[0] not in _REDIRECT_FIELDS)
+    )
 
 
 def attempts_at_hops(attempt: JudgedStep, draft: RuleDraft) -> list[JudgedStep]:
@@ -24,7 +30,7 @@ def attempts_at_hops(attempt: JudgedStep, draft: RuleDraft) -> list[JudgedStep]:
     fields = dict(original.fields)
     span = fields["redirects"].span
     if original.method not in ("GET", "HEAD"):
-        raise unsupported_redirects(
+        raise RedirectedError(
             span, "the matchers can hold for a redirect on the way, and the request cannot be repeated"
         )
     limit = (
@@ -32,7 +38,7 @@ def attempts_at_hops(attempt: JudgedStep, draft: RuleDraft) -> list[JudgedStep]:
     )
     message = "the matchers can hold for a redirect on the way, so the request is repeated to judge each"
     draft.note_risk(span, message, "on a server that answers a repeated request in another way")
-    plain = tuple(field for field in original.fields if field[0] not in _REDIRECT_FIELDS)
+    plain = without_redirects(original).fields
     attempts = []
     for hop in range(limit):
         number = draft.next_step

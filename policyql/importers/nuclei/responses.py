@@ -3,12 +3,13 @@
 import re
 from abc import ABC, abstractmethod
 from collections.abc import Collection
+from functools import reduce
 from typing import ClassVar
 
 from policyql.diagnostics import closest, quoted
 from policyql.importers.nuclei.blocks import RequestBlock
-from policyql.importers.refusal import unsupported_expression
-from policyql.importers.rules.draft import HttpDraft, RuleDraft
+from policyql.importers.refusal import RequestKey, unsupported_expression
+from policyql.importers.rules.draft import HttpDraft, RuleDraft, TcpDraft
 from policyql.importers.values import fallible, terms
 from policyql.importers.values.fallible import FAILED_TEXT, Fallible
 from policyql.importers.values.kinds import OpaqueTerm, Term
@@ -25,9 +26,17 @@ _TARGET = {
     "Port": "target_port",
     "interactsh-url": "callback_host",
 }
-_OTHER_TARGET_NAMES = frozenset(("Path", "File", "Query", "RDN", "DN", "SD", "TLD"))
+# The parts of `a.b.example.com`, by the patterns that extract them from the host name.
+_DOMAIN_PARTS = {
+    "RDN": rb"([^.]+\.[^.]+)\.?$",
+    "DN": rb"([^.]+)\.[^.]+\.?$",
+    "TLD": rb"\.([^.]+)\.?$",
+    "SD": rb"^(.+)\.[^.]+\.[^.]+\.?$",
+}
+# The base path before its last slash, and after it.
+_PATH_PARTS = {"Path": rb"^\w+://[^/]*(/.*)/[^/]*$", "File": rb"^\w+://[^/]*.*/([^/]*)$"}
 _HTTP = {"status_code": "status", "header": "headers", "all_headers": "headers", "duration": "elapsed"}
-_CALLBACK_DETAILS = ("interactsh_request", "interactsh_response", "interactsh_ip")
+_CALLBACK_DETAILS = ("interactsh_response", "interactsh_ip")
 _SCANNER_ONLY = frozenset(("request", "matched", "cname", "curl-command", *_CALLBACK_DETAILS))
 _TCP_READ_SIZE = 1024
 _PARTS = ("body", "header", "all_headers", "status_code", "response", "content_length", "duration", "all")
@@ -45,7 +54,7 @@ _HEADER_FAMILIES = ("x_", *_STANDARD_FAMILIES)
 CALLBACK_PROTOCOL, DIALLED_ADDRESS = "interactsh_protocol", "ip"
 
 
-def target_value(name: str, span: Span) -> Term | None:
+def target_value(name: str, span: Span, draft: RuleDraft) -> Term | None:
     if name in _TARGET:
         return terms.as_text(terms.call(_TARGET[name], span))
     if name == "RootURL":
@@ -53,7 +62,24 @@ def target_value(name: str, span: Span) -> Term | None:
         return terms.concat([scheme, terms.text(b"://", span), host], span)
     if name == DIALLED_ADDRESS:
         return OpaqueTerm(name, (), STRING, span)
-    if name in _OTHER_TARGET_NAMES:
+    if name in _DOMAIN_PARTS:
+        message = f"`{name}` takes the last label of the host name for its public suffix"
+        draft.note_risk(span, message, "on a host under a suffix such as `co.uk`, or with only one label")
+        return terms.call(
+            "extract", span, terms.call("target_hostname", span), terms.text(_DOMAIN_PARTS[name], span)
+        )
+    if name in _PATH_PARTS:
+        url = terms.call("target_url", span)
+        part = terms.call("extract", span, url, terms.text(_PATH_PARTS[name], span))
+        message = f"`{name}` is worked out from the target's URL without a final slash"
+        draft.note_risk(span, message, "if the target is given with one")
+        if name == "File":
+            return part
+        # Of `/app` the directory is `/`, and of no path at all it is empty.
+        return terms.or_else(
+            part, terms.call("extract", span, url, terms.text(rb"^\w+://[^/]*(/)", span)), span
+        )
+    if name == "Query":
         raise unsupported_expression(span, f"a rule has no name for the target's `{name}`")
     return None
 
@@ -72,17 +98,25 @@ class ResponseParts(ABC):
         self.awaits_callback = False
         self.payload_names: Collection[str] = ()
         self.redirected = False
+        # Its request, if that follows redirects only to prepare for others, so that a rule can do without.
+        self.droppable_redirects: RequestKey | None = None
 
     def read(self, name: str, span: Span) -> Fallible | None:
         """The value of a variable that every response of this protocol has; None for any other name."""
-        if name == CALLBACK_PROTOCOL:
+        if name in (CALLBACK_PROTOCOL, "interactsh_request"):
             if not self.awaits_callback:
                 return FAILED_TEXT
-            return Fallible(OpaqueTerm(name, (), STRING, span), terms.called_back(None, span))
+            is_protocol = name == CALLBACK_PROTOCOL
+            detail = OpaqueTerm(name, (), STRING, span) if is_protocol else terms.callback_request(span)
+            return Fallible(detail, terms.called_back(None, span))
         if name in _SCANNER_ONLY:
             raise unsupported_expression(span, f"`{name}` cannot be imported")
         term = self._variable(name, span)
         return Fallible(term) if term else None
+
+    def json_field(self, path: bytes, span: Span) -> Fallible | None:
+        """A field of a response that nuclei presents as JSON; None if this protocol has no such form."""
+        return None
 
     def body(self, span: Span) -> Term:
         body = terms.response("body", self.step, span)
@@ -158,12 +192,12 @@ class HttpParts(ResponseParts):
 class TcpParts(ResponseParts):
     _CUT_BODY = "reply"
 
-    def __init__(self, block: RequestBlock, step: int) -> None:
+    def __init__(self, block: RequestBlock, step: int, request: TcpDraft) -> None:
         written = block.written
         limit = 0 if written.flag("read-all") else written.integer("read-size") or _TCP_READ_SIZE
         super().__init__(step, limit)
+        self.taken = request.taken
         self.reads_between_inputs = any(entry.integer("read") > 0 for entry in written.mappings("inputs"))
-        self.read_names = block.read_names
 
     def variables_of_part(self, part: str) -> tuple[str, ...]:
         return ("data",) if part in ("body", "all") else (part,)
@@ -176,14 +210,25 @@ class TcpParts(ResponseParts):
         return FAILED_TEXT
 
     def _variable(self, name: str, span: Span) -> Term | None:
+        if (named := dict(self.taken).get(name)) and name:
+            return named
         if name == "raw" and self.reads_between_inputs:
             return terms.response("body", self.step, span)
-        if name in self.read_names or (name == "data" and self.reads_between_inputs):
-            message = "a matcher on one of several tcp reads cannot be imported"
-            raise unsupported_expression(span, message)
+        if name == "data" and self.reads_between_inputs:
+            return self._last_read(span)
         if name in ("data", "raw"):
             return self.body(span)
         return terms.call("target_host", span) if name == "host" else None
+
+    def _last_read(self, span: Span) -> Term:
+        """All that the peer sent, but for what the inputs' reads took."""
+        if not self.taken:
+            raise unsupported_expression(span, "this use of the last of several tcp reads cannot be imported")
+        body = terms.response("body", self.step, span)
+        sizes = [terms.call("length", span, text) for _, text in self.taken]
+        start = reduce(lambda total, size: terms.arithmetic("+", total, size, span), sizes)
+        size = terms.number(self.limit, span) if self.limit else terms.call("length", span, body)
+        return terms.capture("last_reply", terms.call("substr", span, body, start, size), self.step, span)
 
 
 def _help_for_unknown_header(name: str) -> str:

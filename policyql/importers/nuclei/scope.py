@@ -18,10 +18,11 @@ from policyql.importers.nuclei.repeats import TranslationCache, split_number
 from policyql.importers.nuclei.responses import ResponseParts, target_value
 from policyql.importers.nuclei.variables import DeclaredVariables
 from policyql.importers.refusal import (
+    RedirectedError,
     RefusalError,
+    RequestKey,
     never_fires,
     unsupported_expression,
-    unsupported_redirects,
 )
 from policyql.importers.rules.draft import RuleDraft
 from policyql.importers.rules.naming import legal_name
@@ -71,6 +72,12 @@ class Template:
         # What to tell of an extracted value, if anything uses it.
         self.caveats: dict[Term, list[Callable[[], None]]] = {}
         self.extracted: Extracted = {}
+        # For an internal extractor that can find several values, the list of them in the latest response.
+        self.lists: dict[str, Term] = {}
+        # The extractors whose values a loop walks.
+        self.walked_names: set[str] = set()
+        # The requests that are sent without following redirects, by block and index.
+        self.unfollowed: Collection[RequestKey] = ()
         self.visible_names: set[str] = set()
         self.has_callbacks = "interactsh-url" in draft.report.source[document.span]
         self.sent_callback = False
@@ -124,7 +131,7 @@ class TemplateScope(NamedTuple):
     # Whether nuclei gives the responses numbers, as in `body_2`.
     numbered: bool = True
     # The id of the block, and the index of the request in it.
-    request: tuple[str, int] = ("", 0)
+    request: RequestKey = ("", 0)
     repeats: TranslationCache | None = None
 
     @property
@@ -151,7 +158,7 @@ class TemplateScope(NamedTuple):
             return value
         if name in self.template.inputs:
             return self.template.inputs[name]
-        if term := target_value(name, span):
+        if term := target_value(name, span, self.draft):
             return Fallible(term)
         if name.lower() == "randstr" or name.startswith("randstr_"):
             return self.template.random_marker(name, span)
@@ -232,5 +239,5 @@ class TemplateScope(NamedTuple):
             message = (
                 "of an earlier request that was redirected, nuclei remembers the redirect and not the page"
             )
-            raise unsupported_redirects(span, message)
+            raise RedirectedError(span, message, response.droppable_redirects)
         return response.read(name, span) or response.read_other(name, span, self.draft)

@@ -14,10 +14,12 @@ from policyql.importers.rules.draft import DraftLoop, RuleDraft, TcpDraft
 from policyql.importers.values import terms
 from policyql.importers.values.kinds import Term
 from policyql.importers.values.terms import all_of
-from policyql.importers.yaml.document import YamlMapping
+from policyql.importers.yaml.document import Scalar, YamlMapping
 from policyql.source import Span
 
 _HOST = r"(?P<tls>tls://)?(?:\{\{Hostname\}\}|\{\{Host\}\}:(?:\{\{Port\}\}|(?P<port>[0-9]{1,5})))"
+# A read of this many bytes is taken to be meant for a whole message.
+_WHOLE_MESSAGE = 256
 
 
 class TcpAddress(NamedTuple):
@@ -65,26 +67,89 @@ def _ports(block: RequestBlock) -> list[int]:
 def prepare_tcp(
     block: RequestBlock, address: TcpAddress, span: Span, scope: TemplateScope, loop: DraftLoop | None
 ) -> PreparedRequest:
+    """The request must become the draft's next step, to which its reads belong."""
     fields = [] if address.port is None else [("port", terms.number(address.port, span))]
     if address.tls:
         fields.append(("tls", terms.switch(span)))
     guards = []
-    reads: list[int] = []
+    dialogue = _Dialogue(scope.draft, tells_apart=_tells_reads_apart(block))
     _note_read_size(block, scope.draft)
     for entry in block.written.mappings("inputs"):
         entry.allow_only(("data", "type", "read", "name"))
         if (data := entry.scalar("data")) and data.text:
-            if any(re.search(rf"\{{\{{[^}}]*\b{re.escape(name)}\b", data.text) for name in block.read_names):
-                raise unsupported_request(data.span, "what is sent depends on a reply on the same connection")
-            value = render(data, scope)
+            if any(_uses(data, name) for name in block.internal_names if name):
+                message = "nuclei cannot send an extracted value on the connection that it comes from"
+                raise unsupported_request(data.span, message)
+            so_far = {name: text for name, text in dialogue.taken if name}
+            value = render(data, scope._replace(payloads=scope.payloads | so_far))
             guards.append(value.ok)
             fields.append(("send", _decoded(value.term, entry)))
-        # A read takes a whole message, which may be what several short reads take in turn.
-        if entry.integer("read") > 0 and len(fields) not in reads:
-            reads.append(len(fields))
-    # After its last `send:`, a step reads on by itself.
-    before_sends = tuple(position for position in reads if position < len(fields))
-    return PreparedRequest(TcpDraft(tuple(fields), span, before_sends), all_of(guards), loop)
+        if entry.integer("read") > 0:
+            dialogue.read(entry, len(fields))
+    reads = dialogue.reads
+    if not dialogue.tells_apart:
+        # After its last `send:`, a step reads on by itself.
+        reads = [(position, message) for position, message in reads if position < len(fields)]
+    elif reads and reads[-1][0] == len(fields):
+        # nuclei always reads once more, which a step does only after a `send:`.
+        fields.append(("send", terms.text(b"", span)))
+    request = TcpDraft(tuple(fields), span, tuple(reads), tuple(dialogue.taken))
+    return PreparedRequest(request, all_of(guards), loop)
+
+
+def _uses(data: Scalar, name: str) -> bool:
+    return bool(re.search(rf"\{{\{{[^}}]*\b{re.escape(name)}\b", data.text))
+
+
+def _tells_reads_apart(block: RequestBlock) -> bool:
+    """Whether anything looks at a single read, and not only at `raw`, which holds them all."""
+    sent = [data for entry in block.written.mappings("inputs") if (data := entry.scalar("data"))]
+    if any(_uses(data, name) for data in sent for name in block.read_names):
+        return True
+    for operator in (*block.matchers, *block.extractors):
+        expressions = [item.text for key in ("dsl", "kval") for item in operator.scalars(key)]
+        words = (
+            re.findall(r"\w+", " ".join(expressions)) if expressions else [operator.text("part") or "data"]
+        )
+        if not {"data", "body", "all", *block.read_names}.isdisjoint(words):
+            return True
+    return False
+
+
+class _Dialogue:
+    """A rule's `read` takes a whole message, where nuclei's takes at most a given number of bytes."""
+
+    def __init__(self, draft: RuleDraft, tells_apart: bool) -> None:
+        self.draft = draft
+        self.tells_apart = tells_apart
+        self.reads: list[tuple[int, Term]] = []
+        self.taken: list[tuple[str, Term]] = []
+        # How much of the latest message short reads have taken; None once a long one has taken the rest.
+        self.offset: int | None = None
+
+    def read(self, entry: YamlMapping, position: int) -> None:
+        name, size, span = entry.text("name"), entry.integer("read"), entry.span_of("read")
+        is_short = size < _WHOLE_MESSAGE
+        follows_a_read = bool(self.reads) and self.reads[-1][0] == position
+        if not follows_a_read or (self.tells_apart and self.offset is None):
+            suggested = name if name and not is_short else "reply"
+            self.reads.append(
+                (position, terms.message(suggested, self.draft.next_step, len(self.reads), span))
+            )
+            self.offset = 0
+        if not self.tells_apart:
+            return
+        _, text = self.reads[-1]
+        start = self.offset or 0
+        if is_short or start:
+            text = terms.call("substr", span, text, terms.number(start, span), terms.number(size, span))
+        if is_short:
+            message = f"this read takes the next {size} bytes of one message"
+            self.draft.note_risk(
+                span, message, "if nuclei hands the rest of it to a read after the next `data`"
+            )
+        self.taken.append((name, text))
+        self.offset = start + size if is_short else None
 
 
 def _note_read_size(block: RequestBlock, draft: RuleDraft) -> None:

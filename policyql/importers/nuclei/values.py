@@ -89,6 +89,8 @@ def compare(operator: str, left: Fallible, right: Fallible, span: Span) -> Falli
         equal = _equals_opaque(left, right, span)
         return equal if operator == "==" else inverted(equal)
     first, second = same_kind(left.term, right.term)
+    if terms.LIST in (first.type, second.type):
+        raise unsupported_expression(span, "a rule cannot compare a list")
     if first.type is not second.type:
         # Values of different types are unequal, and have no order.
         return derived(terms.truth(operator == "!="), [left, right]) if is_equality else FAILED_TEST

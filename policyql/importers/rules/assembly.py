@@ -30,6 +30,7 @@ from policyql.importers.rules.draft import (
     HttpDraft,
     RequestKind,
     TcpDraft,
+    TlsDraft,
     steps_of,
 )
 from policyql.importers.rules.naming import Names, legal_name, name_for_path, snake_case
@@ -127,12 +128,14 @@ class _Assembler:
         match request := step.request:
             case HttpDraft():
                 path = request.path
-                if step.loop and path in step.loop.variables:
+                if step.loop and step.loop.rows and path in step.loop.variables:
                     path = step.loop.rows[0][step.loop.variables.index(path)]
                 fallback, prefix = name_for_path(request.method, path), request.method.lower()
                 prefers_number = request.method == "GET"
             case TcpDraft():
                 fallback, prefix, prefers_number = "probe", "tcp", True
+            case TlsDraft():
+                fallback, prefix, prefers_number = "handshake", "tls", True
             case _:
                 assert_never(request)
         name = legal_name(snake_case(step.name) or fallback, "step")
@@ -152,7 +155,7 @@ class _Assembler:
         self.step = step.number
         spell, request, span = self.speller.spell, step.request, step.request.span
         items: list[nodes.Item] = []
-        reads: tuple[int, ...] = ()
+        reads: tuple[tuple[int, Term], ...] = ()
         match request:
             case HttpDraft():
                 kind: RequestKind = "http"
@@ -162,11 +165,12 @@ class _Assembler:
                 ]
             case TcpDraft():
                 kind, reads = "tcp", request.reads
+            case TlsDraft():
+                kind = "tls"
             case _:
                 assert_never(request)
         for position, (field, value) in enumerate(request.fields):
-            for _ in range(reads.count(position)):
-                items.append(nodes.Read(nodes.Name(self.pool.claim("reply"), span), span))
+            items += [self._write_read(message) for before, message in reads if before == position]
             spelled = self.speller.payload(value) if field == "body" else spell(value)
             items.append(nodes.Field(nodes.Name(field, value.span), spelled, value.span))
         self.clauses = items
@@ -175,7 +179,14 @@ class _Assembler:
         loop = step.loop and self._write_loop(step.loop)
         return nodes.Step(kind, name, loop, tuple(items), span)
 
+    def _write_read(self, message: Term) -> nodes.Read:
+        self.written.add(message)
+        return nodes.Read(nodes.Name(self._name_capture(message), message.span), message.span)
+
     def _write_loop(self, loop: DraftLoop) -> nodes.Loop:
+        if loop.walked:
+            name = nodes.Name(self._name_loop_variable(loop.variables[0]), loop.span)
+            return nodes.Loop((name,), self.speller.spell(loop.walked), loop.span, loop.each)
         columns = [index for index, variable in enumerate(loop.variables) if variable in self.names] or [0]
         names = tuple(nodes.Name(self._name_loop_variable(loop.variables[i]), loop.span) for i in columns)
         rows = [tuple(self.speller.spell(row[index]) for index in columns) for row in loop.rows]

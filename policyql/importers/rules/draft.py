@@ -18,7 +18,7 @@ MOST_STEPS = 500
 
 
 # The kinds of request that can be imported, by the keyword of their step.
-RequestKind = Literal["http", "tcp"]
+RequestKind = Literal["http", "tcp", "tls"]
 # Lines such as `body`, `port` or `send`, in the order in which the step will list them.
 Fields: TypeAlias = tuple[tuple[str, Term], ...]
 
@@ -50,15 +50,26 @@ class HttpDraft(NamedTuple):
 class TcpDraft(NamedTuple):
     fields: Fields
     span: Span
-    # The positions in `fields` before which the peer's next message is awaited.
-    reads: tuple[int, ...] = ()
+    # Each of the peer's messages that is awaited, and the position in `fields` before which that happens.
+    reads: tuple[tuple[int, Term], ...] = ()
+    # Where the original's reads are told apart: the name of each, and the text that it takes.
+    taken: tuple[tuple[str, Term], ...] = ()
 
     @property
     def values(self) -> list[Term]:
         return [value for _, value in self.fields]
 
 
-DraftRequest: TypeAlias = HttpDraft | TcpDraft
+class TlsDraft(NamedTuple):
+    fields: Fields
+    span: Span
+
+    @property
+    def values(self) -> list[Term]:
+        return [value for _, value in self.fields]
+
+
+DraftRequest: TypeAlias = HttpDraft | TcpDraft | TlsDraft
 
 
 def http_method(written: str, span: Span) -> str:
@@ -74,6 +85,8 @@ class DraftLoop(NamedTuple):
     span: Span
     # Whether every row is tried, and gives a finding if it matches.
     each: bool = False
+    # A captured list, whose items take the place of `rows`.
+    walked: Term | None = None
 
 
 class DraftFinding(NamedTuple):
@@ -89,7 +102,8 @@ class DraftFinding(NamedTuple):
 def sent_values(request: DraftRequest, loop: DraftLoop | None) -> list[Term]:
     """All that a step may send: its request's values, and those that its loop fills in."""
     rows = loop.rows if loop else []
-    return [*request.values, *(value for row in rows for value in row)]
+    walked = [loop.walked] if loop and loop.walked else []
+    return [*request.values, *walked, *(value for row in rows for value in row)]
 
 
 class DraftStep:

@@ -6,7 +6,8 @@ from collections.abc import Iterable
 from policyql import limits
 from policyql.diagnostics import quoted
 from policyql.importers.rules.draft import Condition, DraftFinding, DraftStep, RuleDraft, steps_of
-from policyql.importers.values.terms import any_of
+from policyql.importers.values.kinds import CALLBACK, Term
+from policyql.importers.values.terms import any_of, mentions
 
 _LONGEST_NAME = 100
 
@@ -32,10 +33,32 @@ def settle_findings(condition: Condition, draft: RuleDraft) -> None:
     for step in steps:
         if is_too_many:
             _drop_names(step, f"a rule has at most {limits.FINDINGS:,} findings", draft)
-        elif any(finding.condition.awaits_callback for finding in step.findings):
+        elif any(_awaits_own_callback(finding, step is steps[-1]) for finding in step.findings):
             _drop_names(step, "a finding cannot wait for a callback of its own", draft)
+        if step is not steps[-1]:
+            _drop_early_callback_values(step, steps[-1], draft)
         step.findings = merged(_with_legal_name(finding, draft) for finding in step.findings)
     _settle_loops(condition, draft, decides=True, follows_findings=False)
+
+
+def _reads_callback(term: Term) -> bool:
+    return CALLBACK in term.depends
+
+
+def _awaits_own_callback(finding: DraftFinding, is_in_last_step: bool) -> bool:
+    if mentions(finding.condition, "called_back"):
+        return True
+    return not is_in_last_step and any(map(_reads_callback, (finding.condition, *finding.values)))
+
+
+def _drop_early_callback_values(step: DraftStep, last: DraftStep, draft: RuleDraft) -> None:
+    """Only the last step can read a callback. It may well show the same as this one would."""
+    shown_later = {value.args[0] for value in last.values}
+    for value in filter(_reads_callback, step.values):
+        if value.args[0] not in shown_later:
+            message = "this evidence is left out: only a rule's last step can read a callback"
+            draft.note_finding(value.span, message, "if it is found")
+    step.values = [value for value in step.values if not _reads_callback(value)]
 
 
 def _drop_names(step: DraftStep, reason: str, draft: RuleDraft) -> None:

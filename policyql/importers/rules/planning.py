@@ -37,6 +37,7 @@ from policyql.importers.refusal import unsupported_flow
 from policyql.importers.rules.draft import (
     Condition,
     DraftFinding,
+    DraftLoop,
     DraftStep,
     RuleDraft,
     branch,
@@ -283,7 +284,21 @@ def _with_running_verdict(
     if succeeded is not TRUE:
         draft.note_unanswered(attempts[-1].step.request.span)
     _gather_findings(attempts, deciding, draft)
+    if loop := attempts[-1].step.loop:
+        _end_with_loop(attempts[-1].step, loop, draft)
     return _chain(attempts, all_of([*common, succeeded]), required, draft)
+
+
+def _end_with_loop(step: DraftStep, loop: DraftLoop, draft: RuleDraft) -> None:
+    """An early success would hold for every row, and for none of an empty list."""
+    if loop.each:
+        step.loop = loop._replace(each=False)
+        draft.note_finding(
+            loop.span, "the values are tried only until one matches", "in number, if several do"
+        )
+    if loop.walked:
+        message = "an earlier response that matches counts only if this loop has a value to send"
+        draft.note_risk(loop.span, message, "if none is found")
 
 
 def _gather_findings(attempts: list[JudgedStep], deciding: list[int], draft: RuleDraft) -> None:

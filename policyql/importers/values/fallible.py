@@ -29,7 +29,7 @@ class Fallible(NamedTuple):
     @property
     def fails_only_if_empty(self) -> bool:
         """Whether the guard says no more than a `capture` without `?` does."""
-        return self.term.type is terms.STRING and self.ok == terms.is_filled(self.term)
+        return self.term.type in (terms.STRING, terms.LIST) and self.ok == terms.is_filled(self.term)
 
 
 FAILED_TEXT = Fallible(terms.EMPTY, FALSE)

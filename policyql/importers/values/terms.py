@@ -104,6 +104,15 @@ def called_back(protocol: bytes | None, span: Span) -> Term:
     )
 
 
+def callback_request(span: Span) -> Term:
+    return CallTerm("callback_request", (), STRING, span, frozenset((CALLBACK,)))
+
+
+def message(name: str, step: int, turn: int, span: Span) -> Term:
+    """What the `read` with this index gets in a tcp step."""
+    return capture(name, OpaqueTerm(f"read {turn}", (), STRING, span, frozenset((step,))), step, span)
+
+
 def let(name: str, value: Term, span: Span) -> Term:
     return LetTerm(name, (value,), value.type, span)
 

@@ -1,0 +1,44 @@
+"""`interactsh_request`. nuclei judges each callback by itself; a step reads the request of one protocol."""
+
+from policyql.importers.nuclei.extractors import Extract
+from policyql.importers.refusal import unsupported_expression
+from policyql.importers.rules.draft import RuleDraft
+from policyql.importers.values import terms
+from policyql.importers.values.fallible import implies
+from policyql.importers.values.kinds import CALLBACK, Term
+
+
+def _reads_request(term: Term) -> bool:
+    return CALLBACK in term.depends and terms.mentions(term, "callback_request")
+
+
+def _names_protocol(verdict: Term) -> bool:
+    return any(part.is_call("called_back") and part.args for part in terms.operands_of("and", verdict))
+
+
+def with_one_protocol(verdict: Term, draft: RuleDraft) -> Term:
+    """A verdict that reads the callback's request, made to say which one it waits for."""
+    if not _reads_request(verdict):
+        return verdict
+    span = next(part.span for part in terms.subterms(verdict) if part.is_call("callback_request"))
+    any_callback = terms.called_back(None, span)
+    parts = [part for part in terms.operands_of("and", verdict) if part != any_callback]
+    if _names_protocol(verdict):
+        return terms.all_of(parts)
+    if not implies(verdict, any_callback):
+        message = "`interactsh_request` can be imported only where every match needs a callback"
+        raise unsupported_expression(span, message)
+    message = "only an HTTP callback is read, since no matcher on `interactsh_protocol` chooses one"
+    draft.note_risk(span, message, "if only a DNS query would match")
+    return terms.all_of([terms.called_back(b"http", span), *parts])
+
+
+def showable_extracts(extracts: list[Extract], verdict: Term, draft: RuleDraft) -> list[Extract]:
+    """Reading the request makes a step wait for it, which evidence alone must not do."""
+    if CALLBACK in verdict.depends and _names_protocol(verdict):
+        return extracts
+    for extract in extracts:
+        if _reads_request(extract.every):
+            message = "this evidence is left out: the matchers do not say which callback it comes from"
+            draft.note_finding(extract.every.span, message, "if it is found")
+    return [extract for extract in extracts if not _reads_request(extract.every)]
