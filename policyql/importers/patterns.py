@@ -78,7 +78,7 @@ def kept_by_replacing(pattern: bytes, replacement: bytes) -> bytes | None:
 
 
 def kept_of_one_line(pattern: bytes, replacement: bytes) -> bytes | None:
-    """As `kept_by_replacing`, for a text of one line that `.*` spans. It extracts nothing if there is no match.
+    """As `kept_by_replacing`, for one line of text, which `.*` spans. With no match it extracts nothing.
 
     That is so for `.*(v\\d+).*` replaced by `$1`, and for `.*code=` replaced by nothing.
     """

@@ -28,7 +28,6 @@ from policyql.importers.rules.draft import (
     DraftLoop,
     DraftStep,
     HttpDraft,
-    RequestKind,
     TcpDraft,
     TlsDraft,
     steps_of,
@@ -158,7 +157,7 @@ class _Assembler:
         reads: tuple[tuple[int, Term], ...] = ()
         match request:
             case HttpDraft():
-                kind: RequestKind = "http"
+                kind = "http"
                 items.append(nodes.Request(nodes.Name(request.method, span), spell(request.path), span))
                 items += [
                     nodes.Header(spell(name), spell(value), name.span) for name, value in request.headers

@@ -17,8 +17,8 @@ from policyql.source import Span
 MOST_STEPS = 500
 
 
-# The kinds of request that can be imported, by the keyword of their step.
-RequestKind = Literal["http", "tcp", "tls"]
+# The kinds of request that both scanners have, by the keyword of their step.
+RequestKind = Literal["http", "tcp"]
 # Lines such as `body`, `port` or `send`, in the order in which the step will list them.
 Fields: TypeAlias = tuple[tuple[str, Term], ...]
 
