@@ -8,6 +8,7 @@ from collections import Counter
 import click
 import pytest
 
+from tests.differential.clustered.scans import run_clustered
 from tests.differential.run import run
 from tests.differential.shrink import describe, shrunk
 from tests.harness.scanners import SCANNERS
@@ -27,8 +28,13 @@ _SHRUNK_AT_ONCE = 12
 @click.option(
     "--jobs", type=click.IntRange(1), default=1, show_default=True, help="Batches that run at once."
 )
-def main(pairs, seed, targets, shrink, jobs):
+@click.option(
+    "--clustered", is_flag=True, help="Scan one server with many nuclei templates that share requests."
+)
+def main(pairs, seed, targets, shrink, jobs, clustered):
     """Runs generated rules and servers on the evaluator and on each scanner, and compares the two."""
+    if clustered:
+        sys.exit(_run_clustered(pairs, seed))
     faulty = False
     for target in targets or SCANNERS:
         started, spent = time.monotonic(), _processor_seconds()
@@ -44,6 +50,18 @@ def main(pairs, seed, targets, shrink, jobs):
         click.echo(f"{tally}\n  in {seconds:.0f} s, with {cost:.0f} ms of processor time for a pair")
         faulty |= bool(faults)
     sys.exit(faulty)
+
+
+def _run_clustered(pairs, seed):
+    """Whether there was a fault."""
+    try:
+        tally = run_clustered(pairs, seed, lambda tally: click.echo(f"{tally.compared} pairs", err=True))
+    except pytest.skip.Exception as missing:
+        raise click.ClickException(missing.msg) from None
+    for fault in sorted(tally.faults, key=lambda fault: len(fault.rule.source))[:_SHRUNK_AT_ONCE]:
+        click.echo(fault)
+    click.echo(tally)
+    return bool(tally.faults)
 
 
 def _processor_seconds():

@@ -78,13 +78,8 @@ class Script(NamedTuple):
 
     def sends_error(self):
         """Whether some answer has a header or a cookie named `error`."""
-        return any(
-            names_error(*header)
-            for each in self.answers.values()
-            for answer in each
-            if answer
-            for header in answer.headers
-        )
+        answers = [answer for each in self.answers.values() for answer in each if answer]
+        return any(names_error(*header) for answer in answers for header in answer.headers)
 
     def step_of(self, message):
         found = re.search(rb"s([0-9])x", message.target if isinstance(message, HttpMessage) else message.data)

@@ -145,6 +145,9 @@ def _with_callback(draft, exchange):
     *hops, last = exchange.answers
     protocols = rng.choice([("dns", "http")] * 3 + [("dns",), ()])
     lines = [f'header "{servers.CALLBACK_HEADER}": {rng.choice(["callback_url", "callback_host"])}']
+    if draft.chance(0.2):
+        # Nothing awaits this callback, and it must change nothing.
+        return exchange._replace(answers=[*hops, last._replace(callbacks=protocols)]), lines, []
     if not draft.chance(0.7, "callback_request"):
         answers = [*hops, last._replace(callbacks=protocols)]
         return exchange._replace(answers=answers), [*lines, "match called_back()"], []

@@ -7,7 +7,7 @@ from random import Random
 import pytest
 
 from policyql import ir, pipeline
-from policyql.backends import load_target
+from policyql.backends import configured_target
 from policyql.engines.nuclei.batch import PrintedFinding
 from policyql.evaluator import Answer, Scan, TcpMessage, evaluate
 from policyql.functions.table import BUILTINS, Group
@@ -103,10 +103,12 @@ def test_every_function_survives_folding():
     assert called == callable_names - {"any", "all", "lines"}
 
 
-def sabotage(monkeypatch, target, right, wrong):
-    backend = load_target(target)
-    faulty = backend._replace(render=lambda document: backend.render(document).replace(right, wrong))
-    monkeypatch.setattr(pipeline, "load_target", lambda name: faulty)
+def sabotage(monkeypatch, right, wrong):
+    def faulty(name, settings):
+        backend = configured_target(name, settings)
+        return backend._replace(render=lambda document: backend.render(document).replace(right, wrong))
+
+    monkeypatch.setattr(pipeline, "configured_target", faulty)
 
 
 @pytest.mark.parametrize(
@@ -129,7 +131,7 @@ def test_a_sabotaged_backend_is_caught(target, right, wrong, kind, monkeypatch):
         if right in output.text and "step1" not in each.source
     )
     chosen = list(islice(touched, 15))
-    sabotage(monkeypatch, target, right, wrong)
+    sabotage(monkeypatch, right, wrong)
     assert kind in {found.details[0] for found in compare(chosen, target) if found.result == "unexplained"}
 
 
@@ -160,7 +162,7 @@ FINDINGS = (
     ],
 )
 def test_each_part_of_a_finding_is_compared(target, right, wrong, details, monkeypatch):
-    sabotage(monkeypatch, target, right, wrong)
+    sabotage(monkeypatch, right, wrong)
     [found] = compare([specimen(*FINDINGS)], target)
     assert "several files" in found.constructs
     assert (found.result, found.details[:1]) == ("unexplained" if details else "agreed", details)
@@ -194,7 +196,7 @@ def test_files_that_share_the_requests_out_send_them_all_and_no_others(files, ki
 
 
 def test_a_warning_explains_only_its_own_kind_of_difference(monkeypatch):
-    sabotage(monkeypatch, "nuclei", "/right", "/wrong")
+    sabotage(monkeypatch, "/right", "/wrong")
     results = compare([specimen('GET "/?x="'), specimen('GET "/right?x="')], "nuclei")
     assert [(found.result, found.details[0]) for found in results] == [
         ("explained", "nuclei-query"),
@@ -211,7 +213,7 @@ def test_a_habit_without_its_warning_explains_nothing():
 
 
 def test_a_reproduction_is_cut_down(monkeypatch):
-    sabotage(monkeypatch, "nuclei", "sha1(", "md5(")
+    sabotage(monkeypatch, "sha1(", "md5(")
     needed = "match length(sha1(body)) == 40"
     large = specimen('POST "/"', 'body: "b"', "match status == 200", needed, "capture text = body")
     [small] = shrunk(compare([large], "nuclei"), "nuclei")
@@ -220,7 +222,7 @@ def test_a_reproduction_is_cut_down(monkeypatch):
 
 
 def test_groups_findings_and_libraries_are_cut_down(monkeypatch):
-    sabotage(monkeypatch, "nuclei", "sha1(", "md5(")
+    sabotage(monkeypatch, "sha1(", "md5(")
     library = "let unused = 1\ndefine hashed(text: string) = length(sha1(text))\n"
     source = """use "lib/common.pql" as common
 rule a {

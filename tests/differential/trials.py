@@ -47,9 +47,8 @@ def compare(specimens, target):
     with Loopback() as loopback:
         for specimen in specimens:
             # A server's `error` header is a published habit, unless this setting is on.
-            settings = {
-                "nuclei": {"guard-error-header": any(each.sends_error() for each in specimen.scripts)}
-            }
+            guards = any(script.sends_error() for script in specimen.scripts)
+            settings = {"nuclei": {"guard-error-header": guards}}
             analysis = analyse(
                 specimen.source, targets=[target], loader=specimen.load, target_settings=settings
             )
