@@ -9,7 +9,7 @@ from policyql.analysis.constructs import uses_of
 from policyql.analysis.findings import may_give_several
 from policyql.analysis.growth import refuse_growth
 from policyql.analysis.sizes import attempt_counts, nested_size, unrolled_text_size
-from policyql.backends import Document, Target, configured_target
+from policyql.backends import Document, Target, load_target
 from policyql.diagnostics import CompileError, Diagnostic, Report, Severity, has_errors, quoted
 from policyql.ir.build import TooLargeError
 from policyql.ir.rewrite import map_steps
@@ -65,7 +65,7 @@ def analyse(
     target_settings: TargetSettings | None = None,
 ) -> Analysis:
     """Never raises for bad content. Without `lint`, the only warnings are about what a target does."""
-    backends = [configured_target(target, (target_settings or {}).get(target)) for target in targets]
+    backends = [load_target(target).with_settings((target_settings or {}).get(target)) for target in targets]
     report = open_source(content, name)
     tree = nodes.File(()) if report.error_count else read_tree(report, read_word_list, lint)
     misspelt = report.error_count > 0 and not looks_like_yaml(report.source)

@@ -44,12 +44,7 @@ def load_target(name: str) -> Target:
 
 def configured_target(name: str, settings: Mapping[str, object] | None) -> Target:
     """The target with its own settings applied. Raises `ValueError` for one that it does not know."""
-    target = load_target(name)
-    if not settings:
-        return target
-    if target.configure is None:
-        raise TargetError(f"target `{name}` has no settings")
-    return target.configure(settings)
+    return load_target(name).with_settings(settings)
 
 
 def owner_of(code: str) -> Target | None:

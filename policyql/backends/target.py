@@ -57,6 +57,14 @@ class Target(NamedTuple):
     # Gives the target with settings of its own applied. Raises `ValueError` for a faulty one.
     configure: Callable[[Mapping[str, object]], "Target"] | None = None
 
+    def with_settings(self, settings: Mapping[str, object] | None) -> "Target":
+        """Raises `ValueError` for a setting that the target does not know."""
+        if not settings:
+            return self
+        if self.configure is None:
+            raise ValueError(f"target `{self.name}` has no settings")
+        return self.configure(settings)
+
     def lacking(self) -> dict[str, str]:
         """Every construct that the target refuses, with the reason."""
         unspelt = [name for name in all_constructs() if name not in self.supported]

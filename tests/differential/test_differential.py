@@ -7,7 +7,7 @@ from random import Random
 import pytest
 
 from policyql import ir, pipeline
-from policyql.backends import configured_target
+from policyql.backends import load_target
 from policyql.engines.nuclei.batch import PrintedFinding
 from policyql.evaluator import Answer, Scan, TcpMessage, evaluate
 from policyql.functions.table import BUILTINS, Group
@@ -104,11 +104,13 @@ def test_every_function_survives_folding():
 
 
 def sabotage(monkeypatch, right, wrong):
-    def faulty(name, settings):
-        backend = configured_target(name, settings)
-        return backend._replace(render=lambda document: backend.render(document).replace(right, wrong))
+    def faulty(backend):
+        return backend._replace(
+            render=lambda document: backend.render(document).replace(right, wrong),
+            configure=lambda settings: faulty(backend.configure(settings)),
+        )
 
-    monkeypatch.setattr(pipeline, "configured_target", faulty)
+    monkeypatch.setattr(pipeline, "load_target", lambda name: faulty(load_target(name)))
 
 
 @pytest.mark.parametrize(

@@ -53,11 +53,12 @@ class ClusterTally:
         results = ", ".join(
             f"{name} {self.results[name]}" for name in ("agreed", "explained", "unexplained", "refused")
         )
+        firing = self.fired / max(self.compared, 1)
         return (
-            f"nuclei, clustered: {self.compared} pairs compared, {self.fired / max(self.compared, 1):.1%} firing\n"
+            f"nuclei, clustered: {self.compared} pairs compared, {firing:.1%} firing\n"
             f"  {results}\n"
             f"  with no flow {self.flowless}, after a hand-written template {self.behind_stranger}\n"
-            f"  {self.requests} requests; our templates alone, unclustered, would send {self.unclustered_requests}"
+            f"  {self.requests} requests, where ours alone would send {self.unclustered_requests} unclustered"
         )
 
 

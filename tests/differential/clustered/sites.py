@@ -57,7 +57,9 @@ class Site(NamedTuple):
 def generate_site(seed, number):
     rng = Random(f"site {seed} {number}")
     paths = [f"/site{number}/{name}" for name in "abc"[: rng.choice([1, 1, 2, 3])]]
-    chains = [_chain(rng) for _ in paths]
+    # Such a header needs a setting that takes many templates out of their clusters, so it is rare.
+    may_send_error = rng.random() < 0.15
+    chains = [_chain(rng, may_send_error) for _ in paths]
     answers = {}
     for path, chain in zip(paths, chains, strict=True):
         places = [path.encode(), *(f"{path}/hop{hop}".encode() for hop in range(1, len(chain)))]
@@ -74,12 +76,14 @@ def generate_site(seed, number):
     return Site(answers, rules, stranger)
 
 
-def _chain(rng):
+def _chain(rng, may_send_error):
     """The redirects of one path, and its last answer."""
 
     def answer():
         given = servers.http_answer(rng)
-        return servers.with_lists(rng, given) if rng.random() < 0.4 else given
+        given = servers.with_lists(rng, given) if rng.random() < 0.4 else given
+        kept = [header for header in given.headers if may_send_error or not servers.names_error(*header)]
+        return given._replace(headers=tuple(kept))
 
     statuses = rng.choices([301, 302, 303, 307, 308], k=rng.choice([0, 0, 1, 2, 3]))
     return [*(answer()._replace(status=status) for status in statuses), answer()]
