@@ -39,17 +39,22 @@ def run_offline(
     arguments: Sequence[str],
     callback_server: str | None = None,
     proxy: str | None = None,
+    alias: str = HOST,
 ) -> tuple[list[dict[str, Any]], str]:
-    """The findings and the log of a scan in an empty folder that holds `files`."""
+    """The findings and the log of a scan in an empty folder that holds `files`.
+
+    A target may call loopback by the name `alias`, which a hosts file of this scan's own resolves.
+    """
     for target in [*targets, callback_server or HOST, proxy or HOST]:
-        if not re.fullmatch(rf"{re.escape(HOST)}(?::[0-9]+)?", address_of(target)):
+        if not re.fullmatch(rf"(?:{re.escape(HOST)}|{re.escape(alias)})(?::[0-9]+)?", address_of(target)):
             raise ValueError(f"{target} is not on {HOST}")
     command = [str(Path(nuclei).absolute()), *_FLAGS.split(), *arguments]
     # With neither flag, nuclei would use the public callback servers.
     command += ["-iserver", callback_server] if callback_server else ["-ni"]
     command += ["-proxy", proxy] if proxy else []
     with tempfile.TemporaryDirectory(prefix="policyql-nuclei-") as folder, _refusing_resolver() as resolver:
-        for name, text in {**files, "targets": "\n".join(targets), "resolvers": resolver}.items():
+        settings = {"targets": "\n".join(targets), "resolvers": resolver, "hosts": f"{HOST} localhost {alias}\n"}
+        for name, text in {**files, **settings}.items():
             Path(folder, name).write_bytes(text.encode())
         printed, log = _execute(command, Path(folder), proxy)
     return [json.loads(line) for line in printed.split("\n") if line.startswith('{"')], log
@@ -85,6 +90,8 @@ def _execute(command: list[str], folder: Path, proxy: str | None = None) -> tupl
     if proxy:
         # Helpers such as `jarm` ignore `-proxy`, and read these.
         environment |= dict.fromkeys(("HTTP_PROXY", "HTTPS_PROXY"), proxy)
+    if (folder / "hosts").exists():
+        environment["HOSTS_PATH"] = str(folder / "hosts")
     # Collecting garbage less often shortens nuclei's start.
     environment["GOGC"] = "400"
     try:
