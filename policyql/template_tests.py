@@ -8,7 +8,8 @@ from policyql.analysis.growth import refuse_growth
 from policyql.diagnostics import Report
 from policyql.importers import import_yaml
 from policyql.importers.refusal import RefusalError
-from policyql.importers.yaml.document import Scalar, YamlMapping
+from policyql.importers.rules.naming import legal_name
+from policyql.importers.yaml.document import YamlMapping, as_mapping
 from policyql.importers.yaml.loading import load_documents
 from policyql.ir.build import TooLargeError
 from policyql.semantics import Loader, check_file, report_too_large
@@ -56,20 +57,24 @@ def _import(source: Source, read_word_list: Callable[[str], bytes] | None) -> Im
         report_too_large(error.span, report)
     if fatal := next((found for found in report.diagnostics if found.code in _NO_TEMPLATE), None):
         return ImportedTemplate("", None, [], f"is not a template: line {fatal.line}: {fatal.message}")
-    ids = _written_ids(source) if report.error_count else [rule.id.text for rule in tree.rules]
-    if len(ids) > 1:
-        return ImportedTemplate("", None, [], f"holds {len(ids)} templates")
-    return ImportedTemplate(ids[0], None if report.error_count else tree.rules[0], report.diagnostics)
-
-
-def _written_ids(source: Source) -> list[str]:
-    """The id of each document, or the file's name where there is none."""
-    stem = posixpath.splitext(posixpath.basename(source.name))[0]
+    if len(tree.rules) == 1 and not report.error_count:
+        return ImportedTemplate(tree.rules[0].id.text, tree.rules[0], report.diagnostics)
     try:
-        documents = load_documents(source.text)
-    except RefusalError:
-        return [stem]
-    ids = [
-        each.get("id") or each.get("name") if isinstance(each, YamlMapping) else None for each in documents
+        [document, *others] = load_documents(source.text)
+        if others:
+            return ImportedTemplate("", None, [], "holds several templates")
+        written = as_mapping(document)
+        rule_id = written.text("id") or written.text("name") or posixpath.basename(source.name)
+        return ImportedTemplate(rule_id, None, report.diagnostics, extractor=_only_extractor(written))
+    except RefusalError as refusal:
+        return ImportedTemplate("", None, [], f"is not a template: {refusal.message}")
+
+
+def _only_extractor(template: YamlMapping) -> str:
+    """Its name in our language, or "" unless exactly one name is visible."""
+    blocks = [
+        block for key in template.values for block in template.listed(key) if isinstance(block, YamlMapping)
     ]
-    return [each.text if isinstance(each, Scalar) else stem for each in ids]
+    extractors = [each for block in blocks for each in block.mappings("extractors")]
+    names = {each.text("name") for each in extractors if not each.flag("internal")}
+    return legal_name(*names) if len(names) == 1 and "" not in names else ""

@@ -66,7 +66,9 @@ class TemplateAuthor(Author):
         if not (problem := escape_route(text)):
             with Loopback() as loopback:
                 try:
-                    problem = run_nuclei(self.nuclei, [Job(text, loopback.refusing().url())])[0].error
+                    problem = run_nuclei(
+                        self.nuclei, [Job(text, loopback.refusing().url())], proxy=loopback.gate().url
+                    )[0].error
                 except NucleiError:
                     problem = "nuclei did not load the template"
         return Review(Stage.UNREADABLE, (problem[:500],)) if problem else Review(Stage.ACCEPTED)
@@ -107,7 +109,7 @@ def _run_together(answers: list[tuple[Task, str]], nuclei: Path) -> list[Score]:
             for server, _ in servers:
                 endpoint = loopback.open().play(fenced_in(server, text), protocol=protocol)
                 jobs.append(Job(text, f"{HOST}:{endpoint.port}" if protocol == "tcp" else endpoint.url()))
-        results = iter(run_nuclei(nuclei, jobs))
+        results = iter(run_nuclei(nuclei, jobs, proxy=loopback.gate().url))
     scores = []
     for wanted in expected:
         runs = [(next(results), fires) for fires in wanted]

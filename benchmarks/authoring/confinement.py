@@ -18,7 +18,7 @@ def escape_route(text: str) -> str | None:
 
 def fenced_in(server: Server, template: str) -> Server:
     """If the template may follow redirects, one to another host goes unanswered, as a dead host would."""
-    follows = confinement.confine(template).follows_redirects
+    follows = confinement.follows_redirects(template)
 
     def serve(message: Message) -> Answer | None:
         answer = server(message)

@@ -7,7 +7,7 @@ from contextlib import suppress
 from pathlib import Path
 from typing import NamedTuple
 
-from policyql.cli.files import InputFile
+from policyql.cli.files import InputFile, find_inputs
 from policyql.diagnostics import Diagnostic, has_errors
 from policyql.pipeline import open_source
 from policyql.semantics.allowing import allowed_by
@@ -23,7 +23,6 @@ class Companion(NamedTuple):
     tree: nodes.File
     # Those that name the template. There are none in a file that does not parse.
     blocks: list[nodes.Tests]
-    syntax_errors: list[Diagnostic]
 
 
 def is_yaml(file: InputFile) -> bool:
@@ -34,6 +33,11 @@ def tests_beside(template: InputFile) -> InputFile | None:
     """`acme.tests.pql` for `acme.yaml`, if there is one."""
     name = os.path.splitext(template.name)[0] + TESTS_SUFFIX  # noqa: PTH122
     return InputFile(name, template.root) if is_yaml(template) and Path(name).is_file() else None
+
+
+def tests_files_in(paths: Iterable[str]) -> list[InputFile]:
+    """For a command that searches its folders only for YAML."""
+    return find_inputs([path for path in paths if path and Path(path).is_dir()], (TESTS_SUFFIX,))[0]
 
 
 def companions_of(templates: Iterable[InputFile], inputs: Iterable[InputFile]) -> dict[str, list[Companion]]:
@@ -51,9 +55,9 @@ def companions_of(templates: Iterable[InputFile], inputs: Iterable[InputFile]) -
         with suppress(OSError):
             report = open_source(file.read(), file.name)
             tree = nodes.File(()) if report.error_count else parse(report.source, report)
-            whole = Companion(file, report.source, tree, [], report.diagnostics)
+            whole = Companion(file, report.source, tree, [])
             blocks: dict[str, list[nodes.Tests]] = defaultdict(list)
-            for template, block in _named_templates(file, tree):
+            for template, block in named_templates(file, tree):
                 blocks[template].append(block)
             named = {names[template]: own for template, own in blocks.items() if template in names}
             if has_errors(report.diagnostics) and real in beside:
@@ -63,7 +67,7 @@ def companions_of(templates: Iterable[InputFile], inputs: Iterable[InputFile]) -
     return dict(found)
 
 
-def _named_templates(file: InputFile, tree: nodes.File) -> Iterator[tuple[str, nodes.Tests]]:
+def named_templates(file: InputFile, tree: nodes.File) -> Iterator[tuple[str, nodes.Tests]]:
     """Each block with the real path of its template."""
     for block in tree.tests:
         match block.path.parts:

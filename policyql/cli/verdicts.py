@@ -1,15 +1,19 @@
 """How `policyql test` shows its results."""
 
 from collections.abc import Iterator, Sequence
+from pathlib import PurePath
 
 import click
 
 from policyql.diagnostics.render import count, escape_controls, printable
+from policyql.source import TESTS_SUFFIX, YAML_SUFFIXES
 from policyql.testing import Result
 
 
 def result_json(file: str, result: Result) -> dict[str, object]:
-    fields: dict[str, object] = {"file": file, "rule": result.rule, "name": result.name}
+    fields: dict[str, object] = {"file": result.file or file, "rule": result.rule, "name": result.name}
+    if result.file:
+        fields["template"] = file
     fields |= {"kind": result.kind, "passed": result.passed}
     optional = {"allowed": result.allowed, "skipped": result.skipped, "reason": result.reason}
     return fields | {name: value for name, value in {**optional, "trace": result.trace}.items() if value}
@@ -22,7 +26,9 @@ def result_lines(file: str, results: Sequence[Result], verbose: bool) -> Iterato
         if result.passed and not verbose:
             continue
         subject = f'test "{result.name}"' if result.kind == "test" else f"decoy {result.name}"
-        yield f"{_label(result)} " + printable(f"{file}:{result.line} {result.rule}: {subject}")
+        yield f"{_label(result)} " + printable(
+            f"{result.file or file}:{result.line} {result.rule}: {subject}"
+        )
         if result.reason:
             yield f"  {printable(result.reason)}"
         if verbose or not fooled:
@@ -30,7 +36,11 @@ def result_lines(file: str, results: Sequence[Result], verbose: bool) -> Iterato
         if result.kind == "decoy" and result.trace:
             fooled.append(f'"{result.name}"')
     if fooled:
-        yield f"  help: tighten the rule, or if it is right to fire there, add `allow: [{', '.join(fooled)}]`"
+        allow = f"`allow: [{', '.join(fooled)}]`"
+        if file.lower().endswith(YAML_SUFFIXES):
+            path = PurePath(file)
+            allow += printable(f' to `tests "{path.name}" {{ … }}` in {path.stem}{TESTS_SUFFIX}')
+        yield f"  help: tighten the rule, or if it is right to fire there, add {allow}"
 
 
 def totals(rules: int, results: Sequence[Result]) -> str:

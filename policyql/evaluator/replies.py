@@ -18,11 +18,11 @@ from policyql.evaluator.messages import (
     kind_of,
 )
 from policyql.evaluator.routes import ReplyIndex, spellings
-from policyql.evaluator.scan import SIMULATED_ORIGIN, Scan, opening_scope
+from policyql.evaluator.scan import SIMULATED_ORIGIN, Scan, opening_scope, target_scope
 from policyql.evaluator.trace import Found
 from policyql.evaluator.values import Environment, EvaluationError, Seen
 from policyql.functions.paths import encode_path
-from policyql.functions.types import EMPTY_VALUES
+from policyql.functions.types import EMPTY_VALUES, EXTRACTED
 from policyql.ir.walk import text_of
 
 # Gives the bytes for `file("name")`, or raises OSError.
@@ -38,13 +38,15 @@ class ScriptedServer:
     """A `Server` that answers as a test says. Several threads may call it at once.
 
     It stands for every host that a redirect may lead to. Making one reads the test's files, and raises
-    `EvaluationError` if one cannot be read.
+    `EvaluationError` if one cannot be read. A template that cannot be imported has no `rule`.
     """
 
-    def __init__(self, rule: ir.Rule, test: ir.Test, scan: Scan, read_file: ReadFile | None = None) -> None:
+    def __init__(
+        self, rule: ir.Rule | None, test: ir.Test, scan: Scan, read_file: ReadFile | None = None
+    ) -> None:
         self._test = test
         self._base = parse_url(scan.url).path
-        self._opening = opening_scope(rule, scan)
+        self._opening = opening_scope(rule, scan) if rule else target_scope(scan)
         self._files = _read_files(test, read_file)
         self._index = ReplyIndex(test.replies, self._base, Environment(self.variables, self.lookup))
         # The positions of the replies that have fitted a request.
@@ -105,18 +107,20 @@ def path_fits(written: bytes, received: bytes) -> bool:
 
 
 def unmet_expectations(
-    rule: ir.Rule, test: ir.Test, server: ScriptedServer, findings: Sequence[Found]
+    rule: ir.Rule | None, test: ir.Test, server: ScriptedServer, findings: Sequence[Found]
 ) -> list[tuple[ir.Expression, Seen]]:
     """Each `expect` that is true of no finding, with the values that it saw in the first."""
     if not test.expects:
         return []
-    names = rule.all_reported
+    names = rule.all_reported if rule else []
     effort.spend(operations=len(names) + len(findings))
     unset = {name.name: EMPTY_VALUES[name.type] for name in names if name.kind == "capture"}
     opening = dict(server.variables)
     environments = [
-        Environment(ChainMap(dict(reported), unset, opening), server.lookup)
-        for reported in [each.reported for each in findings] or [{}]
+        Environment(
+            ChainMap(dict(each.reported), unset, opening, {EXTRACTED: tuple(each.evidence)}), server.lookup
+        )
+        for each in findings or [Found(None, "", "", {})]
     ]
     unmet = []
     for expect in test.expects:

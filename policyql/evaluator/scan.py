@@ -29,6 +29,12 @@ def missing_inputs(rule: ir.Rule, scan: Scan) -> tuple[str, ...]:
     return tuple(each.name for each in rule.inputs if each.default is None and each.name not in scan.inputs)
 
 
+def target_scope(scan: Scan) -> Environment:
+    """What is known of a scan whatever its rule."""
+    names = _surroundings(scan.url, scan.callback_host)
+    return Environment({}, lambda name, _: names[name])
+
+
 def opening_scope(rule: ir.Rule, scan: Scan) -> Environment:
     """The target, the inputs and the lets. A missing input reads as empty."""
     names = _surroundings(scan.url, scan.callback_host)

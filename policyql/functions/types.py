@@ -29,3 +29,5 @@ EMPTY_VALUES: Mapping[Type, Value] = {
     Type.VERSION: b"",
     Type.LIST: (),
 }
+# In `expect`, the list of all that a scanner prints with a finding. A name of the author's wins over it.
+EXTRACTED = "extracted"

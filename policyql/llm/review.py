@@ -144,6 +144,8 @@ def _refuse_forbidden(tree: nodes.File, source: Source, grants: Grants) -> None:
 
 
 def _forbidden_uses(tree: nodes.File, source: Source, libraries: Sequence[str]) -> Iterator[tuple[Span, str]]:
+    for block in tree.tests:
+        yield block.span, "`tests` is for YAML templates. Write a rule, with each `test` inside it."
     # The checker refuses an `allow:` in any other place.
     for item in (item for rule in tree.rules for item in rule.items):
         if isinstance(item, nodes.Field) and item.name.text == "allow":

@@ -79,6 +79,10 @@ def resolve_name(name: nodes.Name, typer: Typer) -> Typed | None:
         scope.report.error("unknown-name", name.span, message, f"call it: `{builtin.usage}`")
     elif "." in name.text:
         _report_unknown_member(name, scope)
+    elif name.text and scope.is_without_rule:
+        message = f"{quoted(name.text)} is not known here, since the template cannot be imported"
+        help = '`expect` can use the list `extracted`, and a reply `request_body` and the like'
+        scope.report.error("unknown-name", name.span, message, help)
     elif name.text:  # An empty name stands for a literal that has been reported already.
         _report_unknown_name(name, place, scope)
     return None
@@ -293,6 +297,9 @@ def _report_out_of_reach(name: nodes.Name, place: Place, scope: Scope) -> None:
         message = f"{shown} exists only in the request and clauses of step {quoted(step)}"
         help = f"keep it there with `capture found_{name.text}? = {name.text}`, and use that name"
         report.error("not-available-here", name.span, message, help)
+    elif scope.is_without_rule:
+        message = f"{shown} is an input of a template that cannot be imported, so only the template sees it"
+        report.error("not-available-here", name.span, message, "write its value here too")
     elif place is IN_EXPECT:
         message = f"`expect` sees only reported captures, and {shown} is not one"
         report.error("not-available-here", name.span, message, f"add `report {name.text}` to the rule")

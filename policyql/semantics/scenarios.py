@@ -10,6 +10,7 @@ from policyql.functions.patterns import valid_text
 from policyql.functions.steps import HTTP, STEP_KINDS, TLS
 from policyql.functions.table import BUILTINS
 from policyql.functions.tls import OLDER_CIPHER, VERSIONS, Handshake
+from policyql.functions.types import EXTRACTED
 from policyql.ir import Type
 from policyql.ir.walk import text_of
 from policyql.semantics.blocks import Block
@@ -128,6 +129,9 @@ def _check_expects(
     if not test.fires:
         message = "a `silent` test has no finding to check"
         scope.report.error("bad-test", written[0].span, message, "move `expect` to a test that `fires`")
+    if EXTRACTED not in (*scope.visible, *scope.declared, *scope.definitions.main.members):
+        extracted = ir.Variable(EXTRACTED, "capture", Type.LIST, test.span)
+        reported = {EXTRACTED: Binding(nodes.Name(EXTRACTED, test.span), "capture", extracted), **reported}
     effort.spend(8 * len(reported))
     scope.visible.update(reported)
     typer = ExpressionTyper(scope, IN_EXPECT)

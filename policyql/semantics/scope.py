@@ -111,6 +111,8 @@ class Scope:
         self.lets: list[ir.Let] = []
         self.cleanups: list[ir.Step] = []
         self.has_failed_run = False
+        # Set for the tests of a template that cannot be imported.
+        self.is_without_rule = False
         # The names that a definition could not define, because they were taken.
         self.clashes: set[str] = set()
         # Whether the steps that are being checked lie in a group with a `for`.

@@ -31,12 +31,9 @@ from policyql.semantics.scope import (
     report_expansion,
     report_too_large,
 )
-from policyql.source import YAML_SUFFIXES, Source, Span
+from policyql.source import NOWHERE, YAML_SUFFIXES, Source, Span
 from policyql.syntax import nodes
 from policyql.syntax.vocabulary import TESTS_FIELDS
-
-# What `expect` sees of a template that cannot be imported: the `extracted-results` of a line of output.
-EXTRACTED = "extracted"
 
 
 class ImportedTemplate(NamedTuple):
@@ -47,6 +44,8 @@ class ImportedTemplate(NamedTuple):
     diagnostics: list[Diagnostic]
     # Why no scanner could run it, worded to follow its name. It can then have no tests.
     fault: str = ""
+    # With no rule: the name of its only visible extractor, to which all its extracted values belong.
+    extractor: str = ""
 
 
 class TemplateTests(NamedTuple):
@@ -131,7 +130,8 @@ def _check_template(
         return None
     entry = TemplateTests(source, imported.id, None, (), tuple(allow), imported.diagnostics, span)
     if imported.rule is None:
-        return entry._replace(tests=_check_without_rule(written, scope))
+        scope.is_without_rule = True
+        return entry._replace(tests=_check_without_rule(written, imported.extractor, scope))
     file = definitions.report.sources.add_peer(source)
     definitions.frames[file] = Frame(Module(source))
     template = relocated(imported.rule, file)
@@ -142,11 +142,12 @@ def _check_template(
     return entry._replace(rule=rule, tests=rule.tests)
 
 
-def _check_without_rule(written: Sequence[nodes.Test], scope: Scope) -> tuple[ir.Test, ...]:
+def _check_without_rule(written: Sequence[nodes.Test], extractor: str, scope: Scope) -> tuple[ir.Test, ...]:
     """Nothing is known of the template, so a test may give it any input and expect any finding."""
     for test in written:
         for item in test.items:
             if isinstance(item, nodes.Input):
                 scope.declared[item.name.text] = Declaration("input", "", 0)
-    extracted = Binding(nodes.Name(EXTRACTED), "capture", ir.Variable(EXTRACTED, "capture", Type.LIST))
-    return tuple(check_test(test, Expectable({EXTRACTED: extracted}, None), scope) for test in written)
+    value = Binding(nodes.Name(extractor), "capture", ir.Variable(extractor, "capture", Type.STRING, NOWHERE))
+    expectable = Expectable({extractor: value} if extractor else {}, None)
+    return tuple(check_test(test, expectable, scope) for test in written)

@@ -29,7 +29,7 @@ def junit_xml(suites: Sequence[Suite]) -> str:
                 _add(case, "error", [str(found), found.help], message=found.message)
         for result in results:
             name = result.name if result.kind == "test" else f"decoy {result.name}"
-            case = _add(suite, "testcase", classname=result.rule, name=name, file=file)
+            case = _add(suite, "testcase", classname=result.rule, name=name, file=result.file or file)
             if not result.passed:
                 _add(case, "skipped" if result.skipped else "failure", result.trace, message=result.reason)
         _count(suite)

@@ -21,7 +21,7 @@ class Result(NamedTuple):
     skipped: bool = False
     # Where `span` starts.
     line: int = 1
-    # The file that holds `span`, if that is not the one which was tested: the template that `tests` names.
+    # The file that holds `span`, where a template and its tests are two files.
     file: str = ""
 
     @property

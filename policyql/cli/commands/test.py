@@ -2,40 +2,25 @@
 
 import sys
 from contextlib import suppress
-from dataclasses import replace
-from functools import partial
 from itertools import groupby
 from pathlib import Path
-from typing import NamedTuple
 
 import click
 
-from policyql import ir
-from policyql.cli.analysis import Options, analyse_file
-from policyql.cli.console import exit_status, print_json, show_diagnostics, uses_colour, with_progress
-from policyql.cli.files import InputFile, find_inputs, unreadable, unwritable
+from policyql.cli.analysis import Options
+from policyql.cli.baselines import Baseline, baseline_options, open_baseline
+from policyql.cli.console import exit_status, print_json, show_diagnostics, uses_colour
+from policyql.cli.files import InputFile, find_inputs, unwritable, without_outputs
 from policyql.cli.settings import jobs_option, paths_argument, project_settings
 from policyql.cli.summary import show_summary
+from policyql.cli.tested import Tested, test_files, with_repeated_ids, with_tests_required
 from policyql.cli.verdicts import result_json, result_lines, totals
-from policyql.cli.workers import ordered_map
-from policyql.diagnostics import Diagnostic, Report, closest, quoted
+from policyql.diagnostics import closest, quoted
 from policyql.diagnostics.render import count
-from policyql.testing import Result, run_rule
+from policyql.testing import Result
 from policyql.testing.narration import request_line
 
 _REQUESTS_SHOWN = 20
-
-
-class _Tested(NamedTuple):
-    file: InputFile
-    diagnostics: list[Diagnostic]
-    results: list[Result]
-    # Kept only for another engine to run.
-    rules: list[ir.Rule]
-    # How many of its rules say `policy: true`.
-    policies: int = 0
-    # How many of those have no test either, and so no result.
-    untested_policies: int = 0
 
 
 def _known_names(
@@ -72,35 +57,51 @@ def _report_path(context: click.Context, parameter: click.Parameter, path: Path 
     "--allow", multiple=True, metavar="NAME", callback=_known_names,
     help="Allow a decoy, or silence a note, for every rule. May repeat.",
 )  # fmt: skip
+@click.option("--require-tests", is_flag=True, help="Fail for a rule or a template that has no tests.")
 @click.option("--verbose", "-v", is_flag=True, help="List what passed too, and show every trace.")
 @click.option("--format", "form", type=click.Choice(["text", "json", "junit"]), default="text")
 @click.option(
     "--junit", type=click.Path(dir_okay=False, path_type=Path), callback=_report_path,
     help="Also write JUnit XML to this file, which must be new, empty or a report.",
 )  # fmt: skip
+@baseline_options
 @jobs_option
 def command(
     paths: tuple[str, ...],
     engine: str,
     allow: tuple[str, ...],
+    require_tests: bool,
     verbose: bool,
     form: str,
     junit: Path | None,
+    baseline_path: Path | None,
+    new_baseline_path: Path | None,
     jobs: int | None,
 ) -> None:
     """Run each rule's tests, and the decoys: harmless servers on which it must stay silent.
 
-    nuclei and xray YAML has no tests, so it meets only the decoys.
+    The tests of a nuclei or xray template `acme.yaml` are in `acme.tests.pql`.
     """
     settings = project_settings()
     levels = {**settings.levels, **dict.fromkeys(allow)}
-    options = Options(() if engine == "builtin" else (engine,), author=settings.author, levels=levels)
-    files, faults = find_inputs(paths)
-    tested = [_Tested(InputFile(fault.file), [fault], [], []) for fault in faults]
-    tested += with_progress(ordered_map(partial(_test_file, options), files, jobs), files, "testing")
+    targets = () if engine == "builtin" else (engine,)
+    options = Options(
+        targets, author=settings.author, levels=levels, target_settings=settings.target_settings
+    )
+    baseline = open_baseline("test", baseline_path, new_baseline_path)
+    inputs, faults = find_inputs(paths)
+    files = without_outputs(inputs)
+    tested = [Tested(InputFile(fault.file), [fault]) for fault in faults]
+    tested += with_repeated_ids(test_files(files, options, jobs))
+    if require_tests:
+        tested = list(map(with_tests_required, tested))
     if engine == "nuclei":
-        _rerun_on_nuclei(tested)
+        tested = _rerun_on_nuclei(tested)
+    if baseline:
+        tested = [_only_new(each, baseline) for each in tested]
     diagnostics = [found for each in tested for found in each.diagnostics]
+    if baseline:
+        diagnostics += baseline.finish([*files, *(each.file for each in tested)])
     if junit:
         from policyql.cli.junit_file import write_report
 
@@ -109,7 +110,8 @@ def command(
         except OSError as error:
             diagnostics.append(unwritable(str(junit), error))
     if form == "json":
-        print_json(diagnostics, results=[result_json(t.file.name, r) for t in tested for r in t.results])
+        results = [result_json(each.file.name, result) for each in tested for result in each.results]
+        print_json(diagnostics, results=results, **({"baseline": baseline.to_json()} if baseline else {}))
     else:
         show_diagnostics(diagnostics)
         show_summary(diagnostics, len(files))
@@ -119,65 +121,52 @@ def command(
     sys.exit(exit_status(diagnostics, failed=failed))
 
 
-def _test_file(options: Options, file: InputFile) -> _Tested:
-    try:
-        analysis = analyse_file(file, file.read(), options)
-    except OSError as error:
-        return _Tested(file, [unreadable(file.name, error)], [], [])
-    levels, report = options.levels or {}, Report(analysis.source)
-    report.sources = analysis.sources
-    allowed = [name for name, level in levels.items() if level is None]
-    results = [
-        result
-        for rule in analysis.rules
-        for result in run_rule(rule, analysis.sources, file.read_beside, allowed, report)
-    ]
-    notes = [replace(note, severity=levels.get(note.code) or note.severity) for note in report.diagnostics]
-    kept = analysis.rules if options.targets else []
-    policies = [rule for rule in analysis.rules if rule.info.policy]
-    untested = [rule for rule in policies if not rule.tests]
-    return _Tested(file, analysis.diagnostics + notes, results, kept, len(policies), len(untested))
-
-
-def _rerun_on_nuclei(tested: list[_Tested]) -> None:
+def _rerun_on_nuclei(tested: list[Tested]) -> list[Tested]:
     """Replaces the result of each test. The decoys stay as the evaluator judged them."""
-    from policyql.engines.nuclei.engine import Case, NucleiError, run_on_nuclei
+    from policyql.engines.nuclei.engine import NucleiError, run_on_nuclei
 
-    cases = [Case(rule, test, t.file.read_beside) for t in tested for rule in t.rules for test in rule.tests]
     try:
-        verdicts = iter(run_on_nuclei(cases))
+        verdicts = iter(run_on_nuclei([case for each in tested for case in each.cases]))
     except NucleiError as error:
         raise click.UsageError(str(error)) from None
-    for each in tested:
-        for position, result in enumerate(each.results):
-            if result.kind != "test":
-                continue
-            status, reason, requests = next(verdicts)
-            trace = [f"nuclei sent {request_line(request)}" for request in requests[:_REQUESTS_SHOWN]]
-            trace += ["on the built-in engine:", *result.trace] if result.trace else []
-            each.results[position] = result._replace(
-                passed=status == "passed",
-                skipped=status == "not_run",
-                reason=reason,
-                trace=tuple(trace) if status == "failed" else (),
-            )
+
+    def rerun(result: Result) -> Result:
+        if result.kind != "test":
+            return result
+        status, reason, requests = next(verdicts)
+        trace = [f"nuclei sent {request_line(request)}" for request in requests[:_REQUESTS_SHOWN]]
+        trace += ["on the built-in engine:", *result.trace] if result.trace else []
+        return result._replace(
+            passed=status == "passed",
+            skipped=status == "not_run",
+            reason=reason,
+            trace=tuple(trace) if status == "failed" else (),
+        )
+
+    return [each._replace(results=list(map(rerun, each.results))) for each in tested]
 
 
-def _text(tested: list[_Tested], verbose: bool) -> str:
-    rules = [
-        (each.file.name, list(of_rule))
+def _only_new(tested: Tested, baseline: Baseline) -> Tested:
+    return tested._replace(
+        diagnostics=baseline.new_diagnostics(tested.diagnostics),
+        results=baseline.excuse_results(tested.file.name, tested.results),
+    )
+
+
+def _text(tested: list[Tested], verbose: bool) -> str:
+    blocks = [
+        "\n".join(result_lines(each.file.name, list(of_rule), verbose))
         for each in tested
         for _, of_rule in groupby(each.results, lambda result: result.rule)
     ]
-    blocks = ["\n".join(result_lines(file, results, verbose)) for file, results in rules]
-    total = len(rules) + sum(each.untested_policies for each in tested)
-    blocks.append(totals(total, [result for each in tested for result in each.results]))
-    if policies := sum(each.policies for each in tested):
+    rules = [rule for each in tested for rule in each.rules]
+    blocks.append(totals(len(rules), [result for each in tested for result in each.results]))
+    if policies := sum(rule.is_policy for rule in rules):
         blocks[-1] += f"; {count(policies, 'rule')} with `policy: true` met no decoys"
     return "\n\n".join(filter(None, blocks)) + "\n"
 
 
-def _junit(tested: list[_Tested]) -> str:
+def _junit(tested: list[Tested]) -> str:
     from policyql.testing.junit import Suite, junit_xml
 
     return junit_xml([Suite(each.file.name, each.results, each.diagnostics) for each in tested])

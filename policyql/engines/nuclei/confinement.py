@@ -45,7 +45,7 @@ _BLOCK_KEYS = {
 }  # fmt: skip
 # These are harmless while they are false.
 _SWITCHES = ("self-contained", "pipeline", "global-matchers")
-_TARGET_NAMES = {"BaseURL", "RootURL", "Hostname", "Host", "Port", "Scheme", "Path"}
+TARGET_NAMES = {"BaseURL", "RootURL", "Hostname", "Host", "Port", "Scheme", "Path"}
 _ADDRESS = r"(?:\{\{Hostname\}\}|\{\{Host\}\}:\{\{Port\}\})"
 _ORIGIN = r"\{\{(?:BaseURL|RootURL)\}\}|(?:https?|\{\{Scheme\}\})://" + _ADDRESS
 # nuclei sends a raw request to the target, and takes only the path from its first line.
@@ -55,6 +55,8 @@ _CONNECTING = r"(?i)(?<![\w.])(resolve|jarm|public_?ip|llm_?prompt)\s*\("
 # No system hands out a lower port to a server that asks for any.
 _LOWEST_FREE_PORT = 1024
 _MOST_SPELLINGS = 50_000
+
+RUNS_INTO_THE_PORT = "it has text right after `{{BaseURL}}` that could change the host or the port"
 
 
 class NotConfinedError(Exception):
@@ -83,7 +85,9 @@ def escape_route(text: str, read_word_list: Callable[[str], bytes] | None = None
         return str(error)
 
 
-RUNS_INTO_THE_PORT = "it has text right after `{{BaseURL}}` that could change the host or the port"
+def follows_redirects(text: str) -> bool:
+    """`Confined.follows_redirects`, for a template that is trusted otherwise."""
+    return any(_follows_redirects_away(block) for _, block in _blocks(_load(text)))
 
 
 def confine(
@@ -215,7 +219,7 @@ class _Template:
             self.computed |= names_set_by(self.document.text("flow"))
         except FlowError as error:
             raise NotConfinedError(f"its `flow` {error}") from None
-        if redefined := sorted(_TARGET_NAMES & {*self.values, *self.computed}):
+        if redefined := sorted(TARGET_NAMES & {*self.values, *self.computed}):
             raise NotConfinedError(f"it redefines `{{{{{redefined[0]}}}}}`, which is a part of the target")
 
     def _check_http(self, block: YamlMapping) -> None:

@@ -4,7 +4,7 @@ import shutil
 from collections import Counter
 from collections.abc import Sequence
 from contextlib import ExitStack
-from typing import Literal, NamedTuple
+from typing import Literal, NamedTuple, TypeVar
 
 from policyql.backends.nuclei.versions import is_supported, supported_range
 from policyql.diagnostics import quoted
@@ -13,7 +13,14 @@ from policyql.engines.loopback.server import Loopback
 from policyql.engines.loopback.tls import CertificateError
 from policyql.engines.nuclei.batch import BatchResult, run_nuclei
 from policyql.engines.nuclei.callbacks import Interactsh, interactsh_server
-from policyql.engines.nuclei.process import NucleiError, version_of
+from policyql.engines.nuclei.originals import (
+    OFF_TARGET,
+    OriginalCase,
+    StagedOriginal,
+    fault_of_original,
+    stage_original,
+)
+from policyql.engines.nuclei.process import NucleiCrashError, NucleiError, version_of
 from policyql.engines.nuclei.staging import (
     LEAVES_LOOPBACK,
     Case,
@@ -25,7 +32,9 @@ from policyql.engines.nuclei.staging import (
 from policyql.engines.nuclei.values import found_by
 from policyql.evaluator import EvaluationError, Found, Message, has_expected_findings, unmet_expectations
 
-__all__ = ["Case", "NucleiError", "NucleiVerdict", "run_on_nuclei", "uses_callbacks"]
+__all__ = ["Case", "NucleiError", "NucleiVerdict", "OriginalCase", "run_on_nuclei", "uses_callbacks"]
+
+AnyCase = TypeVar("AnyCase", Case, OriginalCase)
 
 # Each test holds a socket, and a process may commonly hold 1024.
 _TESTS_AT_ONCE = 500
@@ -38,17 +47,32 @@ class NucleiVerdict(NamedTuple):
     requests: list[Message]
 
 
-def run_on_nuclei(cases: Sequence[Case]) -> list[NucleiVerdict]:
+def run_on_nuclei(cases: Sequence[Case | OriginalCase]) -> list[NucleiVerdict]:
     """One verdict for each case. Raises `NucleiError` if nothing can be run."""
     nuclei = _supported_nuclei()
     try:
         with ExitStack() as stack:
-            program = any(uses_callbacks(case.rule) for case in cases) and shutil.which("interactsh-server")
+            program = any(map(_may_call_back, cases)) and shutil.which("interactsh-server")
             listener = stack.enter_context(interactsh_server(program)) if program else None
-            groups = (cases[start : start + _TESTS_AT_ONCE] for start in range(0, len(cases), _TESTS_AT_ONCE))
-            return [verdict for group in groups for verdict in _run_group(nuclei, group, listener)]
+            compiled = [case for case in cases if isinstance(case, Case)]
+            originals = [case for case in cases if isinstance(case, OriginalCase)]
+            of_compiled = (
+                each for group in _groups(compiled) for each in _run_group(nuclei, group, listener)
+            )
+            of_originals = (
+                each for group in _groups(originals) for each in _run_originals(nuclei, group, listener)
+            )
+            return [next(of_compiled if isinstance(case, Case) else of_originals) for case in cases]
     except (ProgramError, CertificateError, EvaluationError, OSError) as error:
         raise NucleiError(f"cannot serve the tests: {error}") from None
+
+
+def _may_call_back(case: Case | OriginalCase) -> bool:
+    return uses_callbacks(case.rule) if isinstance(case, Case) else "interactsh" in case.text
+
+
+def _groups(cases: Sequence[AnyCase]) -> list[Sequence[AnyCase]]:
+    return [cases[start : start + _TESTS_AT_ONCE] for start in range(0, len(cases), _TESTS_AT_ONCE)]
 
 
 def _supported_nuclei() -> str:
@@ -80,17 +104,53 @@ def _run_group(nuclei: str, cases: Sequence[Case], listener: Interactsh | None) 
     return [verdicts[position] for position in range(len(cases))]
 
 
-def _judge(staged: StagedTest, result: BatchResult) -> NucleiVerdict:
+def _run_originals(
+    nuclei: str, cases: Sequence[OriginalCase], listener: Interactsh | None
+) -> list[NucleiVerdict]:
+    """Neither the gate nor a crash tells which template was at fault, so the group is then halved."""
+    verdicts: dict[int, NucleiVerdict] = {}
+    staged: dict[int, StagedOriginal] = {}
+    trouble = None
+    with Loopback() as loopback:
+        gate = loopback.gate()
+        for position, case in enumerate(cases):
+            try:
+                staged[position] = stage_original(case, loopback.open(), listener)
+            except StagingError as error:
+                verdicts[position] = NucleiVerdict(error.status, str(error), [])
+        jobs = [each.job for each in staged.values()]
+        try:
+            results = run_nuclei(nuclei, jobs, callback_server=listener and listener.url, proxy=gate.url)
+        except NucleiCrashError as error:
+            trouble = NucleiVerdict("failed", " ".join(str(error).split()), [])
+    if gate.refused:
+        reason = f"{OFF_TARGET}: it asked for {quoted(gate.refused[0])} while it ran, and was stopped"
+        trouble = NucleiVerdict("not_run", reason, [])
+    if trouble is None:
+        found = [_judge(each, result) for each, result in zip(staged.values(), results, strict=True)]
+    elif len(staged) == 1:
+        found = [trouble]
+    else:
+        suspects, middle = [cases[position] for position in staged], len(staged) // 2
+        found = _run_originals(nuclei, suspects[:middle], listener)
+        found += _run_originals(nuclei, suspects[middle:], listener)
+    verdicts |= zip(staged, found, strict=True)
+    return [verdicts[position] for position in range(len(cases))]
+
+
+def _judge(staged: StagedTest | StagedOriginal, result: BatchResult) -> NucleiVerdict:
     if staged.fence.crossed:
         return NucleiVerdict("not_run", LEAVES_LOOPBACK, staged.endpoint.received)
     fault = _fault(staged, result)
     return NucleiVerdict("failed" if fault else "passed", fault, staged.endpoint.received)
 
 
-def _fault(staged: StagedTest, result: BatchResult) -> str:
+def _fault(staged: StagedTest | StagedOriginal, result: BatchResult) -> str:
     """Why the test fails, or nothing if it passes."""
     if result.error:
         return f"nuclei did not run the template: {result.error}"
+    if isinstance(staged, StagedOriginal):
+        return fault_of_original(staged, result)
     predicted = staged.predicted.findings
     findings = found_by(result, staged.rule, predicted)
     agrees = Counter(map(_label, findings)) == Counter(map(_label, predicted))

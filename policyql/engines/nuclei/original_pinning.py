@@ -5,6 +5,7 @@ A test's reply may use a random value, as in `body: md5(nonce)`, so its server h
 """
 
 import re
+from collections.abc import Mapping
 from random import Random
 from typing import NamedTuple
 
@@ -14,10 +15,12 @@ from policyql import ir
 from policyql.functions.table import LOWER_CASE_LETTERS
 from policyql.ir.rewrite import rewrite
 from policyql.ir.walk import calls_to, constant_number, constant_text
+from policyql.source import Span
 
 _RANDOM = ("random_int", "random_string")
 _DRAW = re.compile(
-    r"""\{\{randstr\w*\}\}|\brand_?(?:base|int|char|text_?[a-z]+)\((?:[^()"']|"[^"]*"|'[^']*')*\)"""
+    r"\{\{randstr\w*\}\}|\b(?:rand_?(?:base|int|char|text_?[a-z]+)|randomInt|randomLowercase|get404Path)"
+    r"""\((?:[^()"']|"[^"]*"|'[^']*')*\)"""
 )
 
 
@@ -30,18 +33,24 @@ class Pinned(NamedTuple):
     rule: ir.Rule
 
 
-def pin_original(text: str, rule: ir.Rule, seed: int = 0) -> Pinned:
-    """`rule` is the import of `text`, with its spans in that text. Raises `UnpinnedError`."""
+def pin_original(text: str, rule: ir.Rule, seed: int = 0, chosen: Mapping[Span, bytes | int] = {}) -> Pinned:
+    """`rule` is the import of `text`, with its spans in that text. Raises `UnpinnedError`.
+
+    `chosen` gives the value for the draw at a span.
+    """
     written = list(_DRAW.finditer(text))
     by_key: dict[str | int, bytes | int] = {}
     by_span = {}
-    for draw in calls_to(_RANDOM, *(let.value for let in rule.lets)):
+    # As in the evaluator, a value depends on the seed and its let's name alone.
+    sources = {let.name: Random(f"{seed} {let.name}") for let in rule.lets}
+    for name, draw in [(let.name, draw) for let in rule.lets for draw in calls_to(_RANDOM, let.value)]:
         start, end = draw.span.in_file(0)
         keys = {_key(found) for found in written if found.start() < end and start < found.end()}
         if len(keys) != 1:
             raise UnpinnedError
         [key] = keys
-        by_span[draw.span] = by_key.setdefault(key, _draw(draw, Random(f"{seed} {key}")))
+        value = chosen[draw.span] if draw.span in chosen else _draw(draw, sources[name])
+        by_span[draw.span] = by_key.setdefault(key, value)
     if not by_key:
         return Pinned(text, rule)
     single_quoted = _single_quoted(text)
@@ -85,4 +94,6 @@ def _draw(draw: ir.Call, random: Random) -> bytes | int:
 def _spell(value: bytes | int, written: str, quote: str) -> str:
     if not isinstance(value, bytes):
         return f"{written.partition('(')[0]}({value},{value + 1})"
-    return value.decode() if written.startswith("{") else f"concat({quote}{value.decode()}{quote})"
+    # nuclei's helpers start with `rand`, and xray's have a capital letter.
+    wrapper = "concat" if written.partition("(")[0].islower() else "string"
+    return value.decode() if written.startswith("{") else f"{wrapper}({quote}{value.decode()}{quote})"

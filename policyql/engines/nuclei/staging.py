@@ -1,9 +1,10 @@
 """Makes a test ready for the real nuclei: its templates, its server on loopback, and what should happen."""
 
+from collections.abc import Mapping
 from typing import Literal, NamedTuple
 
 from policyql import ir
-from policyql.backends import load_target
+from policyql.backends import configured_target
 from policyql.diagnostics import Report
 from policyql.engines.loopback.fence import Fence
 from policyql.engines.loopback.server import Endpoint, protocol_for
@@ -15,6 +16,7 @@ from policyql.evaluator import (
     EvaluationError,
     Outcome,
     ReadFile,
+    Scan,
     ScriptedServer,
     evaluate,
     has_expected_findings,
@@ -29,7 +31,7 @@ from policyql.pipeline import emit
 from policyql.source import Source
 
 LEAVES_LOOPBACK = "nuclei would follow a redirect away from the test's server"
-_NO_LISTENER = "a callback needs `interactsh-server` on PATH; the public callback servers are never used"
+NO_LISTENER = "a callback needs `interactsh-server` on PATH; the public callback servers are never used"
 _CHOSEN_FINGERPRINT = "the test depends on `cert_sha256`, and no certificate can be made to have a chosen one"
 
 
@@ -37,6 +39,8 @@ class Case(NamedTuple):
     rule: ir.Rule
     test: ir.Test
     read_file: ReadFile | None = None
+    # The project's settings for nuclei.
+    settings: Mapping[str, object] | None = None
 
 
 class StagedTest(NamedTuple):
@@ -67,19 +71,15 @@ def uses_callbacks(rule: ir.Rule) -> bool:
 def stage(case: Case, endpoint: Endpoint, listener: Interactsh | None) -> StagedTest:
     """Starts to play the test's server on `endpoint`. Raises `StagingError`."""
     if listener is None and uses_callbacks(case.rule):
-        raise StagingError("not_run", _NO_LISTENER)
+        raise StagingError("not_run", NO_LISTENER)
     scan = scan_for_test(case.test, endpoint.url())
     try:
         rule = pin_random(case.rule.replace(tests=(case.test,)), scan.seed)
-        templates = _templates(rule)
+        # What a template guards against depends on all of the rule's tests.
+        templates = _templates(rule.replace(tests=case.rule.tests), case.settings)
         [test] = rule.tests
         server = ScriptedServer(rule, test, scan, case.read_file)
-        predicted = evaluate(rule, server, scan)
-        if any(exchange.answer and exchange.answer.handshake for exchange in predicted.exchanges):
-            as_written, predicted = predicted, evaluate(rule, serving_handshakes(server), scan)
-            _require_handshakes(rule, as_written)
-            if _passes(rule, server, as_written) != _passes(rule, server, predicted):
-                raise StagingError("not_run", _CHOSEN_FINGERPRINT)
+        predicted = predict(rule, server, scan)
     except CertificateError as error:
         raise StagingError("not_run", str(error)) from None
     except EvaluationError as error:
@@ -98,9 +98,21 @@ def stage(case: Case, endpoint: Endpoint, listener: Interactsh | None) -> Staged
     return StagedTest(rule, test, server, predicted, fence, endpoint, Job(templates, scan.url, test.inputs))
 
 
-def _templates(rule: ir.Rule) -> list[str]:
+def predict(rule: ir.Rule, server: ScriptedServer, scan: Scan) -> Outcome:
+    """The run of the rule's one test, with the handshakes that a real server can give."""
+    as_written = evaluate(rule, server, scan)
+    if not any(exchange.answer and exchange.answer.handshake for exchange in as_written.exchanges):
+        return as_written
+    served = evaluate(rule, serving_handshakes(server), scan)
+    _require_handshakes(rule, as_written)
+    if _passes(rule, server, as_written) != _passes(rule, server, served):
+        raise StagingError("not_run", _CHOSEN_FINGERPRINT)
+    return served
+
+
+def _templates(rule: ir.Rule, settings: Mapping[str, object] | None) -> list[str]:
     report = Report(Source("", ""))
-    outputs = emit(rule, load_target("nuclei"), report, validate=False)
+    outputs = emit(rule, configured_target("nuclei", settings), report, validate=False)
     if refusal := next((found for found in report.diagnostics if found.severity == "error"), None):
         raise StagingError("failed", f"the rule does not compile: {refusal.message}")
     return [output.text for output in outputs]

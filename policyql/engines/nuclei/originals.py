@@ -1,0 +1,195 @@
+"""Runs a test against a template as its author wrote it, whether or not it can be imported."""
+
+import re
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from typing import NamedTuple
+
+from policyql import ir
+from policyql.diagnostics import quoted
+from policyql.engines.loopback.endpoint import Endpoint, Protocol, protocol_for
+from policyql.engines.loopback.fence import RedirectFence
+from policyql.engines.loopback.tls import CertificateError
+from policyql.engines.loopback.wire import encoding_bodies
+from policyql.engines.nuclei.batch import BatchResult, Job, PrintedFinding
+from policyql.engines.nuclei.callbacks import Interactsh
+from policyql.engines.nuclei.confinement import (
+    RUNS_INTO_THE_PORT,
+    TARGET_NAMES,
+    Confined,
+    NotConfinedError,
+    confine,
+)
+from policyql.engines.nuclei.original_pinning import UnpinnedError, pin_original
+from policyql.engines.nuclei.staging import LEAVES_LOOPBACK, NO_LISTENER, StagingError, predict
+from policyql.engines.nuclei.values import found_by
+from policyql.evaluator import (
+    EvaluationError,
+    Found,
+    Message,
+    Outcome,
+    ReadFile,
+    ScriptedServer,
+    has_expected_findings,
+    scan_for_test,
+    unmet_expectations,
+)
+from policyql.evaluator.messages import TlsMessage
+from policyql.functions.tls import VERSIONS
+from policyql.functions.types import EXTRACTED
+from policyql.importers.rules.naming import legal_name
+from policyql.ir.walk import calls_to
+from policyql.testing.reasons import wrong_findings
+from policyql.testing.spelling import spell
+
+OFF_TARGET = "the template could reach past the test's server"
+_VALUES_SHOWN = 10
+
+
+class OriginalCase(NamedTuple):
+    text: str
+    # Its import, with spans in `text`. None if it has none.
+    rule: ir.Rule | None
+    test: ir.Test
+    read_file: ReadFile | None = None
+    read_word_list: Callable[[str], bytes] | None = None
+
+
+class StagedOriginal(NamedTuple):
+    """A test that is being served."""
+
+    rule: ir.Rule | None
+    test: ir.Test
+    server: ScriptedServer
+    predicted: Outcome
+    fence: RedirectFence
+    endpoint: Endpoint
+    job: Job
+
+
+def original_inputs(text: str, inputs: Iterable[tuple[str, bytes]]) -> dict[str, bytes]:
+    """A rule's inputs under the template's own names, such as `apiKey` for `api_key`."""
+    given = dict(inputs)
+    placeholders = " ".join(re.findall(r"\{\{(.*?)\}\}", text)) if given else ""
+    names = sorted(set(re.findall(r"\w[\w-]*", placeholders)) - TARGET_NAMES)
+    return given | {name: given[legal_name(name)] for name in names if legal_name(name) in given}
+
+
+def stage_original(case: OriginalCase, endpoint: Endpoint, listener: Interactsh | None) -> StagedOriginal:
+    """Starts to play the test's server on `endpoint`. Raises `StagingError`."""
+    test, inputs = case.test, original_inputs(case.text, case.test.inputs)
+    text, rule = _pinned(case)
+    confined = _confined(text, case, inputs)
+    if confined.uses_callbacks and listener is None:
+        raise StagingError("not_run", NO_LISTENER)
+    scan = scan_for_test(test, endpoint.url())
+    try:
+        server = ScriptedServer(rule, test, scan, case.read_file)
+        predicted = predict(rule.replace(tests=(test,)), server, scan) if rule else Outcome([], [], {})
+    except CertificateError as error:
+        raise StagingError("not_run", str(error)) from None
+    except EvaluationError as error:
+        raise StagingError("failed", str(error)) from None
+    fence = RedirectFence(encoding_bodies(server), confined.follows_redirects, predicted, endpoint)
+    if fence.crossed:
+        raise StagingError("not_run", LEAVES_LOOPBACK)
+    endpoint.play(
+        listener.known_as(scan.callback_host, fence) if listener else fence,
+        protocol=protocol_for(rule) if rule else _protocol(confined),
+        expected=predicted.requests if rule else _handshakes(confined, endpoint),
+        call_back=listener.call_back if listener else None,
+    )
+    job = Job(confined.text, scan.url, tuple(inputs.items()))
+    return StagedOriginal(rule, test, server, predicted, fence, endpoint, job)
+
+
+def _pinned(case: OriginalCase) -> tuple[str, ir.Rule | None]:
+    """The template stays as it is, unless the test uses one of its random values."""
+    if case.rule is None:
+        return case.text, None
+    used = {part.name for part in case.test.walk() if isinstance(part, ir.Variable)}
+    for let in reversed(case.rule.lets):
+        if let.name in used:
+            used |= {part.name for part in let.value.walk() if isinstance(part, ir.Variable)}
+    if not calls_to(
+        ("random_int", "random_string"), *(let.value for let in case.rule.lets if let.name in used)
+    ):
+        return case.text, case.rule
+    try:
+        return pin_original(case.text, case.rule)
+    except UnpinnedError:
+        raise StagingError(
+            "not_run", "the test uses a random value that cannot be fixed in the template"
+        ) from None
+
+
+def _confined(text: str, case: OriginalCase, inputs: Mapping[str, bytes]) -> Confined:
+    if re.search(r"(?m)^(?:rules|groups):", text) and not re.search("(?m)^id:", text):
+        raise StagingError("not_run", "nuclei cannot run an xray PoC; `--engine builtin` runs this test")
+    try:
+        confined = confine(text, case.read_word_list, inputs)
+    except NotConfinedError as error:
+        raise StagingError("not_run", f"{OFF_TARGET}: {error}") from None
+    if confined.needs_base_path and not case.test.base.strip(b"/"):
+        raise StagingError("not_run", f'{OFF_TARGET}: {RUNS_INTO_THE_PORT}; give the test a `base: "/app"`')
+    return confined
+
+
+def _protocol(confined: Confined) -> Protocol:
+    if len(confined.protocols) > 1:
+        return "any"
+    if "tcp" in confined.protocols:
+        return "dialogue" if confined.has_dialogue else "tcp"
+    return "tls" if "ssl" in confined.protocols else "http"
+
+
+def _handshakes(confined: Confined, endpoint: Endpoint) -> list[Message]:
+    """Among other protocols, a handshake would be taken for the start of https without this hint."""
+    return [TlsMessage(endpoint.port, VERSIONS[0], VERSIONS[-1])] if confined.protocols > {"ssl"} else []
+
+
+def fault_of_original(staged: StagedOriginal, result: BatchResult) -> str:
+    """Why the test fails, or nothing if it passes. Each line that nuclei printed is one finding."""
+    test = staged.test
+    lines = [Found(each.name, each.title, each.severity, {}) for each in result.printed]
+    if not has_expected_findings(test, lines):
+        return "on nuclei, " + wrong_findings(test, lines).replace("the rule", "the template", 1)
+    readings = [found for line in result.findings for found in _readings(staged, BatchResult([line]))]
+    for expectation, _ in unmet_expectations(staged.rule, test, staged.server, readings):
+        shown = ", ".join(map(quoted, result.extracted[:_VALUES_SHOWN])) or "nothing"
+        return f"`expect {spell(expectation)}` is false: nuclei extracted {shown}"
+    return ""
+
+
+def _readings(staged: StagedOriginal, line: BatchResult) -> Iterator[Found]:
+    """One line of output with the names that `expect` can use. It may be read in several ways."""
+    [printed] = line.printed
+    values = tuple(text.encode() for text in printed.evidence)
+    found = Found(printed.name, printed.title, printed.severity, {EXTRACTED: values})
+    if staged.rule:
+        yield found._replace(reported={**found.reported, **_as_imported(staged.rule, staged.predicted, line)})
+        return
+    # Any other name is that of the template's only visible extractor.
+    names = {
+        part.name for each in staged.test.expects for part in each.walk() if isinstance(part, ir.Variable)
+    }
+    for value in values or [b""]:
+        yield found._replace(reported={**dict.fromkeys(names, value), **found.reported})
+
+
+def _as_imported(rule: ir.Rule, predicted: Outcome, line: BatchResult) -> dict[str, ir.Value]:
+    """A template prints its values without their names, and perhaps under a name that the import lacks."""
+    [printed] = line.printed
+    names = tuple(dict.fromkeys(variable.name for variable in rule.all_reported))
+    plain = rule.replace(reported=tuple(rule.all_reported), bare=names)
+    alike = [found._replace(name=printed.name, bare=names) for found in predicted.findings]
+    alike.sort(key=lambda found: -_shared_values(found, printed))
+    [found] = found_by(line, plain, alike)
+    # The payloads of the request that matched stand apart.
+    payloads = {
+        legal_name(name): str(value).encode() for name, value in line.findings[0].get("meta", {}).items()
+    }
+    return {**{name: payloads[name] for name in names if name in payloads}, **found.reported}
+
+
+def _shared_values(found: Found, printed: PrintedFinding) -> int:
+    return len({text.encode() for text in printed.evidence}.intersection(found.evidence))
