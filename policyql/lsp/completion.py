@@ -109,7 +109,7 @@ def _fixed_operands(document: Document, place: Cursor, item: OutlineItem) -> lis
     previous = place.token.text
     if item.head in LOOPING and previous in ("for", "each", ",") and not place.open_brackets:
         return _modifier("each") if previous == "for" else []
-    if item.head == "use" or (place.follows_head and item.head in (*DECLARING, "test")):
+    if item.head == "use" or (place.follows_head and item.head in (*DECLARING, "test", "tests")):
         return _declared(document, place) if item.head == "input" else []
     if place.follows_head and item.head == "on":
         return _constants((*METHODS, *(kind for kind in STEPS if kind != HTTP.name)))

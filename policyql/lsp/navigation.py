@@ -30,6 +30,7 @@ _SYMBOL_KINDS = {
     "use": types.SymbolKind.Module,
     "define": types.SymbolKind.Function,
     "parameter": types.SymbolKind.Variable,
+    "tests": types.SymbolKind.File,
     "test": types.SymbolKind.Event,
 }
 
@@ -84,7 +85,7 @@ def _index_at(outline: FileOutline, offset: int) -> int:
 
 
 def _file_at(document: Document, index: int) -> Document | None:
-    """The file that a string names, if it is the path of a `use` or of `lines`."""
+    """The file that a string names, if it is the path of a `use`, of `tests` or of `lines`."""
     places = document.outline.places
     token, item = places[index].token, places[index].item
     before = [place.token.text for place in places[max(index - 2, 0) : index]]

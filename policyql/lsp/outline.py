@@ -23,9 +23,10 @@ DECLARING = ("rule", *LOOPING, "let", "input", "capture", "read", "finding", "de
 _PARENTS = {
     "rule": ("file",),
     "define": ("file",),
+    "tests": ("file",),
     **dict.fromkeys(LOOPING, ("rule", "steps", "define")),
     "finding": (*STEPS, "define"),
-    "test": ("rule", "define"),
+    "test": ("rule", "tests", "define"),
     **dict.fromkeys(REPLIES, ("test", "define")),
 }
 _MAP_FIELDS = ("metadata", *BODY_FIELDS)
@@ -44,7 +45,7 @@ class OutlineItem:
     # The name that it declares, or a test's label.
     name: Lexeme | None = None
     items: list["OutlineItem"] = field(default_factory=list)
-    # The token after `use`, `run` or `on`: a path, a definition's name, or a method or kind of step.
+    # The token after `use`, `tests`, `run` or `on`: a path, a definition's name, or a method or kind of step.
     argument: Lexeme | None = None
     # For a definition, the offset after the `)` of its parameters.
     parameters_end: int = 0
@@ -123,7 +124,7 @@ class FileOutline:
         item = last.item
         if item is None:
             return place
-        if last.follows_head and item.head in ("use", "run", "on"):
+        if last.follows_head and item.head in ("use", "tests", "run", "on"):
             item.argument = token
         if _names_item(last, token):
             item.name = token
@@ -197,7 +198,7 @@ def _names_item(last: Cursor, token: Lexeme) -> bool:
     if item is None or not last.follows_head:
         return False
     if token.kind == "string":
-        return item.head in ("test", "finding")
+        return item.head in ("test", "tests", "finding")
     # In a test, `input x` sets the rule's input.
     return token.kind == "word" and item.head in DECLARING and last.block.head != "test"
 

@@ -46,11 +46,13 @@ _IN_TEST = {
 KEYWORDS: Mapping[str, Mapping[str, str]] = {
     "file": {
         "rule": "`rule id { … }` is one check.",
+        "tests": '`tests "acme.yaml" { … }` holds the tests of a template that stays YAML.',
         "use": '`use "path.pql" as name` gives a library a name. The path starts at this file\'s folder.',
         "let": "`let x = expr` outside a rule is a constant.",
         "define": "`define name(a: string) = expr` is a function; with `{ … }` it holds items for `run`.",
     },
     "rule": _IN_RULE,
+    "tests": {"test": _IN_RULE["test"], **_RUN},
     # A definition holds whatever the place of its `run` does.
     "define": _IN_TEST | _IN_RULE | _IN_STEP | _HEADER | _READ,
     "steps": _STEPS,
@@ -66,6 +68,7 @@ KEYWORDS: Mapping[str, Mapping[str, str]] = {
 FIELDS: Mapping[str, Mapping[str, str]] = {
     "file": {},
     "rule": vocabulary.RULE_FIELDS,
+    "tests": vocabulary.TESTS_FIELDS,
     "define": vocabulary.STEPS_FIELDS,
     "steps": vocabulary.STEPS_FIELDS,
     **{kind.name: kind.fields for kind in STEP_KINDS.values()},

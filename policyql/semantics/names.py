@@ -81,7 +81,7 @@ def resolve_name(name: nodes.Name, typer: Typer) -> Typed | None:
         _report_unknown_member(name, scope)
     elif name.text and scope.is_without_rule:
         message = f"{quoted(name.text)} is not known here, since the template cannot be imported"
-        help = '`expect` can use the list `extracted`, and a reply `request_body` and the like'
+        help = "`expect` can use the list `extracted`, and a reply `request_body` and the like"
         scope.report.error("unknown-name", name.span, message, help)
     elif name.text:  # An empty name stands for a literal that has been reported already.
         _report_unknown_name(name, place, scope)

@@ -1,7 +1,7 @@
 """Checks a rule's `test` blocks."""
 
 import re
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from typing import Any, NamedTuple
 
 from policyql import effort, ir, limits
@@ -135,10 +135,34 @@ def _check_expects(
     effort.spend(8 * len(reported))
     scope.visible.update(reported)
     typer = ExpressionTyper(scope, IN_EXPECT)
-    expects = [typer.expect(expect.condition, Type.BOOL, "what follows `expect`") for expect in written]
+    lists = {name for name, binding in reported.items() if _is_list(binding)}
+    conditions = [_item_by_item(expect.condition, lists) for expect in written]
+    expects = [typer.expect(condition, Type.BOOL, "what follows `expect`") for condition in conditions]
     for name in reported:
         del scope.visible[name]
     return tuple(filter(None, expects))
+
+
+def _is_list(binding: Binding) -> bool:
+    return isinstance(binding.value, ir.Variable) and binding.value.type is Type.LIST
+
+
+def _item_by_item(test: nodes.Expression, lists: Collection[str]) -> nodes.Expression:
+    """For a reported list, `release == "2.1"` means `any(release) == "2.1"`, and `!=` means that none is."""
+
+    def quantified(name: nodes.Name, is_negative: bool) -> nodes.Call:
+        return nodes.Call(nodes.Name("all" if is_negative else "any", name.span), (name,), name.span)
+
+    match test:
+        case nodes.Logic(_, operands):
+            return test.replace(operands=tuple(_item_by_item(each, lists) for each in operands))
+        case nodes.Not(operand):
+            return test.replace(operand=_item_by_item(operand, lists))
+        case nodes.Compare("==" | "!=", nodes.Name(text) as name, nodes.Text()) if text in lists:
+            return test.replace(left=quantified(name, test.operator == "!="))
+        case nodes.Search(subject=nodes.Name(text) as name) if text in lists:
+            return test.replace(subject=quantified(name, test.negated))
+    return test
 
 
 def _check_base(block: Block) -> bytes:

@@ -5,6 +5,7 @@ from collections.abc import Mapping, Sequence
 
 from policyql import ir
 from policyql.analysis.findings import finding_test
+from policyql.analysis.lookups import awaits_lookup
 from policyql.diagnostics import quoted
 from policyql.functions.patterns import valid_text
 from policyql.functions.steps import STEP_KINDS
@@ -150,6 +151,6 @@ def _awaiting_callback(step: ir.Step) -> ir.Step:
     """A step that reads `callback_request` matches only once the target has sent one."""
     for call in calls_to(("callback_request",), *clause_expressions(step))[:1]:
         awaited = build.call("called_back", [build.text(b"http", call.span)], call.span)
-        if all(match.condition != awaited for match in step.matches):
+        if not awaits_lookup(step) and all(match.condition != awaited for match in step.matches):
             return step.replace(clauses=(ir.Match(awaited, call.span), *step.clauses))
     return step

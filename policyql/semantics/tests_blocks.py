@@ -148,6 +148,6 @@ def _check_without_rule(written: Sequence[nodes.Test], extractor: str, scope: Sc
         for item in test.items:
             if isinstance(item, nodes.Input):
                 scope.declared[item.name.text] = Declaration("input", "", 0)
-    value = Binding(nodes.Name(extractor), "capture", ir.Variable(extractor, "capture", Type.STRING, NOWHERE))
+    value = Binding(nodes.Name(extractor), "capture", ir.Variable(extractor, "capture", Type.LIST, NOWHERE))
     expectable = Expectable({extractor: value} if extractor else {}, None)
     return tuple(check_test(test, expectable, scope) for test in written)

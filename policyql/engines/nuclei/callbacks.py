@@ -10,7 +10,7 @@ from typing import NamedTuple
 
 from policyql.engines.loopback.endpoint import HOST
 from policyql.engines.loopback.programs import free_ports, running
-from policyql.evaluator.callbacks import callback_request
+from policyql.evaluator.callbacks import callback_request, looked_up_name
 from policyql.evaluator.messages import Message, Server, TcpMessage, TlsMessage, payload_of
 from policyql.functions.codecs import base64_decode, hex_decode
 from policyql.functions.http import percent_decode
@@ -36,7 +36,7 @@ class Interactsh(NamedTuple):
         for identifier in dict.fromkeys(_IDENTIFIER.findall(_readable(message).lower())):
             name = identifier + b"." + _DOMAIN.encode()
             if protocol == "dns":
-                _exchange(socket.SOCK_DGRAM, self.dns_port, _dns_query(name))
+                _exchange(socket.SOCK_DGRAM, self.dns_port, _dns_query(looked_up_name(name, body)))
             else:
                 _exchange(socket.SOCK_STREAM, self.http_port, callback_request(name, body))
 

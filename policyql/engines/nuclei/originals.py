@@ -1,7 +1,7 @@
 """Runs a test against a template as its author wrote it, whether or not it can be imported."""
 
 import re
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from typing import NamedTuple
 
 from policyql import ir
@@ -153,27 +153,25 @@ def fault_of_original(staged: StagedOriginal, result: BatchResult) -> str:
     lines = [Found(each.name, each.title, each.severity, {}) for each in result.printed]
     if not has_expected_findings(test, lines):
         return "on nuclei, " + wrong_findings(test, lines).replace("the rule", "the template", 1)
-    readings = [found for line in result.findings for found in _readings(staged, BatchResult([line]))]
+    readings = [_reading(staged, BatchResult([line])) for line in result.findings]
     for expectation, _ in unmet_expectations(staged.rule, test, staged.server, readings):
         shown = ", ".join(map(quoted, result.extracted[:_VALUES_SHOWN])) or "nothing"
         return f"`expect {spell(expectation)}` is false: nuclei extracted {shown}"
     return ""
 
 
-def _readings(staged: StagedOriginal, line: BatchResult) -> Iterator[Found]:
-    """One line of output with the names that `expect` can use. It may be read in several ways."""
+def _reading(staged: StagedOriginal, line: BatchResult) -> Found:
+    """One line of output, with its values under the names that `expect` can use."""
     [printed] = line.printed
     values = tuple(text.encode() for text in printed.evidence)
-    found = Found(printed.name, printed.title, printed.severity, {EXTRACTED: values})
+    named: dict[str, ir.Value]
     if staged.rule:
-        yield found._replace(reported={**found.reported, **_as_imported(staged.rule, staged.predicted, line)})
-        return
-    # Any other name is that of the template's only visible extractor.
-    names = {
-        part.name for each in staged.test.expects for part in each.walk() if isinstance(part, ir.Variable)
-    }
-    for value in values or [b""]:
-        yield found._replace(reported={**dict.fromkeys(names, value), **found.reported})
+        named = _as_imported(staged.rule, staged.predicted, line)
+    else:
+        # The only other name that the checker allows is that of the one visible extractor.
+        parts = [part for each in staged.test.expects for part in each.walk()]
+        named = {part.name: values for part in parts if isinstance(part, ir.Variable)}
+    return Found(printed.name, printed.title, printed.severity, {EXTRACTED: values, **named})
 
 
 def _as_imported(rule: ir.Rule, predicted: Outcome, line: BatchResult) -> dict[str, ir.Value]:

@@ -53,7 +53,11 @@ def run_offline(
     command += ["-iserver", callback_server] if callback_server else ["-ni"]
     command += ["-proxy", proxy] if proxy else []
     with tempfile.TemporaryDirectory(prefix="policyql-nuclei-") as folder, _refusing_resolver() as resolver:
-        settings = {"targets": "\n".join(targets), "resolvers": resolver, "hosts": f"{HOST} localhost {alias}\n"}
+        settings = {
+            "targets": "\n".join(targets),
+            "resolvers": resolver,
+            "hosts": f"{HOST} localhost {alias}\n",
+        }
         for name, text in {**files, **settings}.items():
             Path(folder, name).write_bytes(text.encode())
         printed, log = _execute(command, Path(folder), proxy)
