@@ -40,7 +40,7 @@ FORMS: Mapping[str, Form] = {
         r"(?i)https?://[^\s\x00-\x1f]+", "an http or https URL", "https://example.com/advisory"
     ),
     "cve": Form(r"CVE-[0-9]{4}-[0-9]{4,}", "a CVE id", "CVE-2024-23897"),
-    "cwe": Form(r"CWE-[0-9]+", "a CWE id", "CWE-538"),
+    "cwe": Form(r"CWE-[0-9]+|NVD-CWE-(?i:other|noinfo)", "a CWE id", "CWE-538"),
     # YAML limits the length of a key.
     "metadata": Form(r"[^\x00-\x1f]{1,100}", "a key of 1 to 100 characters on one line", "vendor"),
 }

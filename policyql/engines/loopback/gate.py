@@ -1,10 +1,11 @@
 """A SOCKS5 proxy (RFC 1928) that lets a scanner reach our own endpoints and nothing else.
 
-It opens no connection. One that asks for an endpoint is handed to that endpoint as it is, so nothing is
-relayed, and resets and delays stay as they were. The gate's own address stands for a server that accepts a
-connection and closes it.
+A connection that asks for an endpoint is handed to it as it is, so resets and delays stay as they were. Only
+one to our callback server, which is another process, is relayed. The gate's own address stands for a server
+that accepts a connection and closes it.
 """
 
+import selectors
 import socket
 import struct
 from collections.abc import Mapping
@@ -20,9 +21,10 @@ _PATIENCE = 30.0
 
 
 class Gate:
-    def __init__(self, port: int, endpoints: Mapping[int, Endpoint]) -> None:
+    def __init__(self, port: int, endpoints: Mapping[int, Endpoint], callback_port: int | None) -> None:
         self.url = f"socks5://{HOST}:{port}"
         self._port = port
+        self._callback_port = callback_port
         self._endpoints = endpoints
         # Each `host:port` that was asked for in vain.
         self.refused: list[str] = []
@@ -32,18 +34,34 @@ class Gate:
         try:
             connection.settimeout(_PATIENCE)
             command, host, port = _read_request(connection)
-            is_ours = (command, host) == (_CONNECT, HOST) and (port == self._port or port in self._endpoints)
+            is_our_port = port in self._endpoints or port in (self._port, self._callback_port)
+            is_ours = (command, host) == (_CONNECT, HOST) and is_our_port
             if not is_ours:
                 self.refused.append(f"{host}:{port}")
             endpoint = self._endpoints.get(port) if is_ours else None
             verdict = _GRANTED if is_ours else _NOT_ALLOWED
             connection.sendall(struct.pack("!4BIH", _VERSION, verdict, 0, _IPV4, 0, 0))
+            if is_ours and port == self._callback_port:
+                _relay(connection, port)
         except OSError:
             # nuclei first checks that the proxy is alive, and sends nothing.
             endpoint = None
         if endpoint is None:
             connection.close()
         return endpoint
+
+
+def _relay(client: socket.socket, port: int) -> None:
+    """Until either side closes."""
+    with socket.create_connection((HOST, port), _PATIENCE) as server, selectors.DefaultSelector() as selector:
+        selector.register(client, selectors.EVENT_READ, (client, server))
+        selector.register(server, selectors.EVENT_READ, (server, client))
+        while ready := selector.select(_PATIENCE):
+            for key, _ in ready:
+                source, sink = key.data
+                if not (data := source.recv(65536)):
+                    return
+                sink.sendall(data)
 
 
 def _read_request(connection: socket.socket) -> tuple[int, str, int]:

@@ -55,10 +55,10 @@ class Loopback:
         self._listen(listener, endpoint, backlog=64)
         return endpoint
 
-    def gate(self) -> Gate:
-        """A proxy that leads to every endpoint that `open` gives, and to nothing else."""
+    def gate(self, callback_port: int | None = None) -> Gate:
+        """A proxy that leads to every endpoint that `open` gives, to our callback server, and nowhere else."""
         listener = self._bind()
-        gate = Gate(listener.getsockname()[1], self._endpoints)
+        gate = Gate(listener.getsockname()[1], self._endpoints, callback_port)
         self._listen(listener, gate, backlog=socket.SOMAXCONN)
         return gate
 

@@ -49,7 +49,7 @@ class NucleiVerdict(NamedTuple):
 
 def run_on_nuclei(cases: Sequence[Case | OriginalCase]) -> list[NucleiVerdict]:
     """One verdict for each case. Raises `NucleiError` if nothing can be run."""
-    nuclei = _supported_nuclei()
+    nuclei = supported_nuclei()
     try:
         with ExitStack() as stack:
             program = any(map(_may_call_back, cases)) and shutil.which("interactsh-server")
@@ -75,7 +75,7 @@ def _groups(cases: Sequence[AnyCase]) -> list[Sequence[AnyCase]]:
     return [cases[start : start + _TESTS_AT_ONCE] for start in range(0, len(cases), _TESTS_AT_ONCE)]
 
 
-def _supported_nuclei() -> str:
+def supported_nuclei() -> str:
     nuclei = shutil.which("nuclei")
     if nuclei is None:
         raise NucleiError("there is no `nuclei` on PATH; install it, or use `--engine builtin`")
@@ -112,7 +112,7 @@ def _run_originals(
     staged: dict[int, StagedOriginal] = {}
     trouble = None
     with Loopback() as loopback:
-        gate = loopback.gate()
+        gate = loopback.gate(listener.http_port if listener else None)
         for position, case in enumerate(cases):
             try:
                 staged[position] = stage_original(case, loopback.open(), listener)
