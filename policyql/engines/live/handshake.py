@@ -19,13 +19,13 @@ _OFFERS = ((*TLS_1_3_CIPHERS, *OLDER_CIPHERS), ("ALL", "!aNULL", "!PSK", "!SRP")
 _CERTIFICATE_DEMANDS = ("alert bad certificate", "alert certificate required")
 
 
-def shake_hands(hostname: str, offer: TlsMessage, deadline: float) -> Handshake | None:
+def shake_hands(hostname: str, address: str, offer: TlsMessage, deadline: float) -> Handshake | None:
     """None if the server refuses. Raises `OSError`, or `ValueError` for a certificate that cannot be read."""
     for ciphers in _OFFERS:
         context = new_context(offer.min_version, offer.max_version, ciphers)
         context.set_options(SSL.OP_LEGACY_SERVER_CONNECT)
         seconds = max(deadline - time.monotonic(), 0.001)
-        with socket.create_connection((hostname, offer.port), seconds) as connection:
+        with socket.create_connection((address, offer.port), seconds) as connection:
             session = SSL.Connection(context, connection)
             session.set_connect_state()
             if not _is_address(hostname):

@@ -38,8 +38,10 @@ _FAILURES = (OSError, ValueError, UndecodableError, http.client.HTTPException, u
 class LiveServer:
     """Uses bare connections, which know nothing of proxies, retries or redirects."""
 
-    def __init__(self, target: Url, seconds: float) -> None:
+    def __init__(self, target: Url, seconds: float, address: str | None = None) -> None:
+        """With `address`, connections go there, and the target's name is never looked up."""
         self._target = target
+        self._address = address or target.hostname
         self._seconds = seconds
         self._deadline = time.monotonic() + seconds
         # Whatever kept an answer from being what a scanner would get, each in one line.
@@ -96,9 +98,7 @@ class LiveServer:
 
     def _fetch(self, message: HttpMessage, deadline: float) -> Answer:
         url, started = parse_url(message.origin), time.monotonic()
-        with closing(
-            _Connection(self._target.hostname, url.port, timeout=_seconds_left(deadline))
-        ) as connection:
+        with closing(_Connection(self._address, url.port, timeout=_seconds_left(deadline))) as connection:
             connection.connect()
             if url.scheme == "https":
                 connection.sock = self._secured(connection.sock, deadline)
@@ -131,7 +131,7 @@ class LiveServer:
 
     def _converse(self, message: TcpMessage, deadline: float) -> Answer:
         if self._stream is None:
-            address = (self._target.hostname, message.port or self._target.port)
+            address = (self._address, message.port or self._target.port)
             self._stream = socket.create_connection(address, _seconds_left(deadline))
             if message.tls:
                 self._stream = self._secured(self._stream, deadline)
@@ -147,7 +147,7 @@ class LiveServer:
         from policyql.engines.live.handshake import shake_hands
 
         try:
-            handshake = shake_hands(self._target.hostname, message, deadline)
+            handshake = shake_hands(self._target.hostname, self._address, message, deadline)
         except ValueError:
             self._notice("the server's certificate cannot be read")
             return None
