@@ -35,7 +35,9 @@ class Options(NamedTuple):
 @click.option("--check", is_flag=True, help="Change no file, and fail if a recording is out of date.")
 @click.option("--quick", is_flag=True, help="Run only the product's own rules.")
 @click.option("--verbose", is_flag=True, help="Show the trace of each of the product's rules.")
-@click.option("--shell", metavar="COMMAND", help="Scan nothing. Run this for each instance, with $PORT and $URL.")
+@click.option(
+    "--shell", metavar="COMMAND", help="Scan nothing. Run this for each instance, with $PORT and $URL."
+)
 @click.option("--install", "only_install", is_flag=True, help="Only install.")
 @click.option("--figures", "only_figures", is_flag=True, help="Only print the library's figures.")
 @click.option("--tables", "only_tables", is_flag=True, help="Only rewrite the tables in docs/library.md.")

@@ -17,7 +17,9 @@ class Fault(NamedTuple):
     detail: str
 
 
-def faults_of(product: Product, instance: Instance, address: Address, rule: str, result: Result) -> list[Fault]:
+def faults_of(
+    product: Product, instance: Instance, address: Address, rule: str, result: Result
+) -> list[Fault]:
     findings = sorted({*result.on_evaluator, *result.on_nuclei})
     must_fire = product.verdicts(instance).get(rule)
     faults = []

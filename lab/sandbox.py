@@ -136,7 +136,7 @@ class Sandbox:
         return process
 
     def _environment(self) -> dict[str, _Word]:
-        paths = defaultdict(list)
+        paths: dict[str, list[str]] = defaultdict(list)
         for source in self._sources:
             for name, folders in source.search_paths().items():
                 paths[name] += map(str, folders)

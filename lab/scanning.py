@@ -111,7 +111,9 @@ def _run_nuclei(
     findings = defaultdict(list)
     for line in lines:
         rule = outputs[Path(line["template-path"]).name].rule_id
-        findings[int(line["port"]), rule].append(_finding(_name_in(line, rule), line.get("extracted-results")))
+        findings[int(line["port"]), rule].append(
+            _finding(_name_in(line, rule), line.get("extracted-results"))
+        )
     return findings
 
 

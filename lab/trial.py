@@ -56,7 +56,9 @@ def running(product: Product) -> Iterator[list[Running]]:
 
 
 def try_product(product: Product, rules: Sequence[str], is_isolated: bool) -> Trial:
-    if unknown := [rule for each in product.instances for rule in product.verdicts(each) if rule not in PATHS]:
+    if unknown := [
+        rule for each in product.instances for rule in product.verdicts(each) if rule not in PATHS
+    ]:
         raise LabError(f"the library has no rule {unknown[0]}")
     if not is_isolated and (product.listens_everywhere or any(each.overlays() for each in product.sources)):
         raise LabError("it runs only in namespaces of its own, which this machine does not allow")

@@ -25,10 +25,12 @@ def start_nginx(box: Sandbox, directives: str, listen: str = "") -> None:
     box.start("nginx", "-e", "stderr", "-p", box.folder, "-c", box.write("nginx.conf", settings))
 
 
-def published(name: str, tool: Source, rule: str, files: Mapping[str, Callable[[Sandbox], object]]) -> Product:
+def published(
+    name: str, tool: Source, rule: str, files: Mapping[str, Callable[[Sandbox], object]]
+) -> Product:
     """A tool whose files are left on a web site. `files` says, by state, how to make them in `SITE`.
 
-    Each is served by an instance of its own. One more has the first of them, and denies all but its home page.
+    Each is served by an instance of its own. One more has the first, and denies all but its home page.
     """
 
     def start(box: Sandbox) -> Address:

@@ -1,7 +1,11 @@
 from lab import HOST, HOST_NAME, Address, Debian, Instance, Product, Sandbox
 
 MODULES = ("mpm_event", "authz_core", "autoindex", "dav", "dav_fs", "dir", "info", "status")
-HANDLERS = {"server-status": "SetHandler server-status", "server-info": "SetHandler server-info", "dav": "Dav On"}
+HANDLERS = {
+    "server-status": "SetHandler server-status",
+    "server-info": "SetHandler server-info",
+    "dav": "Dav On",
+}
 
 
 def start(box: Sandbox) -> Address:

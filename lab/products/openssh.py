@@ -17,7 +17,10 @@ def start(box: Sandbox) -> Address:
     return box.tcp()
 
 
-EVIDENCE = {"openssh-package": r"package=OpenSSH_9.2p1 Debian-\S+", "ssh-weak-algorithms": "algorithm=3des-cbc"}
+EVIDENCE = {
+    "openssh-package": r"package=OpenSSH_9.2p1 Debian-\S+",
+    "ssh-weak-algorithms": "algorithm=3des-cbc",
+}
 OPENSSH = Product(
     "OpenSSH",
     Debian("openssh-server", "openssh-client", version="9.2p1"),

@@ -18,7 +18,9 @@ def start_server(box: Sandbox) -> Address:
 
 
 def start_exporter(box: Sandbox) -> Address:
-    box.start("prometheus-node-exporter", "--collector.disable-defaults", "--collector.time", *web_options(box))
+    box.start(
+        "prometheus-node-exporter", "--collector.disable-defaults", "--collector.time", *web_options(box)
+    )
     return box.http()
 
 

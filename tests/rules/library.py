@@ -1,38 +1,16 @@
-"""The rules under rules/, analysed once for all the tests of this folder."""
+"""What the tests of this folder need to know of a rule, beyond what `lab.library` says."""
 
-from functools import cache
-
+from lab.library import PATHS, rule_named
 from policyql.backends import load_target
 from policyql.diagnostics import Report, has_errors
-from policyql.engines.loopback.server import protocol_for
+from policyql.pipeline import emit
 from policyql.source import Source
-from tests.support import ROOT, typed_rule
 
-FOLDER = ROOT / "rules"
-PATHS = {path.stem: path for path in sorted(FOLDER.rglob("*.pql"))}
-WRITTEN_ONLY = "written replies only"
+FOR_XRAY = [name for name in PATHS if "nuclei-only" not in rule_named(name).info.tags]
 
 
-@cache
-def rule_named(name):
-    return typed_rule(PATHS[name].read_text(encoding="utf-8"))
-
-
-def speaks_tcp(name):
-    return protocol_for(rule_named(name)) == "tcp"
-
-
-def software_claimed(name):
-    return dict(rule_named(name).info.metadata)["tested-on"]
-
-
-def output_for(rule, scanner):
-    target, report = load_target(scanner), Report(Source("", ""))
-    document = target.lower(rule, report)
-    assert not has_errors(report.diagnostics), report.diagnostics
-    return target.render(document)
-
-
-@cache
-def compiled(name, scanner):
-    return output_for(rule_named(name), scanner)
+def xray_files(rule):
+    """None if xray cannot take the rule."""
+    report = Report(Source("", ""))
+    outputs = emit(rule, load_target("xray"), report, validate=False)
+    return None if has_errors(report.diagnostics) else [output.text for output in outputs]

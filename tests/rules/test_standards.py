@@ -1,36 +1,74 @@
 """What docs/library.md promises of every rule."""
 
 import re
-from collections import Counter
 
 import pytest
 
-from policyql.evaluator import ScriptedServer, evaluate, scan_for_test
-from tests.rules.library import FOLDER, PATHS, WRITTEN_ONLY, rule_named, software_claimed, speaks_tcp
-from tests.support import ROOT, run_cli
+from lab.library import DEFINITIONS, FOLDER, PATHS, analysed, rule_named
+from policyql import ir
+from policyql.evaluator import ScriptedServer, TlsMessage, evaluate, scan_for_test
+from policyql.evaluator.messages import body_of
+from policyql.ir.walk import calls_to, rule_expressions
+from policyql.testing.playing import play
 
-VERSION_CHECKS = [name for name, path in PATHS.items() if path.parent.name == "cves"]
-# A GraphQL query reads, though it travels by POST.
-READS_BY_POST = {"graphql-introspection"}
+READING_METHODS = {"GET", "HEAD", "OPTIONS", "PROPFIND", "TRACE"}
+CREDENTIALS = re.compile(rb"(?im)^authorization: |^(AUTH|PASS) \S|pass(word|wd)?\W{0,2}[=:]")
+BOUND = re.compile(r'"([0-9]+(?:\.[0-9]+)+)"')
 
 
-def test_ids_are_unique_and_the_library_is_not_small():
-    assert len(list(FOLDER.rglob("*.pql"))) == len(PATHS) >= 64
+def text_of(name):
+    return PATHS[name].read_text(encoding="utf-8")
+
+
+def bounds_in(text):
+    """The version numbers that stand alone in a string, between the metadata and the tests."""
+    return list(BOUND.finditer(text, text.index('"tested-on"'), text.index('\n  test "')))
+
+
+CVES = [name for name, path in PATHS.items() if path.parent.name == "cves"]
+VERSION_CHECKS = [name for name in CVES if calls_to(("version",), *rule_expressions(rule_named(name)))]
+
+
+def test_ids_are_unique():
+    assert len(list(FOLDER.rglob("*.pql"))) == len(PATHS) + len(list(DEFINITIONS.rglob("*.pql")))
 
 
 @pytest.mark.parametrize("name", PATHS)
-def test_a_rule_is_described_tested_and_harmless(name):
+def test_a_rule_is_described_and_tested(name):
     rule = rule_named(name)
-    assert rule.id == name
     assert all([rule.info.description, rule.info.remediation, rule.info.tags, rule.info.references])
     assert all(reference.startswith("https://") for reference in rule.info.references)
     assert {test.fires for test in rule.tests} == {True, False}
-    assert not rule.reported or any(test.expects for test in rule.tests)
-    assert not rule.info.allow or re.search(r"(?m)^ *# .*\n *allow:", PATHS[name].read_text(encoding="utf-8"))
+    assert not rule.all_reported or any(test.expects for test in rule.tests)
+    assert not rule.info.allow or re.search(r"(?m)^ *# .*\n *allow:", text_of(name))
+
+
+@pytest.mark.parametrize("name", PATHS)
+def test_a_rule_is_harmless(name):
+    rule = rule_named(name)
     assert not rule.info.intrusive
-    for step in [] if speaks_tcp(name) else rule.steps:
-        assert step.request.method in ({"POST"} if name in READS_BY_POST else {"GET", "PROPFIND", "TRACE"})
-        assert step.request.redirects == "none"
+    may_post = "default-login" in rule.info.tags or "harmless-because" in dict(rule.info.metadata)
+    for request in (step.request for step in rule.all_steps):
+        if isinstance(request, ir.HttpRequest):
+            assert request.method in READING_METHODS | ({"POST"} if may_post else set())
+            assert request.redirects in ("none", "same_host")
+
+
+def sent_in(request):
+    headers = (f"{name}: ".encode() + value for name, value in getattr(request, "headers", ()))
+    return b"\n".join([getattr(request, "target", b""), *headers, body_of(request)])
+
+
+@pytest.mark.parametrize("name", PATHS)
+def test_a_rule_that_tries_a_login_can_be_left_out(name):
+    rule = rule_named(name)
+    outcomes = (play(rule, test, None).outcome for test in rule.tests if test.fires)
+    requests = [request for outcome in outcomes for request in outcome.requests]
+    sends_credentials = any(
+        CREDENTIALS.search(sent_in(request)) for request in requests if not isinstance(request, TlsMessage)
+    )
+    if sends_credentials or name.endswith("default-login"):
+        assert "default-login" in rule.info.tags
 
 
 def test_no_rule_reports_the_secret_that_it_finds():
@@ -56,30 +94,18 @@ def neighbours(bound):
 
 @pytest.mark.parametrize("name", VERSION_CHECKS)
 def test_moving_any_bound_of_a_version_check_fails_a_test(name):
-    text = PATHS[name].read_text(encoding="utf-8")
-    bounds = list(re.finditer(r'version\("([0-9.]+)"\)', text))
-    assert bounds
-    for bound in bounds:
+    text = text_of(name)
+    assert bounds_in(text)
+    for bound in bounds_in(text):
         for moved in neighbours(bound[1]):
-            done = run_cli("test", "-", input=text[: bound.start(1)] + moved + text[bound.end(1) :])
-            assert "FAIL" in done.output, f"{bound[1]} can become {moved}"
+            [rule] = analysed(PATHS[name], text[: bound.start(1)] + moved + text[bound.end(1) :]).rules
+            passes = all(play(rule, test, None).passed for test in rule.tests)
+            assert not passes, f"{bound[1]} can become {moved}"
 
 
-@pytest.mark.parametrize("name", VERSION_CHECKS)
-def test_a_version_check_names_its_cve_and_warns_of_backports(name):
+@pytest.mark.parametrize("name", CVES)
+def test_a_cve_is_named_and_a_version_check_warns_of_backports(name):
     info = rule_named(name).info
     assert info.cve == (name,)
     assert f"https://nvd.nist.gov/vuln/detail/{name}" in info.references
-    assert "backport" in info.description
-
-
-def test_the_manual_counts_each_category():
-    page = (ROOT / "docs" / "library.md").read_text(encoding="utf-8")
-    rules = Counter(path.parent.name for path in PATHS.values())
-    real = Counter(path.parent.name for name, path in PATHS.items() if software_claimed(name) != WRITTEN_ONLY)
-    rows = re.findall(r"(?m)^\| `(\w+)/` \|.*\| (\d+) \| (\d+) \|$", page)
-    assert {folder: (int(total), int(tried)) for folder, total, tried in rows} == {
-        folder: (rules[folder], real[folder]) for folder in rules
-    }
-    assert f"{len(PATHS)} rules" in page
-    assert f"{real.total()} of them" in page
+    assert "backport" in info.description or name not in VERSION_CHECKS

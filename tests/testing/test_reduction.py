@@ -7,14 +7,15 @@ from urllib.parse import quote
 
 import pytest
 
+from lab.library import PATHS, analysis_of
+from lab.proofs import recorded_in
 from policyql.evaluator import Answer, Scan, ScriptedServer, evaluate, scan_for_test
 from policyql.evaluator.messages import first_header, payload_of
 from policyql.functions.codecs import base64, digest
-from policyql.pipeline import analyse
+from policyql.project import loader_for
 from policyql.testing.narration import narrate
-from policyql.testing.records.recording import record
+from policyql.testing.records.recording import RuleFile, record
 from policyql.testing.records.reduction import NeedsRealText
-from tests.rules.library import PATHS
 from tests.testing.test_recording import recorded
 
 ALNUM = string.ascii_letters + string.digits
@@ -52,11 +53,12 @@ def leaked(secret, text):
 
 def shown(name, server, scan=None):
     """The block and the trace of a library rule, after checking that the block replays the run."""
-    analysis, scan = analyse(PATHS[name].read_text(encoding="utf-8")), scan or Scan()
+    analysis, scan = analysis_of(name), scan or Scan()
     outcome = evaluate(analysis.rules[0], server, scan)
-    block, replayed = record(analysis.rules[0], analysis.tree.rules[0], outcome, scan)
+    file = RuleFile(analysis.tree.definitions, str(PATHS[name]), loader_for(PATHS[name]))
+    block, replayed = record(analysis.rules[0], analysis.tree.rules[0], outcome, scan, file=file)
     assert replayed and replayed.fired is outcome.fired, block
-    return outcome.fired, "\n".join([block, *narrate(replayed, analysis.source), repr(replayed.reported)])
+    return outcome.fired, "\n".join([block, *narrate(replayed, analysis.sources), repr(replayed.reported)])
 
 
 @pytest.mark.parametrize("name", SECRET_FILES)
@@ -72,8 +74,9 @@ def test_the_librarys_rules_do_not_record_the_secrets_that_they_find(name):
 
 @pytest.mark.parametrize("name", PATHS)
 def test_every_test_of_the_library_can_be_recorded(name):
-    rule = analyse(PATHS[name].read_text(encoding="utf-8")).rules[0]
-    for test in rule.tests:
+    rule = analysis_of(name).rules[0]
+    # The lab's tests are recordings already.
+    for test in (test for test in rule.tests if not recorded_in(test)):
         scan = scan_for_test(test)
         assert shown(name, ScriptedServer(rule, test, scan), scan)[0] is test.fires
 
