@@ -1,7 +1,7 @@
 """A relay that hangs up when a connection falls silent.
 
 A web server waits for the rest of what a tcp rule sent, and the scanner waits 5 s for its answer. Through the
-relay, both are done after a second.
+relay, both are soon done.
 """
 
 import select
@@ -13,8 +13,6 @@ from contextlib import contextmanager, suppress
 
 from lab.address import HOST
 
-_SILENT_SECONDS = 1.0
-
 
 class _Server(socketserver.ThreadingTCPServer):
     daemon_threads = True
@@ -22,13 +20,13 @@ class _Server(socketserver.ThreadingTCPServer):
 
 
 @contextmanager
-def impatient_relay(port: int) -> Iterator[int]:
-    """Yields a port that leads to `port`."""
+def impatient_relay(port: int, seconds: float) -> Iterator[int]:
+    """Yields a port that leads to `port`, and bears so many seconds of silence."""
 
     class Handler(socketserver.BaseRequestHandler):
         def handle(self) -> None:
-            with suppress(OSError), socket.create_connection((HOST, port), _SILENT_SECONDS) as server:
-                _pass_on({self.request: server, server: self.request})
+            with suppress(OSError), socket.create_connection((HOST, port), seconds) as server:
+                _pass_on({self.request: server, server: self.request}, seconds)
 
     with _Server((HOST, 0), Handler) as relay:
         threading.Thread(target=relay.serve_forever, args=(0.02,), daemon=True).start()
@@ -38,11 +36,11 @@ def impatient_relay(port: int) -> Iterator[int]:
             relay.shutdown()
 
 
-def _pass_on(peers: dict[socket.socket, socket.socket]) -> None:
+def _pass_on(peers: dict[socket.socket, socket.socket], seconds: float) -> None:
     poller, by_number = select.poll(), {each.fileno(): each for each in peers}
     for each in peers:
         poller.register(each, select.POLLIN)
-    while ready := poller.poll(_SILENT_SECONDS * 1000):
+    while ready := poller.poll(seconds * 1000):
         for number, _ in ready:
             if not (data := by_number[number].recv(65536)):
                 return

@@ -22,7 +22,7 @@ from policyql.engines.loopback.programs import free_ports
 
 PASSWORD = "for-this-test"
 BCRYPT_OF_PASSWORD = "$2y$04$edmxiiXaDrnNBkZCRScHIu4bNYg2eL0zMAkmGZVXEOXgO.mtkwcGq"
-_PATIENCE_SECONDS = 240
+_PATIENCE_SECONDS, _DAEMON_SECONDS = 240, 30
 # Switches that several products share. A declaration adds its product's own.
 _NO_CALLS_HOME = {
     "DO_NOT_TRACK": "1",
@@ -99,6 +99,9 @@ class Sandbox:
             with suppress(OSError, HTTPException):
                 if is_ready():
                     return
+            if all(process.returncode == 0 for process in running):
+                # Only a daemon that has left its parent can still come up.
+                deadline = min(deadline, time.monotonic() + _DAEMON_SECONDS)
             time.sleep(0.05)
         raise LabError(f"gave up waiting for {what}:{self.last_output()}")
 

@@ -2,7 +2,7 @@
 
 import shutil
 from collections import defaultdict
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, closing
 from pathlib import Path
@@ -18,8 +18,8 @@ from policyql.evaluator import EvaluationError, Outcome, Scan, evaluate
 from policyql.evaluator.http.urls import parse_url
 
 _SECONDS_PER_RULE = 120
-# A small web server drops connections if it gets many at once. Other rules spend their time waiting.
-_AT_ONCE_FOR_HTTP, _AT_ONCE = 6, 48
+# A small web server drops connections if it gets many at once. Relayed rules spend their time waiting.
+_AT_ONCE_DIRECTLY, _AT_ONCE_BY_RELAY = 6, 64
 
 
 class Finding(NamedTuple):
@@ -53,21 +53,33 @@ def nuclei_program() -> Path:
     raise LabError("nuclei is missing: run tests/engines/install, which needs Go")
 
 
-def sweep(addresses: Sequence[Address], rules: Sequence[str]) -> Results:
-    """The rules for an instance's own protocol go first, since the others may hold up a small server."""
+def sweep(addresses: Sequence[Address], rules: Sequence[str], own: Collection[str]) -> Results:
+    """Scans in three rounds, so that the rules which can only wait neither take long nor disturb the others.
+
+    1. Directly: the product's `own` rules, and the http and tls rules if it speaks those.
+    2. Through a relay that soon hangs up: other products' tcp rules, if it is a tcp service.
+    3. Through one that hangs up sooner: the rules for protocols that it does not speak.
+    """
     results: Results = {address: {} for address in addresses}
     for protocol in dict.fromkeys(address.protocol for address in addresses):
         alike = [address for address in addresses if address.protocol == protocol]
         fitting = [rule for rule in rules if step_kinds(rule) & alike[0].step_kinds]
-        at_once = _AT_ONCE_FOR_HTTP if "http" in alike[0].step_kinds else _AT_ONCE
-        _scan({address: address for address in alike}, fitting, at_once, results)
-        with ExitStack() as relays:
-            relayed = {
-                address: address._replace(port=relays.enter_context(impatient_relay(address.port)))
-                for address in alike
-            }
-            _scan(relayed, [rule for rule in rules if rule not in fitting], _AT_ONCE, results)
+        direct = [rule for rule in fitting if rule in own or "tcp" not in step_kinds(rule)]
+        _scan({address: address for address in alike}, direct, _AT_ONCE_DIRECTLY, results)
+        _scan_by_relay(alike, [rule for rule in fitting if rule not in direct], 1.5, results)
+        _scan_by_relay(alike, [rule for rule in rules if rule not in fitting], 0.5, results)
     return results
+
+
+def _scan_by_relay(
+    addresses: Sequence[Address], rules: Sequence[str], seconds: float, results: Results
+) -> None:
+    with ExitStack() as relays:
+        routes = {
+            address: address._replace(port=relays.enter_context(impatient_relay(address.port, seconds)))
+            for address in addresses
+        }
+        _scan(routes, rules, _AT_ONCE_BY_RELAY, results)
 
 
 def _scan(routes: Mapping[Address, Address], rules: Sequence[str], at_once: int, results: Results) -> None:

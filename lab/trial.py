@@ -66,7 +66,7 @@ def try_product(product: Product, rules: Sequence[str], is_isolated: bool) -> Tr
     with running(product) as instances:
         if is_isolated and not product.listens_everywhere and (ports := isolation.ports_beyond_loopback()):
             raise LabError(f"it listens beyond loopback, on {ports}; bind it, or say `listens_everywhere`")
-        results = sweep([each.address for each in instances], rules)
+        results = sweep([each.address for each in instances], rules, product.rules)
         for each in instances:
             if not is_listening(each.address.port):
                 # The silence of a dead server proves nothing.
