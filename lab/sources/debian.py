@@ -6,10 +6,12 @@ import tempfile
 from pathlib import Path
 
 from lab.errors import LabError
-from lab.sources import Source, run_tool
+from lab.sources import CACHE, Source, run_tool
 
 # Their files would not fit the system's own loader.
 _C_LIBRARY = ("libc6", "libc-bin")
+# Containers often keep no index of apt's lists, and each call would spend seconds on a new one.
+_INDEX = ("-o", f"Dir::Cache::pkgcache={CACHE}/apt-index", "-o", "Dir::Cache::srcpkgcache=")
 
 
 class Debian(Source):
@@ -32,7 +34,7 @@ class Debian(Source):
             Path(downloads, "partial").mkdir()
             options = ["--download-only", "--reinstall", "--no-install-recommends", "--allow-downgrades"]
             options += ["-o", f"Dir::Cache::archives={downloads}", "-o", "Debug::NoLocking=true"]
-            run_tool("apt-get", "install", "--yes", "--quiet", *options, *self._pinned_packages())
+            run_tool("apt-get", *_INDEX, "install", "--yes", *options, *self._pinned_packages())
             for archive in sorted(Path(downloads).glob("*.deb")):
                 if archive.name.partition("_")[0] not in _C_LIBRARY:
                     run_tool("dpkg-deb", "--extract", archive, self.root)
@@ -71,5 +73,5 @@ class Debian(Source):
 
 def _versions_of(package: str) -> list[str]:
     """Newest first."""
-    rows = run_tool("apt-cache", "madison", package).splitlines()
+    rows = run_tool("apt-cache", *_INDEX, "madison", package).splitlines()
     return [row.split("|")[1].strip() for row in rows if row.endswith("Packages")]
