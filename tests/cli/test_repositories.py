@@ -349,3 +349,16 @@ def test_a_damaged_record_prunes_nothing_and_is_kept():
     Path("rules/lookup.yaml").rename("rules/new.yaml")
     assert "the old file is kept" in build(*ALL_FLAGS).stderr
     assert Path("out/lookup.yaml").exists()
+
+
+def test_import_takes_the_tests_along_and_can_be_repeated():
+    write("templates/web/x.yaml", TEMPLATE)
+    tests = 'tests "x.yaml" {\n  test "quiet" { expect no match }\n}\n'
+    for text in (tests, tests.replace("quiet", "silent")):
+        write("templates/web/x.tests.pql", text)
+        assert run_cli("import", "templates", "-o", "out", "--keep-folders").exit_code == 0
+    assert listing() == ["web/acme-status.pql"]
+    assert 'test "silent"' in run_cli("test", "out", "-v").stdout
+    write("templates/web/x.tests.pql", tests.replace("expect", "expct"))
+    assert run_cli("import", "templates", "-o", "second").exit_code == 1
+    assert not Path("second").exists()

@@ -10,6 +10,7 @@ from typing import NamedTuple
 import click
 
 from policyql.cli import repeated_ids
+from policyql.cli.companions import Companion, companions_of, tests_files_in
 from policyql.cli.console import exit_status, print_document, print_json, say, show_diagnostics, with_progress
 from policyql.cli.files import InputFile, find_inputs, unreadable, unwritable, without_outputs_among_sources
 from policyql.cli.foreign import note_on_other_yaml
@@ -77,10 +78,18 @@ def command(
         else:
             results.append(result)
     _drop_repeated_ids(results)
+
+    def destination(file: InputFile) -> Path:
+        return (folder or Path()) / (file.subfolder if keep_folders else "")
+
+    companions = companions_of(files, tests_files_in(paths))
+    for result in results:
+        if result.file.name in companions:
+            _carry_tests(result, companions[result.file.name], destination(result.file))
     if folder:
         writer = OutputWriter(files, guard=_protect_tests)
         for result in results:
-            _write(result, folder / result.file.subfolder if keep_folders else folder, writer)
+            _write(result, destination(result.file), writer)
     diagnostics += [found for result in results for found in result.diagnostics]
     if form == "json":
         print_json(diagnostics, results=[_to_json(result, folder) for result in results])
@@ -119,6 +128,19 @@ def _drop_repeated_ids(results: Sequence[_Imported]) -> None:
         place = (result.file.name, *rule.position, *rule.position)
         result.diagnostics.append(Diagnostic(repeated_ids.CODE, "error", message, repeated_ids.HELP, *place))
         result.rules.remove(rule)
+
+
+def _carry_tests(result: _Imported, companions: Sequence[Companion], folder: Path) -> None:
+    """A rule whose tests cannot come along is dropped."""
+    from policyql.cli.carrying import carry_tests
+
+    carried = []
+    for rule in result.rules:
+        text, faults = carry_tests(rule.text, companions, folder / f"{rule.id}.pql")
+        result.diagnostics.extend(faults)
+        if not has_errors(faults):
+            carried.append(rule._replace(text=text))
+    result.rules[:] = carried
 
 
 def _protect_tests(path: Path) -> None:
