@@ -10,7 +10,7 @@ pytestmark = pytest.mark.usefixtures("in_scratch_folder")
 
 UNUSED = "  let spare = 1\n"
 BROKEN = rule("a").replace("body", "bdy")
-FAILING = '  test "%s" { expect match }\n'
+FAILING = '  test "%s" fires { otherwise { body: "other" } }\n'
 FOOLED = rule("fooled").replace('body contains "acme_worker_pool"', "status == 200")
 
 

@@ -353,12 +353,12 @@ def test_a_damaged_record_prunes_nothing_and_is_kept():
 
 def test_import_takes_the_tests_along_and_can_be_repeated():
     write("templates/web/x.yaml", TEMPLATE)
-    tests = 'tests "x.yaml" {\n  test "quiet" { expect no match }\n}\n'
-    for text in (tests, tests.replace("quiet", "silent")):
+    tests = 'tests "x.yaml" {\n  test "quiet" silent { otherwise { body: "other" } }\n}\n'
+    for text in (tests, tests.replace("quiet", "still")):
         write("templates/web/x.tests.pql", text)
         assert run_cli("import", "templates", "-o", "out", "--keep-folders").exit_code == 0
     assert listing() == ["web/acme-status.pql"]
-    assert 'test "silent"' in run_cli("test", "out", "-v").stdout
-    write("templates/web/x.tests.pql", tests.replace("expect", "expct"))
+    assert 'test "still"' in run_cli("test", "out", "-v").stdout
+    write("templates/web/x.tests.pql", tests.replace("silent", "slent"))
     assert run_cli("import", "templates", "-o", "second").exit_code == 1
     assert not Path("second").exists()
