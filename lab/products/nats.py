@@ -1,4 +1,4 @@
-from lab import HOST, PASSWORD, Address, Debian, Instance, Product, Sandbox
+from lab import HOST, PASSWORD, Address, Go, Instance, Product, Sandbox
 
 
 def start(box: Sandbox) -> Address:
@@ -8,7 +8,7 @@ def start(box: Sandbox) -> Address:
 
 NATS = Product(
     "NATS",
-    Debian("nats-server", version="2.9.10"),
+    Go("github.com/nats-io/nats-server/v2@v2.10.22"),
     start,
-    [Instance("exposed", fires={"nats-open": "release=2.9.10"}), Instance("secured")],
+    [Instance("exposed", fires={"nats-open": "release=2.10.22"}), Instance("secured")],
 )
