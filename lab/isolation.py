@@ -23,7 +23,7 @@ def is_root() -> bool:
 
 def isolating_command() -> list[str]:
     """Runs a command with no network but loopback, and ends all its processes with it. Empty if forbidden."""
-    command = ["unshare", "--net", "--uts", "--pid", "--fork", "--kill-child", "--mount-proc"]
+    command = ["unshare", "--net", "--uts", "--ipc", "--pid", "--fork", "--kill-child", "--mount-proc"]
     command += [] if is_root() else ["--map-current-user", "--keep-caps"]
     with suppress(OSError):
         if subprocess.run([*command, "true"], capture_output=True, check=False).returncode == 0:

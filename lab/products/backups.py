@@ -12,9 +12,10 @@ def pg_dump(name: str, *options: str) -> Callable[[Sandbox], None]:
     def make(box: Sandbox) -> None:
         programs, port = box.root / "usr/lib/postgresql/15/bin", box.free_port()
         box.run(programs / "initdb", "--no-sync", "--auth=trust", "--username=lab", "data")
-        box.start(programs / "postgres", "-D", "data", "-h", HOST, "-p", port, "-k", "", port=port)
+        server = ["-D", "data", "-h", HOST, "-k", "", "--dynamic_shared_memory_type=mmap"]
+        box.start(programs / "postgres", *server, "-p", port, port=port)
         client = {"PGHOST": HOST, "PGPORT": str(port), "PGUSER": "lab", "PGDATABASE": "postgres"}
-        box.run(programs / "pg_isready", "--timeout=60", env=client)
+        box.wait_until(lambda: "ready to accept connections" in box.last_output())
         box.run(programs / "psql", "--command", TABLE, env=client)
         box.run(programs / "pg_dump", *options, "--file", f"{SITE}/{name}", env=client)
 

@@ -53,7 +53,7 @@ TERRAFORM = published(
 )
 AWS = published("AWS CLI", PyPI("awscli==1.46.2"), "aws-credentials", {"published": aws_login})
 KUBECTL = published(
-    "kubectl", Debian("kubernetes-client", version="1.20.5"), "kubeconfig-file", {"published": kubectl_login}
+    "kubectl", Conda("kubernetes-client=1.34.3"), "kubeconfig-file", {"published": kubectl_login}
 )
 COMPOSER = published(
     "Composer",
