@@ -6,7 +6,7 @@ from policyql import ir
 from policyql.functions import shapes
 from policyql.functions.shapes import Shape
 from policyql.functions.table import BUILTINS, Format, Parameter
-from policyql.ir.walk import text_of, value_of
+from policyql.ir.walk import definitions, text_of, value_of
 
 # The shape of a value's text, for the types other than string.
 _AS_TEXT = {
@@ -58,12 +58,33 @@ def shape_of_call(call: ir.Call, argument_shape: Callable[[ir.Expression], Shape
 
 def extractable(pattern: bytes) -> Shape:
     """The shape of what `extract` can give with this pattern, whatever it searches."""
-    from policyql.regex.extraction import extracted_bytes
+    from policyql.regex.extraction import extracted_bytes, extracted_numbers
 
-    found = extracted_bytes(pattern)
-    return shapes.ANYTHING if found is None else shapes.made_of(found)
+    if (found := extracted_bytes(pattern)) is None:
+        return shapes.ANYTHING
+    shape = shapes.made_of(found)
+    if found <= shapes.DOTTED_NUMBERS.alphabet and (numbers := extracted_numbers(pattern)).is_well_formed:
+        return shape._replace(is_dotted=True, most_digits=numbers.most_digits)
+    return shape
 
 
 def shape_once_matched(capture: ir.Capture, value: Shape) -> Shape:
     """What later steps know of a capture whose value has this shape."""
     return value.filled() if capture.must_be_filled else value
+
+
+def variable_shapes(rule: ir.Rule) -> dict[str, Shape]:
+    """The shape of each name wherever its value matters; a reused name gets the union.
+
+    A required capture counts as filled even in its own step, which fails if it is not.
+    """
+    found = dict.fromkeys([given.name for given in rule.inputs], shapes.ANYTHING)
+    captures = [each for step in rule.steps for each in step.all_clauses if isinstance(each, ir.Capture)]
+    required = {(each.name, id(each.value)) for each in captures if each.must_be_filled}
+    required -= {(each.name, id(each.value)) for each in captures if not each.must_be_filled}
+    for name, value in definitions(rule):
+        shape = shape_of(value, found.__getitem__)
+        if (name, id(value)) in required:
+            shape = shape.filled()
+        found[name] = shapes.one_of([found[name], shape]) if name in found else shape
+    return found

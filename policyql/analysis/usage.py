@@ -6,7 +6,7 @@ from typing import NamedTuple, assert_never
 
 from policyql import ir
 from policyql.analysis.findings import may_give_no_name
-from policyql.ir.walk import request_expressions, step_expressions, variables_in
+from policyql.ir.walk import clause_expressions, request_expressions, step_expressions, variables_in
 
 
 class EarlierStep(NamedTuple):
@@ -122,6 +122,15 @@ def usage_of(rule: ir.Rule) -> Usage:
         cleaned={variable.name for variable in variables_in(*cleanups) if variable.kind == "capture"},
         walked=_names([loop.walked for loop in loops if isinstance(loop.walked, ir.Variable)]),
     )
+
+
+def read_elsewhere(rule: ir.Rule) -> set[str]:
+    """The names that are read anywhere but in the clauses of a step that captures them."""
+    names = _names([value for loop in rule.loops for row in loop.rows for value in row])
+    for step in rule.all_steps:
+        names |= _names(request_expressions(step.request))
+        names |= _names(clause_expressions(step)) - {capture.name for capture in step.captures}
+    return names
 
 
 def cleaned_captures(leaf: Leaf, usage: Usage) -> list[ir.Capture]:

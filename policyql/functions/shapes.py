@@ -12,6 +12,7 @@ import re
 from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
+from policyql.functions.numbers import INT_CEILING, VERSION_PART_DIGITS
 from policyql.functions.text import as_text
 
 DIGITS = b"0123456789"
@@ -31,6 +32,10 @@ class Shape(NamedTuple):
     stray_percent: bool
     # None if there is no bound.
     most_length: int | None = None
+    # Whether it is empty or numbers with single dots between them, such as `8` or `8.0.7`.
+    is_dotted: bool = False
+    # If it is dotted, the most digits in one of the numbers. None if there is no bound.
+    most_digits: int | None = None
 
     def may_hold(self, any_of: Iterable[int]) -> bool:
         return not self.alphabet.isdisjoint(any_of)
@@ -42,6 +47,14 @@ class Shape(NamedTuple):
     @property
     def is_ascii(self) -> bool:
         return self.alphabet.isdisjoint(NON_ASCII)
+
+    def has_numbers_within(self, digits: int) -> bool:
+        """Whether it is dotted, and none of its numbers has more digits than this."""
+        return self.is_dotted and self.most_digits is not None and self.most_digits <= digits
+
+    def dotted_as(self, other: "Shape") -> "Shape":
+        """This shape, with what the other knows about dotted numbers."""
+        return self._replace(is_dotted=other.is_dotted, most_digits=other.most_digits)
 
     def filled(self) -> "Shape":
         """The shape of those values that are not empty."""
@@ -58,7 +71,7 @@ ANYTHING = made_of(range(256))
 TEXT = ANYTHING._replace(valid_utf8=True)
 ONE_LINE = made_of(ANYTHING.alphabet.difference(b"\r\n"))
 INTEGER = made_of(DIGITS + b"-", 1)
-DOTTED_NUMBERS = made_of(DIGITS + b".")
+DOTTED_NUMBERS = made_of(DIGITS + b".")._replace(is_dotted=True, most_digits=VERSION_PART_DIGITS)
 BOOLEAN = made_of(b"truefalse", 4)
 SCHEME = made_of(b"https", 4)
 HOST = made_of(ALPHANUMERIC + b".-_:[]", 1)
@@ -71,6 +84,11 @@ def of_constant(data: bytes) -> Shape:
     return Shape(frozenset(data), frozenset(data[:1]), len(data), as_text(data) is not None, stray, len(data))
 
 
+def is_small_number(shape: Shape) -> bool:
+    """Whether it is empty or digits, and too short for `int` to have to cap it."""
+    return shape.has_numbers_within(len(str(INT_CEILING - 1))) and not shape.may_hold(b".")
+
+
 def digest(hex_digits: int) -> Shape:
     return made_of(HEX_DIGITS, hex_digits)._replace(most_length=hex_digits)
 
@@ -78,6 +96,7 @@ def digest(hex_digits: int) -> Shape:
 def one_of(shapes: Sequence[Shape]) -> Shape:
     """The shape of a value that has any one of these."""
     bounds = _length_bounds(shapes)
+    digits = [shape.most_digits for shape in shapes if shape.most_digits is not None]
     return Shape(
         frozenset().union(*(shape.alphabet for shape in shapes)),
         frozenset().union(*(shape.first for shape in shapes)),
@@ -85,6 +104,8 @@ def one_of(shapes: Sequence[Shape]) -> Shape:
         all(shape.valid_utf8 for shape in shapes),
         any(shape.stray_percent for shape in shapes),
         None if bounds is None else max(bounds, default=0),
+        False not in [shape.is_dotted for shape in shapes],
+        max(digits, default=0) if len(digits) == len(shapes) else None,
     )
 
 
@@ -98,6 +119,7 @@ def joined(parts: Sequence[Shape]) -> Shape:
         first=one_of(parts[: first_filled + 1]).first,
         least_length=sum(shape.least_length for shape in parts),
         most_length=None if bounds is None else sum(bounds),
+        is_dotted=False,
     )
 
 
@@ -111,7 +133,8 @@ def after_cutting(subject: Shape, *_: Shape) -> Shape:
 
 
 def after_extracting(subject: Shape, extractable: Shape) -> Shape:
-    return made_of(subject.alphabet & extractable.alphabet)
+    shape = made_of(subject.alphabet & extractable.alphabet)
+    return shape.dotted_as(extractable) if extractable.is_dotted else shape
 
 
 def after_lowering(subject: Shape) -> Shape:

@@ -35,7 +35,7 @@ def rewrite(expression: Expression, change: Change) -> Expression:
         effort.spend(96 * len(old))
         new = [rewrite(operand, change) for operand in old]
         if any(map(is_not, old, new)):
-            expression = _rebuild(expression, new)
+            expression = with_operands(expression, new)
     return change(expression)
 
 
@@ -169,7 +169,8 @@ def attempts(step: Step) -> list[Step]:
     return [attempt(dict(zip(names, row, strict=True))) for row in step.loop.rows]
 
 
-def _rebuild(expression: Expression, operands: list[Expression]) -> Expression:
+def with_operands(expression: Expression, operands: list[Expression]) -> Expression:
+    """The same kind of expression over other operands, folded again."""
     span = expression.span
     match expression:
         case Constant() | Variable() | Received():

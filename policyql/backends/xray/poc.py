@@ -17,6 +17,7 @@ from policyql.backends.xray.context import Context, RuleState
 from policyql.backends.xray.detail import lower_detail, names_in_detail
 from policyql.backends.xray.expressions import cel, responses
 from policyql.backends.xray.expressions.cel import Cel
+from policyql.backends.xray.expressions.layout import laid_out
 from policyql.backends.xray.expressions.lowering import Lowerer
 from policyql.backends.xray.plans import (
     AllOf,
@@ -39,7 +40,8 @@ from policyql.backends.xray.requests import (
     lower_request,
     turns_of,
 )
-from policyql.backends.xray.variables import PocVariables
+from policyql.backends.xray.variables import Assignments, PocVariables
+from policyql.backends.xray.verdicts import lower_verdict
 from policyql.diagnostics import quoted
 from policyql.ir import build
 from policyql.ir.rewrite import attempts
@@ -114,9 +116,9 @@ class PocWriter:
             "name": name,
             "manual": True,
             "transport": self._transport.name,
-            "set": self._variables.set,
-            "rules": {label: _without_empty(fields) for label, fields in self._rules.items()},
-            "expression": expression.text,
+            "set": _all_laid_out(self._variables.set),
+            "rules": {label: _written_rule(fields) for label, fields in self._rules.items()},
+            "expression": laid_out(expression.text),
             "detail": lower_detail(self._rule.info, self._way.finding, shown, in_detail),
         }
         return _without_empty(document)
@@ -208,7 +210,10 @@ class PocWriter:
         tests = [each.test for each in lowered]
         if needs_all:
             return _Lowered(cel.all_of(*tests), after)
-        return _Lowered(cel.any_of(*tests), [name for each in lowered for name in each.last_rules])
+        is_known = all(each.last_rules for each in lowered)
+        return _Lowered(
+            cel.any_of(*tests), [name for each in lowered for name in each.last_rules if is_known]
+        )
 
     def _publish_captures(self, step: ir.Step) -> None:
         for capture in step.captures:
@@ -229,19 +234,26 @@ class PocWriter:
             messages.append(message)
         request = lower_request(last_turn, scope) | connection
         messages.append(self._transport.body)
-        matched = cel.all_of(*[self._clause(clause, scope) for clause in step.clauses])
-        holds = cel.all_of(is_answered(step.request), cel.negation(matched) if negated else matched)
         output = self._variables.open_output()
-        for capture in [] if negated else step.captures:
+        exported = [] if negated else [each for each in step.captures if self._is_exported(each)]
+        names = {
+            each.name: self._names[each.name] for each in exported if not self._is_guarded(each, is_certain)
+        }
+        verdict = lower_verdict(step, negated, scope, names, f"r{len(self._rules)}")
+        holds = cel.all_of(is_answered(step.request), verdict.in_rule)
+        only_if = cel.all_of(holds, verdict.after_rule)
+        for capture in exported:
             with reporting(self._report, capture.span):
-                self._export(capture, scope, holds, is_certain)
+                self._export(capture, verdict.scope, None if capture.name in names else only_if)
         with reporting(self._report, step.span):
             within_limits(holds, step.span)
         self._size += len(holds.text) + sum(map(len, output.values()))
         if self._size > limits.RULE_CONSTANT_BYTES:
             raise build.TooLargeError(step.span)
         name = self._add_rule(request, holds, output)
-        return _Lowered(cel.all_of(self._pause(step, after), *calls, cel.call(name, "bool")), [name])
+        test = cel.all_of(self._pause(step, after), *calls, cel.call(name, "bool"), verdict.after_rule)
+        # A `sleep` cannot go into a rule that may be true although its step has failed.
+        return _Lowered(test, [name] if verdict.after_rule is cel.TRUE else [])
 
     def _earlier_turn(self, request: Document) -> tuple[Cel, Cel]:
         """Adds a rule for a turn of a dialogue. Returns its call, and the variable that keeps its message."""
@@ -274,24 +286,19 @@ class PocWriter:
                 ).text
         return cel.TRUE if after else pause
 
-    def _clause(self, clause: ir.Match | ir.Capture, scope: Lowerer) -> Cel:
-        with reporting(self._report, clause.span):
-            if isinstance(clause, ir.Match):
-                return scope.lower(clause.condition)
-            scope.local[clause.name] = clause.value
-            if clause.must_be_filled:
-                return scope.lower(build.is_filled(clause.value, clause.span))
-        return cel.TRUE
+    def _is_exported(self, capture: ir.Capture) -> bool:
+        """Whether a later step or `detail` reads it."""
+        is_read = capture.name in self._needed or capture.name in self._shown
+        return is_read and capture.value.type is not ir.Type.LIST
 
-    def _export(self, capture: ir.Capture, scope: Lowerer, holds: Cel, is_certain: bool) -> None:
-        """Puts a capture in its rule's `output`, if a later step or `detail` reads it."""
-        name, is_needed = capture.name, capture.name in self._needed
-        if (not is_needed and name not in self._shown) or capture.value.type is ir.Type.LIST:
-            return
-        value = scope._replace(keeps_bytes=is_needed).lower(capture.value)
-        # An output may be evaluated for a false rule, and must not then show or replace a value.
-        is_guarded = self._capturers[name] > 1 or (name in self._shown and not is_certain)
-        only_if = holds if is_guarded else None
+    def _is_guarded(self, capture: ir.Capture, is_certain: bool) -> bool:
+        """An output may be evaluated for a false rule, and must not then show or replace a value."""
+        return self._capturers[capture.name] > 1 or (capture.name in self._shown and not is_certain)
+
+    def _export(self, capture: ir.Capture, scope: Lowerer, only_if: Cel | None) -> None:
+        """Puts a capture in its rule's `output`."""
+        name = capture.name
+        value = scope._replace(keeps_bytes=name in self._needed).lower(capture.value)
         within_limits(cel.choice(only_if or cel.TRUE, value, value), capture.span)
         self._variables.capture(self._names[name], value, only_if)
         if name in self._shown and not _is_text(capture.value.type):
@@ -324,6 +331,15 @@ def _list_refusal(reported: ir.Variable) -> UnsupportedError:
 
 def _is_text(kind: ir.Type) -> bool:
     return kind in (ir.Type.STRING, ir.Type.VERSION)
+
+
+def _written_rule(fields: Document) -> Document:
+    sources = {"expression": laid_out(fields["expression"]), "output": _all_laid_out(fields["output"])}
+    return _without_empty(fields | sources)
+
+
+def _all_laid_out(assignments: Assignments) -> Assignments:
+    return {name: laid_out(source) for name, source in assignments.items()}
 
 
 def _without_empty(fields: Document) -> Document:

@@ -71,9 +71,15 @@ class PocVariables:
             value = cel.as_bytes(value) if earlier.kind == "bytes" else cel.as_string(value)
             value = cel.choice(only_if or cel.TRUE, value, earlier)
             value = value.either_of(value, earlier)
-        self._assign(-1, name, value)
+        if value.text != name:
+            self._assign(-1, name, value)
         self.captured[name] = cel.variable(name, value)
         self._assigners.setdefault(name, []).append(len(self._outputs) - 1)
+
+    def working(self, name: str, value: Cel) -> Cel:
+        """Assigns in the latest `output`, for its later entries and for the test right after its rule."""
+        self._assign(-1, name, value)
+        return cel.variable(name, value)
 
     def holding(self, value: Cel, hint: str) -> Cel:
         """A variable with this value by the time that the next request is sent.

@@ -15,6 +15,7 @@ from typing import NamedTuple, assert_never
 
 from policyql import effort, ir
 from policyql.analysis.ranges import range_of
+from policyql.analysis.value_sets import TOP, Domain, Intervals, union
 from policyql.diagnostics import Report, either, quoted
 from policyql.functions import shapes, tls
 from policyql.functions.numbers import version_key
@@ -27,7 +28,6 @@ from policyql.lints.attempts import SampledAttempt
 from policyql.lints.facts import accepts_anything
 from policyql.lints.study import Study
 from policyql.lints.unrolling import Joined, Rows, Tried, Unrolled, Walked
-from policyql.lints.value_sets import TOP, Domain, Intervals, union
 from policyql.source import Span
 
 _LOWEST_STATUS = 100

@@ -27,7 +27,7 @@ from policyql.backends.nuclei.expressions.scope import (
 from policyql.functions import codecs
 from policyql.functions.json_field import parse_path
 from policyql.functions.numbers import INT_CEILING, UNPACKED_BYTES, VERSION_PART_DIGITS
-from policyql.functions.shapes import Shape
+from policyql.functions.shapes import Shape, is_small_number
 from policyql.functions.text import WHITE_SPACE
 from policyql.ir.walk import constant_number, number_of, text_of
 from policyql.regex.tokens import first_match
@@ -108,8 +108,18 @@ def _or_else(site: CallSite) -> str:
 
 
 def _int(site: CallSite) -> str:
+    if is_small_number(shape := site.subject_shape):
+        is_name = site.subject.isidentifier() or isinstance(site.node.arguments[0], ir.Call)
+        digits = site.subject if is_name else f"({site.subject})"
+        return call("to_number", f'"0" + {digits}' if shape.may_be_empty else site.subject)
     padded = substitution(site.subject, r"(?s)^(?:(-?)0*([1-9]\d*)$)?.*", "${1}0$2")
     return call("to_number", substitution(padded, rf"0\d{{{len(str(INT_CEILING))},}}", str(INT_CEILING)))
+
+
+def _version(site: CallSite) -> str:
+    if site.subject_shape.has_numbers_within(VERSION_PART_DIGITS):
+        return site.subject if site.subject.isidentifier() else f"({site.subject})"
+    return substitution(site.subject, _VERSION, "$1")
 
 
 def _url_encode(site: CallSite) -> str:
@@ -297,7 +307,7 @@ SPELLINGS: Mapping[str, Spelling] = {
     "count": lambda site: lists.count(site.subject),
     "int": _int,
     "string": _renamed("to_string"),
-    "version": lambda site: substitution(site.subject, _VERSION, "$1"),
+    "version": _version,
     "base64": _renamed("base64"),
     "base64_decode": _base64_decode,
     "hex": _renamed("hex_encode"),

@@ -3,14 +3,19 @@
 from typing import assert_never
 
 from policyql import ir
+from policyql.analysis.versions import Bound, Operator, grouped_by_version, spell_ranges, tested_version
 from policyql.backends.nuclei.expressions import lists
 from policyql.backends.nuclei.expressions.calls import SPELLINGS, CallSite
 from policyql.backends.nuclei.expressions.quoting import call, number, quote, string
 from policyql.backends.nuclei.expressions.scope import READ, DslScope
+from policyql.functions.numbers import VERSION_PART_DIGITS
 from policyql.functions.operators import MIRRORED
 from policyql.ir import build
 from policyql.ir.walk import constant_number, constant_text
 
+_JOINERS = {"and": " && ", "or": " || "}
+# A text that holds this has no version.
+_LONG_NUMBER = rf"\d{{{VERSION_PART_DIGITS + 1}}}"
 _SEARCHES = {
     "contains": ("contains", "contains_any"),
     "startswith": ("starts_with", "starts_with"),
@@ -20,6 +25,8 @@ _SEARCHES = {
 
 def lower(expression: ir.Expression, scope: DslScope) -> str:
     match expression:
+        case ir.Compare() | ir.Member() | ir.Logic() if version := tested_version(expression):
+            return _version_test(expression, version, scope)
         case ir.Constant():
             return _literal(expression.value)
         case ir.Variable():
@@ -42,8 +49,10 @@ def lower(expression: ir.Expression, scope: DslScope) -> str:
             inner = lower(expression.operand, scope)
             return f"!{inner}" if _is_single(expression.operand) else f"!({inner})"
         case ir.Logic():
-            joiner = " && " if expression.operator == "and" else " || "
-            return joiner.join(_term(term, scope) for term in expression.operands)
+            terms = grouped_by_version(expression.operator, expression.operands)
+            return _JOINERS[expression.operator].join(
+                _term(term, expression.operator, scope) for term in terms
+            )
         case ir.Quantified():
             return lists.quantified(expression, scope, lower)
         case ir.Received():
@@ -74,8 +83,14 @@ def _is_single(expression: ir.Expression) -> bool:
     return isinstance(expression, ir.Constant | ir.Variable | ir.Call | ir.Quantified | ir.Received)
 
 
-def _term(expression: ir.Expression, scope: DslScope) -> str:
-    return operand(expression, scope) if isinstance(expression, ir.Logic) else lower(expression, scope)
+def _term(expression: ir.Expression, operator: Operator, scope: DslScope) -> str:
+    """An operand of `&&` or `||`. The other of the two gets parentheses, even where it needs none."""
+    if tested_version(expression):
+        # The code is a guard and the ranges, or just the ranges.
+        is_joined = operator == "or" or not isinstance(expression, ir.Compare)
+    else:
+        is_joined = isinstance(expression, ir.Logic)
+    return operand(expression, scope) if is_joined else lower(expression, scope)
 
 
 def _arguments(node: ir.Call, scope: DslScope) -> list[str]:
@@ -102,15 +117,45 @@ def _compare(node: ir.Compare, scope: DslScope) -> str:
 
 
 def _compare_versions(operator: str, left: ir.Expression, right: ir.Expression, scope: DslScope) -> str:
-    relation = operator.replace("==", "=") + " "
-    version = scope.share(lower(left, scope))
-    known = constant_text(right)
-    if known == b"":
+    """For two versions of which neither is a constant with digits."""
+    if constant_text(right) == b"":
         return "false"
-    if known:
-        return f'({version} != "" && {call("compare_versions", version, quote(relation + known.decode()))})'
-    other = scope.share(lower(right, scope))
-    return f'({version} != "" && {other} != "" && compare_versions({version}, {quote(relation)} + {other}))'
+    version, other = (scope.share(lower(side, scope)) for side in (left, right))
+    relation = quote(_constraint(operator, ""))
+    return f'({version} != "" && {other} != "" && compare_versions({version}, {relation} + {other}))'
+
+
+def _constraint(operator: str, number: str) -> str:
+    return f"{operator.replace('==', '=')} {number}"
+
+
+def _version_test(test: ir.Expression, version: ir.Expression, scope: DslScope) -> str:
+    """`compare_versions` fails on what is no version, so one guard stands before all the ranges."""
+    is_one_range = spell_ranges(test, lambda _: True, lambda *_: False)
+    code, guards = _guarded_version(version, is_one_range, scope)
+
+    def within(bounds: list[Bound]) -> str:
+        return call("compare_versions", code, *[quote(_constraint(*bound)) for bound in bounds])
+
+    ranges = spell_ranges(test, within, lambda operator, parts: f"({_JOINERS[operator].join(parts)})")
+    return " && ".join([*guards, ranges])
+
+
+def _guarded_version(version: ir.Expression, is_one_range: bool, scope: DslScope) -> tuple[str, list[str]]:
+    """The code for the version, and what must hold before it is compared."""
+    if isinstance(version, ir.Call) and (shape := scope.shape(version.arguments[0])).is_dotted:
+        code = scope.share(operand(version.arguments[0], scope))
+        guards = [f'{code} != ""'] if shape.may_be_empty else []
+        is_short = shape.has_numbers_within(VERSION_PART_DIGITS)
+        return code, guards if is_short else [*guards, f"{code} !~ {quote(_LONG_NUMBER)}"]
+    code = lower(version, scope)
+    if isinstance(version, ir.Call) and not is_one_range and scope.extractors.can_store(code):
+        # An extractor must not give empty text, and `compare_versions` skips a leading `v`.
+        name = scope.extractors.fresh("VERSION")
+        scope.extractors.compute(name, f'"v" + {code}')
+        return name, [f'{name} != "v"']
+    code = scope.share(code)
+    return code, [f'{code} != ""']
 
 
 def _member(node: ir.Member, scope: DslScope) -> str:

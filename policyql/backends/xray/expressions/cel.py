@@ -171,6 +171,10 @@ def any_of(*operands: Cel) -> Cel:
     return _logic("||", operands, FALSE, TRUE)
 
 
+def joined(operator: Literal["and", "or"], operands: Sequence[Cel]) -> Cel:
+    return all_of(*operands) if operator == "and" else any_of(*operands)
+
+
 def _logic(operator: str, operands: Sequence[Cel], neutral: Cel, deciding: Cel) -> Cel:
     kept = {operand.text: operand for operand in operands if operand.text != neutral.text}
     if deciding.text in kept:

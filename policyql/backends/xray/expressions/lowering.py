@@ -14,13 +14,14 @@ from itertools import pairwise
 from typing import NamedTuple, TypeAlias, assert_never
 
 from policyql import effort, ir
-from policyql.analysis.shapes import shape_of_call
+from policyql.analysis.shapes import extractable, shape_of_call
+from policyql.analysis.versions import grouped_by_version, tested_version
 from policyql.backends.xray import habits
 from policyql.backends.xray.context import TARGET_NAMES, Context
 from policyql.backends.xray.expressions import cel, lists, predicates, regexp2, responses, text
 from policyql.backends.xray.expressions.cel import Cel
 from policyql.backends.xray.refusal import UnsupportedError, too_large, within_limits
-from policyql.functions.shapes import ANYTHING, LOWER_CASE_LETTERS, made_of
+from policyql.functions.shapes import ANYTHING, DOTTED_NUMBERS, LOWER_CASE_LETTERS, made_of
 from policyql.functions.text import WHITE_SPACE
 from policyql.ir.walk import constant_size, parts_of, text_of
 from policyql.source import Span
@@ -47,6 +48,8 @@ class Lowerer(NamedTuple):
     keeps_bytes: bool = False
     # What the step has read so far: its body, or one message for each turn of a dialogue.
     messages: Sequence[Cel] = ()
+    # Gives a variable in place of a value that is to be computed once, where there is an `output` for that.
+    keep: Callable[[ir.Expression, bool, Cel], Cel] | None = None
 
     @property
     def patterns(self) -> regexp2.Translator:
@@ -59,7 +62,11 @@ class Lowerer(NamedTuple):
         effort.spend(_NODE_EFFORT)
         key = (id(expression), self.keeps_bytes)
         if key not in self.spelled:
-            self.spelled[key] = expression, self._lower(expression)
+            value = self._lower(expression)
+            self.spelled[key] = (
+                expression,
+                self.keep(expression, self.keeps_bytes, value) if self.keep else value,
+            )
         _, value = self.spelled[key]
         self.context.work.spend(len(value.text))
         return within_limits(value, expression.span)
@@ -99,6 +106,8 @@ class Lowerer(NamedTuple):
 
     def _lower(self, expression: ir.Expression) -> Cel:
         match expression:
+            case ir.Compare() | ir.Member() | ir.Logic() if version := tested_version(expression):
+                return predicates.lower_version_test(expression, version, self)
             case ir.Constant():
                 return _constant(expression)
             case ir.Variable():
@@ -114,8 +123,8 @@ class Lowerer(NamedTuple):
             case ir.Not():
                 return cel.negation(self.lower(expression.operand))
             case ir.Logic():
-                join = cel.all_of if expression.operator == "and" else cel.any_of
-                return join(*map(self.lower, expression.operands))
+                terms = grouped_by_version(expression.operator, expression.operands)
+                return cel.joined(expression.operator, list(map(self.lower, terms)))
             case ir.Compare() | ir.Member() | ir.Search():
                 return self._predicate(expression)
             case ir.Quantified():
@@ -208,6 +217,8 @@ def _extract(call: ir.Call, scope: Lowerer) -> Cel:
         raise UnsupportedError(call.arguments[1].span, message, help)
     lossy = _loss_in_regex(subject, call) if extraction.admits_invalid else None
     shape = made_of(extraction.alphabet & subject.shape.alphabet)._replace(valid_utf8=lossy is None)
+    if extraction.alphabet <= DOTTED_NUMBERS.alphabet:
+        shape = shape.dotted_as(extractable(pattern.encode()))
     presence = text.matches(patterns.for_search(pattern), subject) if extraction.never_empty else None
     return text.group_of(extraction.pattern, subject)._replace(shape=shape, lossy=lossy, presence=presence)
 

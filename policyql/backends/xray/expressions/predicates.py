@@ -7,6 +7,7 @@ xray has no `lower`, so a test of lowered text is rewritten as one that ignores 
 from typing import Protocol, assert_never
 
 from policyql import ir
+from policyql.analysis.versions import Bound, spell_ranges
 from policyql.backends.xray.expressions import cel, responses, text
 from policyql.backends.xray.expressions.cel import Cel
 from policyql.backends.xray.expressions.regexp2 import Translator
@@ -53,6 +54,24 @@ def lower_predicate(test: ir.Compare | ir.Member | ir.Search, scope: Operands) -
     assert_never(test)
 
 
+def lower_version_test(test: ir.Expression, version: ir.Expression, scope: Operands) -> Cel:
+    """xray's comparisons fail on what is no version, so one guard stands before all the ranges."""
+    subject = _argument_of("version", version, scope)
+    if subject and (dotted := scope.lower(subject)).shape.is_dotted:
+        value, guard = cel.as_string(dotted), text.is_version(dotted)
+    else:
+        value = scope.lower(version)
+        guard = cel.is_present(value)
+
+    def within(bounds: list[Bound]) -> Cel:
+        # xray's manual shows no `=` or `!=` in a range.
+        if len(bounds) > 1 and all(operator[0] in "<>" for operator, _ in bounds):
+            return cel.call("versionIn", "bool", value, cel.string(", ".join(map("".join, bounds))))
+        return cel.all_of(*(_in_order(value, operator, cel.string(number)) for operator, number in bounds))
+
+    return cel.all_of(guard, spell_ranges(test, within, cel.joined))
+
+
 def _compare(test: ir.Compare, scope: Operands) -> Cel:
     left, right = test.left, test.right
     if left.type is ir.Type.VERSION:
@@ -75,9 +94,13 @@ def _member(test: ir.Member, scope: Operands) -> Cel:
 
 
 def _compare_versions(left: Cel, operator: str, right: Cel) -> Cel:
+    return cel.all_of(cel.is_present(left), cel.is_present(right), _in_order(left, operator, right))
+
+
+def _in_order(left: Cel, operator: str, right: Cel) -> Cel:
     function, negated = _VERSION_TESTS[operator]
     test = cel.method(left, function, right)
-    return cel.all_of(cel.is_present(left), cel.is_present(right), cel.negation(test) if negated else test)
+    return cel.negation(test) if negated else test
 
 
 def _search(operator: str, subject: ir.Expression, needle: ir.Expression, scope: Operands) -> Cel:

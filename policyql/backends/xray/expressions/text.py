@@ -13,6 +13,8 @@ from policyql.functions.shapes import ALPHANUMERIC, LOWER_CASE_LETTERS, made_of
 SPACE = r"\t-\r "
 _UNRESERVED = frozenset(ALPHANUMERIC + b"-_.~")
 _HEX_DIGITS = "0123456789abcdef"
+_VERSION_PART = f"[0-9]{{1,{VERSION_PART_DIGITS}}}"
+_VERSION = rf"{_VERSION_PART}(?:\.{_VERSION_PART})*"
 _EMPTY = cel.string("")
 # For the few hundred single bytes and escapes that are replaced.
 _short_constant = cache(cel.data)
@@ -104,6 +106,10 @@ def _doubled(value: Cel) -> Cel:
 def to_int(subject: Cel) -> Cel:
     """CEL's `int` fails on what is not a number, and on overflow."""
     subject = cel.as_string(subject)
+    if shapes.is_small_number(subject.shape):
+        return cel.call(
+            "int", "int", cel.concat([cel.string("0"), subject]) if subject.shape.may_be_empty else subject
+        )
     result = cel.number(0)
     if subject.shape.may_hold(b"-"):
         result = cel.choice(matches(r"^-[0-9]+\z", subject), cel.number(-INT_CEILING), result)
@@ -115,11 +121,19 @@ def to_string(value: Cel) -> Cel:
     return cel.call("string", "string", value)
 
 
+def is_version(dotted: Cel) -> Cel:
+    """Whether dotted numbers can be compared as they are: there is one, and none is too long."""
+    if dotted.shape.has_numbers_within(VERSION_PART_DIGITS):
+        return cel.is_present(dotted)
+    return matches(rf"^{_VERSION}\z", dotted)
+
+
 def to_version(subject: Cel) -> Cel:
-    part = f"[0-9]{{1,{VERSION_PART_DIGITS}}}"
+    if subject.shape.has_numbers_within(VERSION_PART_DIGITS):
+        return cel.as_string(subject)
 
     def pattern(opening: str) -> str:
-        return rf"^[^0-9]*{opening}{part}(?:\.{part})*)(?!\.?[0-9])"
+        return rf"^[^0-9]*{opening}{_VERSION})(?!\.?[0-9])"
 
     version = group_of(or_empty(pattern(f"(?P<{GROUP}>")), subject).knowing(shapes.DOTTED_NUMBERS)
     # Some engines compile the pattern of `matches` in a dialect that has no `(?P<`.

@@ -23,7 +23,7 @@ class Domain(NamedTuple):
 
     def where(self, operator: str, constant: ir.Constant) -> Intervals:
         """The values for which `value OPERATOR constant` is true."""
-        at, after = _point_and_next(constant)
+        at, after = point_and_next(constant)
         if operator == "!=":
             return self.complement(self.where("==", constant))
         start = {"==": at, ">=": at, ">": after}.get(operator, self.low)
@@ -49,7 +49,8 @@ def union(sets: Iterable[Intervals]) -> Intervals:
     return merged
 
 
-def _point_and_next(constant: ir.Constant) -> tuple[Point, Point]:
+def point_and_next(constant: ir.Constant) -> tuple[Point, Point]:
+    """Where the constant lies, and where the next value of its type does."""
     value = constant.value
     if isinstance(value, int):
         return (int(value),), (value + 1,)
