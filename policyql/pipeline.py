@@ -176,6 +176,10 @@ def emit(rule: ir.Rule, target: Target, report: Report, validate: bool) -> list[
     if _refuse_lacking(rule, target, report):
         return []
     try:
+        if target.optimised:
+            from policyql.optimiser import optimise
+
+            rule = optimise(rule)
         if target.lower_files and may_give_several(rule):
             lowered = target.lower_files(rule, report)
         else:

@@ -4,6 +4,7 @@ from collections.abc import Callable, Mapping
 
 from policyql import ir
 from policyql.analysis.findings import finding_test
+from policyql.functions.types import EMPTY_VALUES
 from policyql.ir import build
 from policyql.ir.rewrite import map_step, rewrite, substitute
 from policyql.ir.walk import calls_to
@@ -73,6 +74,12 @@ def assuming(
 def is_false(expression: ir.Expression) -> bool:
     """Whether the expression has been folded to the constant `false`."""
     return isinstance(expression, ir.Constant) and not expression.value
+
+
+def fails_if_empty(step: ir.Step, capture: ir.Capture) -> bool:
+    """Whether a `match` already fails if the capture is empty, as `name == "a"` does."""
+    empty = {capture.name: ir.Constant(EMPTY_VALUES[capture.value.type], capture.value.type, capture.span)}
+    return any(is_false(substitute(match.condition, empty)) for match in step.matches)
 
 
 def may_hold(run: ir.Run, facts: Mapping[str, ir.Value], is_filled: IsFilled = lambda text: False) -> bool:

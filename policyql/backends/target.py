@@ -56,6 +56,8 @@ class Target(NamedTuple):
     lower_files: Callable[[ir.Rule, Report], Mapping[str, Document]] | None = None
     # Gives the target with settings of its own applied. Raises `ValueError` for a faulty one.
     configure: Callable[[Mapping[str, object]], "Target"] | None = None
+    # Whether `lower` is given the rule as `policyql.optimiser` rewrites it, in place of the rule as written.
+    optimised: bool = False
 
     def with_settings(self, settings: Mapping[str, object] | None) -> "Target":
         """Raises `ValueError` for a setting that the target does not know."""

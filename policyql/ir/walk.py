@@ -82,6 +82,11 @@ def parts_of(text: Expression) -> tuple[Expression, ...]:
     return text.parts if isinstance(text, Concat) else (text,)
 
 
+def operands_under(operator: str, test: Expression) -> tuple[Expression, ...]:
+    """The operands if the test is joined by this operator, `and` or `or`, and otherwise the test alone."""
+    return test.operands if isinstance(test, Logic) and test.operator == operator else (test,)
+
+
 def constant_text(expression: Expression | None) -> bytes | None:
     if isinstance(expression, Constant) and isinstance(expression.value, bytes):
         return expression.value

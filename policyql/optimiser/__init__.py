@@ -19,8 +19,7 @@ from policyql import ir
 from policyql.functions.table import BUILTINS, Group
 from policyql.ir import build
 from policyql.ir.rewrite import map_steps
-from policyql.ir.walk import calls_to, clause_expressions, subexpressions, variables_in
-from policyql.optimiser.conditions import operands_under
+from policyql.ir.walk import calls_to, clause_expressions, operands_under, subexpressions, variables_in
 from policyql.optimiser.expressions import Facts, simplified
 
 __all__ = ["optimise"]

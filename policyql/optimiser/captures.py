@@ -12,11 +12,10 @@ from collections.abc import Callable
 from itertools import count
 
 from policyql import ir
-from policyql.analysis.verdicts import is_false
+from policyql.analysis.verdicts import fails_if_empty
 from policyql.ir import build
 from policyql.ir.rewrite import map_step, rewrite, substitute
 from policyql.ir.walk import clause_expressions, subexpressions, text_of, variables_in
-from policyql.optimiser.conditions import operands_under
 from policyql.optimiser.expressions import Facts
 
 # The most nodes in a value that is written out, which also keeps a chain of captures from nesting deeply.
@@ -56,7 +55,7 @@ def _inlined(step: ir.Step, name: str) -> ir.Step:
     ):
         return step
     uses = sum(variable.name == name for variable in variables_in(*clause_expressions(step)))
-    needs_test = capture.must_be_filled and not _fails_if_empty(step, capture)
+    needs_test = capture.must_be_filled and not fails_if_empty(step, capture)
     if needs_test and uses == 0 and (search := _as_search(value)):
         tests = [search]
     elif _is_cheap(value) or (uses + needs_test == 1 and not _is_regex_extractor(value)):
@@ -87,13 +86,6 @@ def _is_regex_extractor(value: ir.Expression) -> bool:
         case ir.Call("extract", (ir.Call("body" | "headers"), _)):
             return True
     return False
-
-
-def _fails_if_empty(step: ir.Step, capture: ir.Capture) -> bool:
-    """Whether a `match` already fails on an empty value, as `name == "a"` does."""
-    empty = {capture.name: build.text(b"", capture.span)}
-    tests = [test for match in step.matches for test in operands_under("and", match.condition)]
-    return any(is_false(substitute(test, empty)) for test in tests)
 
 
 def _as_search(value: ir.Expression) -> ir.Expression | None:

@@ -14,6 +14,7 @@ from policyql import effort, ir
 from policyql.functions.numbers import Range
 from policyql.functions.operators import SEARCHES
 from policyql.ir import build
+from policyql.ir.walk import operands_under
 
 Operator = Literal["and", "or"]
 RangeOf = Callable[[ir.Expression], Range]
@@ -22,11 +23,6 @@ _DUAL: dict[Operator, Operator] = {"and": "or", "or": "and"}
 # Searches are compared in pairs, so only this many of one text are, and only needles of this length.
 _MOST_COMPARED = 32
 _LONGEST_COMPARED = 256
-
-
-def operands_under(operator: Operator, test: ir.Expression) -> tuple[ir.Expression, ...]:
-    """The operands if the test is joined by this operator, and otherwise the test alone."""
-    return test.operands if isinstance(test, ir.Logic) and test.operator == operator else (test,)
 
 
 def simplified_logic(logic: ir.Logic, range_of: RangeOf) -> ir.Expression:

@@ -44,7 +44,8 @@ class Facts:
     @cached_property
     def taken(self) -> set[str]:
         """The names that a new capture must not have, in lower case since a backend may change that."""
-        names = [*self._shapes, *[each.name for each in (*self.rule.findings, *self.rule.all_steps)]]
+        names = [*self._shapes, *[each.name for each in self.rule.findings]]
+        names += [step.name for step in self.rule.all_steps]
         return {name.lower() for name in names}
 
     @cached_property
@@ -68,7 +69,7 @@ class Facts:
 def simplified(root: ir.Expression, facts: Facts) -> ir.Expression:
     """The root itself, if nothing applies or if the simpler form could hide a refusal or a warning."""
     simple = _simplified(root, facts)
-    return root if simple is root or not _notable(root) <= _notable(simple) else simple
+    return root if simple is root or not _notable(root, facts) <= _notable(simple, facts) else simple
 
 
 def _simplified(expression: ir.Expression, facts: Facts) -> ir.Expression:
@@ -113,11 +114,15 @@ _UNREMARKABLE = frozenset([*_IS_IDLE_ON, "or_else", "replace", "int", "string", 
 _MODEST = Range(-INT_CEILING, INT_CEILING)
 
 
-def _notable(root: ir.Expression) -> set[object]:
+def _notable(root: ir.Expression, facts: Facts) -> set[object]:
     """What a backend may refuse or warn of: most built-ins, patterns, arithmetic and huge numbers."""
     found: set[object] = set()
-    for part in subexpressions(root):
+    parts = subexpressions(root)
+    searched = {id(part.subject) for part in parts if isinstance(part, ir.Search)}
+    for part in parts:
         match part:
+            case ir.Call("lower", (subject,)) if id(part) not in searched and not facts.shape(subject).is_ascii:
+                found.add("lower")
             case ir.Call() if part.function not in _UNREMARKABLE:
                 found.add((part.function, *map(constant_text, part.arguments)))
             case ir.Search("matches"):

@@ -10,8 +10,7 @@ used only if it has fewer tests.
 from typing import NamedTuple
 
 from policyql import effort, ir
-from policyql.analysis.value_sets import TOP, Domain, Intervals, Point, point_and_next, union
-from policyql.functions.operators import MIRRORED
+from policyql.analysis.value_sets import TOP, Domain, Intervals, Point, compared_value, point_and_next
 from policyql.ir import build
 from policyql.ir.walk import subexpressions
 from policyql.optimiser.conditions import Operator, RangeOf
@@ -24,7 +23,7 @@ def merged(operator: Operator, operands: list[ir.Expression], range_of: RangeOf)
     """The operands of an `and` or an `or`. A merged test stands where the first of its parts stood."""
     groups: dict[ir.Expression | int, list[ir.Expression]] = {}
     for position, operand in enumerate(operands):
-        groups.setdefault(_subject_of(operand) or position, []).append(operand)
+        groups.setdefault(compared_value(operand) or position, []).append(operand)
     replaced: dict[int, list[ir.Expression]] = {}
     for subject, tests in groups.items():
         if (
@@ -34,33 +33,6 @@ def merged(operator: Operator, operands: list[ir.Expression], range_of: RangeOf)
         ):
             replaced |= {id(test): [] for test in tests} | {id(tests[0]): [one]}
     return [test for operand in operands for test in replaced.get(id(operand), [operand])]
-
-
-def _subject_of(test: ir.Expression) -> ir.Expression | None:
-    """The one value that the test compares with constants, if that is all it does."""
-    effort.spend()
-    match test:
-        case ir.Compare(_, subject, constant) if _is_bound(constant):
-            return subject
-        case ir.Compare(_, constant, subject) if _is_bound(constant):
-            return subject
-        case ir.Member(subject, options) if all(map(_is_bound, options)):
-            return subject
-        case ir.Not(operand):
-            # A negated test also holds where there is no version, which no set of versions can say.
-            found = _subject_of(operand)
-            return found if found and found.type is not ir.Type.VERSION else None
-        case ir.Logic(_, (first, *others)) if found := _subject_of(first):
-            return found if all(_subject_of(other) == found for other in others) else None
-    return None
-
-
-def _is_bound(constant: ir.Expression) -> bool:
-    if not isinstance(constant, ir.Constant):
-        return False
-    if constant.type is ir.Type.VERSION:
-        return constant.value != b""
-    return constant.type in (*_ORDERED, ir.Type.STRING)
 
 
 def _merge(
@@ -73,12 +45,12 @@ def _merge(
     whole = ir.Logic(operator, tuple(tests), tests[0].span)
     comparisons = _comparisons_in(whole)
     effort.spend(operations=8 * len(comparisons))
-    values = _values_of(whole, domain)
+    values = domain.where_holds(whole)
     others = domain.complement(values)
     if not values or not others:
         # A test that always has one result is a mistake, which the lints point out.
         return None
-    bounds = [point_and_next(each) + (each,) for test in comparisons for each in _constants_of(test)]
+    bounds = [(*point_and_next(each), each) for test in comparisons for each in _constants_of(test)]
     writer = _Writer(
         subject,
         domain,
@@ -100,23 +72,6 @@ def _comparisons_in(test: ir.Expression) -> list[ir.Compare | ir.Member]:
 def _constants_of(test: ir.Compare | ir.Member) -> list[ir.Constant]:
     sides = test.options if isinstance(test, ir.Member) else (test.left, test.right)
     return [side for side in sides if isinstance(side, ir.Constant)]
-
-
-def _values_of(test: ir.Expression, domain: Domain) -> Intervals:
-    """The values of the subject for which the test holds."""
-    match test:
-        case ir.Compare(operator, _, ir.Constant() as constant):
-            return domain.where(operator, constant)
-        case ir.Compare(operator, ir.Constant() as constant):
-            return domain.where(MIRRORED[operator], constant)
-        case ir.Member():
-            return union(domain.where("==", option) for option in _constants_of(test))
-        case ir.Not():
-            return domain.complement(_values_of(test.operand, domain))
-        case ir.Logic():
-            sets = [_values_of(operand, domain) for operand in test.operands]
-            return union(sets) if test.operator == "or" else domain.intersection(sets)
-    raise TypeError(f"{test!r} has no subject")
 
 
 class _Writer(NamedTuple):

@@ -127,7 +127,7 @@ _MANY_DIGITS = 1000
 
 @effort.memoized(1024)
 def extracted_numbers(pattern: bytes) -> Numbers:
-    r"""For a pattern that extracts only digits and dots. `\d+(?:\.\d+)*` is well formed, and `[\d.]+` is not."""
+    r"""For a pattern that extracts only digits and dots. `\d+\.\d+` is well formed; `[\d.]+` is not."""
     return fold(_extracted_group(parse(pattern)), _numbers_of)
 
 

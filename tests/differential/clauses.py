@@ -1,6 +1,6 @@
 """The `match` and `capture` lines of a generated step, and its findings."""
 
-from tests.differential import material
+from tests.differential import material, redundancy
 from tests.differential.conditions import boolean, condition
 from tests.differential.draft import block, report_lines, variable_for
 from tests.differential.regexes import pattern_for
@@ -27,6 +27,8 @@ def clauses(draft, terms, matches, shared=None):
             lines.append(_capture(draft, terms, draft.new_name(), _captured(draft, terms)))
         else:
             lines.append(f"match {condition(terms, truth, rng.choice([0, 1, 1, 2]))}")
+    if draft.chance(0.15):
+        lines += redundancy.lines(draft, terms)
     return terms.definitions.block(lines, terms.variables[:known]), terms.variables[known:]
 
 
@@ -51,9 +53,11 @@ def findings(draft, terms, taken):
     """The lines of some findings, of which at least one is meant to hold, and their names."""
     rng, lines, names = draft.rng, [], set()
     truths = [True] + [draft.chance(0.6) for _ in range(rng.choice([0, 1, 1, 2, 3]))]
+    shared = [f"match {condition(terms, True, 0)}"] if draft.chance(0.25) else []
     for holds in rng.sample(truths, len(truths)):
         known = len(terms.variables)
         items, captures = clauses(draft, terms, holds) if draft.chance(0.9) or not holds else ([], [])
+        items = [*shared, *items]
         del terms.variables[known:]
         unused = [name for name in _FINDING_NAMES if name not in taken | names] or [draft.new_name()]
         name = rng.choice(unused)

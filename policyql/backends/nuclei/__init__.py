@@ -34,6 +34,7 @@ TARGET: Target = Target(
     summary=f"ProjectDiscovery nuclei templates, for {supported_range()}",
     lower=lower_rule,
     lower_files=lower_files,
+    optimised=True,
     configure=_configure,
     file_name=lambda rule: f"{rule.id}.yaml",
     render=render,

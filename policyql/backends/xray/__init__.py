@@ -30,6 +30,7 @@ TARGET = Target(
     summary="Chaitin xray PoCs in the v2 format, for 1.9.4 and later",
     lower=lower_poc,
     lower_files=lower_files,
+    optimised=True,
     file_name=lambda rule: f"{file_stem(rule)}.yml",
     schema=partial(shipped_schema, "xray"),
     supported=frozenset([*TRANSPORTS, *SPELLINGS, *_FEATURES, *_LISTS, *UNREADABLE]),

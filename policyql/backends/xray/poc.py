@@ -10,6 +10,7 @@ from typing import NamedTuple, assert_never
 
 from policyql import effort, ir, limits
 from policyql.analysis.findings import step_without_findings
+from policyql.analysis.verdicts import fails_if_empty
 from policyql.backends.target import Document
 from policyql.backends.xray import habits, placeholders
 from policyql.backends.xray.cleanups import PlanStage, opening_requests, stages_of
@@ -19,6 +20,7 @@ from policyql.backends.xray.expressions import cel, responses
 from policyql.backends.xray.expressions.cel import Cel
 from policyql.backends.xray.expressions.layout import laid_out
 from policyql.backends.xray.expressions.lowering import Lowerer
+from policyql.backends.xray.expressions.once import lower_logic
 from policyql.backends.xray.plans import (
     AllOf,
     AnyOf,
@@ -41,14 +43,15 @@ from policyql.backends.xray.requests import (
     turns_of,
 )
 from policyql.backends.xray.variables import Assignments, PocVariables
-from policyql.backends.xray.verdicts import lower_verdict
 from policyql.diagnostics import quoted
 from policyql.ir import build
 from policyql.ir.rewrite import attempts
-from policyql.ir.walk import variables_in
+from policyql.ir.walk import operands_under, variables_in
 
 # The effort of assembling one xray rule, besides that of its expressions.
 _RULE_EFFORT = 4096
+# A longer test that guards several outputs is computed once.
+_SHORT_GUARD = 40
 
 
 class _Lowered(NamedTuple):
@@ -210,10 +213,7 @@ class PocWriter:
         tests = [each.test for each in lowered]
         if needs_all:
             return _Lowered(cel.all_of(*tests), after)
-        is_known = all(each.last_rules for each in lowered)
-        return _Lowered(
-            cel.any_of(*tests), [name for each in lowered for name in each.last_rules if is_known]
-        )
+        return _Lowered(cel.any_of(*tests), [name for each in lowered for name in each.last_rules])
 
     def _publish_captures(self, step: ir.Step) -> None:
         for capture in step.captures:
@@ -234,26 +234,18 @@ class PocWriter:
             messages.append(message)
         request = lower_request(last_turn, scope) | connection
         messages.append(self._transport.body)
+        matched = self._matched(step, scope)
+        holds = cel.all_of(is_answered(step.request), cel.negation(matched) if negated else matched)
         output = self._variables.open_output()
-        exported = [] if negated else [each for each in step.captures if self._is_exported(each)]
-        names = {
-            each.name: self._names[each.name] for each in exported if not self._is_guarded(each, is_certain)
-        }
-        verdict = lower_verdict(step, negated, scope, names, f"r{len(self._rules)}")
-        holds = cel.all_of(is_answered(step.request), verdict.in_rule)
-        only_if = cel.all_of(holds, verdict.after_rule)
-        for capture in exported:
-            with reporting(self._report, capture.span):
-                self._export(capture, verdict.scope, None if capture.name in names else only_if)
+        if not negated:
+            self._export_captures(step, scope, holds, is_certain)
         with reporting(self._report, step.span):
             within_limits(holds, step.span)
         self._size += len(holds.text) + sum(map(len, output.values()))
         if self._size > limits.RULE_CONSTANT_BYTES:
             raise build.TooLargeError(step.span)
         name = self._add_rule(request, holds, output)
-        test = cel.all_of(self._pause(step, after), *calls, cel.call(name, "bool"), verdict.after_rule)
-        # A `sleep` cannot go into a rule that may be true although its step has failed.
-        return _Lowered(test, [name] if verdict.after_rule is cel.TRUE else [])
+        return _Lowered(cel.all_of(self._pause(step, after), *calls, cel.call(name, "bool")), [name])
 
     def _earlier_turn(self, request: Document) -> tuple[Cel, Cel]:
         """Adds a rule for a turn of a dialogue. Returns its call, and the variable that keeps its message."""
@@ -286,17 +278,46 @@ class PocWriter:
                 ).text
         return cel.TRUE if after else pause
 
-    def _is_exported(self, capture: ir.Capture) -> bool:
-        """Whether a later step or `detail` reads it."""
-        is_read = capture.name in self._needed or capture.name in self._shown
-        return is_read and capture.value.type is not ir.Type.LIST
+    def _matched(self, step: ir.Step, scope: Lowerer) -> Cel:
+        scope.local.update({capture.name: capture.value for capture in step.captures})
+        tests: list[ir.Expression] = []
+        for clause in step.clauses:
+            if isinstance(clause, ir.Match):
+                tests += operands_under("and", clause.condition)
+            elif clause.must_be_filled and not _is_implied(clause, step):
+                tests.append(build.is_filled(clause.value, clause.span))
+        # Each test is first lowered by itself, so that one refusal does not hide the next.
+        accepted = []
+        for test in tests:
+            with reporting(self._report, test.span):
+                scope.lower(test)
+                accepted.append(test)
+        with reporting(self._report, step.span):
+            return lower_logic("and", accepted, scope)
+        return cel.TRUE
 
-    def _is_guarded(self, capture: ir.Capture, is_certain: bool) -> bool:
-        """An output may be evaluated for a false rule, and must not then show or replace a value."""
-        return self._capturers[capture.name] > 1 or (capture.name in self._shown and not is_certain)
+    def _export_captures(self, step: ir.Step, scope: Lowerer, holds: Cel, is_certain: bool) -> None:
+        """Puts a capture in its rule's `output`, if a later step or `detail` reads it."""
+        read = [each for each in step.captures if each.name in self._needed or each.name in self._shown]
+        exported = [each for each in read if each.value.type is not ir.Type.LIST]
+        # An output may be evaluated for a false rule, and must not then show or replace a value.
+        guarded = {
+            each.name
+            for each in exported
+            if self._capturers[each.name] > 1 or (each.name in self._shown and not is_certain)
+        }
+        if len(guarded) > 1 and len(holds.text) > _SHORT_GUARD:
+            holds = self._variables.working(self._variables.fresh("matched"), holds)
+        scope = scope._replace(spelled={}) if len(exported) > 1 else scope
+        for capture in exported:
+            with reporting(self._report, capture.span):
+                self._export(capture, scope, holds if capture.name in guarded else None)
+                # Unlike the rule's expression, the rest of its output can read the variable.
+                variable = self._variables.captured[self._names[capture.name]]
+                if capture.name not in guarded and not variable.lossy and isinstance(capture.value, ir.Call):
+                    scope.remember(capture.value, variable)
 
     def _export(self, capture: ir.Capture, scope: Lowerer, only_if: Cel | None) -> None:
-        """Puts a capture in its rule's `output`."""
         name = capture.name
         value = scope._replace(keeps_bytes=name in self._needed).lower(capture.value)
         within_limits(cel.choice(only_if or cel.TRUE, value, value), capture.span)
@@ -312,6 +333,12 @@ class PocWriter:
             for text in (*request.values(), *request.get("headers", {}).values()):
                 names += placeholders.names_in(text) if isinstance(text, str) else ()
         return names
+
+
+def _is_implied(capture: ir.Capture, step: ir.Step) -> bool:
+    """Whether a `match` makes the test for a required capture needless."""
+    read = variables_in(*[match.condition for match in step.matches])
+    return any(each.name == capture.name for each in read) and fails_if_empty(step, capture)
 
 
 def _names_needed(rule: ir.Rule, steps: Sequence[ir.Step], reported: Sequence[ir.Variable]) -> set[str]:

@@ -71,13 +71,12 @@ class PocVariables:
             value = cel.as_bytes(value) if earlier.kind == "bytes" else cel.as_string(value)
             value = cel.choice(only_if or cel.TRUE, value, earlier)
             value = value.either_of(value, earlier)
-        if value.text != name:
-            self._assign(-1, name, value)
+        self._assign(-1, name, value)
         self.captured[name] = cel.variable(name, value)
         self._assigners.setdefault(name, []).append(len(self._outputs) - 1)
 
     def working(self, name: str, value: Cel) -> Cel:
-        """Assigns in the latest `output`, for its later entries and for the test right after its rule."""
+        """Assigns in the latest `output`, for its later entries to read."""
         self._assign(-1, name, value)
         return cel.variable(name, value)
 

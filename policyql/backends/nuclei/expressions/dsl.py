@@ -1,5 +1,6 @@
 """Lowers typed expressions to nuclei's DSL."""
 
+from collections.abc import Sequence
 from typing import assert_never
 
 from policyql import ir
@@ -11,7 +12,7 @@ from policyql.backends.nuclei.expressions.scope import READ, DslScope
 from policyql.functions.numbers import VERSION_PART_DIGITS
 from policyql.functions.operators import MIRRORED
 from policyql.ir import build
-from policyql.ir.walk import constant_number, constant_text
+from policyql.ir.walk import constant_number, constant_text, operands_of
 
 _JOINERS = {"and": " && ", "or": " || "}
 # A text that holds this has no version.
@@ -49,10 +50,7 @@ def lower(expression: ir.Expression, scope: DslScope) -> str:
             inner = lower(expression.operand, scope)
             return f"!{inner}" if _is_single(expression.operand) else f"!({inner})"
         case ir.Logic():
-            terms = grouped_by_version(expression.operator, expression.operands)
-            return _JOINERS[expression.operator].join(
-                _term(term, expression.operator, scope) for term in terms
-            )
+            return _logic(expression, scope)
         case ir.Quantified():
             return lists.quantified(expression, scope, lower)
         case ir.Received():
@@ -81,6 +79,51 @@ def _is_single(expression: ir.Expression) -> bool:
     if isinstance(expression, ir.Search):
         return expression.operator != "matches"
     return isinstance(expression, ir.Constant | ir.Variable | ir.Call | ir.Quantified | ir.Received)
+
+
+def terms_of(operator: Operator, operands: Sequence[ir.Expression], scope: DslScope) -> list[ir.Expression]:
+    """The operands of an `and` or an `or`, joined so that each version is guarded once."""
+    terms = grouped_by_version(operator, operands)
+    if operator == "or":
+        return terms
+    versions = [version for version in map(tested_version, terms) if isinstance(version, ir.Call)]
+    texts = [version.arguments[0] for version in versions]
+    guarded = [build.is_filled(text, text.span) for text in texts if scope.shape(text).is_dotted]
+    return [term for term in terms if term not in guarded] if guarded else terms
+
+
+def _logic(node: ir.Logic, scope: DslScope) -> str:
+    """Searches of one text for several words share a call, where the first of them stands."""
+    groups: dict[object, list[ir.Expression]] = {}
+    for position, term in enumerate(terms_of(node.operator, node.operands, scope)):
+        groups.setdefault(_searched(term, scope) or position, []).append(term)
+    parts = [
+        _search_for_several(group, node.operator, scope)
+        if len(group) > 1
+        else _term(group[0], node.operator, scope)
+        for group in groups.values()
+    ]
+    return _JOINERS[node.operator].join(parts)
+
+
+def _searched(term: ir.Expression, scope: DslScope) -> ir.Expression | None:
+    """The text, if the term looks in it for a constant and neither can hold a comma.
+
+    nuclei caches results under the arguments joined by commas, so with one in the text, a call for three
+    words could be given the result of a call for two.
+    """
+    if not (isinstance(term, ir.Search) and term.operator == "contains"):
+        return None
+    word = constant_text(term.needle)
+    return (
+        term.subject if word and b"," not in word and not scope.shape(term.subject).may_hold(b",") else None
+    )
+
+
+def _search_for_several(searches: list[ir.Expression], operator: Operator, scope: DslScope) -> str:
+    subject, _ = operands_of(searches[0])
+    words = [lower(operands_of(search)[1], scope) for search in searches]
+    return call("contains_all" if operator == "and" else "contains_any", lower(subject, scope), *words)
 
 
 def _term(expression: ir.Expression, operator: Operator, scope: DslScope) -> str:

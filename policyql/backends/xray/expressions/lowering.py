@@ -15,10 +15,10 @@ from typing import NamedTuple, TypeAlias, assert_never
 
 from policyql import effort, ir
 from policyql.analysis.shapes import extractable, shape_of_call
-from policyql.analysis.versions import grouped_by_version, tested_version
+from policyql.analysis.versions import tested_version
 from policyql.backends.xray import habits
 from policyql.backends.xray.context import TARGET_NAMES, Context
-from policyql.backends.xray.expressions import cel, lists, predicates, regexp2, responses, text
+from policyql.backends.xray.expressions import cel, lists, once, predicates, regexp2, responses, text
 from policyql.backends.xray.expressions.cel import Cel
 from policyql.backends.xray.refusal import UnsupportedError, too_large, within_limits
 from policyql.functions.shapes import ANYTHING, DOTTED_NUMBERS, LOWER_CASE_LETTERS, made_of
@@ -48,8 +48,6 @@ class Lowerer(NamedTuple):
     keeps_bytes: bool = False
     # What the step has read so far: its body, or one message for each turn of a dialogue.
     messages: Sequence[Cel] = ()
-    # Gives a variable in place of a value that is to be computed once, where there is an `output` for that.
-    keep: Callable[[ir.Expression, bool, Cel], Cel] | None = None
 
     @property
     def patterns(self) -> regexp2.Translator:
@@ -62,14 +60,15 @@ class Lowerer(NamedTuple):
         effort.spend(_NODE_EFFORT)
         key = (id(expression), self.keeps_bytes)
         if key not in self.spelled:
-            value = self._lower(expression)
-            self.spelled[key] = (
-                expression,
-                self.keep(expression, self.keeps_bytes, value) if self.keep else value,
-            )
+            self.spelled[key] = expression, self._lower(expression)
         _, value = self.spelled[key]
         self.context.work.spend(len(value.text))
         return within_limits(value, expression.span)
+
+    def remember(self, expression: ir.Expression, variable: Cel) -> None:
+        """From here on, the expression is read from this variable, which holds its every byte."""
+        for keeps_bytes in (False, True):
+            self.spelled[id(expression), keeps_bytes] = expression, variable
 
     def lower_let(self, let: ir.Let) -> Cel:
         """A random value that is the whole let, or one of its parts, needs no variable of its own."""
@@ -107,7 +106,7 @@ class Lowerer(NamedTuple):
     def _lower(self, expression: ir.Expression) -> Cel:
         match expression:
             case ir.Compare() | ir.Member() | ir.Logic() if version := tested_version(expression):
-                return predicates.lower_version_test(expression, version, self)
+                return once.lower_version_test(expression, version, self)
             case ir.Constant():
                 return _constant(expression)
             case ir.Variable():
@@ -123,8 +122,7 @@ class Lowerer(NamedTuple):
             case ir.Not():
                 return cel.negation(self.lower(expression.operand))
             case ir.Logic():
-                terms = grouped_by_version(expression.operator, expression.operands)
-                return cel.joined(expression.operator, list(map(self.lower, terms)))
+                return once.lower_logic(expression.operator, expression.operands, self)
             case ir.Compare() | ir.Member() | ir.Search():
                 return self._predicate(expression)
             case ir.Quantified():

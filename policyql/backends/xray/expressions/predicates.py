@@ -54,14 +54,17 @@ def lower_predicate(test: ir.Compare | ir.Member | ir.Search, scope: Operands) -
     assert_never(test)
 
 
-def lower_version_test(test: ir.Expression, version: ir.Expression, scope: Operands) -> Cel:
-    """xray's comparisons fail on what is no version, so one guard stands before all the ranges."""
-    subject = _argument_of("version", version, scope)
+def guarded_version(version: ir.Expression, scope: Operands) -> tuple[Cel, Cel]:
+    """The text to compare, and what must hold first: xray's comparisons fail on what is no version."""
+    subject = argument_of("version", version, scope)
     if subject and (dotted := scope.lower(subject)).shape.is_dotted:
-        value, guard = cel.as_string(dotted), text.is_version(dotted)
-    else:
-        value = scope.lower(version)
-        guard = cel.is_present(value)
+        return cel.as_string(dotted), text.is_version(dotted)
+    value = scope.lower(version)
+    return value, cel.is_present(value)
+
+
+def version_ranges(test: ir.Expression, value: Cel) -> Cel:
+    """For a test that has a `tested_version`, and a value that is known to be a version."""
 
     def within(bounds: list[Bound]) -> Cel:
         # xray's manual shows no `=` or `!=` in a range.
@@ -69,7 +72,7 @@ def lower_version_test(test: ir.Expression, version: ir.Expression, scope: Opera
             return cel.call("versionIn", "bool", value, cel.string(", ".join(map("".join, bounds))))
         return cel.all_of(*(_in_order(value, operator, cel.string(number)) for operator, number in bounds))
 
-    return cel.all_of(guard, spell_ranges(test, within, cel.joined))
+    return spell_ranges(test, within, cel.joined)
 
 
 def _compare(test: ir.Compare, scope: Operands) -> Cel:
@@ -86,7 +89,7 @@ def _compare(test: ir.Compare, scope: Operands) -> Cel:
 
 def _member(test: ir.Member, scope: Operands) -> Cel:
     subject, options = test.subject, test.options
-    if subject.type is ir.Type.VERSION or _argument_of("lower", subject, scope):
+    if subject.type is ir.Type.VERSION or argument_of("lower", subject, scope):
         return cel.any_of(*(lower_predicate(ir.Compare("==", subject, o, test.span), scope) for o in options))
     are_plain = all(is_plain(scope.lower(option)) for option in options)
     value, *listed = cel.alike(*map(scope.lower if are_plain else scope.exact, (subject, *options)))
@@ -105,11 +108,11 @@ def _in_order(left: Cel, operator: str, right: Cel) -> Cel:
 
 def _search(operator: str, subject: ir.Expression, needle: ir.Expression, scope: Operands) -> Cel:
     """`==` on strings is one of the operators."""
-    original = _argument_of("lower", subject, scope)
+    original = argument_of("lower", subject, scope)
     if original and (test := _search_lowered(operator, original, needle, scope)):
         return test
     sought = constant_text(needle)
-    header = constant_text(_argument_of("header_values", subject, scope))
+    header = constant_text(argument_of("header_values", subject, scope))
     # An absent header reads as "", so a test that "" fails can simply require the header.
     if header and sought is not None and not _holds_of_empty(operator, sought):
         found = _test(
@@ -157,7 +160,7 @@ def _search_lowered(
     """A test of `lower(original)` that needs no `lower`, if there is one."""
     if operator == "icontains":
         return _search(operator, original, needle, scope)
-    if operator == "contains" and (other := _argument_of("lower", needle, scope)):
+    if operator == "contains" and (other := argument_of("lower", needle, scope)):
         return _search("icontains", original, other, scope)
     constant = constant_text(needle)
     if constant is None:
@@ -180,7 +183,7 @@ def _search_lowered(
     )
 
 
-def _argument_of(function: str, expression: ir.Expression, scope: Operands) -> ir.Expression | None:
+def argument_of(function: str, expression: ir.Expression, scope: Operands) -> ir.Expression | None:
     """`x`, if the expression is `function(x)` or a capture of it."""
     call = scope.resolve(expression)
     return call.arguments[0] if isinstance(call, ir.Call) and call.function == function else None
