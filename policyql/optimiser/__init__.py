@@ -49,10 +49,7 @@ def _optimised_let(let: ir.Let, facts: Facts) -> ir.Let:
 
 
 def _optimised_step(step: ir.Step, facts: Facts) -> ir.Step:
-    written = step.request.expressions()
-    sent = {id(each): simplified(each, facts) for each in written}
-    if not all(sent[id(each)] is each for each in written):
-        step = step.replace(request=step.request.map(lambda each: sent[id(each)]))
+    step = _with_simple_request(step, facts)
     calls = [each for each in subexpressions(*clause_expressions(step)) if type(each) is ir.Call]
     if any(call.function in _AWAITING for call in calls):
         # Where a callback stands in a step's clauses decides whether a scanner can await it.
@@ -67,6 +64,17 @@ def _optimised_step(step: ir.Step, facts: Facts) -> ir.Step:
         if (changed := with_best_captures(step, facts)) is not step:
             return _with_simple_clauses(changed, facts)
     return step
+
+
+def _with_simple_request(step: ir.Step, facts: Facts) -> ir.Step:
+    """What reads a loop's variable is left to the backends, which know the value in each row."""
+    simple = {}
+    for value in step.request.expressions():
+        if isinstance(value, ir.Constant) or any(each.kind == "loop" for each in variables_in(value)):
+            continue
+        if (new := simplified(value, facts)) is not value:
+            simple[id(value)] = new
+    return step.replace(request=step.request.map(lambda each: simple.get(id(each), each))) if simple else step
 
 
 def _may_repeat_value(calls: list[ir.Call]) -> bool:

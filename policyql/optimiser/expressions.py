@@ -121,7 +121,9 @@ def _notable(root: ir.Expression, facts: Facts) -> set[object]:
     searched = {id(part.subject) for part in parts if isinstance(part, ir.Search)}
     for part in parts:
         match part:
-            case ir.Call("lower", (subject,)) if id(part) not in searched and not facts.shape(subject).is_ascii:
+            case ir.Call("lower", (subject,)) if (
+                id(part) not in searched and not facts.shape(subject).is_ascii
+            ):
                 found.add("lower")
             case ir.Call() if part.function not in _UNREMARKABLE:
                 found.add((part.function, *map(constant_text, part.arguments)))
