@@ -31,7 +31,12 @@ REWRITES = [
     "policyql.optimiser.captures._computed_once",
 ]
 # These say that a value may hold some byte. Without an idle function, more is known of it.
-ABOUT_POSSIBLE_BYTES = {"xray-invalid-utf8", "xray-path-value", "nuclei-query-value"}
+ABOUT_POSSIBLE_BYTES = {
+    "xray-invalid-utf8",
+    "xray-path-value",
+    "nuclei-query-value",
+    "nuclei-needless-cleanup",
+}
 
 
 @cache
