@@ -53,7 +53,8 @@ class Document:
                 levels=settings.levels,
                 loader=self._load,
             )
-            self._checked = settings, analysis.diagnostics
+            # One about the template that `tests` names has no place in this text.
+            self._checked = settings, [found for found in analysis.diagnostics if found.file == self.name]
         return self._checked[1]
 
     def has_stale_reads(self) -> bool:

@@ -17,7 +17,7 @@ def blocks(text):
 
 
 def follow(text, folder, programs):
-    """Saves each rule as ID.pql and runs each console block, with `programs` first on PATH."""
+    """Saves each rule, template and file of tests, and runs each console block, with `programs` first on PATH."""
     environment = os.environ | {"PATH": os.pathsep.join([str(programs), str(ENGINES), os.environ["PATH"]])}
     # A page's own server gets a port that is free.
     port = free_ports(1)[0]
@@ -33,8 +33,12 @@ def follow(text, folder, programs):
 
     with ExitStack() as servers:
         for info, content in blocks(text):
-            if info in ("pql", "pql wrong"):
-                name = re.search(r"(?m)^rule (\S+)", content)[1] + ".pql"
+            if info == "yaml template":
+                name = re.search(r"(?m)^id: (\S+)", content)[1] + ".yaml"
+                (folder / name).write_text(content, encoding="utf-8")
+            elif info in ("pql", "pql wrong"):
+                rule, template = re.search(r'(?m)^(?:rule (\S+)|tests "(\S+)\.ya?ml")', content).groups()
+                name = f"{rule}.pql" if rule else f"{template}.tests.pql"
                 (folder / name).write_text(content, encoding="utf-8")
                 status, output = run(f"policyql check --strict {name} && policyql test {name}")
                 assert status == (info == "pql wrong"), output

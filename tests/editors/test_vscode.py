@@ -59,6 +59,7 @@ PLACED = {
     "tls": "‸tls certificate {",
     "finding": "‸finding no-csp {",
     "read": "  ‸read greeting",
+    "tests": '‸tests "acme.yaml" {',
     "run": "‸run acme.login(1)",
     "each": "http a for ‸each x in xs {",
     "bare": "report ‸bare(x)",
@@ -66,7 +67,7 @@ PLACED = {
 
 
 def test_keywords_are_those_of_the_language():
-    starting = {"rule", *ITEM_KEYWORDS, *DEFINITION_KEYWORDS}
+    starting = {"rule", "tests", *ITEM_KEYWORDS, *DEFINITION_KEYWORDS}
     assert {word for block in KEYWORDS.values() for word in block} == starting
     assert set(SEARCH_OPERATORS) <= set(OPERATORS)
     coloured = words("keyword", "word-operator") | {"header", *PLACED}

@@ -45,7 +45,9 @@ TLS = """
   test "ours" fires { on tls { cert_subject: "CN=acme.example" } }
   test "theirs" silent { on tls { cert_subject: "CN=other.example" } }
 """
-SSL = 'ssl:\n  - address: "{{Host}}:{{Port}}"\n    matchers: [{type: word, words: [acme.example]}]\n'
+SSL = (
+    'ssl:\n  - address: "{{Host}}:{{Port}}"\n    matchers: [{type: word, part: subject_cn, words: [acme]}]\n'
+)
 CASES = {
     "imported": (WORDS, WORDS_TESTS),
     "scripted": (ONCE % "http" + WORDS, WORDS_TESTS),
