@@ -44,8 +44,8 @@ class Naming(Enum):
     SHARED_EVIDENCE = auto()
     # Named extractors, each of which gives the whole evidence of its line.
     EXTRACTORS = auto()
-    # Named matchers that all have one name, so that the template's evidence is that finding's.
-    ONE_NAME = auto()
+    # Named matchers that all report the same, or have one name, so that the template's evidence is theirs.
+    OWN_EVIDENCE = auto()
 
 
 class TemplateFile(NamedTuple):
@@ -76,6 +76,8 @@ class _Sort(NamedTuple):
     info: ir.Info
     naming: Naming
     only_name: str = ""
+    # The step, and what each of the findings reports of it.
+    common_evidence: tuple[str, frozenset[str], frozenset[str]] | None = None
 
 
 def plan_files(rule: ir.Rule) -> list[TemplateFile]:
@@ -110,15 +112,18 @@ def _sort_of(finding: ir.Finding, step: ir.Step, info: ir.Info, own_variables: r
     hides_variable = re.fullmatch(_READ_VARIABLES, finding.name) or own_variables.fullmatch(finding.name)
     if finding.name and _always_has_evidence(finding, step) and not hides_variable:
         return _Sort(info, Naming.EXTRACTORS)
-    return _Sort(info, Naming.ONE_NAME, finding.name)
+    names = frozenset(variable.name for variable in finding.reported)
+    if names.isdisjoint(clause.name for clause in finding.clauses if isinstance(clause, ir.Capture)):
+        return _Sort(info, Naming.OWN_EVIDENCE, common_evidence=(step.name, names, frozenset(finding.bare)))
+    return _Sort(info, Naming.OWN_EVIDENCE, finding.name)
 
 
 def _sort_of_nameless(own: _Sort, step: ir.Step, rule: ir.Rule, groups: Mapping[_Sort, object]) -> _Sort:
     """`finding ""` holds only if its step's others do not, as does nuclei's line with no name."""
     if any(other.findings for other in rule.steps if other is not step):
         # Another step's named line would hide it.
-        return own._replace(naming=Naming.ONE_NAME)
-    if own.naming is Naming.SHARED_EVIDENCE and groups.get(own):
+        return _Sort(own.info, Naming.OWN_EVIDENCE)
+    if groups.get(own):
         return own
     by_extractors = _Sort(own.info, Naming.EXTRACTORS)
     return by_extractors if by_extractors in groups else own

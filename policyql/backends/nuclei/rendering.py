@@ -5,6 +5,7 @@ from itertools import count
 from typing import Any
 
 from policyql.backends.nuclei.comments import comment_on
+from policyql.backends.nuclei.flowless.sharing import emptied_error
 from policyql.backends.target import Document
 from policyql.backends.yaml_text import to_yaml
 
@@ -12,7 +13,17 @@ from policyql.backends.yaml_text import to_yaml
 _DIRECTIVE = r"\{(?=\{randstr)|#(?= !include:| digest:)"
 
 
+# The last extractor of most templates. Nobody needs to read it, so it is kept to one line.
+_ERROR_GUARD = to_yaml({"http": [{"extractors": [emptied_error()]}]}).partition("extractors:\n")[2]
+_SHORT_ERROR_GUARD = "      - {type: regex, name: error, part: error, internal: true, regex: [^]}\n"
+
+
 def render(document: Document) -> str:
+    text = _out_of_preprocessors_reach(document)
+    return text.removesuffix(_ERROR_GUARD) + _SHORT_ERROR_GUARD if text.endswith(_ERROR_GUARD) else text
+
+
+def _out_of_preprocessors_reach(document: Document) -> str:
     text = to_yaml(document, comment_on)
     if not re.search(_DIRECTIVE, text):
         return text

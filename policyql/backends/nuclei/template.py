@@ -34,9 +34,8 @@ def lower_files(
     warn_of_inputs(written.inputs, report)
     warn_of_tags(written, report)
     rule = prepared.rule
-    files = plan_files(rule)
     try:
-        bodies = lower_flowless(prepared, files, options, report) or _lower_bodies(prepared, files, report)
+        bodies = lower_flowless(prepared, options, report) or _lower_bodies(prepared, report)
     except NoExtractorError as error:
         refuse_without_extractor(error.span, report)
         return {}
@@ -61,10 +60,8 @@ def lower_rule(written: ir.Rule, report: Report, options: NucleiOptions = DEFAUL
     return first
 
 
-def _lower_bodies(
-    prepared: PreparedRule, files: list[TemplateFile], report: Report
-) -> list[tuple[TemplateFile, Document]]:
-    usage = usage_of(prepared.rule)
+def _lower_bodies(prepared: PreparedRule, report: Report) -> list[tuple[TemplateFile, Document]]:
+    files, usage = plan_files(prepared.rule), usage_of(prepared.rule)
     # All templates send the same requests, so the first gives the warnings.
     return [
         (file, _lower_body(prepared, file, usage, report if file is files[0] else None)) for file in files

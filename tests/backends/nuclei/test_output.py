@@ -61,12 +61,7 @@ http:
         negative: true
     extractors:
       # A header or cookie named "error" would hide the finding.
-      - type: regex
-        name: error
-        part: error
-        internal: true
-        regex:
-          - ^
+      - {type: regex, name: error, part: error, internal: true, regex: [^]}
 """  # fmt: skip
 
 

@@ -53,6 +53,7 @@ _HELPERS = {
         "}",
     ),
 }
+_ERROR_GUARD = 'set("error", ""); // A header or cookie of this name would hide the finding.'
 _CALLERS_OF_KEEP = ("isolated", "forget")
 
 
@@ -97,8 +98,7 @@ class FlowScript:
     def text(self, condition: str) -> str:
         cleanups = provided(["sent"], self.cleanups) if self.notes_sending else self.cleanups
         steps = provided(self.requirements, [f"{condition};", *cleanups])
-        # nuclei drops a finding whose response has a header or cookie named `error`, unless this is set.
-        lines = [*self.functions, assign("error", '""'), *self.setup, *steps]
+        lines = [*self.functions, _ERROR_GUARD, *self.setup, *steps]
         return "".join(line + "\n" for line in lines)
 
 

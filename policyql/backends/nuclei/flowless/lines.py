@@ -111,7 +111,7 @@ def lines_by_file(files: Sequence[TemplateFile], step: WrittenStep) -> list[tupl
             step.lines[name]._replace(is_named_by_extractor=by_extractor and name != "") for name in names
         ]
         for earlier_file, earlier in planned if by_extractor else ():
-            shares_heading = earlier_file.info == file.info and earlier_file.naming is Naming.SHARED_EVIDENCE
+            shares_heading = earlier_file.info == file.info and earlier_file.naming is not Naming.EXTRACTORS
             if shares_heading and _yield_to_matchers(lines, earlier):
                 earlier += lines
                 break

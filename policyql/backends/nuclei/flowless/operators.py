@@ -29,14 +29,26 @@ from policyql.source import NOWHERE
 NO_JSON: dict[str, ir.Value] = {"json": b"", "json_all": ()}
 
 
-def may_hold_on_redirect(condition: ir.Expression, is_filled: verdicts.IsFilled) -> bool:
-    """nuclei also judges each redirect that it followed, without its body."""
-    facts = [{"body": b"", "title": b"", "status": status, **NO_JSON} for status in REDIRECT_STATUSES]
-    return not all(verdicts.is_false(verdicts.assuming(condition, each, is_filled)) for each in facts)
+def redirect_facts() -> list[dict[str, ir.Value]]:
+    """What is known of a redirect that nuclei followed, for each status. It is judged without its body."""
+    return [{"body": b"", "title": b"", "status": status, **NO_JSON} for status in REDIRECT_STATUSES]
 
 
-def _all(*terms: ir.Expression) -> ir.Expression:
-    return build.logic("and", dict.fromkeys(term for each in terms for term in terms_of(each)), NOWHERE)
+def _may_hold_on_redirect(test: ir.Expression, scope: DslScope) -> bool:
+    return not all(
+        verdicts.is_false(verdicts.assuming(test, facts, scope.is_filled)) for facts in redirect_facts()
+    )
+
+
+def _all(*tests: ir.Expression) -> ir.Expression:
+    return build.logic("and", dict.fromkeys(term for test in tests for term in terms_of(test)), NOWHERE)
+
+
+def _with_own(own: ir.Expression, test: ir.Expression) -> ir.Expression:
+    """Both, without the step's clauses that follow from the test, as `a or b` does from `a`."""
+    known = [set(terms_of(term, "or")) for term in terms_of(test) if not isinstance(term, ir.Constant)]
+    needed = [term for term in terms_of(own) if not any(ways <= set(terms_of(term, "or")) for ways in known)]
+    return _all(*needed, test)
 
 
 def _any(lines: Sequence[Line]) -> ir.Expression:
@@ -51,20 +63,23 @@ def _is_filled(value: Value) -> ir.Expression:
 class Operators:
     """Lowers the lines of one template."""
 
-    def __init__(
-        self, step: WrittenStep, lines: list[Line], scope: DslScope, follows_redirects: bool
-    ) -> None:
+    def __init__(self, step: WrittenStep, lines: list[Line], scope: DslScope, judges_only_last: bool) -> None:
         self._own, self._capture_names, self._scope = step.own, step.capture_names, scope
-        self._follows_redirects = follows_redirects
         self._by_matcher = [line for line in lines if line.is_named_by_matcher]
         self._by_extractor = [line for line in lines if line.is_named_by_extractor]
         named = self._by_matcher + self._by_extractor
         self._nameless = [without_denials(line, named) for line in lines if not line.name]
         unmatched = [without_denials(line, self._by_matcher) for line in self._by_extractor] + self._nameless
         # The test of each matcher, by its name.
-        self.tests = {line.name: _all(step.own, line.test) for line in self._by_matcher}
+        self.tests = {line.name: _with_own(step.own, line.test) for line in self._by_matcher}
         if unmatched:
-            self.tests[""] = _all(step.own, _any(unmatched))
+            self.tests[""] = _with_own(step.own, _any(unmatched))
+        # The matchers that could hold on a redirect, and must not.
+        self.guarded_from_redirects = {
+            name
+            for name, test in self.tests.items()
+            if judges_only_last and _may_hold_on_redirect(test, scope)
+        }
         self._stored: dict[ir.Expression, ir.Expression] = {}
 
     def lower(self, needs_matchers: bool) -> tuple[Document, list[Document]]:
@@ -76,12 +91,7 @@ class Operators:
         return self._matchers(), shown
 
     def _matchers(self) -> Document:
-        scope = self._scope
-        doubtful = {
-            name
-            for name, test in self.tests.items()
-            if self._follows_redirects and may_hold_on_redirect(test, scope.is_filled)
-        }
+        scope, doubtful = self._scope, self.guarded_from_redirects
         is_last = f"({IS_LAST_ANSWER})"
         if len(doubtful) > 1:
             is_last = scope.extractors.store(IS_LAST_ANSWER, ir.Type.BOOL, LAST)
@@ -99,14 +109,11 @@ class Operators:
 
     def _extractors_decide(self) -> bool:
         """Whether the block matches just when an extractor has a value, so that it needs no matcher."""
-        if self._by_matcher or self._scope.extractors.documents:
-            return False
-        test = self.tests[""]
-        if self._follows_redirects and may_hold_on_redirect(test, self._scope.is_filled):
+        if self._by_matcher or self._scope.extractors.documents or self.guarded_from_redirects:
             return False
         filled = {_is_filled(value) for line in self._by_extractor + self._nameless for value in line.values}
         is_exhaustive = not (self._by_extractor and self._nameless)
-        return bool(filled) and is_exhaustive and set(terms_of(test, "or")) == filled
+        return bool(filled) and is_exhaustive and set(terms_of(self.tests[""], "or")) == filled
 
     def _visible_extractors(self) -> list[Document]:
         named, ungated = [], set[Value]()

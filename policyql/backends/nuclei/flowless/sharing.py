@@ -40,6 +40,11 @@ def mentions_error_header(rule: ir.Rule) -> bool:
     )
 
 
+def tests_redirect(rule: ir.Rule) -> bool:
+    replies = [reply for test in rule.tests for reply in test.replies]
+    return any(header.name.lower() == "location" for reply in replies for header in reply.headers)
+
+
 def tests_revisit_a_url(rule: ir.Rule) -> bool:
     """Whether a test's redirects come back to a path. `IS_LAST_ANSWER` cannot tell the two visits apart."""
     for test in rule.tests:

@@ -57,6 +57,12 @@ def warn_of_repeats(rule: ir.Rule, file_count: int, report: Report) -> None:
             report.warning("nuclei-repeated-request", step.span, message, help)
 
 
+def note_lines_for_redirects(step: ir.Step, report: Report) -> None:
+    message = "nuclei sends this request once, and gives a line for each redirect that matches too"
+    help = "a test that redirects keeps the steps as they are written"
+    report.note("nuclei-redirect-lines", step.span, message, help)
+
+
 def note_needless_cleanup(request: ir.Request, scope: DslScope, report: Report) -> None:
     """For a request that may be the first of a rule with clean-ups: notes a header that may stop it."""
 

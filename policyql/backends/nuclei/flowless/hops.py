@@ -1,0 +1,89 @@
+"""Recognises a rule that judges each redirect on the way, which is what nuclei does by itself.
+
+A step judges only its last answer, so such a rule asks again and follows less far. `import` writes this:
+
+    http home       { GET ""  redirects: true  max_redirects: 2  match headers contains "acme" }
+    http redirect_1 { GET ""                                     match headers contains "acme" }
+    http redirect_2 { GET ""  redirects: true  max_redirects: 1  match headers contains "acme" }
+    condition: home or redirect_1 or redirect_2
+
+The block of `home` alone gives the same verdict, if nothing keeps it from the redirects.
+"""
+
+from policyql import ir
+from policyql.analysis import verdicts
+from policyql.backends.nuclei.flow.lets import PreparedRule
+from policyql.backends.nuclei.flowless.lines import WrittenStep, terms_of, write_out
+from policyql.backends.nuclei.flowless.operators import redirect_facts
+from policyql.functions.http import REDIRECT_STATUSES
+from policyql.ir import build
+from policyql.ir.rewrite import attempts
+from policyql.ir.rule import DEFAULT_MAX_REDIRECTS
+from policyql.ir.walk import constant_number
+
+# For each line that can be printed: its name, its tests and its values.
+_Behaviour = set[tuple[str, frozenset[ir.Expression], frozenset[tuple[bytes, ir.Expression]]]]
+
+
+def run_for_every_hop(prepared: PreparedRule) -> ir.Run | None:
+    """The first step, if the others only repeat it for each of its redirects."""
+    rule, condition = prepared.rule, prepared.rule.condition
+    first, *repeats = runs = rule.runs
+    request = first.step.request
+    if not (
+        isinstance(condition, ir.Branch) and condition.operator == "or" and list(condition.operands) == runs
+    ):
+        return None
+    if not (
+        isinstance(request, ir.HttpRequest)
+        and request.follows_redirects
+        and request.method in ("GET", "HEAD")
+    ):
+        return None
+    if len(repeats) != (request.max_redirects or DEFAULT_MAX_REDIRECTS) or any(run.negated for run in runs):
+        return None
+    whole = write_out(rule, first, prepared.shown_lets)
+    for hops, repeat in enumerate(repeats):
+        written = write_out(rule, repeat, prepared.shown_lets)
+        if not (whole and written and _stops_after(hops, first.step, repeat.step) and _agree(whole, written)):
+            return None
+    return first
+
+
+def _stops_after(hops: int, first: ir.Step, repeat: ir.Step) -> bool:
+    """Whether `repeat` sends the requests of `first`, and follows just that many redirects."""
+    limit: dict[str, object] = (
+        {"max_redirects": hops} if hops else {"redirects": "none", "max_redirects": None}
+    )
+    expected = [attempt.request.replace(**limit) for attempt in attempts(first)]
+    return expected == [attempt.request for attempt in attempts(repeat)]
+
+
+def _agree(whole: WrittenStep, repeat: WrittenStep) -> bool:
+    """Whether the repeat prints what the whole step would for a redirect, and nothing new for a last answer."""
+    adds_nothing = any(map(_asks_for_redirect, terms_of(repeat.own))) or repeat.own == whole.own
+    return adds_nothing and all(
+        _behaviour(whole, facts) == _behaviour(repeat, facts) for facts in redirect_facts()
+    )
+
+
+def _asks_for_redirect(term: ir.Expression) -> bool:
+    match term:
+        case ir.Member(ir.Call("status"), options):
+            return set(map(constant_number, options)) <= set(REDIRECT_STATUSES)
+    return False
+
+
+def _behaviour(step: WrittenStep, facts: dict[str, ir.Value]) -> _Behaviour:
+    behaviour: _Behaviour = set()
+    for line in step.lines.values():
+        test = verdicts.assuming(build.logic("and", [step.own, line.test], step.own.span), facts)
+        values = [(label, verdicts.assuming(value, facts)) for label, value in line.values]
+        shown = [(label, value) for label, value in values if not _is_empty(value)]
+        if not verdicts.is_false(test):
+            behaviour.add((line.name, frozenset(terms_of(test)), frozenset(shown)))
+    return behaviour
+
+
+def _is_empty(value: ir.Expression) -> bool:
+    return isinstance(value, ir.Constant) and value.value in (b"", ())
