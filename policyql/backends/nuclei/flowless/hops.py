@@ -19,8 +19,9 @@ from policyql.functions.http import REDIRECT_STATUSES
 from policyql.ir import build
 from policyql.ir.rewrite import attempts
 from policyql.ir.rule import DEFAULT_MAX_REDIRECTS
-from policyql.ir.walk import constant_number
+from policyql.ir.walk import calls_to, constant_number
 
+_UNKNOWN_OF_A_REDIRECT = ("body", "title", "json", "json_all", "elapsed")
 # For each line that can be printed: its name, its tests and its values.
 _Behaviour = set[tuple[str, frozenset[ir.Expression], frozenset[tuple[bytes, ir.Expression]]]]
 
@@ -60,11 +61,21 @@ def _stops_after(hops: int, first: ir.Step, repeat: ir.Step) -> bool:
 
 
 def _agree(whole: WrittenStep, repeat: WrittenStep) -> bool:
-    """Whether the repeat prints what the whole step would for a redirect, and nothing new for a last answer."""
-    adds_nothing = any(map(_asks_for_redirect, terms_of(repeat.own))) or repeat.own == whole.own
-    return adds_nothing and all(
-        _behaviour(whole, facts) == _behaviour(repeat, facts) for facts in redirect_facts()
+    """Whether the repeat prints for a redirect what the whole step would, and nothing new for a page."""
+    lines = repeat.lines.values()
+    read = [
+        repeat.own,
+        *(line.test for line in lines),
+        *(each.expression for line in lines for each in line.values),
+    ]
+    if calls_to(_UNKNOWN_OF_A_REDIRECT, *read):
+        return False
+    has_same_tests = repeat.own == whole.own and all(
+        line.name in whole.lines and line.terms == whole.lines[line.name].terms for line in lines
     )
+    if not (has_same_tests or any(map(_asks_for_redirect, terms_of(repeat.own)))):
+        return False
+    return all(_behaviour(whole, facts) == _behaviour(repeat, facts) for facts in redirect_facts())
 
 
 def _asks_for_redirect(term: ir.Expression) -> bool:
