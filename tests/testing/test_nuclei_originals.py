@@ -56,6 +56,11 @@ CASES = {
         '    matchers: [{type: word, words: ["{{md5(n)}}"]}]\n',
         'test "computes" fires { otherwise { body: md5("\\(n)") } }',
     ),
+    "payload": (
+        'http:\n  - path: ["{{BaseURL}}/{{page}}?a=&b=1"]\n    payloads: {page: [x, y]}\n' + MATCH,
+        'test "second" fires { on GET "/y?a=&b=1" { body: "acme_ok" } expect page == "y" }'
+        'test "wrong: row" fires { on GET "/y" { body: "acme_ok" } expect page == "x" }',
+    ),
     "listed": (
         ONCE % "http"
         + 'http:\n  - path: ["{{BaseURL}}{{p}}?k={{apiKey}}"]\n    payloads: {p: pages.txt}\n'

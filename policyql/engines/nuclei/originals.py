@@ -10,7 +10,7 @@ from policyql.engines.loopback.endpoint import Endpoint, Protocol, protocol_for
 from policyql.engines.loopback.fence import RedirectFence
 from policyql.engines.loopback.tls import CertificateError
 from policyql.engines.loopback.wire import encoding_bodies
-from policyql.engines.nuclei.batch import BatchResult, Job, PrintedFinding
+from policyql.engines.nuclei.batch import BatchResult, Job
 from policyql.engines.nuclei.callbacks import Interactsh
 from policyql.engines.nuclei.confinement import (
     RUNS_INTO_THE_PORT,
@@ -23,21 +23,25 @@ from policyql.engines.nuclei.original_pinning import UnpinnedError, pin_original
 from policyql.engines.nuclei.staging import LEAVES_LOOPBACK, NO_LISTENER, StagingError, predict
 from policyql.engines.nuclei.values import found_by
 from policyql.evaluator import (
+    Answer,
     EvaluationError,
     Found,
+    HttpMessage,
     Message,
     Outcome,
     ReadFile,
     ScriptedServer,
+    Server,
     has_expected_findings,
     scan_for_test,
     unmet_expectations,
 )
 from policyql.evaluator.messages import TlsMessage
+from policyql.evaluator.trace import texts_of
+from policyql.functions.patterns import valid_text
 from policyql.functions.tls import VERSIONS
 from policyql.functions.types import EXTRACTED
 from policyql.importers.rules.naming import legal_name
-from policyql.ir.walk import calls_to
 from policyql.testing.reasons import wrong_findings
 from policyql.testing.spelling import spell
 
@@ -89,7 +93,8 @@ def stage_original(case: OriginalCase, endpoint: Endpoint, listener: Interactsh 
         raise StagingError("not_run", str(error)) from None
     except EvaluationError as error:
         raise StagingError("failed", str(error)) from None
-    fence = RedirectFence(encoding_bodies(server), confined.follows_redirects, predicted, endpoint)
+    served = encoding_bodies(_with_queries_as_written(server, predicted))
+    fence = RedirectFence(served, confined.follows_redirects, predicted, endpoint)
     if fence.crossed:
         raise StagingError("not_run", LEAVES_LOOPBACK)
     endpoint.play(
@@ -103,23 +108,36 @@ def stage_original(case: OriginalCase, endpoint: Endpoint, listener: Interactsh 
 
 
 def _pinned(case: OriginalCase) -> tuple[str, ir.Rule | None]:
-    """The template stays as it is, unless the test uses one of its random values."""
+    """The template and its import, with the random values that the evaluator draws."""
     if case.rule is None:
         return case.text, None
-    used = {part.name for part in case.test.walk() if isinstance(part, ir.Variable)}
-    for let in reversed(case.rule.lets):
-        if let.name in used:
-            used |= {part.name for part in let.value.walk() if isinstance(part, ir.Variable)}
-    if not calls_to(
-        ("random_int", "random_string"), *(let.value for let in case.rule.lets if let.name in used)
-    ):
-        return case.text, case.rule
     try:
         return pin_original(case.text, case.rule)
     except UnpinnedError:
-        raise StagingError(
-            "not_run", "the test uses a random value that cannot be fixed in the template"
-        ) from None
+        used = {part.name for part in case.test.walk() if isinstance(part, ir.Variable)}
+        if any(let.name in used for let in case.rule.lets):
+            reason = "the test uses a random value that cannot be fixed in the template"
+            raise StagingError("not_run", reason) from None
+        return case.text, case.rule
+
+
+def _with_queries_as_written(server: Server, predicted: Outcome) -> Server:
+    """nuclei may send a template's `?a=&b=1` as `?a&b=1`, and a test is written for the former."""
+
+    def shortened(target: bytes) -> bytes:
+        return re.sub(rb"([?&][^&=]*)=(?=&|\Z)", rb"\1", target)
+
+    written = {
+        shortened(each.target): each.target for each in predicted.requests if isinstance(each, HttpMessage)
+    }
+    exact = {each.target for each in predicted.requests if isinstance(each, HttpMessage)}
+
+    def serve(message: Message) -> Answer | None:
+        if isinstance(message, HttpMessage) and message.target not in exact:
+            message = message._replace(target=written.get(message.target, message.target))
+        return server(message)
+
+    return serve
 
 
 def _confined(text: str, case: OriginalCase, inputs: Mapping[str, bytes]) -> Confined:
@@ -175,19 +193,23 @@ def _reading(staged: StagedOriginal, line: BatchResult) -> Found:
 
 
 def _as_imported(rule: ir.Rule, predicted: Outcome, line: BatchResult) -> dict[str, ir.Value]:
-    """A template prints its values without their names, and perhaps under a name that the import lacks."""
+    """The import's reported names, for a line that holds the values without names.
+
+    A name has its predicted value if the line shows that. Any other gets what is left over.
+    """
     [printed] = line.printed
-    names = tuple(dict.fromkeys(variable.name for variable in rule.all_reported))
-    plain = rule.replace(reported=tuple(rule.all_reported), bare=names)
-    alike = [found._replace(name=printed.name, bare=names) for found in predicted.findings]
-    alike.sort(key=lambda found: -_shared_values(found, printed))
-    [found] = found_by(line, plain, alike)
     # The payloads of the request that matched stand apart.
-    payloads = {
-        legal_name(name): str(value).encode() for name, value in line.findings[0].get("meta", {}).items()
-    }
-    return {**{name: payloads[name] for name in names if name in payloads}, **found.reported}
+    payloads = line.findings[0].get("meta", {})
+    shown = {*printed.evidence, *map(str, payloads.values())}
 
+    def confirmed(found: Found) -> dict[str, ir.Value]:
+        values = found.reported.items()
+        return {name: value for name, value in values if shown.issuperset(map(valid_text, texts_of(value)))}
 
-def _shared_values(found: Found, printed: PrintedFinding) -> int:
-    return len({text.encode() for text in printed.evidence}.intersection(found.evidence))
+    names = tuple(dict.fromkeys(variable.name for variable in rule.all_reported))
+    likeliest = sorted(
+        predicted.findings, key=lambda found: (found.name != printed.name, -len(confirmed(found)))
+    )
+    alike = [found._replace(name=printed.name, bare=names) for found in likeliest[:1]]
+    [read] = found_by(line, rule.replace(reported=tuple(rule.all_reported), bare=names), alike)
+    return {**read.reported, **(confirmed(alike[0]) if alike else {})}
