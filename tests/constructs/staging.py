@@ -20,8 +20,20 @@ from tests.constructs.cases import (
 )
 from tests.constructs.model import DEAD, OWN_TEST
 from tests.harness.scanners import SCANNERS, Observation, Trial, observation_of
+from tests.optimiser import construct_cases
 
-_MODULES = (dialogues, edges, functions, lists, operators, policies, requests, sockets, steps)
+_MODULES = (
+    construct_cases,
+    dialogues,
+    edges,
+    functions,
+    lists,
+    operators,
+    policies,
+    requests,
+    sockets,
+    steps,
+)
 CASES = [case for module in _MODULES for case in module.CASES]
 
 

@@ -9,7 +9,8 @@
       - {type: dsl, dsl: [<the test of the length>]}
 """
 
-from typing import NamedTuple
+from collections.abc import Sequence
+from typing import Literal, NamedTuple
 
 from policyql import ir
 from policyql.backends.nuclei.expressions import dsl, quoting
@@ -40,6 +41,7 @@ class _Matcher(NamedTuple):
 def lower_condition(condition: ir.Expression, scope: DslScope, internal: bool) -> Document:
     """Gives a block's matchers. There is always one: with none, some failed requests count as matches."""
     operator, operands = _terms(condition)
+    operands = dsl.terms_of(operator, operands, scope)
     found = [_plain(term) or _Matcher(_MatcherKind("dsl"), [dsl.lower(term, scope)]) for term in operands]
     matchers = [_document(matcher, internal, scope) for matcher in _grouped(found, operator)]
     return ({"matchers-condition": operator} if len(matchers) > 1 else {}) | {"matchers": matchers}
@@ -51,7 +53,7 @@ def single_matcher(condition: ir.Expression, scope: DslScope, internal: bool) ->
     return _document(matcher, internal, scope)
 
 
-def _terms(condition: ir.Expression) -> tuple[str, tuple[ir.Expression, ...]]:
+def _terms(condition: ir.Expression) -> tuple[Literal["and", "or"], Sequence[ir.Expression]]:
     """The outermost `and` or `or`, with its operands. `not (a or b)` counts as `not a and not b`."""
     if isinstance(condition, ir.Not) and isinstance(condition.operand, ir.Logic):
         inner = condition.operand

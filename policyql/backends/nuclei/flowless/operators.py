@@ -111,7 +111,11 @@ class Operators:
         """Whether the block matches just when an extractor has a value, so that it needs no matcher."""
         if self._by_matcher or self._scope.extractors.documents or self.guarded_from_redirects:
             return False
-        filled = {_is_filled(value) for line in self._by_extractor + self._nameless for value in line.values}
+        values = [value for line in self._by_extractor + self._nameless for value in line.values]
+        if any(value.label for value in values):
+            # A label would be shown even without its value.
+            return False
+        filled = set(map(_is_filled, values))
         is_exhaustive = not (self._by_extractor and self._nameless)
         return bool(filled) and is_exhaustive and set(terms_of(self.tests[""], "or")) == filled
 
@@ -166,7 +170,7 @@ class Operators:
             code = to_text(dsl.operand(self._respelt(value.expression), scope), kind)
             is_filled = scope.is_filled(value.expression) or _is_filled(value) in terms_of(self._own)
             name = value.label.decode().removesuffix("=")
-            shown.append(Shown(name, kind, code if is_filled else scope.share(code), is_filled))
+            shown.append(Shown(name, kind, scope.share(code) if name and not is_filled else code, is_filled))
         return Evidence(shown, bare=[""], gate=gate)
 
     def _store_repeated_extracts(self) -> None:
