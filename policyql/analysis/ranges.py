@@ -7,7 +7,7 @@ from policyql.functions.table import BUILTINS
 from policyql.functions.types import Type
 from policyql.ir.expressions import Arithmetic, Call, Constant, Expression, Variable
 from policyql.ir.rule import Rule
-from policyql.ir.walk import definitions, subexpressions, value_of
+from policyql.ir.walk import definitions, subexpressions, value_of, variables_in
 
 _NUMERIC = (Type.INT, Type.DURATION)
 
@@ -32,6 +32,14 @@ def range_of(expression: Expression, variables: dict[str, Range]) -> Range:
             declared = BUILTINS[expression.function].range
             return declared(*map(value_of, expression.arguments)) if callable(declared) else declared
     raise TypeError(f"{expression!r} is not a number")
+
+
+def may_be_minus_zero(product: Arithmetic) -> bool:
+    """Whether one factor may be 0 while the other is negative. Nothing is assumed of a variable."""
+    unknown = {variable.name: Range(-_BEYOND, _BEYOND) for variable in variables_in(product)}
+    left, right = range_of(product.left, unknown), range_of(product.right, unknown)
+    zero = Range(0, 0)
+    return (left.covers(zero) and right.low < 0) or (right.covers(zero) and left.low < 0)
 
 
 def variable_ranges(rule: Rule) -> dict[str, Range]:

@@ -68,6 +68,16 @@ def extractable(pattern: bytes) -> Shape:
     return shape
 
 
+def search_for_presence(value: ir.Expression) -> ir.Search | None:
+    """The `matches` that holds just if this extraction is not empty, if there is one."""
+    if not (isinstance(value, ir.Call) and value.function in ("extract", "extract_all")):
+        return None
+    from policyql.regex.extraction import always_fills
+
+    subject, pattern = value.arguments
+    return ir.Search("matches", subject, pattern, value.span) if always_fills(text_of(pattern)) else None
+
+
 def shape_once_matched(capture: ir.Capture, value: Shape) -> Shape:
     """What later steps know of a capture whose value has this shape."""
     return value.filled() if capture.must_be_filled else value

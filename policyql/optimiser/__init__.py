@@ -25,7 +25,7 @@ from policyql.optimiser.expressions import Facts, simplified
 __all__ = ["optimise"]
 
 _RANDOM = tuple(name for name, builtin in BUILTINS.items() if builtin.group is Group.RANDOM)
-_AWAITING = ("called_back", "callback_request")
+_AWAITING = frozenset(["called_back", "callback_request"])
 
 
 def optimise(rule: ir.Rule) -> ir.Rule:
@@ -51,7 +51,7 @@ def _optimised_let(let: ir.Let, facts: Facts) -> ir.Let:
 def _optimised_step(step: ir.Step, facts: Facts) -> ir.Step:
     step = _with_simple_request(step, facts)
     calls = [each for each in subexpressions(*clause_expressions(step)) if type(each) is ir.Call]
-    if any(call.function in _AWAITING for call in calls):
+    if not _AWAITING.isdisjoint([call.function for call in calls]):
         # Where a callback stands in a step's clauses decides whether a scanner can await it.
         return step
     step = _with_simple_clauses(step, facts)

@@ -12,10 +12,11 @@ from collections.abc import Callable
 from itertools import count
 
 from policyql import ir
+from policyql.analysis.shapes import search_for_presence
 from policyql.analysis.verdicts import fails_if_empty
 from policyql.ir import build
 from policyql.ir.rewrite import map_step, rewrite, substitute
-from policyql.ir.walk import clause_expressions, subexpressions, text_of, variables_in
+from policyql.ir.walk import clause_expressions, subexpressions, variables_in
 from policyql.optimiser.expressions import Facts
 
 # The most nodes in a value that is written out, which also keeps a chain of captures from nesting deeply.
@@ -56,7 +57,7 @@ def _inlined(step: ir.Step, name: str) -> ir.Step:
         return step
     uses = sum(variable.name == name for variable in variables_in(*clause_expressions(step)))
     needs_test = capture.must_be_filled and not fails_if_empty(step, capture)
-    if needs_test and uses == 0 and (search := _as_search(value)):
+    if needs_test and uses == 0 and (search := search_for_presence(value)):
         tests = [search]
     elif _is_cheap(value) or (uses + needs_test == 1 and not _is_regex_extractor(value)):
         tests = [build.is_filled(value, capture.span)] if needs_test else []
@@ -86,18 +87,6 @@ def _is_regex_extractor(value: ir.Expression) -> bool:
         case ir.Call("extract", (ir.Call("body" | "headers"), _)):
             return True
     return False
-
-
-def _as_search(value: ir.Expression) -> ir.Expression | None:
-    """The `matches` that says that this value is not empty, if there is one."""
-    if not (isinstance(value, ir.Call) and value.function == "extract"):
-        return None
-    from policyql.regex.extraction import guarantees
-    from policyql.regex.parser import parse
-
-    subject, pattern = value.arguments
-    is_exact = guarantees(parse(text_of(pattern))).fills_group
-    return ir.Search("matches", subject, pattern, value.span) if is_exact else None
 
 
 def _can_add_captures(step: ir.Step, rule: ir.Rule) -> bool:

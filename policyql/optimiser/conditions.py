@@ -111,7 +111,8 @@ def _without_implied(operator: Operator, operands: list[ir.Expression]) -> list[
             by_subject.setdefault(found[0], []).append(found[1])
     dropped: set[int] = set()
     for tests in by_subject.values():
-        compared = tests[:_MOST_COMPARED]
+        if len(compared := tests[:_MOST_COMPARED]) == 1:
+            continue
         effort.spend(32 * len(compared) ** 2)
         for stronger, weaker in _implications(compared):
             if dropped.isdisjoint((stronger.position, weaker.position)):

@@ -46,6 +46,12 @@ def guarantees(root: Alternation) -> Guarantees:
     return fold(root, _guarantees_of)
 
 
+@effort.memoized(1024)
+def always_fills(pattern: bytes) -> bool:
+    """Whether `extract` gives some text whenever the pattern matches."""
+    return guarantees(parse(pattern)).fills_group
+
+
 def _guarantees_of(node: Subpattern, inner: list[Guarantees]) -> Guarantees:
     match node:
         case Character() | CharacterClass():

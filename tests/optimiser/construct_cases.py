@@ -1,6 +1,6 @@
 """Rules that the optimiser rewrites, or that a backend spells in a form of its own for a repeated value."""
 
-from tests.constructs.model import match, reply, rule
+from tests.constructs.model import match, reply, rule, values
 
 DOTTED = r"""extract(header("Server"), `^acme/(\d+(?:\.\d+)*)`)"""
 LOOSE = """extract(header("Server"), `^acme/(.*)`)"""
@@ -54,6 +54,21 @@ CASES = [
         server("delta gamma be.ta alpha"),
     ),
     match("words-none", f'header("Server") not icontains any {WORDS}', server("omega"), server("ÉPSILON")),
+    match(
+        "header-word",
+        'header_values("Via") contains "a.(b"',
+        reply("", "Via: x", "via: xa.(b"),
+        reply("", "Via: ax(b", "X-Via: a.(b"),
+    ),
+    match(
+        "header-word-any-case",
+        'header_values("Via") not icontains "Ss"',
+        reply("", "Via: ſſ"),
+        reply("", "Via: x", "Via: sS"),
+    ),
+    match("icon-hash-listed", "favicon_hash(body) in [1355950459, -5]", "icon", "other"),
+    *values("minus-zero", "length(body) * -3", ("", 0), ("a", -3)),
+    *values("minus-zero-as-text", "string(-2 * length(body) - 0)", ("", "0"), ("a", "-2")),
     match("words-in-one-call", 'extract(body, `\\w+`) contains any ["ab", "cd"]', "xcd", "x cd"),
     match("repeated-value", f'{SHORT} == "" or {SHORT} endswith ".0"', "none", "v1.1"),
 ]

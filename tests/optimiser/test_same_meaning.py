@@ -27,7 +27,7 @@ REWRITES = [
     "policyql.optimiser.conditions._factored",
     "policyql.optimiser.ranges._merge",
     "policyql.optimiser.captures._inlined",
-    "policyql.optimiser.captures._as_search",
+    "policyql.optimiser.captures.search_for_presence",
     "policyql.optimiser.captures._computed_once",
 ]
 # These say that a value may hold some byte. Without an idle function, more is known of it.

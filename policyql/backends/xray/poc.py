@@ -6,6 +6,7 @@ Lets and inputs go into `set`; a capture goes into the `output` of the rule that
 
 from collections import Counter
 from collections.abc import Sequence
+from contextlib import suppress
 from typing import NamedTuple, assert_never
 
 from policyql import effort, ir, limits
@@ -286,15 +287,14 @@ class PocWriter:
                 tests += operands_under("and", clause.condition)
             elif clause.must_be_filled and not _is_implied(clause, step):
                 tests.append(build.is_filled(clause.value, clause.span))
-        # Each test is first lowered by itself, so that one refusal does not hide the next.
-        accepted = []
+        with suppress(UnsupportedError, RecursionError):
+            return lower_logic("and", tests, scope)
+        # Each test is now lowered by itself, so that one refusal does not hide the next.
+        spelled = []
         for test in tests:
             with reporting(self._report, test.span):
-                scope.lower(test)
-                accepted.append(test)
-        with reporting(self._report, step.span):
-            return lower_logic("and", accepted, scope)
-        return cel.TRUE
+                spelled.append(scope.lower(test))
+        return cel.all_of(*spelled)
 
     def _export_captures(self, step: ir.Step, scope: Lowerer, holds: Cel, is_certain: bool) -> None:
         """Puts a capture in its rule's `output`, if a later step or `detail` reads it."""

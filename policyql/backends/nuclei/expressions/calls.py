@@ -73,6 +73,11 @@ def header_line(name: bytes) -> str:
     return r"\n" + re.sub(r"[$*+.^|]", r"\\\g<0>", name.decode()) + ":"
 
 
+def icon_hash(icon: str) -> str:
+    """Gives the hash as decimal text."""
+    return call("mmh3", call("base64_py", icon))
+
+
 def _renamed(function: str) -> Spelling:
     return lambda site: call(function, *site.arguments)
 
@@ -109,9 +114,7 @@ def _or_else(site: CallSite) -> str:
 
 def _int(site: CallSite) -> str:
     if is_small_number(shape := site.subject_shape):
-        is_name = site.subject.isidentifier() or isinstance(site.node.arguments[0], ir.Call)
-        digits = site.subject if is_name else f"({site.subject})"
-        return call("to_number", f'"0" + {digits}' if shape.may_be_empty else site.subject)
+        return call("to_number", f'"0" + {site.subject}' if shape.may_be_empty else site.subject)
     padded = substitution(site.subject, r"(?s)^(?:(-?)0*([1-9]\d*)$)?.*", "${1}0$2")
     return call("to_number", substitution(padded, rf"0\d{{{len(str(INT_CEILING))},}}", str(INT_CEILING)))
 
@@ -323,7 +326,7 @@ SPELLINGS: Mapping[str, Spelling] = {
     "sha256": _renamed("sha256"),
     "sha512": _renamed("sha512"),
     "hmac_sha256": _hmac,
-    "favicon_hash": lambda site: call("to_number", call("mmh3", call("base64_py", site.subject))),
+    "favicon_hash": lambda site: call("to_number", icon_hash(site.subject)),
     "callback_host": lambda site: CALLBACK_MARKER,
     "called_back": _called_back,
     "callback_request": lambda site: CALLBACK_REQUEST,

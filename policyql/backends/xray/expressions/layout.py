@@ -44,7 +44,7 @@ def _chain(operators: list[str], operands: list[str], depth: int) -> list[str]:
     lines: list[str] = []
     is_list = max(map(len, operands)) <= _SHORT
     for operator, operand in zip(["", *operators], operands, strict=True):
-        first, *others = _lines(operand, depth + 1)
+        first, *others = _lines(operand, depth + 1) if len(operand) > WIDTH else [operand]
         first = f"{operator} {first}".lstrip()
         if is_list and lines and len(lines[-1]) + len(first) < WIDTH:
             lines[-1] += f" {first}"

@@ -33,17 +33,20 @@ def _group_of(term: ir.Expression, scope: predicates.Operands) -> object:
     """What the term has in common with those that can share its pattern, or None if it stays by itself."""
     search = term.operand if isinstance(term, ir.Not) else term
     if isinstance(search, ir.Search):
-        subject, needle = scope.resolve(search.subject), constant_text(search.needle)
+        subject = scope.resolve(search.subject)
         is_computed = isinstance(subject, ir.Call) and subject.function not in ("body", "headers", "lower")
-        if is_computed and needle and (search.operator == "matches" or predicates.is_plain(cel.data(needle))):
+        needle = constant_text(search.needle) if is_computed else None
+        if needle and (search.operator == "matches" or predicates.is_plain(cel.data(needle))):
             return subject, isinstance(term, ir.Not)
+        return None
+    if isinstance(term, ir.Compare) and term.left.type is not ir.Type.INT:
         return None
     number = compared_value(term)
     return number if number and predicates.argument_of("int", number, scope) else None
 
 
 def _lower_group(operator: Operator, tests: list[ir.Expression], scope: predicates.Operands) -> Cel:
-    spelled = cel.joined(operator, [scope.lower(test) for test in tests])
+    spelled = cel.joined(operator, list(map(scope.lower, tests))) if len(tests) > 1 else scope.lower(tests[0])
     if len(spelled.text) <= MOST_REPEATED or spelled.constant is not None:
         return spelled
     whole = ir.Logic(operator, tuple(tests), tests[0].span)
