@@ -58,7 +58,7 @@ def _inlined(step: ir.Step, name: str) -> ir.Step:
     uses = sum(variable.name == name for variable in variables_in(*clause_expressions(step)))
     needs_test = capture.must_be_filled and not fails_if_empty(step, capture)
     if needs_test and uses == 0 and (search := search_for_presence(value)):
-        tests = [search]
+        tests: list[ir.Expression] = [search]
     elif _is_cheap(value) or (uses + needs_test == 1 and not _is_regex_extractor(value)):
         tests = [build.is_filled(value, capture.span)] if needs_test else []
     else:
