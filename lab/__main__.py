@@ -4,9 +4,11 @@ import os
 import signal
 import subprocess
 import sys
+import tempfile
 import time
 import traceback
 from collections.abc import Sequence
+from pathlib import Path
 from typing import NamedTuple
 
 import click
@@ -54,6 +56,7 @@ def main(
     isolated: bool,
 ) -> None:
     """Prove the rule library on real software. PRODUCT is a name or a file of lab/products; default: all."""
+    signal.signal(signal.SIGTERM, lambda *_: sys.exit(1))
     try:
         if only_figures:
             click.echo(figures.figures())
@@ -97,8 +100,12 @@ def _install(products: Sequence[Product]) -> bool:
 def _restart_in_isolation() -> None:
     """Returns only if the machine does not allow it."""
     if command := isolation.isolating_command():
-        os.chdir(ROOT)
-        os.execvp(command[0], [*command, sys.executable, "-m", "lab", "--isolated", *sys.argv[1:]])
+        command += [sys.executable, "-m", "lab", "--isolated", *sys.argv[1:]]
+        # `unshare` passes on no signal. So this process stays, to kill it and to remove what is left then.
+        with tempfile.TemporaryDirectory(prefix="lab-", ignore_cleanup_errors=True) as folder:
+            Path(folder).chmod(0o755)
+            done = subprocess.run(command, cwd=ROOT, env={**os.environ, "TMPDIR": folder}, check=False)
+        sys.exit(done.returncode)
     click.echo("warning: `unshare` is not allowed here, so products are not cut off from the network")
 
 
@@ -106,7 +113,6 @@ def _run(products: Sequence[Product], options: Options) -> bool:
     nuclei_program()
     for rule in [] if options.quick or options.shell else PATHS:
         analysis_of(rule)
-    signal.signal(signal.SIGTERM, lambda *_: sys.exit(1))
     isolation.adopt_orphans()
     failed = [product.name for product in products if not _passes(product, options)]
     click.echo(f"{len(products) - len(failed)} of {len(products)} products passed")

@@ -12,11 +12,14 @@ from lab.sources import CACHE
 from policyql.diagnostics import Report
 from policyql.evaluator import Outcome, Scan
 from policyql.formatter import format_source
+from policyql.pipeline import Analysis
 from policyql.project import loader_for
 from policyql.source import Source
 from policyql.syntax import nodes
+from policyql.testing.playing import play
 from policyql.testing.records.recording import RuleFile, record
 from policyql.testing.records.reduction import NeedsRealText
+from policyql.testing.records.rehearsal import detailed_course
 
 LONGEST_RECORDING = 4000
 _TESTED_ON = re.compile(r'("tested-on":\s*)"[^"]*"')
@@ -43,37 +46,51 @@ def test_block(rule: str, outcome: Outcome, address: Address, folder: Path, reco
 def with_recordings(path: Path, text: str, product: str, blocks: Mapping[Recorded, str]) -> str:
     """The rule with `blocks` in place of the product's earlier recordings. Recordings come last, by name."""
     analysis = analysed(path, text)
-    text, [rule], [written] = analysis.source.text, analysis.rules, analysis.tree.rules
-    spans = [item.span for item in written.items if isinstance(item, nodes.Test)]
-    heads = {test.name: head for test in rule.tests if (head := recorded_in(test))}
-    earlier = {}
-    closing_brace = written.span.end - 1
-    before, after = text[:closing_brace], text[closing_brace:]
-    for span in reversed(spans):
-        block = text[span.start : span.end]
-        if head := heads.get(block.split('"')[1]):
-            earlier[head] = block
-            before = before[: span.start].rstrip() + before[span.end :]
-    kept = {head: block for head, block in earlier.items() if head.product != product}
-    kept |= {head: _steadier(earlier.get(head, ""), block) for head, block in blocks.items()}
-    before, claims = _TESTED_ON.subn(lambda found: f'{found[1]}"{tested_on(kept)}"', before, count=1)
+    written, earlier = _without_recordings(analysis)
+    others = {head: block for head, block in earlier.items() if head.product != product}
+    new = _assembled(path, written, {**others, **blocks})
+    # A salt or a counter gives other look-alikes in each run. That alone is no reason to change the file.
+    before, after = _outlines(analysis), _outlines(analysed(path, new))
+    steady = {head: earlier[head] for head in blocks if before.get(head) == after[head]}
+    return _assembled(path, written, {**others, **blocks, **steady})
+
+
+def _without_recordings(analysis: Analysis) -> tuple[str, dict[Recorded, str]]:
+    """The file's text up to the rule's closing brace, and the blocks that were cut from it."""
+    [rule], [tree] = analysis.rules, analysis.tree.rules
+    heads = {test.name: recorded_in(test) for test in rule.tests}
+    text, blocks = analysis.source.text[: tree.span.end - 1], {}
+    if analysis.source.text[tree.span.end :].strip():
+        raise LabError(f"{rule.id} must be the last thing in its file")
+    for start, end in reversed([item.span for item in tree.items if isinstance(item, nodes.Test)]):
+        if head := heads.get(text[start:end].split('"')[1]):
+            blocks[head] = text[start:end]
+            text = text[:start].rstrip() + text[end:]
+    return text, blocks
+
+
+def _assembled(path: Path, written: str, blocks: Mapping[Recorded, str]) -> str:
+    written, claims = _TESTED_ON.subn(lambda found: f'{found[1]}"{tested_on(blocks)}"', written, count=1)
     if not claims:
         raise LabError(f'{path.name} needs `metadata: {{ "tested-on": "" }}`, which the lab fills in')
-    tests = "".join(f"  {kept[head].strip()}\n" for head in sorted(kept))
-    source = Source(f"{before.rstrip()}\n{tests}{after}", path.name)
+    tests = "".join(f"  {blocks[head].strip()}\n" for head in sorted(blocks))
+    source = Source(f"{written.rstrip()}\n{tests}}}\n", path.name)
     formatted = format_source(source, Report(source))
     if formatted is None:
         raise LabError(f"{path.name} cannot be formatted with its recordings")
     return formatted
 
 
-def _steadier(earlier: str, new: str) -> str:
-    """A look-alike is as long as the real text, which may differ in each run. That alone is no change."""
-
-    def outline(block: str) -> str:
-        return re.sub(r"(?<![0-9])1+(?![0-9])|[xXaA]+", "x", "".join(block.split()))
-
-    return earlier if outline(earlier) == outline(new) else new
+def _outlines(analysis: Analysis) -> dict[Recorded, object]:
+    """For each recording, all but its look-alikes: the paths, the statuses, and how each clause ends."""
+    [rule] = analysis.rules
+    outlines: dict[Recorded, object] = {}
+    for test in rule.tests:
+        if head := recorded_in(test):
+            played = play(rule, test, None)
+            replies = [(reply.kind, reply.method, reply.path, reply.status) for reply in test.replies]
+            outlines[head] = played.passed, len(test.expects), replies, detailed_course(played.outcome)
+    return outlines
 
 
 def save(rule: str, product: str, blocks: Mapping[Recorded, str], dry_run: bool) -> bool:
