@@ -103,7 +103,7 @@ def _test_file(options: Options, file: InputFile) -> _FileOutcome:
         return _FileOutcome([Tested(file, [unreadable(file.name, error)])])
     if analysis.tree.tests or (file.name.endswith(TESTS_SUFFIX) and has_errors(analysis.diagnostics)):
         return _test_templates(file, analysis, options)
-    results, notes = _run(analysis.rules, analysis.sources, file, options)
+    results, notes = _run(analysis.rules, analysis, file, options)
     rules = [_described(rule.id, rule.span, analysis.sources, rule) for rule in analysis.rules]
     cases = []
     if options.targets:
@@ -118,15 +118,20 @@ def _test_file(options: Options, file: InputFile) -> _FileOutcome:
 
 
 def _run(
-    rules: Sequence[ir.Rule], sources: SourceMap, file: InputFile, options: Options
+    rules: Sequence[ir.Rule], analysis: Analysis, file: InputFile, options: Options
 ) -> tuple[list[Result], list[Diagnostic]]:
     """The results, and the notes on what the tests leave out."""
-    report = Report(sources.main)
+    sources, report = analysis.sources, Report(analysis.source)
     allowed = [name for name, level in (options.levels or {}).items() if level is None]
     results = [
         result for rule in rules for result in run_rule(rule, sources, file.read_beside, allowed, report)
     ]
-    return results, _at_their_levels(report.diagnostics, options)
+    notes = _at_their_levels(report.diagnostics, options)
+    if any(note.code == "untested-clause" for note in notes):
+        from policyql.testing.generation.offers import with_missing_tests
+
+        notes = with_missing_tests(notes, rules, analysis)
+    return results, notes
 
 
 def _at_their_levels(notes: Iterable[Diagnostic], options: Options) -> list[Diagnostic]:
@@ -146,7 +151,7 @@ def _described(rule_id: str, span: Span, sources: SourceMap, rule: ir.Rule | Non
 
 
 def _test_templates(file: InputFile, analysis: Analysis, options: Options) -> _FileOutcome:
-    entries = [_test_template(file, each, analysis.sources, options) for each in analysis.templates]
+    entries = [_test_template(file, each, analysis, options) for each in analysis.templates]
     paths = {path for path, _ in named_templates(file, analysis.tree)}
     if analysis.diagnostics:
         entries.insert(0, Tested(file, analysis.diagnostics))
@@ -156,11 +161,12 @@ def _test_templates(file: InputFile, analysis: Analysis, options: Options) -> _F
     return _FileOutcome(entries, frozenset(paths))
 
 
-def _test_template(file: InputFile, tests: "TemplateTests", sources: SourceMap, options: Options) -> Tested:
+def _test_template(file: InputFile, tests: "TemplateTests", analysis: Analysis, options: Options) -> Tested:
+    sources = analysis.sources
     template, rule = InputFile(tests.source.name, file.root), tests.rule
     errors = [found for found in tests.diagnostics if found.severity == "error"]
     if rule:
-        results, notes = _run([rule], sources, file, options)
+        results, notes = _run([rule], analysis, file, options)
         said = _at_their_levels(
             [found for found in tests.diagnostics if found.code not in tests.allow], options
         )
@@ -196,9 +202,14 @@ def _joined(first: Tested, second: Tested) -> Tested:
     with_tests = [each for each in (first, second) if any(rule.has_tests for rule in each.rules)]
     diagnostics = [
         found
-        for found in dict.fromkeys(first.diagnostics + second.diagnostics)
-        if found.code != "untested-clause" or all(found in each.diagnostics for each in with_tests)
+        for found in {str(each): each for each in first.diagnostics + second.diagnostics}.values()
+        if found.code != "untested-clause" or all(_has_alike(each, found) for each in with_tests)
     ]
     tests = [result for result in results if result.kind == "test"]
     rules = (with_tests or [first])[0].rules
     return Tested(first.file, diagnostics, [*tests, *decoys.values()], rules, [*first.cases, *second.cases])
+
+
+def _has_alike(tested: Tested, found: Diagnostic) -> bool:
+    """The test that a note offers may differ from file to file."""
+    return str(found) in map(str, tested.diagnostics)

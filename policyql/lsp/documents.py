@@ -1,14 +1,16 @@
 """What is known of one version of a text, each part worked out once and only when asked for."""
 
 import posixpath
+from collections.abc import Sequence
 from functools import cached_property
 from typing import Protocol
 
 from policyql.diagnostics import Diagnostic
 from policyql.formatter import format_source
+from policyql.lsp import gaps
 from policyql.lsp.outline import FileOutline
 from policyql.lsp.positions import Positions
-from policyql.pipeline import analyse, open_source
+from policyql.pipeline import Analysis, analyse, open_source
 from policyql.settings import Settings
 
 
@@ -27,7 +29,7 @@ class Document:
         # The extension keeps an unfinished rule from being taken for YAML.
         self.name = name if name.endswith(".pql") else f"{name}.pql"
         self._files = files
-        self._checked: tuple[Settings, list[Diagnostic]] | None = None
+        self._checked: tuple[Settings, Analysis, list[Diagnostic]] | None = None
         # The text of each file that the last check asked for; None if it could not be read.
         self._reads: dict[str, str | None] = {}
 
@@ -42,6 +44,13 @@ class Document:
         return None if report.error_count else format_source(report.source, report)
 
     def diagnostics(self, settings: Settings) -> list[Diagnostic]:
+        return self._check(settings)[1]
+
+    def with_fixes(self, diagnostics: Sequence[Diagnostic], settings: Settings) -> Sequence[Diagnostic]:
+        """Some of its diagnostics, now also with the fixes that take time to find."""
+        return gaps.with_fixes(diagnostics, self._check(settings)[0])
+
+    def _check(self, settings: Settings) -> tuple[Analysis, list[Diagnostic]]:
         if self._checked is None or self._checked[0] != settings or self.has_stale_reads():
             self._reads = {}
             analysis = analyse(
@@ -54,8 +63,9 @@ class Document:
                 loader=self._load,
             )
             # One about the template that `tests` names has no place in this text.
-            self._checked = settings, [found for found in analysis.diagnostics if found.file == self.name]
-        return self._checked[1]
+            found = [found for found in analysis.diagnostics if found.file == self.name]
+            self._checked = settings, analysis, found + gaps.untested_clauses(analysis, settings.levels)
+        return self._checked[1:]
 
     def has_stale_reads(self) -> bool:
         """Whether a file that the last check asked for has changed, come or gone since."""

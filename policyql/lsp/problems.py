@@ -6,6 +6,7 @@ from lsprotocol import types
 
 from policyql.diagnostics import Diagnostic, Edit, quoted
 from policyql.diagnostics.model import Label
+from policyql.lsp import gaps
 from policyql.lsp.documents import Document
 from policyql.lsp.positions import Positions
 from policyql.source import Span
@@ -37,14 +38,17 @@ def to_protocol(found: Diagnostic, document: Document) -> types.Diagnostic:
     )
 
 
-def quick_fixes(
-    diagnostics: Iterable[Diagnostic], selection: Span, document: Document
-) -> list[types.CodeAction]:
-    """The fixes of the diagnostics that touch the selection. Only a safe one is marked as preferred."""
+def touching(diagnostics: Iterable[Diagnostic], selection: Span, document: Document) -> list[Diagnostic]:
+    spans = ((found, _span(found, document.positions)) for found in diagnostics)
+    return [found for found, span in spans if span.start <= selection.end and selection.start <= span.end]
+
+
+def quick_fixes(diagnostics: Iterable[Diagnostic], document: Document) -> list[types.CodeAction]:
+    """Only a safe fix is marked as preferred."""
     uri, positions = document.uri, document.positions
     return [
         types.CodeAction(
-            title=_title(found.fix, positions),
+            title="Add the missing test" if found.code == gaps.CODE else _title(found.fix, positions),
             kind=types.CodeActionKind.QuickFix,
             diagnostics=[to_protocol(found, document)],
             is_preferred=found.fix.safe,
@@ -52,8 +56,6 @@ def quick_fixes(
         )
         for found in diagnostics
         if found.fix
-        and (span := _span(found, positions)).start <= selection.end
-        and selection.start <= span.end
     ]
 
 

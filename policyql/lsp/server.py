@@ -1,7 +1,7 @@
 """The protocol's requests and notifications, on pygls."""
 
 import asyncio
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 from urllib.parse import unquote
 
@@ -16,7 +16,7 @@ from policyql.lsp import navigation
 from policyql.lsp.completion import complete
 from policyql.lsp.documents import Document
 from policyql.lsp.files import ProjectFiles
-from policyql.lsp.problems import quick_fixes, to_protocol
+from policyql.lsp.problems import quick_fixes, to_protocol, touching
 from policyql.lsp.signatures import signature_help
 from policyql.settings import Settings, SettingsError, find_settings
 from policyql.source import Span
@@ -50,6 +50,11 @@ class Server(LanguageServer):
 
     def diagnostics(self, uri: str) -> list[Diagnostic]:
         return self.document(uri).diagnostics(self._settings(uri))
+
+    def fixable(self, uri: str, selection: Span) -> Sequence[Diagnostic]:
+        """The diagnostics that touch the selection, with their fixes."""
+        document, settings = self.document(uri), self._settings(uri)
+        return document.with_fixes(touching(document.diagnostics(settings), selection, document), settings)
 
     def publish(self, uri: str) -> None:
         document = self.document(uri)
@@ -161,7 +166,7 @@ def _code_actions(ls: Server, params: types.CodeActionParams) -> list[types.Code
     document = ls.document(uri)
     positions = document.positions
     selection = Span(positions.offset(params.range.start), positions.offset(params.range.end))
-    return quick_fixes(ls.diagnostics(uri), selection, document)
+    return quick_fixes(ls.fixable(uri, selection), document)
 
 
 def _completion(ls: Server, params: types.CompletionParams) -> list[types.CompletionItem]:

@@ -11,14 +11,17 @@ from typing import TypeAlias
 from policyql import effort, ir
 from policyql.diagnostics import Report, quoted
 from policyql.evaluator import Attempt, EvaluationError
+from policyql.evaluator.messages import first_header
+from policyql.functions.http import REDIRECT_STATUSES
 from policyql.ir import build
 from policyql.ir.rewrite import map_steps
+from policyql.ir.walk import constant_text
 from policyql.source import Span
 from policyql.testing.places import place_of
 from policyql.testing.playing import Play, play
 
 # What a test can depend on.
-_Part: TypeAlias = ir.Match | ir.Finding
+TestablePart: TypeAlias = ir.Match | ir.Finding
 
 # Each trial runs the whole rule again. Past this many, a part that decided a step counts as tested.
 _TRIALS = 100
@@ -39,15 +42,25 @@ def _note_unused_replies(plays: list[Play], report: Report) -> None:
     help = "check its method, path and `when`, and that the rule gets this far; otherwise remove it"
     for played in plays:
         for reply in played.unused:
-            if _written_at(reply.span, report) not in used:
+            if _written_at(reply.span, report) not in used and not _is_behind_redirect(reply, played):
                 message = f"no request of test {quoted(played.test.name)} got this reply"
                 _note_once("unused-reply", reply.span, message, help, report)
+
+
+def _is_behind_redirect(reply: ir.Reply, played: Play) -> bool:
+    """Such a reply is there to show that the rule does not follow the redirect to it."""
+    answers = (
+        answer for _, answer in played.outcome.exchanges if answer and answer.status in REDIRECT_STATUSES
+    )
+    return constant_text(reply.path) in {
+        first_header(each.headers, "Location") or None for each in answers
+    } - {None}
 
 
 def _note_untested_parts(rule: ir.Rule, plays: list[Play], report: Report) -> None:
     trials = _Trials(rule, plays, report)
     for run in rule.runs:
-        for clause in filter(trials.is_untested, _matches(run.step.clauses)):
+        for clause in filter(trials.is_untested, _matches(run.step)):
             kind = "fires" if run.negated else "silent"
             help = f"add a `{kind}` test whose server satisfies the rest of this step, but not this clause"
             _note_clause(clause, help, report)
@@ -57,7 +70,7 @@ def _note_untested_parts(rule: ir.Rule, plays: list[Play], report: Report) -> No
                 help = "add a `fires` test whose server gives it, and name it in `findings:`"
                 _note_once("untested-clause", finding.span, message, help, report)
                 continue
-            for clause in filter(trials.is_untested, _matches(finding.clauses)):
+            for clause in filter(trials.is_untested, _matches(finding)):
                 help = "add a test whose server fails only this clause: `silent`, or with `findings:`"
                 _note_clause(clause, help, report)
 
@@ -68,8 +81,8 @@ class _Trials:
     def __init__(self, rule: ir.Rule, plays: list[Play], report: Report) -> None:
         self._rule, self._plays, self._report = rule, plays, report
         self._spent = 0
-        self._copies: dict[Hashable, list[_Part]] = defaultdict(list)
-        for part in _parts(rule):
+        self._copies: dict[Hashable, list[TestablePart]] = defaultdict(list)
+        for part in testable_parts(rule):
             self._copies[_written_at(part.span, report)].append(part)
         # By the id of a part, the positions of the tests in which it made a difference to an attempt.
         self._decided: dict[int, set[int]] = defaultdict(set)
@@ -78,7 +91,7 @@ class _Trials:
                 for deciding in _deciding(attempt):
                     self._decided[id(deciding)].add(position)
 
-    def is_untested(self, part: _Part) -> bool:
+    def is_untested(self, part: TestablePart) -> bool:
         """Of the copies that a definition makes of a part, only the first that is asked about can be."""
         copies = self._copies.pop(_written_at(part.span, self._report), [])
         if not copies:
@@ -87,10 +100,8 @@ class _Trials:
         self._spent += len(affected)
         return not affected or (self._spent <= _TRIALS and self._pass_without(copies, affected))
 
-    def _pass_without(self, parts: Sequence[_Part], positions: Sequence[int]) -> bool:
-        ids = set(map(id, parts))
-        condition = map_steps(self._rule.condition, lambda step: _without(ids, step))
-        weakened = self._rule.replace(condition=condition)
+    def _pass_without(self, parts: Sequence[TestablePart], positions: Sequence[int]) -> bool:
+        weakened = without_parts(self._rule, parts)
         plays = (self._plays[position] for position in positions)
         try:
             return all(play(weakened, played.test, played.read_file).passed for played in plays)
@@ -98,17 +109,30 @@ class _Trials:
             return False
 
 
-def _parts(rule: ir.Rule) -> Iterator[_Part]:
+def without_parts(rule: ir.Rule, parts: Sequence[TestablePart]) -> ir.Rule:
+    ids = set(map(id, parts))
+    return rule.replace(condition=map_steps(rule.condition, lambda step: _without(ids, step)))
+
+
+def testable_parts(rule: ir.Rule) -> Iterator[TestablePart]:
     for step in rule.steps:
-        yield from _matches(step.clauses)
+        yield from _matches(step)
         for finding in step.findings:
             yield finding
-            yield from _matches(finding.clauses)
+            yield from _matches(finding)
 
 
-def _matches(clauses: Sequence[ir.Clause]) -> list[ir.Match]:
-    """Those that the author wrote. The wait that `callback_request` implies has no `match` in its span."""
-    return [each for each in clauses if isinstance(each, ir.Match) and each.span != each.condition.span]
+def _matches(owner: ir.Step | ir.Finding) -> list[ir.Match]:
+    """Those that the author wrote."""
+    return [each for each in owner.clauses if isinstance(each, ir.Match) and not _is_implied(each, owner)]
+
+
+def _is_implied(match: ir.Match, owner: ir.Step | ir.Finding) -> bool:
+    """The wait that `callback_request` implies, or the test that `finding ""` holds alone."""
+    condition = match.condition
+    is_wait = isinstance(condition, ir.Call) and condition.function == "called_back"
+    is_nameless = isinstance(owner, ir.Finding) and not owner.name and match.span == owner.span
+    return match.span == condition.span and (is_wait or is_nameless)
 
 
 def _deciding(attempt: Attempt) -> Iterator[ir.Clause | ir.Finding]:

@@ -256,3 +256,16 @@ def test_without_pygls_the_message_names_the_extra():
     result = subprocess.run([sys.executable, "-c", program, "lsp"], capture_output=True, text=True, input="")
     assert result.returncode == 2
     assert "policyql[lsp]" in result.stderr
+
+
+@in_session
+async def test_an_untested_clause_offers_its_test(buffer):
+    text = """rule a { name: "A" severity: info
+  http page { GET "/" match body contains "acme_worker_pool" }
+  test "open" fires { otherwise { body: "acme_worker_pool" } }
+}"""
+    [found] = await buffer.show(text)
+    params = types.CodeActionParams(buffer.id, found.range, types.CodeActionContext([]))
+    [action] = await buffer.client.text_document_code_action_async(params)
+    assert (found.code, action.title) == ("untested-clause", "Add the missing test")
+    assert await buffer.show(buffer.applied(*action.edit.changes[buffer.uri])) == []

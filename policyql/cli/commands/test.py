@@ -58,6 +58,7 @@ def _report_path(context: click.Context, parameter: click.Parameter, path: Path 
     help="Allow a decoy, or silence a note, for every rule. May repeat.",
 )  # fmt: skip
 @click.option("--require-tests", is_flag=True, help="Fail for a rule or a template that has no tests.")
+@click.option("--fix", is_flag=True, help="Add the tests that `untested-clause` notes offer to .pql rules.")
 @click.option("--verbose", "-v", is_flag=True, help="List what passed too, and show every trace.")
 @click.option("--format", "form", type=click.Choice(["text", "json", "junit"]), default="text")
 @click.option(
@@ -71,6 +72,7 @@ def command(
     engine: str,
     allow: tuple[str, ...],
     require_tests: bool,
+    fix: bool,
     verbose: bool,
     form: str,
     junit: Path | None,
@@ -82,6 +84,8 @@ def command(
 
     The tests of a nuclei or xray template `acme.yaml` are in `acme.tests.pql`.
     """
+    if fix and "-" in paths:
+        raise click.UsageError("--fix rewrites files, so it cannot take standard input.")
     settings = project_settings()
     levels = {**settings.levels, **dict.fromkeys(allow)}
     targets = () if engine == "builtin" else (engine,)
@@ -91,6 +95,10 @@ def command(
     baseline = open_baseline("test", baseline_path, new_baseline_path)
     inputs, faults = find_inputs(paths)
     files = without_outputs(inputs)
+    if fix:
+        from policyql.cli.fixing import add_offered_tests
+
+        faults += add_offered_tests(test_files(files, options, jobs), options)
     tested = [Tested(InputFile(fault.file), [fault]) for fault in faults]
     tested += with_repeated_ids(test_files(files, options, jobs))
     if require_tests:

@@ -2,6 +2,8 @@
 
 from collections.abc import Collection, Iterator, Sequence
 from contextlib import suppress
+from functools import partial
+from itertools import islice
 from typing import NamedTuple
 
 from policyql import ir
@@ -17,6 +19,7 @@ from policyql.testing.solver.search import Solver
 from policyql.testing.solver.stage import Staging
 
 _VARIANTS = 4
+_MOST_ALSO_MISSED = 24
 
 
 class Aim(NamedTuple):
@@ -36,6 +39,8 @@ class Aim(NamedTuple):
     items: int = 1
     # Whether each row of a loop gets the answer, and not just the formula's own.
     on_every_row: bool = False
+    # Of these, those that decide anyway are brought as close to the other outcome as the pivot is.
+    also_missed: Sequence[Pivot] = ()
 
 
 class Solved(NamedTuple):
@@ -73,13 +78,23 @@ def _steer(stage: Staging, aim: Aim, demands: Sequence[Demand], variant: int) ->
     solver.meet(demands)
     if aim.pivot:
         solver.force(aim.pivot.test, aim.pivot.fires_when == aim.fires)
+        stage.forced.add(aim.pivot.test)
     if grants_wishes:
+        for other in islice(filter(partial(_misses, stage), aim.also_missed), _MOST_ALSO_MISSED):
+            if other.test not in stage.forced:
+                solver.force(other.test, not other.fires_when)
+                stage.forced.add(other.test)
         solver.meet(list(_fillings(stage, aim)))
         _lengthen_lists(stage, aim.items, variant)
     if not solver.meet(demands):
         return False
     _leave_out_unasked(stage, demands)
     return True
+
+
+def _misses(stage: Staging, pivot: Pivot) -> bool:
+    demands = ((pivot.test, not pivot.fires_when), *pivot.context)
+    return all(stage.holds(goal) == truth for goal, truth in demands)
 
 
 def _fillings(stage: Staging, aim: Aim) -> Iterator[Demand]:

@@ -8,6 +8,7 @@ from typing import Any, Literal, NamedTuple, TypeAlias
 
 from policyql import ir
 from policyql.evaluator import Answer
+from policyql.evaluator.messages import first_header
 from policyql.evaluator.responses import canonical_name
 from policyql.functions.json_field import parse_path, parse_segments
 from policyql.functions.tls import OLDER_CIPHER, VERSIONS, Handshake
@@ -19,6 +20,7 @@ Placement = Literal["whole", "start", "at", "end", "line", "first", "anywhere"]
 _ORDER = ("start", "at", "first", "line", "anywhere", "end")
 # For a `read` that only has to get something.
 _ANY_MESSAGE = b"ready\r\n"
+_MEDIA_TYPE = re.compile(rb"(?:text|application|image)/[\w.+-]+")
 _HEADER_LINE = re.compile(rb"(?s)([A-Za-z][\w-]*):[ \t]*(.*)")
 # A client acts on these, and does not just pass them on.
 FRAMING = ("content-length", "content-encoding", "transfer-encoding", "connection")
@@ -82,7 +84,9 @@ class ResponseDraft:
     def _headers(self) -> tuple[tuple[str, bytes], ...]:
         headers = [(name, _joined(pieces, b" ")) for name, pieces in self.headers.items() if pieces]
         headers += [(name, each.text) for name, items in self.header_items.items() for each in items.values()]
-        headers += [header for piece in self.head.values() for header in header_lines(piece)]
+        for name, value in (header for piece in self.head.values() for header in header_lines(piece)):
+            is_second_type = name == "Content-Type" and first_header(tuple(headers), name)
+            headers.append(("Via" if is_second_type and _MEDIA_TYPE.fullmatch(value) else name, value))
         return tuple([(canonical_name(name) if name.islower() else name, value) for name, value in headers])
 
     def _all_fields(self) -> Iterator[tuple[JsonPath, Any]]:
@@ -136,6 +140,8 @@ def header_lines(piece: Piece) -> list[tuple[str, bytes]]:
         is_line = index or piece.place == "line" or re.match(rb"[A-Z][a-z]+(?:-[A-Z][a-z]*)*: \S", line)
         if named and is_line and named[1].lower().decode() not in FRAMING:
             headers.append((named[1].decode(), named[2]))
+        elif _MEDIA_TYPE.fullmatch(line):
+            headers.append(("Content-Type", line))
         elif line:
             headers.append(("Via", line if line == line.strip() else b"-%b-" % line))
     return headers
@@ -157,6 +163,9 @@ def _document(fields: list[tuple[JsonPath, Any]], words: Pieces) -> bytes:
     document: Any = None
     for path, value in fields:
         document = _with_field(document, path, deepcopy(value))
+    starts_as_list = any(each.place in ("start", "line") and each.text == b"[" for each in words.values())
+    if starts_as_list and not isinstance(document, dict | list):
+        document = [{}]
     members = [member for piece in words.values() if (member := _as_member(piece.text))]
     if not isinstance(document, dict | list):
         return b"{%b}" % b",".join(members) if members else json.dumps(document).encode()

@@ -142,7 +142,12 @@ def _undone(
                 placed = as_piece(found, "first" if is_first else "anywhere")
                 yield inner, own_key, placed._replace(offset=0 if is_first else piece.offset)
         case ir.Call("substr", (inner, start, _)) if piece and (offset := constant_number(start)) is not None:
-            yield inner, key, Piece(piece.text, "at", max(0, min(offset, LONGEST_TEXT)))
+            is_fixed = offset > 0 or piece.place in ("whole", "end")
+            yield (
+                inner,
+                key,
+                Piece(piece.text, "at", max(0, min(offset, LONGEST_TEXT))) if is_fixed else piece,
+            )
         case ir.Call("or_else", options):
             for option in [options[variant % 2]] if piece else options:
                 yield option, key, piece
@@ -181,7 +186,8 @@ def _parts_to_change(
 
 
 def _put(pieces: Pieces, key: object, piece: Piece | None) -> None:
-    if key != FIRST_ITEM or not piece:
+    # Of several that are the whole text, the last counts. Any other piece keeps its place.
+    if piece is None or (piece.place == "whole" and key != FIRST_ITEM):
         pieces.pop(key, None)
     if piece:
         pieces[key] = piece

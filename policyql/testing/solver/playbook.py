@@ -1,7 +1,7 @@
 """A server that is a table of requests and answers."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Hashable, Sequence
 from typing import NamedTuple
 
 from policyql.evaluator import Answer, HttpMessage, Message, Server, TcpMessage, TlsMessage
@@ -27,14 +27,18 @@ class Playbook(NamedTuple):
 
     def server(self) -> Server:
         """A request that is in the table several times gets the answer that is next in line."""
-        keys = [request_key(line.request) for line in self.lines]
+        by_key: dict[Hashable, list[int]] = {}
+        for index, line in enumerate(self.lines):
+            by_key.setdefault(request_key(line.request), []).append(index)
         served = -1
 
         def serve(message: Message) -> Answer:
             nonlocal served
-            key = request_key(message)
-            misfits = {i: _misfit(self.lines[i].request, message) for i, k in enumerate(keys) if k == key}
-            best = [index for index, misfit in misfits.items() if misfit == min(misfits.values())]
+            best = by_key.get(request_key(message), [])
+            if len(best) > 1:
+                misfits = [_misfit(self.lines[index].request, message) for index in best]
+                least = min(misfits)
+                best = [index for index, misfit in zip(best, misfits, strict=True) if misfit == least]
             if not best:
                 return self.otherwise
             served = next((index for index in best if index > served), best[-1])
@@ -58,7 +62,8 @@ def request_key(message: Message) -> tuple[object, ...]:
     if isinstance(message, TlsMessage):
         return message.min_version, message.max_version
     path, _, query = percent_decode(message.target).replace(b"+", b" ").partition(b"?")
-    return message.method, path, sorted(filter(None, re.split(rb"[&=]", query))), message.body.strip()
+    words = tuple(sorted(filter(None, re.split(rb"[&=]", query))))
+    return message.method, path, words, message.body.strip()
 
 
 def _misfit(planned: Message, received: Message) -> tuple[int, int]:

@@ -96,6 +96,7 @@ class Solver:
         piece = as_piece(found) if found else Piece(text, _PLACES.get(search.operator, "anywhere"))
         # Another letter case, where that makes no difference, shows that it makes none.
         ignores_case = search.operator == "icontains" or calls_to(("lower", "upper"), search.subject)
+        ignores_case = ignores_case or (found and b"(?i" in text)
         recased = [_recased(piece.text)] if ignores_case else []
         for each in [*recased, piece.text] if truth else [piece.text[:-1], piece.text[1:], None]:
             place(self._stage, subject, key, piece._replace(text=each) if each else None, self._variant)

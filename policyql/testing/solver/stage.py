@@ -27,6 +27,8 @@ class Staging:
         ]
         self.has_handshakes = any(draft.handshake for draft in self.drafts)
         self.edited: set[ResponseDraft] = set()
+        # The tests that were left as close to their other outcome as they can be.
+        self.forced: set[StepTerm] = set()
         self._scan = scan
         self._opening = opening_scope(formula.rule, scan)
         self._responses: dict[ResponseDraft, Response] = {}

@@ -92,6 +92,8 @@ class _Speller:
         while pending:
             node, must_fill = pending.pop()
             match node:
+                case CharacterClass(".") if not self._random:
+                    text += b"."
                 case Character() | CharacterClass():
                     text += self._character(self._expander.chars(node)).encode(errors="replace")
                 case Anchor():
@@ -140,7 +142,9 @@ class _Speller:
     def _character(self, chars: CharSet) -> str:
         """One of these, visible if that can be."""
         if fitting := [each for each in _PREFERRED if charsets.holds(chars, each)]:
-            return self._random.choice(fitting[:3]) if self._random else fitting[0]
+            # A space lets a `\b` hold.
+            spaces = [" ", " "] if " " in fitting else []
+            return self._random.choice(fitting[:3] + spaces) if self._random else fitting[0]
         visible = [
             max(low, _FIRST_VISIBLE) for low, high in chars if high >= _FIRST_VISIBLE and low <= _LAST_VISIBLE
         ]
