@@ -2,7 +2,6 @@
 
 import sys
 from collections.abc import Iterator, Sequence
-from concurrent.futures import ProcessPoolExecutor
 from functools import partial
 from pathlib import Path
 
@@ -10,13 +9,15 @@ import click
 import pytest
 
 from benchmarks.corpus import figures
+from benchmarks.corpus.detection import detection_figures
 from benchmarks.corpus.entries import SCANNERS, Entry, find_entries
-from benchmarks.corpus.sides.equivalence import batches, compare_batch, equivalence_figures
+from benchmarks.corpus.equivalence import compare_imports, equivalence_figures
 from benchmarks.corpus.survey import survey
 from benchmarks.corpus.traffic import traffic_figures
 from policyql.cli.workers import ordered_map
 
-PARTS = ("import", "convert", "decoys", "lints", "equivalence", "traffic")
+_SURVEYED = ("import", "convert", "decoys", "lints")
+PARTS = (*_SURVEYED, "equivalence", "traffic", "damage")
 _DEFAULT_FOLDER = Path(__file__).parents[3] / "shared" / "corpus"
 
 
@@ -25,12 +26,13 @@ _DEFAULT_FOLDER = Path(__file__).parents[3] / "shared" / "corpus"
 @click.option("--sample", type=click.IntRange(1), metavar="N", help="Take N files for each scanner.")
 @click.option("--seed", default=0, show_default=True, help="Chooses the sample, random values and servers.")
 @click.option("--jobs", type=click.IntRange(1), default=2, show_default=True, help="Processes to use.")
-@click.option("--details", is_flag=True, help="Show each mismatch, and name the rules that never fired.")
+@click.option("--details", is_flag=True, help="List the files behind the figures, with causes.")
 def main(words: tuple[str, ...], sample: int | None, seed: int, jobs: int, details: bool) -> None:
     """Measure the importers on the nuclei templates and xray PoCs under PATH.
 
-    The parts are import, convert, decoys, lints, equivalence and traffic; by default all. The exit status
-    is 1 after a crash, an output that its scanner does not load, or a difference from an original.
+    The parts are import, convert, decoys, lints, equivalence, traffic and damage; by default all. The exit
+    status is 1 after a crash, an output that its scanner does not load, or a difference from an original
+    that no note announced.
     """
     paths = [Path(word) for word in words if word not in PARTS] or [_DEFAULT_FOLDER]
     if len(paths) > 1:
@@ -43,18 +45,14 @@ def main(words: tuple[str, ...], sample: int | None, seed: int, jobs: int, detai
         for scanner in SCANNERS:
             if own := [entry for entry in entries if entry.scanner == scanner]:
                 click.echo(f"== {scanner}: {len(own):,} files")
-                faulty |= _survey(own, parts, jobs)
-                if "equivalence" in parts:
-                    faulty |= _side_by_side(own, seed, jobs, details)
-                if "traffic" in parts and scanner == "nuclei":
-                    _show(traffic_figures(own, jobs, details))
+                faulty |= _measure(own, parts, seed, jobs, details)
     except pytest.skip.Exception as missing:
         raise click.ClickException(missing.msg or "a scanner is missing") from None
     sys.exit(faulty)
 
 
 def _survey(entries: Sequence[Entry], parts: Sequence[str], jobs: int) -> bool:
-    if set(parts) <= {"equivalence", "traffic"}:
+    if not parts:
         return False
     surveys = list(ordered_map(partial(survey, parts), entries, jobs))
     rejected = figures.rejections(surveys)
@@ -70,14 +68,18 @@ def _survey(entries: Sequence[Entry], parts: Sequence[str], jobs: int) -> bool:
     return bool(rejected) or any(each.crash for each in surveys)
 
 
-def _side_by_side(entries: Sequence[Entry], seed: int, jobs: int, details: bool) -> bool:
-    work = batches(entries)
-    with ProcessPoolExecutor(jobs) as pool:
-        results = pool.map(partial(compare_batch, seed=seed), work)
-        with click.progressbar(results, len(work), "side by side", file=sys.stderr) as progress:
-            findings = sorted(finding for batch in progress for finding in batch)
-    _show(equivalence_figures(findings, details))
-    return any(finding.mismatches for finding in findings)
+def _measure(entries: Sequence[Entry], parts: Sequence[str], seed: int, jobs: int, details: bool) -> bool:
+    """The entries are all for one scanner. Says whether there was a fault."""
+    faulty = _survey(entries, [part for part in parts if part in _SURVEYED], jobs)
+    if "equivalence" in parts:
+        compared = compare_imports(entries, seed, jobs)
+        _show(equivalence_figures(compared, details))
+        faulty |= any(each.surprises for each in compared)
+    if "traffic" in parts and entries[0].scanner == "nuclei":
+        _show(traffic_figures(entries, jobs, details))
+    if "damage" in parts and entries[0].scanner == "nuclei":
+        _show(detection_figures(entries, seed, jobs, details))
+    return faulty
 
 
 def _show(lines: Iterator[str]) -> None:

@@ -35,9 +35,6 @@ class Imported(NamedTuple):
     # What `policyql import` writes, and the rules that this text gives when it is read again.
     text: str
     rules: list[ir.Rule]
-    # The same rules, with positions in the YAML.
-    placed_rules: list[ir.Rule]
-    notes: list[Diagnostic]
 
 
 class RefusedError(Exception):
@@ -65,7 +62,7 @@ def import_entry(entry: Entry, sabotage: Sabotage = str) -> Imported:
     second = analyse(text)
     if errors := [found for found in second.diagnostics if found.severity == "error"]:
         raise ValueError(f"the imported text does not check: {errors[0].message}")
-    return Imported(text, second.rules, first.rules, first.diagnostics)
+    return Imported(text, second.rules)
 
 
 def refuse_on_error(diagnostics: Iterable[Diagnostic]) -> None:

@@ -9,11 +9,10 @@ from typing import NamedTuple
 
 from benchmarks.corpus.entries import Entry, RefusedError, import_entry
 from benchmarks.corpus.figures import share
-from benchmarks.corpus.sides.confinement import needs_base_path, why_not_run
-from benchmarks.corpus.sides.pairs import LeftOutError, _load, _word_lists
-from benchmarks.corpus.sides.pinning import with_lists_inline
+from benchmarks.corpus.scanners import names_another_host
 from policyql.cli.workers import ordered_map
 from policyql.engines.loopback.server import Loopback
+from policyql.engines.nuclei.confinement import NotConfinedError, confine
 from policyql.engines.nuclei.process import NucleiError, run_offline
 from policyql.evaluator import Answer, HttpMessage, Message
 from policyql.pipeline import analyse
@@ -85,14 +84,13 @@ def _twin(entry: Entry) -> Twin | None:
     """None for a template that is not imported, is not for http, or could reach past the server."""
     try:
         analysis = analyse(import_entry(entry).text, targets=["nuclei"])
-        original = with_lists_inline(entry.text, _word_lists(entry, _load(entry.text)))
-        document = _load(original)
-    except (RefusedError, LeftOutError):
+        original = confine(entry.text, entry.file.read_word_list)
+    except (RefusedError, NotConfinedError):
         return None
-    is_http = all(step.request.kind.name == "http" for rule in analysis.rules for step in rule.all_steps)
-    if not analysis.outputs or not is_http or why_not_run(document) or needs_base_path(document):
+    may_leave = original.needs_base_path or any(map(names_another_host, analysis.rules))
+    if may_leave or original.protocols != {"http"} or not analysis.outputs:
         return None
-    return Twin(entry, original, [output.text for output in analysis.outputs])
+    return Twin(entry, original.text, [output.text for output in analysis.outputs])
 
 
 def _scan(templates: Sequence[str]) -> Traffic:
@@ -101,8 +99,9 @@ def _scan(templates: Sequence[str]) -> Traffic:
     for _ in range(_ROUNDS):
         with Loopback() as loopback:
             endpoint = loopback.open().play(lambda _: _PAGE)
+            gate = loopback.gate()
             before = _seconds_of_children()
-            _, log = run_offline(engine("nuclei"), files, [endpoint.url()], ["-t", "."])
+            _, log = run_offline(engine("nuclei"), files, [endpoint.url()], ["-t", "."], proxy=gate.url)
             seconds = _seconds_of_children() - before
         if complaint := re.search(r"Could not (?:parse|load).*template-\d+\.yaml.*", log):
             raise NucleiError(complaint[0])

@@ -12,24 +12,32 @@ _FILES_PER_PROCESS = 40
 _LARGEST_BATCH = 25
 
 
-def ordered_map(work: Callable[[T], R], items: Sequence[T], jobs: int | None = None) -> Iterator[R]:
-    """`work` and its results must be picklable: a module's function, or a `partial` of one."""
-    processes = min(jobs or _usable_cores(), len(items) // _FILES_PER_PROCESS)
+def ordered_map(
+    work: Callable[[T], R], items: Sequence[T], jobs: int | None = None, are_long: bool = False
+) -> Iterator[R]:
+    """`work` and its results must be picklable: a module's function, or a `partial` of one.
+
+    Items that `are_long` take seconds each, so that even two are worth a process each.
+    """
+    processes = min(jobs or _usable_cores(), len(items) if are_long else len(items) // _FILES_PER_PROCESS)
     if processes < 2:
         yield from map(work, items)
         return
-    # Done here so that forked workers inherit the imported stages and the parser's tables.
-    yield work(items[0])
+    if not are_long:
+        # Done here so that forked workers inherit the imported stages and the parser's tables.
+        yield work(items[0])
+        items = items[1:]
     from concurrent.futures import ProcessPoolExecutor
 
     try:
         pool = ProcessPoolExecutor(processes, initializer=_follow_parent)
     except (OSError, NotImplementedError):
         # Some sandboxes have no semaphores.
-        yield from map(work, items[1:])
+        yield from map(work, items)
         return
+    batch = 1 if are_long else min(_LARGEST_BATCH, len(items) // processes // 4)
     try:
-        yield from pool.map(work, items[1:], chunksize=min(_LARGEST_BATCH, len(items) // processes // 4))
+        yield from pool.map(work, items, chunksize=batch)
     finally:
         pool.shutdown(cancel_futures=True)
 

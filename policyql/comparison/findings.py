@@ -1,23 +1,31 @@
 """What a finding says, in one form for the evaluator and for nuclei, and how two sets of findings differ."""
 
+import json
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any, NamedTuple
 
+from policyql import ir
+from policyql.backends.nuclei.info import lower_info
+from policyql.evaluator import Found
+from policyql.functions.patterns import valid_text
 from policyql.importers.rules.naming import legal_name
 
 # Metadata about the template, which the compiler writes by itself.
 _BOOKKEEPING = ("max-request", "policyql-rule")
+_LONGEST_SHOWN = 200
 
 
 class Printed(NamedTuple):
     """One line of nuclei's JSONL. The values are sorted, since nuclei gives them in no fixed order."""
 
+    # The evaluator has only one kind of name, which stands here.
     matcher_name: str = ""
     extractor_name: str = ""
     values: tuple[str, ...] = ()
     severity: str = ""
-    classification: tuple[tuple[str, str], ...] = ()
-    metadata: tuple[tuple[str, str], ...] = ()
+    # Each entry as `key: value`.
+    classification: tuple[str, ...] = ()
+    metadata: tuple[str, ...] = ()
 
     @property
     def name(self) -> str:
@@ -33,43 +41,53 @@ def from_jsonl(line: Mapping[str, Any]) -> Printed:
         line.get("extractor-name", ""),
         tuple(sorted({*filter(None, line.get("extracted-results") or ()), *row})),
         info.get("severity", ""),
-        _fields(info.get("classification") or {}),
-        _fields(info.get("metadata") or {}),
+        _entries(info.get("classification")),
+        _entries(info.get("metadata")),
     )
 
 
-def finding_differences(
-    old: Sequence[Printed], new: Sequence[Printed]
-) -> Iterator[tuple[str, object, object]]:
-    """Each thing that differs, with its old and its new value."""
+def from_evaluator(found: Found, rule: ir.Rule) -> Printed:
+    info = lower_info(rule, rule.info, False)
+    return Printed(
+        found.name or "",
+        "",
+        tuple(sorted(set(map(valid_text, found.evidence)))),
+        found.severity,
+        _entries(info.get("classification")),
+        _entries(info.get("metadata")),
+    )
+
+
+def finding_differences(old: Sequence[Printed], new: Sequence[Printed]) -> Iterator[tuple[str, str, str]]:
+    """Each thing that differs, with what only the old findings have of it, and what only the new have."""
     if sorted(old) == sorted(new):
         return
     if len(old) != len(new):
-        yield "number of findings", len(old), len(new)
-    differences = list(_field_differences(old, new))
-    yield from differences
-    if len(old) == len(new) and not differences:
-        yield "values", *([(each.name, each.values) for each in sorted(side)] for side in (old, new))
+        yield "number of findings", str(len(old)), str(len(new))
+    gathered = {field: (_gathered(field, old), _gathered(field, new)) for field in Printed._fields}
+    differing = {field: sides for field, sides in gathered.items() if sides[0] != sides[1]}
+    for field, (before, after) in differing.items():
+        yield field.replace("_", "-"), _listed(before - after), _listed(after - before)
+    if len(old) == len(new) and not differing:
+        before, after = ({_summary(each) for each in side} for side in (old, new))
+        yield "values", _listed(before - after), _listed(after - before)
 
 
-def _field_differences(
-    old: Sequence[Printed], new: Sequence[Printed]
-) -> Iterator[tuple[str, object, object]]:
-    for field in Printed._fields:
-        before, after = (_gathered(field, side) for side in (old, new))
-        if before != after and field in ("classification", "metadata"):
-            yield field, dict(sorted(before - after)), dict(sorted(after - before))
-        elif before != after:
-            yield field.replace("_", "-"), sorted(before), sorted(after)
+def _summary(finding: Printed) -> str:
+    return " ".join(filter(None, [finding.name, f"({finding.severity})", *finding.values]))
 
 
-def _gathered(field: str, findings: Sequence[Printed]) -> set[Any]:
+def _gathered(field: str, findings: Sequence[Printed]) -> set[str]:
     """All that the findings have in that field."""
     values = [getattr(finding, field) for finding in findings]
     return {item for value in values for item in (value if isinstance(value, tuple) else [value]) if item}
 
 
-def _fields(mapping: Mapping[str, Any]) -> tuple[tuple[str, str], ...]:
-    """With `repr`, the number 1 and the text "1" stay apart."""
-    kept = ((key, value) for key, value in mapping.items() if key not in _BOOKKEEPING and value is not None)
-    return tuple(sorted((key, repr(value)) for key, value in kept))
+def _listed(texts: set[str]) -> str:
+    text = ", ".join(sorted(texts)) or "(none)"
+    return text if len(text) <= _LONGEST_SHOWN else text[:_LONGEST_SHOWN] + "…"
+
+
+def _entries(mapping: Mapping[str, Any] | None) -> tuple[str, ...]:
+    kept = [item for item in (mapping or {}).items() if item[0] not in _BOOKKEEPING and item[1] is not None]
+    return tuple(sorted(f"{key}: {json.dumps(value, ensure_ascii=False)}" for key, value in kept))

@@ -1,16 +1,19 @@
-"""Servers that give a rule more to report than the least that makes it fire."""
+"""Variations on a server that makes a rule fire: with more to report, or with harder conditions."""
 
 import json
 from collections.abc import Callable, Sequence
 from functools import partial, reduce
 from typing import Any
 
+from policyql import ir
 from policyql.comparison.words import Word
-from policyql.evaluator import Answer, Scan
+from policyql.evaluator import Answer, HttpMessage, Scan
+from policyql.ir.rule import DEFAULT_MAX_REDIRECTS, DEFAULT_TIMEOUT
 from policyql.testing.solver.playbook import NOT_FOUND, Playbook, PlaybookLine
 from policyql.testing.solver.scenarios import Build, Scenario
 
 Change = Callable[[Playbook], Playbook]
+_PAST_THE_TIMEOUT = 500
 
 
 def richer_scenarios(fire: Build, words: Sequence[Word], values: Sequence[Word]) -> list[Scenario]:
@@ -79,3 +82,37 @@ def _unlike(node: Any) -> Any:
     if isinstance(node, dict):
         return {key: _unlike(value) for key, value in node.items()}
     return node + "2" if isinstance(node, str) else node
+
+
+def scenarios_for_settings(fire: Build, requests: Sequence[ir.Request]) -> list[Scenario]:
+    """Servers on which it matters how these requests treat redirects, cookies and time."""
+    limits = {each.max_redirects for each in requests if isinstance(each, ir.HttpRequest)}
+    hops = sorted({DEFAULT_MAX_REDIRECTS if limit is None else limit for limit in limits})
+    timeouts = sorted({each.timeout or DEFAULT_TIMEOUT for each in requests})
+    changes: list[tuple[str, Change]] = [
+        ("each page sets a cookie", partial(each_page, _with_cookie)),
+        ("behind a redirect to another host", partial(_behind_redirects, 1, b"http://other.test")),
+        *(("behind several redirects", partial(_behind_redirects, most + 1, b"")) for most in hops[:-1]),
+        *(("the answers are slow", partial(each_page, partial(_late, most))) for most in timeouts[:-1]),
+    ]
+    return [Scenario(kind, changed(fire, change)) for kind, change in changes]
+
+
+def _with_cookie(answer: Answer) -> Answer:
+    return answer._replace(headers=(*answer.headers, ("Set-Cookie", b"visit=1; Path=/")))
+
+
+def _late(timeout: int, answer: Answer) -> Answer:
+    return answer._replace(delay=timeout + _PAST_THE_TIMEOUT)
+
+
+def _behind_redirects(hops: int, origin: bytes, playbook: Playbook) -> Playbook:
+    lines = []
+    for index, line in enumerate(playbook.lines):
+        request = line.request
+        for hop in range(hops if isinstance(request, HttpMessage) else 0):
+            path = b"/moved-%d-%d" % (index, hop)
+            lines.append(PlaybookLine(request, Answer(302, (("Location", origin + path),))))
+            request = HttpMessage("GET", path)
+        lines.append(PlaybookLine(request, line.answer))
+    return Playbook(lines)

@@ -2,17 +2,21 @@
 
 import re
 from collections.abc import Iterator
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 from policyql.evaluator import Answer
 from policyql.evaluator.messages import header_values, without_headers
 from policyql.functions.codecs import hex_decode
 from policyql.functions.patterns import PatternError, compile_pattern
+from policyql.importers.refusal import RefusalError
+from policyql.importers.yaml.document import Scalar, Sequence, Value, YamlMapping
+from policyql.importers.yaml.loading import load_documents
 from policyql.testing.solver.drafts import Piece, header_lines
 from policyql.testing.solver.witness import witness
 
 _LITERAL = r"""(?s)"((?:\\.|[^"\\])*)"|'((?:\\.|[^'\\])*)'"""
 _STATUS = r"status(?:_code)?(?:_\d+)? *[=!]= *([2-5]\d\d)\b"
+_PROTOCOLS = ("http", "requests", "tcp", "network")
 _BODY_PARTS = r"|body(?:_\d+)?|raw|all|response|data"
 
 
@@ -38,26 +42,28 @@ class Word(NamedTuple):
         return answer._replace(headers=(*without_headers(answer.headers, name.lower()), (name, value)))
 
 
-def words_of(document: dict[str, Any]) -> list[Word]:
-    words: list[Word] = []
-    for rule in document.get("rules", {}).values():
-        words += _from_expression(rule.get("expression", ""))
-    for block in blocks_of(document):
-        for matcher in block.get("matchers") or ():
-            is_unwanted = matcher.get("negative") == "true"
-            words += [word._replace(is_unwanted=is_unwanted) for word in _from_matcher(matcher)]
-    return list(dict.fromkeys(word for word in words if word.status or word.text))
+class Vocabulary(NamedTuple):
+    # What the matchers look for.
+    words: list[Word]
+    # Several texts for each extractor to find.
+    values: list[Word]
 
 
-def values_of(document: dict[str, Any]) -> list[Word]:
-    """Several texts for each extractor to find."""
-    extractors = [each for block in blocks_of(document) for each in block.get("extractors") or ()]
-    values = []
-    for extractor in extractors:
-        for pattern in map(str.encode, listed(extractor.get("regex"))):
-            values += [Word(pattern, text, extractor.get("part", "")) for text in texts_matching(pattern, 2)]
-        values += [Word(name.encode(), b"w7", name) for name in listed(extractor.get("kval"))]
-    return [value for value in values if not value.part.startswith("interactsh")]
+def vocabulary_of(text: str) -> Vocabulary:
+    """For a nuclei template or an xray PoC. What is malformed there gives nothing."""
+    try:
+        documents = [each for each in load_documents(text) if isinstance(each, YamlMapping)]
+        blocks = [block for each in documents for key in _PROTOCOLS for block in each.mappings(key)]
+        words = [word for each in documents for word in _from_poc(each)]
+        words += [
+            word for block in blocks for each in block.mappings("matchers") for word in _from_matcher(each)
+        ]
+        values = [
+            word for block in blocks for each in block.mappings("extractors") for word in _to_extract(each)
+        ]
+    except RefusalError:
+        return Vocabulary([], [])
+    return Vocabulary(list(dict.fromkeys(word for word in words if word.status or word.text)), values)
 
 
 def texts_matching(pattern: bytes, most: int) -> list[bytes]:
@@ -66,32 +72,51 @@ def texts_matching(pattern: bytes, most: int) -> list[bytes]:
         compile_pattern(pattern)
     except PatternError:
         return []
-    found = (witness(pattern, b"", variant) or witness(pattern, None, variant) for variant in range(2 * most))
+    found = (
+        witness(pattern, b"", variant) or witness(pattern, None, variant) for variant in range(2 * most - 1)
+    )
     return list(dict.fromkeys(each.text for each in found if each))[:most]
 
 
-def blocks_of(document: dict[str, Any]) -> list[dict[str, Any]]:
-    return [block for key in ("http", "requests", "tcp", "network") for block in document.get(key) or ()]
+def _listed(mapping: YamlMapping, key: str) -> list[str]:
+    value = mapping.values.get(key)
+    items = value.items if isinstance(value, Sequence) else [value]
+    return [item.text for item in items if isinstance(item, Scalar)]
 
 
-def listed(value: Any) -> list[str]:
-    return [value] if value and isinstance(value, str) else list(value or ())
+def _from_poc(document: YamlMapping) -> Iterator[Word]:
+    rules = document.values.get("rules")
+    steps: list[Value] = rules.items if isinstance(rules, Sequence) else []
+    for step in rules.values.values() if isinstance(rules, YamlMapping) else steps:
+        for expression in _listed(step, "expression") if isinstance(step, YamlMapping) else ():
+            yield from _from_expression(expression)
 
 
-def _from_matcher(matcher: dict[str, Any]) -> Iterator[Word]:
-    part = matcher.get("part", "")
-    if part.startswith("interactsh"):
+def _to_extract(extractor: YamlMapping) -> Iterator[Word]:
+    if (part := extractor.text("part")).startswith("interactsh"):
         return
-    for text in map(str.encode, listed(matcher.get("words"))):
-        yield Word(text, hex_decode(text) if matcher.get("encoding") == "hex" else text, part)
-    for digits in map(str.encode, listed(matcher.get("binary"))):
-        yield Word(hex_decode(digits), hex_decode(digits), part)
-    for pattern in map(str.encode, listed(matcher.get("regex"))):
-        yield Word(pattern, _matching(pattern), part)
-    for status in listed(matcher.get("status")):
-        yield from _from_expression(f"status == {status}")
-    for expression in listed(matcher.get("dsl")):
-        yield from _from_expression(expression)
+    for pattern in map(str.encode, _listed(extractor, "regex")):
+        yield from (Word(pattern, text, part) for text in texts_matching(pattern, 2))
+    yield from (Word(name.encode(), b"sample", name) for name in _listed(extractor, "kval"))
+
+
+def _from_matcher(matcher: YamlMapping) -> list[Word]:
+    if (part := matcher.text("part")).startswith("interactsh"):
+        return []
+    is_hex = matcher.text("encoding") == "hex"
+    words = [
+        Word(text, hex_decode(text) if is_hex else text, part)
+        for text in map(str.encode, _listed(matcher, "words"))
+    ]
+    for data in map(hex_decode, map(str.encode, _listed(matcher, "binary"))):
+        words.append(Word(data, data, part))
+    words += [Word(each, _matching(each), part) for each in map(str.encode, _listed(matcher, "regex"))]
+    for expression in (
+        *(f"status == {each}" for each in _listed(matcher, "status")),
+        *_listed(matcher, "dsl"),
+    ):
+        words += _from_expression(expression)
+    return [word._replace(is_unwanted=matcher.flag("negative")) for word in words]
 
 
 def _from_expression(expression: str) -> Iterator[Word]:
@@ -107,9 +132,4 @@ def _from_expression(expression: str) -> Iterator[Word]:
 
 
 def _matching(pattern: bytes) -> bytes:
-    try:
-        compile_pattern(pattern)
-    except PatternError:
-        return b""
-    found = witness(pattern)
-    return found.text if found else b""
+    return b"".join(texts_matching(pattern, 1))

@@ -1,13 +1,13 @@
 """The command on small folders of our own, and the originals that it must not run."""
 
 import pytest
-import yaml
 from click.testing import CliRunner
 
 from benchmarks.corpus.__main__ import main
 from benchmarks.corpus.loading import load_errors
-from benchmarks.corpus.sides.confinement import why_not_run
+from benchmarks.corpus.scanners import names_another_host
 from tests.engines.programs import engine
+from tests.support import rule_with, typed_rule
 
 
 def template(block):
@@ -19,24 +19,15 @@ def getting(path, matcher='{type: word, words: ["Acme build 7"]}'):
 
 
 @pytest.mark.parametrize(
-    "block",
+    ("request_lines", "is_left_out"),
     [
-        'http: [{path: ["http://a.example/"]}]',
-        'http: [{path: ["{{RootURL}}{{next}}"]}]',
-        'http: [{path: ["{{BaseURL}}/go?to=https%3A%2F%2Fa.example"]}]',
-        'http: [{path: ["{{BaseURL}}/go?to={{to}}"], payloads: {to: ["http://a.example"]}}]',
-        'http: [{path: ["{{BaseURL}}"], headers: {host: a.example}}]',
-        'http: [{raw: ["GET / HTTP/1.1\\nHost: a.example"]}]',
-        'http: [{raw: ["@timeout: 5s\\nGET http://localhost/ HTTP/1.1"]}]',
-        'http: [{raw: ["@Host: {{Host}}:81\\nGET / HTTP/1.1"]}]',
-        'variables: {BaseURL: "http://a.example"}\nhttp: [{path: ["{{BaseURL}}"]}]',
-        'variables: {a: "{{resolve(Host)}}"}\nhttp: [{path: ["{{BaseURL}}"]}]',
-        'tcp: [{host: ["{{Host}}:6379"]}]',
-        'dns: [{name: "a.example"}]',
+        ('GET "/go?to=https%3A%2F%2Fa.example"', True),
+        ('GET "/" header "Host": "a.example"', True),
+        ('GET "/go?to=/home" header "Host": target_host', False),
     ],
 )
-def test_what_may_leave_the_target_is_not_run(block):
-    assert why_not_run(yaml.load(template(block), yaml.BaseLoader))
+def test_a_payload_that_names_another_host_is_not_sent(request_lines, is_left_out):
+    assert names_another_host(typed_rule(rule_with(f"http a {{ {request_lines} }}"))) == is_left_out
 
 
 def test_a_load_catches_what_validation_misses():
@@ -62,8 +53,13 @@ def test_every_part_is_reported(tmp_path):
         'above "info": 1 of 3',
         "33.3%  warning status-only  [weak.yaml]",
         "seen firing and just missing: 2 of 3",
-        "1  names another host in a URL  [foreign.yaml]",
-        "differ from the original: 0 of 2",
+        "1  it names another host in a URL or a `Host` header  [foreign.yaml]",
+        "give the same findings, of those seen firing: 2 of 2",
+        "differ, and no note says so: 0 of 2",
+        "requests: 2 and 2",
+        "gain a flow: 0 of 2",
+        "damage found in a rule and its damaged copy, on the evaluator: 3 of 3",
+        "damage found in a template and its damaged import, on nuclei: 2 of 3",
     ):
         assert line in result.output
 

@@ -3,7 +3,7 @@
 import pytest
 
 from benchmarks.corpus.entries import find_entries
-from benchmarks.corpus.sides.equivalence import compare_batch
+from benchmarks.corpus.equivalence import compare_imports
 
 TEMPLATE = """\
 id: acme-console
@@ -86,9 +86,11 @@ def test_only_the_faithful_import_passes(original, tmp_path):
         assert right in text
         return text.replace(right, wrong)
 
-    findings = {each.name[:-5]: each for each in compare_batch(find_entries(tmp_path), sabotage=sabotage)}
-    kinds = {name: {mismatch.kind for mismatch in each.mismatches} for name, each in findings.items()}
-    assert [name for name in FAULTS if not kinds[name]] == ["faithful"]
-    assert not any(found & {"crash", "error"} for found in kinds.values()), findings
-    assert findings["faithful"].firing >= 2
-    assert findings["faithful"].near_misses >= 4
+    results = {
+        name[:-5]: result for name, result in compare_imports(find_entries(tmp_path), sabotage=sabotage)
+    }
+    outcomes = {name: result.outcome for name, result in results.items()}
+    assert outcomes == dict.fromkeys(FAULTS, "different") | {"faithful": "same"}
+    assert not any(result.is_announced for name, result in results.items() if name != "faithful")
+    assert results["faithful"].counts.firing >= 2
+    assert results["faithful"].counts.near_misses >= 4

@@ -3,8 +3,8 @@
 import pytest
 
 from benchmarks.corpus.entries import SCANNERS, find_entries
+from benchmarks.corpus.equivalence import compare_imports, equivalence_figures
 from benchmarks.corpus.figures import rejections
-from benchmarks.corpus.sides.equivalence import compare_batch, equivalence_figures
 from benchmarks.corpus.survey import survey
 from tests.support import CORPUS, needs
 
@@ -32,7 +32,7 @@ def test_files_import_convert_and_pass_the_decoys(scanner, imports, converts):
 
 @pytest.mark.parametrize("scanner", SCANNERS)
 def test_imports_do_what_their_originals_do(scanner):
-    findings = compare_batch(sample(scanner, 50), SEED)
-    report = "\n".join(equivalence_figures(findings, details=True))
-    assert not any(finding.mismatches for finding in findings), report
-    assert sum(bool(finding.firing and finding.near_misses) for finding in findings) >= 40, report
+    compared = compare_imports(sample(scanner, 50), SEED)
+    report = "\n".join(equivalence_figures(compared, details=True))
+    assert not any(each.surprises for each in compared), report
+    assert sum(all(each.result.counts) for each in compared) >= 40, report

@@ -13,7 +13,7 @@ from tests.support import rule_with, typed_rule
 def verdicts(clauses):
     text = f'let n = random_int(1, 99999)\nhttp page {{ GET "/\\(n)?\\(callback_host)"\n{clauses} }}'
     rule, found = typed_rule(rule_with(text)), {}
-    for kind, build, _ in Director(rule, [], True, 0).scenarios():
+    for kind, build, *_ in Director(rule, [], True, 0).scenarios():
         if playbook := build(Scan()):
             found.setdefault(kind, []).append(evaluate(rule, playbook.server()).fired)
     return found

@@ -1,0 +1,66 @@
+"""Compares two runs on a real scanner, where a template may differ from its import as the import said."""
+
+from collections.abc import Sequence
+
+from policyql.comparison import differences as kinds
+from policyql.comparison.differences import Difference, Run, differences, evaluated
+from policyql.comparison.notes import Topic, notes_on
+from policyql.comparison.pairs import Pair, Side
+from policyql.comparison.requests import Wire
+from policyql.comparison.servers import Trial
+from policyql.testing.solver import FIRES, NEAR_HIT, NEAR_MISS
+
+
+def scanned_differences(pair: Pair, wire: Wire, trial: Trial, old: Run, new: Run) -> list[Difference]:
+    """What the evaluator sees too lies between the import and the rule, so no note explains it."""
+    if old.error or new.error:
+        return []
+    old, new = (
+        run._replace(requests=[list(map(wire.as_meant, r)) for r in run.requests]) for run in (old, new)
+    )
+    found = differences(old, new, wire.keeps_sequence)
+    originals = [side for side in pair.sides if side.version.is_hand_written_yaml]
+    if not found or len(originals) != 1:
+        return found
+    [original] = originals
+    fired = bool((old if original is pair.old else new).findings)
+    edited = _kinds_on_evaluator(pair, trial)
+    # Such a note explains anything, but only on a server that may offer several values.
+    is_minimal = trial.scenario.kind in (FIRES, NEAR_HIT, NEAR_MISS)
+    picks = () if is_minimal else notes_on(Topic.PICKS_A_VALUE, original.version.notes)
+    return [
+        each
+        if _family(each.kind) in edited
+        else each._replace(announced_by=_notes(each, original, fired) or picks)
+        for each in found
+    ]
+
+
+def _kinds_on_evaluator(pair: Pair, trial: Trial) -> Sequence[str]:
+    if pair.has_same_rules or not (pair.old.rules and pair.new.rules):
+        return ()
+    old, new = (evaluated(side, trial.playbook, trial.scan) for side in pair.sides)
+    return [_family(each.kind) for each in differences(old, new)]
+
+
+def _family(kind: str) -> str:
+    """The evaluator has one kind of name, and a change in requests may show in several ways."""
+    if kind in kinds.ABOUT_REQUESTS:
+        return kinds.REQUEST
+    return "matcher-name" if kind == "extractor-name" else kind
+
+
+def _notes(difference: Difference, original: Side, fired: bool) -> tuple[str, ...]:
+    notes = original.version.notes
+    skips = notes_on(Topic.SKIPS_ON_A_HIT if fired else Topic.SKIPS_ON_A_MISS, notes)
+    adds = notes_on(Topic.ADDS, notes)
+    if original.label == "new":
+        skips, adds = adds, skips
+    by_kind = {
+        kinds.VERDICT: notes_on(Topic.VERDICT, notes),
+        kinds.SKIPPED: skips,
+        kinds.ADDED: adds,
+        kinds.REQUEST: (*skips, *adds) if skips and adds else (),
+        kinds.ORDER: (),
+    }
+    return by_kind.get(difference.kind, notes_on(Topic.FINDING, notes))

@@ -1,0 +1,76 @@
+"""Compares two versions on the evaluator. YAML is run as its import."""
+
+from collections.abc import Iterator
+
+from policyql.comparison.differences import differences, evaluated
+from policyql.comparison.notes import Topic, notes_on
+from policyql.comparison.pairs import Pair
+from policyql.comparison.results import Result
+from policyql.comparison.servers import Steering, Trial
+from policyql.comparison.tally import Tally, settled_in_advance
+from policyql.comparison.versions import Version
+from policyql.evaluator import EvaluationError
+from policyql.evaluator.scan import SIMULATED_ORIGIN
+from policyql.ir.build import TooLargeError
+from policyql.ir.walk import calls_to, rule_expressions
+
+_NAMED_ORIGIN = "http://www.acme.test"
+_TRY_NUCLEI = "`--engine nuclei` runs the YAML itself"
+
+
+def compare(old: Version, new: Version, seed: int = 0) -> Result:
+    try:
+        pair = Pair(old, new, seed)
+        return settled_in_advance(pair) or on_evaluator(pair)
+    except EvaluationError as error:
+        return Result(new.id, "unknown", f"it cannot be run: {error}")
+    except TooLargeError:
+        return Result(new.id, "unknown", "it is too large to steer")
+
+
+def on_evaluator(pair: Pair) -> Result:
+    old, new = pair.old.version, pair.new.version
+    if fault := old.fault or new.fault:
+        return Result(new.id, "unknown", f"{fault}; {_TRY_NUCLEI}")
+    steering = Steering(pair)
+    tally = Tally(pair, steering)
+    for trial in _trials(pair, steering):
+        before, after = (evaluated(side, trial.playbook, trial.scan) for side in pair.sides)
+        tally.add(trial, before, after, differences(before, after))
+        # Equal rules cannot differ here. All that is left to show is that they can fire.
+        if tally.has_differing_verdict or (pair.has_same_rules and before.findings):
+            break
+    result = tally.result()
+    if result.outcome == "same" and (loss := _lost_in_import(pair)):
+        return result._replace(outcome="unknown", reason=f"{loss}; {_TRY_NUCLEI}")
+    return result
+
+
+def _trials(pair: Pair, steering: Steering) -> Iterator[Trial]:
+    seen, origin = set(), _origin_for(pair, steering)
+    for scenario in steering.scenarios():
+        if trial := steering.trial(scenario, pair.scan(origin + scenario.base)):
+            identity = (scenario.base, tuple(trial.playbook.lines), trial.playbook.otherwise)
+            if identity in seen:
+                steering.tried(scenario)
+            else:
+                seen.add(identity)
+                yield trial
+
+
+def _origin_for(pair: Pair, steering: Steering) -> str:
+    """That of a test, unless a rule fires only on a target that has a name, as one for a takeover may."""
+    roots = [root for rule in pair.rules for root in rule_expressions(rule)]
+    if not calls_to(("target_host", "target_hostname"), *roots):
+        return SIMULATED_ORIGIN
+    can_fire = any(steering.trial(scenario, pair.scan(SIMULATED_ORIGIN)) for scenario in steering.firing)
+    return SIMULATED_ORIGIN if can_fire else _NAMED_ORIGIN
+
+
+def _lost_in_import(pair: Pair) -> str:
+    """Two templates may differ in just what their imports leave out."""
+    old, new = pair.old.version, pair.new.version
+    if not (old.is_yaml and new.is_yaml and pair.has_same_rules) or pair.has_same_sections:
+        return ""
+    notes = [note for topic in Topic for note in notes_on(topic, [*old.notes, *new.notes])]
+    return f"the templates differ and their imports do not, but an import says: {notes[0]}" if notes else ""

@@ -1,0 +1,30 @@
+"""Which of an import's notes tell of which kind of difference from the original."""
+
+from collections.abc import Iterable
+from enum import Enum
+
+from policyql.diagnostics import Diagnostic
+
+
+class Topic(Enum):
+    """Each value holds phrases, one of which such a note has in its message or its help."""
+
+    VERDICT = ("the verdict can change",)
+    FINDING = ("the finding can change",)
+    SKIPS_ON_A_HIT = ("until one matches", "skipped once an earlier one has matched", "is known before it")
+    SKIPS_ON_A_MISS = ("rules out a match", "is known before it")
+    ADDS = ("sent even if", "is repeated", "never reuses a response")
+    PICKS_A_VALUE = ("has several different ones",)
+    REPEATS = ("is repeated",)
+
+
+# No server here drops a request or makes a scan set a variable, so these explain nothing that is seen.
+_NEVER_MET = ("on a server that drops", "with `-var`")
+
+
+def notes_on(topic: Topic, notes: Iterable[Diagnostic]) -> tuple[str, ...]:
+    texts = dict.fromkeys(f"{note.message}; {note.help}" for note in notes)
+    fitting = [text for text in texts if any(phrase in text for phrase in topic.value)]
+    if topic is Topic.VERDICT:
+        return tuple(text for text in fitting if not any(phrase in text for phrase in _NEVER_MET))
+    return tuple(fitting)

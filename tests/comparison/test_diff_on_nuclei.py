@@ -1,0 +1,112 @@
+"""`policyql diff --engine nuclei`, where a template runs as it is written."""
+
+import pytest
+
+from tests.comparison.samples import RULE, diff, outcomes, passes
+from tests.engines.programs import put_on_path
+from tests.support import run_cli
+
+
+def template(name, block, more=""):
+    return f"id: {name}\ninfo: {{name: Acme, author: policyql, severity: high}}\n{more}http:\n{block}"
+
+
+PLAIN = """\
+  - path: ["{{BaseURL}}/about?mark={{randstr}}"]
+    matchers: [{type: word, name: brand, words: ["Acme Console"]}]
+    extractors: [{type: regex, group: 1, regex: ['build (\\d+)']}]
+"""
+TWO_BLOCKS = """\
+  - {path: ["{{BaseURL}}/a"], matchers: [{type: word, words: [Alpha]}]}
+  - {path: ["{{BaseURL}}/b"], matchers: [{type: status, status: [418]}], headers: {X-Mode: "{{randstr}}"}}
+"""
+CALLING = """\
+  - path: ["{{BaseURL}}/fetch?url={{interactsh-url}}"]
+    matchers: [{type: word, part: interactsh_protocol, words: [dns]}]
+"""
+UNIMPORTABLE = """\
+  - path: ["{{BaseURL}}/about"]
+    matchers: [{type: dsl, dsl: ['contains(body, "Acme") && len(generate_jwt("{}", "HS256", "key")) > 0']}]
+"""
+ABOUT = 'rule {} {{ name: "Acme" severity: high http a {{ GET "/about" match body contains "{}" }} }}'
+
+
+def imported(text):
+    return run_cli("import", "-", input=text).stdout
+
+
+@pytest.fixture(scope="module")
+def results(tmp_path_factory):
+    """All the pairs go through one run of the command, since nuclei is slow to start."""
+    faithful = {"plain": PLAIN, "calling": CALLING, "two-blocks": TWO_BLOCKS}
+    pairs = {
+        name: (template(name, block), imported(template(name, block))) for name, block in faithful.items()
+    }
+    for name, block, right, wrong in [
+        ("word", PLAIN, "Acme Console", "Acme Portal"),
+        ("name", PLAIN, "brand", "maker"),
+        ("value", PLAIN, r"(\d+)", r"(\d)"),
+        ("noted-but-damaged", TWO_BLOCKS, "418", "419"),
+    ]:
+        rule = imported(template(name, block))
+        assert right in rule
+        pairs[name] = (template(name, block), rule.replace(right, wrong))
+    leaving = (
+        '  - {path: ["{{BaseURL}}/about", "http://127.0.0.1:1/"], matchers: [{type: word, words: [Acme]}]}'
+    )
+    pairs["leaving"] = (template("leaving", leaving), ABOUT.format("leaving", "Acme"))
+    pairs["by-hand"] = (template("by-hand", UNIMPORTABLE), ABOUT.format("by-hand", "Acme"))
+    pairs["by-hand-wrong"] = (template("by-hand-wrong", UNIMPORTABLE), ABOUT.format("by-hand-wrong", "Acm"))
+    old = {f"{name}.yaml": pair[0] for name, pair in pairs.items()} | {"acme.pql": RULE}
+    new = {f"{name}.pql": pair[1] for name, pair in pairs.items()} | {
+        "acme.pql": RULE.replace("debug", "off")
+    }
+    folder = tmp_path_factory.mktemp("diff")
+    with pytest.MonkeyPatch.context() as monkeypatch:
+        put_on_path(monkeypatch, folder / "bin", "nuclei", "interactsh-server")
+        status, found = diff(folder, old, new, "--engine", "nuclei")
+    assert status == 1
+    return {result["rule"]: result | {"text": new[f"{result['rule']}.pql"]} for result in found}
+
+
+def test_a_faithful_import_is_the_same(results):
+    assert outcomes([results["plain"], results["calling"]]) == {"plain": "same", "calling": "same"}
+
+
+@pytest.mark.parametrize(
+    ("name", "kind"),
+    [
+        *[("word", "verdict"), ("name", "matcher-name"), ("value", "values"), ("acme", "request")],
+        *[("noted-but-damaged", "verdict"), ("by-hand-wrong", "verdict")],
+    ],
+)
+def test_a_difference_comes_with_a_test(results, name, kind):
+    result = results[name]
+    assert result["outcome"] == "different"
+    assert "announced" not in result
+    assert kind in [each["kind"] for each in result["differences"] if "announced_by" not in each]
+    assert passes(result["text"], result["test"]) == (result["fails_on"] == "old")
+
+
+def test_what_a_note_announced_is_shown_as_announced(results):
+    result = results["two-blocks"]
+    assert result["announced"]
+    assert all(each["announced_by"] for each in result["differences"])
+
+
+def test_a_template_that_could_leave_the_server_is_not_run(results):
+    assert results["leaving"]["outcome"] == "unknown"
+    assert "could reach past the test's server" in results["leaving"]["reason"]
+
+
+def test_a_template_that_cannot_be_steered_is_never_called_the_same(results):
+    assert results["by-hand"]["outcome"] == "unknown"
+    assert "only one side could be steered" in results["by-hand"]["reason"]
+
+
+def test_without_nuclei_the_usage_is_wrong(tmp_path, monkeypatch):
+    monkeypatch.setenv("PATH", str(tmp_path))
+    (tmp_path / "a.pql").write_text(RULE)
+    result = run_cli("diff", tmp_path / "a.pql", tmp_path / "a.pql", "--engine", "nuclei")
+    assert result.exit_code == 2
+    assert "there is no `nuclei` on PATH" in result.stderr
