@@ -17,7 +17,7 @@ def blocks(text):
 
 
 def follow(text, folder, programs):
-    """Saves each rule, template and file of tests, and runs each console block, with `programs` first on PATH."""
+    """Saves each rule or template, and runs each console block, with `programs` first on PATH."""
     environment = os.environ | {"PATH": os.pathsep.join([str(programs), str(ENGINES), os.environ["PATH"]])}
     # A page's own server gets a port that is free.
     port = free_ports(1)[0]
