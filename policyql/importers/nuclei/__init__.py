@@ -40,21 +40,24 @@ def import_template(
     blocks = read_blocks(document)
     if draft.auditing:
         lint_template(blocks, "flow" in document, draft.report)
-    # A variable that holds a pattern or a count cannot be an input. So after a refusal, the inputs named at
-    # its place (failing that, all) become constants and the import starts again. It also does so when a
-    # request turns out to need its first response, and not the page that redirects lead to.
+    # After some refusals the import starts again, with less ambition. The rows of a group are written out one
+    # by one; a request whose first response is needed stops following redirects; and since a pattern or a
+    # count cannot be an input, the inputs named at the refusal's place (failing that, all) become constants.
     fixed: set[str] = set()
     unfollowed: set[RequestKey] = set()
-    attempts = 0
+    attempts, may_group = 0, True
     while True:
         report = HeldReport(draft.report)
         template = Template(
             document, blocks, RuleDraft(report, draft.auditing), read_word_list, fixed, render
         )
-        template.unfollowed = unfollowed
+        template.unfollowed, template.may_group = unfollowed, may_group
         try:
             rule = _translate(document, template, name, fields)
         except RefusalError as refusal:
+            if template.group:
+                may_group = False
+                continue
             request = refusal.request if isinstance(refusal, RedirectedError) else None
             if request and request not in unfollowed and len(unfollowed) < _MOST_UNFOLLOWED:
                 unfollowed.add(request)
@@ -76,7 +79,7 @@ def _translate(
     condition = with_callbacks_last(lower_flow(document, template), template.draft)
     settle_findings(condition, template.draft)
     inputs = [*template.variables.inputs.values(), *(value.term for value in template.inputs.values())]
-    rule = assemble(name, fields, condition, inputs)
+    rule = assemble(name, fields, condition, inputs, template.group)
     template.variables.note_changes()
     return rule
 

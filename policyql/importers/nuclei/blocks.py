@@ -91,6 +91,8 @@ class RequestBlock:
         self.written = written
         # What a flow may call it, and the prefix of the names for its response.
         self.id = written.text("id") or (protocol if is_alone else f"{protocol}_{position}")
+        # The names that stand for a callback host: nuclei's own, and the variables that hold it.
+        self.callback_names = ["interactsh-url"]
         self._texts: dict[tuple[str, ...], str] = {}
         self.matchers = written.mappings("matchers")
         self.extractors = written.mappings("extractors")
@@ -139,7 +141,7 @@ class RequestBlock:
     @cached_property
     def reports_on_callback(self) -> bool:
         """When a callback comes, nuclei runs the matchers again, and then overlooks `internal`."""
-        return bool(self.matchers) and self.mentions("interactsh-url", *REQUEST_KEYS)
+        return bool(self.matchers) and any(self.mentions(name, *REQUEST_KEYS) for name in self.callback_names)
 
     def tests(self, name: str) -> bool:
         """Whether a matcher's expression or part has this name as a whole word."""
@@ -171,6 +173,10 @@ def read_blocks(document: YamlMapping) -> list[RequestBlock]:
         raise malformed(
             document.span_of("id"), "the template has no requests", "add an `http` or `tcp` block"
         )
+    variables = document.mapping("variables").values
+    holders = [name for name, value in variables.items() if "{{interactsh-url}}" in _all_text(value)]
+    for block in blocks:
+        block.callback_names += holders
     return blocks
 
 

@@ -21,7 +21,7 @@ from policyql.importers.nuclei.extractors import ExtractorResults, run_extractor
 from policyql.importers.nuclei.http import PreparedRequest, prepare_http
 from policyql.importers.nuclei.lines import lines_of
 from policyql.importers.nuclei.matchers import joined_matchers, lower_matchers
-from policyql.importers.nuclei.payloads import Payloads, read_payloads
+from policyql.importers.nuclei.payloads import Payloads, need_no_encoding, read_payloads
 from policyql.importers.nuclei.redirects import attempts_at_hops, without_redirects
 from policyql.importers.nuclei.repeats import TranslationCache
 from policyql.importers.nuclei.responses import HttpParts, ResponseParts, TcpParts
@@ -37,7 +37,7 @@ from policyql.importers.rules.planning import JudgedStep
 from policyql.importers.values import terms
 from policyql.importers.values.fallible import Fallible
 from policyql.importers.values.kinds import LetTerm, LoopTerm, Term
-from policyql.importers.values.terms import FALSE, TRUE, all_of, any_of
+from policyql.importers.values.terms import FALSE, STRING, TRUE, all_of, any_of
 
 # What the verdict is about: that a finding is printed, that the block counts as true in a flow, or nothing.
 Purpose = Literal["finding", "gate", "effect"]
@@ -117,9 +117,14 @@ class _BlockRun:
         elif len(payloads.rows) > 1 and is_sequence:
             message = "a row sees nothing of an earlier row's responses, which nuclei keeps"
             self.draft.note_risk(payloads.span, message, "if a row matches only with what an earlier one got")
+            if self.reports_each and block.compares_responses:
+                message = "nuclei may report a row again for the response to the row before it"
+                self.draft.note_finding(payloads.span, message, "in number, if a row but the last matches")
         may_stop_early = self._may_stop_at_first_match()
         if len(payloads.rows) > 1 and may_stop_early and self._each_request_stands_alone(payloads):
             self._loop_over(payloads)
+        elif self._can_group(payloads):
+            self._group(payloads)
         else:
             self._unroll(payloads, may_stop_early)
         self.template.extracted = self.scope.extracted
@@ -176,8 +181,7 @@ class _BlockRun:
             if not is_first_row and self._rows_interact(payloads):
                 self.scope, self.sendable = self.scope._replace(extracted=extracted), sendable
             elif not is_first_row and self.start.numbered and sendable != payloads.ok:
-                message = "later rows are sent even if a value was not found for an earlier one"
-                self.draft.note_risk(payloads.span, message, "if a value is found only for a later row")
+                self._note_rows_after_a_lack(payloads)
             prepared = self._prepare_in_turn(is_first_row)
             for request in self._merged(prepared) if merge and self.block.protocol == "http" else prepared:
                 self._send(request)
@@ -227,6 +231,37 @@ class _BlockRun:
             self.scope = self.scope._replace(request=(self.block.id, index))
             loop = DraftLoop(tuple(variables), payloads.rows, payloads.span, self.reports_each)
             self._send(prepare(self.scope, loop))
+
+    def _can_group(self, payloads: Payloads) -> bool:
+        """Whether the whole template can become one `steps … for` over the rows."""
+        template, block = self.template, self.block
+        is_whole_template = template.may_group and not template.shares_values and not template.has_callbacks
+        is_sequence = (
+            len(self.preparers) > 1 and block.protocol == "http" and not block.mentions("@once", "raw")
+        )
+        if not (is_whole_template and is_sequence and len(payloads.rows) > 1):
+            return False
+        # What the first request yields may then differ by row, and nuclei lets a row inherit it.
+        if self.start.numbered and any(name in block.requests[0].text for name in payloads.names):
+            return False
+        return not template.variables.mention_any(payloads.names) and need_no_encoding(payloads, block)
+
+    def _group(self, payloads: Payloads) -> None:
+        """Makes the steps for one row, in which the group's variables stand for the payloads."""
+        span = payloads.span
+        if not self.reports_each:
+            self.draft.note(span, "the payloads are tried in order, and only until one matches")
+        variables: list[Term] = [LoopTerm(name, (), STRING, span) for name in payloads.names]
+        self.template.group = DraftLoop(tuple(variables), payloads.rows, span, self.reports_each)
+        self._restart(payloads, variables)
+        for request in self._prepare_in_turn(first_row=True):
+            self._send(request)
+        if self.start.numbered and self.sendable != payloads.ok:
+            self._note_rows_after_a_lack(payloads)
+
+    def _note_rows_after_a_lack(self, payloads: Payloads) -> None:
+        message = "later rows are sent even if a value was not found for an earlier one"
+        self.draft.note_risk(payloads.span, message, "if a value is found only for a later row")
 
     def _prepare_in_turn(self, first_row: bool) -> Iterator[PreparedRequest]:
         """Lazily, since a request may use what the one before it extracted."""

@@ -280,7 +280,9 @@ def _latest(
     if len(options) < 2:
         return next(iter(options.values()), FAILED_TEXT)
     span = next(iter(options)).span
-    sources = [term.args[0] if term.last_step == step else term for term in options]
+    sources = [
+        term.args[0] if isinstance(term, CaptureTerm) and term.last_step == step else term for term in options
+    ]
     first = terms.capture(name, reduce(lambda a, b: terms.or_else(a, b, span), sources), step, span)
     if all(value.fails_only_if_empty for value in options.values()):
         return Fallible(first, terms.is_filled(first))

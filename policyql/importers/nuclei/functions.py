@@ -26,7 +26,6 @@ from policyql.source import Span
 _LETTERS = ALPHANUMERIC.translate(None, DIGITS)
 _MANY = 10**9
 _SHORTEST_DIGEST = 32
-_HTML_REFERENCES = {b"&": b"&amp;", b"'": b"&#39;", b"<": b"&lt;", b">": b"&gt;", b'"': b"&#34;"}
 
 
 class DslCall(BaseCall):
@@ -222,13 +221,6 @@ def _join(call: DslCall) -> Fallible:
     )
 
 
-def _html_escape(call: DslCall) -> Fallible:
-    escaped = call.text(0)
-    for character, reference in _HTML_REFERENCES.items():
-        escaped = call.builtin("replace", escaped, call.literal(character), call.literal(reference))
-    return call.result(escaped if escaped.known_text is None else call.literal(escaped.known_text))
-
-
 def _java_gadget(call: DslCall) -> Fallible:
     url, encoding = call.text(1), call.constant(2)
     start = terms.parts_of(url)[0]
@@ -253,7 +245,6 @@ def _java_gadget(call: DslCall) -> Fallible:
 _FUNCTIONS: dict[str, tuple[int, int, Callable[[DslCall], Fallible]]] = {
     **{name: (1, 1, partial(_builtin, name)) for name in ("md5", "sha1", "sha256", "sha512", "base64")},
     "htmlunescape": (1, 1, partial(_builtin, "html_decode")),
-    "htmlescape": (1, 1, _html_escape),
     "hmac": (3, 3, _hmac),
     "dectohex": (1, 1, _dec_to_hex),
     "padding": (4, 4, _padding),
@@ -306,10 +297,10 @@ _FUNCTIONS: dict[str, tuple[int, int, Callable[[DslCall], Fallible]]] = {
 _OTHERS = frozenset(
     (
         "aescbc", "aesgcm", "cookieunsign", "count", "datetime", "deflate", "generatedotnetgadget",
-        "generatejwt", "getNetworkPort", "gzip", "gzipdecode", "gzipmtime", "index", "inflate", "ipformat",
-        "jarm", "jsonminify", "jsonprettify", "llmprompt", "mmh3", "printdebug", "publicip", "randip",
-        "resolve", "rsaencrypt", "sort", "split", "tobool", "totitle", "tounixtime", "uniq", "unixtime",
-        "unpack", "waitfor", "xor", "zip", "zlib", "zlibdecode",
+        "generatejwt", "getNetworkPort", "gzip", "gzipdecode", "gzipmtime", "htmlescape", "index", "inflate",
+        "ipformat", "jarm", "jsonminify", "jsonprettify", "llmprompt", "mmh3", "printdebug", "publicip",
+        "randip", "resolve", "rsaencrypt", "sort", "split", "tobool", "totitle", "tounixtime", "uniq",
+        "unixtime", "unpack", "waitfor", "xor", "zip", "zlib", "zlibdecode",
     )
 )  # fmt: skip
 

@@ -1,5 +1,6 @@
 """A block's `payloads`, as rows of values."""
 
+import re
 from itertools import product
 from math import prod
 from typing import NamedTuple
@@ -9,12 +10,14 @@ from policyql.diagnostics import quoted
 from policyql.importers.nuclei.blocks import REQUEST_KEYS, RequestBlock
 from policyql.importers.nuclei.placeholders import render
 from policyql.importers.nuclei.scope import Template, TemplateScope
+from policyql.importers.nuclei.target import is_domain_name
 from policyql.importers.refusal import RefusalError, malformed, too_complex, unsupported_request
 from policyql.importers.values.kinds import Term
-from policyql.importers.values.terms import TRUE, all_of
+from policyql.importers.values.terms import TRUE, all_of, operands_of
 from policyql.importers.yaml.document import Scalar, YamlMapping, to_text
 from policyql.source import Span
 
+_PLAIN_IN_PATH, _PLAIN_IN_QUERY = rb"[\w./@~-]+", rb"[!\"$%'-~]+"
 _USERS = (*REQUEST_KEYS, "matchers", "extractors")
 
 
@@ -57,7 +60,31 @@ def read_payloads(block: RequestBlock, scope: TemplateScope) -> Payloads:
     columns = [[render(value, scope) for value in values[:count]] for values in lists.values()]
     values = [[value.term for value in column] for column in columns]
     rows = product(*values) if attack == "clusterbomb" else zip(*values, strict=True)
-    return Payloads(list(lists), list(rows), all_of(value.ok for column in columns for value in column), span)
+    guards = operands_of("and", all_of(value.ok for column in columns for value in column))
+    # A row that needs a domain name must not hold up the others.
+    return Payloads(
+        list(lists), list(rows), all_of(each for each in guards if each != is_domain_name()), span
+    )
+
+
+def need_no_encoding(payloads: Payloads, block: RequestBlock) -> bool:
+    """Whether each value that goes into a URL is sent as it is, by nuclei and by a rule alike."""
+    for entry in block.requests:
+        request_line = re.sub(r"(?m)^@.*\n", "", entry.text).partition("\n")[0]
+        route, _, query = request_line.partition("?")
+        for column, name in enumerate(payloads.names):
+            mention = rf"(?:\{{\{{|§)[^{{}}]*\b{re.escape(name)}\b"
+            if re.search(mention, route):
+                # At the start of the path, a value decides where the request goes.
+                allowed = _PLAIN_IN_PATH if re.search(f"/.*{mention}", route) else None
+            elif re.search(mention, query):
+                allowed = _PLAIN_IN_QUERY
+            else:
+                continue
+            values = [row[column].known_text or b"" for row in payloads.rows]
+            if not (allowed and all(re.fullmatch(allowed, value) for value in values)):
+                return False
+    return True
 
 
 def _lines(value: Scalar, template: Template) -> list[Scalar]:

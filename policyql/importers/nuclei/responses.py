@@ -1,4 +1,4 @@
-"""The names that nuclei defines for the target and for a response."""
+"""The names that nuclei defines for a response."""
 
 import re
 from abc import ABC, abstractmethod
@@ -16,25 +16,6 @@ from policyql.importers.values.kinds import OpaqueTerm, Term
 from policyql.importers.values.terms import STRING
 from policyql.source import Span
 
-_TARGET = {
-    "BaseURL": "target_url",
-    "Input": "target_url",
-    "Hostname": "target_host",
-    "Host": "target_hostname",
-    "FQDN": "target_hostname",
-    "Scheme": "target_scheme",
-    "Port": "target_port",
-    "interactsh-url": "callback_host",
-}
-# The parts of `a.b.example.com`, by the patterns that extract them from the host name.
-_DOMAIN_PARTS = {
-    "RDN": rb"([^.]+\.[^.]+)\.?$",
-    "DN": rb"([^.]+)\.[^.]+\.?$",
-    "TLD": rb"\.([^.]+)\.?$",
-    "SD": rb"^(.+)\.[^.]+\.[^.]+\.?$",
-}
-# The base path before its last slash, and after it.
-_PATH_PARTS = {"Path": rb"^\w+://[^/]*(/.*)/[^/]*$", "File": rb"^\w+://[^/]*.*/([^/]*)$"}
 _HTTP = {"status_code": "status", "header": "headers", "all_headers": "headers", "duration": "elapsed"}
 _CALLBACK_DETAILS = ("interactsh_response", "interactsh_ip")
 _SCANNER_ONLY = frozenset(("request", "matched", "cname", "curl-command", *_CALLBACK_DETAILS))
@@ -50,38 +31,8 @@ _COMMON_HEADERS = frozenset(
 )  # fmt: skip
 _STANDARD_FAMILIES = ("content_", "access_control_", "cross_origin_", "sec_", "cf_")
 _HEADER_FAMILIES = ("x_", *_STANDARD_FAMILIES)
-# Values that can be compared, but have no spelling of their own.
-CALLBACK_PROTOCOL, DIALLED_ADDRESS = "interactsh_protocol", "ip"
-
-
-def target_value(name: str, span: Span, draft: RuleDraft) -> Term | None:
-    if name in _TARGET:
-        return terms.as_text(terms.call(_TARGET[name], span))
-    if name == "RootURL":
-        scheme, host = terms.call("target_scheme", span), terms.call("target_host", span)
-        return terms.concat([scheme, terms.text(b"://", span), host], span)
-    if name == DIALLED_ADDRESS:
-        return OpaqueTerm(name, (), STRING, span)
-    if name in _DOMAIN_PARTS:
-        message = f"`{name}` takes the last label of the host name for its public suffix"
-        draft.note_risk(span, message, "on a host under a suffix such as `co.uk`, or with only one label")
-        return terms.call(
-            "extract", span, terms.call("target_hostname", span), terms.text(_DOMAIN_PARTS[name], span)
-        )
-    if name in _PATH_PARTS:
-        url = terms.call("target_url", span)
-        part = terms.call("extract", span, url, terms.text(_PATH_PARTS[name], span))
-        message = f"`{name}` is worked out from the target's URL without a final slash"
-        draft.note_risk(span, message, "if the target is given with one")
-        if name == "File":
-            return part
-        # Of `/app` the directory is `/`, and of no path at all it is empty.
-        return terms.or_else(
-            part, terms.call("extract", span, url, terms.text(rb"^\w+://[^/]*(/)", span)), span
-        )
-    if name == "Query":
-        raise unsupported_expression(span, f"a rule has no name for the target's `{name}`")
-    return None
+# It can be compared, but has no spelling of its own.
+CALLBACK_PROTOCOL = "interactsh_protocol"
 
 
 class ResponseParts(ABC):

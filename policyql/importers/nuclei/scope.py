@@ -15,7 +15,8 @@ from policyql.diagnostics import quoted
 from policyql.importers.formula import FormulaNode
 from policyql.importers.nuclei.blocks import RequestBlock
 from policyql.importers.nuclei.repeats import TranslationCache, split_number
-from policyql.importers.nuclei.responses import ResponseParts, target_value
+from policyql.importers.nuclei.responses import ResponseParts
+from policyql.importers.nuclei.target import target_value
 from policyql.importers.nuclei.variables import DeclaredVariables
 from policyql.importers.refusal import (
     RedirectedError,
@@ -24,7 +25,7 @@ from policyql.importers.refusal import (
     never_fires,
     unsupported_expression,
 )
-from policyql.importers.rules.draft import RuleDraft
+from policyql.importers.rules.draft import DraftLoop, RuleDraft
 from policyql.importers.rules.naming import legal_name
 from policyql.importers.values import terms
 from policyql.importers.values.fallible import FAILED_TEXT, Fallible
@@ -78,6 +79,9 @@ class Template:
         self.walked_names: set[str] = set()
         # The requests that are sent without following redirects, by block and index.
         self.unfollowed: Collection[RequestKey] = ()
+        # Whether the rows of a sequence may become one `steps … for`, and the loop of that group.
+        self.may_group = True
+        self.group: DraftLoop | None = None
         self.visible_names: set[str] = set()
         self.has_callbacks = "interactsh-url" in draft.report.source[document.span]
         self.sent_callback = False
@@ -158,8 +162,8 @@ class TemplateScope(NamedTuple):
             return value
         if name in self.template.inputs:
             return self.template.inputs[name]
-        if term := target_value(name, span, self.draft):
-            return Fallible(term)
+        if value := target_value(name, span, self.draft):
+            return value
         if name.lower() == "randstr" or name.startswith("randstr_"):
             return self.template.random_marker(name, span)
         return self._of_a_block(name, span) or self._numbered(name, span)

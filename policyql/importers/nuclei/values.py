@@ -4,7 +4,8 @@ import re
 
 from policyql.functions.operators import MIRRORED
 from policyql.functions.text import lower
-from policyql.importers.nuclei.responses import CALLBACK_PROTOCOL, DIALLED_ADDRESS
+from policyql.importers.nuclei.responses import CALLBACK_PROTOCOL
+from policyql.importers.nuclei.target import DIALLED_ADDRESS
 from policyql.importers.refusal import unsupported_expression
 from policyql.importers.values import terms
 from policyql.importers.values.fallible import FAILED_TEST, Fallible, derived, every_value, inverted

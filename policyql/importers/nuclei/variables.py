@@ -81,6 +81,12 @@ class DeclaredVariables:
             self._check_draws(name, self._trigger, scope)
         return Fallible(terms.with_defaults(value.term), value.ok) if is_frozen else value
 
+    def mention_any(self, names: Collection[str]) -> bool:
+        """Whether a definition may use one of these names."""
+        written = [*self._constants.values.values(), *self._variables.values.values()]
+        texts = [each.text for each in written if isinstance(each, Scalar) and "{{" in each.text]
+        return any(name in text for text in texts for name in names)
+
     def _work_out(self, name: str, scope: TemplateScope) -> Fallible:
         """Translates a definition: as an input if `-var` can replace it, and otherwise as a `let`."""
         section = self._constants if name in self._constants.keys else self._variables

@@ -54,13 +54,19 @@ _SPELT_LIKE_AN_ID = r"[A-Za-z0-9]+(?:[-_][A-Za-z0-9]+)*"
 
 
 def assemble(
-    rule_id: nodes.Name, fields: Iterable[nodes.Item], condition: Condition, inputs: Iterable[Term] = ()
+    rule_id: nodes.Name,
+    fields: Iterable[nodes.Item],
+    condition: Condition,
+    inputs: Iterable[Term] = (),
+    group: DraftLoop | None = None,
 ) -> nodes.Rule:
-    return nodes.Rule(rule_id, (*fields, *_Assembler(condition, inputs).items()), rule_id.span)
+    """With `group`, all steps run for each of its rows."""
+    return nodes.Rule(rule_id, (*fields, *_Assembler(condition, inputs, group).items()), rule_id.span)
 
 
 class _Assembler:
-    def __init__(self, condition: Condition, inputs: Iterable[Term]) -> None:
+    def __init__(self, condition: Condition, inputs: Iterable[Term], group: DraftLoop | None) -> None:
+        self.group = group
         self.condition = condition
         self.steps = steps_of(condition)
         self.routes = dict(_routes(condition))
@@ -69,7 +75,8 @@ class _Assembler:
         self.names = {term: self.pool.claim(legal_name(name_of(term))) for term in inputs}
         self.reported = dict.fromkeys(term for step in self.steps for term in (*step.evidence, *step.values))
         # Loops share a name, except that a reported one outlives its step.
-        looped = [each for step in self.steps if step.loop for each in step.loop.variables]
+        loops = [group, *(step.loop for step in self.steps)]
+        looped = [each for loop in loops if loop for each in loop.variables]
         keys = dict.fromkeys(map(self._loop_key, sorted(looped, key=lambda each: each not in self.reported)))
         self.loop_names = {key: self.pool.claim(legal_name(key[0])) for key in keys}
         for term in self.reported:
@@ -98,16 +105,20 @@ class _Assembler:
             else:
                 self._name_of(term)
         steps = [self._write_step(step) for step in reversed(self.steps)][::-1]
-        declared = sorted(self.declarations.values(), key=lambda item: isinstance(item, nodes.Let))
-        items: list[nodes.Item] = [*declared, *steps]
+        items: list[nodes.Item] = [*steps]
         spelled = self._write_condition(self.condition)
         operands = (
             spelled.operands if isinstance(spelled, nodes.Logic) and spelled.operator == "and" else [spelled]
         )
         if not all(isinstance(operand, nodes.Name) for operand in operands):
             items.append(nodes.Field(nodes.Name("condition", spelled.span), spelled, spelled.span))
+        if self.group:
+            name = nodes.Name(self.pool.claim("attempt"), self.group.span)
+            items = [nodes.Steps(name, self._write_loop(self.group), tuple(items), name.span)]
+        declared = sorted(self.declarations.values(), key=lambda item: isinstance(item, nodes.Let))
         labelled = [term for step in self.steps for term in step.evidence]
-        return items + self._write_report(labelled, [term for step in self.steps for term in step.values])
+        bare = [term for step in self.steps for term in step.values]
+        return [*declared, *items, *self._write_report(labelled, bare)]
 
     def _write_report(self, labelled: Iterable[Term], bare: Iterable[Term]) -> list[nodes.Item]:
         shown: dict[str, nodes.Name | nodes.Call] = {}

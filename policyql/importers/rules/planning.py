@@ -47,7 +47,7 @@ from policyql.importers.rules.draft import (
 )
 from policyql.importers.rules.findings import merged
 from policyql.importers.values import terms
-from policyql.importers.values.kinds import Term
+from policyql.importers.values.kinds import CaptureTerm, Term
 from policyql.importers.values.terms import FALSE, TRUE, all_of, any_of, operands_of
 
 _SENT_WITHOUT_VALUE = ("this request is sent even if a value for it was not found", "the value is then empty")
@@ -301,11 +301,25 @@ def _end_with_loop(step: DraftStep, loop: DraftLoop, draft: RuleDraft) -> None:
         draft.note_risk(loop.span, message, "if none is found")
 
 
+def _keep_one_row(steps: list[DraftStep], draft: RuleDraft) -> None:
+    """Rows that differ are not shown at all, since the last step cannot tell which of them matched."""
+    rows = [
+        [term.args[0] if isinstance(term, CaptureTerm) else term for term in step.evidence] for step in steps
+    ]
+    is_one_row = all(row == rows[0] for row in rows)
+    if not is_one_row:
+        message = "the payloads are not shown, because the rule cannot tell which row has matched"
+        draft.note_finding(steps[0].request.span, message, "wherever it is printed")
+    for step in steps[1:] if is_one_row else steps:
+        step.evidence = []
+
+
 def _gather_findings(attempts: list[JudgedStep], deciding: list[int], draft: RuleDraft) -> None:
     """Under a running verdict only the last step knows which responses matched, so it gives all findings."""
     judged = [attempts[index] for index in deciding]
     last = attempts[-1].step
-    shown = [frozenset((*attempt.step.evidence, *attempt.step.values)) for attempt in judged]
+    _keep_one_row([attempt.step for attempt in judged], draft)
+    shown = [frozenset(attempt.step.values) for attempt in judged]
     has_findings = any(attempt.findings for attempt in judged)
     if len(set(shown)) > 1 or any(finding.values for attempt in judged for finding in attempt.findings):
         message = "the evidence is taken from every response, and not only from one that matches"
