@@ -56,7 +56,7 @@ class Loopback:
         return endpoint
 
     def gate(self, callback_port: int | None = None) -> Gate:
-        """A proxy that leads to every endpoint that `open` gives, to our callback server, and nowhere else."""
+        """A proxy that leads only to the endpoints that `open` gives, and to our callback server."""
         listener = self._bind()
         gate = Gate(listener.getsockname()[1], self._endpoints, callback_port)
         self._listen(listener, gate, backlog=socket.SOMAXCONN)
