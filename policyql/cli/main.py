@@ -18,6 +18,7 @@ COMMANDS = {
     "compile": "compile",
     "check": "check",
     "test": "test",
+    "add-tests": "add_tests",
     "try": "try_",
     "fmt": "fmt",
     "new": "new",

@@ -110,7 +110,7 @@ class Mask:
             # A cookie without a name is all value.
             key, equals, secret = pair.partition(b"=") if b"=" in pair else (b"", b"", pair)
             return value if pair in self._spelled else key + equals + self.secret(secret) + mark + attributes
-        return self.secret(self._without_inputs(value)) if _holds_secret(name) else self.text(value)
+        return self.secret(self._without_inputs(value)) if holds_secret(name) else self.text(value)
 
 
 def drawn_values(rule: ir.Rule, outcome: Outcome) -> set[bytes]:
@@ -121,8 +121,9 @@ def drawn_values(rule: ir.Rule, outcome: Outcome) -> set[bytes]:
     return {value for let in lets if isinstance(value := outcome.variables.get(let.name), bytes)}
 
 
-def _holds_secret(header: str) -> bool:
-    return bool(re.search(f"(?i)(?:{_SECRET_NAME}|cookie2?)$", header))
+def holds_secret(name: str) -> bool:
+    """Whether a header or a field of this name usually holds a credential."""
+    return bool(re.search(f"(?i)(?:{_SECRET_NAME}|cookie2?)$", name))
 
 
 def _secrets_in(outcome: Outcome) -> Iterator[bytes]:
@@ -133,7 +134,7 @@ def _secrets_in(outcome: Outcome) -> Iterator[bytes]:
             if "cookie" in name.lower():
                 pairs = value.split(b";")[: 1 if name.lower().startswith("set-") else None]
                 yield from (pair.partition(b"=")[2].strip(b' "') for pair in pairs)
-            elif _holds_secret(name):
+            elif holds_secret(name):
                 yield value.rpartition(b" ")[2]
 
 
