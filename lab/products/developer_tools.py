@@ -35,6 +35,7 @@ def kubectl_login(box: Sandbox) -> None:
 
 
 def composer_packages(box: Sandbox) -> None:
+    """On the system's PHP, from tests/engines/install-servers: one that is only unpacked has no settings."""
     box.write("library/composer.json", json.dumps({"name": "shop/library", "version": "1.0.0"}))
     sources = [{"type": "path", "url": str(box.folder / "library")}, {"packagist.org": False}]
     box.write(

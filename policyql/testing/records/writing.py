@@ -108,6 +108,10 @@ class Transcriber:
             yield _field("body", self._text(answer.body))
         if answer.delay:
             yield _field("delay", nodes.Duration(answer.delay))
+        if answer.callbacks:
+            yield _field("callback", nodes.Boolean(True) if "http" in answer.callbacks else nodes.Name("dns"))
+        if answer.callback_body:
+            yield _field("callback_body", self._text(answer.callback_body))
 
     def _findings(self) -> Iterator[nodes.Field]:
         """`findings:`, for a rule that can give more than one."""
