@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 
 from policyql.comparison.differences import differences, evaluated
+from policyql.comparison.findings import NOTHING
 from policyql.comparison.notes import Topic, notes_on
 from policyql.comparison.pairs import Pair
 from policyql.comparison.results import Result
@@ -43,6 +44,8 @@ def on_evaluator(pair: Pair) -> Result:
     result = tally.result()
     if result.outcome == "same" and (loss := _lost_in_import(pair)):
         return result._replace(outcome="unknown", reason=f"{loss}; {_TRY_NUCLEI}")
+    if loss := _evidence_left_out(pair, result):
+        return Result(new.id, "unknown", f"{loss}; {_TRY_NUCLEI}", counts=result.counts)
     return result
 
 
@@ -65,6 +68,18 @@ def _origin_for(pair: Pair, steering: Steering) -> str:
         return SIMULATED_ORIGIN
     can_fire = any(steering.trial(scenario, pair.scan(SIMULATED_ORIGIN)) for scenario in steering.firing)
     return SIMULATED_ORIGIN if can_fire else _NAMED_ORIGIN
+
+
+def _evidence_left_out(pair: Pair, result: Result) -> str:
+    """A value that only the other side reports may be one that this side's import lacks."""
+    if [each.kind for each in result.differences] != ["values"]:
+        return ""
+    for side in pair.sides:
+        notes = notes_on(Topic.DROPS_EVIDENCE, side.version.notes)
+        is_shared = notes == notes_on(Topic.DROPS_EVIDENCE, pair.other(side).version.notes)
+        if notes and not is_shared and getattr(result.differences[0], side.label) == NOTHING:
+            return f"the {side.label} version's import reports fewer values, and says: {notes[0]}"
+    return ""
 
 
 def _lost_in_import(pair: Pair) -> str:

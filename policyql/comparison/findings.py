@@ -13,6 +13,7 @@ from policyql.importers.rules.naming import legal_name
 # Metadata about the template, which the compiler writes by itself.
 _BOOKKEEPING = ("max-request", "policyql-rule")
 _LONGEST_SHOWN = 200
+NOTHING = "(none)"
 
 
 class Printed(NamedTuple):
@@ -84,7 +85,7 @@ def _gathered(field: str, findings: Sequence[Printed]) -> set[str]:
 
 
 def _listed(texts: set[str]) -> str:
-    text = ", ".join(sorted(texts)) or "(none)"
+    text = ", ".join(sorted(texts)) or NOTHING
     return text if len(text) <= _LONGEST_SHOWN else text[:_LONGEST_SHOWN] + "…"
 
 

@@ -14,6 +14,7 @@ class Topic(Enum):
     SKIPS_ON_A_HIT = ("until one matches", "skipped once an earlier one has matched", "is known before it")
     SKIPS_ON_A_MISS = ("rules out a match", "is known before it")
     ADDS = ("sent even if", "is repeated", "never reuses a response")
+    DROPS_EVIDENCE = ("evidence is left out",)
     PICKS_A_VALUE = ("has several different ones",)
     REPEATS = ("is repeated",)
 

@@ -159,16 +159,20 @@ def test_a_missing_path_has_status_2(tmp_path):
     assert "1 rule: 1 unknown" in result.stdout
 
 
-def test_a_rule_is_paired_with_the_several_templates_that_it_compiles_to(tmp_path):
+@pytest.mark.parametrize("target", ["nuclei", "xray"])
+def test_a_rule_is_paired_with_the_several_files_that_it_compiles_to(tmp_path, target):
     findings = "finding a { match status == 200 } finding b { severity: high match status == 500 }"
-    (tmp_path / "a.pql").write_text(rule_with(GET.format(findings)))
-    run_cli("compile", tmp_path / "a.pql", "-t", "nuclei", "-o", tmp_path / "out")
+    rule = rule_with(GET.format(findings)).replace("rule sample", "rule Acme_1")
+    (tmp_path / "a.pql").write_text(rule)
+    run_cli("compile", tmp_path / "a.pql", "-t", target, "-o", tmp_path / "out")
     assert len(list((tmp_path / "out").iterdir())) == 2
 
     def outcome():
         shown = run_cli("diff", tmp_path / "out", tmp_path / "a.pql", "--format", "json").stdout
         return outcomes(json.loads(shown)["results"])
 
-    assert outcome() == {"sample": "same"}
-    (tmp_path / "a.pql").write_text(rule_with(GET.format(findings.replace("500", "503"))))
-    assert outcome() == {"sample": "different"}
+    # With a second rule, the two sides are not paired just for being alone.
+    (tmp_path / "out" / "other.pql").write_text(RULE)
+    assert outcome() == {"Acme_1": "same", "acme": "only-old"}
+    (tmp_path / "a.pql").write_text(rule.replace("500", "503"))
+    assert outcome() == {"Acme_1": "different", "acme": "only-old"}

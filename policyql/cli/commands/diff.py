@@ -12,6 +12,7 @@ from policyql.cli.diff_results import Row, row_json, row_lines, totals
 from policyql.cli.settings import jobs_option, project_settings
 from policyql.cli.summary import show_summary
 from policyql.comparison.results import Result
+from policyql.comparison.versions import respelt_like
 
 _PATH = click.Path(readable=False, allow_dash=True)
 
@@ -38,6 +39,7 @@ def command(old: str, new: str, engine: str, verbose: bool, form: str, jobs: int
     diagnostics = list(dict.fromkeys([*before.diagnostics, *after.diagnostics]))
     if len(before.versions) == len(after.versions) == 1 and not (Path(old).is_dir() or Path(new).is_dir()):
         before = before._replace(versions=dict(zip(after.versions, before.versions.values(), strict=True)))
+    before = before._replace(versions=respelt_like(before.versions, after.versions))
     shared = sorted(before.versions.keys() & after.versions.keys())
     pairs = [(before.versions[rule_id], after.versions[rule_id]) for rule_id in shared]
     results = _on_nuclei(pairs, jobs) if engine == "nuclei" else on_evaluator(pairs, jobs)
