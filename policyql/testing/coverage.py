@@ -6,6 +6,7 @@ it is written: all the uses of a definition count as one, and so do all the rows
 
 from collections import defaultdict
 from collections.abc import Collection, Hashable, Iterator, Sequence
+from contextlib import suppress
 from typing import TypeAlias
 
 from policyql import effort, ir
@@ -25,26 +26,48 @@ TestablePart: TypeAlias = ir.Match | ir.Finding
 
 # Each trial runs the whole rule again. Past this many, a part that decided a step counts as tested.
 _TRIALS = 100
+# Of the clauses that alone stopped a step in one test, so many are taken out to see what follows.
+_NEAR_MISSES = 3
 
 
 def note_gaps(
     rule: ir.Rule, plays: list[Play], all_passed: bool, allowed: Collection[str], report: Report
 ) -> None:
     if "unused-reply" not in allowed:
-        _note_unused_replies(plays, report)
+        _note_unused_replies(rule, plays, report)
     if plays and all_passed and "untested-clause" not in allowed:
         _note_untested_parts(rule, plays, report)
 
 
-def _note_unused_replies(plays: list[Play], report: Report) -> None:
+def _note_unused_replies(rule: ir.Rule, plays: list[Play], report: Report) -> None:
     """A reply that several tests share through a definition is in use if one of them needs it."""
     used = {_written_at(reply.span, report) for played in plays for reply in played.used if reply.span.file}
     help = "check its method, path and `when`, and that the rule gets this far; otherwise remove it"
     for played in plays:
-        for reply in played.unused:
-            if _written_at(reply.span, report) not in used and not _is_behind_redirect(reply, played):
+        for reply in needless_replies(rule, played):
+            if _written_at(reply.span, report) not in used:
                 message = f"no request of test {quoted(played.test.name)} got this reply"
                 _note_once("unused-reply", reply.span, message, help, report)
+
+
+def needless_replies(rule: ir.Rule, played: Play) -> list[ir.Reply]:
+    """Those that no request got, apart from the ones that make a near miss near.
+
+    To test a clause of the first step in `a and b`, a server must have the answer for `b` too.
+    """
+    unused = [reply for reply in played.unused if not _is_behind_redirect(reply, played)]
+    if not unused or not played.passed or played.test.fires:
+        return unused
+    attempts = (attempt for step in played.outcome.steps for attempt in step.attempts)
+    missed = {
+        id(part): part for attempt in attempts for part in _deciding(attempt) if isinstance(part, ir.Match)
+    }
+    for clause in list(missed.values())[:_NEAR_MISSES]:
+        with suppress(EvaluationError):
+            weakened = play(without_parts(rule, [clause]), played.test, played.read_file)
+            if not weakened.passed:
+                unused = [reply for reply in unused if not any(reply is each for each in weakened.used)]
+    return unused
 
 
 def _is_behind_redirect(reply: ir.Reply, played: Play) -> bool:

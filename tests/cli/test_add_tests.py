@@ -50,7 +50,8 @@ def test_a_rule_gets_tests_in_place_and_nothing_else_changes(encoding, line_brea
     assert add("acme.pql")[1]["acme"]["outcome"] == "added"
     written = path.read_bytes()
     after = written.decode(encoding)
-    assert after.startswith(before.removesuffix("}" + line_break)) and written == after.encode(encoding)
+    start, mark, end = before.partition("  # The end.")
+    assert after.startswith(start) and after.endswith(mark + end) and written == after.encode(encoding)
     assert set(re.findall(r"\r\n?|\n", after)) == {line_break}
     assert run_cli("fmt", "--check", path).exit_code == 0
     tested = run_cli("test", path)
@@ -123,7 +124,7 @@ def test_the_manual_shows_what_is_written():
 
 def test_fix_adds_the_tests_that_the_notes_offer():
     own = '\n  test "open" fires { on GET "/status" { body: "acme_worker_pool" } } # Seen.\n}\n'
-    Path("acme.pql").write_text(before := RULE.removesuffix("}\n") + own)
+    Path("acme.pql").write_text(before := RULE.removesuffix("  # The end.\n}\n") + own)
     assert run_cli("test", "acme.pql").stderr.count('test "generated: without') == 2
     assert Path("acme.pql").read_text() == before
     fixed = run_cli("test", "acme.pql", "--fix")

@@ -13,9 +13,11 @@ from policyql.evaluator import Answer, Exchange, HttpMessage, Message, Outcome, 
 from policyql.evaluator.messages import first_header
 from policyql.ir.rule import runs_of
 from policyql.ir.walk import definitions, variables_in
+from policyql.testing.coverage import needless_replies
 from policyql.testing.generation.naming import deciding, unused_name
 from policyql.testing.generation.routes import MARK
-from policyql.testing.generation.transcribing import Scribe
+from policyql.testing.generation.transcribing import Scribe, in_order
+from policyql.testing.playing import play
 from policyql.testing.records.rehearsal import as_a_test_sees, course, fits_a_reply, rehearse
 from policyql.testing.solver import inputs_for
 from policyql.testing.solver.aims import Aim, Solved, is_met, solutions
@@ -142,17 +144,18 @@ class Chooser:
         exchanges = first.outcome.exchanges
         answered = [at for at, each in enumerate(exchanges) if each.answer != NOT_FOUND]
         request, answer = exchanges[answered[-1]] if answered else (None, None)
-        if not isinstance(request, HttpMessage) or answer is None or answer.delay or answer.callbacks:
+        if not isinstance(request, HttpMessage) or answer is None or first_header(answer.headers, "Location"):
             return
-        if first_header(answer.headers, "Location"):
-            return
+        behind = answer._replace(callbacks=(), callback_body=b"")
         moved = HttpMessage("HEAD" if request.method == "HEAD" else "GET", b"/moved")
         table = {as_a_test_sees(each.request): each.answer for each in exchanges}
-        table[as_a_test_sees(request)] = Answer(302, (("Location", moved.target),))
+        table[as_a_test_sees(request)] = Answer(
+            302, (("Location", moved.target),), callbacks=answer.callbacks
+        )
 
         def serve(message: Message) -> Answer | None:
             is_moved = isinstance(message, HttpMessage) and message.target == moved.target
-            return answer if is_moved else table.get(as_a_test_sees(message), NOT_FOUND)
+            return behind if is_moved else table.get(as_a_test_sees(message), NOT_FOUND)
 
         outcome = evaluate(self._rule, serve, self.scan)
         follows = any(
@@ -162,7 +165,7 @@ class Chooser:
             return
         words = "follows a redirect" if follows else "does not follow a redirect"
         if test := self._written(words, outcome, _exchanges_of(first)):
-            offered = () if follows else (self._scribe.reply(moved, answer),)
+            offered = () if follows else (self._scribe.reply(moved, behind),)
             self.tests.append(test.replace(replies=(*test.replies, *offered)))
 
     def _add_silence(self) -> None:
@@ -192,13 +195,26 @@ class Chooser:
                 return None
             for outcome in self._with_marks(solved.outcome):
                 if test := self._written(words, outcome, _exchanges_of(solved)):
-                    self._keep(test, aim.pivot, len(outcome.exchanges))
+                    self._keep(self._with_later_steps(test, solved), aim.pivot, len(outcome.exchanges))
                     self._shown += [solved] if formula is self.formula else []
                     if outcome.fired:
                         self._pinned.update(_answered(outcome), _answered(solved.outcome))
                         self._reported.update(name for each in outcome.findings for name in each.reported)
                     return solved
         return None
+
+    def _with_later_steps(self, test: ir.Test, solved: Solved) -> ir.Test:
+        """A near miss that stops the rule early still needs the answers that would have made it fire."""
+        if test.fires or len(solved.outcome.steps) >= len(self.formula.steps):
+            return test
+        planned = _exchanges_of(solved)
+        later = (self._scribe.reply(*each, planned) for each in planned if each.answer != NOT_FOUND)
+        longer = test.replace(replies=in_order(dict.fromkeys((*test.replies, *later))))
+        played = play(self._rule, longer, None)
+        if course(played.outcome) != course(solved.outcome):
+            return test
+        needless = needless_replies(self._rule, played)
+        return longer.replace(replies=tuple(each for each in longer.replies if each not in needless))
 
     def _keep(self, test: ir.Test, pivot: Pivot | None, requests: int) -> None:
         """Two tests of a rule may turn out to need the same server."""
@@ -233,7 +249,8 @@ class Chooser:
             self._pinned.update(as_a_test_sees(exchanges[at].request) for at in preparing)
         yield outcome
         sent = [as_a_test_sees(each.request) for each in exchanges]
-        repeated = [at for at in earlier if sent[at] in sent[at + 1 :]]
+        # Only something that came between gives a server reason to answer in another way.
+        repeated = [at for at in earlier if sent[at] in sent[at + 2 :] and sent[at] != sent[at + 1]]
         if repeated and (marked := self._marked(outcome, repeated, as_found=False)):
             yield marked
 

@@ -23,20 +23,16 @@ def tests_file(template: str, tests: Sequence[nodes.Test]) -> str:
 
 
 def appended(source: Source, rule: nodes.Rule, tests: Sequence[nodes.Test]) -> Edit:
-    """Inserts the tests after all that the rule holds, comments included."""
+    """Inserts the tests, under the notice, after the rule's last item."""
     lines = "".join(["\n", *(f"  {line}\n" for line in NOTICE), *map(format_item, tests)])
-    brace = rule.span.end - 1
-    line_start = source.text.rfind("\n", 0, brace) + 1
-    if source.text[line_start:brace].strip():
-        return Edit(Span(brace, brace), "\n" + lines)
-    return Edit(Span(line_start, line_start), lines)
+    return after_item(source, rule.items[-1], lines)
 
 
-def after_test(source: Source, end: int, test: nodes.Test) -> Edit:
-    """Inserts the test after one that ends at this offset, and after any comment beside that."""
-    rest_of_line = re.compile(r"[ \t,]*(?:#.*)?(?=\n)").match(source.text, end)
-    at = rest_of_line.end() if rest_of_line else end
-    return Edit(Span(at, at), "\n" + format_item(test).removesuffix("\n"))
+def after_item(source: Source, item: nodes.Item, lines: str) -> Edit:
+    """Inserts whole lines. A comment beside the item stays there."""
+    rest_of_line = re.compile(r"[ \t,]*(?:#.*)?(?=\n)").match(source.text, item.span.end)
+    at = rest_of_line.end() if rest_of_line else item.span.end
+    return Edit(Span(at, at), "\n" + lines.removesuffix("\n"))
 
 
 def with_insertions(original: bytes, edits: Iterable[Edit]) -> bytes:

@@ -14,7 +14,7 @@ from policyql.pipeline import Analysis
 from policyql.syntax import nodes
 from policyql.testing.coverage import TestablePart, testable_parts, without_parts
 from policyql.testing.generation.choosing import Chooser
-from policyql.testing.generation.insertion import after_test
+from policyql.testing.generation.insertion import after_item
 from policyql.testing.generation.wording import as_syntax
 from policyql.testing.places import place_of
 from policyql.testing.playing import play
@@ -56,11 +56,11 @@ def _test_of(chooser: Chooser, rule: ir.Rule, part: TestablePart) -> ir.Test | N
 
 def _offering(note: Diagnostic, test: ir.Test, rule: ir.Rule, analysis: Analysis) -> Diagnostic:
     """A fix can only edit the file that the note is in, and only after a test that is written there."""
-    syntax = as_syntax(test)
+    lines = format_item(as_syntax(test))
     items = (item for each in analysis.tree.rules if each.id.text == rule.id for item in each.items)
-    ends = [item.span.end for item in items if isinstance(item, nodes.Test)]
-    fix = after_test(analysis.source, ends[-1], syntax) if ends else None
-    text = dedent(format_item(syntax)).rstrip("\n")
+    written = [item for item in items if isinstance(item, nodes.Test)]
+    fix = after_item(analysis.source, written[-1], lines) if written else None
+    text = dedent(lines).rstrip("\n")
     how = "`policyql test --fix` adds" if fix else "you could add"
     if text.count("\n") < _MOST_LINES_SHOWN:
         return replace(note, help=f"{note.help}; {how} this one:\n{text}", fix=fix)

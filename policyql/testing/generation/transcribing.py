@@ -23,7 +23,7 @@ from policyql.evaluator import (
 from policyql.evaluator.http.urls import parse_url
 from policyql.evaluator.messages import kind_of
 from policyql.functions.steps import HTTP
-from policyql.ir.walk import known_text, parts_of, subexpressions
+from policyql.ir.walk import definitions, known_text, parts_of, subexpressions
 from policyql.source import NOWHERE
 from policyql.testing.generation.routes import Router, Sent
 from policyql.testing.generation.values import ValueNames, all_of, call, equals, number, reads_surroundings
@@ -48,6 +48,12 @@ class Scribe:
         self._elsewhere = scan._replace(
             url=_OTHER_ORIGIN + self._base.decode(), callback_host=_OTHER_CALLBACK_HOST
         )
+        # A let, an input or a constant says nothing about the server.
+        fixed = {name for name, value in definitions(rule) if isinstance(value, ir.Constant)}
+        varied = {each.name for loop in rule.loops for each in loop.variables}
+        self._from_answers = {each.name for each in rule.all_reported if each.kind == "capture"} - (
+            fixed - varied
+        )
         self._names = ValueNames(rule, scan)
         self._router = Router(rule, self._names, scan, self._elsewhere)
 
@@ -69,9 +75,10 @@ class Scribe:
                 return written
         return None
 
-    def reply(self, request: Message, answer: Answer) -> ir.Reply:
+    def reply(self, request: Message, answer: Answer | None, others: Sequence[Exchange] = ()) -> ir.Reply:
         """For a request that the run did not send."""
-        return self._answering(self._router.route(Sent(request, request), (), exact=False), request, answer)
+        route = self._router.route(Sent(request, request), _rivals(request, answer, others), exact=False)
+        return self._answering(route, request, answer)
 
     def _replies(
         self, outcome: Outcome, others: Sequence[Exchange], loose: Collection[Hashable], with_defaults: bool
@@ -82,15 +89,10 @@ class Scribe:
             is_failed_handshake = isinstance(request, TlsMessage) and answer is None
             if is_failed_handshake or (answer == NOT_FOUND and not with_defaults):
                 continue
-            key = as_a_test_sees(request)
-            rivals = [
-                each.request
-                for each in (*exchanges, *others)
-                if each.answer != answer and as_a_test_sees(each.request) != key
-            ]
-            route = self._router.route(sent, rivals, exact=key not in loose and answer != NOT_FOUND)
+            is_exact = as_a_test_sees(request) not in loose and answer != NOT_FOUND
+            route = self._router.route(sent, _rivals(request, answer, [*exchanges, *others]), is_exact)
             replies[self._answering(route, request, answer)] = None
-        return _in_order(replies)
+        return in_order(replies)
 
     def _sent(self, outcome: Outcome) -> list[Sent]:
         requests = moved = outcome.requests
@@ -140,7 +142,7 @@ class Scribe:
     def _value_tests(self, found: Found) -> Iterator[ir.Expression]:
         own = (name for each in self._rule.findings if each.name == found.name for name in each.reported)
         for name in dict.fromkeys((*self._rule.reported, *own)):
-            match found.reported.get(name.name) if name.kind == "capture" else None:
+            match found.reported.get(name.name) if name.name in self._from_answers else None:
                 case bytes(value) if name.type is ir.Type.STRING and len(value) <= _EXPECTED_BYTES:
                     yield equals(name, self._names.text(value))
                 case tuple(items) if self._are_plain(items):
@@ -170,7 +172,15 @@ class Scribe:
         return True
 
 
-def _in_order(replies: Collection[ir.Reply]) -> tuple[ir.Reply, ...]:
+def _rivals(request: Message, answer: Answer | None, exchanges: Sequence[Exchange]) -> list[Message]:
+    """The other requests that are to get another answer."""
+    key = as_a_test_sees(request)
+    return [
+        each.request for each in exchanges if each.answer != answer and as_a_test_sees(each.request) != key
+    ]
+
+
+def in_order(replies: Collection[ir.Reply]) -> tuple[ir.Reply, ...]:
     """As their requests came, but of those for one path the most demanding is first."""
     by_path: dict[Hashable, list[ir.Reply]] = {}
     for reply in replies:

@@ -41,18 +41,14 @@ class Solution(NamedTuple):
 
 
 def inputs_for(rule: ir.Rule) -> dict[str, bytes]:
-    """A value for each input that has no default: a text that the rule compares it with, or else a word."""
-    values = {
-        each.name: b"my-" + each.name.replace("_", "-").encode()
-        for each in rule.inputs
-        if each.default is None
-    }
-    for test in reversed(subexpressions(*rule_expressions(rule)) if values else []):
+    """A value for each input that lacks one: a text that the rule compares it with, or else a word."""
+    defaults = {each.name: each.default for each in rule.inputs if not each.default}
+    words = {name: b"my-" + name.replace("_", "-").encode() for name in defaults}
+    values = {name: words[name] for name, default in defaults.items() if default is None}
+    for test in reversed(subexpressions(*rule_expressions(rule)) if defaults else []):
         match test:
-            case ir.Compare("==", ir.Variable(name, "input"), ir.Constant(bytes(text))) if (
-                name in values and text
-            ):
-                values[name] = text
+            case ir.Compare(operator, ir.Variable(name, "input"), ir.Constant(bytes(text))) if name in words:
+                values[name] = text if operator == "==" and text else words[name]
     return values
 
 

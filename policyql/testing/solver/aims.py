@@ -86,6 +86,7 @@ def _steer(stage: Staging, aim: Aim, demands: Sequence[Demand], variant: int) ->
                 stage.forced.add(other.test)
         solver.meet(list(_fillings(stage, aim)))
         _lengthen_lists(stage, aim.items, variant)
+        stage.spread_callbacks()
     if not solver.meet(demands):
         return False
     _leave_out_unasked(stage, demands)

@@ -163,10 +163,12 @@ def _document(fields: list[tuple[JsonPath, Any]], words: Pieces) -> bytes:
     document: Any = None
     for path, value in fields:
         document = _with_field(document, path, deepcopy(value))
-    starts_as_list = any(each.place in ("start", "line") and each.text == b"[" for each in words.values())
+    starts_as_list = any(_is_opening(each) and each.text == b"[" for each in words.values())
     if starts_as_list and not isinstance(document, dict | list):
         document = [{}]
-    members = [member for piece in words.values() if (member := _as_member(piece.text))]
+    members = [
+        member for piece in words.values() if not _is_opening(piece) and (member := _as_member(piece.text))
+    ]
     if not isinstance(document, dict | list):
         return b"{%b}" % b",".join(members) if members else json.dumps(document).encode()
     text = json.dumps(document, separators=(",", ":")).encode()
@@ -174,6 +176,10 @@ def _document(fields: list[tuple[JsonPath, Any]], words: Pieces) -> bytes:
         return text[:-1] + b",{%b}]" % b",".join(members) if members else text
     # Of two members with one name the later counts, so the fields come last.
     return b"{" + b",".join([*members, text[1:]])
+
+
+def _is_opening(piece: Piece) -> bool:
+    return piece.place in ("start", "line") and piece.text in (b"[", b"{")
 
 
 def _with_field(node: Any, path: JsonPath, value: Any) -> Any:

@@ -37,6 +37,8 @@ def quantifier_changes(stage: Staging, test: StepTerm, truth: bool, variant: int
 
     texts = _item_texts(stage, test.part(quantified.test), variant)
     if truth == (quantified.quantifier == "any"):
+        if stage.holds(test) == truth:
+            yield
         is_first_free = placed.get(FIRST_ITEM, FILLER) == FILLER
         for text in filter(suits, texts):
             place(stage, items, FIRST_ITEM if is_first_free else quantified, _as_item(text), variant)

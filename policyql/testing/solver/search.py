@@ -38,8 +38,6 @@ class Solver:
 
     def force(self, test: StepTerm, truth: bool) -> None:
         """Leaves the test as close to the other outcome as it can: a word cut short, the next version."""
-        if isinstance(test.expression, ir.Quantified) and self._stage.holds(test) == truth:
-            return
         for _ in self._changes(test, truth):
             if self._stage.holds(test) == truth:
                 return
@@ -178,7 +176,10 @@ class Solver:
 
 
 def _recased(text: bytes) -> bytes:
-    """With the case of its first letter changed."""
+    """With a header's name in its usual case, or else with the case of its first letter changed."""
+    name, colon, value = text.partition(b": ")
+    if colon and re.fullmatch(rb"[a-z]+(-[a-z]+)*", name):
+        return name.title() + colon + value
     return re.sub(rb"[A-Za-z]", lambda letter: letter[0].swapcase(), text, count=1)
 
 

@@ -49,6 +49,14 @@ class Staging:
         carriers = [position for position in range(step + 1) if self._carries_callback(position)]
         return list(map(self.edit, carriers if variant else carriers[-1:]))
 
+    def spread_callbacks(self) -> None:
+        """A server that calls back does so for each request that it answers and that has the callback host."""
+        caller = next((draft for draft in reversed(self.drafts) if draft.callbacks), None)
+        for position, draft in enumerate(self.drafts if caller else ()):
+            if caller and draft in self.edited and not draft.callbacks and self._carries_callback(position):
+                self.edit(position).callbacks = caller.callbacks
+                draft.callback_body = caller.callback_body
+
     def items_of(self, items: StepTerm) -> Pieces:
         """What has been placed in a list."""
         items = self.resolved(items)

@@ -135,7 +135,8 @@ class _Speller:
         elif self._random:
             extra = self._random.randrange(_EXTRA_TURNS + 1)
         else:
-            extra = _EXTRA_TURNS if must_fill else 0
+            is_blank = isinstance(repetition.body, CharacterClass) and repetition.body.written == r"\s"
+            extra = _EXTRA_TURNS if must_fill and repetition.most != 1 and not is_blank else 0
         turns = repetition.least + extra
         return turns if repetition.most is None else min(turns, repetition.most)
 
