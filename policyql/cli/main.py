@@ -19,6 +19,7 @@ COMMANDS = {
     "check": "check",
     "test": "test",
     "add-tests": "add_tests",
+    "diff": "diff",
     "try": "try_",
     "fmt": "fmt",
     "new": "new",
