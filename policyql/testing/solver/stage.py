@@ -50,7 +50,7 @@ class Staging:
         return list(map(self.edit, carriers if variant else carriers[-1:]))
 
     def spread_callbacks(self) -> None:
-        """A server that calls back does so for each request that it answers and that has the callback host."""
+        """A server that calls back does so for each answered request that has the callback host."""
         caller = next((draft for draft in reversed(self.drafts) if draft.callbacks), None)
         for position, draft in enumerate(self.drafts if caller else ()):
             if caller and draft in self.edited and not draft.callbacks and self._carries_callback(position):
