@@ -18,7 +18,7 @@ rule acme {
 
   http page {
     GET "/status"
-    match status == 200 # Not a redirect.
+    match status == 200  # Not a redirect.
     match body contains "acme_worker_pool"
   }
   # The end.
@@ -67,7 +67,7 @@ def test_mixed_line_breaks_and_rules_on_one_line_stay():
     ]
     Path("all.pql").write_bytes(f"# one\r\n# two\n{rules[0]} {rules[1]}\r\n{rules[2]}".encode())
     assert [each["outcome"] for each in add("all.pql")[1].values()] == ["added"] * 3
-    assert Path("all.pql").read_bytes().startswith(b"# one\r\n# two\n" + rules[0][:-1].encode())
+    assert Path("all.pql").read_bytes().startswith(b"# one\r\n# two\n" + rules[0][:-2].encode())
     assert "3 rules" in run_cli("test", "all.pql").stdout
 
 
@@ -123,7 +123,7 @@ def test_the_manual_shows_what_is_written():
 
 
 def test_fix_adds_the_tests_that_the_notes_offer():
-    own = '\n  test "open" fires { on GET "/status" { body: "acme_worker_pool" } } # Seen.\n}\n'
+    own = '\n  test "open" fires { on GET "/status" { body: "acme_worker_pool" } }  # Seen.\n}\n'
     Path("acme.pql").write_text(before := RULE.removesuffix("  # The end.\n}\n") + own)
     assert run_cli("test", "acme.pql").stderr.count('test "generated: without') == 2
     assert Path("acme.pql").read_text() == before

@@ -75,7 +75,8 @@ def _steer(stage: Staging, aim: Aim, demands: Sequence[Demand], variant: int) ->
     grants_wishes = variant < _VARIANTS - 1
     if grants_wishes:
         solver.meet(aim.wishes)
-    solver.meet(demands)
+    if not solver.meet(demands) and variant > 0:
+        return False
     if aim.pivot:
         solver.force(aim.pivot.test, aim.pivot.fires_when == aim.fires)
         stage.forced.add(aim.pivot.test)

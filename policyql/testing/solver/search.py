@@ -28,10 +28,13 @@ class Solver:
         self._variant = variant
 
     def meet(self, demands: Sequence[Demand]) -> bool:
+        tried = []
         for _ in range(_ROUNDS):
             unmet = [demand for demand in demands if self._stage.holds(demand[0]) != demand[1]]
-            if not unmet:
-                return True
+            # Demands that undo each other would only go round in circles.
+            if not unmet or unmet in tried:
+                return not unmet
+            tried.append(unmet)
             for goal, truth in unmet:
                 self._steer(goal, truth)
         return all(self._stage.holds(goal) == truth for goal, truth in demands)
