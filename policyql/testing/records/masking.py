@@ -17,7 +17,7 @@ _SECRET_NAME = (
 )
 _NAMED = _SECRET_NAME.encode()
 # In each, the last group that took part is the secret.
-_SECRETS_IN_TEXT = (
+SECRETS_IN_TEXT = (
     rb"""(?i)(?:%b)["']?[ \t]{0,8}(?:=>|[=:,])[ \t]{0,8}(?:"([^"\r\n]+)"|'([^'\r\n]+)')""" % _NAMED,
     rb"""(?i)(?:%b)[ \t]{0,8}[=:][ \t]{0,8}(?:(?:basic|bearer) )?([^\s"'&<>;,]+)""" % _NAMED,
     rb"""(?i)(?:%b)["'][^<>]{0,80}?\b(?:value|content)=["']([^"']+)""" % _NAMED,
@@ -86,7 +86,7 @@ class Mask:
         """With a stand-in for each input, each secret known from a header, and each of a well-known form."""
         text = self._without_inputs(text)
         masked = bytearray(text)
-        for pattern in (*map(re.compile, _SECRETS_IN_TEXT), self._known):
+        for pattern in (*map(re.compile, SECRETS_IN_TEXT), self._known):
             for found in pattern.finditer(text):
                 start, end = found.span(found.lastindex or 0)
                 if found[0] not in self._spelled and text[start:end] not in self.inputs.values():
