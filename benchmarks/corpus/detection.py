@@ -33,13 +33,10 @@ class Case(NamedTuple):
 
 def detection_figures(entries: Sequence[Entry], seed: int, jobs: int, details: bool) -> Iterator[str]:
     chosen = Random(seed).sample(list(entries), min(len(entries), _MOST_ON_EVALUATOR))
-    for title, old_form, new_form in (
-        ("a rule and its damaged copy", "rule", "rule"),
-        ("a template and its damaged copy", "template", "template"),
-    ):
-        cases = ordered_map(partial(_on_evaluator, seed, old_form, new_form), chosen, jobs)
-        yield from _figures(f"{title}, on the evaluator", [case for case in cases if case], details)
-    times = [each for each in ordered_map(partial(_time_of_migration, seed), chosen, jobs) if each]
+    for form in ("rule", "template"):
+        cases = [case for case in ordered_map(partial(_on_evaluator, seed, form), chosen, jobs) if case]
+        yield from _figures(f"a {form} and its damaged copy, on the evaluator", cases, details)
+    times = [each for each in ordered_map(_time_of_migration, chosen, jobs) if each]
     yield f"a template and its import, on the evaluator: {_milliseconds(times)}"
     title = "a template and its damaged import, on nuclei"
     yield from _figures(title, _on_nuclei(chosen[:_MOST_ON_NUCLEI], seed, jobs), details)
@@ -81,28 +78,28 @@ def _read(entry: Entry, old: str, new: str) -> Versions:
     return version_of(old, origin), version_of(new, origin)
 
 
-def _on_evaluator(seed: int, old_form: str, new_form: str, entry: Entry) -> Case | None:
-    if not (texts := sound_and_damaged(entry, seed, old_form, new_form)):
+def _on_evaluator(seed: int, form: str, entry: Entry) -> Case | None:
+    if not (texts := sound_and_damaged(entry, seed, form, form)):
         return None
     start = time.process_time()
-    result = compare(*_read(entry, *texts[1:]), seed)
+    result = compare(*_read(entry, *texts[1:]))
     return Case(entry.name, texts[0], result, time.process_time() - start)
 
 
-def _time_of_migration(seed: int, entry: Entry) -> float | None:
+def _time_of_migration(entry: Entry) -> float | None:
     try:
         text = import_entry(entry).text
     except RefusedError:
         return None
     start = time.process_time()
-    compare(*_read(entry, entry.text, text), seed)
+    compare(*_read(entry, entry.text, text))
     return time.process_time() - start
 
 
 def _on_nuclei(entries: Sequence[Entry], seed: int, jobs: int) -> list[Case]:
     texts = {entry: each for entry in entries if (each := sound_and_damaged(entry, seed, "template", "rule"))}
     named = [(entry.name, _read(entry, old, new)) for entry, (_, old, new) in texts.items()]
-    compared = side_by_side("nuclei", named, seed, jobs)
+    compared = side_by_side("nuclei", named, 0, jobs)
     return [
         Case(name, kind, result)
         for (name, result), (kind, _, _) in zip(compared, texts.values(), strict=True)

@@ -69,13 +69,14 @@ class Steering:
         yield from (each for side in pair.sides for each in _from_tests(side))
         for side, _, scenarios in directed:
             yield from self._for_patterns(side, scenarios)
+        if pair.old.rules and pair.new.rules and settings_of(pair.old) != settings_of(pair.new):
+            for fire in self.firing:
+                yield from scenarios_for_settings(fire.build, _requests_of(pair.rules))
         yield from (each for each in own if each.kind != FIRES and each.test not in self._changed)
         for side, rule, scenarios in directed:
             for fire in scenarios[:1]:
                 words, values = _vocabulary(side, rule)
                 yield from richer_scenarios(fire.build, words, values)
-                if has_other_settings(pair):
-                    yield from scenarios_for_settings(fire.build, _requests_of(pair.rules))
 
     def trial(self, scenario: Scenario, scan: Scan) -> Trial | None:
         """None if the solver finds no such server."""
@@ -133,14 +134,10 @@ def _played(rule: ir.Rule, test: ir.Test, read_file: ReadFile | None, scan: Scan
     return Playbook([PlaybookLine(request, answer) for request, answer in exchanges if answer])
 
 
-def has_other_settings(pair: Pair) -> bool:
-    """Whether the sides differ in ports, or in how they treat redirects, cookies or time."""
+def settings_of(side: Side) -> list[tuple[object, ...]]:
+    """For each step, its port and how it treats redirects, cookies and time."""
     names = ("redirects", "max_redirects", "cookies", "timeout", "wait", "port")
-    old, new = (
-        {tuple(getattr(request, name, None) for name in names) for request in _requests_of(side.rules)}
-        for side in pair.sides
-    )
-    return bool(old and new) and old != new
+    return [tuple(getattr(request, name, None) for name in names) for request in _requests_of(side.rules)]
 
 
 def _requests_of(rules: Sequence[ir.Rule]) -> list[ir.Request]:

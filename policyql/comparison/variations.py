@@ -14,6 +14,7 @@ from policyql.testing.solver.scenarios import Build, Scenario
 
 Change = Callable[[Playbook], Playbook]
 _PAST_THE_TIMEOUT = 500
+_MOST_PLACES = 12
 
 
 def richer_scenarios(fire: Build, words: Sequence[Word], values: Sequence[Word]) -> list[Scenario]:
@@ -89,7 +90,9 @@ def scenarios_for_settings(fire: Build, requests: Sequence[ir.Request]) -> list[
     limits = {each.max_redirects for each in requests if isinstance(each, ir.HttpRequest)}
     hops = sorted({DEFAULT_MAX_REDIRECTS if limit is None else limit for limit in limits})
     timeouts = sorted({each.timeout or DEFAULT_TIMEOUT for each in requests})
+    places = range(min(len(requests), _MOST_PLACES))
     changes: list[tuple[str, Change]] = [
+        *(("one page has moved", partial(_one_moved, place)) for place in places),
         ("each page sets a cookie", partial(each_page, _with_cookie)),
         ("behind a redirect to another host", partial(_behind_redirects, 1, b"http://other.test")),
         *(("behind several redirects", partial(_behind_redirects, most + 1, b"")) for most in hops[:-1]),
@@ -104,6 +107,11 @@ def _with_cookie(answer: Answer) -> Answer:
 
 def _late(timeout: int, answer: Answer) -> Answer:
     return answer._replace(delay=timeout + _PAST_THE_TIMEOUT)
+
+
+def _one_moved(place: int, playbook: Playbook) -> Playbook:
+    moved = _behind_redirects(1, b"", Playbook(playbook.lines[place : place + 1]))
+    return Playbook([*playbook.lines[:place], *moved.lines, *playbook.lines[place + 1 :]])
 
 
 def _behind_redirects(hops: int, origin: bytes, playbook: Playbook) -> Playbook:

@@ -14,7 +14,7 @@ from policyql.comparison.findings import Printed
 from policyql.comparison.pairs import Pair, Pinned, Side
 from policyql.comparison.requests import Wire
 from policyql.comparison.results import Result
-from policyql.comparison.servers import Steering, Trial, has_other_settings
+from policyql.comparison.servers import Steering, Trial, settings_of
 from policyql.comparison.tally import Tally, settled_in_advance
 from policyql.comparison.versions import Version
 from policyql.diagnostics import Report
@@ -134,7 +134,7 @@ class _Comparison:
             tally.add(serving.trial, serving.runs["old"], serving.runs["new"], serving.differences())
         result = tally.result()
         # A port or a timeout does not show on these servers.
-        if result.outcome == "same" and has_other_settings(self.pair):
+        if result.outcome == "same" and set(settings_of(self.pair.old)) != set(settings_of(self.pair.new)):
             simulated = on_evaluator(self.pair)
             return simulated if simulated.outcome == "different" else result
         return result

@@ -54,6 +54,11 @@ def test_a_small_edit_is_found_in_both_directions(tmp_path, old, new):
     assert_shown(tmp_path, new, old)
 
 
+def test_a_redirect_setting_of_a_later_step_is_found(tmp_path):
+    steps = 'http a {{ GET "/a" match title == "A" }} http b {{ GET "/b" {} match title == "B" }}'
+    assert_shown(tmp_path, rule_with(steps.format("")), rule_with(steps.format("redirects: true")))
+
+
 def test_the_one_changed_word_among_hundreds_is_found(tmp_path):
     words = json.dumps([f"product-{number}-name" for number in range(300)])
     old = rule_with(GET.format(f"match body contains any {words}"))
