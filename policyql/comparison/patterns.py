@@ -5,6 +5,7 @@ only the second.
 """
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
+from itertools import chain
 
 from policyql import ir
 from policyql.comparison.words import texts_matching
@@ -12,7 +13,8 @@ from policyql.evaluator import Answer
 from policyql.functions.patterns import compile_pattern, extract, matches
 from policyql.ir.walk import rule_expressions, subexpressions
 
-_SAMPLES = 8
+# How many texts that a pattern matches are tried at first, and if none of those will do.
+_SAMPLES = (4, 100)
 _LONGEST_CHANGED = 120
 
 
@@ -33,11 +35,15 @@ def patterns_of(rules: Sequence[ir.Rule]) -> list[bytes]:
 
 def telling_text(pattern: bytes, other: bytes) -> bytes | None:
     """A text that only one of them matches, or from which they extract different parts."""
-    samples = texts_matching(pattern, _SAMPLES)
+    found = (_telling_among(texts_matching(pattern, most), pattern, other) for most in _SAMPLES)
+    return next((text for text in found if text is not None), None)
+
+
+def _telling_among(samples: Sequence[bytes], pattern: bytes, other: bytes) -> bytes | None:
     candidates = [*samples, *(text for sample in samples[:2] for text in _small_changes(sample))]
     by_match = (text for text in candidates if matches(text, pattern) != matches(text, other))
     by_part = (text for text in candidates if extract(text, pattern) != extract(text, other))
-    return next(by_match, None) or next(by_part, None)
+    return next(chain(by_match, by_part), None)
 
 
 def with_match_replaced(pattern: bytes, text: bytes, answer: Answer) -> Answer:

@@ -1,5 +1,6 @@
 """The servers that a pair is tried on, built from both of its sides."""
 
+from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from functools import partial
 from itertools import islice, product
@@ -37,6 +38,13 @@ class Trial(NamedTuple):
     scan: Scan
 
 
+class _Role(NamedTuple):
+    """How a test bears on the verdict."""
+
+    fires_when: bool
+    is_under_and: bool
+
+
 class Steering:
     """Only if requests come `in_sequence` can two that are alike get different answers."""
 
@@ -51,6 +59,7 @@ class Steering:
             for test in own
             if are_both_known and test not in theirs
         }
+        self._focus = {*self._changed, *(test for test in old.keys() & new.keys() if old[test] != new[test])}
         self._hit: set[ir.Expression] = set()
         self._missed: set[ir.Expression] = set()
         sides = [pair.old if pair.old.version.is_yaml else pair.new] if pair.has_same_rules else pair.sides
@@ -65,14 +74,14 @@ class Steering:
         pair, directed = self._pair, self._by_rule
         own = [scenario for _, _, scenarios in directed for scenario in scenarios]
         yield from self.firing
-        yield from (each for each in own if each.test in self._changed)
+        yield from (each for each in own if each.test in self._focus)
         yield from (each for side in pair.sides for each in _from_tests(side))
         for side, _, scenarios in directed:
             yield from self._for_patterns(side, scenarios)
         if pair.old.rules and pair.new.rules and settings_of(pair.old) != settings_of(pair.new):
             for fire in self.firing:
                 yield from scenarios_for_settings(fire.build, _requests_of(pair.rules))
-        yield from (each for each in own if each.kind != FIRES and each.test not in self._changed)
+        yield from (each for each in own if each.kind != FIRES and each.test not in self._focus)
         for side, rule, scenarios in directed:
             for fire in scenarios[:1]:
                 words, values = _vocabulary(side, rule)
@@ -97,7 +106,7 @@ class Steering:
         other = self._pair.other(side)
         texts = [part.yaml for part in (*side.version.parts, *(() if other.rules else other.version.parts))]
         words = [word for text in texts if text for word in vocabulary_of(text).words]
-        director = Director(rule, words, self._in_sequence, self._pair.seed, self._changed.__contains__)
+        director = Director(rule, words, self._in_sequence, self._pair.seed, self._focus.__contains__)
         return list(director.scenarios())
 
     def _for_patterns(self, side: Side, scenarios: Sequence[Scenario]) -> Iterator[Scenario]:
@@ -144,9 +153,13 @@ def _requests_of(rules: Sequence[ir.Rule]) -> list[ir.Request]:
     return [step.request for rule in rules for step in rule.all_steps]
 
 
-def _tests_of(side: Side) -> dict[ir.Expression, None]:
+def _tests_of(side: Side) -> dict[ir.Expression, set[_Role]]:
+    tests = defaultdict(set)
     formulas = [RuleFormula(rule) for rule in side.rules if not obstacle(rule)]
-    return dict.fromkeys(pivot.test.expression for formula in formulas for pivot in pivots(formula.root))
+    for pivot in (pivot for formula in formulas for pivot in pivots(formula.root)):
+        is_under_and = not pivot.context or pivot.context[-1][1]
+        tests[pivot.test.expression].add(_Role(pivot.fires_when, is_under_and))
+    return dict(tests)
 
 
 def _vocabulary(side: Side, rule: ir.Rule) -> Vocabulary:

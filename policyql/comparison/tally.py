@@ -34,6 +34,8 @@ class Tally:
         self._counts = Counts()
         # The first of each kind, announced or not, with its server.
         self._found: dict[tuple[str, bool], tuple[Difference, Trial]] = {}
+        # A server on which something fires replaces one on which nothing does: it makes a better test.
+        self._seen_firing: set[tuple[str, bool]] = set()
         self._error = ""
 
     @property
@@ -52,9 +54,13 @@ class Tally:
         elif trial.scenario.kind == NEAR_MISS and any(old.requests) and not (old.findings or new.findings):
             near_misses += 1
         self._counts = Counts(servers + 1, firing, near_misses)
+        has_fired = bool(old.findings or new.findings)
         for difference in found:
-            first = difference._replace(server=trial.scenario.kind)
-            self._found.setdefault((difference.kind, bool(difference.announced_by)), (first, trial))
+            key = (difference.kind, bool(difference.announced_by))
+            if key not in self._found or (has_fired and key not in self._seen_firing):
+                self._found[key] = (difference._replace(server=trial.scenario.kind), trial)
+            if has_fired:
+                self._seen_firing.add(key)
 
     def result(self) -> Result:
         found = sorted(self._found.values(), key=lambda each: _rank(each[0]))

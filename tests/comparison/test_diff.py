@@ -65,6 +65,12 @@ def test_the_one_changed_word_among_hundreds_is_found(tmp_path):
     assert "product-271-name" in assert_shown(tmp_path, old, old.replace("271-name", "271-nom"))["test"]
 
 
+def test_the_one_changed_operator_among_hundreds_is_found(tmp_path):
+    pairs = " or ".join(f'(body contains "left{n}." and body contains "right{n}.")' for n in range(150))
+    old = rule_with(GET.format(f"match {pairs}"))
+    assert_shown(tmp_path, old, old.replace('"left121." and', '"left121." or'))
+
+
 def test_a_callback_is_written_into_the_test(tmp_path):
     old = rule_with('http page { GET "/?u=\\(callback_url)" match called_back("dns") and status == 200 }')
     assert "callback" in assert_shown(tmp_path, old, old.replace("200", "201"))["test"]
