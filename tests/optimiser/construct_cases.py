@@ -69,6 +69,8 @@ CASES = [
     match("icon-hash-listed", "favicon_hash(body) in [1355950459, -5]", "icon", "other"),
     *values("minus-zero", "length(body) * -3", ("", 0), ("a", -3)),
     *values("minus-zero-as-text", "string(-2 * length(body) - 0)", ("", "0"), ("a", "-2")),
+    match("pattern-folds-as-re2", "body matches `(?i)backslide`", "xBAC\u212a\u017fLIDE", "backsl\u0130de"),
+    match("boundary-after-group", r"body matches `(a\d)\b`", "a1é", "a1b"),
     match("words-in-one-call", 'extract(body, `\\w+`) contains any ["ab", "cd"]', "xcd", "x cd"),
     match("repeated-value", f'{SHORT} == "" or {SHORT} endswith ".0"', "none", "v1.1"),
 ]

@@ -128,7 +128,8 @@ def test_a_named_class_is_the_same_as_over_all_of_unicode(name):
         ("root:.*:0:0:", "root:.*:0:0:"),
         (r"^v\d+\.\d{1,3}$", r"^v[0-9]+\.[0-9]{1,3}\z"),
         (r"\bid\b", "(?<![0-9A-Z_a-z])id(?![0-9A-Z_a-z])"),
-        ("(?i)ok", r"[Oo][Kk\u212a]"),
+        ("(?i)ok", "(?i:ok)"),
+        ("(?i)backslide", r"(?i:back[s\u017f]l)[Ii](?i:de)"),
         ("后台(管理|登录)", "后台(?:管理|登录)"),
     ],
 )

@@ -1,12 +1,15 @@
 r"""Writes an RE2 pattern so that regexp2, a port of .NET's engine, gives the same answers.
 
 There `$` may match before a final line break, `\d`, `\s`, `\w` and `\b` may cover all of Unicode, and
-`(?i)` folds other letters, depending on options that xray does not publish. So none of them is written:
+`(?i)` folds other letters, depending on options that xray does not publish. So they are spelled out, except
+for `(?i)` around the ASCII on which both agree:
 
     (?i)\bv(\d+)$    becomes    (?<![0-9A-Z_a-z])[Vv][0-9]+\z
 """
 
+from collections.abc import Sequence
 from functools import cache
+from itertools import groupby
 from typing import NamedTuple, assert_never
 
 from policyql.backends.xray.work import WorkBudget
@@ -25,6 +28,7 @@ from policyql.regex.tree import (
     Concatenation,
     Repetition,
     Subpattern,
+    top_level,
     walk,
 )
 
@@ -193,7 +197,14 @@ class _PatternWriter(NamedTuple):
 
     def _sequence(self, node: Concatenation) -> str:
         parts = self._without_needless_groups(node)
-        return "".join(map(self.write, parts, [None, *parts], [*parts[1:], None]))
+        written = list(map(self.write, parts, [None, *parts], [*parts[1:], None]))
+        if self.lowered or self.in_header or not any(map(_folds_alike, parts)):
+            return "".join(written)
+        pieces = []
+        for folds, group in groupby(zip(parts, written, strict=True), lambda pair: _folds_alike(pair[0])):
+            run, spelled = zip(*group, strict=True)
+            pieces.append(min("".join(spelled), _ignoring_case(run), key=len) if folds else "".join(spelled))
+        return "".join(pieces)
 
     def _without_needless_groups(self, node: Concatenation) -> list[Subpattern]:
         parts: list[Subpattern] = []
@@ -209,9 +220,9 @@ class _PatternWriter(NamedTuple):
         word = self.translator.for_set(charsets.named(r"\w"), self.lowered)
         # The sign of the lookaround: across `\b`, a word faces no word, and anything else faces a word.
         facing_word, facing_other = ("!", "=") if anchor is Anchor.WORD_BOUNDARY else ("=", "!")
-        if self._is_word(after):
+        if self._is_word(_at_edge(after, 0)):
             return f"(?<{facing_word}{word})"
-        if self._is_word(before):
+        if self._is_word(_at_edge(before, -1)):
             return f"(?{facing_word}{word})"
         return f"(?:(?<={word})(?{facing_word}{word})|(?<!{word})(?{facing_other}{word}))"
 
@@ -221,6 +232,26 @@ class _PatternWriter(NamedTuple):
             return node.least > 0 and self._is_word(node.body)
         word = charsets.named(r"\w")
         return isinstance(node, Atom) and charsets.union(self.translator.classes.chars(node) + word) == word
+
+
+def _at_edge(node: Subpattern | None, edge: int) -> Subpattern | None:
+    """The first or the last part within a group that has no `|`."""
+    while isinstance(node, Alternation) and (parts := top_level(node)):
+        node = parts[edge]
+    return node
+
+
+def _folds_alike(node: Subpattern) -> bool:
+    """Whether regexp2's `(?i)` can stand for RE2's. It would let `i` match a dotted capital I."""
+    return (
+        isinstance(node, Character) and node.ignores_case and node.code < 128 and chr(node.code) not in "iI"
+    )
+
+
+def _ignoring_case(run: Sequence[Character]) -> str:
+    """regexp2 compares in lower case, which leaves the long s apart from `s`."""
+    letters = [r"[s\u017f]" if chr(each.code) in "sS" else _character(each.code, _SPECIAL) for each in run]
+    return f"(?i:{''.join(letters)})"
 
 
 def _on_one_line(chars: CharSet) -> CharSet:
