@@ -9,6 +9,7 @@
       - {type: dsl, dsl: [<the test of the length>]}
 """
 
+import re
 from collections.abc import Sequence
 from typing import Literal, NamedTuple
 
@@ -97,11 +98,21 @@ def _plain(term: ir.Expression) -> _Matcher | None:
             return _status(term.options, False)
         case ir.Search(operator, ir.Call("body" | "headers" as name), ir.Constant(bytes(needle))) if needle:
             return _search(operator, _PARTS[name], needle)
+        case ir.Search("contains", ir.Call("header_values", (name,)), ir.Constant(bytes(needle))) if (
+            _is_plain(needle)
+        ):
+            text = re.sub(r"[\\.+*?()|\[\]{}^$]", r"\\\g<0>", needle.decode())
+            return _Matcher(_MatcherKind("regex", "header"), [f"(?i:{header_line(text_of(name))}) .*{text}"])
         case ir.Call("has_header", (name,)):
             return _Matcher(_MatcherKind("regex", "header"), ["(?i)" + header_line(text_of(name))])
         case ir.Call("called_back", (ir.Constant(bytes(protocol)),)):
             return _Matcher(_MatcherKind("word", PROTOCOL), [protocol.decode()])
     return None
+
+
+def _is_plain(needle: bytes) -> bool:
+    """Whether a pattern finds this text just where a search for its bytes does."""
+    return bool(needle) and needle.isascii() and quoting.is_printable(needle)
 
 
 def _status(options: tuple[ir.Expression, ...], negative: bool) -> _Matcher | None:

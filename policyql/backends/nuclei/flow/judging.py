@@ -14,6 +14,7 @@ from typing import NamedTuple
 from policyql import ir
 from policyql.analysis import verdicts
 from policyql.analysis.usage import Leaf, cleaned_captures
+from policyql.backends.nuclei.alternatives import any_of
 from policyql.backends.nuclei.expressions import dsl, quoting
 from policyql.backends.nuclei.expressions.calls import PROTOCOL
 from policyql.backends.nuclei.expressions.matchers import lower_condition, single_matcher
@@ -121,7 +122,7 @@ def _matchers(
         tests = [_once(_both(own, line.test), reruns, scope) for line in lines]
         prints = build.logic("or", [test.condition for test in tests], own.span)
         return _named_matchers(lines, tests, scope), prints
-    some_line = build.logic("or", [line.test for line in lines], own.span)
+    some_line = any_of([line.test for line in lines])
     prints, is_visible = _once(_both(own, some_line), reruns, scope)
     return lower_condition(prints, scope, internal=not is_visible), prints
 

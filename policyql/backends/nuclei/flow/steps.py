@@ -116,8 +116,9 @@ def paths_for_loop(
     if loop is None or loop.walked or (keeps_state and loop.each and follows_redirects(step.request)):
         return [], {}
     names = {variable.name for variable in loop.variables}
-    if names.isdisjoint(variable.name for variable in rule.all_reported):
-        return listed_paths(run) or [], {}
+    is_reported = any(variable.name in names for variable in rule.all_reported)
+    if not is_reported and (paths := listed_paths(run)):
+        return paths, {}
     keeps_url = not follows_redirects(step.request) and all(given.name != "matched" for given in rule.inputs)
     from policyql.backends.nuclei.flow.loops import row_from_url
 

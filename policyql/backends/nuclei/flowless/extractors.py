@@ -7,8 +7,10 @@ values between line breaks, and the visible one takes `[^\n]+` from that.
 
 import re
 from collections import Counter
+from collections.abc import Callable
+from typing import TYPE_CHECKING
 
-from policyql import ir
+from policyql import effort, ir
 from policyql.backends.nuclei.expressions import dsl, lists
 from policyql.backends.nuclei.expressions.calls import header_line
 from policyql.backends.nuclei.expressions.quoting import call, string
@@ -18,6 +20,9 @@ from policyql.backends.target import Document
 from policyql.functions.patterns import group_count
 from policyql.ir.walk import text_of
 from policyql.regex.tokens import enclosed
+
+if TYPE_CHECKING:
+    from policyql.regex.extraction import Guarantees
 
 # Holds the body if that is JSON, and otherwise `null`.
 JSON_BODY = "DOCUMENT"
@@ -37,11 +42,11 @@ class StatelessExtractors(Extractors):
     def json_field(self, query: str, part: str) -> str:
         return super().json_field(f'({query})? // ""', part)
 
-    def finished(self, needs_json: bool) -> list[Document]:
+    def finished(self, may_match_without_json: Callable[[], bool]) -> list[Document]:
         """A json extractor gives nothing for other text. That is harmless only if nothing then matches."""
         readers = [each for each in self.documents if each["type"] == "json" and "part" not in each]
         may_be_copied = any(each["type"] == "dsl" for each in self.documents)
-        if not (readers and (needs_json or may_be_copied)):
+        if not (readers and (may_be_copied or may_match_without_json())):
             return self.documents
         for reader in readers:
             reader["part"] = JSON_BODY
@@ -54,10 +59,15 @@ class StatelessExtractors(Extractors):
 
 def always_fills(pattern: bytes) -> bool:
     """Whether each match gives `extract` some text."""
+    return _guarantees(pattern).fills_group
+
+
+@effort.memoized(1024)
+def _guarantees(pattern: bytes) -> "Guarantees":
     from policyql.regex.extraction import guarantees
     from policyql.regex.parser import parse
 
-    return guarantees(parse(pattern)).fills_group
+    return guarantees(parse(pattern))
 
 
 def customary_extractor(value: Value) -> Document | None:
@@ -100,12 +110,9 @@ def _regex(part: str, pattern: str, has_group: bool) -> Document:
 
 def joined_matches(items: ir.Expression, before_each: bytes, scope: DslScope) -> str | None:
     """Code for the values of an `extract_all` in one text, if a single replacement can give that."""
-    from policyql.regex.extraction import guarantees
-    from policyql.regex.parser import parse
-
     match items:
         case ir.Call("extract_all", (subject, ir.Constant(bytes(pattern)))):
-            if guarantees(parse(pattern)).takes_text:
+            if _guarantees(pattern).takes_text:
                 skipping = string(f"(?s:.*?){_grouped(pattern)}|(?s:.+)".encode())
                 return call(
                     "replace_regex", dsl.operand(subject, scope), skipping, string(before_each + b"${1}")

@@ -12,8 +12,9 @@ The block of `home` alone gives the same verdict, if nothing keeps it from the r
 
 from policyql import ir
 from policyql.analysis import verdicts
+from policyql.backends.nuclei.alternatives import terms_of
 from policyql.backends.nuclei.flow.lets import PreparedRule
-from policyql.backends.nuclei.flowless.lines import WrittenStep, terms_of, write_out
+from policyql.backends.nuclei.flowless.lines import WrittenStep, write_out
 from policyql.backends.nuclei.flowless.operators import redirect_facts
 from policyql.functions.http import REDIRECT_STATUSES
 from policyql.ir import build

@@ -11,6 +11,7 @@ from typing import NamedTuple
 from policyql import ir, limits
 from policyql.analysis.findings import finding_test, finding_values
 from policyql.analysis.verdicts import own_verdict
+from policyql.backends.nuclei.alternatives import denied_by, terms_of, ways_to_hold, without_denials
 from policyql.backends.nuclei.files import Naming, TemplateFile
 from policyql.ir import build
 from policyql.ir.rewrite import substitute
@@ -41,6 +42,10 @@ class Line(NamedTuple):
     def test(self) -> ir.Expression:
         return build.logic("and", self.terms, NOWHERE)
 
+    def after(self, preferred: Sequence["Line"]) -> "Line":
+        """Without its tests that none of the lines holds which nuclei would print in its place."""
+        return self._replace(terms=without_denials(self.terms, [line.test for line in preferred]))
+
     @property
     def is_named_by_matcher(self) -> bool:
         return bool(self.name) and not self.is_named_by_extractor
@@ -56,14 +61,6 @@ class WrittenStep(NamedTuple):
     capture_names: dict[ir.Expression, str]
 
 
-def terms_of(condition: ir.Expression, operator: str = "and") -> tuple[ir.Expression, ...]:
-    """The operands, if the condition is made with this operator."""
-    if isinstance(condition, ir.Logic) and condition.operator == operator:
-        return condition.operands
-    is_neutral = isinstance(condition, ir.Constant) and condition.value == (operator == "and")
-    return () if is_neutral else (condition,)
-
-
 def write_out(rule: ir.Rule, run: ir.Run, lets: Sequence[ir.Let]) -> WrittenStep | None:
     """None if that would repeat too much. `lets` are those that the rule reports."""
     step = run.step
@@ -76,9 +73,9 @@ def write_out(rule: ir.Rule, run: ir.Run, lets: Sequence[ir.Let]) -> WrittenStep
             return None
         values[capture.name] = substitute(capture.value, values)
     tests = [own_verdict(run), *map(finding_test, step.findings)]
-    if sum(sizes.get(each.name, 0) for each in variables_in(*tests)) > limits.EXPANDED_NODES:
+    if sizes and sum(sizes.get(each.name, 0) for each in variables_in(*tests)) > limits.EXPANDED_NODES:
         return None
-    own, *tests = (substitute(test, values) for test in tests)
+    own, *tests = (substitute(test, values) if values else test for test in tests)
     names = {values[capture.name]: capture.name for capture in step.captures}
 
     def shown(finding: ir.Finding) -> tuple[Value, ...]:
@@ -122,23 +119,8 @@ def lines_by_file(files: Sequence[TemplateFile], step: WrittenStep) -> list[tupl
 
 def _yield_to_matchers(lines: list[Line], others: list[Line]) -> bool:
     """Whether each of `lines` is given only if no named matcher among `others` holds."""
-    ways = _ways_to_hold([other for other in others if other.is_named_by_matcher])
+    ways = ways_to_hold(other.test for other in others if other.is_named_by_matcher)
     return all(
-        line.is_named_by_extractor and ways <= {way for term in line.terms for way in _denied_by(term)}
+        line.is_named_by_extractor and ways <= {way for term in line.terms for way in denied_by(term)}
         for line in lines
     )
-
-
-def without_denials(line: Line, others: Sequence[Line]) -> Line:
-    """Leaves out the line's tests that none of the `others` holds, for lines that nuclei would prefer."""
-    ways = _ways_to_hold(others)
-    return line._replace(terms=tuple(term for term in line.terms if not ways.issuperset(_denied_by(term))))
-
-
-def _ways_to_hold(lines: Sequence[Line]) -> set[ir.Expression]:
-    return {way for line in lines for way in terms_of(line.test, "or")}
-
-
-def _denied_by(term: ir.Expression) -> tuple[ir.Expression, ...]:
-    """`a` and `b`, for `not (a or b)`."""
-    return terms_of(build.negation(term, NOWHERE), "or")

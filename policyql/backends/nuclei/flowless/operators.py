@@ -5,6 +5,7 @@ from collections.abc import Sequence
 
 from policyql import ir
 from policyql.analysis import verdicts
+from policyql.backends.nuclei.alternatives import terms_of
 from policyql.backends.nuclei.expressions import dsl
 from policyql.backends.nuclei.expressions.matchers import lower_condition, single_matcher
 from policyql.backends.nuclei.expressions.scope import DslBinding, DslScope, Recipe, to_text, variable_name
@@ -16,13 +17,13 @@ from policyql.backends.nuclei.flowless.extractors import (
     joined_matches,
     separated_extractor,
 )
-from policyql.backends.nuclei.flowless.lines import Line, Value, WrittenStep, terms_of, without_denials
+from policyql.backends.nuclei.flowless.lines import Line, Value, WrittenStep
 from policyql.backends.nuclei.flowless.sharing import IS_LAST_ANSWER, LAST
 from policyql.backends.target import Document
 from policyql.functions.http import REDIRECT_STATUSES
 from policyql.ir import build
 from policyql.ir.rewrite import rewrite
-from policyql.ir.walk import subexpressions, text_of
+from policyql.ir.walk import calls_to, subexpressions, text_of
 from policyql.regex.tokens import first_match
 from policyql.source import NOWHERE
 
@@ -68,8 +69,8 @@ class Operators:
         self._by_matcher = [line for line in lines if line.is_named_by_matcher]
         self._by_extractor = [line for line in lines if line.is_named_by_extractor]
         named = self._by_matcher + self._by_extractor
-        self._nameless = [without_denials(line, named) for line in lines if not line.name]
-        unmatched = [without_denials(line, self._by_matcher) for line in self._by_extractor] + self._nameless
+        self._nameless = [line.after(named) for line in lines if not line.name]
+        unmatched = [line.after(self._by_matcher) for line in self._by_extractor] + self._nameless
         # The test of each matcher, by its name.
         self.tests = {line.name: _with_own(step.own, line.test) for line in self._by_matcher}
         if unmatched:
@@ -138,7 +139,7 @@ class Operators:
         if self._by_matcher and not set(line.values) <= set(shared):
             return True
         filled = set(map(_is_filled, line.values))
-        terms = without_denials(line, self._by_matcher).terms
+        terms = line.after(self._by_matcher).terms
         return not all(filled <= set(terms_of(term, "or")) for term in terms)
 
     def _unnamed(self, value: Value) -> Document:
@@ -175,6 +176,8 @@ class Operators:
 
     def _store_repeated_extracts(self) -> None:
         """Gives an internal regex extractor to each captured `extract` that the DSL would read repeatedly."""
+        if not self._capture_names:
+            return
         lines = self._by_matcher[:1] + self._by_extractor + self._nameless
         values = {value for line in lines for value in line.values if not customary_extractor(value)}
         # The DSL reads a labelled value twice, to leave it out if it is empty.
@@ -214,6 +217,8 @@ class Operators:
                         return opaque(f'({joined} != "")', self._scope)
             return node
 
+        if not calls_to(("extract", "extract_all"), expression):
+            return expression
         return rewrite(rewrite(expression, _as_search), shorter)
 
 

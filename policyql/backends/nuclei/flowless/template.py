@@ -129,11 +129,7 @@ def _block(exchange: _Exchange, lines: list[Line], options: NucleiOptions) -> Do
         return None
     # nuclei stops only for a matcher.
     matchers, shown = operators.lower(needs_matchers="stop-at-first-match" in request)
-    fails_without_json = all(
-        verdicts.is_false(verdicts.assuming(each, NO_JSON)) for each in operators.tests.values()
-    )
-    has_several_paths = len(request.get("path", ())) > 1
-    extractors = internal.finished(needs_json=has_several_paths or not fails_without_json) + shown
+    extractors = internal.finished(lambda: _may_match_without_json(operators, request)) + shown
     if kind.error_header_hides_finding:
         # Beside a visible extractor, nuclei stores the emptied value as a list, which is not empty.
         if not shown:
@@ -141,3 +137,9 @@ def _block(exchange: _Exchange, lines: list[Line], options: NucleiOptions) -> Do
         elif options.guards_error_header or sharing.mentions_error_header(rule):
             return None
     return request | matchers | ({"extractors": extractors} if extractors else {})
+
+
+def _may_match_without_json(operators: Operators, request: Document) -> bool:
+    """Whether an answer that is not JSON could match: rightly, or with the fields of an earlier path."""
+    folded = (verdicts.assuming(test, NO_JSON) for test in operators.tests.values())
+    return len(request.get("path", ())) > 1 or not all(map(verdicts.is_false, folded))
