@@ -8,9 +8,8 @@ values between line breaks, and the visible one takes `[^\n]+` from that.
 import re
 from collections import Counter
 from collections.abc import Callable
-from typing import TYPE_CHECKING
 
-from policyql import effort, ir
+from policyql import ir
 from policyql.backends.nuclei.expressions import dsl, lists
 from policyql.backends.nuclei.expressions.calls import header_line
 from policyql.backends.nuclei.expressions.quoting import call, string
@@ -20,9 +19,6 @@ from policyql.backends.target import Document
 from policyql.functions.patterns import group_count
 from policyql.ir.walk import text_of
 from policyql.regex.tokens import enclosed
-
-if TYPE_CHECKING:
-    from policyql.regex.extraction import Guarantees
 
 # Holds the body if that is JSON, and otherwise `null`.
 JSON_BODY = "DOCUMENT"
@@ -57,19 +53,6 @@ class StatelessExtractors(Extractors):
         ]
 
 
-def always_fills(pattern: bytes) -> bool:
-    """Whether each match gives `extract` some text."""
-    return _guarantees(pattern).fills_group
-
-
-@effort.memoized(1024)
-def _guarantees(pattern: bytes) -> "Guarantees":
-    from policyql.regex.extraction import guarantees
-    from policyql.regex.parser import parse
-
-    return guarantees(parse(pattern))
-
-
 def customary_extractor(value: Value) -> Document | None:
     """The `regex` or `json` extractor that shows just this value, if there is one."""
     match value.expression:
@@ -84,7 +67,7 @@ def customary_extractor(value: Value) -> Document | None:
         case ir.Call("header_all", (name,)):
             return _regex("headers", rf"(?i){header_line(text_of(name))} ([^\r]+)", has_group=True)
         case ir.Call("extract" | "extract_all" as function, (ir.Call(part), ir.Constant(bytes(pattern)))) if (
-            part in _PARTS and always_fills(pattern)
+            part in _PARTS and search_for_presence(value.expression)
         ):
             has_group = group_count(pattern) > 0
             if function == "extract_all" or _matches_once(pattern):
@@ -110,9 +93,12 @@ def _regex(part: str, pattern: str, has_group: bool) -> Document:
 
 def joined_matches(items: ir.Expression, before_each: bytes, scope: DslScope) -> str | None:
     """Code for the values of an `extract_all` in one text, if a single replacement can give that."""
+    from policyql.regex.extraction import guarantees
+    from policyql.regex.parser import parse
+
     match items:
         case ir.Call("extract_all", (subject, ir.Constant(bytes(pattern)))):
-            if _guarantees(pattern).takes_text:
+            if guarantees(parse(pattern)).takes_text:
                 skipping = string(f"(?s:.*?){_grouped(pattern)}|(?s:.+)".encode())
                 return call(
                     "replace_regex", dsl.operand(subject, scope), skipping, string(before_each + b"${1}")

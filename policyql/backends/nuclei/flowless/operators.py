@@ -5,6 +5,7 @@ from collections.abc import Sequence
 
 from policyql import ir
 from policyql.analysis import verdicts
+from policyql.analysis.shapes import search_for_presence
 from policyql.backends.nuclei.alternatives import terms_of
 from policyql.backends.nuclei.expressions import dsl
 from policyql.backends.nuclei.expressions.matchers import lower_condition, single_matcher
@@ -12,7 +13,6 @@ from policyql.backends.nuclei.expressions.scope import DslBinding, DslScope, Rec
 from policyql.backends.nuclei.flow.evidence import Evidence, Shown, named_extractor, unnamed_extractors
 from policyql.backends.nuclei.flow.printing import opaque
 from policyql.backends.nuclei.flowless.extractors import (
-    always_fills,
     customary_extractor,
     joined_matches,
     separated_extractor,
@@ -23,11 +23,12 @@ from policyql.backends.target import Document
 from policyql.functions.http import REDIRECT_STATUSES
 from policyql.ir import build
 from policyql.ir.rewrite import rewrite
-from policyql.ir.walk import calls_to, subexpressions, text_of
+from policyql.ir.walk import calls_to, operands_under, text_of
 from policyql.regex.tokens import first_match
 from policyql.source import NOWHERE
 
 NO_JSON: dict[str, ir.Value] = {"json": b"", "json_all": ()}
+_EXTRACTS = ("extract", "extract_all")
 
 
 def redirect_facts() -> list[dict[str, ir.Value]]:
@@ -42,12 +43,14 @@ def _may_hold_on_redirect(test: ir.Expression, scope: DslScope) -> bool:
 
 
 def _all(*tests: ir.Expression) -> ir.Expression:
-    return build.logic("and", dict.fromkeys(term for test in tests for term in terms_of(test)), NOWHERE)
+    return build.logic("and", tests, NOWHERE)
 
 
 def _with_own(own: ir.Expression, test: ir.Expression) -> ir.Expression:
     """Both, without the step's clauses that follow from the test, as `a or b` does from `a`."""
-    known = [set(terms_of(term, "or")) for term in terms_of(test) if not isinstance(term, ir.Constant)]
+    if isinstance(test, ir.Constant):
+        return _all(own, test)
+    known = [set(terms_of(term, "or")) for term in terms_of(test)]
     needed = [term for term in terms_of(own) if not any(ways <= set(terms_of(term, "or")) for ways in known)]
     return _all(*needed, test)
 
@@ -169,7 +172,7 @@ class Operators:
         for value in values:
             kind = value.expression.type
             code = to_text(dsl.operand(self._respelt(value.expression), scope), kind)
-            is_filled = scope.is_filled(value.expression) or _is_filled(value) in terms_of(self._own)
+            is_filled = _is_filled(value) in terms_of(self._own) or scope.is_filled(value.expression)
             name = value.label.decode().removesuffix("=")
             shown.append(Shown(name, kind, scope.share(code) if name and not is_filled else code, is_filled))
         return Evidence(shown, bare=[""], gate=gate)
@@ -182,8 +185,7 @@ class Operators:
         values = {value for line in lines for value in line.values if not customary_extractor(value)}
         # The DSL reads a labelled value twice, to leave it out if it is empty.
         roots = [value.expression for value in values for _ in range(2 if value.label else 1)]
-        roots += [rewrite(test, _as_search) for test in self.tests.values()]
-        uses = Counter(node for node in subexpressions(*roots) if isinstance(node, ir.Call))
+        uses = Counter(calls_to(("extract",), *roots, *self.tests.values()))
         taken = set()
         for value, name in self._capture_names.items():
             match value:
@@ -207,27 +209,21 @@ class Operators:
 
     def _respelt(self, expression: ir.Expression) -> ir.Expression:
         """The expression in the terms that are shortest on nuclei."""
+        terms = [
+            rewrite(term, self._shorter) if calls_to(_EXTRACTS, term) else term
+            for term in operands_under("and", expression)
+        ]
+        return terms[0] if len(terms) == 1 else build.logic("and", terms, NOWHERE)
 
-        def shorter(node: ir.Expression) -> ir.Expression:
-            match node:
-                case ir.Call():
-                    return self._stored.get(node, node)
-                case ir.Compare(">", ir.Call("count", (items,)), ir.Constant(0)):
-                    if joined := joined_matches(items, b"", self._scope):
-                        return opaque(f'({joined} != "")', self._scope)
-            return node
-
-        if not calls_to(("extract", "extract_all"), expression):
-            return expression
-        return rewrite(rewrite(expression, _as_search), shorter)
-
-
-def _as_search(node: ir.Expression) -> ir.Expression:
-    """Turns the test that a pattern extracts something into the test that it matches, if that is the same."""
-    match node:
-        case ir.Compare("!=", ir.Call("extract", (subject, pattern)), ir.Constant(b"")) | ir.Compare(
-            ">", ir.Call("count", (ir.Call("extract_all", (subject, pattern)),)), ir.Constant(0)
-        ):
-            if always_fills(text_of(pattern)):
-                return build.search("matches", subject, pattern, node.span)
-    return node
+    def _shorter(self, node: ir.Expression) -> ir.Expression:
+        match node:
+            case ir.Call("extract"):
+                return self._stored.get(node, node)
+            case ir.Compare("!=", ir.Call("extract") as extracted, ir.Constant(b"")):
+                return search_for_presence(extracted) or node
+            case ir.Compare(">", ir.Call("count", (ir.Call("extract_all") as items,)), ir.Constant(0)):
+                if search := search_for_presence(items):
+                    return search
+                if joined := joined_matches(items, b"", self._scope):
+                    return opaque(f'({joined} != "")', self._scope)
+        return node

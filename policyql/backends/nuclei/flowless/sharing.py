@@ -8,7 +8,14 @@ import re
 from policyql import ir
 from policyql.backends.target import Document
 from policyql.ir.rule import DEFAULT_MAX_REDIRECTS
-from policyql.ir.walk import calls_to, constant_text, known_text, rule_expressions, subexpressions
+from policyql.ir.walk import (
+    calls_to,
+    constant_text,
+    constant_texts,
+    known_text,
+    rule_expressions,
+    subexpressions,
+)
 
 # nuclei judges each redirect too. Only `curl-command`, which ends in the last URL, tells the runs apart.
 IS_LAST_ANSWER = 'status_code < 301 || status_code > 308 || ends_with([curl-command], matched + "\'")'
@@ -32,12 +39,19 @@ def mentions_error_header(rule: ir.Rule) -> bool:
             name == "set-cookie" and re.match(_ERROR, known_text(*subexpressions(header.value)))
         ):
             return True
-    return any(
-        re.search(_ERROR, known_text(*subexpressions(node)).replace(rb"\n", b" ").replace(rb"\b", b" "))
-        and calls_to(_HEADER_READERS, node)
-        for node in subexpressions(*rule_expressions(rule))
-        if isinstance(node, ir.Search | ir.Quantified | ir.Call)
-    )
+    nodes = subexpressions(*rule_expressions(rule))
+    if not any(
+        node.function in _HEADER_READERS for node in [each for each in nodes if isinstance(each, ir.Call)]
+    ):
+        return False
+    tests = [node for node in nodes if isinstance(node, ir.Search | ir.Quantified | ir.Call)]
+    return any(_names_error(test) and calls_to(_HEADER_READERS, test) for test in tests)
+
+
+def _names_error(expression: ir.Expression) -> bool:
+    """In a pattern, the word may follow an escape such as `\\n`."""
+    texts = constant_texts(*subexpressions(expression))
+    return any(re.search(_ERROR, re.sub(rb"\\[a-z]", b" ", text)) for text in texts)
 
 
 def tests_redirect(rule: ir.Rule) -> bool:
