@@ -28,6 +28,8 @@ class Shown(NamedTuple):
     code: str
     # Whether it is sure to be set and not empty when the block prints.
     is_filled: bool
+    # The extractor that shows it straight from the response, if there is one. It takes no gate.
+    customary: Document | None = None
 
 
 class Evidence(NamedTuple):
@@ -47,16 +49,21 @@ class Evidence(NamedTuple):
 
 def unnamed_extractors(evidence: Evidence, internal: Extractors) -> list[Document]:
     """One for each value, so that they are printed in order. Adds what they need to `internal`."""
-    return [
-        _items(_as_list(value, evidence), evidence, internal)
-        if value.type is ir.Type.LIST
-        else {"type": "dsl", "dsl": [_as_text(value, evidence)]}
-        for value in evidence.values
-    ]
+    return [_unnamed(value, evidence, internal) for value in evidence.values]
+
+
+def _unnamed(value: Shown, evidence: Evidence, internal: Extractors) -> Document:
+    if value.customary and not evidence.gate:
+        return value.customary
+    if value.type is ir.Type.LIST:
+        return _items(_as_list(value, evidence), evidence, internal)
+    return {"type": "dsl", "dsl": [_as_text(value, evidence)]}
 
 
 def named_extractor(name: str, evidence: Evidence, internal: Extractors) -> Document:
     """One for all values, as nuclei prints only the last of a name. Beside a list, all must be defined."""
+    if len(evidence.values) == 1 and (customary := evidence.values[0].customary) and not evidence.gate:
+        return {"type": customary["type"], "name": name} | customary
     if not evidence.has_list:
         return {"type": "dsl", "name": name, "dsl": [_as_text(value, evidence) for value in evidence.values]}
     joined = " + ".join(_as_list(value, evidence) for value in evidence.values)

@@ -13,6 +13,7 @@ from typing import NamedTuple
 
 from policyql import ir
 from policyql.analysis import verdicts
+from policyql.analysis.findings import finding_values
 from policyql.analysis.usage import Leaf, cleaned_captures
 from policyql.backends.nuclei.alternatives import any_of
 from policyql.backends.nuclei.expressions import dsl, quoting
@@ -24,7 +25,15 @@ from policyql.backends.nuclei.flow import callbacks
 from policyql.backends.nuclei.flow.captures import Captured, extract_captures
 from policyql.backends.nuclei.flow.draft import TemplateDraft
 from policyql.backends.nuclei.flow.evidence import named_extractor, unnamed_extractors
-from policyql.backends.nuclei.flow.printing import Line, Reporter, lines_of, opaque, prints_every_match
+from policyql.backends.nuclei.flow.printing import (
+    Line,
+    Reporter,
+    directly_shown,
+    lines_of,
+    opaque,
+    prints_every_match,
+    without_captures,
+)
 from policyql.backends.nuclei.requests.http import follows_redirects
 from policyql.backends.target import Document
 from policyql.functions.http import REDIRECT_STATUSES
@@ -88,7 +97,11 @@ def judge(leaf: Leaf, draft: TemplateDraft, outer: DslScope) -> JudgedBlock:
     )
     reruns = _Reruns(awaits, counts_hops)
     _prepare_for_reruns(scope, reruns, protects_captures=protects_captures)
-    reporter = Reporter(leaf, draft, scope, extract_captures(leaf, draft.usage, scope, own))
+    direct = directly_shown(leaf, draft) if lines and not (awaits or counts_hops or sets_held) else {}
+    if direct:
+        leaf = leaf._replace(run=without_captures(run, direct))
+        own = unless_reset(verdicts.own_verdict(leaf.run), run, scope)
+    reporter = Reporter(leaf, draft, scope, extract_captures(leaf, draft.usage, scope, own), direct)
 
     if sets_held:
         held = dsl.operand(_once(whole, reruns, scope).condition, scope)
@@ -141,7 +154,7 @@ def _printing(
     must_wait = reruns.counts_hops or sets_held or (reruns.awaits and has_internal_values)
 
     def gate(line: Line | None) -> str:
-        if line and len(lines) > 1:
+        if line and len(lines) > 1 and (must_wait or not _is_own_gate(line, reporter)):
             test = _once(_both(own, line.test), reruns, scope).condition if must_wait else line.test
         elif must_wait:
             test = prints
@@ -160,6 +173,22 @@ def _printing(
     if reruns.awaits and len(reporter.draft.rule.all_steps) > 1:
         callbacks.forget_failures(dsl.operand(prints, scope), scope)
     return operators, shown
+
+
+def _is_own_gate(line: Line, reporter: Reporter) -> bool:
+    """Whether the line's named extractor has a value only if its finding holds."""
+    finding = line.finding
+    if reporter.draft.file.naming is not Naming.EXTRACTORS or not finding or line.stored is not None:
+        return False
+    shown = [
+        finding_values(finding).get(each.name) for each in (*reporter.draft.rule.reported, *finding.reported)
+    ]
+    match shown:
+        case [ir.Call("extract" | "extract_all" | "json" | "json_all") as value]:
+            return line.test == build.is_filled(value, value.span) and bool(
+                reporter.evidence(line).values[0].customary
+            )
+    return False
 
 
 def _named_matchers(lines: list[Line], tests: list[_Test], scope: DslScope) -> Document:

@@ -11,19 +11,24 @@ stores whether each of its findings held, and its evidence, and the block of `b`
 If `b` can be reached without `a`, the flow also keeps a flag that says whether the way led through `a`.
 """
 
+from collections.abc import Container
 from typing import NamedTuple
 
 from policyql import ir
 from policyql.analysis.findings import finding_test, finding_values
+from policyql.analysis.shapes import search_for_presence
 from policyql.analysis.usage import Leaf
 from policyql.analysis.verdicts import some_finding
 from policyql.backends.nuclei.expressions import dsl
+from policyql.backends.nuclei.expressions.customary import customary_extractor
 from policyql.backends.nuclei.expressions.scope import DslBinding, DslScope, Recipe, to_text
+from policyql.backends.nuclei.files import Naming
 from policyql.backends.nuclei.flow.captures import Captured
 from policyql.backends.nuclei.flow.draft import StoredFinding, TemplateDraft
 from policyql.backends.nuclei.flow.evidence import Evidence, Shown
 from policyql.backends.nuclei.flow.separators import InseparableListError, list_separator
 from policyql.backends.nuclei.requests.kinds import block_kind
+from policyql.backends.target import Document
 from policyql.functions import shapes
 from policyql.ir import build
 from policyql.source import NOWHERE
@@ -93,6 +98,41 @@ def _may_be_nameless(leaf: Leaf) -> bool:
     return leaf.standing.may_be_nameless and not leaf.run.step.findings
 
 
+def is_http(leaf: Leaf) -> bool:
+    return isinstance(leaf.run.step.request, ir.HttpRequest)
+
+
+def directly_shown(leaf: Leaf, draft: TemplateDraft) -> dict[str, Document]:
+    """For a block that prints whenever it matches: the captures that a customary extractor can stand for."""
+    usage, direct = draft.usage, {}
+    if (
+        not is_http(leaf)
+        or leaf.run.negated
+        or leaf.standing.groups
+        or draft.file.naming is not Naming.SHARED_EVIDENCE
+    ):
+        return {}
+    for capture in leaf.run.step.captures:
+        name = capture.name
+        is_only_shown = name in usage.reported and name not in usage.read and usage.captured[name] == 1
+        can_be_tested = not capture.must_be_filled or search_for_presence(capture.value)
+        label = b"" if name in draft.rule.bare else name.encode() + b"="
+        if is_only_shown and can_be_tested and (extractor := customary_extractor(capture.value, label)):
+            direct[name] = extractor
+    return direct
+
+
+def without_captures(run: ir.Run, names: Container[str]) -> ir.Run:
+    """The step with a `match` in place of each of these captures that is required."""
+    clauses: list[ir.Clause] = []
+    for clause in run.step.clauses:
+        if not (isinstance(clause, ir.Capture) and clause.name in names):
+            clauses.append(clause)
+        elif clause.must_be_filled and (search := search_for_presence(clause.value)):
+            clauses.append(ir.Match(search, clause.span))
+    return run.replace(step=run.step.replace(clauses=tuple(clauses)))
+
+
 class Reporter(NamedTuple):
     """Reads reported names in one block."""
 
@@ -100,6 +140,8 @@ class Reporter(NamedTuple):
     draft: TemplateDraft
     scope: DslScope
     captures: dict[str, Captured]
+    # The captures that need no variable, as only these extractors read them.
+    direct: dict[str, Document]
 
     def evidence(self, line: Line | None = None) -> Evidence:
         """What the rule reports, and then what the line's finding does."""
@@ -128,7 +170,8 @@ class Reporter(NamedTuple):
             is_alone = len(step.findings) == 1
             test = "" if is_alone else store(dsl.lower(finding_test(finding), self.scope), ir.Type.BOOL)
             values = [
-                each._replace(code=store(each.code, ir.Type.STRING)) for each in self._own_values(finding)
+                each._replace(code=store(each.code, ir.Type.STRING), customary=None)
+                for each in self._own_values(finding)
             ]
             stored.append(StoredFinding(finding, test, values))
         return stored
@@ -143,7 +186,9 @@ class Reporter(NamedTuple):
             if value := private.get(variable.name):
                 code = to_text(self.scope.share(dsl.operand(value, self.scope), value.type), value.type)
                 is_filled = variable.name in required or self.scope.is_filled(value)
-                values.append(Shown(variable.name, value.type, code, is_filled))
+                label = b"" if variable.name in finding.bare else variable.name.encode() + b"="
+                customary = customary_extractor(value, label) if is_http(self.leaf) else None
+                values.append(Shown(variable.name, value.type, code, is_filled, customary))
             elif shown := self._shown(variable):
                 values.append(shown)
         return values
@@ -151,6 +196,8 @@ class Reporter(NamedTuple):
     def _shown(self, variable: ir.Variable) -> Shown | None:
         """None for a capture that cannot be set here."""
         name, kind = variable.name, variable.type
+        if name in self.direct:
+            return Shown(name, kind, "", is_filled=False, customary=self.direct[name])
         if variable.kind != "capture":
             return Shown(name, kind, to_text(self.scope.read(name), kind), self.scope.is_filled(variable))
         if not self.leaf.run.negated and (own := self.captures.get(name)):

@@ -1,28 +1,23 @@
-r"""The extractors of a block with no flow: the customary visible ones, and internal ones that keep no state.
+r"""The internal extractors of a block with no flow, which keep no state.
 
-A `regex` extractor shows every match, even an empty one, which a rule leaves out. So it can stand for
-`extract_all` only if the pattern's group is never empty. For `v=(.*)`, an internal extractor first puts the
-values between line breaks, and the visible one takes `[^\n]+` from that.
+One of them serves a list whose pattern can give empty text, such as `v=(.*)`: it puts the values between line
+breaks, and a visible extractor takes `[^\n]+` from that.
 """
 
-import re
 from collections import Counter
 from collections.abc import Callable
 
 from policyql import ir
-from policyql.backends.nuclei.expressions import dsl, lists
-from policyql.backends.nuclei.expressions.calls import header_line
+from policyql.backends.nuclei.expressions import dsl
+from policyql.backends.nuclei.expressions.customary import grouped
 from policyql.backends.nuclei.expressions.quoting import call, string
 from policyql.backends.nuclei.expressions.scope import DslScope, Extractors
 from policyql.backends.nuclei.flowless.lines import Value
 from policyql.backends.target import Document
-from policyql.functions.patterns import group_count
 from policyql.ir.walk import text_of
-from policyql.regex.tokens import enclosed
 
 # Holds the body if that is JSON, and otherwise `null`.
 JSON_BODY = "DOCUMENT"
-_PARTS: dict[str, Document] = {"body": {}, "headers": {"part": "header"}}
 # None of these is in a label such as `name=`.
 _SEPARATORS = b', <"\n'
 
@@ -53,44 +48,6 @@ class StatelessExtractors(Extractors):
         ]
 
 
-def customary_extractor(value: Value) -> Document | None:
-    """The `regex` or `json` extractor that shows just this value, if there is one."""
-    match value.expression:
-        case ir.Call("json" | "json_all", (path,)):
-            labelling = f" | {lists.jq_string(value.label.decode())} + ." if value.label else ""
-            return {
-                "type": "json",
-                "json": [f'{lists.jq_for_all(text_of(path))} | select(. != ""){labelling}'],
-            }
-        case _ if value.label:
-            return None
-        case ir.Call("header_all", (name,)):
-            return _regex("headers", rf"(?i){header_line(text_of(name))} ([^\r]+)", has_group=True)
-        case ir.Call("extract" | "extract_all" as function, (ir.Call(part), ir.Constant(bytes(pattern)))) if (
-            part in _PARTS and search_for_presence(value.expression)
-        ):
-            has_group = group_count(pattern) > 0
-            if function == "extract_all" or _matches_once(pattern):
-                return _regex(part, pattern.decode(), has_group)
-            # The first match takes the rest of the text with it, so there is no second.
-            return _regex(part, _grouped(pattern) + "(?s:.*)", has_group=True)
-    return None
-
-
-def _matches_once(pattern: bytes) -> bool:
-    return b"|" not in pattern and re.match(rb"(?:\(\?[is]+\))?(?:\^|\\A)[^*?{]", pattern) is not None
-
-
-def _grouped(pattern: bytes) -> str:
-    """As `enclosed`, but with no parentheses that are not needed."""
-    stands_alone = group_count(pattern) > 0 and not re.search(rb"\||\(\?|\\Q", pattern)
-    return pattern.decode() if stands_alone else enclosed(pattern)
-
-
-def _regex(part: str, pattern: str, has_group: bool) -> Document:
-    return {"type": "regex", **_PARTS[part], **({"group": 1} if has_group else {}), "regex": [pattern]}
-
-
 def joined_matches(items: ir.Expression, before_each: bytes, scope: DslScope) -> str | None:
     """Code for the values of an `extract_all` in one text, if a single replacement can give that."""
     from policyql.regex.extraction import guarantees
@@ -99,7 +56,7 @@ def joined_matches(items: ir.Expression, before_each: bytes, scope: DslScope) ->
     match items:
         case ir.Call("extract_all", (subject, ir.Constant(bytes(pattern)))):
             if guarantees(parse(pattern)).takes_text:
-                skipping = string(f"(?s:.*?){_grouped(pattern)}|(?s:.+)".encode())
+                skipping = string(f"(?s:.*?){grouped(pattern)}|(?s:.+)".encode())
                 return call(
                     "replace_regex", dsl.operand(subject, scope), skipping, string(before_each + b"${1}")
                 )

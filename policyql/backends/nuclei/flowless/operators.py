@@ -8,12 +8,12 @@ from policyql.analysis import verdicts
 from policyql.analysis.shapes import search_for_presence
 from policyql.backends.nuclei.alternatives import terms_of
 from policyql.backends.nuclei.expressions import dsl
+from policyql.backends.nuclei.expressions.customary import customary_extractor
 from policyql.backends.nuclei.expressions.matchers import lower_condition, single_matcher
 from policyql.backends.nuclei.expressions.scope import DslBinding, DslScope, Recipe, to_text, variable_name
 from policyql.backends.nuclei.flow.evidence import Evidence, Shown, named_extractor, unnamed_extractors
 from policyql.backends.nuclei.flow.printing import opaque
 from policyql.backends.nuclei.flowless.extractors import (
-    customary_extractor,
     joined_matches,
     separated_extractor,
 )
@@ -159,7 +159,9 @@ class Operators:
 
     def _plain(self, *values: Value) -> Document | None:
         """One regex or json extractor for these values, if that can be."""
-        found = [extractor for value in values if (extractor := customary_extractor(value))]
+        found = [
+            extractor for value in values if (extractor := customary_extractor(value.expression, value.label))
+        ]
         if len(found) < len(values):
             return separated_extractor(values[0], self._scope) if len(values) == 1 else None
         kind = found[0]["type"]
@@ -182,7 +184,12 @@ class Operators:
         if not self._capture_names:
             return
         lines = self._by_matcher[:1] + self._by_extractor + self._nameless
-        values = {value for line in lines for value in line.values if not customary_extractor(value)}
+        values = {
+            value
+            for line in lines
+            for value in line.values
+            if not customary_extractor(value.expression, value.label)
+        }
         # The DSL reads a labelled value twice, to leave it out if it is empty.
         roots = [value.expression for value in values for _ in range(2 if value.label else 1)]
         uses = Counter(calls_to(("extract",), *roots, *self.tests.values()))

@@ -74,7 +74,7 @@ def tests_revisit_a_url(rule: ir.Rule) -> bool:
         if place and place.startswith(b"/") and place not in answered:
             return True
         for place in filter(None, leads_to):
-            for _ in leads_to:
+            for _ in range(len(leads_to) + 1):
                 place = place and leads_to.get(place)
             if place:
                 return True
