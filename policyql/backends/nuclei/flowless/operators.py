@@ -1,5 +1,6 @@
 """Matchers and extractors that print a template's lines, and nothing for a redirect on the way."""
 
+import re
 from collections import Counter
 from collections.abc import Sequence
 
@@ -198,7 +199,7 @@ class Operators:
             match value:
                 case ir.Call("extract", (ir.Call("body" | "headers" as part), pattern)) if uses[value] > 1:
                     variable = variable_name(name)
-                    if variable in taken or not variable.isalnum():
+                    if variable in taken or re.search(r"_\d", variable):
                         variable = self._scope.extractors.fresh("TMP")
                     taken.add(variable)
                     self._bind(value, variable, part, text_of(pattern))
