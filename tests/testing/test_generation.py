@@ -122,7 +122,9 @@ def test_they_pass_on_nuclei(monkeypatch, tmp_path):
     put_on_path(monkeypatch, tmp_path / "bin", "nuclei", "interactsh-server")
     for number, (items, _) in enumerate(CASES.values()):
         text = rule_with(items + generated(items)).replace("sample", f"sample-{number}", 1)
-        Path(tmp_path, f"{number}.pql").write_text(text.replace("severity: info", "severity: info policy: true"))
+        Path(tmp_path, f"{number}.pql").write_text(
+            text.replace("severity: info", "severity: info policy: true")
+        )
     result = run_cli("test", "--engine", "nuclei", *tmp_path.glob("*.pql"))
     assert result.exit_code == 0 and "skipped" not in result.stdout, result.stdout + result.stderr
 

@@ -25,7 +25,7 @@ def why_it_cannot_fire(formula: RuleFormula, scan: Scan) -> str:
     Solver(stage, 0).meet([(formula.root, True)])
     unmet = _unmet(stage, formula.root, True)
     if unmet is None:
-        return "its clauses hold only on an answer that they never see, such as a redirect that is followed"
+        return "no answer that its clauses get to see makes it fire; a redirect or a timeout may come first"
     test, truth = unmet
     wanted = f"{quoted(spell(test.expression))} {'holds' if truth else 'is false'}"
     if calls_to(("target_hostname",), test.expression) and not reads_response(test.expression):

@@ -62,7 +62,7 @@ class ResponseDraft:
         """Of a dialogue, all its messages joined."""
         if self.handshake:
             return Answer(handshake=self.handshake.finished())
-        callback_body = _joined(self.callback_body, b"\n")
+        callback_body = joined(self.callback_body, b"\n")
         return Answer(
             self.status, self._headers(), b"".join(self.messages()), self.delay, self.callbacks,
             callback_body=callback_body,
@@ -73,16 +73,16 @@ class ResponseDraft:
         request = self._request
         if not isinstance(request, ir.TcpRequest) or not request.reads:
             fields = list(self._all_fields())
-            return [_document(fields, self.body) if fields else _joined(self.body, b"\n")]
+            return [_document(fields, self.body) if fields else joined(self.body, b"\n")]
         turns = [dict(self.turns.get(turn, {})) for turn in range(1, len(request.reads) + 1)]
         turns += [] if request.ends_with_read else [{}]
         for key, piece in self.body.items():
             turns[0 if piece.place in ("start", "at") else -1][key] = piece
-        texts = [_joined(pieces, b"\n") for pieces in turns]
+        texts = [joined(pieces, b"\n") for pieces in turns]
         return [text or _ANY_MESSAGE for text in texts[: len(request.reads)]] + texts[len(request.reads) :]
 
     def _headers(self) -> tuple[tuple[str, bytes], ...]:
-        headers = [(name, _joined(pieces, b" ")) for name, pieces in self.headers.items() if pieces]
+        headers = [(name, joined(pieces, b" ")) for name, pieces in self.headers.items() if pieces]
         headers += [(name, each.text) for name, items in self.header_items.items() for each in items.values()]
         for name, value in (header for piece in self.head.values() for header in header_lines(piece)):
             is_second_type = name == "Content-Type" and first_header(tuple(headers), name)
@@ -122,13 +122,13 @@ class HandshakeDraft:
             issuer or usual.cert_issuer,
             tuple(piece.text for piece in self.names.values()),
             self.days_left,
-            _joined(self.texts["cert_sha256"], b"") or usual.cert_sha256,
+            joined(self.texts["cert_sha256"], b"") or usual.cert_sha256,
         )
 
 
 def _name(pieces: Pieces) -> bytes:
     """A certificate's subject or issuer, which is made of attributes."""
-    text = _joined(pieces, b", " if all(b"=" in each.text for each in pieces.values()) else b" ")
+    text = joined(pieces, b", " if all(b"=" in each.text for each in pieces.values()) else b" ")
     return text if not text or re.match(rb"[A-Za-z]+=", text) else b"CN=" + text
 
 
@@ -147,7 +147,7 @@ def header_lines(piece: Piece) -> list[tuple[str, bytes]]:
     return headers
 
 
-def _joined(pieces: Pieces, separator: bytes) -> bytes:
+def joined(pieces: Pieces, separator: bytes) -> bytes:
     if whole := [piece.text for piece in pieces.values() if piece.place == "whole"]:
         return whole[-1]
     ordered = sorted(pieces.values(), key=lambda piece: _ORDER.index(piece.place))

@@ -7,7 +7,15 @@ from policyql.functions import codecs
 from policyql.functions.http import percent_decode
 from policyql.functions.table import BUILTINS, Group
 from policyql.ir.walk import constant_number, subexpressions, text_of
-from policyql.testing.solver.drafts import FIRST_ITEM, HandshakeDraft, Piece, Pieces, Placement, ResponseDraft
+from policyql.testing.solver.drafts import (
+    FIRST_ITEM,
+    HandshakeDraft,
+    Piece,
+    Pieces,
+    Placement,
+    ResponseDraft,
+    joined,
+)
 from policyql.testing.solver.goals import StepTerm
 from policyql.testing.solver.stage import Staging
 from policyql.testing.solver.witness import Witness, witness, witness_holding
@@ -15,6 +23,8 @@ from policyql.testing.solver.witness import Witness, witness, witness_holding
 # Asks for any text that is not empty.
 FILLER = Piece(b"sample", "first")
 LONGEST_TEXT = 2**20
+# What is placed in one of these replaces all that was there.
+_ONE_VALUE = ("extract", "title", "json", "base64_decode")
 _PASSING_ON = (
     "lower",
     "upper",
@@ -70,6 +80,9 @@ def place(stage: Staging, subject: StepTerm, key: object, piece: Piece | None, v
     subject = stage.resolved(subject)
     if subject.expression.type is ir.Type.LIST:
         _put(stage.items_of(subject), key, piece)
+    elif isinstance(subject.expression, ir.Call) and subject.expression.function in _ONE_VALUE:
+        piece = _with_the_others(stage.items_of(subject), key, piece, variant)
+        key = subject.expression
     match subject.expression:
         case ir.Call("callback_request"):
             for draft in stage.calling_back(subject.step, variant):
@@ -90,6 +103,17 @@ def place(stage: Staging, subject: StepTerm, key: object, piece: Piece | None, v
         case _:
             for operand, operand_key, operand_piece in _undone(stage, subject, key, piece, variant):
                 place(stage, subject.part(operand), operand_key, operand_piece, variant)
+
+
+def _with_the_others(parts: Pieces, key: object, piece: Piece | None, variant: int) -> Piece | None:
+    """One value may be asked to hold several texts, as in `title contains all ["a", "b"]`."""
+    if piece and (piece == FILLER or piece.place in ("whole", "at")):
+        parts.clear()
+        return piece
+    _put(parts, key, piece)
+    if len(parts) < 2:
+        return next(iter(parts.values()), None)
+    return Piece(joined(parts, b"" if variant % 2 else b" "))
 
 
 def _place_in_response(

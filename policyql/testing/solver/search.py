@@ -96,16 +96,16 @@ class Solver:
             found, key = witness(text, b"", self._variant) or witness(text, None, self._variant), text
         piece = as_piece(found) if found else Piece(text, _PLACES.get(search.operator, "anywhere"))
         # Another letter case, where that makes no difference, shows that it makes none.
-        ignores_case = search.operator == "icontains" or calls_to(("lower", "upper"), search.subject)
-        ignores_case = ignores_case or (found and b"(?i" in text)
-        recased = [_recased(piece.text)] if ignores_case else []
+        recased = [_recased(piece.text)] if _may_ignore_case(search) else []
         for each in [*recased, piece.text] if truth else [piece.text[:-1], piece.text[1:], None]:
             place(self._stage, subject, key, piece._replace(text=each) if each else None, self._variant)
             yield
         if not truth:
             # The text may be part of an extracted value, which then has to be another.
-            self._place(subject, test, FILLER)
-            yield
+            for other in (FILLER, Piece(b"other-value!")):
+                self._place(subject, test, other)
+                yield
+            self._place(subject, test, None)
         if reads_response(search.needle):
             whole = self._stage.value(subject)
             self._place(test.part(search.needle), test, Piece(whole, "whole") if truth else FILLER)
@@ -176,6 +176,12 @@ class Solver:
 
     def _place(self, subject: StepTerm, test: StepTerm, piece: Piece | None) -> None:
         place(self._stage, subject, test.expression, piece, self._variant)
+
+
+def _may_ignore_case(search: ir.Search) -> bool:
+    if search.operator == "matches" and b"(?i" in text_of(search.needle):
+        return True
+    return search.operator == "icontains" or bool(calls_to(("lower", "upper"), search.subject))
 
 
 def _recased(text: bytes) -> bytes:

@@ -58,7 +58,7 @@ class Staging:
                 draft.callback_body = caller.callback_body
 
     def items_of(self, items: StepTerm) -> Pieces:
-        """What has been placed in a list."""
+        """What has been placed in a list, or in one value."""
         items = self.resolved(items)
         return self._items.setdefault((self.drafts[items.step], items.expression), {})
 
