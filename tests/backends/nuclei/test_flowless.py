@@ -125,6 +125,13 @@ def test_rules_that_stop_at_different_paths_do_not_share():
     }
 
 
+def test_a_field_is_not_taken_from_the_leader():
+    leader = files('http page { GET "/" match json(".a") != "x" capture v = body } report v', "leader")
+    follower = files('http page { GET "/" match status == 200 and json(".b") != "" }')
+    found, _ = scan([*leader.values(), *follower.values()], {"/": reply("text")})
+    assert found == {("leader", None, "v=text"): 1}
+
+
 def test_a_field_does_not_outlive_its_path():
     rule = 'http page for each p in ["/a", "/b"] { GET p match status == 200 and json(".a") == "x" }'
     assert scan(files(rule).values(), {"/a": reply('{"a": "x"}', status=500), "/b": reply("text")})[0] == {}

@@ -5,7 +5,6 @@ breaks, and a visible extractor takes `[^\n]+` from that.
 """
 
 from collections import Counter
-from collections.abc import Callable
 
 from policyql import ir
 from policyql.backends.nuclei.expressions import dsl
@@ -31,21 +30,11 @@ class StatelessExtractors(Extractors):
         super().__init__(Counter())
 
     def json_field(self, query: str, part: str) -> str:
-        return super().json_field(f'({query})? // ""', part)
-
-    def finished(self, may_match_without_json: Callable[[], bool]) -> list[Document]:
-        """A json extractor gives nothing for other text. That is harmless only if nothing then matches."""
-        readers = [each for each in self.documents if each["type"] == "json" and "part" not in each]
-        may_be_copied = any(each["type"] == "dsl" for each in self.documents)
-        if not (readers and (may_be_copied or may_match_without_json())):
-            return self.documents
-        for reader in readers:
-            reader["part"] = JSON_BODY
-        return [
-            {"type": "dsl", "name": JSON_BODY, "internal": True, "dsl": ['"null"']},
-            {"type": "json", "name": JSON_BODY, "internal": True, "json": ["tojson"]},
-            *self.documents,
-        ]
+        """A json extractor gives nothing for other text, so it reads a copy of the body that is JSON."""
+        if not any(each["name"] == JSON_BODY for each in self.documents):
+            self.add("dsl", JSON_BODY, '"null"')
+            self.add("json", JSON_BODY, "tojson")
+        return super().json_field(f'({query})? // ""', JSON_BODY)
 
 
 def joined_matches(items: ir.Expression, before_each: bytes, scope: DslScope) -> str | None:

@@ -28,13 +28,15 @@ from policyql.ir.walk import calls_to, operands_under, text_of
 from policyql.regex.tokens import first_match
 from policyql.source import NOWHERE
 
-NO_JSON: dict[str, ir.Value] = {"json": b"", "json_all": ()}
 _EXTRACTS = ("extract", "extract_all")
 
 
 def redirect_facts() -> list[dict[str, ir.Value]]:
     """What is known of a redirect that nuclei followed, for each status. It is judged without its body."""
-    return [{"body": b"", "title": b"", "status": status, **NO_JSON} for status in REDIRECT_STATUSES]
+    return [
+        {"body": b"", "title": b"", "status": status, "json": b"", "json_all": ()}
+        for status in REDIRECT_STATUSES
+    ]
 
 
 def _may_hold_on_redirect(test: ir.Expression, scope: DslScope) -> bool:
@@ -76,13 +78,13 @@ class Operators:
         self._nameless = [line.after(named) for line in lines if not line.name]
         unmatched = [line.after(self._by_matcher) for line in self._by_extractor] + self._nameless
         # The test of each matcher, by its name.
-        self.tests = {line.name: _with_own(step.own, line.test) for line in self._by_matcher}
+        self._tests = {line.name: _with_own(step.own, line.test) for line in self._by_matcher}
         if unmatched:
-            self.tests[""] = _with_own(step.own, _any(unmatched))
+            self._tests[""] = _with_own(step.own, _any(unmatched))
         # The matchers that could hold on a redirect, and must not.
         self.guarded_from_redirects = {
             name
-            for name, test in self.tests.items()
+            for name, test in self._tests.items()
             if judges_only_last and _may_hold_on_redirect(test, scope)
         }
         self._stored: dict[ir.Expression, ir.Expression] = {}
@@ -102,7 +104,7 @@ class Operators:
             is_last = scope.extractors.store(IS_LAST_ANSWER, ir.Type.BOOL, LAST)
         tests = {
             name: _all(self._respelt(test), *([opaque(is_last, scope)] if name in doubtful else []))
-            for name, test in self.tests.items()
+            for name, test in self._tests.items()
         }
         if not self._by_matcher:
             return lower_condition(tests[""], scope, internal=False)
@@ -122,7 +124,7 @@ class Operators:
             return False
         filled = set(map(_is_filled, values))
         is_exhaustive = not (self._by_extractor and self._nameless)
-        return bool(filled) and is_exhaustive and set(terms_of(self.tests[""], "or")) == filled
+        return bool(filled) and is_exhaustive and set(terms_of(self._tests[""], "or")) == filled
 
     def _visible_extractors(self) -> list[Document]:
         named, ungated = [], set[Value]()
@@ -193,7 +195,7 @@ class Operators:
         }
         # The DSL reads a labelled value twice, to leave it out if it is empty.
         roots = [value.expression for value in values for _ in range(2 if value.label else 1)]
-        uses = Counter(calls_to(("extract",), *roots, *self.tests.values()))
+        uses = Counter(calls_to(("extract",), *roots, *self._tests.values()))
         taken = set()
         for value, name in self._capture_names.items():
             match value:

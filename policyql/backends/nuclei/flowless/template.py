@@ -4,7 +4,6 @@ from collections import ChainMap, Counter
 from typing import NamedTuple
 
 from policyql import ir
-from policyql.analysis import verdicts
 from policyql.backends.nuclei.expressions.scope import DslBinding, DslScope, TemplateVariables, TooLongError
 from policyql.backends.nuclei.files import TemplateFile, plan_files
 from policyql.backends.nuclei.flow.judging import unless_reset
@@ -13,7 +12,7 @@ from policyql.backends.nuclei.flow.steps import paths_for_loop
 from policyql.backends.nuclei.flowless import sharing
 from policyql.backends.nuclei.flowless.extractors import StatelessExtractors
 from policyql.backends.nuclei.flowless.lines import Line, WrittenStep, lines_by_file, write_out
-from policyql.backends.nuclei.flowless.operators import NO_JSON, Operators
+from policyql.backends.nuclei.flowless.operators import Operators
 from policyql.backends.nuclei.options import NucleiOptions
 from policyql.backends.nuclei.requests.http import follows_redirects
 from policyql.backends.nuclei.requests.kinds import block_kind
@@ -129,7 +128,7 @@ def _block(exchange: _Exchange, lines: list[Line], options: NucleiOptions) -> Do
         return None
     # nuclei stops only for a matcher.
     matchers, shown = operators.lower(needs_matchers="stop-at-first-match" in request)
-    extractors = internal.finished(lambda: _may_match_without_json(operators, request)) + shown
+    extractors = internal.documents + shown
     if kind.error_header_hides_finding:
         # Beside a visible extractor, nuclei stores the emptied value as a list, which is not empty.
         if not shown:
@@ -137,9 +136,3 @@ def _block(exchange: _Exchange, lines: list[Line], options: NucleiOptions) -> Do
         elif options.guards_error_header or sharing.mentions_error_header(rule):
             return None
     return request | matchers | ({"extractors": extractors} if extractors else {})
-
-
-def _may_match_without_json(operators: Operators, request: Document) -> bool:
-    """Whether an answer that is not JSON could match: rightly, or with the fields of an earlier path."""
-    folded = (verdicts.assuming(test, NO_JSON) for test in operators.tests.values())
-    return len(request.get("path", ())) > 1 or not all(map(verdicts.is_false, folded))
