@@ -25,15 +25,13 @@ def scanned_differences(pair: Pair, wire: Wire, trial: Trial, old: Run, new: Run
     [original] = originals
     fired = bool((old if original is pair.old else new).findings)
     edited = _kinds_on_evaluator(pair, trial)
-    # Such a note explains anything, but only on a server that may offer several values.
-    is_minimal = trial.scenario.kind in (FIRES, NEAR_HIT, NEAR_MISS)
-    picks = () if is_minimal else notes_on(Topic.PICKS_A_VALUE, original.version.notes)
-    return [
-        each
-        if _family(each.kind) in edited
-        else each._replace(announced_by=_notes(each, original, fired) or picks)
-        for each in found
-    ]
+
+    def explanation(difference: Difference) -> tuple[str, ...]:
+        if _family(difference.kind) in edited:
+            return ()
+        return _notes(difference, original, fired) or _notes_on_choices(difference, original, trial)
+
+    return [each._replace(announced_by=explanation(each)) for each in found]
 
 
 def _kinds_on_evaluator(pair: Pair, trial: Trial) -> Sequence[str]:
@@ -64,3 +62,11 @@ def _notes(difference: Difference, original: Side, fired: bool) -> tuple[str, ..
         kinds.ORDER: (),
     }
     return by_kind.get(difference.kind, notes_on(Topic.FINDING, notes))
+
+
+def _notes_on_choices(difference: Difference, original: Side, trial: Trial) -> tuple[str, ...]:
+    """Of several values, or several rows that match, nuclei takes any. The least servers offer only one."""
+    if trial.scenario.kind in (FIRES, NEAR_HIT, NEAR_MISS):
+        return ()
+    of_rows = notes_on(Topic.PICKS_A_ROW, original.version.notes) if difference.kind == "values" else ()
+    return of_rows or notes_on(Topic.PICKS_A_VALUE, original.version.notes)

@@ -1,6 +1,7 @@
 """What a finding says, in one form for the evaluator and for nuclei, and how two sets of findings differ."""
 
 import json
+import re
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any, NamedTuple
 
@@ -12,6 +13,8 @@ from policyql.importers.rules.naming import legal_name
 
 # Metadata about the template, which the compiler writes by itself.
 _BOOKKEEPING = ("max-request", "policyql-rule")
+# nuclei draws the first label of a callback host anew for each request.
+_CALLBACK_ID = re.compile(r"[a-z0-9]{33}\.(?:127\.0\.0\.1(?::[0-9]+)?|oob\.test)")
 _LONGEST_SHOWN = 200
 NOTHING = "(none)"
 
@@ -37,10 +40,11 @@ def from_jsonl(line: Mapping[str, Any]) -> Printed:
     """The row of payloads counts as values: nuclei prints it under `meta`, and a rule reports it."""
     info = line["info"]
     row = [f"{legal_name(name)}={value}" for name, value in (line.get("meta") or {}).items() if value != ""]
+    extracted = [_CALLBACK_ID.sub("<callback>", text) for text in line.get("extracted-results") or () if text]
     return Printed(
         line.get("matcher-name", ""),
         line.get("extractor-name", ""),
-        tuple(sorted({*filter(None, line.get("extracted-results") or ()), *row})),
+        tuple(sorted({*extracted, *row})),
         info.get("severity", ""),
         _entries(info.get("classification")),
         _entries(info.get("metadata")),

@@ -16,6 +16,7 @@ class Topic(Enum):
     ADDS = ("sent even if", "is repeated", "never reuses a response")
     DROPS_EVIDENCE = ("evidence is left out",)
     PICKS_A_VALUE = ("has several different ones",)
+    PICKS_A_ROW = ("are tried in order",)
     REPEATS = ("is repeated",)
 
 
