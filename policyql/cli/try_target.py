@@ -3,15 +3,21 @@
 import os
 import re
 from collections.abc import Sequence
+from typing import TYPE_CHECKING
 
 import click
 
 from policyql import ir
 from policyql.diagnostics import either, quoted
-from policyql.evaluator import Scan
 from policyql.evaluator.http.urls import Url, parse_url
-from policyql.evaluator.scan import missing_inputs
+from policyql.evaluator.messages import Headers
+from policyql.functions.codecs import base64
+from policyql.functions.http import is_token, percent_decode
 from policyql.functions.paths import encode_path
+from policyql.functions.text import HEADER_CONTROLS
+
+if TYPE_CHECKING:
+    from policyql.engines.live.route import Proxy
 
 # Endings of lists, logs and rules. None is a top-level domain.
 _FILE_ENDINGS = (
@@ -21,7 +27,7 @@ _FILE_ENDINGS = (
 _SCHEME = r"[A-Za-z][A-Za-z0-9+.-]*://"
 
 
-def target_of(text: str, rule: ir.Rule) -> Url:
+def target_of(text: str) -> Url:
     """A URL, or a host with an optional port. The text is never quoted back: it may hold a password."""
     if not re.match(_SCHEME, text):
         if _names_a_file(text):
@@ -35,9 +41,32 @@ def target_of(text: str, rule: ir.Rule) -> Url:
         url = parse_url(text)
     except ValueError:
         raise click.UsageError("the URL is malformed: write it as http://host:port/base, in ASCII") from None
-    if not url.is_http and any(isinstance(step.request, ir.HttpRequest) for step in rule.all_steps):
-        raise click.UsageError("the rule has an `http` step, so the URL must start with http:// or https://")
-    return url._replace(scheme=url.scheme if url.is_http else "http", target=encode_path(url.path))
+    return url._replace(target=encode_path(url.path))
+
+
+def headers_of(lines: Sequence[str]) -> Headers:
+    """No line is quoted back: it may hold a token."""
+    headers = []
+    for name, colon, value in (os.fsencode(line).partition(b":") for line in lines):
+        if not (colon and is_token(name)) or re.search(HEADER_CONTROLS, value):
+            raise click.UsageError("`-H` takes one line of the form 'Name: value'")
+        headers.append((name.decode(), value.strip(b" \t")))
+    return tuple(headers)
+
+
+def proxy_of(text: str) -> "Proxy":
+    from policyql.engines.live.route import Proxy
+
+    text = text if re.match(_SCHEME, text) else f"http://{text}"
+    try:
+        url = parse_url(text)
+    except ValueError:
+        raise click.UsageError("the proxy is malformed: write it as http://host:port") from None
+    if url.scheme != "http":
+        raise click.UsageError("only an HTTP proxy can be used: write it as http://host:port")
+    login, at_sign, _ = text.partition("://")[2].partition("/")[0].rpartition("@")
+    basic = b"Basic " + base64(percent_decode(os.fsencode(login)))
+    return Proxy(url.hostname, url.port, (("Proxy-Authorization", basic),) if at_sign else ())
 
 
 def ignored_parts(text: str) -> list[str]:
@@ -63,16 +92,17 @@ def _names_a_file(text: str) -> bool:
     )
 
 
-def inputs_of(assignments: Sequence[str], rule: ir.Rule) -> dict[str, bytes]:
-    declared = [each.name for each in rule.inputs]
+def inputs_of(assignments: Sequence[str], rules: Sequence[ir.Rule]) -> dict[str, bytes]:
+    """Each name must be an input of one of the rules."""
+    declared = list(dict.fromkeys(each.name for rule in rules for each in rule.inputs))
     inputs = {}
     for name, equals, value in (assignment.partition("=") for assignment in assignments):
         if not equals:
             raise click.UsageError("`--input` takes NAME=VALUE")
-        if name not in declared:
+        if name not in declared and len(rules) == 1:
             known = f"its inputs are {either(declared, 'and')}" if declared else "it has none"
             raise click.UsageError(f"the rule has no input {quoted(name)}: {known}")
+        if name not in declared:
+            raise click.UsageError(f"no rule has an input {quoted(name)}")
         inputs[name] = os.fsencode(value)
-    if missing := missing_inputs(rule, Scan(inputs=inputs)):
-        raise click.UsageError(f"the rule needs {' '.join(f'--input {name}=VALUE' for name in missing)}")
     return inputs

@@ -1,8 +1,7 @@
 """`policyql try`."""
 
-import os
 import sys
-from contextlib import closing
+from collections.abc import Sequence
 from typing import NoReturn
 
 import click
@@ -10,31 +9,38 @@ import click
 from policyql import ir
 from policyql.cli.analysis import Options, analyse_file
 from policyql.cli.console import exit_status, print_document, print_json, say, say_lines, show_diagnostics
-from policyql.cli.files import InputFile, find_inputs, unreadable
+from policyql.cli.files import InputFile, find_inputs, unreadable, without_outputs_among_sources
+from policyql.cli.foreign import skip_uncovered
 from policyql.cli.try_findings import finding_lines, shown_finding
-from policyql.cli.try_target import ignored_parts, inputs_of, target_of
+from policyql.cli.try_folder import Loaded, show_all, try_all
+from policyql.cli.try_run import NotRunError, Setup, run_rule
+from policyql.cli.try_target import headers_of, ignored_parts, inputs_of, proxy_of, target_of
 from policyql.diagnostics import Diagnostic, either, has_errors, quoted
 from policyql.diagnostics.render import escape_controls
-from policyql.evaluator import EvaluationError, Outcome, Scan, TcpMessage, evaluate
-from policyql.ir.walk import calls_to, rule_expressions
+from policyql.evaluator import EvaluationError, Outcome, Scan, TcpMessage
 from policyql.pipeline import Analysis
 from policyql.testing.narration import narrate
 from policyql.testing.places import line_of
+from policyql.testing.records.input_hiding import InputHider
 
-_NO_CALLBACKS = "callbacks cannot be observed here, so `called_back()` is false whatever the server does"
 _NO_REPLAY = "the recorded test does not replay this run, so it needs editing"
-_STATUS_LINE = (
-    "here `headers` starts with HTTP/1.1 and the usual reason phrase; nuclei sees the server's own status "
-    "line, which differs"
-)
 _READ_IT = "whole answers may hold secrets of a form that is not masked: read the test before you commit it"
 
 
 @click.command()
-@click.argument("path", metavar="RULE", type=click.Path(dir_okay=False, readable=False, allow_dash=True))
-@click.argument("url")
+@click.argument("path", type=click.Path(readable=False, allow_dash=True))
+@click.argument("url", required=False)
 @click.option("--input", "assignments", multiple=True, metavar="NAME=VALUE", help="Set an input. May repeat.")
-@click.option("--rule", "rule_id", metavar="ID", help="The rule to run, if the file has several.")
+@click.option("--rule", "rule_id", metavar="ID", help="The rule to run, if PATH has several.")
+@click.option(
+    "--header", "-H", "header_lines", multiple=True, metavar="'NAME: VALUE'",
+    help="Send this header with every http request. May repeat.",
+)  # fmt: skip
+@click.option("--proxy", metavar="URL", help="Connect through this HTTP proxy.")
+@click.option(
+    "--replay", metavar="FILE", type=click.Path(dir_okay=False, allow_dash=True),
+    help="Take the answers from a HAR file or nuclei's JSONL, and contact nothing.",
+)  # fmt: skip
 @click.option(
     "--record", is_flag=True, help="Print a `test` block with what the clauses need of the answers."
 )
@@ -46,56 +52,79 @@ _READ_IT = "whole answers may hold secrets of a form that is not masked: read th
 @click.option("--allow-intrusive", is_flag=True, help="Run a rule that may change the server.")
 @click.option(
     "--max-time", type=click.FloatRange(0, 86_400, min_open=True), default=120, show_default=True,
-    metavar="SECONDS", help="The limit for the whole run.",
+    metavar="SECONDS", help="The limit for each rule.",
 )  # fmt: skip
 @click.option("--format", "form", type=click.Choice(["text", "json"]), default="text")
 def command(
     path: str,
-    url: str,
+    url: str | None,
     assignments: tuple[str, ...],
     rule_id: str | None,
+    header_lines: tuple[str, ...],
+    proxy: str | None,
+    replay: str | None,
     record: bool,
     record_whole: bool,
     allow_intrusive: bool,
     max_time: float,
     form: str,
 ) -> None:
-    """Run a rule against one server that you may test, and show why it fired or not.
+    """Run a rule, or a folder of them, against one server that you may test.
 
-    Only that host is contacted. The exit status is 0 whether or not the rule fires.
+    For one rule, this shows why it fired or not. Only that host is contacted. With --replay, URL is needed
+    only if the file has answers from several targets. The exit status is 0 whether or not a rule fires.
     """
-    [file], _ = find_inputs([path])
-    analysis = _load(file, form)
-    rule = _chosen(analysis.rules, rule_id)
-    if rule.info.intrusive and not allow_intrusive:
-        raise click.UsageError("the rule is intrusive: it may change the server. `--allow-intrusive` runs it")
-    target, record = target_of(url, rule), record or record_whole
-    # With the seed of tests, a recording replays even where a random value cannot be traced to its name.
-    seed = Scan().seed if record else int.from_bytes(os.urandom(8))
-    scan = Scan(target.origin + target.target.decode(), inputs_of(assignments, rule), seed)
+    if replay and (header_lines or proxy):
+        raise click.UsageError("`--replay` contacts nothing, so it takes neither `-H` nor `--proxy`")
+    if url is None and not replay:
+        raise click.UsageError("give the server's URL, or `--replay FILE`")
+    if path == replay == "-":
+        raise click.UsageError("standard input cannot hold both the rule and the traffic")
+    files, diagnostics = find_inputs([path])
+    is_folder = not any(file.is_named for file in files)
+    rules = _load(without_outputs_among_sources(files), diagnostics)
+    if has_errors(diagnostics) and not (is_folder and rules):
+        _refuse(diagnostics, form)
+    record = record or record_whole
+    is_single = bool(rule_id) or not is_folder
+    if record and not is_single:
+        raise click.UsageError("a recording is for one rule: name its file, or give `--rule`")
+    rules = [_chosen(rules, rule_id, is_folder)] if is_single else rules
+    target = None if url is None else target_of(url)
+    inputs = inputs_of(assignments, [each.rule for each in rules])
+    setup = Setup(target, inputs, allow_intrusive, max_time, headers_of(header_lines))
+    if proxy is not None:
+        setup = setup._replace(proxy=proxy_of(proxy))
+    if replay:
+        from policyql.cli.traffic_file import load_traffic
 
-    from policyql.engines.live.server import LiveServer
-    from policyql.testing.records.input_hiding import InputHider
+        setup = setup._replace(traffic=load_traffic(replay))
+    warnings = ignored_parts(url or "")
+    if is_single:
+        _try_one(rules[0], setup, warnings, form, record=record, whole=record_whole)
+    show_all(try_all(rules, setup), diagnostics, warnings, form)
+    sys.exit(exit_status(diagnostics))
 
+
+def _try_one(
+    loaded: Loaded, setup: Setup, about_url: list[str], form: str, *, record: bool, whole: bool
+) -> NoReturn:
+    file, analysis, rule = loaded
     try:
-        with closing(LiveServer(target, max_time)) as server:
-            outcome = evaluate(rule, server, scan)
+        scan, outcome, notices, about_rule = run_rule(rule, setup, for_recording=record)
+    except NotRunError as error:
+        raise click.UsageError(str(error)) from None
     except EvaluationError as error:
         raise click.ClickException(f"{line_of(error.span, analysis.sources)}: {error}") from None
-    hider = InputHider(rule, outcome, scan)
-    notices = [hider.line(notice) for notice in server.notices]
-    warnings = [_NO_CALLBACKS] if calls_to(("called_back",), *rule_expressions(rule)) else []
-    warnings += [*ignored_parts(url), *notices]
-    if server.unusual_status_line and calls_to(("headers",), *rule_expressions(rule)):
-        warnings.append(_STATUS_LINE)
+    warnings = [*about_rule, *about_url, *notices]
     shown: Outcome | None
     if record:
         _require_answers(outcome, notices)
-        shown, block = _recorded(file, analysis, rule, outcome, scan, record_whole)
-        warnings += [_READ_IT] if record_whole else []
+        shown, block = _recorded(file, analysis, rule, outcome, scan, whole)
+        warnings += [_READ_IT] if whole else []
         warnings += [] if shown else [_NO_REPLAY]
     else:
-        shown, block = hider.outcome(outcome), ""
+        shown, block = InputHider(rule, outcome, scan).outcome(outcome), ""
     trace = narrate(shown, analysis.sources) if shown else []
     findings = [shown_finding(found, rule) for found in shown.findings] if shown else []
     if form == "json":
@@ -118,14 +147,20 @@ def command(
     sys.exit(0 if shown else 1)
 
 
-def _load(file: InputFile, form: str) -> Analysis:
-    try:
-        analysis = analyse_file(file, file.read(), Options())
-    except OSError as error:
-        _refuse([unreadable(file.name, error)], form)
-    if has_errors(analysis.diagnostics):
-        _refuse(analysis.diagnostics, form)
-    return analysis
+def _load(files: Sequence[InputFile], diagnostics: list[Diagnostic]) -> list[Loaded]:
+    """The rules of each file that has no error. Adds to `diagnostics`."""
+    rules = []
+    for file in files:
+        try:
+            analysis = analyse_file(file, file.read(), Options())
+        except OSError as error:
+            diagnostics.append(unreadable(file.name, error))
+            continue
+        if has_errors(analysis.diagnostics):
+            diagnostics += skip_uncovered(file, analysis.diagnostics)
+        else:
+            rules += [Loaded(file, analysis, rule) for rule in analysis.rules]
+    return rules
 
 
 def _refuse(diagnostics: list[Diagnostic], form: str) -> NoReturn:
@@ -136,14 +171,18 @@ def _refuse(diagnostics: list[Diagnostic], form: str) -> NoReturn:
     sys.exit(exit_status(diagnostics))
 
 
-def _chosen(rules: list[ir.Rule], rule_id: str | None) -> ir.Rule:
-    fitting = [rule for rule in rules if rule_id in (None, rule.id)]
+def _chosen(rules: list[Loaded], rule_id: str | None, is_folder: bool) -> Loaded:
+    fitting = [each for each in rules if rule_id in (None, each.rule.id)]
     if len(fitting) == 1:
         return fitting[0]
+    if is_folder:
+        raise click.UsageError(
+            f"the folder has {len(fitting) or 'no'} rules with the id {quoted(rule_id or '')}"
+        )
     if not rules:
         raise click.UsageError("the file holds no rule")
     fault = f"the file has no rule {quoted(rule_id)}" if rule_id else "the file has several rules"
-    raise click.UsageError(f"{fault}: give `--rule` with {either(rule.id for rule in rules)}")
+    raise click.UsageError(f"{fault}: give `--rule` with {either(each.rule.id for each in rules)}")
 
 
 def _require_answers(outcome: Outcome, notices: list[str]) -> None:

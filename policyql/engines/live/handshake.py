@@ -1,8 +1,6 @@
 """Plays a `tls` step against a real host, so that it learns what nuclei would."""
 
 import ipaddress
-import socket
-import time
 from datetime import UTC, datetime
 
 from OpenSSL import SSL, crypto
@@ -10,6 +8,7 @@ from OpenSSL import SSL, crypto
 from policyql.engines.handshakes.certificates import with_certificate
 from policyql.engines.handshakes.ciphers import OLDER_CIPHERS, TLS_1_3_CIPHERS, iana_name
 from policyql.engines.handshakes.openssl import agreed_version, complete_handshake, new_context
+from policyql.engines.live.route import Route
 from policyql.evaluator import TlsMessage
 from policyql.functions.tls import Handshake
 
@@ -19,13 +18,12 @@ _OFFERS = ((*TLS_1_3_CIPHERS, *OLDER_CIPHERS), ("ALL", "!aNULL", "!PSK", "!SRP")
 _CERTIFICATE_DEMANDS = ("alert bad certificate", "alert certificate required")
 
 
-def shake_hands(hostname: str, address: str, offer: TlsMessage, deadline: float) -> Handshake | None:
+def shake_hands(hostname: str, route: Route, offer: TlsMessage, deadline: float) -> Handshake | None:
     """None if the server refuses. Raises `OSError`, or `ValueError` for a certificate that cannot be read."""
     for ciphers in _OFFERS:
         context = new_context(offer.min_version, offer.max_version, ciphers)
         context.set_options(SSL.OP_LEGACY_SERVER_CONNECT)
-        seconds = max(deadline - time.monotonic(), 0.001)
-        with socket.create_connection((address, offer.port), seconds) as connection:
+        with route.connect(offer.port, deadline) as connection:
             session = SSL.Connection(context, connection)
             session.set_connect_state()
             if not _is_address(hostname):

@@ -7,16 +7,15 @@ import threading
 import time
 from collections.abc import Iterator
 from contextlib import closing, contextmanager, suppress
+from http import HTTPStatus
 from typing import assert_never
-
-import urllib3.connection
-import urllib3.exceptions
 
 from policyql import __version__, limits
 from policyql.diagnostics import quoted
 from policyql.engines.handshakes.ciphers import ALLOW_WEAK
 from policyql.engines.live.body import BODY_BYTES, UndecodableError, decoded
 from policyql.engines.live.response import LiveResponse
+from policyql.engines.live.route import Proxy, ProxyError, Route, connect_to_proxy, seconds_left
 from policyql.evaluator import Answer, HttpMessage, Message, TcpMessage, TlsMessage
 from policyql.evaluator.http.urls import Url, parse_url
 from policyql.evaluator.messages import Headers, header_values, without_headers
@@ -32,16 +31,28 @@ _USUAL_HEADERS = (
 )
 # OpenSSL's option for servers without secure renegotiation, which Python names only from 3.12.
 _LEGACY_SERVER_CONNECT = 0x4
-_FAILURES = (OSError, ValueError, UndecodableError, http.client.HTTPException, urllib3.exceptions.HTTPError)
+_FAILURES = (OSError, ValueError, UndecodableError, http.client.HTTPException)
 
 
 class LiveServer:
-    """Uses bare connections, which know nothing of proxies, retries or redirects."""
+    """Uses bare connections, which know nothing of retries, redirects or the environment's proxies."""
 
-    def __init__(self, target: Url, seconds: float, address: str | None = None) -> None:
-        """With `address`, connections go there, and the target's name is never looked up."""
+    def __init__(
+        self,
+        target: Url,
+        seconds: float,
+        address: str | None = None,
+        *,
+        headers: Headers = (),
+        proxy: Proxy | None = None,
+    ) -> None:
+        """With `address`, connections go there, and the target's name is never looked up.
+
+        `headers` go into every http request, in place of any of the same name. Cookies are added up.
+        """
         self._target = target
-        self._address = address or target.hostname
+        self._route = Route(address or target.hostname, proxy)
+        self._headers = headers
         self._seconds = seconds
         self._deadline = time.monotonic() + seconds
         # Whatever kept an answer from being what a scanner would get, each in one line.
@@ -98,22 +109,31 @@ class LiveServer:
 
     def _fetch(self, message: HttpMessage, deadline: float) -> Answer:
         url, started = parse_url(message.origin), time.monotonic()
-        with closing(_Connection(self._address, url.port, timeout=_seconds_left(deadline))) as connection:
-            connection.connect()
+        message = _with_headers(message, self._headers)
+        # As other clients do, this hands plain http to the proxy, and tunnels everything else.
+        forwarder = self._route.proxy if url.scheme == "http" else None
+        with closing(_Connection(url.hostname, url.port)) as connection:
+            if forwarder:
+                connection.sock = connect_to_proxy(forwarder, deadline)
+                message = _with_headers(message, forwarder.headers)
+                message = message._replace(target=url.origin.encode() + message.target)
+            else:
+                connection.sock = self._route.connect(url.port, deadline)
             if url.scheme == "https":
                 connection.sock = self._secured(connection.sock, deadline)
             with _cut_off_at(deadline, connection.sock):
                 target = message.target.decode("latin-1")
                 connection.putrequest(message.method, target, skip_host=True, skip_accept_encoding=True)
                 for name, value in _wire_headers(message):
-                    http.client.HTTPConnection.putheader(connection, name, value)
+                    connection.putheader(name, value)
                 connection.endheaders(message.body)
-                # urllib3's own response would decompress without a bound in older versions.
-                with http.client.HTTPConnection.getresponse(connection) as response:
+                with connection.getresponse() as response:
                     delay = int((time.monotonic() - started) * 1000)
                     headers, body = self._read(response, _asks_for_gzip(message))
         # An answer that was cut off at the deadline must not pass for a whole one.
-        _seconds_left(deadline)
+        seconds_left(deadline)
+        if forwarder and response.status == HTTPStatus.PROXY_AUTHENTICATION_REQUIRED:
+            raise ProxyError("the proxy asks for a login")
         return Answer(response.status, headers, body, delay)
 
     def _read(self, response: http.client.HTTPResponse, asked_for_gzip: bool) -> tuple[Headers, bytes]:
@@ -131,11 +151,10 @@ class LiveServer:
 
     def _converse(self, message: TcpMessage, deadline: float) -> Answer:
         if self._stream is None:
-            address = (self._address, message.port or self._target.port)
-            self._stream = socket.create_connection(address, _seconds_left(deadline))
+            self._stream = self._route.connect(message.port or self._target.port, deadline)
             if message.tls:
                 self._stream = self._secured(self._stream, deadline)
-        self._stream.settimeout(_seconds_left(deadline))
+        self._stream.settimeout(seconds_left(deadline))
         self._stream.sendall(message.data)
         if message.until == "message":
             return Answer(body=_read_message(self._stream, deadline))
@@ -147,7 +166,7 @@ class LiveServer:
         from policyql.engines.live.handshake import shake_hands
 
         try:
-            handshake = shake_hands(self._target.hostname, self._address, message, deadline)
+            handshake = shake_hands(self._target.hostname, self._route, message, deadline)
         except ValueError:
             self._notice("the server's certificate cannot be read")
             return None
@@ -165,7 +184,7 @@ class LiveServer:
         context.minimum_version = ssl.TLSVersion.MINIMUM_SUPPORTED
         context.options |= _LEGACY_SERVER_CONNECT
         context.set_ciphers(f"ALL:!aNULL:{ALLOW_WEAK}")
-        connection.settimeout(_seconds_left(deadline))
+        connection.settimeout(seconds_left(deadline))
         return context.wrap_socket(connection, server_hostname=self._target.hostname)
 
     def _capped(self, body: bytes) -> bytes:
@@ -178,7 +197,7 @@ class LiveServer:
             self.notices.append(text)
 
 
-class _Connection(urllib3.connection.HTTPConnection):
+class _Connection(http.client.HTTPConnection):
     """Overrides the hooks by which `http.client` lets a subclass send any request line, for `verbatim`."""
 
     response_class = LiveResponse
@@ -197,7 +216,7 @@ def _continues_dialogue(message: Message) -> bool:
 def _read_message(stream: socket.socket, deadline: float) -> bytes:
     """What has arrived when the first bytes do. Empty if the peer closes or stays silent."""
     try:
-        stream.settimeout(_seconds_left(deadline))
+        stream.settimeout(seconds_left(deadline))
         return stream.recv(_CHUNK)
     except TimeoutError:
         return b""
@@ -208,7 +227,7 @@ def _read_rest(stream: socket.socket, deadline: float) -> bytes:
     data = bytearray()
     try:
         while len(data) <= BODY_BYTES:
-            stream.settimeout(min(_seconds_left(deadline), _SILENCE) if data else _seconds_left(deadline))
+            stream.settimeout(min(seconds_left(deadline), _SILENCE) if data else seconds_left(deadline))
             if not (chunk := stream.recv(_CHUNK)):
                 break
             data += chunk
@@ -218,6 +237,15 @@ def _read_rest(stream: socket.socket, deadline: float) -> bytes:
         if not data:
             raise
     return bytes(data)
+
+
+def _with_headers(message: HttpMessage, added: Headers) -> HttpMessage:
+    """`added` replace the message's headers of the same name, but their cookies join its own."""
+    names = {name.lower() for name, _ in added}
+    if "cookie" in names:
+        cookies = [*header_values(added, "Cookie"), *header_values(message.headers, "Cookie")]
+        added = (*without_headers(added, "cookie"), ("Cookie", b"; ".join(cookies)))
+    return message._replace(headers=without_headers(message.headers, *names) + added)
 
 
 def _wire_headers(message: HttpMessage) -> Headers:
@@ -237,14 +265,6 @@ def _asks_for_gzip(message: HttpMessage) -> bool:
     return message.method != "HEAD" and not has_own
 
 
-def _seconds_left(deadline: float) -> float:
-    """The seconds until `deadline`. Raises `TimeoutError` if there are none."""
-    seconds = deadline - time.monotonic()
-    if seconds <= 0:
-        raise TimeoutError
-    return seconds
-
-
 @contextmanager
 def _cut_off_at(deadline: float, connection: socket.socket) -> Iterator[None]:
     """A socket's timeout starts again with every byte, so it cannot stop a server that drips."""
@@ -253,7 +273,7 @@ def _cut_off_at(deadline: float, connection: socket.socket) -> Iterator[None]:
         with suppress(OSError):
             socket.socket.shutdown(connection, socket.SHUT_RDWR)
 
-    timer = threading.Timer(_seconds_left(deadline), cut_off)
+    timer = threading.Timer(seconds_left(deadline), cut_off)
     timer.daemon = True
     timer.start()
     try:
@@ -264,8 +284,8 @@ def _cut_off_at(deadline: float, connection: socket.socket) -> Iterator[None]:
 
 def _cause(error: BaseException) -> str:
     """Never the error's own text, which may quote the server."""
-    if isinstance(error, urllib3.exceptions.HTTPError) and error.__context__:
-        return _cause(error.__context__)
+    if isinstance(error, ProxyError):
+        return str(error)
     if isinstance(error, ssl.SSLError):
         return "the server does not speak TLS that is accepted here"
     if isinstance(error, OSError):
