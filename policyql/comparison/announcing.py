@@ -19,22 +19,32 @@ def scanned_differences(pair: Pair, wire: Wire, trial: Trial, old: Run, new: Run
         run._replace(requests=[list(map(wire.as_meant, r)) for r in run.requests]) for run in (old, new)
     )
     found = differences(old, new, wire.keeps_sequence)
+    if not found:
+        return []
+    edited = kinds_on_evaluator(pair, trial)
+    # nuclei sends payloads concurrently, so of several rows that match, any may be the one that it reports.
+    if "values" not in edited and not _is_minimal(trial) and notes_on(Topic.PICKS_A_ROW, pair.notes):
+        found = [each for each in found if each.kind != "values"]
     originals = [side for side in pair.sides if side.version.is_hand_written_yaml]
-    if not found or len(originals) != 1:
+    if len(originals) != 1:
         return found
     [original] = originals
     fired = bool((old if original is pair.old else new).findings)
-    edited = _kinds_on_evaluator(pair, trial)
+    # Such a note explains anything, but only on a server that may offer several values.
+    picks = () if _is_minimal(trial) else notes_on(Topic.PICKS_A_VALUE, original.version.notes)
+    return [
+        each
+        if _family(each.kind) in edited
+        else each._replace(announced_by=_notes(each, original, fired) or picks)
+        for each in found
+    ]
 
-    def explanation(difference: Difference) -> tuple[str, ...]:
-        if _family(difference.kind) in edited:
-            return ()
-        return _notes(difference, original, fired) or _notes_on_choices(difference, original, trial)
 
-    return [each._replace(announced_by=explanation(each)) for each in found]
+def _is_minimal(trial: Trial) -> bool:
+    return trial.scenario.kind in (FIRES, NEAR_HIT, NEAR_MISS)
 
 
-def _kinds_on_evaluator(pair: Pair, trial: Trial) -> Sequence[str]:
+def kinds_on_evaluator(pair: Pair, trial: Trial) -> Sequence[str]:
     if pair.has_same_rules or not (pair.old.rules and pair.new.rules):
         return ()
     old, new = (evaluated(side, trial.playbook, trial.scan) for side in pair.sides)
@@ -62,11 +72,3 @@ def _notes(difference: Difference, original: Side, fired: bool) -> tuple[str, ..
         kinds.ORDER: (),
     }
     return by_kind.get(difference.kind, notes_on(Topic.FINDING, notes))
-
-
-def _notes_on_choices(difference: Difference, original: Side, trial: Trial) -> tuple[str, ...]:
-    """Of several values, or several rows that match, nuclei takes any. The least servers offer only one."""
-    if trial.scenario.kind in (FIRES, NEAR_HIT, NEAR_MISS):
-        return ()
-    of_rows = notes_on(Topic.PICKS_A_ROW, original.version.notes) if difference.kind == "values" else ()
-    return of_rows or notes_on(Topic.PICKS_A_VALUE, original.version.notes)

@@ -87,5 +87,5 @@ def _lost_in_import(pair: Pair) -> str:
     old, new = pair.old.version, pair.new.version
     if not (old.is_yaml and new.is_yaml and pair.has_same_rules) or pair.has_same_sections:
         return ""
-    notes = [note for topic in Topic for note in notes_on(topic, [*old.notes, *new.notes])]
+    notes = [note for topic in Topic for note in notes_on(topic, pair.notes)]
     return f"the templates differ and their imports do not, but an import says: {notes[0]}" if notes else ""

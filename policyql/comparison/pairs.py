@@ -49,6 +49,7 @@ class Pair:
         self.new = Side("new", new, [_pinned(part, model, seed, plain) for part in new.parts])
         self.sides = (self.old, self.new)
         self.rules = [*self.old.rules, *self.new.rules]
+        self.notes = [*old.notes, *new.notes]
         self.inputs = {name: value for rule in self.rules for name, value in _inputs(rule).items()}
 
     def scan(self, url: str) -> Scan:

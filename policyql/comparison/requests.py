@@ -42,8 +42,7 @@ class Wire:
     @cached_property
     def keeps_sequence(self) -> bool:
         """nuclei sends payloads concurrently, and an import may repeat a request to judge a redirect."""
-        notes = [note for side in self._pair.sides for note in side.version.notes]
-        return "payloads:" not in self._pair.yaml and not notes_on(Topic.REPEATS, notes)
+        return "payloads:" not in self._pair.yaml and not notes_on(Topic.REPEATS, self._pair.notes)
 
     def as_meant(self, message: Message) -> Message:
         message = without_callback_names(message)

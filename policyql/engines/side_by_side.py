@@ -7,7 +7,7 @@ from typing import NamedTuple, Protocol
 
 from policyql.analysis.sizes import most_requests
 from policyql.backends import configured_target
-from policyql.comparison.announcing import scanned_differences
+from policyql.comparison.announcing import kinds_on_evaluator, scanned_differences
 from policyql.comparison.differences import ABOUT_LABELS, Difference, Run, outcomes_of
 from policyql.comparison.evaluating import on_evaluator
 from policyql.comparison.findings import Printed
@@ -177,6 +177,13 @@ class _Serving:
         pair, wire = self.comparison.pair, self.comparison.wire
         return scanned_differences(pair, wire, self.trial, self.runs["old"], self.runs["new"])
 
+    def may_differ_by_chance(self) -> bool:
+        """Whether there is a difference that no note and no run on the evaluator foretells."""
+        kinds = {each.kind for each in self.differences() if not each.announced_by}
+        return bool(kinds.difference(ABOUT_LABELS)) and not kinds_on_evaluator(
+            self.comparison.pair, self.trial
+        )
+
 
 def _prepared(
     scanner: Scanner, old: Version, new: Version, seed: int, loopback: Loopback
@@ -231,12 +238,8 @@ def _compiled(scanner: Scanner, pinned: Pinned) -> list[str]:
 def _run(scanner: Scanner, servings: Sequence[_Serving], loopback: Loopback) -> None:
     _run_once(scanner, servings, loopback)
     # A busy machine can stretch a delay or lose a callback, so a difference has to show twice.
-    doubted = [serving for serving in servings if any(map(_may_be_chance, serving.differences()))]
+    doubted = [serving for serving in servings if serving.may_differ_by_chance()]
     _run_once(scanner, doubted, loopback)
-
-
-def _may_be_chance(difference: Difference) -> bool:
-    return not difference.announced_by and difference.kind not in ABOUT_LABELS
 
 
 def _run_once(scanner: Scanner, servings: Sequence[_Serving], loopback: Loopback) -> None:
