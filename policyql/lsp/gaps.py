@@ -10,8 +10,8 @@ from policyql.pipeline import Analysis, Levels
 from policyql.testing import run_rule
 
 CODE = "untested-clause"
-# About a tenth of a second while typing, and a few seconds for a fix that was asked for.
-_EFFORT_TO_FIND, _EFFORT_TO_FIX = 4_000_000, 100_000_000
+# About a tenth of a second while typing.
+_EFFORT = 4_000_000
 
 
 def untested_clauses(analysis: Analysis, levels: Levels) -> list[Diagnostic]:
@@ -20,7 +20,7 @@ def untested_clauses(analysis: Analysis, levels: Levels) -> list[Diagnostic]:
     if severity is None or has_errors(analysis.diagnostics):
         return []
     report = Report(analysis.source)
-    with suppress(effort.EffortError), effort.ceiling(_EFFORT_TO_FIND):
+    with suppress(effort.EffortError), effort.ceiling(_EFFORT):
         for rule in (each for each in analysis.rules if each.tests):
             run_rule(rule, analysis.sources, allow=["unused-reply"], report=report, decoys=False)
     return [replace(note, severity=severity) for note in report.diagnostics]
@@ -31,8 +31,7 @@ def with_fixes(diagnostics: Sequence[Diagnostic], analysis: Analysis) -> Sequenc
     if any(found.code == CODE for found in diagnostics):
         from policyql.testing.generation.offers import with_missing_tests
 
-        with suppress(effort.EffortError), effort.ceiling(_EFFORT_TO_FIX):
-            offered = with_missing_tests(diagnostics, analysis.rules, analysis)
-            # The editor knows each diagnostic by the words that it was sent.
-            return [replace(old, fix=new.fix) for old, new in zip(diagnostics, offered, strict=True)]
+        offered = with_missing_tests(diagnostics, analysis.rules, analysis)
+        # The editor knows each diagnostic by the words that it was sent.
+        return [replace(old, fix=new.fix) for old, new in zip(diagnostics, offered, strict=True)]
     return diagnostics

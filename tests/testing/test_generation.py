@@ -77,14 +77,18 @@ CASES = {
         match callback_request contains "Java/" }""",
         ["Java/>Ruby/", "command=>order=", "X-Url>X-Uri"],
     ),
-    "timing": ("""http a { GET "/?s=1" match elapsed >= 1s and status == 500 }""", ["1s>2s", "elapsed >= 1s and>"]),
+    "timing": (
+        """http a { GET "/?s=1" match elapsed >= 1s and status == 500 }""",
+        ["1s>2s", "elapsed >= 1s and>"],
+    ),
     "dialogue": (
         """tcp a { port: 21 read hello send: "USER a\\r\\n" read reply
         match hello startswith "220" and reply startswith "331" }""",
         ["USER>user", "331>230", 'hello startswith "220" and>'],
     ),
     "handshake": (
-        """tls a { capture days = cert_days_left match days < 30 and cert_issuer contains "Acme" } report days""",
+        """tls a { capture days = cert_days_left match days < 30 and cert_issuer contains "Acme" }
+        report days""",
         ["30>31", "Acme>Acne"],
     ),
     "old version": ("""tls a { max_version: "1.1" }""", ['"1.1">"1.0"']),

@@ -9,6 +9,7 @@ its syntax, and `insertion` puts it into a file's text. `obstacles` says why a r
 from typing import NamedTuple
 
 from policyql import ir
+from policyql.effort import EffortError
 from policyql.evaluator import EvaluationError
 from policyql.ir.build import TooLargeError
 from policyql.syntax import nodes
@@ -31,8 +32,8 @@ def generate_tests(rule: ir.Rule) -> Generated:
         chooser = Chooser(rule)
         tests = chooser.choose()
         obstacle = "" if tests else why_it_cannot_fire(chooser.formula, chooser.scan)
-    except TooLargeError:
-        return Generated([], "its expressions are too large to work back from")
+    except (TooLargeError, EffortError):
+        return Generated([], "it is too large to work back from")
     except EvaluationError as error:
         return Generated([], error.message)
     return Generated(list(map(as_syntax, tests)), obstacle)

@@ -6,9 +6,10 @@ so does `a or b`. A redirect and the other rows of a `for` follow.
 """
 
 from collections.abc import Hashable, Iterator, Sequence
+from contextlib import suppress
 from itertools import chain, islice
 
-from policyql import ir
+from policyql import effort, ir
 from policyql.evaluator import Answer, Exchange, HttpMessage, Message, Outcome, Scan, evaluate
 from policyql.evaluator.messages import first_header
 from policyql.ir.rule import runs_of
@@ -27,6 +28,8 @@ from policyql.testing.solver.playbook import NOT_FOUND
 # An address that no rule holds by chance, so that it is recognised wherever it turns up.
 _ORIGIN = "http://127.0.0.93:48213"
 MOST_TESTS = 16
+# About a second, for the first test and again for the rest. It is counted, so every machine writes the same.
+EFFORT = 40_000_000
 _MOST_PIVOTS = 120
 # Searches that may fail before the rest is given up.
 _MOST_FAILURES = 12
@@ -68,14 +71,27 @@ class Chooser:
         self._places: dict[str, int] = {}
 
     def choose(self) -> list[ir.Test]:
-        """Empty if the rule could not be made to fire."""
+        """Empty if the rule could not be made to fire. Raises `EffortError` if trying that took too long."""
+        with effort.ceiling(EFFORT):
+            first = self._add_first()
+        if first is None:
+            return []
+        with suppress(effort.EffortError), effort.ceiling(EFFORT):
+            self._add_others(first)
+        if all(test.fires for test in self.tests):
+            self._add_silence()
+        return sorted(
+            self.tests, key=lambda test: (not test.fires, self._places.get(test.name, _MOST_PIVOTS))
+        )
+
+    def _add_first(self) -> Solved | None:
         findings = self.formula.findings[:_MOST_AT_ONCE]
         wishes = tuple(
             (each, True) for each in findings if isinstance(each.origin, ir.Finding) and each.origin.name
         )
-        first = self._add("all holds", Aim(wishes=wishes))
-        if first is None:
-            return []
+        return self._add("all holds", Aim(wishes=wishes))
+
+    def _add_others(self, first: Solved) -> None:
         self._places[self.tests[0].name] = -1
         leading = list({id(each.clause): each for each in reversed(self._pivots)}.values())[::-1]
         self._decide(leading, MOST_TESTS - 2)
@@ -83,11 +99,6 @@ class Chooser:
             self._add_redirect(first)
         self._add_rows()
         self._decide(self._pivots, MOST_TESTS)
-        if all(test.fires for test in self.tests):
-            self._add_silence()
-        return sorted(
-            self.tests, key=lambda test: (not test.fires, self._places.get(test.name, _MOST_PIVOTS))
-        )
 
     def _is_spent(self, most_tests: int = MOST_TESTS) -> bool:
         is_slow = self._requests > _MOST_REQUESTS and not all(test.fires for test in self.tests)

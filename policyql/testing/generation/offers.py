@@ -5,7 +5,7 @@ from contextlib import suppress
 from dataclasses import replace
 from textwrap import dedent
 
-from policyql import ir
+from policyql import effort, ir
 from policyql.diagnostics import Diagnostic
 from policyql.evaluator import EvaluationError
 from policyql.formatter import format_item
@@ -13,7 +13,7 @@ from policyql.ir.build import TooLargeError
 from policyql.pipeline import Analysis
 from policyql.syntax import nodes
 from policyql.testing.coverage import TestablePart, testable_parts, without_parts
-from policyql.testing.generation.choosing import Chooser
+from policyql.testing.generation.choosing import EFFORT, Chooser
 from policyql.testing.generation.insertion import after_item
 from policyql.testing.generation.wording import as_syntax
 from policyql.testing.places import place_of
@@ -41,7 +41,7 @@ def with_missing_tests(
             place_of(part.span, analysis.sources): part for part in reversed(list(testable_parts(rule)))
         }
         wanted = [(by_place.pop(place), part) for place, part in places.items() if place in by_place]
-        with suppress(TooLargeError, EvaluationError):
+        with suppress(TooLargeError, EvaluationError, effort.EffortError), effort.ceiling(EFFORT):
             chooser = Chooser(rule) if wanted else None
             for position, part in sorted(wanted, key=lambda each: each[0])[:_MOST_OFFERS]:
                 if chooser and (test := _test_of(chooser, rule, part)):

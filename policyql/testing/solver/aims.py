@@ -90,7 +90,8 @@ def _steer(stage: Staging, aim: Aim, demands: Sequence[Demand], variant: int) ->
         stage.spread_callbacks()
     if not solver.meet(demands):
         return False
-    _leave_out_unasked(stage, demands)
+    http = (at for at, step in enumerate(stage.formula.steps) if isinstance(step.request, ir.HttpRequest))
+    _leave_out(stage, [at for at in http if stage.drafts[at] not in stage.edited], demands)
     return True
 
 
@@ -134,13 +135,17 @@ def list_sources(step: ir.Step) -> list[ir.Expression]:
     ]
 
 
-def _leave_out_unasked(stage: Staging, demands: Sequence[Demand]) -> None:
-    """An answer of which nothing was asked becomes a 404, unless that spoils something."""
-    for position, draft in enumerate(stage.drafts):
-        if draft not in stage.edited and isinstance(stage.formula.steps[position].request, ir.HttpRequest):
-            stage.edit(position).status = 404
-            if any(stage.holds(goal) != truth for goal, truth in demands):
-                stage.edit(position).status = 200
+def _leave_out(stage: Staging, positions: Sequence[int], demands: Sequence[Demand]) -> None:
+    """These answers become a 404, as far as that spoils nothing. It is found out by halving."""
+    for position in positions:
+        stage.edit(position).status = 404
+    if not positions or all(stage.holds(goal) == truth for goal, truth in demands):
+        return
+    for position in positions:
+        stage.edit(position).status = 200
+    if middle := len(positions) // 2:
+        _leave_out(stage, positions[:middle], demands)
+        _leave_out(stage, positions[middle:], demands)
 
 
 def _tried(stage: Staging, aim: Aim, scan: Scan, in_sequence: bool) -> Solved | None:
