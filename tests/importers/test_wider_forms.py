@@ -67,6 +67,16 @@ REDIRECTED = template("""
         redirects: true
         matchers: [{type: dsl, dsl: ['status_code_1 == 302 && contains(body_2, "acme")']}]
 """)
+XPATH = template("""
+    http:
+      - raw:
+          - "GET /form HTTP/1.1\\nHost: {{Hostname}}\\n\\n"
+          - "POST /use HTTP/1.1\\nHost: {{Hostname}}\\n\\n{{token}}"
+        extractors:
+          - {type: xpath, name: token, internal: true, attribute: value, xpath: ['//input[@name="token"]']}
+        matchers: [{type: word, part: body_2, words: [acme]}]
+""")
+IDLE_STATEMENTS = '  log(template["id"]);\n  set("id", iterate(template.id)[0]);\n  http(2);\n'
 TO_NEXT = page(status=302, Location="/next")
 HTTP_TRIALS = {
     "a flow's loop": Trial(
@@ -108,6 +118,9 @@ HTTP_TRIALS = {
             'padding(Host, "ab", 14, "prefix")',
             'padding(Host, "x", 12, "suffix")',
             'padding(Host, "x", 3, "suffix")',
+            r"""generate_jwt('{\"z\": \"<a>é\", \"n\": [1695987703, true, null]}', 'none')""",
+            r"""generate_jwt('{\"b\": {\"y\": 1, \"x\": 2} }', 'hs512', 'key')""",
+            r"""generate_jwt(concat('{\"to\": \"', Host, '\", \"a\": 1}'), 'HS256', 'key')""",
             "dec_to_hex(len(concat(Host, Host)))",
             *(
                 f'generate_java_gadget("dns", "{scheme}://kiln.test:81/a", "{encoding}")'
@@ -121,6 +134,22 @@ HTTP_TRIALS = {
         )
     },
     "an address has no domain": sending("RDN")._replace(lines=[], same_requests=False),
+    "count": showing('count(body, "a.")', "a.a.ab", "2"),
+    "a piece": showing('index(split(body, "--"), 1)', "a--b-c--d", "b-c"),
+    "the last piece": showing('index(split(body, "."), 2)', "a.b.c", "c"),
+    "no such piece": showing('index(split(body, "."), 3) + "!"', "a.b.c", "")._replace(lines=[]),
+    **{
+        f"XPath on {tag}": Trial(XPATH, {"/form": f"<input name='a' value='x'>{tag}", "/use": "acme"}, [""])
+        for tag in ('<INPUT value="k&amp;1" type="a>b" name="token">', "<input\nname = 'token' value='k2'/>")
+    },
+    "XPath on no such tag": Trial(
+        XPATH, {"/form": '<input data-name="token" value="k">', "/use": "acme"}, []
+    ),
+    "statements that change nothing": Trial(
+        LOOP.replace(LOOP[LOOP.index("  for (") : LOOP.index("http:")], IDLE_STATEMENTS).replace("ids", "id"),
+        {"/list": "id=2", "/item/2": "acme"},
+        ["2"],
+    ),
     "html_unescape": showing("html_unescape(body)", "a&amp;b&#39;", "a&b'"),
     "sha512": showing("substr(sha512(body), 0, 8)", "abc", "ddaf35a1"),
     "hmac": showing(

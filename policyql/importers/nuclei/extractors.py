@@ -21,6 +21,7 @@ from policyql.importers.nuclei.matchers import read_part
 from policyql.importers.nuclei.placeholders import with_random_markers
 from policyql.importers.nuclei.scope import Extracted, TemplateScope
 from policyql.importers.nuclei.values import text_of
+from policyql.importers.nuclei.xpath import attribute_of
 from policyql.importers.patterns import finds_one_text_at_most
 from policyql.importers.refusal import (
     RedirectedError,
@@ -214,6 +215,8 @@ def _every_item(kind: str, item: Scalar, first: Term, draft: RuleDraft) -> Term 
         return terms.response("json_all", first.last_step, item.span, path)
     if kind == "json" and first.type is STRING and b"[]" in _jq_path(item):
         draft.note_finding(item.span, "only the first item of this list is shown", "if there are several")
+    if kind == "xpath":
+        draft.note_finding(item.span, "only the first element that fits is shown", "if there are several")
     if kind != "regex":
         return None
     if not first.is_call("extract"):
@@ -293,8 +296,6 @@ def _extract(kind: str, item: Scalar, extractor: YamlMapping, scope: TemplateSco
     """`ok` says whether something was found, which may be the empty text."""
     assert scope.response
     span = item.span
-    if kind == "xpath":
-        raise unsupported_expression(span, "a rule has no form for XPath")
     if kind == "kval":
         key = item.text.lower()
         value = text_of(scope.resolve(key, span) or scope.response.read_other(key, span, None))
@@ -315,6 +316,8 @@ def _extract(kind: str, item: Scalar, extractor: YamlMapping, scope: TemplateSco
         return FAILED_TEXT
     if kind == "json":
         return _json(item, part)
+    if kind == "xpath":
+        return attribute_of(item, extractor.text("attribute"), part, scope.draft)
     return extraction(part, with_random_markers(item, scope), extractor.integer("group"), span)
 
 

@@ -13,7 +13,7 @@ from itertools import takewhile
 from typing import Literal, NamedTuple
 
 from policyql.diagnostics import quoted
-from policyql.importers.formula import Dialect, FormulaNode, FormulaParser
+from policyql.importers.formula import Dialect, FormulaNode, FormulaParser, parts_of
 from policyql.importers.nuclei.blocks import RequestBlock
 from policyql.importers.nuclei.scope import Template
 from policyql.importers.nuclei.walks import Walk
@@ -56,10 +56,14 @@ def parse_flow(script: Scalar, template: Template) -> tuple[dict[str, Term], Flo
 
 
 def _iterated(formula: FormulaNode) -> str | None:
-    """The name in `iterate(template.name)` or `iterate(template["name"])`."""
+    """The name in `iterate(template.name)`."""
     if formula.kind != "call" or formula.text != "iterate" or len(formula.operands) != 1:
         return None
-    (value,) = formula.operands
+    return _extracted_name(formula.operands[0])
+
+
+def _extracted_name(value: FormulaNode) -> str | None:
+    """The name in `template.name` or `template["name"]`."""
     if value.kind not in ("field", "index") or value.operands[0][:2] != ("name", "template"):
         return None
     if value.kind == "field":
@@ -107,6 +111,7 @@ class _FlowParser:
             if not self.parser.accept(";"):
                 statements.append(self._statement())
         self.parser.advance()
+        statements = [each for each in statements if each.kind != "run" or each.blocks] or statements[:1]
         if len(statements) == 1:
             return statements[0]
         if all(statement.kind == "run" and not statement.walk for statement in statements):
@@ -122,10 +127,28 @@ class _FlowParser:
             return self._loop()
         conditional = self.parser.accept("if")
         formula = self._expression()
+        if not conditional and self._changes_nothing(formula):
+            return Flow("run", self.script.locate(formula.start, formula.end))
         if not conditional and (formula.is_chain("&") or formula.is_chain("|")):
             return self._all_in_turn(formula)
         flow = self._convert(formula)
         return Flow("and", flow.span, (flow, self._statement())) if conditional else flow
+
+    def _changes_nothing(self, formula: FormulaNode) -> bool:
+        """`log(…)` only prints, and `set("id", template.id)` gives a value the name that it has."""
+        if formula.kind != "call":
+            return False
+        if formula.text == "log":
+            return not any(
+                part.kind in ("call", "method") for each in formula.operands for part in parts_of(each)
+            )
+        if formula.text != "set" or len(formula.operands) != 2 or formula.operands[0].kind != "string":
+            return False
+        name, value = formula.operands
+        # An imported value is the first that is found in any case.
+        if value.kind == "index" and value.operands[1].text == "0":
+            return _iterated(value.operands[0]) == name.text[1:-1]
+        return _extracted_name(value) == name.text[1:-1]
 
     def _all_in_turn(self, chain: FormulaNode) -> Flow:
         """`http(1) & http(2)` runs both blocks, whatever the first finds."""

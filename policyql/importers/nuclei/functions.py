@@ -12,6 +12,7 @@ from policyql.importers import patterns
 from policyql.importers.formula import FormulaNode
 from policyql.importers.nuclei import constants
 from policyql.importers.nuclei.java_lookup import lookup_stream
+from policyql.importers.nuclei.tokens import signed_token
 from policyql.importers.nuclei.values import compare, constant_of, search, text_of
 from policyql.importers.nuclei.versions import compare_versions
 from policyql.importers.refusal import malformed, unsupported_expression
@@ -19,11 +20,12 @@ from policyql.importers.rules.draft import RuleDraft
 from policyql.importers.values import terms
 from policyql.importers.values.calls import BaseCall
 from policyql.importers.values.fallible import FAILED_TEXT, Fallible, derived
-from policyql.importers.values.kinds import LetTerm, RandomTerm, Term, check_size
+from policyql.importers.values.kinds import RandomTerm, Term, check_size
 from policyql.importers.values.terms import FALSE, all_of, any_of
 from policyql.source import Span
 
 _LETTERS = ALPHANUMERIC.translate(None, DIGITS)
+_MOST_PIECES = 100
 _MANY = 10**9
 _SHORTEST_DIGEST = 32
 
@@ -223,10 +225,7 @@ def _join(call: DslCall) -> Fallible:
 
 def _java_gadget(call: DslCall) -> Fallible:
     url, encoding = call.text(1), call.constant(2)
-    start = terms.parts_of(url)[0]
-    while isinstance(start, LetTerm):
-        start = terms.parts_of(start.args[0])[0]
-    scheme = re.match(rb"(https?)://[^@]*$", start.known_text or b"")
+    scheme = re.match(rb"(https?)://[^@]*$", terms.leaves_of(url)[0].known_text or b"")
     if call.constant(0) != b"dns" or not scheme or encoding.startswith(b"gzip"):
         message = "`generate_java_gadget` can be imported only as a `dns` look-up of a URL, without gzip"
         raise unsupported_expression(call.span, message)
@@ -241,6 +240,40 @@ def _java_gadget(call: DslCall) -> Fallible:
     return call.applied("replace", encoded, call.literal(b"+"), call.literal(b"%2B"))
 
 
+def _jwt(call: DslCall) -> Fallible:
+    key = call.text(2) if len(call.arguments) == 3 else call.literal(b"")
+    return call.result(signed_token(call.text(0), call.constant(1), key, call.span))
+
+
+def _count(call: DslCall) -> Fallible:
+    if not (sought := call.constant(1)) or not sought.isascii():
+        raise unsupported_expression(call.span, "`count` can be imported only for some ASCII text")
+    return call.applied(
+        "count", call.builtin("extract_all", call.text(0), call.literal(patterns.escape(sought)))
+    )
+
+
+def _piece(call: DslCall) -> Fallible:
+    """`index(split(text, separator), n)`, given as those three arguments. It fails if there are too few."""
+    separator, position = call.constant(1), call.count(2)
+    # nuclei takes a number for the size of the pieces.
+    if (
+        not separator.isascii()
+        or re.fullmatch(rb"|[-+]?[0-9]+", separator)
+        or not 0 <= position <= _MOST_PIECES
+    ):
+        raise unsupported_expression(
+            call.span, "`split` can be imported only at ASCII text, for an early piece"
+        )
+    mark = patterns.escape(separator)
+    before = b"(?s)^(?:.*?%b){%d}" % (mark, position)
+    has_piece = (
+        terms.search("matches", call.text(0), call.literal(before), call.span) if position else terms.TRUE
+    )
+    piece = call.builtin("extract", call.text(0), call.literal(b"%b(.*?)(?:%b|$)" % (before, mark)))
+    return call.result(piece, has_piece)
+
+
 # By name: the fewest and the most arguments, and the translation.
 _FUNCTIONS: dict[str, tuple[int, int, Callable[[DslCall], Fallible]]] = {
     **{name: (1, 1, partial(_builtin, name)) for name in ("md5", "sha1", "sha256", "sha512", "base64")},
@@ -248,6 +281,8 @@ _FUNCTIONS: dict[str, tuple[int, int, Callable[[DslCall], Fallible]]] = {
     "hmac": (3, 3, _hmac),
     "dectohex": (1, 1, _dec_to_hex),
     "padding": (4, 4, _padding),
+    "generatejwt": (2, 3, _jwt),
+    "count": (2, 2, _count),
     "join": (3, _MANY, _join),
     "generatejavagadget": (3, 3, _java_gadget),
     "tolower": (1, 1, partial(_builtin, "lower")),
@@ -296,8 +331,8 @@ _FUNCTIONS: dict[str, tuple[int, int, Callable[[DslCall], Fallible]]] = {
 # The rest of nuclei's functions, so that a placeholder that calls one is not mistaken for plain text.
 _OTHERS = frozenset(
     (
-        "aescbc", "aesgcm", "cookieunsign", "count", "datetime", "deflate", "generatedotnetgadget",
-        "generatejwt", "getNetworkPort", "gzip", "gzipdecode", "gzipmtime", "htmlescape", "index", "inflate",
+        "aescbc", "aesgcm", "cookieunsign", "datetime", "deflate", "generatedotnetgadget",
+        "getNetworkPort", "gzip", "gzipdecode", "gzipmtime", "htmlescape", "index", "inflate",
         "ipformat", "jarm", "jsonminify", "jsonprettify", "llmprompt", "mmh3", "printdebug", "publicip",
         "randip", "resolve", "rsaencrypt", "sort", "split", "tobool", "totitle", "tounixtime", "uniq",
         "unixtime", "unpack", "waitfor", "xor", "zip", "zlib", "zlibdecode",
@@ -314,9 +349,13 @@ def call_function(
 ) -> Fallible:
     """The value of a call. `lower` translates an argument."""
     name, operands = formula.text.replace("_", ""), formula.operands
-    if name == "mmh3" and len(operands) == 1 and _is_icon_encoding(operands[0]):
+    if name == "mmh3" and len(operands) == 1 and _is_call(operands[0], "base64py", 1):
         icon = text_of(lower(operands[0].operands[0]))
         return derived(terms.as_text(terms.call("favicon_hash", span, icon.term)), [icon])
+    if name == "index" and len(operands) == 2 and _is_call(operands[0], "split", 2):
+        given = [lower(operand) for operand in (*operands[0].operands, operands[1])]
+        is_failed = any(argument.ok is FALSE for argument in given)
+        return FAILED_TEXT if is_failed else _piece(DslCall("split", given, draft, span))
     if name not in _FUNCTIONS:
         if name not in _OTHERS:
             raise malformed(span, f"nuclei has no function {quoted(formula.text)}")
@@ -331,5 +370,9 @@ def call_function(
     return translate(DslCall(formula.text, arguments, draft, span))
 
 
-def _is_icon_encoding(formula: FormulaNode) -> bool:
-    return formula.kind == "call" and formula.text in ("base64_py", "base64py") and len(formula.operands) == 1
+def _is_call(formula: FormulaNode, name: str, arguments: int) -> bool:
+    return (
+        formula.kind == "call"
+        and formula.text.replace("_", "") == name
+        and len(formula.operands) == arguments
+    )

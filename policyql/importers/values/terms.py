@@ -134,6 +134,15 @@ def parts_of(term: Term) -> tuple[Term, ...]:
     return term.args if isinstance(term, ConcatTerm) else (term,)
 
 
+def leaves_of(term: Term) -> list[Term]:
+    """The parts of a text, with those of each `let` that is made of several in its place."""
+    if isinstance(term, LetTerm) and isinstance(term.args[0], ConcatTerm):
+        return leaves_of(term.args[0])
+    return (
+        [leaf for part in term.args for leaf in leaves_of(part)] if isinstance(term, ConcatTerm) else [term]
+    )
+
+
 def concat(pieces: Iterable[Term], span: Span) -> Term:
     parts: list[Term] = []
     for piece in pieces:
