@@ -43,6 +43,8 @@ def test_every_part_is_reported(tmp_path):
     (tmp_path / "weak.yaml").write_text(getting("{{BaseURL}}/a", "{type: status, status: [200]}"))
     (tmp_path / "foreign.yaml").write_text(getting("{{BaseURL}}/go?to=http://a.example"))
     (tmp_path / "refused.yaml").write_text(template('dns: [{name: "{{FQDN}}"}]'))
+    for file in tmp_path.iterdir():
+        file.write_text(file.read_text().replace("id: sample", f"id: {file.stem}"))
     result = CliRunner().invoke(main, [str(tmp_path)], catch_exceptions=False)
     assert result.exit_code == 0, result.output
     for line in (
