@@ -67,6 +67,9 @@ TRIALS = {
         block("", f"{{name: release, {RELEASE}}}"), "v3", "extractor:release 3"
     ),
     "only a named extractor, silent": everywhere(block("", f"{{name: release, {RELEASE}}}"), "acme"),
+    "a visible and an internal extractor": everywhere(
+        block("", f"{{{RELEASE}}}, {{name: build, internal: true, {BUILD}}}"), "v3 b1", "3"
+    ),
     "a named extractor": everywhere(NAMED_RELEASE, "acme v1 v2", "extractor:release 1 2"),
     "a named extractor that finds nothing": everywhere(NAMED_RELEASE, "acme", ""),
     "a named extractor with no match": everywhere(NAMED_RELEASE, "v1"),
@@ -150,7 +153,7 @@ TRIALS = {
     ),
 }
 # These agree on their servers, but not on every server.
-WITH_NOTES = ("a JSON array", "each row of a sequence")
+WITH_NOTES = ("a JSON array", "each row of a sequence", "the first row")
 
 
 def changes(text):
@@ -192,6 +195,8 @@ def with_info(more):
         (block(ACME, "{type: regex, regex: ['{{randstr}}.']}"), "only the first match"),
         (block(ACME, "{type: json, json: ['.[].id']}"), "walks only an array"),
         (block('{type: word, name: " a\\tb", words: [a]}'), "the name becomes `a b`"),
+        (block("{type: word, words: ['{{n}}']}", more="payloads: {n: [a]}"), "no request sends"),
+        (TRIALS["the first row"].text, "the quickest"),
         (with_info("metadata: {a: {b: c}}"), "is nested"),
         (with_info("metadata: {weight: 0.5}"), "becomes text"),
         (with_info("classification: {cvss-score: 11}"), "fits no field"),
@@ -205,6 +210,12 @@ def test_what_is_not_kept_draws_a_note(text, phrase):
 @pytest.mark.parametrize(("written", "score"), [("0.97", 0.97), ("1", 1), ("5.0e-05", 0.00005), (".5", 0.5)])
 def test_a_score_keeps_its_value(written, score):
     assert imported_rule(with_info(f"classification: {{epss-score: {written}}}")).info.epss_score == score
+
+
+def test_rows_that_cannot_be_told_apart_show_what_they_share():
+    text = TOKEN_LOGIN.replace("/form", "/form/{{key}}").replace("ann, bob, cy", "ann, ann")
+    assert steps_text(text).endswith("report user")
+    assert any("differ by row" in message for message in changes(text))
 
 
 def test_the_rows_of_a_sequence_share_its_steps():

@@ -120,6 +120,9 @@ class _BlockRun:
             if self.reports_each and block.compares_responses:
                 message = "nuclei may report a row again for the response to the row before it"
                 self.draft.note_finding(payloads.span, message, "in number, if a row but the last matches")
+        if len(payloads.rows) > 1 and self.stops and self.purpose == "finding" and not self.start.numbered:
+            message = "a finding names the first row that matches, where nuclei names the quickest"
+            self.draft.note_finding(payloads.span, message, "if several rows match")
         may_stop_early = self._may_stop_at_first_match()
         if len(payloads.rows) > 1 and may_stop_early and self._each_request_stands_alone(payloads):
             self._loop_over(payloads)
@@ -347,24 +350,29 @@ class _BlockRun:
         if not self.scope.payloads:
             return []
         span = self.block.written.span_of("payloads")
-        message = (
-            "a finding shows its payloads among its extracted results, where nuclei has them under `meta`"
-        )
-        self.draft.note(span, message, "each reads `name=value`")
         # A `let` is shown with every finding of the rule.
         is_only_reporter = sum(block.reports for block in self.template.blocks) == 1
         rows = step.loop.rows if step.loop else []
         shown: list[Term] = []
         for column, (name, value) in enumerate(self.scope.payloads.items()):
             cells = [row[column] for row in rows] if isinstance(value, LoopTerm) else [value]
-            if self.template.has_callbacks and any(terms.mentions(cell, "callback_host") for cell in cells):
+            if isinstance(value, LetTerm) and not self._is_sent(name):
+                message = f"the payload {quoted(name)} is a constant that no request sends, and is not shown"
+                self.draft.note_finding(span, message, "under `meta`")
+            elif self.template.has_callbacks and any(terms.mentions(cell, "callback_host") for cell in cells):
                 message = f"the payload {quoted(name)} holds the callback host, and is not shown"
                 self.draft.note_finding(span, message, "wherever it is printed")
             elif isinstance(value, LoopTerm) or (isinstance(value, LetTerm) and is_only_reporter):
                 shown.append(value)
             else:
                 shown.append(terms.capture(name, value, step.number, span))
+        if shown:
+            message = "a finding shows its payloads among its extracted results, and not under `meta`"
+            self.draft.note(span, message, "each reads `name=value`")
         return shown
+
+    def _is_sent(self, payload: str) -> bool:
+        return self.block.mentions(payload, *REQUEST_KEYS) or self.template.variables.mention_any([payload])
 
     def _response(self, prepared: PreparedRequest, step: int) -> ResponseParts:
         match request := prepared.request:

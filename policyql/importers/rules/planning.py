@@ -301,16 +301,19 @@ def _end_with_loop(step: DraftStep, loop: DraftLoop, draft: RuleDraft) -> None:
         draft.note_risk(loop.span, message, "if none is found")
 
 
-def _keep_one_row(steps: list[DraftStep], draft: RuleDraft) -> None:
-    """Rows that differ are not shown at all, since the last step cannot tell which of them matched."""
-    rows = [
-        [term.args[0] if isinstance(term, CaptureTerm) else term for term in step.evidence] for step in steps
-    ]
-    is_one_row = all(row == rows[0] for row in rows)
-    if not is_one_row:
-        message = "the payloads are not shown, because the rule cannot tell which row has matched"
+def _keep_common_payloads(steps: list[DraftStep], draft: RuleDraft) -> None:
+    """The last step cannot tell which row has matched, so only what all rows share is shown."""
+
+    def shown(term: Term) -> object:
+        return (term.value, term.args[0]) if isinstance(term, CaptureTerm) else term
+
+    rows = [set(map(shown, step.evidence)) for step in steps]
+    common = set.intersection(*rows)
+    if any(row != common for row in rows):
+        message = "the payloads that differ by row are not shown: the rule cannot tell which has matched"
         draft.note_finding(steps[0].request.span, message, "wherever it is printed")
-    for step in steps[1:] if is_one_row else steps:
+    steps[0].evidence = [term for term in steps[0].evidence if shown(term) in common]
+    for step in steps[1:]:
         step.evidence = []
 
 
@@ -318,7 +321,7 @@ def _gather_findings(attempts: list[JudgedStep], deciding: list[int], draft: Rul
     """Under a running verdict only the last step knows which responses matched, so it gives all findings."""
     judged = [attempts[index] for index in deciding]
     last = attempts[-1].step
-    _keep_one_row([attempt.step for attempt in judged], draft)
+    _keep_common_payloads([attempt.step for attempt in judged], draft)
     shown = [frozenset(attempt.step.values) for attempt in judged]
     has_findings = any(attempt.findings for attempt in judged)
     if len(set(shown)) > 1 or any(finding.values for attempt in judged for finding in attempt.findings):
