@@ -164,3 +164,12 @@ def test_a_reply_that_no_change_would_reach_is_still_noted():
     assert [(each.code, each.excerpt[each.column - 1 :][:11]) for each in run(items)[1]] == [
         ("unused-reply", 'on GET "/c"')
     ]
+
+
+def test_a_long_chain_of_captures_ends_with_a_reason():
+    steps = (
+        f'http s{n} {{ GET "/{n}" capture v{n} = v{n - 1} or status == {200 + n} }}' for n in range(1, 450)
+    )
+    items = " ".join(['http s0 { GET "/" capture v0 = false }', *steps, 'http last { GET "/x" match v449 }'])
+    tests, obstacle = generate_tests(typed_rule(rule_with(items)))
+    assert (tests, obstacle) == ([], "it is too large to work back from")

@@ -32,7 +32,7 @@ def generate_tests(rule: ir.Rule) -> Generated:
         chooser = Chooser(rule)
         tests = chooser.choose()
         obstacle = "" if tests else why_it_cannot_fire(chooser.formula, chooser.scan)
-    except (TooLargeError, EffortError):
+    except (TooLargeError, EffortError, RecursionError):
         return Generated([], "it is too large to work back from")
     except EvaluationError as error:
         return Generated([], error.message)

@@ -41,7 +41,10 @@ def with_missing_tests(
             place_of(part.span, analysis.sources): part for part in reversed(list(testable_parts(rule)))
         }
         wanted = [(by_place.pop(place), part) for place, part in places.items() if place in by_place]
-        with suppress(TooLargeError, EvaluationError, effort.EffortError), effort.ceiling(EFFORT):
+        with (
+            suppress(TooLargeError, EvaluationError, effort.EffortError, RecursionError),
+            effort.ceiling(EFFORT),
+        ):
             chooser = Chooser(rule) if wanted else None
             for position, part in sorted(wanted, key=lambda each: each[0])[:_MOST_OFFERS]:
                 if chooser and (test := _test_of(chooser, rule, part)):

@@ -63,8 +63,8 @@ def solutions(formula: RuleFormula, aim: Aim, scan: Scan, in_sequence: bool) -> 
     demands = [*aim.demands, *wanted]
     for asked in [[*demands, *pivot.alone], demands] if pivot and pivot.alone else [demands]:
         for variant in range(_VARIANTS):
-            # A value that grows too large here would do so in a test as well.
-            with suppress(EvaluationError):
+            # A value may grow too large, or be handed down through hundreds of captures.
+            with suppress(EvaluationError, RecursionError):
                 stage = Staging(formula, scan, shares_answers=not in_sequence)
                 if _steer(stage, aim, asked, variant) and (solved := _tried(stage, aim, scan, in_sequence)):
                     yield solved

@@ -9,7 +9,7 @@ from policyql.functions.http import percent_decode
 # What the evaluator takes for the host: of the same form and length as each scanner's own.
 STAND_INS = {"nuclei": b"c" * 33 + b".127.0.0.1:10000", "xray": b"c00000000.oob.test"}
 # Whether xray's callback URL ends in a slash is not documented, so a slash counts as part of it.
-_NAME = re.compile(rb"[a-z0-9]{33}\.127\.0\.0\.1(?::|%3[Aa]|%253[Aa])\d{5}|c\d{8}\.oob\.test(?:/|%2F)?")
+_NAME = re.compile(rb"[a-z0-9]{33}\.127\.0\.0\.1(?:(?::|%3[Aa]|%253[Aa])\d{5})?|c\d{8}\.oob\.test(?:/|%2F)?")
 _SHORTEST_NAME = min(map(len, STAND_INS.values()))
 _LONGEST_DECODED = 20_000
 _ENCODED = re.compile(rb"(?:[A-Za-z0-9+/]|%2[BbFf]){24,4000}(?:=|%3[Dd])*")
