@@ -36,6 +36,8 @@ _MOST_DELAY = 16_000
 # Each server holds a socket, and each scan a few more.
 _OPEN_FILES = 8192
 _SERVERS_AT_ONCE = 1000
+# A random value or the time, in a template.
+_UNREPEATABLE = r"(?i)\{\{randstr|\b(?:rand_?[a-z_]+|unix_?time|date_?time)\("
 
 
 class NotRunError(Exception):
@@ -180,9 +182,9 @@ class _Serving:
     def may_differ_by_chance(self) -> bool:
         """Whether there is a difference that no note and no run on the evaluator foretells."""
         kinds = {each.kind for each in self.differences() if not each.announced_by}
-        return bool(kinds.difference(ABOUT_LABELS)) and not kinds_on_evaluator(
-            self.comparison.pair, self.trial
-        )
+        if kinds.issubset(ABOUT_LABELS):
+            return False
+        return not kinds_on_evaluator(self.comparison.pair, self.trial)
 
 
 def _prepared(
@@ -216,7 +218,7 @@ def _files_of(scanner: Scanner, pair: Pair, side: Side) -> list[File]:
 def _pinned_text(pinned: Pinned, seed: int) -> str:
     part = pinned.part
     if part.rule is None:
-        if re.search(r"(?i)\{\{[^}]*\brand|\brand_?[a-z_]+\(|\bunix_?time\(|\bdate_?time\(", part.yaml):
+        if re.search(_UNREPEATABLE, part.yaml):
             raise NotRunError(f"it has a value that differs from scan to scan, and {part.fault}")
         return part.yaml
     try:
