@@ -2,12 +2,13 @@
 
 from collections.abc import Iterator
 
+from policyql import effort
 from policyql.comparison.differences import differences, evaluated
 from policyql.comparison.findings import NOTHING
 from policyql.comparison.notes import Topic, notes_on
 from policyql.comparison.pairs import Pair
 from policyql.comparison.results import Result
-from policyql.comparison.servers import Steering, Trial
+from policyql.comparison.servers import MOST_EFFORT, TOO_LARGE, Steering, Trial
 from policyql.comparison.tally import Tally, settled_in_advance
 from policyql.comparison.versions import Version
 from policyql.evaluator import EvaluationError
@@ -26,7 +27,7 @@ def compare(old: Version, new: Version, seed: int = 0) -> Result:
     except EvaluationError as error:
         return Result(new.id, "unknown", f"it cannot be run: {error}")
     except TooLargeError:
-        return Result(new.id, "unknown", "it is too large to steer")
+        return Result(new.id, "unknown", TOO_LARGE)
 
 
 def on_evaluator(pair: Pair) -> Result:
@@ -35,18 +36,26 @@ def on_evaluator(pair: Pair) -> Result:
         return Result(new.id, "unknown", f"{fault}; {_TRY_NUCLEI}")
     steering = Steering(pair)
     tally = Tally(pair, steering)
-    for trial in _trials(pair, steering):
-        before, after = (evaluated(side, trial.playbook, trial.scan) for side in pair.sides)
-        tally.add(trial, before, after, differences(before, after))
-        # Equal rules cannot differ here. All that is left to show is that they can fire.
-        if tally.has_differing_verdict or (pair.has_same_rules and before.findings):
-            break
+    try:
+        with effort.ceiling(MOST_EFFORT):
+            _try_servers(pair, steering, tally)
+    except effort.EffortError:
+        tally.give_up(TOO_LARGE)
     result = tally.result()
     if result.outcome == "same" and (loss := _lost_in_import(pair)):
         return result._replace(outcome="unknown", reason=f"{loss}; {_TRY_NUCLEI}")
     if loss := _evidence_left_out(pair, result):
         return Result(new.id, "unknown", f"{loss}; {_TRY_NUCLEI}", counts=result.counts)
     return result
+
+
+def _try_servers(pair: Pair, steering: Steering, tally: Tally) -> None:
+    for trial in _trials(pair, steering):
+        before, after = (evaluated(side, trial.playbook, trial.scan) for side in pair.sides)
+        tally.add(trial, before, after, differences(before, after))
+        # Equal rules cannot differ here. All that is left to show is that they can fire.
+        if tally.has_differing_verdict or (pair.has_same_rules and before.findings):
+            return
 
 
 def _trials(pair: Pair, steering: Steering) -> Iterator[Trial]:

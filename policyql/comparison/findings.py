@@ -36,10 +36,14 @@ class Printed(NamedTuple):
         return self.matcher_name or self.extractor_name
 
 
-def from_jsonl(line: Mapping[str, Any]) -> Printed:
-    """The row of payloads counts as values: nuclei prints it under `meta`, and a rule reports it."""
+def from_jsonl(line: Mapping[str, Any], template: str) -> Printed:
+    """The row of payloads counts as values: nuclei prints it under `meta`, and a rule reports it.
+
+    A payload that the template never inserts is only a constant for its matchers, and does not count.
+    """
     info = line["info"]
-    row = [f"{legal_name(name)}={value}" for name, value in (line.get("meta") or {}).items() if value != ""]
+    payloads = {name: value for name, value in (line.get("meta") or {}).items() if value != ""}
+    row = [f"{legal_name(name)}={value}" for name, value in payloads.items() if _inserts(template, name)]
     extracted = [_CALLBACK_ID.sub("<callback>", text) for text in line.get("extracted-results") or () if text]
     return Printed(
         line.get("matcher-name", ""),
@@ -49,6 +53,11 @@ def from_jsonl(line: Mapping[str, Any]) -> Printed:
         _entries(info.get("classification")),
         _entries(info.get("metadata")),
     )
+
+
+def _inserts(template: str, name: str) -> bool:
+    placeholders = re.findall(r"\{\{.*?\}\}|§.*?§", template)
+    return any(re.search(rf"(?<![\w-]){re.escape(name)}(?![\w-])", each) for each in placeholders)
 
 
 def from_evaluator(found: Found, rule: ir.Rule) -> Printed:

@@ -26,6 +26,9 @@ from policyql.testing.solver.goals import RuleFormula, pivots
 from policyql.testing.solver.playbook import PlaybookLine
 from policyql.testing.solver.scenarios import Director, Scenario
 
+# For building the servers of one pair: about ten seconds.
+MOST_EFFORT = 400_000_000
+TOO_LARGE = "it is too large to steer"
 _MOST_PATTERN_PAIRS = 9
 _TELLING = "a text fits only one of the patterns"
 

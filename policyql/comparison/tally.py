@@ -45,7 +45,7 @@ class Tally:
 
     def add(self, trial: Trial, old: Run, new: Run, found: Sequence[Difference]) -> None:
         if error := old.error or new.error:
-            self._error = self._error or error
+            self.give_up(error)
             return
         self._steering.tried(trial.scenario)
         servers, firing, near_misses = self._counts
@@ -61,6 +61,10 @@ class Tally:
                 self._found[key] = (difference._replace(server=trial.scenario.kind), trial)
             if has_fired:
                 self._seen_firing.add(key)
+
+    def give_up(self, reason: str) -> None:
+        """Some server was not tried. A difference still counts, but the two are never called the same."""
+        self._error = self._error or reason
 
     def result(self) -> Result:
         found = sorted(self._found.values(), key=lambda each: _rank(each[0]))

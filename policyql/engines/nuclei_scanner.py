@@ -9,7 +9,7 @@ from policyql.comparison.findings import from_jsonl
 from policyql.comparison.pairs import Pinned
 from policyql.diagnostics import quoted
 from policyql.engines.loopback.server import Loopback
-from policyql.engines.nuclei.batch import Job, run_nuclei
+from policyql.engines.nuclei.batch import BatchResult, Job, run_nuclei
 from policyql.engines.nuclei.callbacks import Interactsh, interactsh_server
 from policyql.engines.nuclei.confinement import NotConfinedError, confine
 from policyql.engines.nuclei.engine import supported_nuclei
@@ -72,7 +72,7 @@ class NucleiScanner(NamedTuple):
             trouble = " ".join(str(error).split())
         else:
             if not gate.refused:
-                return [Scanned(list(map(from_jsonl, each.findings)), each.error or "") for each in results]
+                return [_scanned(result, each.file) for result, each in zip(results, served, strict=True)]
             trouble = f"{OFF_TARGET}: it asked for {quoted(gate.refused[0])} while it ran, and was stopped"
         starts = [at for at, each in enumerate(served) if not at or each.pair is not served[at - 1].pair]
         if len(starts) == 1:
@@ -81,6 +81,10 @@ class NucleiScanner(NamedTuple):
         return self._scan(served[:middle], loopback, listener) + self._scan(
             served[middle:], loopback, listener
         )
+
+
+def _scanned(result: BatchResult, file: File) -> Scanned:
+    return Scanned([from_jsonl(line, file.text) for line in result.findings], result.error or "")
 
 
 def nuclei_on_path(settings: Mapping[str, object] | None) -> NucleiScanner:

@@ -5,6 +5,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
 from typing import NamedTuple, Protocol
 
+from policyql import effort
 from policyql.analysis.sizes import most_requests
 from policyql.backends import configured_target
 from policyql.comparison.announcing import kinds_on_evaluator, scanned_differences
@@ -14,7 +15,7 @@ from policyql.comparison.findings import Printed
 from policyql.comparison.pairs import Pair, Pinned, Side
 from policyql.comparison.requests import Wire
 from policyql.comparison.results import Result
-from policyql.comparison.servers import Steering, Trial, settings_of
+from policyql.comparison.servers import MOST_EFFORT, TOO_LARGE, Steering, Trial, settings_of
 from policyql.comparison.tally import Tally, settled_in_advance
 from policyql.comparison.versions import Version
 from policyql.diagnostics import Report
@@ -192,11 +193,12 @@ def _prepared(
 ) -> _Comparison | Result:
     try:
         pair = Pair(old, new, seed, plain=True)
-        return settled_in_advance(pair) or _Comparison(scanner, pair, loopback)
+        with effort.ceiling(MOST_EFFORT):
+            return settled_in_advance(pair) or _Comparison(scanner, pair, loopback)
     except (NotRunError, EvaluationError) as error:
         return Result(new.id, "unknown", f"not run: {error}")
-    except TooLargeError:
-        return Result(new.id, "unknown", "it is too large to steer")
+    except (TooLargeError, effort.EffortError):
+        return Result(new.id, "unknown", TOO_LARGE)
 
 
 def _files_of(scanner: Scanner, pair: Pair, side: Side) -> list[File]:

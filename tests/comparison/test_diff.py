@@ -117,6 +117,12 @@ def test_a_changed_test_that_cannot_be_steered_is_unknown_though_the_rule_fires(
     assert "sha256(body)" in result["reason"]
 
 
+def test_a_pair_that_takes_too_much_work_is_unknown(tmp_path, monkeypatch):
+    monkeypatch.setattr("policyql.comparison.evaluating.MOST_EFFORT", 1000)
+    result = only(tmp_path, RULE, RULE.replace("http login", "http sign_in"))
+    assert (result["outcome"], result["reason"]) == ("unknown", "it is too large to steer")
+
+
 def test_a_rules_own_tests_steer_it(tmp_path):
     old = rule_with(GET.format(f"match {DIGEST}") + '\ntest "known" fires { on GET "/" { body: "hello" } }')
     assert "hello" in assert_shown(tmp_path, old, old.replace("2cf2", "2cf3"))["test"]
