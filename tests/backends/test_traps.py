@@ -183,7 +183,7 @@ CASES = {
     ),
     "error-header": Case('http page { GET "/" }', reply("", "Error: 1")),
     "error-cookie": Case('http page for p in ["/a", "/b"] { GET p }', reply("", "Set-Cookie: error=1")),
-    "error-header-with-evidence": shows("body", reply("a", "Error: 1")),
+    "error-header-with-evidence": shows('body + header("Error")', reply("a", "Error: 1")),
     "escaped-base": sends('PROPFIND "/%2e*"', base="/a%2Fb/c%20d/"),
     "escaped-base-verbatim": sends('GET "" verbatim: true', base="/a/c%20d"),
     "header-posing-as-status": Case(
