@@ -62,6 +62,10 @@ CASES = {
         """http a for each path in ["/a", "/b", "/c"] { GET path match body contains "acme" } report path""",
         ["for each>for", '"/b">"/x"', ', "/c">'],
     ),
+    "queries": (
+        """http a for each id in ["1", "2"] { GET "/item?id=" + id match body contains "acme" }""",
+        ['"1">"3"', '"2">"3"'],
+    ),
     "group": (
         """steps g for user in ["admin", "root"] { http p { GET "/" capture t = extract(body, `t=(\\w+)`) }
         http s { POST "/" form: { "t": t, "u": user } match status == 302 } } report user""",

@@ -56,6 +56,7 @@ def page(clauses):
         (page('match title contains all ["Acme", "Login"]'), 2),
         (page('match json(".a") contains all ["one", "two"]'), 2),
         (page('match base64_decode(extract(body, `sh: (.*): x`)) contains all ["uid=", "gid="]'), 2),
+        (page('match title startswith "Log for " and header("Server") endswith " (Unix)"'), 2),
         (page('match callback_request contains "Java/"'), 1),
         (page("match favicon_hash(body) == -1234567"), 1),
         (page('match string(favicon_hash(body)) == "81586312"'), 1),

@@ -138,6 +138,8 @@ class Chooser:
     def _add_rows(self) -> None:
         loops = [loop for loop in self._rule.loops if len(loop.rows) > 1]
         rows = max((len(loop.rows) for loop in loops), default=1)
+        if _repeats_dialogue(self._rule):
+            return
         fits_one_test = rows <= _MOST_AT_ONCE and any(loop.each for loop in loops)
         if fits_one_test and self._add("every row", Aim(on_every_row=True)) and len(loops) == 1:
             return
@@ -196,6 +198,8 @@ class Chooser:
         unreported = [each for each in self._rule.all_reported if each.name not in self._reported]
         aim = aim._replace(filled=self._sent | _captures_behind(self._rule, unreported if aim.fires else []))
         formula = formula or self.formula
+        # A scanner gives up the other rows once the peer hangs up in one.
+        aim = aim._replace(on_every_row=aim.on_every_row or _repeats_dialogue(self._rule))
         found = solutions(formula, aim, self.scan, in_sequence=False)
         if len(formula.steps) > 1 and not aim.demands:
             found = chain(found, solutions(formula, aim, self.scan, in_sequence=True))
@@ -282,6 +286,15 @@ class Chooser:
 
     def _unused(self, words: str) -> str:
         return unused_name(words, [test.name for test in (*self._rule.tests, *self.tests)])
+
+
+def _repeats_dialogue(rule: ir.Rule) -> bool:
+    requests = (
+        step.request
+        for step in rule.steps
+        if step.loop and step.loop.each and len(step.loop.rows) <= _MOST_AT_ONCE
+    )
+    return any(isinstance(each, ir.TcpRequest) and each.reads for each in requests)
 
 
 def _is_written(pivot: Pivot) -> bool:

@@ -84,13 +84,18 @@ class Scribe:
         self, outcome: Outcome, others: Sequence[Exchange], loose: Collection[Hashable], with_defaults: bool
     ) -> tuple[ir.Reply, ...]:
         exchanges = outcome.exchanges
+        exact = [
+            sent for sent, answer in exchanges if answer != NOT_FOUND and as_a_test_sees(sent) not in loose
+        ]
         replies: dict[ir.Reply, None] = {}
         for sent, (request, answer) in zip(self._sent(outcome), exchanges, strict=True):
             is_failed_handshake = isinstance(request, TlsMessage) and answer is None
             if is_failed_handshake or (answer == NOT_FOUND and not with_defaults):
                 continue
-            is_exact = as_a_test_sees(request) not in loose and answer != NOT_FOUND
-            route = self._router.route(sent, _rivals(request, answer, [*exchanges, *others]), is_exact)
+            is_exact = request in exact
+            # A loose reply must not stand in for an exact one, or a change to that request would go unseen.
+            rivals = _rivals(request, answer, [*exchanges, *others]) + ([] if is_exact else exact)
+            route = self._router.route(sent, rivals, is_exact)
             replies[self._answering(route, request, answer)] = None
         return in_order(replies)
 

@@ -97,7 +97,9 @@ class Solver:
         piece = as_piece(found) if found else Piece(text, _PLACES.get(search.operator, "anywhere"))
         # Another letter case, where that makes no difference, shows that it makes none.
         recased = [_recased(piece.text)] if _may_ignore_case(search) else []
-        for each in [*recased, piece.text] if truth else [piece.text[:-1], piece.text[1:], None]:
+        # A title or a header loses the spaces at its ends.
+        padded = re.sub(rb"^(?= )|(?<= )$", FILLER.text, piece.text)
+        for each in [*recased, piece.text, padded] if truth else [piece.text[:-1], piece.text[1:], None]:
             place(self._stage, subject, key, piece._replace(text=each) if each else None, self._variant)
             yield
         if not truth:
