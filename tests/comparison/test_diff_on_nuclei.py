@@ -26,7 +26,7 @@ CALLING = """\
 """
 UNIMPORTABLE = """\
   - path: ["{{BaseURL}}/about"]
-    matchers: [{type: dsl, dsl: ['contains(body, "Acme") && len(generate_jwt("{}", "HS256", "key")) > 0']}]
+    matchers: [{type: dsl, dsl: ['contains(body, "Acme") && len(zlib(body)) > 0']}]
 """
 ABOUT = 'rule {} {{ name: "Acme" severity: high http a {{ GET "/about" match body contains "{}" }} }}'
 
