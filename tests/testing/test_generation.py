@@ -21,6 +21,11 @@ CASES = {
         ["POST>PUT", "/api>/apx", "v=2>v=3", "debug>trace", "q=1>q=2", "icontains>contains", '"acme">"acm"',
          ' and body not contains "demo">', 'body: >redirects: true body: '],
     ),
+    "rebuilt query": (
+        """http a { GET "/?a=&b=1&a=2&" match body contains "acme" }
+        http b { GET "/b?flag" verbatim: true match body contains "acme" }""",
+        ["b=1>b=2", "flag>flap"],
+    ),
     "values": (
         """input user  let nonce = random_string(8)
         http a { POST "/" header "Origin": target_url body: "\\(user):\\(nonce)"

@@ -11,6 +11,7 @@ from itertools import takewhile
 from typing import NamedTuple
 
 from policyql import ir
+from policyql.backends.nuclei.warnings.queries import _rebuilt
 from policyql.evaluator import HttpMessage, Message, Scan, TcpMessage
 from policyql.evaluator.http.urls import parse_url
 from policyql.evaluator.messages import body_of, first_header
@@ -20,7 +21,7 @@ from policyql.source import NOWHERE
 from policyql.testing.generation.values import ValueNames, all_of, call, equals, number, text
 
 # A scanner writes these itself, whatever a rule says.
-_CLIENT_HEADERS = ("connection", "content-length", "transfer-encoding")
+_CLIENT_HEADERS = ("connection", "content-length", "trailer", "transfer-encoding")
 # A longer part of a request is compared by its digest, or by its two ends.
 _LONGEST_WRITTEN = 300
 _END_BYTES = 60
@@ -36,6 +37,8 @@ class Sent(NamedTuple):
     elsewhere: Message
     # Whether it follows a redirect, so that its headers are the client's own work.
     is_hop: bool = False
+    # Whether nuclei sends it with its raw client, as it does a verbatim step.
+    is_verbatim: bool = False
 
 
 class Router:
@@ -58,25 +61,24 @@ class Router:
             alike_http = [
                 each for each in rivals if isinstance(each, HttpMessage) and _line(each) == _line(request)
             ]
-            return self._http(request, sent.elsewhere, alike_http, exact and not sent.is_hop)
+            return self._http(
+                request, sent.elsewhere, alike_http, exact and not sent.is_hop, sent.is_verbatim
+            )
         return ir.Reply("tls")
 
     def _http(
-        self, request: HttpMessage, other: HttpMessage, rivals: list[HttpMessage], exact: bool
+        self, request: HttpMessage, other: HttpMessage, rivals: list[HttpMessage], exact: bool, verbatim: bool
     ) -> ir.Reply:
-        path, mark, query = request.target.partition(b"?")
+        path, _, query = request.target.partition(b"?")
         other_path, _, other_query = other.target.partition(b"?")
         tests: list[ir.Expression] = []
         written = self._stable(path, other_path)
         if written is None:
             tests += self._tests(call("request_path"), path, other_path)
-        if (exact and mark) or any(each.target != request.target for each in rivals):
-            whole = (
-                self._stable(request.target, other.target)
-                if mark and len(query) <= _LONGEST_WRITTEN
-                else None
-            )
-            tests += [] if whole else self._tests(call("request_query"), query, other_query)
+        if (exact and query) or any(each.target != request.target for each in rivals):
+            is_plain = query and query == _respelt(query, verbatim) and len(query) <= _LONGEST_WRITTEN
+            whole = self._stable(request.target, other.target) if is_plain else None
+            tests += [] if whole else self._query_tests(query, other_query, verbatim)
             written = whole or written
         rivals = [each for each in rivals if each.target == request.target]
         alike = [each for each in rivals if each.body == request.body]
@@ -87,6 +89,17 @@ class Router:
         return (
             ir.Reply("http", request.method, written, when) if written else ir.Reply("otherwise", when=when)
         )
+
+    def _query_tests(self, here: bytes, elsewhere: bytes, verbatim: bool) -> list[ir.Expression]:
+        """nuclei rebuilds a query, so that `a=&b=1` arrives as `a&b=1`. Either spelling fits."""
+        subject = call("request_query")
+        respelt = _respelt(here, verbatim), _respelt(elsewhere, verbatim)
+        if respelt[0] == here:
+            return self._tests(subject, here, elsewhere)
+        match self._tests(subject, here, elsewhere), self._tests(subject, *respelt):
+            case [ir.Compare(_, left, one)], [ir.Compare(_, same, other)] if left == same:
+                return [ir.Member(left, (one, other), NOWHERE)]
+        return self._tests(subject, here, respelt[1])
 
     def _header_tests(
         self, request: HttpMessage, other: HttpMessage, rivals: list[HttpMessage], exact: bool
@@ -123,6 +136,10 @@ class Router:
         host = self._callback_elsewhere
         elsewhere = elsewhere.replace(host.replace(b":", b"%3A"), host)
         return written if self._scope_elsewhere.value(written) == elsewhere else None
+
+
+def _respelt(query: bytes, verbatim: bool) -> bytes:
+    return _rebuilt(query, verbatim).removeprefix(b"?")
 
 
 def _line(request: HttpMessage) -> tuple[str, bytes]:

@@ -2,9 +2,11 @@
 
 from collections.abc import Collection, Hashable, Iterator, Sequence
 from contextlib import suppress
+from itertools import zip_longest
 
 from policyql import ir
 from policyql.analysis.findings import may_give_several
+from policyql.backends.nuclei.requests.http import is_unsafe
 from policyql.evaluator import (
     Answer,
     EvaluationError,
@@ -27,7 +29,7 @@ from policyql.ir.walk import definitions, known_text, parts_of, subexpressions
 from policyql.source import NOWHERE
 from policyql.testing.generation.routes import Router, Sent
 from policyql.testing.generation.values import ValueNames, all_of, call, equals, number, reads_surroundings
-from policyql.testing.records.rehearsal import as_a_test_sees, attempts_of, course, rehearse
+from policyql.testing.records.rehearsal import as_a_test_sees, course, rehearse
 from policyql.testing.solver.playbook import NOT_FOUND
 
 # Of the form that a real scanner and its callback server have.
@@ -106,14 +108,18 @@ class Scribe:
                 moved = rehearse(
                     self._rule, [each.answer for each in outcome.exchanges], self._elsewhere
                 ).requests
-        hops = [at > 0 for attempt in attempts_of(outcome) for at in range(len(attempt.exchanges))]
-        return [
-            Sent(
-                request,
-                moved[at] if at < len(moved) and type(moved[at]) is type(request) else request,
-                hops[at],
+        manners = [
+            (
+                hop > 0,
+                isinstance(trace.run.step.request, ir.HttpRequest) and is_unsafe(trace.run.step.request),
             )
-            for at, request in enumerate(requests)
+            for trace in outcome.steps
+            for attempt in trace.attempts
+            for hop in range(len(attempt.exchanges))
+        ]
+        return [
+            Sent(request, other if other and type(other) is type(request) else request, *manner)
+            for request, other, manner in zip_longest(requests, moved[: len(requests)], manners)
         ]
 
     def _answering(self, route: ir.Reply, request: Message, answer: Answer | None) -> ir.Reply:

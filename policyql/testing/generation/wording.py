@@ -75,6 +75,8 @@ def _expression(expression: ir.Expression) -> nodes.Expression:
             return nodes.Arithmetic((operator,), (_expression(left), _expression(right)))
         case ir.Compare(operator, left, right):
             return nodes.Compare(operator, _expression(left), _expression(right))
+        case ir.Member(subject, options):
+            return nodes.Membership(_expression(subject), nodes.ListOf(tuple(map(_expression, options))))
         case ir.Search(operator, subject, needle):
             return nodes.Search(operator, _expression(subject), _expression(needle))
         case ir.Logic(operator, operands):
