@@ -11,7 +11,7 @@ from itertools import takewhile
 from typing import NamedTuple
 
 from policyql import ir
-from policyql.backends.nuclei.warnings.queries import _rebuilt
+from policyql.backends.nuclei.warnings.queries import rebuilt_query
 from policyql.evaluator import HttpMessage, Message, Scan, TcpMessage
 from policyql.evaluator.http.urls import parse_url
 from policyql.evaluator.messages import body_of, first_header
@@ -139,7 +139,7 @@ class Router:
 
 
 def _respelt(query: bytes, verbatim: bool) -> bytes:
-    return _rebuilt(query, verbatim).removeprefix(b"?")
+    return rebuilt_query(query, verbatim).removeprefix(b"?")
 
 
 def _line(request: HttpMessage) -> tuple[str, bytes]:

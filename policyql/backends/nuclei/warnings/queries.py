@@ -36,7 +36,7 @@ def warn_of_query(step: ir.Step, request: ir.HttpRequest, is_filled: IsFilled, r
         head, hash_mark, fragment = sample.partition(b"#")
         _, question_mark, query = head.partition(b"?")
         written = question_mark + query + (b"" if fragment else hash_mark)
-        if (sent := _rebuilt(query, is_unsafe(request))) != written:
+        if (sent := rebuilt_query(query, is_unsafe(request))) != written:
             written, sent = _from_first_difference(written, sent)
             shown = quoted(sent) if sent else "nothing"
             message = f"nuclei rebuilds the query, and sends {quoted(written)} as {shown}"
@@ -85,7 +85,7 @@ def _sample(path: ir.Expression, is_filled: IsFilled) -> bytes:
     )
 
 
-def _rebuilt(query: bytes, verbatim: bool) -> bytes:
+def rebuilt_query(query: bytes, verbatim: bool) -> bytes:
     """The query as nuclei sends it, with its `?`. nuclei rebuilds it repeatedly; three passes settle it."""
     for _ in range(3):
         values: dict[bytes, list[bytes]] = {}
@@ -105,6 +105,6 @@ def _rebuilt(query: bytes, verbatim: bool) -> bytes:
 def _query_help(query: bytes, request: ir.HttpRequest) -> str:
     """Suggests the other mode if that sends the query unchanged, and otherwise allowing the warning."""
     verbatim = request.verbatim
-    if query and request.cookies and _rebuilt(query, not verbatim) == b"?" + query:
+    if query and request.cookies and rebuilt_query(query, not verbatim) == b"?" + query:
         return f"if the server tells these apart, {'remove' if verbatim else 'add'} `verbatim: true`"
     return 'if the server reads both alike, as most do, add `allow: ["nuclei-query"]`'
