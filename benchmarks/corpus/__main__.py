@@ -1,8 +1,9 @@
-"""`python -m benchmarks.corpus [PATH] [PART]...`"""
+"""`python -m benchmarks.corpus [PATH]... [PART]...`"""
 
 import sys
 from collections.abc import Iterator, Sequence
 from functools import partial
+from itertools import product
 from pathlib import Path
 
 import click
@@ -18,33 +19,32 @@ from policyql.cli.workers import ordered_map
 
 _SURVEYED = ("import", "convert", "decoys", "lints")
 PARTS = (*_SURVEYED, "equivalence", "traffic", "damage")
-_DEFAULT_FOLDER = Path(__file__).parents[3] / "shared" / "corpus"
+_DEFAULT_FOLDERS = [Path(__file__).parents[3] / "shared" / "corpus" / scanner for scanner in SCANNERS]
 
 
 @click.command()
-@click.argument("words", nargs=-1, metavar="[PATH] [PART]...")
+@click.argument("words", nargs=-1, metavar="[PATH]... [PART]...")
 @click.option("--sample", type=click.IntRange(1), metavar="N", help="Take N files for each scanner.")
 @click.option("--seed", default=0, show_default=True, help="Chooses the sample, random values and servers.")
 @click.option("--jobs", type=click.IntRange(1), default=2, show_default=True, help="Processes to use.")
 @click.option("--details", is_flag=True, help="List the files behind the figures, with causes.")
 def main(words: tuple[str, ...], sample: int | None, seed: int, jobs: int, details: bool) -> None:
-    """Measure the importers on the nuclei templates and xray PoCs under PATH.
+    """Measure the importers on the nuclei templates and xray PoCs under each PATH.
 
     The parts are import, convert, decoys, lints, equivalence, traffic and damage; by default all. The exit
     status is 1 after a crash, an output that its scanner does not load, or a difference from an original
     that no note announced.
     """
-    paths = [Path(word) for word in words if word not in PARTS] or [_DEFAULT_FOLDER]
-    if len(paths) > 1:
-        raise click.UsageError(f"give one PATH; the parts are {', '.join(PARTS)}.")
-    if not (entries := find_entries(paths[0], sample, seed)):
-        raise click.UsageError(f"there is no YAML file at {paths[0]}.")
+    paths = [Path(word) for word in words if word not in PARTS] or _DEFAULT_FOLDERS
+    found = {path: find_entries(path, sample, seed) for path in paths}
+    if empty := [path for path in paths if not found[path]]:
+        raise click.UsageError(f"there is no YAML file at {empty[0]}; the parts are {', '.join(PARTS)}.")
     parts = [part for part in PARTS if part in words] or PARTS
     faulty = False
     try:
-        for scanner in SCANNERS:
-            if own := [entry for entry in entries if entry.scanner == scanner]:
-                click.echo(f"== {scanner}: {len(own):,} files")
+        for path, scanner in product(found, SCANNERS):
+            if own := [entry for entry in found[path] if entry.scanner == scanner]:
+                click.echo(f"== {path}, for {scanner}: {len(own):,} files")
                 faulty |= _measure(own, parts, seed, jobs, details)
     except pytest.skip.Exception as missing:
         raise click.ClickException(missing.msg or "a scanner is missing") from None

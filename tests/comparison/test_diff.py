@@ -138,6 +138,7 @@ def test_folders_are_paired_by_id_and_a_bad_file_stops_nothing(tmp_path):
         "twice.pql": RULE.replace("rule acme", "rule twice"),
         "dns.yaml": "id: lookup\ninfo: {name: A, author: b, severity: info}\ndns: [{name: a}]\n",
         "ci.yaml": "jobs: {}\n",
+        "template.tests.pql": 'tests "template.yaml" { test "absent" silent {} }',
     }
     new = {
         "other-name.pql": imported,
