@@ -49,7 +49,12 @@ def read_side(path: str, jobs: int | None) -> ReadSide:
 
 
 def origin_of(file: InputFile) -> Origin:
-    return Origin(file.name, file.read_word_list, file.load, file.read_beside)
+    return Origin(file.name, file.read_word_list, partial(_load, file), file.read_beside)
+
+
+def _load(file: InputFile, name: str) -> bytes:
+    """The file's own loader is a closure, which cannot be sent to another process."""
+    return file.load(name)
 
 
 def read_file(file: InputFile) -> Reading:

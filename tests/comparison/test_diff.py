@@ -160,6 +160,18 @@ def test_folders_are_paired_by_id_and_a_bad_file_stops_nothing(tmp_path):
     assert status == 1
 
 
+def test_several_processes_give_what_one_does(tmp_path):
+    rule = 'use "words.pql" as words\n' + rule_with(GET.format("match body contains words.brand"))
+    rules = {f"{n}.pql": rule.replace("rule sample", f"rule sample-{n}") for n in range(90)}
+    old = rules | {"words.pql": 'let brand = "Acme"'}
+    new = old | {"7.pql": rules["7.pql"].replace("contains", "not contains")}
+    status, results = diff(tmp_path, old, new, "--jobs", "2")
+    assert [(each["rule"], each["fails_on"]) for each in results if each["outcome"] != "same"] == [
+        ("sample-7", "new")
+    ]
+    assert (status, results) == diff(tmp_path, old, new, "--jobs", "1")
+
+
 def test_two_files_are_compared_whatever_their_ids(tmp_path):
     (tmp_path / "a.pql").write_text(RULE)
     (tmp_path / "b.pql").write_text(RULE.replace("rule acme", "rule other").replace("200", "204"))

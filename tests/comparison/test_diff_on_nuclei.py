@@ -64,7 +64,8 @@ def results(tmp_path_factory):
     folder = tmp_path_factory.mktemp("diff")
     with pytest.MonkeyPatch.context() as monkeypatch:
         put_on_path(monkeypatch, folder / "bin", "nuclei", "interactsh-server")
-        status, found = diff(folder, old, new, "--engine", "nuclei")
+        monkeypatch.setattr("policyql.cli.comparing._PAIRS_PER_BATCH", 6)
+        status, found = diff(folder, old, new, "--engine", "nuclei", "--jobs", "2")
     assert status == 1
     return {result["rule"]: result | {"text": new[f"{result['rule']}.pql"]} for result in found}
 
