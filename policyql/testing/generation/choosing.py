@@ -10,7 +10,7 @@ from contextlib import suppress
 from itertools import chain, islice
 
 from policyql import effort, ir
-from policyql.evaluator import Answer, Exchange, HttpMessage, Message, Outcome, Scan, evaluate
+from policyql.evaluator import Answer, Exchange, HttpMessage, Message, Outcome, Scan, Server, evaluate
 from policyql.evaluator.messages import first_header
 from policyql.ir.rule import runs_of
 from policyql.ir.walk import definitions, variables_in
@@ -93,6 +93,7 @@ class Chooser:
 
     def _add_others(self, first: Solved) -> None:
         self._places[self.tests[0].name] = -1
+        # The first test of each clause comes first, so that a large rule still has every clause tested.
         leading = list({id(each.clause): each for each in reversed(self._pivots)}.values())[::-1]
         self._decide(leading, MOST_TESTS - 2)
         if not self._is_spent():
@@ -184,8 +185,7 @@ class Chooser:
     def _add_silence(self) -> None:
         """For a rule with no near miss: a server that has nothing, or else one that does not answer."""
         for words, answer in (("nothing is there", NOT_FOUND), ("no answer", None)):
-            outcome = evaluate(self._rule, lambda _, answer=answer: answer, self.scan)  # type: ignore[misc]
-            if not outcome.fired:
+            if not evaluate(self._rule, _answering(answer), self.scan).fired:
                 replies = () if answer else (ir.Reply("otherwise", drop=True),)
                 inputs = tuple(self.scan.inputs.items())
                 self.tests.append(ir.Test(self._unused(words), False, replies, inputs=inputs))
@@ -259,9 +259,7 @@ class Chooser:
             if as_a_test_sees(exchanges[at].request) not in self._pinned
         ]
         if preparing and (marked := self._marked(outcome, preparing, as_found=True)):
-            self._pinned.difference_update([as_a_test_sees(exchanges[-1].request)])
             yield marked
-            self._pinned.update(as_a_test_sees(exchanges[at].request) for at in preparing)
         yield outcome
         sent = [as_a_test_sees(each.request) for each in exchanges]
         # Only something that came between gives a server reason to answer in another way.
@@ -286,6 +284,10 @@ class Chooser:
 
     def _unused(self, words: str) -> str:
         return unused_name(words, [test.name for test in (*self._rule.tests, *self.tests)])
+
+
+def _answering(answer: Answer | None) -> Server:
+    return lambda _: answer
 
 
 def _repeats_dialogue(rule: ir.Rule) -> bool:
