@@ -1,6 +1,6 @@
 """A MetaGPT Role that writes and repairs a rule: python examples/metagpt_role.py "DESCRIPTION"
 
-Needs MetaGPT 0.8.2 and its config2.yaml.
+Needs MetaGPT 0.8.2 and its config2.yaml. Two further arguments name an exposed and a secured server.
 """
 
 import asyncio
@@ -30,7 +30,7 @@ class RuleAuthor(Role):
 
     def __init__(self, **fields):
         super().__init__(**fields)
-        self.set_actions([WriteRule(target="nuclei")])
+        self.set_actions([WriteRule(target="nuclei", exposed=sys.argv[2:3], secured=sys.argv[3:4])])
 
 
 print(asyncio.run(RuleAuthor().run(sys.argv[1])).content)

@@ -1,7 +1,8 @@
 """The options that choose a model and a server, shared by `author`, `tool --probe` and the benchmark."""
 
 import json
-from collections.abc import Callable
+import os
+from collections.abc import Callable, Iterable
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -9,16 +10,19 @@ import click
 
 from policyql.cli.console import say
 from policyql.cli.settings import Command, target_option
+from policyql.diagnostics import quoted
 from policyql.diagnostics.render import printable
 from policyql.llm.author import TURNS
 from policyql.llm.cache import ReplyCache, default_folder
 from policyql.llm.definitions import GRAMMARS
 from policyql.llm.endpoint import ModelEndpoint, SetupError
 from policyql.llm.fragments import FRAGMENTS
-from policyql.llm.grants import Grants, granted
+from policyql.llm.grants import PROBES, Grants, granted
 from policyql.llm.protocols import PROTOCOLS, Model
-from policyql.llm.review import allowed_names
+from policyql.llm.review import MOST_CHARACTERS, allowed_names
 from policyql.llm.selection import choose_fragments
+from policyql.llm.servers import NamedServer, ServerError
+from policyql.source import EncodingError, decode
 
 _DEFAULT = Model()
 
@@ -58,19 +62,75 @@ class ModelOptions(NamedTuple):
             raise click.UsageError(str(error)) from None
 
 
-def chosen_grants(allow_policy: bool, libraries: tuple[str, ...]) -> Grants:
+class GrantOptions(NamedTuple):
+    """What `grant_options` gives."""
+
+    allow_policy: bool
+    libraries: tuple[str, ...]
+    # A file's name, or from a batch also the text itself.
+    tests: str | None
+    read_only: bool
+    exposed: tuple[str, ...]
+    secured: tuple[str, ...]
+    allow_intrusive: bool
+    probes: int
+
+    @classmethod
+    def taken_from(cls, options: dict[str, Any]) -> "GrantOptions":
+        return cls(*(options.pop(name) for name in cls._fields))
+
+    def grants(self) -> Grants:
+        """Raises `ValueError`."""
+        keywords = self._asdict()
+        if self.tests is not None:
+            keywords["tests"] = _tests_text(self.tests)
+        return granted(**keywords, project=Path.cwd())
+
+
+def chosen_grants(options: GrantOptions) -> Grants:
     try:
-        return granted(allow_policy, libraries)
+        return options.grants()
     except ValueError as error:
         raise click.UsageError(printable(str(error))) from None
 
 
+def require_reachable(servers: Iterable[NamedServer]) -> None:
+    """Before anything is paid for."""
+    if named := list(dict.fromkeys(servers)):
+        from policyql.llm.bench import Bench
+
+        try:
+            Bench(named)
+        except ServerError as error:
+            raise click.UsageError(printable(str(error))) from None
+
+
+def _tests_text(given: str) -> str:
+    if "{" in given and not os.path.lexists(given):
+        return given
+    try:
+        with Path(given).open("rb") as file:
+            data = file.read(MOST_CHARACTERS + 1)
+    except OSError as error:
+        raise ValueError(f"cannot read the tests {quoted(given)}: {(error.strerror or '').lower()}") from None
+    if len(data) > MOST_CHARACTERS:
+        raise ValueError(f"the tests {quoted(given)} are larger than {MOST_CHARACTERS // 1024} KiB")
+    try:
+        return decode(data, given).text
+    except EncodingError as error:
+        raise ValueError(f"{given}: {error}; save it as UTF-8") from None
+
+
 def chosen_fragments(
-    targets: tuple[str, ...], task: str | None, named: tuple[str, ...], grants: Grants
+    targets: tuple[str, ...],
+    task: str | None,
+    named: tuple[str, ...],
+    grants: Grants,
+    admits_probe: bool = False,
 ) -> frozenset[str]:
     """As `choose_fragments`, where `named` is what --fragment gave."""
     try:
-        return choose_fragments(targets, task, named or None, grants)
+        return choose_fragments(targets, task, named or None, grants, admits_probe)
     except ValueError as error:
         raise click.UsageError(str(error)) from None
 
@@ -120,6 +180,16 @@ grant_options = _stacked(
                  help="Let a rule say `policy: true`, which spares it the decoys."),
     click.option("--library", "libraries", multiple=True, type=click.Path(readable=False), metavar="FILE",
                  help="A library that a rule may `use`. May repeat."),
+    click.option("--tests", metavar="FILE", type=click.Path(readable=False),
+                 help="Your own `test` blocks, which a rule must pass."),
+    click.option("--read-only", is_flag=True, help="Accept no rule that may change its target."),
+    click.option("--exposed", multiple=True, metavar="URL",
+                 help="A server of yours on which a rule must fire; HOST:PORT for tcp. May repeat."),
+    click.option("--secured", multiple=True, metavar="URL",
+                 help="A server of yours on which it must not. May repeat."),
+    click.option("--allow-intrusive", is_flag=True, help="Send those servers what may change them."),
+    click.option("--probes", type=click.IntRange(0), default=PROBES, show_default=True, metavar="N",
+                 help="The most single requests that the model may send to them, per task."),
 )
 
 server_options = _stacked(

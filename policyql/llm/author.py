@@ -8,11 +8,14 @@ from typing import Literal
 from policyql.diagnostics.render import count
 from policyql.llm import protocols
 from policyql.llm.endpoint import EndpointError, GrammarError, Json, ModelEndpoint, RequestError
+from policyql.llm.examiner import Examiner
 from policyql.llm.extraction import find_rule
+from policyql.llm.grants import Grants
 from policyql.llm.hidden import review_for_saving
 from policyql.llm.protocols import OUTPUT_LIMIT, Model, Submission, Turn
 from policyql.llm.review import Review, Stage
 from policyql.llm.selection import choose_fragments
+from policyql.llm.servers import ServerError
 
 TURNS = 5
 _CUT_OFF = "Your reply reached the output limit and was discarded. Send a shorter, complete one."
@@ -33,6 +36,7 @@ class TaskState:
     verdict: Review | None = None
     turns: int = 0
     cached_turns: int = 0
+    probes: int = 0
     input_tokens: int = 0
     output_tokens: int = 0
 
@@ -58,11 +62,11 @@ class Author:
     # Whether to go on in free text when the server rejects the grammar. Every reply is parsed anyway.
     fall_back: bool = True
 
-    def with_policy(self, allowed: bool | None) -> "Author":
-        """The author for a task that has its own word on `policy: true`. None is no word."""
-        if allowed is None or allowed == self.model.grants.policy:
-            return self
-        return replace(self, model=self.model._replace(grants=self.model.grants._replace(policy=allowed)))
+    def with_grants(self, grants: Grants) -> "Author":
+        """The author for a task that has terms of its own."""
+        return (
+            self if grants == self.model.grants else replace(self, model=self.model._replace(grants=grants))
+        )
 
     def instructions(self, model: Model) -> str:
         return protocols.instructions(model, self.targets)
@@ -80,32 +84,59 @@ class Author:
         except RequestError as error:
             work.status = "stopped" if isinstance(error, EndpointError) else "failed"
             work.reason = str(error)
+        except ServerError as error:
+            work.status, work.reason = "failed", str(error)
         return work
 
     def _converse(self, task: str, work: TaskState, progress: Callable[[str], None]) -> None:
         history: list[Turn] = []
+        examiner = Examiner(self.targets, self.allow, self.model.grants)
         while work.turns < self.turns:
             reply, cached = self._ask(task, history, progress)
             read, written = protocols.tokens_used(reply)
-            work.turns += 1
-            if cached:
-                work.cached_turns += 1
             work.input_tokens += read
             work.output_tokens += written
             submission = protocols.read(self.model, reply, self.find)
+            cost = "from the cache" if cached else f"{read:,} tokens in, {written:,} out"
+            # Once the probes are used up, asking for more costs a turn, so that the task ends.
+            only_looks = submission.probes and submission.text is None and examiner.probes_left > 0
+            answers = self._send_probes(submission, examiner, work, cost, progress)
+            if only_looks:
+                history.append(Turn(submission, "", answers))
+                continue
+            work.turns += 1
+            if cached:
+                work.cached_turns += 1
             if submission.refusal:
                 work.status, work.reason = "refused", f"the request was refused: {submission.refusal}"
                 return
-            outcome, feedback = self._weigh(submission, work)
-            cost = "from the cache" if cached else f"{read:,} tokens in, {written:,} out"
+            outcome, feedback = self._weigh(submission, examiner, work)
             progress(f"turn {work.turns} of {self.turns} ({cost}): {outcome}")
             if work.status == "accepted":
                 return
-            history.append(Turn(submission, feedback))
-        work.reason = self._why_given_up(history)
+            history.append(Turn(submission, feedback, answers))
+        work.reason = self._why_given_up(work.turns, history)
 
-    def _why_given_up(self, history: Sequence[Turn]) -> str:
-        parts = [f"no rule was accepted in {count(len(history), 'turn')}"]
+    def _send_probes(
+        self,
+        submission: Submission,
+        examiner: Examiner,
+        work: TaskState,
+        cost: str,
+        progress: Callable[[str], None],
+    ) -> dict[int, str]:
+        answers = {}
+        for position, text in submission.probes:
+            is_counted = examiner.probes_left > 0
+            result = examiner.probe(text)
+            answers[position] = result.text
+            if is_counted:
+                work.probes += 1
+                progress(f"probe {work.probes} of {self.model.grants.probes} ({cost}): {result.summary}")
+        return answers
+
+    def _why_given_up(self, turns: int, history: Sequence[Turn]) -> str:
+        parts = [f"no rule was accepted in {count(turns, 'turn')}"]
         cut_offs = Counter(turn.submission.cut_off for turn in history if turn.submission.cut_off)
         if at_limit := cut_offs.pop(OUTPUT_LIMIT, 0):
             limit = f"{self.model.max_output_tokens:,} tokens"
@@ -114,8 +145,11 @@ class Author:
         return "; ".join(parts)
 
     def _ask(self, task: str, history: list[Turn], progress: Callable[[str], None]) -> tuple[Json, bool]:
-        fragments = choose_fragments(self.targets, task, self.model.fragments, self.model.grants)
-        model = self.model._replace(fragments=fragments)
+        model = self.model
+        fragments = choose_fragments(
+            self.targets, task, model.fragments, model.grants, model.grammar_admits_probe
+        )
+        model = model._replace(fragments=fragments)
         parts = (model, self.targets, self.instructions(model), task, history)
         try:
             return self.endpoint.ask(model.api, protocols.request(*parts), protocols.identity(*parts))
@@ -126,7 +160,7 @@ class Author:
             self.model = self.model._replace(grammar="none")
             return self._ask(task, history, progress)
 
-    def _weigh(self, submission: Submission, work: TaskState) -> tuple[str, str]:
+    def _weigh(self, submission: Submission, examiner: Examiner, work: TaskState) -> tuple[str, str]:
         """A line for the operator, and the feedback for the model."""
         # A cut-off text is never judged: half of a condition can be a valid, weaker one.
         if submission.cut_off == OUTPUT_LIMIT:
@@ -135,7 +169,10 @@ class Author:
             return f"the reply is incomplete ({submission.cut_off})", _UNFINISHED
         if submission.text is None:
             return "the reply held no rule", _NOTHING
-        verdict = self.judge(submission.text)
+        has_servers = bool(self.model.grants.servers)
+        verdict = (
+            examiner.judge(submission.text, for_saving=True) if has_servers else self.judge(submission.text)
+        )
         work.consider(submission.text, verdict)
         if verdict.ok:
             work.status = "accepted"

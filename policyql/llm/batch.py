@@ -1,10 +1,12 @@
 """Many tasks at once: reading them from JSON Lines, and running a bounded number at a time."""
 
 import json
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from multiprocessing.pool import ThreadPool
-from typing import NamedTuple
+from types import MappingProxyType
+from typing import Any, NamedTuple
 
+from policyql.diagnostics import closest, either, quoted
 from policyql.llm.author import Author, TaskState
 from policyql.semantics.rules import id_fault
 
@@ -14,8 +16,13 @@ class Task(NamedTuple):
     # The id that the rule and its file get. Without one, the model's choice stands.
     id: str | None = None
     line: int = 1
-    # Whether the rule may say `policy: true`. None leaves that to the command's option.
-    allow_policy: bool | None = None
+    # The line's other keys, each of which replaces the command's option of that name.
+    options: Mapping[str, Any] = MappingProxyType({})
+
+
+_SWITCHES = ("allow_policy", "read_only", "allow_intrusive")
+_SERVERS = ("exposed", "secured")
+_KEYS = ("description", "id", *_SERVERS, "tests", "probes", *_SWITCHES)
 
 
 def read_tasks(text: str) -> tuple[list[Task], list[tuple[int, str]]]:
@@ -43,16 +50,34 @@ def _task(line: str, number: int) -> Task:
     except (ValueError, RecursionError):
         raise ValueError('the line is not JSON; write {"id": "…", "description": "…"}') from None
     fields = fields if isinstance(fields, dict) else {"description": fields}
+    for key in fields:
+        if key not in _KEYS:
+            meant = closest(key, _KEYS)
+            hint = f"did you mean `{meant}`?" if meant else f"the keys are {either(_KEYS, 'and')}"
+            raise ValueError(f"unknown key {quoted(key)}; {hint}")
     description, name = fields.get("description"), fields.get("id")
     if not isinstance(description, str) or not description.strip():
         raise ValueError('the task has no "description"')
     name = str(name) if type(name) is int else name
     if name is not None and not (isinstance(name, str) and _is_rule_id(name)):
         raise ValueError("an id is up to 100 letters and digits, joined by single `-` or `_`")
-    allow_policy = fields.get("allow_policy")
-    if not isinstance(allow_policy, bool | None):
-        raise ValueError('"allow_policy" is true or false')
-    return Task(description.encode(errors="replace").decode(), name, number, allow_policy)
+    options = {key: _option(key, fields[key]) for key in _KEYS[2:] if fields.get(key) is not None}
+    return Task(description.encode(errors="replace").decode(), name, number, options)
+
+
+def _option(key: str, value: object) -> object:
+    if key in _SWITCHES and not isinstance(value, bool):
+        raise ValueError(f'"{key}" is true or false')
+    if key == "probes" and (type(value) is not int or value < 0):
+        raise ValueError('"probes" is a whole number, 0 or more')
+    if key == "tests" and not isinstance(value, str):
+        raise ValueError('"tests" is the name of a file, or the text of `test` blocks')
+    if key not in _SERVERS:
+        return value
+    addresses = value if isinstance(value, list) else [value]
+    if not all(isinstance(address, str) for address in addresses):
+        raise ValueError(f'"{key}" is an address or a list of addresses')
+    return tuple(addresses)
 
 
 def _is_rule_id(name: str) -> bool:

@@ -3,8 +3,10 @@
 import html
 import json
 import re
+from contextlib import suppress
 
 TOOL_NAME = "submit_rule"
+PROBE_TOOL_NAME = "send_request"
 
 _START = re.compile(r"(?:\b|(?<=\\n))rule[ \t]+[^\s{}\"`]{1,200}\s{0,20}\{")
 _OPENS_DEFINITION = r'(?:use +\\*"|let +\w+ *=|define +\w+\()'
@@ -24,6 +26,8 @@ _JSON_ESCAPED = re.compile(r'[ \t]*\\+[nr]|[^"]*\\"')
 _JSON_ESCAPES = re.compile(r"""(?:\\(?:["\\/bfnrt]|u[0-9a-fA-F]{4}))+|\\'""")
 _FENCE = re.compile(r"^[ \t]*```[^\n`]*\n(.*?)(?:^[ \t]*```|\Z)", re.MULTILINE | re.DOTALL)
 _TAG = re.compile(rf"<{TOOL_NAME}(?:\s[^<>]*)?>(.*?)(?:</{TOOL_NAME}>|\Z)", re.DOTALL)
+_PROBE_TAG = re.compile(rf"<{PROBE_TOOL_NAME}(?:\s[^<>]*)?>(.*?)(?:</{PROBE_TOOL_NAME}>|\Z)", re.DOTALL)
+_PROBE_START = re.compile(r"\b(?:http|tcp|tls)[ \t]+probe\s{0,20}\{")
 _MOST_SEARCHED = 256 * 1024
 
 
@@ -37,6 +41,45 @@ def find_rule(text: str) -> str | None:
         return rules[0 if tags else -1].rstrip() + "\n"
     wrapped = _TAG.search(text)
     return fenced(text) or (wrapped and wrapped[1].strip()) or None
+
+
+def holds_rule(text: str) -> bool:
+    return bool(_START.search(text))
+
+
+def find_probes(text: str) -> list[str]:
+    """The requests that a message asks for: those in the tag, or in a message with no rule, the steps."""
+    text = without_thinking(text[:_MOST_SEARCHED])
+    probes = [tag[1].strip() for tag in _PROBE_TAG.finditer(text) if tag[1].strip()]
+    if probes or holds_rule(text):
+        return probes
+    position = 0
+    while start := _PROBE_START.search(text, position):
+        position = _end_of_step(text, start.end())
+        probes.append(text[start.start() : position])
+    return probes
+
+
+def probe_in_arguments(arguments: object) -> str:
+    """The request in a function call's arguments, under whatever name."""
+    if isinstance(arguments, str):
+        with suppress(ValueError, RecursionError):
+            arguments = json.loads(arguments, strict=False)
+    if isinstance(arguments, dict):
+        texts = (value for value in (arguments.get("request"), *arguments.values()) if isinstance(value, str))
+        return next(texts, "")
+    return arguments if isinstance(arguments, str) else ""
+
+
+def _end_of_step(text: str, position: int) -> int:
+    depth = 1
+    for piece in _PIECE.finditer(text, position):
+        if piece["stop"]:
+            return piece.start()
+        depth += {"{": 1, "}": -1}.get(piece[0], 0)
+        if depth == 0:
+            return piece.end()
+    return len(text)
 
 
 def fenced(text: str) -> str | None:

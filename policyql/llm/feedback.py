@@ -10,10 +10,19 @@ NO_RULE = "The text holds no rule. Write `rule some-id { ... }`."
 _PROBLEMS = 5
 _TRACE_LINES = 12
 _LINE_WIDTH = 240
+# The levels of evidence, from the weakest.
+EVIDENCE = {
+    "own-tests": "it passes only the tests that were written with it",
+    "operator-tests": "it passes the operator's tests, and has met no real server",
+    "secured-only": "it was silent on every secured server, and has met no exposed one",
+    "exposed-only": "it fired on every exposed server, and has met no secured one",
+    "servers": "it fired on every exposed server and on no secured one",
+}
 
 
-def accepted(summary: str, notes: Sequence[str]) -> str:
-    return "\n".join([f"Accepted: {summary}.", *notes[:_PROBLEMS]])
+def accepted(summary: str, notes: Sequence[str], evidence: str) -> str:
+    level = f"Evidence: {evidence} ({EVIDENCE[evidence]})."
+    return "\n".join([f"Accepted: {summary}.", *notes[:_PROBLEMS], level])
 
 
 def rejected(problems: Sequence[str]) -> str:
@@ -36,11 +45,11 @@ def diagnostic(found: Diagnostic) -> str:
         for label in found.related
         if label.message == "written here"
     ]
-    return _block(heading, [*excerpt, *(f"help: {found.help}".split("\n") if found.help else ())])
+    return block(heading, [*excerpt, *(f"help: {found.help}".split("\n") if found.help else ())])
 
 
 def failure(result: Result) -> str:
-    return _block(f'test "{result.name[:60]}" failed: {result.reason}', result.trace)
+    return block(f'test "{result.name[:60]}" failed: {result.reason}', result.trace)
 
 
 def decoy_hits(results: Sequence[Result]) -> list[str]:
@@ -50,10 +59,10 @@ def decoy_hits(results: Sequence[Result]) -> list[str]:
     first, *others = results
     lines = [f"also {either([result.name for result in others], 'and')}"] if others else []
     lines.append("help: that server is harmless; match something that only the real flaw produces")
-    return [_block(f"decoy `{first.name}`: {first.reason}", lines)]
+    return [block(f"decoy `{first.name}`: {first.reason}", lines)]
 
 
-def _block(heading: str, lines: Sequence[str]) -> str:
+def block(heading: str, lines: Sequence[str]) -> str:
     if len(lines) > _TRACE_LINES:
         # A trace ends with the step that decided it.
         lines = [*lines[:3], "…", *lines[4 - _TRACE_LINES :]]

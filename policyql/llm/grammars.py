@@ -12,6 +12,10 @@ _FILES = {"lark": "grammar/model.lark", "regex": "grammar/model-regex.lark"}
 LARK_TOKEN = re.compile(r'\w+|"(?:\\.|[^"\\])*"|/(?:\\.|[^/\\])+/|\S')
 PATTERN_TOKEN = re.compile(r"\[(?:\\.|[^\]\\])+\]|\{[0-9,]+\}|\\.|.")
 OPERATORS = "()|?*+"
+# Among the fragments, this name lets the text be a probe in place of a rule.
+PROBE = "probe"
+# One step, on one line or several. Its items are left to the checker, which keeps this within the budget.
+PROBE_PATTERN = r"(http|tcp|tls) probe \{[^\n]*(\n [^\n]+)*\n?\}\n?"
 
 
 @cache
@@ -38,6 +42,8 @@ def terminal(name: str) -> str:
 
 def _rules(syntax: str, fragments: frozenset[str]) -> dict[str, str]:
     rules = _written_rules(syntax, fragments)
+    if PROBE in fragments:
+        rules |= {"start": f"{rules['start']} | PROBE", "PROBE": f"/{PROBE_PATTERN}/"}
     return _with_flat_terminals(rules) if syntax == "lark" else rules
 
 

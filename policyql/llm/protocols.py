@@ -9,7 +9,16 @@ from typing import Any, NamedTuple
 from policyql.diagnostics.render import printable
 from policyql.llm import definitions, grammars, replay
 from policyql.llm.endpoint import Api, Json
-from policyql.llm.extraction import TOOL_NAME, find_rule, rule_in_arguments, rule_in_input
+from policyql.llm.extraction import (
+    PROBE_TOOL_NAME,
+    TOOL_NAME,
+    find_probes,
+    find_rule,
+    holds_rule,
+    probe_in_arguments,
+    rule_in_arguments,
+    rule_in_input,
+)
 from policyql.llm.grants import NO_GRANTS, Grants
 from policyql.llm.guide import guide
 from policyql.llm.selection import choose_fragments
@@ -44,6 +53,11 @@ class Model(NamedTuple):
     def constrained(self) -> bool:
         return self.grammar != "none" and self.protocol in _CONSTRAINED
 
+    @property
+    def grammar_admits_probe(self) -> bool:
+        """Whether one grammar constrains the whole message, which may then be a rule or a probe."""
+        return self.grants.offers_probes and self.constrained and self.protocol in ("vllm", "llamacpp")
+
 
 class Submission(NamedTuple):
     """One reply, understood."""
@@ -55,29 +69,33 @@ class Submission(NamedTuple):
     # Why the reply is not complete, such as `OUTPUT_LIMIT`.
     cut_off: str = ""
     refusal: str = ""
+    # The requests that it wants sent, each after the position of its call among the reply's calls.
+    probes: Sequence[tuple[int, str]] = ()
 
 
 class Turn(NamedTuple):
     submission: Submission
     feedback: str
+    # What each probe gave, by the position of its call.
+    answers: Mapping[int, str] = MappingProxyType({})
 
 
 def instructions(model: Model, targets: Sequence[str]) -> str:
     if model.protocol in ("responses", "chat"):
-        return definitions.CALL_THE_TOOL
+        return definitions.call_the_tools(model.grants)
     if model.protocol == "xml":
         return definitions.xml_prompt(targets, model.fragments, model.grants)
-    closing = definitions.CALL_THE_TOOL if model.protocol == "function" else definitions.WRITE_THE_RULE
+    closing = definitions.call_the_tools if model.protocol == "function" else definitions.write_the_rule
     single_request = model.constrained and model.grammar == "regex"
     lesson = guide(targets, single_request=single_request, fragments=model.fragments, grants=model.grants)
-    return f"{lesson}\n{closing}"
+    return f"{lesson}\n{closing(model.grants)}"
 
 
 def request(model: Model, targets: Sequence[str], system: str, task: str, history: Sequence[Turn]) -> Json:
     """The arguments of the SDK's `create`. They hold the whole conversation, so no server has to."""
     if model.protocol == "function" and _FUNCTIONS_WITHOUT_REASONING.search(model.name):
         model = model._replace(reasoning_effort=model.reasoning_effort or "none")
-    return _request(model, targets, system, task, [(said.replay, feedback) for said, feedback in history])
+    return _request(model, targets, system, task, [(turn.submission.replay, turn) for turn in history])
 
 
 def identity(model: Model, targets: Sequence[str], system: str, task: str, history: Sequence[Turn]) -> Json:
@@ -85,7 +103,7 @@ def identity(model: Model, targets: Sequence[str], system: str, task: str, histo
 
     It leaves out what is there only to suit a server, so that mending that costs nobody their cache.
     """
-    return _request(model, targets, system, task, [(said.gist, feedback) for said, feedback in history])
+    return _request(model, targets, system, task, [(turn.submission.gist, turn) for turn in history])
 
 
 def _request(
@@ -93,11 +111,12 @@ def _request(
     targets: Sequence[str],
     system: str,
     task: str,
-    history: Sequence[tuple[Sequence[Json], str]],
+    history: Sequence[tuple[Sequence[Json], Turn]],
 ) -> Json:
     turns: list[Json] = [{"role": "user", "content": task}]
-    for said, feedback in history:
-        turns += [*said, *(replay.tool_results(said, feedback) or [_user_feedback(model, feedback)])]
+    for said, turn in history:
+        results = replay.tool_results(said, turn.feedback, turn.answers)
+        turns += [*said, *(results or [_user_feedback(model, turn)])]
     fields: Json = {"model": model.name, **_tools(model, targets)}
     if model.api == "responses":
         fields |= {"instructions": system, "input": turns, "store": False}
@@ -126,11 +145,21 @@ def _tools(model: Model, targets: Sequence[str]) -> Json:
         choice = {"type": "custom", **(named if model.api == "responses" else {"custom": named})}
     else:
         return {}
+    if model.grants.offers_probes:
+        return {"tools": [tool, _probe_tool(model)], "tool_choice": "required", "parallel_tool_calls": False}
     return {"tools": [tool], "tool_choice": choice, "parallel_tool_calls": False}
+
+
+def _probe_tool(model: Model) -> Json:
+    if model.protocol == "function":
+        return definitions.probe_function_tool()
+    return definitions.probe_tool(api=model.api, grammar=model.grammar)
 
 
 def _server_grammar(model: Model, targets: Sequence[str]) -> Json:
     fragments = choose_fragments(targets, named=model.fragments, grants=model.grants)
+    if model.grammar_admits_probe:
+        fragments |= {grammars.PROBE}
     if model.constrained and model.protocol == "vllm":
         field = "grammar" if model.grammar == "lark" else "regex"
         return {"structured_outputs": {field: grammars.definition(model.grammar, fragments)}}
@@ -139,7 +168,8 @@ def _server_grammar(model: Model, targets: Sequence[str]) -> Json:
     return {}
 
 
-def _user_feedback(model: Model, feedback: str) -> Json:
+def _user_feedback(model: Model, turn: Turn) -> Json:
+    feedback = "\n\n".join(filter(None, [*turn.answers.values(), turn.feedback]))
     tagged = f"<{definitions.RESULT_TAG}>\n{feedback}\n</{definitions.RESULT_TAG}>"
     return {"role": "user", "content": tagged if model.protocol == "xml" else feedback}
 
@@ -147,7 +177,39 @@ def _user_feedback(model: Model, feedback: str) -> Json:
 def read(model: Model, reply: Json, find: Callable[[str], str | None] = find_rule) -> Submission:
     if fault := _object(reply.get("error")):
         return _refused(f"{fault.get('code')}: {fault.get('message')}")
-    return _read_response(reply) if model.api == "responses" else _read_completion(model, reply, find)
+    said = _read_response(reply) if model.api == "responses" else _read_completion(model, reply, find)
+    if not model.grants.offers_probes or said.refusal or said.cut_off:
+        return said
+    return _with_probes(said)
+
+
+def _with_probes(said: Submission) -> Submission:
+    """Tells the reply's probes from its rule. It may hold several calls, though it was asked not to."""
+    calls = [item for item in said.replay if replay.is_call(item)]
+    calls += [call for item in said.replay for call in _objects(item.get("tool_calls"))]
+    if not calls:
+        content = "".join(_text(item.get("content")) for item in said.gist)
+        probes = list(enumerate(find_probes(content)))
+        text = said.text if not probes or holds_rule(said.text or "") else None
+        return said._replace(text=text, probes=probes)
+    texts = [_probe_in_call(call) for call in calls]
+    probes = [(position, text) for position, text in enumerate(texts) if text is not None]
+    if not probes:
+        return said
+    rules = (_rule_in_call(call) for call, text in zip(calls, texts, strict=True) if text is None)
+    return said._replace(text=next(filter(None, rules), None), gist=said.replay, probes=probes)
+
+
+def _called_tool(call: Json) -> Json:
+    """The part of a call that has the name and the input, in either API."""
+    return _object(call.get("custom")) or _object(call.get("function")) or call
+
+
+def _probe_in_call(call: Json) -> str | None:
+    tool = _called_tool(call)
+    if tool.get("name") != PROBE_TOOL_NAME:
+        return None
+    return _text(tool.get("input")) or probe_in_arguments(tool.get("arguments"))
 
 
 def tokens_used(reply: Json) -> tuple[int, int]:
@@ -196,7 +258,9 @@ def _read_completion(model: Model, reply: Json, find: Callable[[str], str | None
         said = _said("")
         reason = OUTPUT_LIMIT if finish == "length" else finish
         return Submission(None, [replay.without_calls(message) | said], [said], cut_off=reason)
-    calls = [(call, _rule_in_call(call)) for call in _objects(message.get("tool_calls"))]
+    calls = [
+        (call, _probe_in_call(call) or _rule_in_call(call)) for call in _objects(message.get("tool_calls"))
+    ]
     text, gist = _gist(model, message, calls, find)
     if calls and model.protocol in ("chat", "function"):
         return Submission(text, [replay.with_calls(message, calls)], [gist])
@@ -206,9 +270,10 @@ def _read_completion(model: Model, reply: Json, find: Callable[[str], str | None
 
 
 def _rule_in_call(call: Json) -> str | None:
-    if custom := _object(call.get("custom")):
-        return rule_in_input(_text(custom.get("input")))
-    return rule_in_arguments(_object(call.get("function")).get("arguments"))
+    tool = _called_tool(call)
+    if _object(call.get("custom")) or "input" in tool:
+        return rule_in_input(_text(tool.get("input")))
+    return rule_in_arguments(tool.get("arguments"))
 
 
 def _gist(

@@ -5,14 +5,14 @@ Gemini in a call's `extra_content`. Only what a server would refuse is changed.
 """
 
 import json
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 
 from policyql.llm.endpoint import Json
-from policyql.llm.extraction import TOOL_NAME
+from policyql.llm.extraction import PROBE_TOOL_NAME, TOOL_NAME
 
 
 def with_calls(message: Json, calls: Sequence[tuple[Json, str | None]]) -> Json:
-    """A chat message, given each of its tool calls and the rule that was found in it."""
+    """A chat message, given each of its tool calls and the text that was found in it."""
     mended = [_well_formed(call, rule, f"call_{index}") for index, (call, rule) in enumerate(calls)]
     return {"role": "assistant", **message, "tool_calls": mended}
 
@@ -35,15 +35,25 @@ def output_items(items: Sequence[Json]) -> list[Json]:
     return kept
 
 
-def tool_results(said: Sequence[Json], feedback: str) -> list[Json]:
-    """The feedback as the result of each call in `said`, because servers refuse an unanswered call."""
-    results = []
+def is_call(item: Json) -> bool:
+    """For an item of a response's output."""
+    return item.get("type") in ("custom_tool_call", "function_call") and bool(item.get("call_id"))
+
+
+def tool_results(said: Sequence[Json], feedback: str, answers: Mapping[int, str]) -> list[Json]:
+    """A result for each call in `said`, because servers refuse an unanswered call.
+
+    `answers` has those of the probes, by the position of their calls. Every other call gets the feedback.
+    """
+    results: list[Json] = []
     for item in said:
-        if item.get("type") in ("custom_tool_call", "function_call") and item.get("call_id"):
-            results.append({"type": f"{item['type']}_output", "call_id": item["call_id"], "output": feedback})
+        if is_call(item):
+            output = answers.get(len(results), feedback)
+            results.append({"type": f"{item['type']}_output", "call_id": item["call_id"], "output": output})
         elif item.get("role") == "assistant" and isinstance(calls := item.get("tool_calls"), list):
-            ids = [call.get("id") for call in calls if isinstance(call, dict)]
-            results += [{"role": "tool", "tool_call_id": call_id, "content": feedback} for call_id in ids]
+            for call in (call for call in calls if isinstance(call, dict)):
+                content = answers.get(len(results), feedback)
+                results.append({"role": "tool", "tool_call_id": call.get("id"), "content": content})
     return results
 
 
@@ -57,7 +67,8 @@ def _well_formed(call: Json, rule: str | None, spare_id: str) -> Json:
         return {"type": "custom", **call}
     function = call["function"] if isinstance(call.get("function"), dict) else {}
     if not _is_json_object(function.get("arguments")):
-        function = function | {"arguments": json.dumps({"rule": rule or ""})}
+        argument = "request" if function.get("name") == PROBE_TOOL_NAME else "rule"
+        function = function | {"arguments": json.dumps({argument: rule or ""})}
     return {"type": "function", **call, "function": {"name": TOOL_NAME, **function}}
 
 

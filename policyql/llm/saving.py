@@ -1,20 +1,26 @@
 """What an accepted rule or a draft looks like as a file."""
 
+from __future__ import annotations
+
 import json
 import re
 from collections.abc import Collection, Sequence
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from policyql.diagnostics import Report
 from policyql.diagnostics.render import printable
 from policyql.formatter import format_source
 from policyql.formatter.escapes import escape_quoted
-from policyql.llm.author import TaskState
 from policyql.llm.grants import NO_GRANTS, Grants
+from policyql.llm.guide import Targets
 from policyql.llm.hidden import spelt_out
-from policyql.llm.review import MOST_CHARACTERS, review, used_path
+from policyql.llm.review import MOST_CHARACTERS, Review, allowed_names, review, used_path
 from policyql.source import Source, Span
 from policyql.syntax import nodes, parse
+
+if TYPE_CHECKING:
+    from policyql.llm.author import TaskState
 
 # Not `.pql`, so that no command run on the folder picks a draft up.
 DRAFT_SUFFIX = ".pql.draft"
@@ -58,12 +64,12 @@ def file_text(
     """The text for a file in `folder`, laid out if it parses. A draft starts with what is wrong with it."""
     text = Source(spelt_out((work.text or "").encode(errors="replace").decode())).text
     if work.status == "accepted":
-        text = _with_waivers(text, targets, allow, grants)
+        completed = spelt_out(work.verdict.rule) if work.verdict and work.verdict.rule else text
+        text = _with_waivers(completed, _needed_waivers(text, targets, allow, grants))
     text = _with_libraries_from(folder, text, grants)
     if span := _id_span(text):
         text = text[: span.start] + rule_id + text[span.end :]
-    report = Report(Source(text))
-    text = format_source(report.source, report) or text.rstrip("\n") + "\n"
+    text = _laid_out(text)
     if work.status == "accepted":
         return text
     problems = work.verdict.problems[:10] if work.verdict else ()
@@ -73,9 +79,24 @@ def file_text(
     return "".join(f"# {printable(line)}\n" for line in lines) + text
 
 
-def _with_waivers(text: str, targets: Sequence[str], allow: Collection[str], grants: Grants) -> str:
+def accepted_text(text: str, verdict: Review, target: Targets, allow: Collection[str], grants: Grants) -> str:
+    """An accepted rule for a caller that saves it itself. It is laid out only if something was added."""
+    completed = _with_waivers(spelt_out(verdict.rule), _needed_waivers(text, target, allow, grants))
+    return text if completed == text else _laid_out(completed)
+
+
+def _laid_out(text: str) -> str:
+    report = Report(Source(text))
+    return format_source(report.source, report) or text.rstrip("\n") + "\n"
+
+
+def _needed_waivers(text: str, target: Targets, allow: Collection[str], grants: Grants) -> list[str]:
+    allowed = allowed_names(allow)
+    return [name for name in sorted(allowed) if not review(text, target, allowed - {name}, grants).ok]
+
+
+def _with_waivers(text: str, needed: Sequence[str]) -> str:
     """Records each waiver that the rule needs, so that the file passes `check` and `test`."""
-    needed = [name for name in sorted(allow) if not review(text, targets, set(allow) - {name}, grants).ok]
     if not needed:
         return text
     [rule] = _tree(text).rules

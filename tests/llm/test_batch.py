@@ -47,7 +47,7 @@ def test_results_keep_the_order_and_every_rule_gets_an_id_of_its_own():
     assert records[0] == {
         "line": 1, "id": None, "status": "accepted", "reason": "", "rule": GOOD,
         "output": "out/git-config.pql",
-        "turns": 2, "input_tokens": 200, "output_tokens": 40,
+        "turns": 2, "input_tokens": 200, "output_tokens": 40, "evidence": "own-tests", "probes": 0,
     }  # fmt: skip
     assert run_cli("check", "--strict", "out").exit_code == 0
 

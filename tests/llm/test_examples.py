@@ -18,11 +18,11 @@ TASK = "a published .git folder"
 QUIET = {"OPENAI_AGENTS_DISABLE_TRACING": "1", "ANONYMIZED_TELEMETRY": "false", "DO_NOT_TRACK": "1"}
 
 
-def run_example(python, name, **variables):
+def run_example(python, name, *arguments, **variables):
     # HOME is the scratch folder, so that the user's own settings and keys play no part.
     environment = {"PATH": f"{Path(python).parent}{os.pathsep}{os.defpath}", "HOME": str(Path.cwd())}
     environment |= {"PYTHONPATH": str(ROOT), **QUIET, **variables}
-    command = [python, ROOT / "examples" / name, TASK]
+    command = [python, ROOT / "examples" / name, TASK, *arguments]
     return subprocess.run(
         command,
         env=environment,
@@ -34,7 +34,7 @@ def run_example(python, name, **variables):
     )
 
 
-def run_metagpt(name, server):
+def run_metagpt(name, server, *arguments):
     python = installed("metagpt") / "bin" / "python"
     llm = {
         "api_type": "openai",
@@ -45,7 +45,7 @@ def run_metagpt(name, server):
     }
     Path("config").mkdir()
     Path("config/config2.yaml").write_text(json.dumps({"llm": llm}))
-    done = run_example(python, name, METAGPT_PROJECT_ROOT=str(Path.cwd()))
+    done = run_example(python, name, *arguments, METAGPT_PROJECT_ROOT=str(Path.cwd()))
     assert done.returncode == 0, done.stderr[-3000:]
     return done.stdout
 

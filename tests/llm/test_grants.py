@@ -262,6 +262,7 @@ def test_a_rule_with_definitions_is_renamed_and_keeps_its_waivers():
         'status == 200 and not has_header("Content-Security-Policy")', 'body contains "\\\\d+_acme_id"'
     )
     weak = weak.replace("otherwise {}", r"otherwise { body: `\d+_acme_id` }")
+    weak = weak.replace("silent {", "silent { otherwise { status: 403 }")
     Path("tasks.jsonl").write_text('{"id": "chosen", "description": "a page"}')
     words = ["--batch", "tasks.jsonl", "--no-cache", "-o", "out", "--allow", "regex-in-literal"]
     assert author(*words, replies=[weak])[0].exit_code == 0

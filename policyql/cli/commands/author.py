@@ -14,6 +14,7 @@ import click
 from policyql.cli.console import print_document, say, say_lines
 from policyql.cli.files import find_inputs
 from policyql.cli.model_options import (
+    GrantOptions,
     ModelOptions,
     allow_option,
     chosen_fragments,
@@ -21,6 +22,7 @@ from policyql.cli.model_options import (
     fragment_option,
     grant_options,
     model_options,
+    require_reachable,
     required_target_option,
 )
 from policyql.cli.settings import chosen_targets, project_settings
@@ -28,6 +30,7 @@ from policyql.diagnostics.render import count, printable
 from policyql.limits import FILE_BYTES, MIB
 from policyql.llm.author import Author, TaskState
 from policyql.llm.batch import Task, read_tasks, write_all
+from policyql.llm.feedback import EVIDENCE
 from policyql.llm.grants import Grants
 from policyql.llm.libraries import require_usable_from
 from policyql.llm.saving import DRAFT_SUFFIX, chosen_id, file_text
@@ -57,12 +60,13 @@ def command(
     output: Path | None,
     named: tuple[str, ...],
     allow: tuple[str, ...],
-    allow_policy: bool,
-    libraries: tuple[str, ...],
     fragments: tuple[str, ...],
     **options: Any,
 ) -> None:
     """Have a model write a rule, and repair it until it passes its tests, the lints and the decoys.
+
+    With --exposed and --secured it must also be right on those servers. Their answers, with secrets masked,
+    are sent to the model's provider.
 
     The rule goes to standard output, or with -o to a file. A batch prints one line of JSON for each task,
     and resumes from its cache when run again. The status is 1 if a task ends with no accepted rule.
@@ -70,14 +74,21 @@ def command(
     sources = [given for given in (description, file, batch) if given is not None]
     if len(sources) != 1:
         raise click.UsageError("Give one of DESCRIPTION, --file and --batch.")
-    tasks, faulty = _batch_tasks(batch) if batch is not None else ([_single_task(description, file)], False)
+    grant_choices = GrantOptions.taken_from(options)
     chosen = ModelOptions(**options)
     targets = chosen_targets(named, project_settings())
-    grants = chosen_grants(allow_policy, libraries)
+    grants = chosen_grants(grant_choices)
+    if batch is None:
+        tasks, task_grants, faulty = [_single_task(description, file)], [grants], False
+    else:
+        tasks, task_grants, faulty = _batch_tasks(batch, grant_choices, grants)
     model = chosen.as_model()._replace(grants=grants)
     if fragments:
-        model = model._replace(fragments=chosen_fragments(targets, None, fragments, grants))
+        for each in dict.fromkeys(task_grants):
+            chosen_fragments(targets, None, fragments, each, model._replace(grants=each).grammar_admits_probe)
+        model = model._replace(fragments=fragments)
     author = Author(chosen.endpoint(cached=bool(batch)), model, targets, allow, chosen.turns)
+    require_reachable(server for each in task_grants for server in each.servers)
     if output:
         _require_libraries_in_reach(output, grants)
         _require_writable(output)
@@ -91,15 +102,19 @@ def command(
     say(f"asking {printable(chosen.model)} for {count(len(tasks), 'rule')}")
     works = []
     # In the order of the tasks, so that a second run gives each rule the same name.
-    saver = _RuleSaver(author, output, {task.id.lower() for task in tasks if task.id})
-    jobs = [(author.with_policy(task.allow_policy), task.description) for task in tasks]
+    saver = _RuleSaver(output, {task.id.lower() for task in tasks if task.id})
+    jobs = [
+        (author.with_grants(each), task.description) for task, each in zip(tasks, task_grants, strict=True)
+    ]
     for index, work in enumerate(write_all(jobs, chosen.concurrency, progress)):
         works.append(work)
         # A batch will come back to an unfinished task, so its draft would only be litter.
         unfinished = batch and work.status == "stopped"
-        text, path = (None, None) if unfinished else saver.keep(tasks[index], work)
+        text, path = (None, None) if unfinished else saver.keep(jobs[index][0], tasks[index], work)
         if work.reason and work.status != "stopped":
             progress(index)(f"error: {work.reason}")
+        if evidence := _evidence(work):
+            progress(index)(f"evidence: {evidence} ({EVIDENCE[evidence]})")
         if path:
             progress(index)(
                 f"wrote {path}" if work.status == "accepted" else f"kept the best draft as {path}"
@@ -116,17 +131,15 @@ def command(
 class _RuleSaver:
     """Names the results and writes them. Whatever is already in the folder is never replaced."""
 
-    def __init__(self, author: Author, folder: Path | None, reserved: set[str]) -> None:
-        self._author = author
+    def __init__(self, folder: Path | None, reserved: set[str]) -> None:
         self._folder = folder
         self._taken = reserved
 
-    def keep(self, task: Task, work: TaskState) -> tuple[str | None, Path | None]:
+    def keep(self, author: Author, task: Task, work: TaskState) -> tuple[str | None, Path | None]:
         if work.text is None:
             return None, None
         wanted = task.id or chosen_id(work.text)
         accepted = work.status == "accepted"
-        author = self._author.with_policy(task.allow_policy)
         for number in counting(1):
             name = wanted if number == 1 else f"{wanted}-{number}"
             if name != task.id and name.lower() in self._taken:
@@ -165,14 +178,30 @@ def _single_task(description: str | None, file: str | None) -> Task:
     return Task(text.encode(errors="replace").decode())
 
 
-def _batch_tasks(name: str) -> tuple[list[Task], bool]:
-    """A bad line is reported, and does not stop the others."""
-    tasks, faults = read_tasks(_read(name))
-    for line, fault in faults:
-        say(f"{printable(name)}:{line}: error: {fault}")
+def _batch_tasks(name: str, choices: GrantOptions, grants: Grants) -> tuple[list[Task], list[Grants], bool]:
+    """The tasks, the grants of each, and whether a line was bad. That is reported, and stops no other."""
+    read, faults = read_tasks(_read(name))
+    tasks, task_grants = [], []
+    for task in read:
+        try:
+            task_grants.append(_grants_for(task, choices, grants))
+            tasks.append(task)
+        except ValueError as error:
+            faults.append((task.line, str(error)))
+    for line, fault in sorted(faults):
+        say(printable(f"{name}:{line}: error: {fault}"))
     if not tasks:
         raise click.UsageError(f"{printable(name)} holds no task.")
-    return tasks, bool(faults)
+    return tasks, task_grants, bool(faults)
+
+
+def _grants_for(task: Task, choices: GrantOptions, grants: Grants) -> Grants:
+    if not task.options:
+        return grants
+    if task.options.get("read_only"):
+        choices = choices._replace(allow_intrusive=False)
+    # The libraries have been read once, and no line has its own.
+    return choices._replace(libraries=(), **task.options).grants()._replace(libraries=grants.libraries)
 
 
 def _read(name: str) -> str:
@@ -215,7 +244,13 @@ def _record(task: Task, work: TaskState, text: str | None, path: Path | None) ->
         "turns": work.turns,
         "input_tokens": work.input_tokens,
         "output_tokens": work.output_tokens,
+        "evidence": _evidence(work),
+        "probes": work.probes,
     }
+
+
+def _evidence(work: TaskState) -> str | None:
+    return work.verdict.evidence if work.verdict and work.status == "accepted" else None
 
 
 def _summarise(works: Sequence[TaskState], batch: bool) -> None:

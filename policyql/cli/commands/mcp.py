@@ -1,8 +1,17 @@
 """`policyql mcp`."""
 
+from typing import Any
+
 import click
 
-from policyql.cli.model_options import allow_option, chosen_grants, grant_options, required_target_option
+from policyql.cli.model_options import (
+    GrantOptions,
+    allow_option,
+    chosen_grants,
+    grant_options,
+    require_reachable,
+    required_target_option,
+)
 from policyql.cli.serving import end_at_once_on_interrupt
 from policyql.cli.settings import chosen_targets, project_settings
 
@@ -11,12 +20,11 @@ from policyql.cli.settings import chosen_targets, project_settings
 @required_target_option
 @allow_option
 @grant_options
-def command(
-    named: tuple[str, ...], allow: tuple[str, ...], allow_policy: bool, libraries: tuple[str, ...]
-) -> None:
+def command(named: tuple[str, ...], allow: tuple[str, ...], **options: Any) -> None:
     """Serve check, test, compile and the language guide to an MCP client, on standard input and output."""
     targets = chosen_targets(named, project_settings())
-    grants = chosen_grants(allow_policy, libraries)
+    grants = chosen_grants(GrantOptions(**options))
+    require_reachable(grants.servers)
     try:
         from policyql.llm.mcp_server import build_server
     except ImportError as error:

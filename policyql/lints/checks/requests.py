@@ -7,20 +7,11 @@ from policyql import ir
 from policyql.diagnostics import Edit, Report, quoted
 from policyql.ir.walk import field_span
 from policyql.lints.attempts import SampledAttempt, Sent
-from policyql.lints.samples import HOST, url_decoded
+from policyql.lints.samples import HOST
+from policyql.lints.state_changes import change_in_http, change_in_stream
 from policyql.lints.study import Study
 from policyql.source import NOWHERE, Span, looks_like_yaml
 
-_WRITING_METHODS = ("PUT", "PATCH", "DELETE", "MKCOL", "MOVE", "COPY", "PROPPATCH")
-_WRITING_TEXT = (
-    rb"\b(?:(?:drop|truncate|create) (?:table|database|keyspace|schema|user)|delete from|insert into"
-    rb"|update \w{1,64} set|into (?:out|dump)file|rm -[rf]{1,2}) "
-)
-_UPLOAD = rb'content-disposition: ?form-data;[^\n]{0,200}?(filename=)"[^"]'
-_NEW_PASSWORD = rb"""\b(new[_-]?pass(?:word|wd)?[12]?)["']?\ ?[=:>]"""
-_WRITING_COMMAND = (
-    rb"(?m)^(flushall|flushdb|flush_all|shutdown|config set|slaveof|replicaof|set|del|stor|dele|mkd)\b"
-)
 _STAND_IN_HOST = (
     rb"(?i)(?:https?://)?(?:www\.)?(?:(?:target|victim|vulnerable|your)[\w-]{0,20}(?:\.example)?"
     rb"(?:\.(?:com|net|org|local))?)(?::[0-9]+)?(?:/|$)"
@@ -69,20 +60,10 @@ def _requests(study: Study) -> Iterator[tuple[SampledAttempt, Sent]]:
 
 def _change_in(attempt: SampledAttempt, sent: Sent) -> bytes | None:
     """The method or the words that show the request to be a write."""
-    if attempt.http and attempt.http.method in _WRITING_METHODS:
-        return attempt.http.method.encode()
-    body = sent.body.lower()
-    if body:
-        patterns = [_UPLOAD if attempt.http else _WRITING_COMMAND]
-        # Some login forms call their field the new password, too.
-        if re.search(rb"(?i)pass|pwd|reset|change|user|account", sent.target):
-            patterns.append(_NEW_PASSWORD)
-        for pattern in patterns:
-            if found := re.search(pattern, body):
-                return found[1]
-    text = url_decoded((sent.target.lower() + b" " + body).replace(b"+", b" ")).lower()
-    found = re.search(_WRITING_TEXT, text) if text.count(b" ") > 1 else None
-    return found[0].strip() if found else None
+    if attempt.http is None:
+        return change_in_stream(sent.body)
+    headers = tuple(zip((header.name for header in attempt.http.headers), sent.headers, strict=True))
+    return change_in_http(attempt.http.method, sent.target, headers, sent.body)
 
 
 def _is_authors_host(value: bytes) -> bool:
