@@ -1,4 +1,4 @@
-from lab import HOST, PASSWORD, Address, Debian, Instance, Product, Sandbox
+from lab import HOST, PASSWORD, Address, Conda, Debian, Instance, Product, Sandbox
 
 
 def start_mariadb(box: Sandbox) -> Address:
@@ -6,6 +6,13 @@ def start_mariadb(box: Sandbox) -> Address:
     files += ["--innodb-log-file-size=4M", "--skip-name-resolve"]
     box.run("mariadb-install-db", *files, "--auth-root-authentication-method=normal", "--skip-test-db")
     box.start("mariadbd", *files, *_server_options(box))
+    return box.tcp()
+
+
+def start_mysql(box: Sandbox) -> Address:
+    files = ["--no-defaults", f"--datadir={box.folder}/data", "--skip-name-resolve"]
+    box.run("mysqld", *files, "--initialize-insecure")
+    box.start("mysqld", *files, "--mysqlx=OFF", *_server_options(box))
     return box.tcp()
 
 
@@ -26,4 +33,10 @@ MARIADB = Product(
     Debian("mariadb-server", "mariadb-server-core", version="10.11.19"),
     start_mariadb,
     [Instance("exposed", fires={"mysql-empty-root-password": "release=10.11.19"}), Instance("secured")],
+)
+MYSQL = Product(
+    "MySQL",
+    Conda("mysql-server=9.6.0"),
+    start_mysql,
+    [Instance("exposed", fires={"mysql-empty-root-password": "release=9.6.0"}), Instance("secured")],
 )
