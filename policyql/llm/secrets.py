@@ -20,6 +20,7 @@ from policyql import ir
 from policyql.evaluator import Answer, Exchange, Message, Outcome, Scan, evaluate
 from policyql.evaluator.messages import Headers, first_header, payload_of
 from policyql.functions.codecs import hex_encode, url_decode, url_encode
+from policyql.ir.walk import calls_to, rule_expressions
 from policyql.testing.records.handshakes import map_texts
 from policyql.testing.records.masking import SECRETS_IN_TEXT, holds_secret
 from policyql.testing.records.public_text import base64_forms
@@ -143,13 +144,18 @@ def masked_run(rule: ir.Rule, live: Outcome, scan: Scan, secrets: Secrets) -> Ma
     """
     remaining = iter(live.exchanges)
     is_whole = True
+    is_timed = bool(calls_to(("elapsed",), *rule_expressions(rule)))
 
     def answer(message: Message) -> Answer | None:
         nonlocal is_whole
         real = next(remaining, None)
         if real is None or not secrets.explain_difference(payload_of(real.request), payload_of(message)):
             is_whole = False
-        return secrets.hidden_in(real.answer) if is_whole and real and real.answer else None
+        if not (is_whole and real and real.answer):
+            return None
+        # Milliseconds differ from run to run, and would make each trace a new request to the model.
+        delay = real.answer.delay if is_timed else real.answer.delay // 1000 * 1000
+        return secrets.hidden_in(real.answer)._replace(delay=delay)
 
     outcome = evaluate(rule, answer, scan)
     return MaskedRun(outcome, is_whole)

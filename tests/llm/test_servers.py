@@ -46,6 +46,8 @@ def test_bad_drafts_come_back_and_the_right_one_is_saved(pairs, protocol, produc
     assert result.exit_code == 0, result.stderr
     pair.check(results_in(requests[-1]), result.stdout)
     assert "probe 1 of 12" in result.stderr
+    # A time in milliseconds would keep the cache from ever answering.
+    assert not re.search(r"after \d+ms", json.dumps(requests))
     assert "evidence: servers" in result.stderr
     assert pair.exposed.removesuffix("/ops").rpartition("/")[2] not in json.dumps(requests)
     if tools := requests[0].get("tools"):
@@ -102,7 +104,7 @@ print(RuleCompiler().compile({site.right!r})["evidence"])"""
     for first, pair, rule in zip((1, 6), pairs.values(), result["rules"], strict=True):
         pair.check(prompts[first : first + 4], rule)
     assert result["names"] == ["check_rule", "RuleCompiler", "send_request"]
-    assert result["printed"].split() == ["True", "False", "servers"]
+    assert re.findall(r"\w+", result["printed"]) == ["True", "False", "servers"]
 
 
 @pytest.mark.parametrize("protocol", ["responses", "chat", "function", "xml"])

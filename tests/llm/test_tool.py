@@ -46,9 +46,9 @@ def test_the_parts_are_those_of_the_definition():
 
 def test_the_functions_come_from_the_table_and_narrow_to_the_target():
     assert [name for name, builtin in BUILTINS.items() if builtin.usage not in guide()] == ["lines", "file"]
-    assert "json(" in printed("--format", "prompt", "--target", "nuclei")
+    assert "cert_names: list" in printed("--format", "prompt", "--target", "nuclei")
     for_xray = json.loads(printed("--target", "xray"))["description"]
-    assert "json(" not in for_xray
+    assert "cert_names: list" not in for_xray
     assert "cannot use: tls" in for_xray
 
 
