@@ -1,6 +1,7 @@
-# A GitHub Actions workflow for a repository of rules. Copy it to .github/workflows/, and set the
+# A GitHub Actions workflow for a repository as docs/adopting.md leaves it: rules in src, and what is still
+# YAML in templates. Leave out a folder that you do not have. Copy this to .github/workflows/, and set the
 # repository variable POLICYQL to what pip should install, such as
-# git+https://HOST/policyql.git@25643f669e9efed1ec862c439df5ae1392d64ff7
+# git+https://HOST/policyql.git@6f3bd1a182aa95879a5d2d7f50fc1fc55984c908
 name: rules
 on: [push, pull_request]
 
@@ -18,14 +19,14 @@ jobs:
       - run: pip install "$POLICYQL"
         env:
           POLICYQL: ${{ vars.POLICYQL }}
-      - run: policyql fmt --check rules
-      - run: policyql check --strict --format github rules
-      - run: policyql test --format junit rules > junit.xml
-      - run: policyql compile --target nuclei -o templates rules
+      - run: policyql fmt --check src
+      - run: policyql check src templates --strict --baseline baseline.json --format github
+      - run: policyql test src templates --require-tests --baseline baseline.json --format junit > junit.xml
+      - run: policyql compile src --target nuclei -o dist --keep-folders --prune
       - uses: actions/upload-artifact@v4
         if: always()
         with:
           name: templates
           path: |
-            templates
+            dist
             junit.xml

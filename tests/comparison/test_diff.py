@@ -206,3 +206,25 @@ def test_a_rule_is_paired_with_the_several_files_that_it_compiles_to(tmp_path, t
     assert outcome() == {"Acme_1": "same", "acme": "only-old"}
     (tmp_path / "a.pql").write_text(rule.replace("500", "503"))
     assert outcome() == {"Acme_1": "different", "acme": "only-old"}
+
+
+def test_only_a_file_whose_rules_are_all_the_same_is_listed_as_such(tmp_path, monkeypatch):
+    def rule(name, word):
+        return rule_with(GET.format(f'match body contains "{word}"')).replace("sample", name, 1)
+
+    monkeypatch.chdir(tmp_path)
+    for side, word in (("old", "Acme"), ("new", "Emca")):
+        (tmp_path / side).mkdir()
+        (tmp_path / side / "kept.pql").write_text(rule("a", "Acme"))
+        (tmp_path / side / "mixed.pql").write_text(rule("b", "Acme") + rule("c", word))
+        (tmp_path / side / f"{side}.pql").write_text(rule(side, word))
+    listed = {
+        outcome: run_cli("diff", "old", "new", "--list", outcome).stdout.split()
+        for outcome in ("same", "different", "only-old", "only-new")
+    }
+    assert listed == {
+        "same": ["old/kept.pql"],
+        "different": ["old/mixed.pql"],
+        "only-old": ["old/old.pql"],
+        "only-new": ["new/new.pql"],
+    }

@@ -16,6 +16,7 @@ from tests.docs.walkthrough import blocks, follow
 from tests.support import ROOT, needs, run_cli
 
 PAGES = [ROOT / "README.md", ROOT / "CONTRIBUTING.md", *sorted((ROOT / "docs").glob("*.md"))]
+ADOPTING = ROOT / "docs/adopting.md"
 every_page = pytest.mark.parametrize("page", PAGES, ids=lambda page: page.stem)
 
 
@@ -36,7 +37,9 @@ def test_generated_tables_are_current(page):
 
 
 @pytest.mark.parametrize(
-    "page", [p for p in PAGES if re.search("```(pql|console)", read(p))], ids=lambda p: p.stem
+    "page",
+    [p for p in PAGES if re.search("```(pql|console)", read(p)) and p != ADOPTING],
+    ids=lambda p: p.stem,
 )
 def test_rules_and_commands_do_what_the_page_shows(page, scratch):
     follow(read(page), scratch, Path(sys.executable).parent)
@@ -104,9 +107,11 @@ def test_examples_name_a_revision_that_exists(name, pattern):
         subprocess.run([*git, "merge-base", "--is-ancestor", revision, "HEAD"], check=True)
 
 
-def test_the_example_workflow_passes_on_the_library(scratch):
+def test_the_example_workflow_passes_after_the_steps_of_adopting(scratch):
+    needs("git")
+    follow(read(ADOPTING), scratch, Path(sys.executable).parent)
     steps = yaml.safe_load(read(ROOT / "examples/ci/rules.yml"))["jobs"]["rules"]["steps"]
     commands = [step["run"] for step in steps if step.get("run", "").startswith("policyql")]
     subprocess.run(["bash", "-ec", "\n".join(f"{sys.executable} -m {line}" for line in commands)], check=True)
-    assert (scratch / "templates/git-config.yaml").exists()
+    assert [path.name for path in (scratch / "templates").iterdir()] == ["spf-record.yaml"]
     assert "<testcase" in read(scratch / "junit.xml")

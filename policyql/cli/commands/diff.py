@@ -6,13 +6,24 @@ from pathlib import Path
 
 import click
 
+from policyql.cli.companions import tests_beside
 from policyql.cli.comparing import ReadSide, Versions, on_evaluator, on_scanner, read_side
-from policyql.cli.console import exit_status, print_json, say, show_diagnostics, uses_colour, with_progress
+from policyql.cli.console import (
+    exit_status,
+    print_document,
+    print_json,
+    say,
+    show_diagnostics,
+    uses_colour,
+    with_progress,
+)
 from policyql.cli.diff_results import Row, row_json, row_lines, totals
+from policyql.cli.files import InputFile
 from policyql.cli.settings import jobs_option, project_settings
 from policyql.cli.summary import show_summary
-from policyql.comparison.results import Result
+from policyql.comparison.results import OUTCOMES, Result
 from policyql.comparison.versions import respelt_like
+from policyql.diagnostics.render import escape_controls
 
 _PATH = click.Path(readable=False, allow_dash=True)
 
@@ -25,9 +36,15 @@ _PATH = click.Path(readable=False, allow_dash=True)
     help="`nuclei` scans loopback servers with the nuclei on PATH, and runs a template as it is written.",
 )  # fmt: skip
 @click.option("--verbose", "-v", is_flag=True, help="List the rules that are the same too.")
+@click.option(
+    "--list", "listed", type=click.Choice(OUTCOMES),
+    help="Print only the files of OLD that have this outcome, with their files of tests.",
+)  # fmt: skip
 @click.option("--format", "form", type=click.Choice(["text", "json"]), default="text")
 @jobs_option
-def command(old: str, new: str, engine: str, verbose: bool, form: str, jobs: int | None) -> None:
+def command(
+    old: str, new: str, engine: str, verbose: bool, listed: str | None, form: str, jobs: int | None
+) -> None:
     """Say whether two files or folders, of rules or YAML, give the same findings and requests.
 
     Rules are paired by id, and run on servers that are built from both versions. A difference is shown as a
@@ -35,6 +52,8 @@ def command(old: str, new: str, engine: str, verbose: bool, form: str, jobs: int
     """
     if old == new == "-":
         raise click.UsageError("only one side can be standard input")
+    if listed and form == "json":
+        raise click.UsageError("`--list` prints only names, so it takes no `--format`")
     before, after = read_side(old, jobs), read_side(new, jobs)
     diagnostics = list(dict.fromkeys([*before.diagnostics, *after.diagnostics]))
     if len(before.versions) == len(after.versions) == 1 and not (Path(old).is_dir() or Path(new).is_dir()):
@@ -47,6 +66,10 @@ def command(old: str, new: str, engine: str, verbose: bool, form: str, jobs: int
     rows = list(_rows(before, after, compared))
     if form == "json":
         print_json(diagnostics, results=list(map(row_json, rows)))
+    elif listed:
+        show_diagnostics(diagnostics)
+        print_document("".join(escape_controls(name) + "\n" for name in _files_with(listed, rows, before)))
+        say(totals(rows))
     else:
         show_diagnostics(diagnostics)
         show_summary(diagnostics, before.files + after.files)
@@ -79,3 +102,17 @@ def _rows(before: ReadSide, after: ReadSide, compared: dict[str, Result]) -> Ite
         else:
             result = Result(rule_id, "only-old" if old else "only-new")
         yield Row(result, old, new)
+
+
+def _files_with(outcome: str, rows: Sequence[Row], before: ReadSide) -> Iterator[str]:
+    """A file that is listed as the same may get deleted, so all its rules must be, and none may be broken."""
+    outcomes = {found.file: {"error"} for found in before.diagnostics if found.severity == "error"}
+    for row in rows:
+        version = before.versions.get(row.result.rule)
+        for name in [part.origin.name for part in version.parts] if version else [row.new]:
+            outcomes.setdefault(name, set()).add(row.result.outcome)
+    for name, of_file in sorted(outcomes.items()):
+        if outcome in of_file and (outcome != "same" or len(of_file) == 1):
+            yield name
+            if tests := tests_beside(InputFile(name)):
+                yield tests.name

@@ -34,7 +34,9 @@ def _subject(pivot: Pivot) -> str:
 
 
 def unused_name(words: str, taken: Collection[str]) -> str:
-    words = words.replace('\\"', "'").replace('"', "'").replace("`", "'").replace("\\\\", "\\")
+    # Quotes within a text are left out, since they would run into those around it.
+    words = words.replace("\\\\", "\0").replace('\\"', "").replace("\0", "\\")
+    words = words.replace('"', "'").replace("`", "'")
     name = PREFIX + (words if len(words) <= _WIDTH else words[: _WIDTH - 1] + "…")
     numbered = (f"{name} ({number})" for number in count(2))
     return name if name not in taken else next(each for each in numbered if each not in taken)
