@@ -16,6 +16,7 @@ from collections.abc import Iterator, Sequence
 from policyql import ir
 from policyql.evaluator import Answer, Attempt, Exchange, HttpMessage, Outcome
 from policyql.evaluator.messages import body_of
+from policyql.functions import tls
 from policyql.ir.walk import (
     calls_to,
     clause_expressions,
@@ -63,6 +64,7 @@ _STATE = (
     rb"(?i)debug|enabled|disabled|setup|install|wizard|index of|error|exception|trace|guest|anonym|secret"
 )
 _TELLING_LENGTH = 4
+_PACKET_HEAD = 16
 _BLIND = ("elapsed", "called_back", "callback_request")
 _READERS = ("extract", "extract_all", "json", "json_all", "header", "header_all", "has_header", "version")
 
@@ -87,25 +89,32 @@ class _Signs:
         self._tests = [test for root in roots for test in _wanted(root)]
         self._test_ids = set(map(id, self._tests))
         self._texts = [text for test in self._tests for text in constant_texts(*operands_of(test))]
-        answered = (word for outcome in firing for answer in _answers(outcome) for word in _words_of(answer))
+        self._firing_answers = [answer for outcome in firing for answer in _answers(outcome)]
+        answered = (word for answer in self._firing_answers for word in _words_of(answer))
         self._words = _words(b" ".join(self._texts)).union(answered)
         self._is_blind = bool(calls_to(_BLIND, *roots))
 
     def is_near_miss(self, play: Play) -> bool:
         if any(reply.handshake for reply in play.test.replies) and self._has_step(ir.TlsRequest):
             return True
+        # A server that has turned the old versions off refuses the handshake, as an empty test does.
+        if any(_offers_only_old_tls(step.request) for step in self._rule.steps):
+            return True
+        # Where a protocol has no login, an allow list is the fix, and it just hangs up.
+        if any(reply.drop for reply in play.used) and self._has_step(ir.TcpRequest):
+            return True
         outcome, answers = play.outcome, _answers(play.outcome)
         # Such a rule has no text to find, so the same page without the delay or the header is its near miss.
         wants_no_text = self._is_blind or not self._tests
         if wants_no_text and play.used and any(answer.status != 404 for answer in answers):
             return True
-        is_alike = self._recognises(outcome) or self._shares_words(outcome) or _reads_a_value(outcome)
+        is_alike = self._recognises(outcome) or self._resembles(outcome) or _reads_a_value(outcome)
         return is_alike or any(map(_refuses, answers)) or any(map(_repeats_the_payload, outcome.exchanges))
 
     def cve_weakness(self, silent: Sequence[Play]) -> str | None:
         outcomes = [play.outcome for play in silent]
         is_recognised = any(map(self._recognises, outcomes))
-        is_alike = is_recognised or any(map(self._shares_words, outcomes))
+        is_alike = is_recognised or any(map(self._resembles, outcomes))
         asks_for_more = not all(_is_front_page(step.request) for step in self._rule.steps)
         if self._reads_a_release():
             holds = is_alike or any(map(_reads_a_value, outcomes))
@@ -127,8 +136,10 @@ class _Signs:
         seen = (pair for attempt in attempts_of(outcome) for pair in _values_in(attempt))
         return any(value and id(expression) in self._test_ids for expression, value in seen)
 
-    def _shares_words(self, outcome: Outcome) -> bool:
+    def _resembles(self, outcome: Outcome) -> bool:
         for answer in _answers(outcome):
+            if any(_is_like_packet(answer.body, other.body) for other in self._firing_answers):
+                return True
             own = _words_of(answer)
             shared = own & self._words
             if shared - COMMON or (shared and 2 * len(shared) >= len(own)):
@@ -168,6 +179,10 @@ def _wanted(expression: ir.Expression, is_negated: bool = False) -> Iterator[ir.
         if isinstance(expression, TESTS) and not is_inequality:
             yield expression
         yield from calls_to(("extract", "extract_all", "has_header"), expression)
+
+
+def _offers_only_old_tls(request: ir.Request) -> bool:
+    return isinstance(request, ir.TlsRequest) and request.max_version != tls.VERSIONS[-1]
 
 
 def _is_banner(expression: ir.Expression) -> bool:
@@ -224,6 +239,15 @@ def _repeats_the_payload(exchange: Exchange) -> bool:
     if answer is None or answer.status == 404:
         return False
     return any(len(payload) >= _TELLING_LENGTH and payload in answer.body for payload in payloads)
+
+
+def _is_like_packet(data: bytes, other: bytes) -> bool:
+    """Binary answers have no words, so they are alike if half of their first bytes are the same."""
+    pairs = list(zip(data[:_PACKET_HEAD], other, strict=False))
+    same = [one for one, two in pairs if one == two]
+    return (
+        bool(re.search(rb"[\x00-\x08]", data[:_PACKET_HEAD])) and bool(same) and 2 * len(same) >= len(pairs)
+    )
 
 
 def _words_of(answer: Answer) -> set[bytes]:

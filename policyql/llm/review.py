@@ -222,7 +222,9 @@ def _without_other_files(found: Diagnostic) -> Diagnostic:
     return found if len(own) == len(found.related) else replace(found, related=own)
 
 
-def _judge(analysis: Analysis, targets: Sequence[str], allowed: frozenset[str], grants: Grants) -> Review:
+def _judge(
+    analysis: Analysis, targets: Sequence[str], allowed: frozenset[str], grants: Grants = NO_GRANTS
+) -> Review:
     diagnostics = analysis.diagnostics
     if len(analysis.tree.rules) > 1:
         return Review(Stage.PARSED, (f"Send one rule at a time, not {len(analysis.tree.rules)}.",))

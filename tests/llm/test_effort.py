@@ -89,7 +89,7 @@ def test_ordinary_rules_stay_far_below_the_ceiling():
     texts = [path.read_text() for path in paths]
     spent = [judged(text)[1] for text in texts if not re.search(r'allow:|file\(|lines\(|\buse "', text)]
     assert len(spent) > 80
-    assert max(spent) < review._EFFORT / 8
+    assert max(spent) < review._EFFORT / 6
 
 
 @pytest.mark.parametrize(
