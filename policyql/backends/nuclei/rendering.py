@@ -4,6 +4,7 @@ import re
 from itertools import count
 from typing import Any
 
+from policyql import effort
 from policyql.backends.nuclei.comments import comment_on
 from policyql.backends.nuclei.flowless.sharing import emptied_error
 from policyql.backends.target import Document
@@ -14,7 +15,9 @@ _DIRECTIVE = r"\{(?=\{randstr)|#(?= !include:| digest:)"
 
 
 # The last extractor of most templates. Nobody needs to read it, so it is kept to one line.
-_ERROR_GUARD = to_yaml({"http": [{"extractors": [emptied_error()]}]}).partition("extractors:\n")[2]
+# It has a ceiling of its own, or the rule that happens to import this module would be charged for it.
+with effort.ceiling(10**6):
+    _ERROR_GUARD = to_yaml({"http": [{"extractors": [emptied_error()]}]}).partition("extractors:\n")[2]
 _SHORT_ERROR_GUARD = "      - {type: regex, name: error, part: error, internal: true, regex: [^]}\n"
 
 
