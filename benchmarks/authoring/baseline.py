@@ -6,8 +6,9 @@ from itertools import compress
 from pathlib import Path
 
 from benchmarks.authoring.confinement import escape_route, fenced_in
+from benchmarks.authoring.served.hosting import Hosting
 from benchmarks.authoring.suite import Score, Task
-from policyql.engines.loopback.server import HOST, Loopback, protocol_for
+from policyql.engines.loopback.server import Loopback
 from policyql.engines.nuclei.batch import Job, run_nuclei
 from policyql.engines.nuclei.process import NucleiError
 from policyql.llm.author import Author
@@ -101,15 +102,15 @@ def require_working(nuclei: Path) -> None:
 def _run_together(answers: list[tuple[Task, str]], nuclei: Path) -> list[Score]:
     expected: list[list[bool]] = []
     jobs = []
-    with Loopback() as loopback:
+    with Hosting() as hosting:
         for task, text in answers:
             servers = list(task.servers())
-            expected.append([fires for _, fires in servers])
-            protocol = protocol_for(task.reference)
-            for server, _ in servers:
-                endpoint = loopback.open().play(fenced_in(server, text), protocol=protocol)
-                jobs.append(Job(text, f"{HOST}:{endpoint.port}" if protocol == "tcp" else endpoint.url()))
-        results = iter(run_nuclei(nuclei, jobs, proxy=loopback.gate().url))
+            expected.append([hidden.fires for hidden in servers])
+            for hidden in servers:
+                # Only http has redirects.
+                server = hidden.server if task.protocol == "tcp" else fenced_in(hidden.server, text)
+                jobs.append(Job(text, hosting.address_of(server, task.protocol, hidden.base)))
+        results = iter(run_nuclei(nuclei, jobs, proxy=hosting.gate().url))
     scores = []
     for wanted in expected:
         runs = [(next(results), fires) for fires in wanted]

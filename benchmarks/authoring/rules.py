@@ -1,7 +1,9 @@
 """Scores an answer in PolicyQL, on the evaluator."""
 
-from benchmarks.authoring.suite import Score, Task
-from policyql.evaluator import EvaluationError, evaluate
+from benchmarks.authoring.suite import HiddenServer, Score, Task
+from policyql import ir
+from policyql.evaluator import EvaluationError, Scan, evaluate
+from policyql.evaluator.scan import SIMULATED_ORIGIN
 from policyql.llm.review import UnfitError, analyse_untrusted, bounded
 
 
@@ -13,8 +15,10 @@ def score_rule(task: Task, text: str) -> Score:
             if not analysis.outputs or len(analysis.tree.rules) != 1:
                 return Score(False)
             [rule] = analysis.rules
-            return Score(
-                True, tuple(evaluate(rule, server).fired == fires for server, fires in task.servers())
-            )
+            return Score(True, tuple(_is_right(rule, hidden) for hidden in task.servers()))
     except (UnfitError, EvaluationError):
         return Score(False)
+
+
+def _is_right(rule: ir.Rule, hidden: HiddenServer) -> bool:
+    return evaluate(rule, hidden.server, Scan(SIMULATED_ORIGIN + hidden.base)).fired == hidden.fires

@@ -1,19 +1,38 @@
-"""The tasks. Each file under tasks/ is a reference answer: its description is all that a model is told, and
-its tests are the hidden servers. Those use no `let`, so they answer any rule.
+"""The two sets of tasks. A task is a reference answer, whose description is what a model is told.
+
+The hidden servers of a written task, under tasks/, are the reference's tests. Those use no `let`, so they
+answer any rule. The hidden servers of a served task are the variants of its service.
 """
 
 from collections.abc import Iterator
+from dataclasses import dataclass
+from importlib import import_module
 from pathlib import Path
-from typing import NamedTuple
+from typing import ClassVar, NamedTuple
 
+from benchmarks.authoring.served.hosting import Hosting
+from benchmarks.authoring.served.service import EXPOSED, SECURED, Service
+from benchmarks.authoring.served.stream import StreamService
 from policyql import ir
+from policyql.engines.loopback.endpoint import Protocol, protocol_for
 from policyql.evaluator import ScriptedServer, Server, scan_for_test
 from policyql.pipeline import analyse
 
 FOLDER = Path(__file__).parent / "tasks"
+SERVED_FOLDER = Path(__file__).parent / "served" / "tasks"
 
 
-class Task(NamedTuple):
+class HiddenServer(NamedTuple):
+    name: str
+    server: Server
+    # Whether an answer must fire on it.
+    fires: bool
+    base: str = ""
+
+
+@dataclass(frozen=True)
+class Task:
+    set_name: ClassVar[str] = "written"
     reference: ir.Rule
     path: Path
 
@@ -25,10 +44,39 @@ class Task(NamedTuple):
     def description(self) -> str:
         return " ".join(self.reference.info.description.split())
 
-    def servers(self) -> Iterator[tuple[Server, bool]]:
-        """Each hidden server, and whether an answer must fire on it."""
+    @property
+    def protocol(self) -> Protocol:
+        return protocol_for(self.reference)
+
+    def servers(self) -> Iterator[HiddenServer]:
+        """Each is new, so no answer meets the state that another has left."""
         for test in self.reference.tests:
-            yield ScriptedServer(self.reference, test, scan_for_test(test)), test.fires
+            yield HiddenServer(
+                test.name, ScriptedServer(self.reference, test, scan_for_test(test)), test.fires
+            )
+
+    def serve_pair(self, hosting: Hosting) -> dict[str, str]:
+        """Starts the servers that a model may look at, and gives their addresses by `author`'s batch keys."""
+        return {}
+
+
+@dataclass(frozen=True)
+class ServedTask(Task):
+    set_name: ClassVar[str] = "served"
+    service: type[Service]
+
+    @property
+    def protocol(self) -> Protocol:
+        return "tcp" if issubclass(self.service, StreamService) else "http"
+
+    def servers(self) -> Iterator[HiddenServer]:
+        for variant in self.service.variants():
+            yield HiddenServer(variant.name, self.service(variant), variant.exposed, variant.base)
+
+    def serve_pair(self, hosting: Hosting) -> dict[str, str]:
+        return {
+            form.name: hosting.address_of(self.service(form), self.protocol) for form in (EXPOSED, SECURED)
+        }
 
 
 class Score(NamedTuple):
@@ -42,8 +90,22 @@ class Score(NamedTuple):
 
 
 def load_tasks() -> list[Task]:
-    tasks = []
-    for path in sorted(FOLDER.glob("*.pql")):
-        [reference] = analyse(path.read_bytes(), path.name).rules
-        tasks.append(Task(reference, path))
-    return tasks
+    """The written set."""
+    return [Task(_reference(path), path) for path in sorted(FOLDER.glob("*.pql"))]
+
+
+def load_served_tasks() -> list[ServedTask]:
+    return [
+        ServedTask(_reference(path), path, _service(path.stem))
+        for path in sorted(SERVED_FOLDER.glob("*.pql"))
+    ]
+
+
+def _reference(path: Path) -> ir.Rule:
+    [reference] = analyse(path.read_bytes(), path.name).rules
+    return reference
+
+
+def _service(name: str) -> type[Service]:
+    """The class that has its module's name."""
+    return getattr(import_module(f"benchmarks.authoring.served.tasks.{name}"), name.capitalize())
