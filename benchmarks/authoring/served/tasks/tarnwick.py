@@ -33,7 +33,7 @@ class Tarnwick(StreamService):
     def perform(self, operation: int) -> bytes:
         match operation:
             case 0x01:
-                return _frame(_DONE, "01 ops, 02 identity, 10 reading, 2c uplink profile")
+                return _frame(_DONE, "known ops: 01 this list, 02 identity, 10 reading, 2c uplink profile")
             case 0x02:
                 return _frame(_DONE, f"{self.product} {self.version}")
             case 0x10:
