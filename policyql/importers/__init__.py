@@ -46,14 +46,14 @@ def _import_document(
     document: Value, draft: RuleDraft, read_word_list: Callable[[str], bytes] | None
 ) -> nodes.Rule:
     if isinstance(document, YamlMapping):
+        if ("name" in document or "id" in document) and ("rules" in document or "groups" in document):
+            from policyql.importers.xray import import_poc
+
+            return import_poc(document, draft)
         if "id" in document or "info" in document:
             from policyql.importers.nuclei import import_template
 
             return import_template(document, draft, read_word_list)
-        if "name" in document and ("rules" in document or "groups" in document):
-            from policyql.importers.xray import import_poc
-
-            return import_poc(document, draft)
     start = document.span.start
     raise _unknown_format(Span(start, start), "this is neither a nuclei template nor an xray PoC")
 

@@ -1,13 +1,16 @@
-"""Imports xray PoCs in the v2 format."""
+"""Imports PoCs of the xray family: xray's v2 format, and by way of it the v1 format and afrog's."""
 
 from typing import Literal
 
 from policyql.importers.refusal import RefusalError
 from policyql.importers.rules.assembly import assemble
 from policyql.importers.rules.draft import RequestKind, RuleDraft
+from policyql.importers.rules.findings import settle_findings
 from policyql.importers.rules.naming import rule_name
 from policyql.importers.rules.planning import with_callbacks_last
+from policyql.importers.xray.cel import CelEnvironment
 from policyql.importers.xray.detail import read_detail
+from policyql.importers.xray.findings import add_findings
 from policyql.importers.xray.script import PocScript
 from policyql.importers.yaml.document import Sequence, YamlMapping
 from policyql.syntax import nodes
@@ -17,11 +20,28 @@ _KEYS = ("name", "transport", "set", "payloads", "rules", "expression", "detail"
 
 
 def import_poc(document: YamlMapping, draft: RuleDraft) -> nodes.Rule:
+    if "id" in document and "name" not in document:
+        from policyql.importers.xray.afrog import import_afrog
+
+        return import_afrog(document, draft)
+    script = _script_of(document, draft)
+    written = document.required("name")
+    stem = written.text.removeprefix("poc-yaml-")
+    name = rule_name(stem, written.span, draft)
+    condition = with_callbacks_last(script.lower(), draft)
+    is_named = add_findings(script.document.mapping("detail"), condition, draft)
+    settle_findings(condition, draft)
+    rule = assemble(name, (), condition, script.inputs)
+    # The detail comes last, since its placeholders need the names that the rule has been given.
+    fields = read_detail(script.document, stem, script.placeholders_in(rule), is_named, draft)
+    return rule.replace(items=(*fields, *rule.items))
+
+
+def _script_of(document: YamlMapping, draft: RuleDraft) -> PocScript:
     if "groups" in document or isinstance(document.values["rules"], Sequence):
-        help = "convert it to v2, where `rules` is a map and `expression` joins them"
-        raise RefusalError(
-            "unknown-format", document.span_of("name"), "this PoC is in xray's v1 format", help
-        )
+        from policyql.importers.xray.v1 import V1Script
+
+        return V1Script(document, draft)
     document.allow_only(_KEYS)
     document.require("expression")
     transport = document.choice("transport", _TRANSPORTS)
@@ -29,11 +49,4 @@ def import_poc(document: YamlMapping, draft: RuleDraft) -> nodes.Rule:
         help = "a rule has http and tcp steps only; keep this PoC on xray"
         message = "`udp` PoCs cannot be imported"
         raise RefusalError("unimportable-protocol", document.span_of("transport"), message, help)
-    written = document.required("name")
-    stem = written.text.removeprefix("poc-yaml-")
-    name = rule_name(stem, written.span, draft)
-    script = PocScript(document, transport, draft)
-    rule = assemble(name, (), with_callbacks_last(script.lower(), draft), script.inputs)
-    # The detail comes last, since its placeholders need the names that the rule has been given.
-    fields = read_detail(document, stem, script.placeholders_in(rule), draft)
-    return rule.replace(items=(*fields, *rule.items))
+    return PocScript(document, CelEnvironment(draft, transport))

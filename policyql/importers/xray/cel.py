@@ -12,7 +12,7 @@ from policyql.importers.values.fallible import Fallible, absorbing, choice, deri
 from policyql.importers.values.filling import fill_in
 from policyql.importers.values.kinds import NumberTerm, Term
 from policyql.importers.values.terms import BOOL, DURATION, INT, STRING, TRUE
-from policyql.importers.xray.functions import call_function
+from policyql.importers.xray.functions import FUNCTIONS, Functions, call_function
 from policyql.importers.xray.objects import (
     Object,
     Value,
@@ -30,11 +30,16 @@ PLACEHOLDER = r"\{\{([^{}\s]{1,100})\}\}"
 
 
 class CelEnvironment:
-    """The variables of a PoC at one point of its run, and the translation of expressions that read them."""
+    """The variables of a PoC at one point of its run, and the translation of expressions that read them.
+
+    This is xray's own. A dialect overrides `functions`, `variable`, `call`, `field`, `entry` and `render`.
+    """
+
+    functions: Functions = FUNCTIONS
 
     def __init__(self, draft: RuleDraft, transport: RequestKind) -> None:
         self.draft = draft
-        self.transport = transport
+        self.transport: RequestKind = transport
         self.variables: dict[str, Value] = {}
         self.used: set[str] = set()
         # The step whose response is in view; 0 outside a rule.
@@ -69,6 +74,15 @@ class CelEnvironment:
             raise unsupported_expression(span, f"a rule has no form for {quoted(formula.written_in(scalar))}")
         return value
 
+    def call(self, name: str, arguments: Callable[[], list[Value]], span: Span) -> Value:
+        return call_function(self.functions, name, arguments, self.draft, span)
+
+    def field(self, subject: Value, name: str, span: Span) -> Value:
+        return field_of(subject, name, self.transport, span)
+
+    def entry(self, subject: Object, key: bytes, span: Span) -> Fallible:
+        return entry_of(subject, key, span)
+
     def _translate(
         self, formula: FormulaNode, operands: Callable[[], list[Value]], span: Span
     ) -> Value | None:
@@ -80,22 +94,22 @@ class CelEnvironment:
             case "number":
                 return _number(text, span)
             case "name":
-                return self._name(text, span)
+                return self.variable(text, span)
             case "call" if text == "sleep":
                 return self._sleep(operands(), span)
             case "call" | "method":
-                return call_function(text, operands, self.draft, span)
+                return self.call(text, operands, span)
             case "field":
-                return field_of(operands()[0], text, self.transport, span)
+                return self.field(operands()[0], text, span)
             case "chain":
-                return _chain(formula.operators, operands(), span)
+                return self._chain(formula.operators, operands(), span)
             case "list":
                 if text != "[":
                     return None
                 return Object("list", items=tuple(scalar_of(item, span) for item in operands()))
             case "index":
                 subject, key = operands()
-                return _index(subject, key, span)
+                return self._index(subject, key, span)
             case "unary":
                 return _unary(text, scalar_of(operands()[0], span), span)
             case "choice":
@@ -103,7 +117,7 @@ class CelEnvironment:
             case _:
                 assert_never(formula.kind)
 
-    def _name(self, name: str, span: Span) -> Value:
+    def variable(self, name: str, span: Span) -> Value:
         if name in ("true", "false"):
             return Fallible(terms.truth(name == "true"))
         if name in self.variables:
@@ -125,17 +139,34 @@ class CelEnvironment:
         self.pause = terms.number(pending + seconds * 1000, span, DURATION)
         return Fallible(TRUE)
 
+    def _index(self, subject: Value, key: Value, span: Span) -> Fallible | None:
+        if isinstance(subject, Object) and (name := text_of(key, span).term.known_text) is not None:
+            return self.entry(subject, name, span)
+        return None
+
+    def _chain(self, operators: tuple[str, ...], operands: list[Value], span: Span) -> Value:
+        if operators[0] in ("&&", "||"):
+            return absorbing(operators[0], [_condition(operand, span) for operand in operands])
+        left = scalar_of(operands[0], span)
+        for operator, right in zip(operators, operands[1:], strict=True):
+            if operator == "in":
+                left = self._membership(left, right, span)
+            else:
+                left = _binary(operator, left, scalar_of(right, span), span)
+        return left
+
+    def _membership(self, subject: Fallible, container: Value, span: Span) -> Fallible:
+        if isinstance(container, Object) and container.kind == "list":
+            return absorbing("||", [_binary("==", subject, item, span) for item in container.items])
+        if isinstance(container, Object) and isinstance(subject.term.known_text, bytes):
+            return Fallible(self.entry(container, subject.term.known_text, span).ok)
+        raise unsupported_expression(span, "`in` can be imported only for a list, or a constant key of a map")
+
 
 def _number(written: str, span: Span) -> Fallible | None:
     if "." in written or len(written) > 20:
         return None
     return Fallible(terms.number(int(written.rstrip("u"), 16 if "x" in written else 10), span))
-
-
-def _index(subject: Value, key: Value, span: Span) -> Fallible | None:
-    if isinstance(subject, Object) and (name := text_of(key, span).term.known_text) is not None:
-        return entry_of(subject, name, span)
-    return None
 
 
 def _condition(value: Value, span: Span) -> Fallible:
@@ -150,26 +181,6 @@ def _unary(operator: str, operand: Fallible, span: Span) -> Fallible | None:
     if isinstance(operand.term, NumberTerm) and operand.term.type is INT:
         return Fallible(terms.number(-operand.term.value, span))
     return None
-
-
-def _chain(operators: tuple[str, ...], operands: list[Value], span: Span) -> Value:
-    if operators[0] in ("&&", "||"):
-        return absorbing(operators[0], [_condition(operand, span) for operand in operands])
-    left = scalar_of(operands[0], span)
-    for operator, right in zip(operators, operands[1:], strict=True):
-        if operator == "in":
-            left = _membership(left, right, span)
-        else:
-            left = _binary(operator, left, scalar_of(right, span), span)
-    return left
-
-
-def _membership(subject: Fallible, container: Value, span: Span) -> Fallible:
-    if isinstance(container, Object) and container.kind == "list":
-        return absorbing("||", [_binary("==", subject, item, span) for item in container.items])
-    if isinstance(container, Object) and isinstance(subject.term.known_text, bytes):
-        return Fallible(entry_of(container, subject.term.known_text, span).ok)
-    raise unsupported_expression(span, "`in` can be imported only for a list, or a constant key of a map")
 
 
 def _binary(operator: str, left: Fallible, right: Fallible, span: Span) -> Fallible:

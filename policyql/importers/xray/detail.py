@@ -12,23 +12,33 @@ from policyql.importers.yaml.document import Scalar, Sequence, Value, YamlMappin
 from policyql.ir.rule import SEVERITIES
 from policyql.syntax import nodes
 
+_HIGHEST_SCORES = {"cvss_score": 10, "epss_score": 1, "epss_percentile": 1}
+_CLASSIFICATION = ("level", "cve", "cwe", "cvss", *_HIGHEST_SCORES)
+
 
 def read_detail(
-    document: YamlMapping, stem: str, placeholders: dict[str, str | None], draft: RuleDraft
+    document: YamlMapping, stem: str, placeholders: dict[str, str | None], is_named: bool, draft: RuleDraft
 ) -> list[nodes.Item]:
-    """`placeholders` gives what to write for each of the PoC's variables; None if the rule lacks it."""
+    """`placeholders` gives what to write for each of the PoC's variables; None if the rule lacks it.
+
+    `is_named` says that the rule has a block for `finding`.
+    """
     span = document.required("name").span
     info = InfoBuilder(stem, span, span)
     info.set_list("cve", [(found.upper(), span) for found in re.findall(r"(?i)cve-\d{4}-\d{4,}", stem)])
     detail = document.mapping("detail")
+    if stem.startswith("fingerprint-yaml-"):
+        info.set_severity("info", span)
     keeper = _MetadataKeeper(info, placeholders, draft)
     for key, value in detail.values.items():
+        if key == "finding" and is_named and isinstance(value, Scalar):
+            continue
         if key == "warning" and isinstance(value, Scalar) and value.text.strip():
             # xray's place for the side effects of a PoC.
             info.set_intrusive(value.span)
         if key == "vulnerability" and isinstance(value, YamlMapping):
             for inner, item in value.values.items():
-                if inner not in ("level", "cve", "cwe", "cvss") or not _read_field(value, inner, item, info):
+                if inner not in _CLASSIFICATION or not _read_field(value, inner, item, info):
                     keeper.keep((key, inner), item)
         elif not _read_field(detail, key, value, info) or keeper.shows_variable(value):
             keeper.keep((key,), value)
@@ -109,6 +119,8 @@ def _read_field(parent: YamlMapping, key: str, value: Value, info: InfoBuilder) 
         return False
     elif key == "cvss":
         info.set_text(key, value.text, value.span)
+    elif key in _HIGHEST_SCORES:
+        return info.set_score(key, value, _HIGHEST_SCORES[key])
     elif key in ("level", "severity") and value.text.lower() in SEVERITIES:
         info.set_severity(value.text.lower(), value.span)
     else:

@@ -1,8 +1,9 @@
 """xray's functions and methods. A method's receiver is its first argument."""
 
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from functools import partial
+from typing import TypeAlias
 from urllib.parse import quote_plus
 
 from policyql.diagnostics import quoted
@@ -48,7 +49,11 @@ class CelCall(BaseCall):
         return term
 
 
-def _builtin(function: str, call: CelCall) -> Value:
+# By name: the number of arguments, and the translation.
+Functions: TypeAlias = Mapping[str, tuple[int, Callable[[CelCall], Value]]]
+
+
+def as_builtin(function: str, call: CelCall) -> Value:
     return call.applied(function, *map(call.text, range(len(call.values))))
 
 
@@ -57,7 +62,7 @@ def _search(operator: str, call: CelCall) -> Value:
     return call.result(terms.search(operator, subject, call.text(1), call.span))
 
 
-def _pattern(call: CelCall) -> Term:
+def pattern_of(call: CelCall) -> Term:
     written = call.text(0)
     parts = [
         part if part.known_text is None else terms.text(patterns.from_dotnet(part.known_text), part.span)
@@ -67,11 +72,11 @@ def _pattern(call: CelCall) -> Term:
 
 
 def _matches(call: CelCall) -> Value:
-    return call.result(matches(call.text(1), _pattern(call), call.span))
+    return call.result(matches(call.text(1), pattern_of(call), call.span))
 
 
 def _submatch(call: CelCall) -> Value:
-    pattern = _pattern(call)
+    pattern = pattern_of(call)
     if isinstance(pattern, TextTerm):
         pattern = terms.text(re.sub(_PRESET_GROUP, b"", pattern.value), pattern.span)
     return Object("groups", items=(call.result(call.text(1)), Fallible(pattern)))
@@ -97,7 +102,7 @@ def _favicon_hash(call: CelCall) -> Value:
     if known is None or (known and len(base64(known)) % _BASE64_LINE == 0):
         message = "`favicon_hash` differs from xray's hash if the length, divided by 57, leaves 0, 55 or 56"
         call.draft.note_risk(call.span, message, "for an icon of such a length; work out its hash anew")
-    return _builtin("favicon_hash", call)
+    return as_builtin("favicon_hash", call)
 
 
 def _url_encode(call: CelCall) -> Value:
@@ -149,12 +154,16 @@ def _missing_path(call: CelCall) -> Value:
 def _wait(call: CelCall) -> Value:
     if call.values[0] != Object("reverse"):
         raise malformed(call.span, "`wait` needs the result of `newReverse()`")
+    return await_callback(call, None)
+
+
+def await_callback(call: CelCall, protocol: bytes | None) -> Fallible:
     message = "the time to wait for the callback becomes the target's own"
     call.draft.note_risk(call.span, message, "if the callback comes late")
-    return Fallible(terms.called_back(None, call.span))
+    return Fallible(terms.called_back(protocol, call.span))
 
 
-def _version_tests(call: CelCall, tests: list[tuple[str, Term]]) -> Value:
+def version_tests(call: CelCall, tests: list[tuple[str, Term]]) -> Value:
     """How xray orders versions with a suffix is unknown, so only plain ones count."""
     subject = call.text(0)
     call.draft.note(
@@ -180,19 +189,18 @@ def _version_in(call: CelCall) -> Value:
                 call.span, f"a rule has no form for the constraint {quoted(constraint)}"
             )
         tests.append(("==" if parsed[1] in (b"", b"=") else parsed[1].decode(), call.literal(parsed[2])))
-    return _version_tests(call, tests)
+    return version_tests(call, tests)
 
 
 def _version_order(symbol: str, call: CelCall) -> Value:
-    return _version_tests(call, [(symbol, call.text(1))])
+    return version_tests(call, [(symbol, call.text(1))])
 
 
-def _folded(compute: Callable[[bytes], bytes], call: CelCall) -> Value:
+def folded(compute: Callable[[bytes], bytes], call: CelCall) -> Value:
     return call.result(call.literal(compute(terms.text_value(call.constant(call.text(0))))))
 
 
-# By name: the number of arguments, and the translation.
-_FUNCTIONS: dict[str, tuple[int, Callable[[CelCall], Value]]] = {
+FUNCTIONS: Functions = {
     **dict.fromkeys(("contains", "bcontains"), (2, partial(_search, "contains"))),
     **dict.fromkeys(("icontains", "ibcontains"), (2, partial(_search, "icontains"))),
     **dict.fromkeys(("startsWith", "bstartsWith"), (2, partial(_search, "startswith"))),
@@ -200,16 +208,16 @@ _FUNCTIONS: dict[str, tuple[int, Callable[[CelCall], Value]]] = {
     **dict.fromkeys(("matches", "bmatches"), (2, _matches)),
     **dict.fromkeys(("submatch", "bsubmatch"), (2, _submatch)),
     **dict.fromkeys(("string", "bytes"), (1, lambda call: call.result(call.text(0)))),
-    **{name: (1, partial(_builtin, name)) for name in ("md5", "base64", "hex", "upper")},
-    "size": (1, partial(_builtin, "length")),
+    **{name: (1, partial(as_builtin, name)) for name in ("md5", "base64", "hex", "upper")},
+    "size": (1, partial(as_builtin, "length")),
     "faviconHash": (1, _favicon_hash),
-    "replaceAll": (3, partial(_builtin, "replace")),
+    "replaceAll": (3, partial(as_builtin, "replace")),
     "int": (1, lambda call: call.whole_number(call.text(0))),
     "substr": (3, _substr),
     "sha": (2, _sha),
     "urlencode": (1, _url_encode),
-    "urlencodeall": (1, partial(_folded, lambda data: percent_encode(data, b"(?s)."))),
-    "rev": (1, partial(_folded, lambda data: data.decode(errors="replace")[::-1].encode())),
+    "urlencodeall": (1, partial(folded, lambda data: percent_encode(data, b"(?s)."))),
+    "rev": (1, partial(folded, lambda data: data.decode(errors="replace")[::-1].encode())),
     "urldecode": (1, _url_decode),
     "base64Decode": (1, _base64_decode),
     "hexDecode": (1, lambda call: call.decoded("hex_decode", call.text(0))),
@@ -226,11 +234,11 @@ _FUNCTIONS: dict[str, tuple[int, Callable[[CelCall], Value]]] = {
 
 
 def call_function(
-    name: str, lower_arguments: Callable[[], list[Value]], draft: RuleDraft, span: Span
+    functions: Functions, name: str, lower_arguments: Callable[[], list[Value]], draft: RuleDraft, span: Span
 ) -> Value:
-    if name not in _FUNCTIONS:
+    if name not in functions:
         raise unsupported_expression(span, f"a rule has no function like {quoted(name)}")
-    count, translate = _FUNCTIONS[name]
+    count, translate = functions[name]
     if len(values := lower_arguments()) != count:
         raise malformed(span, f"`{name}` is called with the wrong number of arguments")
     return translate(CelCall(name, values, draft, span))

@@ -14,13 +14,20 @@ from policyql.source import Span
 
 
 class Object(NamedTuple):
-    """`target` is `request.url`, `reverse` comes from `newReverse()`, and `callback` is its `url`."""
+    """`target` is `request.url`, `reverse` comes from `newReverse()`, and `callback` is its `url`.
 
-    kind: Literal["request", "response", "headers", "target", "reverse", "callback", "groups", "list"]
+    Only afrog has `oob`, its callback address, and `message`, which is what one read of a connection gave.
+    """
+
+    kind: Literal[
+        "request", "response", "headers", "target", "reverse", "callback", "groups", "list", "oob", "message"
+    ]
     # The step of a response or its headers; 0 for the request that the scan starts from.
     step: int = 0
-    # A list's items, or the subject and pattern of a submatch.
+    # A list's items, a message's bytes, or the subject and pattern of a submatch.
     items: tuple[Fallible, ...] = ()
+    # What ends a URL when it is written out.
+    ending: bytes = b"/"
 
 
 Value: TypeAlias = Fallible | Object
@@ -56,7 +63,7 @@ def field_of(subject: Value, name: str, transport: RequestKind, span: Span) -> V
         if (kind, name) in _URL_FIELDS:
             return Fallible(terms.as_text(terms.call(_URL_FIELDS[kind, name], span)))
         if kind == "callback" and name in _CALLBACK_CONSTANTS:
-            return Fallible(terms.text(_CALLBACK_CONSTANTS[name], span))
+            return Fallible(terms.text(subject.ending if name == "path" else _CALLBACK_CONSTANTS[name], span))
         if kind in ("groups", "headers"):
             return entry_of(subject, name.encode(), span)
     raise unsupported_expression(span, f"a rule has no name for the field {quoted(name)} of this value")
@@ -98,7 +105,7 @@ def scalar_of(value: Value, span: Span) -> Fallible:
     if value.kind not in ("target", "callback"):
         raise unsupported_expression(span, f"a rule has no value like xray's {value.kind} object")
     url = terms.call("target_url" if value.kind == "target" else "callback_url", span)
-    return Fallible(terms.concat([url, terms.text(b"/", span)], span))
+    return Fallible(terms.concat([url, terms.text(value.ending, span)], span))
 
 
 def text_of(value: Value, span: Span) -> Fallible:

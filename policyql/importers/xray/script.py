@@ -20,8 +20,6 @@ from policyql.importers.rules.draft import (
     DraftLoop,
     DraftRequest,
     DraftStep,
-    RequestKind,
-    RuleDraft,
     branch,
 )
 from policyql.importers.rules.planning import JudgedStep, negate, plan
@@ -42,12 +40,14 @@ _MEANINGLESS_NAME = r"(?:r|req|rule|kw_in_\w+?)?_?\d*"
 
 
 class PocScript:
-    def __init__(self, document: YamlMapping, transport: RequestKind, draft: RuleDraft) -> None:
+    """The script of a PoC in the v2 format. A dialect overrides the methods that have no leading `_`."""
+
+    def __init__(self, document: YamlMapping, environment: CelEnvironment) -> None:
         self.document = document
-        self.draft = draft
+        self.draft = draft = environment.draft
         self.rules = document.mapping("rules")
         self.expression = document.required("expression")
-        self.environment = CelEnvironment(draft, transport)
+        self.environment = environment
         detail = document.values.get("detail")
         # The variables that `detail` shows in a finding.
         self.shown = set(re.findall(PLACEHOLDER, draft.report.source[detail.span])) if detail else set()
@@ -64,7 +64,7 @@ class PocScript:
     def lower(self) -> Condition:
         """Makes the steps, and returns the condition over them under which the PoC reports."""
         formula = parse_formula(DIALECT, self.expression)
-        self._assign(self.document.mapping("set"), required=set(map(_required_name, _conjuncts(formula))))
+        self.assign(self.document.mapping("set"), required=set(map(_required_name, _conjuncts(formula))))
         payloads = self.document.mapping("payloads")
         payloads.allow_only(("continue", "payloads"))
         rows = [as_mapping(row) for row in payloads.mapping("payloads").values.values()]
@@ -77,7 +77,7 @@ class PocScript:
             options = []
             for row in rows or [YamlMapping(self.document.span)]:
                 self.environment.variables = dict(set_variables)
-                self._assign(row)
+                self.assign(row)
                 self.payloads_to_show = list(row.keys.values())
                 options.append(self._condition(formula))
             condition = branch("or", options)
@@ -100,10 +100,10 @@ class PocScript:
                 spelled[self.shown_at[given.span]] = "{{" + given.text + "}}"
         return spelled
 
-    def _assign(self, assignments: YamlMapping, required: Container[str | None] = ()) -> None:
+    def assign(self, assignments: YamlMapping, required: Container[str | None] = ()) -> None:
         """An empty variable that is `required` not to be is one for the operator to fill in."""
         for key, source in assignments.entries():
-            value = self.environment.evaluate(source)
+            value = self.value_of(source)
             if isinstance(value, Fallible):
                 if value.ok is FALSE:
                     raise never_fires(source.span, "this value cannot be worked out", "check the arguments")
@@ -115,6 +115,10 @@ class PocScript:
             if key.text in self.shown:
                 self.shown_at[key.span] = key.text
             self.environment.variables[key.text] = value
+
+    def value_of(self, source: Scalar) -> Value:
+        """The value of an entry of `set`."""
+        return self.environment.evaluate(source)
 
     def _over_payloads(self, formula: FormulaNode, rows: list[YamlMapping]) -> DraftStep | None:
         """A lone rule takes its payloads as a `for`, if they are alike."""
@@ -141,7 +145,7 @@ class PocScript:
 
     def _condition(self, formula: FormulaNode) -> Condition:
         if formula.kind == "call":
-            return self._step(formula, self._request(formula))
+            return self._called(formula)
         if formula.kind == "unary" and formula.text == "!":
             self.draft.note_unanswered(self._span(formula))
             negated = negate(self._condition(formula.operands[0]))
@@ -155,6 +159,14 @@ class PocScript:
                 return self._optional(first)
             return self._alternatives(formula.operands)
         raise unsupported_flow(self._span(formula), "the top-level expression does more than join rules")
+
+    def _called(self, call: FormulaNode) -> DraftStep:
+        loop = self.loop_of(self._rule(call))
+        return self._step(call, self._request(call), loop)
+
+    def loop_of(self, rule: YamlMapping) -> DraftLoop | None:
+        """The values that one rule tries in turn, which only dialects have. Declares their variables."""
+        return None
 
     def _sequence(self, chain: FormulaNode) -> Condition:
         """Besides rules, it may hold `sleep(n)`, and the test that an input has been filled in."""
@@ -199,10 +211,14 @@ class PocScript:
 
     def _plain_test(self, formula: FormulaNode) -> str | None:
         """The expression of a rule that could share a step with others that have the same one."""
-        if formula.kind != "call" or "output" in (rule := self._rule(formula)):
+        if formula.kind != "call" or not self.is_plain(rule := self._rule(formula)):
             return None
         test = rule.required("expression").text
         return None if "wait" in test or "sleep" in test else test
+
+    def is_plain(self, rule: YamlMapping) -> bool:
+        """Whether the rule is no more than a request and a test."""
+        return "output" not in rule
 
     def _optional(self, formula: FormulaNode) -> DraftStep:
         """`r1() || true` runs a rule for its outputs alone."""
@@ -210,8 +226,8 @@ class PocScript:
             raise unsupported_flow(
                 self._span(formula), "only a single rule can be made optional with `|| true`"
             )
-        step = self._step(formula, self._request(formula))
-        step.conditions = []
+        step = self._called(formula)
+        step.conditions, step.findings = [], []
         message = "this rule's outputs are taken even if it does not match, and it needs an answer"
         self.draft.note(self._span(formula), message, "the verdict is the same on a server that answers")
         return step
@@ -224,17 +240,27 @@ class PocScript:
             raise malformed(self._span(call), f"there is no rule {quoted(call.text + '()')}")
         self.called.add(call.text)
         rule = self.rules.mapping(call.text)
-        rule.allow_only(("request", "expression", "output"))
+        self.check_keys(rule)
         return rule
 
+    def check_keys(self, rule: YamlMapping) -> None:
+        rule.allow_only(("request", "expression", "output"))
+
     def _request(self, call: FormulaNode) -> DraftRequest:
-        rule = self._rule(call)
+        """The rule's request, with any pause that an earlier `sleep` has asked for."""
+        request = self.request_of(call.text, self._rule(call))
+        if pause := self.environment.pause:
+            self.environment.pause = None
+            return request._replace(fields=(*request.fields, ("wait", pause)))
+        return request
+
+    def request_of(self, name: str, rule: YamlMapping) -> DraftRequest:
         rule.require("request")
         written = rule.mapping("request")
         request = read_request(written, self.environment)
         if "connection_id" in written:
-            first_user = self.connections.setdefault(written.text("connection_id"), call.text)
-            if first_user != call.text:
+            first_user = self.connections.setdefault(written.text("connection_id"), name)
+            if first_user != name:
                 raise unsupported_request(written.span_of("connection_id"), "steps cannot share a connection")
         if written.flag("cache"):
             if (identity := request._replace(span=NOWHERE)) in self.cached:
@@ -249,20 +275,25 @@ class PocScript:
         name = "" if re.fullmatch(_MEANINGLESS_NAME, call.text) else call.text
         step = self.draft.new_step(request, name, loop)
         environment.step = step.number
+        self.judge(rule, step)
+        environment.step = 0
+        step.conditions = list(terms.operands_of("and", terms.all_of(step.conditions)))
+        return step
+
+    def judge(self, rule: YamlMapping, step: DraftStep) -> None:
+        """Gives the step the rule's test, and declares the rule's outputs."""
+        environment = self.environment
         test = rule.required("expression")
         step.conditions.append(environment.test(test))
         self.pauses_on_match = bool(environment.pause) and _ends_in_sleep(parse_formula(DIALECT, test))
         for key in self.payloads_to_show:
             if key.text in self.shown:
-                self._output(key, environment.variables[key.text], step)
+                self.output(key, environment.variables[key.text], step)
         self.payloads_to_show = []
         for key, source in rule.mapping("output").entries():
-            environment.variables[key.text] = self._output(key, environment.evaluate(source), step)
-        environment.step = 0
-        step.conditions = list(terms.operands_of("and", terms.all_of(step.conditions)))
-        return step
+            environment.variables[key.text] = self.output(key, environment.evaluate(source), step)
 
-    def _output(self, key: Scalar, value: Value, step: DraftStep) -> Value:
+    def output(self, key: Scalar, value: Value, step: DraftStep) -> Value:
         """A rule whose output fails is false."""
         if not isinstance(value, Fallible):
             return value
