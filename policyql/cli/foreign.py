@@ -68,4 +68,8 @@ def _is_meant_as_template(document: "Value") -> bool:
 
     if not isinstance(document, YamlMapping):
         return False
-    return ("id" in document and "info" in document) or any(key in document for key in _TEMPLATE_KEYS)
+    # `groups` alone is usual in other YAML, such as alerting rules.
+    has_pair = any(
+        one in document and other in document for one, other in (("id", "info"), ("name", "groups"))
+    )
+    return has_pair or any(key in document for key in _TEMPLATE_KEYS)

@@ -83,7 +83,9 @@ class Pair:
         if old.is_yaml and new.is_yaml:
             return "they are the same text" if _texts(old) == _texts(new) else ""
         rules, templates = (new, old) if old.is_yaml else (old, new)
-        if rules.rules and _texts(templates) == _compiled(rules.rules[0], templates.parts[0].language):
+        language = templates.parts[0].language
+        is_a_target = language in ("nuclei", "xray")
+        if rules.rules and is_a_target and _texts(templates) == _compiled(rules.rules[0], language):
             return "the YAML is what the rule compiles to"
         return ""
 

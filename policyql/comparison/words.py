@@ -87,9 +87,12 @@ def _listed(mapping: YamlMapping, key: str) -> list[str]:
 def _from_poc(document: YamlMapping) -> Iterator[Word]:
     rules = document.values.get("rules")
     steps: list[Value] = rules.items if isinstance(rules, Sequence) else []
+    groups = document.mapping("groups")
+    steps = [*steps, *(step for name in groups.keys for step in groups.listed(name))]
     for step in rules.values.values() if isinstance(rules, YamlMapping) else steps:
-        for expression in _listed(step, "expression") if isinstance(step, YamlMapping) else ():
-            yield from _from_expression(expression)
+        if isinstance(step, YamlMapping):
+            for expression in (*_listed(step, "expression"), *_listed(step, "expressions")):
+                yield from _from_expression(expression)
 
 
 def _to_extract(extractor: YamlMapping) -> Iterator[Word]:

@@ -1,8 +1,9 @@
-"""Reads nuclei templates and xray PoCs as PolicyQL syntax trees whose spans point into the YAML."""
+"""Reads nuclei templates and xray and afrog PoCs as PolicyQL syntax trees whose spans point into the YAML."""
 
 from collections.abc import Callable
 
 from policyql.diagnostics import Report
+from policyql.importers.formats import format_of
 from policyql.importers.refusal import RefusalError, too_complex
 from policyql.importers.rules.draft import RuleDraft
 from policyql.importers.yaml.document import Value, YamlMapping
@@ -45,15 +46,18 @@ def import_yaml(
 def _import_document(
     document: Value, draft: RuleDraft, read_word_list: Callable[[str], bytes] | None
 ) -> nodes.Rule:
-    if isinstance(document, YamlMapping):
-        if ("name" in document or "id" in document) and ("rules" in document or "groups" in document):
-            from policyql.importers.xray import import_poc
-
-            return import_poc(document, draft)
-        if "id" in document or "info" in document:
+    if isinstance(document, YamlMapping) and (format := format_of(document)):
+        if format == "nuclei":
             from policyql.importers.nuclei import import_template
 
             return import_template(document, draft, read_word_list)
+        if format == "afrog":
+            from policyql.importers.xray.afrog import import_afrog
+
+            return import_afrog(document, draft)
+        from policyql.importers.xray import import_poc
+
+        return import_poc(document, draft)
     start = document.span.start
     raise _unknown_format(Span(start, start), "this is neither a nuclei template nor an xray PoC")
 

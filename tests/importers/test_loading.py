@@ -104,7 +104,7 @@ def _crossed_payloads():
 HOSTILE = {
     "empty": ("# nothing\n", "unknown-format"),
     "a list": ("- a\n", "unknown-format"),
-    "v1": ("name: poc-yaml-a\nrules:\n  - method: GET\n", "unknown-format"),
+    "v1 with no rule": ("name: poc-yaml-a\nrules: []\n", "malformed-template"),
     "python tag": ("id: !!python/object/apply:os.getcwd []\n", "invalid-yaml"),
     "control character": ("id: a\x01\n", "invalid-yaml"),
     "unquoted placeholder": ("id: {{name}}\n", "invalid-yaml"),

@@ -61,7 +61,7 @@ class _Imported(NamedTuple):
 def command(
     paths: tuple[str, ...], folder: Path | None, form: str, keep_folders: bool, jobs: int | None
 ) -> None:
-    """Turn nuclei templates and xray PoCs into rules.
+    """Turn nuclei templates and xray or afrog PoCs into rules.
 
     A file is imported with its verdict kept, or is refused with the reason.
     """

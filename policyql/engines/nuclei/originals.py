@@ -141,8 +141,11 @@ def _with_queries_as_written(server: Server, predicted: Outcome) -> Server:
 
 
 def _confined(text: str, case: OriginalCase, inputs: Mapping[str, bytes]) -> Confined:
-    if re.search(r"(?m)^(?:rules|groups):", text) and not re.search("(?m)^id:", text):
-        raise StagingError("not_run", "nuclei cannot run an xray PoC; `--engine builtin` runs this test")
+    if re.search(r"(?m)^(?:rules|groups):", text):
+        scanner = "afrog" if re.search("(?m)^id:", text) else "xray"
+        raise StagingError(
+            "not_run", f"nuclei cannot run an {scanner} PoC; `--engine builtin` runs this test"
+        )
     try:
         confined = confine(text, case.read_word_list, inputs)
     except NotConfinedError as error:

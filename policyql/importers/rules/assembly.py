@@ -183,6 +183,7 @@ class _Assembler:
             items += [self._write_read(message) for before, message in reads if before == position]
             spelled = self.speller.payload(value) if field == "body" else spell(value)
             items.append(nodes.Field(nodes.Name(field, value.span), spelled, value.span))
+        items += [self._write_read(message) for before, message in reads if before == len(request.fields)]
         self.clauses = items
         self._write_clauses(step)
         name = nodes.Name(self.step_names[step.number], span)

@@ -2,6 +2,7 @@
 
 from typing import Literal
 
+from policyql.importers.formats import format_of
 from policyql.importers.refusal import RefusalError
 from policyql.importers.rules.assembly import assemble
 from policyql.importers.rules.draft import RequestKind, RuleDraft
@@ -12,7 +13,7 @@ from policyql.importers.xray.cel import CelEnvironment
 from policyql.importers.xray.detail import read_detail
 from policyql.importers.xray.findings import add_findings
 from policyql.importers.xray.script import PocScript
-from policyql.importers.yaml.document import Sequence, YamlMapping
+from policyql.importers.yaml.document import YamlMapping
 from policyql.syntax import nodes
 
 _TRANSPORTS: tuple[RequestKind | Literal["udp"], ...] = ("http", "tcp", "udp")
@@ -20,10 +21,6 @@ _KEYS = ("name", "transport", "set", "payloads", "rules", "expression", "detail"
 
 
 def import_poc(document: YamlMapping, draft: RuleDraft) -> nodes.Rule:
-    if "id" in document and "name" not in document:
-        from policyql.importers.xray.afrog import import_afrog
-
-        return import_afrog(document, draft)
     script = _script_of(document, draft)
     written = document.required("name")
     stem = written.text.removeprefix("poc-yaml-")
@@ -38,7 +35,7 @@ def import_poc(document: YamlMapping, draft: RuleDraft) -> nodes.Rule:
 
 
 def _script_of(document: YamlMapping, draft: RuleDraft) -> PocScript:
-    if "groups" in document or isinstance(document.values["rules"], Sequence):
+    if format_of(document) == "xray-v1":
         from policyql.importers.xray.v1 import V1Script
 
         return V1Script(document, draft)

@@ -54,6 +54,10 @@ class CelEnvironment:
         return _condition(self.evaluate(scalar), scalar.span).term
 
     def render(self, scalar: Scalar) -> Term:
+        """A part of a request, with its placeholders filled in."""
+        return self.render_names(scalar)
+
+    def render_names(self, scalar: Scalar) -> Term:
         """Only a declared name is a placeholder. Braces around one pass through."""
 
         def value_of(name: str) -> Term:

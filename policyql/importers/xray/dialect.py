@@ -1,4 +1,4 @@
-"""What afrog and fscan have in common, and xray does not. Both are open source, and grew from one code base."""
+"""What afrog and fscan have in common, and xray does not."""
 
 import re
 from collections.abc import Collection, Iterable, Sequence
@@ -10,7 +10,7 @@ from policyql.importers.refusal import RefusalError, too_complex, unsupported_ex
 from policyql.importers.rules.draft import Condition, DraftLoop, HttpDraft, RuleDraft, steps_of
 from policyql.importers.values import terms
 from policyql.importers.values.fallible import FAILED_TEXT, Fallible
-from policyql.importers.values.kinds import Term
+from policyql.importers.values.kinds import LetTerm, Term
 from policyql.importers.values.searching import matches
 from policyql.importers.xray.cel import CelEnvironment
 from policyql.importers.xray.functions import CelCall, Functions
@@ -136,11 +136,6 @@ def with_header(request: HttpDraft, name: bytes, value: Term) -> HttpDraft:
     return request._replace(headers=(*request.headers, (terms.text(name, value.span), value)))
 
 
-def without_header(request: HttpDraft, name: bytes) -> HttpDraft:
-    kept = (header for header in request.headers if terms.text_value(header[0]).lower() != name)
-    return request._replace(headers=tuple(kept))
-
-
 def as_form_by_default(request: HttpDraft) -> HttpDraft:
     if header_named(request, b"content-type"):
         return request
@@ -149,15 +144,33 @@ def as_form_by_default(request: HttpDraft) -> HttpDraft:
     )
 
 
-def keep_no_cookies(condition: Condition) -> None:
+def keep_no_cookies(condition: Condition, draft: RuleDraft) -> None:
     """Neither scanner has a cookie jar. That shows only where a request can follow another."""
     steps = [step for step in steps_of(condition) if isinstance(step.request, HttpDraft)]
     for step in steps:
         request = step.request
         assert isinstance(request, HttpDraft)
         is_verbatim = any(name == "verbatim" for name, _ in request.fields)
-        if (len(steps) > 1 or step.loop or request.follows_redirects) and not is_verbatim:
+        if request.follows_redirects:
+            # No target can follow redirects without its cookies.
+            message = "requests that follow redirects keep their cookies, where the original sends none"
+            draft.note_risk(request.span, message, "if a cookie changes the answer")
+        elif (len(steps) > 1 or step.loop) and not is_verbatim:
             step.request = request._replace(fields=(*request.fields, no_cookies(request.span)))
+
+
+def without_host(request: HttpDraft, draft: RuleDraft) -> HttpDraft:
+    """Go's client takes no `Host` from among the headers."""
+    host = header_named(request, b"host")
+    if host and not is_target_name(host, "target_host"):
+        draft.note(host.span, "this `Host` is left out: the scanner sends the target's instead")
+    kept = (header for header in request.headers if terms.text_value(header[0]).lower() != b"host")
+    return request._replace(headers=tuple(kept))
+
+
+def is_target_name(term: Term, name: str) -> bool:
+    """Whether the term is this built-in, or a variable that holds it."""
+    return is_target_name(term.args[0], name) if isinstance(term, LetTerm) else term.is_call(name)
 
 
 def check_combinations(lists: Iterable[Sequence[object]], span: Span) -> None:

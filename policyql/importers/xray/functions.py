@@ -18,7 +18,9 @@ from policyql.importers.values.kinds import Term, TextTerm
 from policyql.importers.values.searching import matches
 from policyql.importers.values.shapes import may_hold
 from policyql.importers.values.terms import INT
+from policyql.importers.xray.lookahead import split_lookaheads, without_comments
 from policyql.importers.xray.objects import Object, Value, scalar_of, text_of
+from policyql.importers.yaml.document import to_bytes, to_text
 from policyql.source import Span
 
 _CONSTRAINT = rb"\s*(<=|>=|!=|<|>|=|)\s*(v?\d+(?:\.\d+)*)\s*"
@@ -65,14 +67,27 @@ def _search(operator: str, call: CelCall) -> Value:
 def pattern_of(call: CelCall) -> Term:
     written = call.text(0)
     parts = [
-        part if part.known_text is None else terms.text(patterns.from_dotnet(part.known_text), part.span)
+        part if part.known_text is None else terms.text(_as_re2(part.known_text), part.span)
         for part in terms.parts_of(written)
     ]
     return terms.concat(parts, written.span)
 
 
+def _as_re2(pattern: bytes) -> bytes:
+    return patterns.from_dotnet(
+        to_bytes(without_comments(to_text(pattern))) if b"(?#" in pattern else pattern
+    )
+
+
 def _matches(call: CelCall) -> Value:
-    return call.result(matches(call.text(1), pattern_of(call), call.span))
+    subject, pattern = call.text(1), pattern_of(call)
+    if pattern.known_text is None:
+        return call.result(matches(subject, pattern, call.span))
+    tests = []
+    for part, is_wanted in split_lookaheads(to_text(pattern.known_text)):
+        found = matches(subject, terms.text(to_bytes(part), pattern.span), call.span)
+        tests.append(found if is_wanted else terms.negation(found))
+    return call.result(terms.all_of(tests))
 
 
 def _submatch(call: CelCall) -> Value:

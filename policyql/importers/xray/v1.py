@@ -141,7 +141,7 @@ class V1Script(PocScript):
 
     def lower(self) -> Condition:
         condition = super().lower()
-        dialect.keep_no_cookies(condition)
+        dialect.keep_no_cookies(condition, self.draft)
         return condition
 
     def value_of(self, source: Scalar) -> Value:
@@ -191,7 +191,7 @@ class V1Script(PocScript):
                 environment.note_beyond_fscan(item.span, "fscan sends `true` for an empty item")
             elif item.text in environment.variables or re.search(_CEL_SIGNS, item.text):
                 value = environment.try_evaluating(item)
-            row.append(literal_of(item) if value is None else text_of(value, item.span).term)
+            row.append(environment.render_names(item) if value is None else text_of(value, item.span).term)
             environment.variables[name] = Fallible(row[-1])
         environment.variables = outer
         return row
@@ -202,9 +202,7 @@ class V1Script(PocScript):
             if text := rule.scalar(key):
                 written.values[key] = trimmed(text)
         request = _without_fragment(read_http(written, self.environment), self.draft)
-        if host := dialect.header_named(request, b"host"):
-            self.draft.note(host.span, "`Host` is left out: fscan always sends the target's")
-            request = dialect.without_header(request, b"host")
+        request = dialect.without_host(request, self.draft)
         return dialect.as_form_by_default(request) if rule.text("body") else request
 
     def judge(self, rule: YamlMapping, step: DraftStep) -> None:

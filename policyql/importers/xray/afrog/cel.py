@@ -12,6 +12,7 @@ from policyql.importers.values import terms
 from policyql.importers.values.fallible import Fallible
 from policyql.importers.values.filling import fill_in
 from policyql.importers.values.kinds import Term, check_size
+from policyql.importers.xray.cel import PLACEHOLDER
 from policyql.importers.xray.dialect import SHARED_FUNCTIONS, DialectEnvironment, reworded, with_line_feeds
 from policyql.importers.xray.functions import (
     FUNCTIONS,
@@ -23,7 +24,7 @@ from policyql.importers.xray.functions import (
     version_tests,
 )
 from policyql.importers.xray.objects import Object, Value, text_of
-from policyql.importers.yaml.document import Scalar
+from policyql.importers.yaml.document import Scalar, to_text
 from policyql.source import Span
 
 # The lengths of the random words that every PoC has.
@@ -189,12 +190,15 @@ class AfrogEnvironment(DialectEnvironment):
 
     def render(self, scalar: Scalar) -> Term:
         """A placeholder may hold any expression. One that fails stays, but for the names within it."""
-        plain = super().render
 
         def value_of(source: str) -> Term:
             value = self.try_evaluating(reworded(scalar, source))
             if value is None:
-                return plain(reworded(scalar, "{{" + source + "}}"))
-            return text_of(value, scalar.span).term
+                return self.render_names(reworded(scalar, "{{" + source + "}}"))
+            text = text_of(value, scalar.span).term
+            # Names are filled in once more, also within what has just been inserted.
+            known = to_text(text.known_text or b"")
+            has_name = any(name in self.variables for name in re.findall(PLACEHOLDER, known))
+            return self.render_names(reworded(scalar, known)) if has_name else text
 
         return fill_in(r"\{\{(?!\{)(.{1,2000}?)\}\}", scalar.text, value_of, scalar.span)

@@ -6,7 +6,7 @@ from policyql.diagnostics import quoted
 from policyql.importers.refusal import unsupported_request
 from policyql.importers.rules.draft import HttpDraft
 from policyql.importers.values import terms
-from policyql.importers.values.kinds import LetTerm, Term, TextTerm
+from policyql.importers.values.kinds import Term, TextTerm
 from policyql.importers.values.shapes import may_hold
 from policyql.importers.xray import dialect
 from policyql.importers.xray.cel import CelEnvironment
@@ -23,12 +23,12 @@ def read_request(written: YamlMapping, environment: CelEnvironment) -> HttpDraft
         dialect.put(headers, name, trimmed(value))
     texts = {key: trimmed(text) for key in ("path", "body") if (text := written.scalar(key))}
     request = read_http(only(written, ("method", "follow_redirects"), headers=headers, **texts), environment)
-    path = request.path if request.path.known != b"" else terms.text(b"/", request.span)
-    if terms.parts_of(path)[0].known_text and terms.text_value(terms.parts_of(path)[0]).startswith(b"?"):
-        path = terms.concat([terms.text(b"/", path.span), path], path.span)
+    path = request.path
+    if path.known == b"" or (terms.parts_of(path)[0].known_text or b"").startswith(b"?"):
+        path = terms.concat([terms.text(b"/", request.span), path], request.span)
     request = request._replace(path=_replaced(path, b"#", b"%23", only_constants=True))
+    request = dialect.without_host(request, environment.draft)
     if (host := written.scalar("host")) and host.text.strip():
-        request = dialect.without_header(request, b"host")
         request = dialect.with_header(request, b"Host", environment.render(trimmed(host)))
     request = _as_sent(request, is_multipart=headers.text("Content-Type").lower().startswith("multipart/"))
     return dialect.as_form_by_default(request) if request.method == "POST" else request
@@ -51,7 +51,8 @@ def read_raw(raw: Scalar, environment: CelEnvironment) -> HttpDraft:
         dialect.put(headers, _piece(raw, name), _piece(raw, value.strip(BLANKS)))
     parts = {"method": start[1], "path": f"^{start[2]}", "body": "".join(rest)}
     written = only(headers, (), headers=headers, **{key: _piece(raw, text) for key, text in parts.items()})
-    request = _as_sent(read_http(written, environment), "multipart/" in headers.text("Content-Type").lower())
+    request = dialect.without_host(read_http(written, environment), environment.draft)
+    request = _as_sent(request, "multipart/" in headers.text("Content-Type").lower())
     if any(re.search(_NEEDS_ENCODING, part.known_text or b"") for part in terms.parts_of(request.path)):
         return request._replace(fields=(*request.fields, ("verbatim", terms.switch(raw.span))))
     return request
@@ -63,14 +64,7 @@ def _piece(raw: Scalar, text: str) -> Scalar:
     return piece
 
 
-def is_target_name(term: Term, name: str) -> bool:
-    """Whether the term is this built-in, or a variable that holds it."""
-    return is_target_name(term.args[0], name) if isinstance(term, LetTerm) else term.is_call(name)
-
-
 def _as_sent(request: HttpDraft, is_multipart: bool) -> HttpDraft:
-    if (host := dialect.header_named(request, b"host")) and is_target_name(host, "target_host"):
-        request = dialect.without_header(request, b"host")
     fields = [
         (name, _body(value, is_multipart) if name == "body" else value) for name, value in request.fields
     ]
@@ -78,7 +72,7 @@ def _as_sent(request: HttpDraft, is_multipart: bool) -> HttpDraft:
 
 
 def _body(body: Term, is_multipart: bool) -> Term:
-    """It is trimmed once more when filled in. A multipart body that has only LF gets CRLF, and ends in one."""
+    """It is trimmed again once filled in. A multipart body with only LF gets CRLF, and ends in one."""
     if body.known_text is not None and (inner := body.known_text.strip()) != body.known_text:
         body = terms.text(inner, body.span)
     known = [part.known_text or b"" for part in terms.leaves_of(body)]

@@ -1,7 +1,7 @@
 """Works out the xray expression that does what afrog does with a PoC's rules.
 
 afrog runs every rule in the order of the file, called or not, and evaluates `expression` afterwards. It ends
-early, with the verdict of the rule, at `stop_if_match` or `stop_if_mismatch`. An expression with only `||` gives
+early, with the rule's verdict, at `stop_if_match` or `stop_if_mismatch`. An expression with only `||` gives
 every rule the first of those, and one with only `&&` the second. So
 
     rules: {login: …, r0: {…, stop_if_match: true}, r1: …, r2: …}

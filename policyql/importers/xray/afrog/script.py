@@ -23,7 +23,6 @@ from policyql.importers.xray import dialect
 from policyql.importers.xray.afrog import http, tcp
 from policyql.importers.xray.afrog.cel import AfrogEnvironment
 from policyql.importers.xray.afrog.order import in_xray_order
-from policyql.importers.xray.cel import CelEnvironment
 from policyql.importers.xray.dialect import literal_of, only, reworded
 from policyql.importers.xray.objects import Value
 from policyql.importers.xray.script import PocScript
@@ -53,7 +52,7 @@ class AfrogScript(PocScript):
 
     def lower(self) -> Condition:
         condition = super().lower()
-        dialect.keep_no_cookies(condition)
+        dialect.keep_no_cookies(condition, self.draft)
         return condition
 
     def value_of(self, source: Scalar) -> Value:
@@ -69,17 +68,18 @@ class AfrogScript(PocScript):
 
     def is_plain(self, rule: YamlMapping) -> bool:
         is_http = not any(key in rule.mapping("request") for key in ("type", "raw"))
-        return is_http and not self.extractors and all(key in _PLAIN_KEYS for key in rule.values)
+        has_more = bool(self.extractors) or any(key not in _PLAIN_KEYS for key in rule.values)
+        return is_http and not has_more and "oobCheck" not in rule.text("expression")
 
     def loop_of(self, rule: YamlMapping) -> DraftLoop | None:
         brute, span = rule.mapping("brute"), rule.span_of("brute")
         lists = {}
         for name, value in brute.values.items():
             if isinstance(value, Sequence):
-                items = [
-                    literal_of(dialect.as_go_prints(item)) for item in brute.scalars(name) if not item.is_null
-                ]
-                lists.update({name: items} if items else {})
+                written = [dialect.as_go_prints(item) for item in brute.scalars(name) if not item.is_null]
+                items = [self.environment.render_names(item) for item in written]
+                if items:
+                    lists[name] = items
             elif name.lower() not in ("mode", "commit", "continue"):
                 message = (
                     f"afrog ignores {quoted(name)}, which is no list, and sends its placeholder as it is"
@@ -172,11 +172,7 @@ class AfrogScript(PocScript):
     def _extract(self, key: Scalar, source: Scalar, is_word: bool, step: DraftStep) -> None:
         """An extractor is an output that the finding shows."""
         environment = self.environment
-        value = (
-            Fallible(CelEnvironment.render(environment, source))
-            if is_word
-            else environment.try_evaluating(source)
-        )
+        value = Fallible(environment.render_names(source)) if is_word else environment.try_evaluating(source)
         if value is None:
             self.draft.note(source.span, "this extractor is left out: afrog cannot evaluate it either")
         elif captured := self._declare(key, value, reworded(key, "{{" + key.text + "}}"), step):

@@ -7,15 +7,10 @@ from policyql.importers.rules.draft import TcpDraft
 from policyql.importers.values import terms
 from policyql.importers.values.fallible import Fallible
 from policyql.importers.values.kinds import Term
-from policyql.importers.values.terms import DURATION
-from policyql.importers.xray.afrog.http import is_target_name
 from policyql.importers.xray.cel import CelEnvironment
-from policyql.importers.xray.dialect import trimmed
+from policyql.importers.xray.dialect import is_target_name, trimmed
 from policyql.importers.xray.objects import Object
 from policyql.importers.yaml.document import Scalar, YamlMapping
-
-# For a dialogue that names no `read-timeout`.
-_DEFAULT_SECONDS = 10
 
 
 def read_request(written: YamlMapping, environment: CelEnvironment) -> TcpDraft:
@@ -46,11 +41,8 @@ def read_request(written: YamlMapping, environment: CelEnvironment) -> TcpDraft:
                 reads.append((len(fields), answer))
             _save(read, answer, environment)
     environment.variables["response"] = Object("message", items=(Fallible(answer),))
-    seconds = max(each.integer("read-timeout") for each in (written, *awaited))
-    if seconds > 0 or is_dialogue:
-        fields.append(("timeout", terms.number((max(seconds, 0) or _DEFAULT_SECONDS) * 1000, span, DURATION)))
-    message = "a read takes what the peer has sent, whatever `read-size` and `read-until` say"
-    draft.note_risk(span, message, "if the reply is longer, or comes in pieces")
+    message = "a read takes what the peer has sent, whatever `read-size`, `read-until` and `read-timeout` say"
+    draft.note_risk(span, message, "if the reply is longer, is slow, or comes in pieces")
     return TcpDraft(tuple(fields), span, tuple(reads))
 
 
@@ -89,7 +81,7 @@ def _data(own: YamlMapping, request: YamlMapping, environment: CelEnvironment) -
     written = own.scalar("data") or request.scalar("data") or Scalar("", False, own.span, "")
     is_step = own is not request
     # Only `data` outside a step may hold expressions.
-    data = CelEnvironment.render(environment, written) if is_step else environment.render(written)
+    data = environment.render_names(written) if is_step else environment.render(written)
     if (own.text("data-type") or request.text("data-type")).strip().lower() != "hex":
         return data
     if data.known_text is not None and is_step:
