@@ -159,7 +159,10 @@ class _Assembler:
             name = nodes.Name(self.step_names[condition.number], condition.request.span)
             return nodes.Not(name, name.span) if condition.negated else name
         operands = tuple(map(self._write_condition, condition.operands))
-        return nodes.Logic(condition.operator, operands, operands[0].span)
+        span = operands[0].span
+        if condition.operator == "each":
+            return nodes.Call(nodes.Name("each", span), operands, span)
+        return nodes.Logic(condition.operator, operands, span)
 
     def _write_step(self, step: DraftStep) -> nodes.Step:
         self.step = step.number
@@ -320,10 +323,10 @@ class _Assembler:
         return self.names[term]
 
     def _may_share(self, one: Term, other: Term) -> bool:
-        """Captures on different sides of an `or` may have one name."""
+        """Captures on different sides of an `or` or an `each` may have one name."""
         routes = zip(self.routes[one.last_step], self.routes[other.last_step], strict=False)
         parting = next((operator for (operator, here), (_, there) in routes if here != there), None)
-        return parting == "or" and one.type is other.type
+        return parting in ("or", "each") and one.type is other.type
 
 
 def _follows_from(findings: Sequence[DraftFinding], condition: Term) -> bool:
