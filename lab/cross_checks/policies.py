@@ -111,11 +111,7 @@ def unreliable_certificate(site: Address, finding: str) -> bool:
 
 @confirms("tls-weak-cipher")
 def weak_cipher(site: Address, finding: str) -> object:
-    suites = {
-        "no-forward-secrecy": "kRSA",
-        "cbc-mode": "ALL:!AESGCM:!AESCCM:!ARIAGCM:!CHACHA20:!RC4",
-        "broken-cipher": "RC4:3DES",
-    }
+    suites = {"no-forward-secrecy": "kRSA", "legacy-encryption": "ALL:!AESGCM:!AESCCM:!ARIAGCM:!CHACHA20"}
     return _shake_hands(site, newest=ssl.TLSVersion.TLSv1_2, suites=suites[finding])
 
 
