@@ -31,7 +31,11 @@ PUSHGATEWAY = Product(
     "Pushgateway",
     Debian("prometheus-pushgateway", version="1.5.1", overlay=True),
     start_pushgateway,
-    [Instance("exposed", fires={"pushgateway-open": "release=1.5.1"}), Instance("secured")],
+    # It serves Go's profiler, though below a base path not the page that the cross-check asks for.
+    [
+        Instance("exposed", fires={"pushgateway-open": "release=1.5.1"}, also=["go-pprof"]),
+        Instance("secured"),
+    ],
 )
 VICTORIAMETRICS = Product(
     "VictoriaMetrics",
