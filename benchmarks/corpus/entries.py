@@ -8,8 +8,10 @@ from typing import NamedTuple
 
 from policyql import ir
 from policyql.cli.files import InputFile, find_inputs
+from policyql.cli.foreign import yaml_documents
 from policyql.diagnostics import Diagnostic
 from policyql.formatter import format_tree
+from policyql.importers.formats import format_of
 from policyql.pipeline import analyse
 from policyql.source import YAML_SUFFIXES
 
@@ -29,6 +31,11 @@ class Entry(NamedTuple):
     @property
     def text(self) -> str:
         return self.file.read().decode("utf-8-sig", errors="replace").replace("\r\n", "\n")
+
+    @property
+    def is_dialect(self) -> bool:
+        """Whether it is for afrog or in xray's v1 format, so that no scanner of ours runs the original."""
+        return any(format_of(each) in ("afrog", "xray-v1") for each in yaml_documents(self.file) or ())
 
 
 class Imported(NamedTuple):

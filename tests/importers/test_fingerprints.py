@@ -54,6 +54,11 @@ def test_every_alternative_names_the_products(body, target):
     assert analyse(text, "acme.yml", targets=[target]).outputs
 
 
+def test_a_vulnerability_is_not_named_after_its_product():
+    text = FINGERPRINT.replace("EXPRESSION", "r0()") + "  vulnerability: {level: high}\n"
+    assert found(imported_rule(text), {"/": "acme"}) == [(None, {})]
+
+
 def test_compiled_findings_and_scores_are_read_back():
     _, pocs = read_back(
         'cvss_score: 7.5 epss_score: 0.25 http a { GET "/" finding "Old one" { severity: high'

@@ -100,6 +100,16 @@ def test_cookies_are_passed_on_only_by_hand():
     assert (plain[1:3], by_hand[2]) == ((b"/b", []), [("cookie", b"s=1")])
 
 
+def test_search_sees_no_status_line():
+    text = r"""
+        rules:
+          - {method: GET, path: /a, search: '(?P<v>\d\.\d)'}
+          - {method: GET, path: "/{{v}}"}
+        """
+    assert run(text, {"*": "v2.5"}).requests[1].target == b"/2.5"
+    assert not run(text, {"*": "none"}).fired
+
+
 def test_continue_gives_a_finding_for_each_match_and_ends_the_poc():
     text = f"""
         sets: {{file: [a, b, a, c], unused: [x, y]}}

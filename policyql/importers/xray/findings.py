@@ -30,7 +30,8 @@ def _names_and_versions(detail: YamlMapping) -> list[tuple[Scalar, Scalar | None
     if name := _constant(detail, "finding"):
         return [(name, None)]
     fingerprint = detail.values.get("fingerprint")
-    if not isinstance(fingerprint, YamlMapping):
+    # Beside a vulnerability, a fingerprint only describes the target.
+    if not isinstance(fingerprint, YamlMapping) or "vulnerability" in detail:
         return []
     products = [each for each in (fingerprint, *fingerprint.listed("infos")) if isinstance(each, YamlMapping)]
     return [(name, _constant(each, "version")) for each in products if (name := _constant(each, "name"))]

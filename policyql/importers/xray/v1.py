@@ -37,6 +37,8 @@ _REQUEST_KEYS = ("method", "path", "headers", "body", "follow_redirects")
 _RULE_KEYS = (*_REQUEST_KEYS, "search", "expression", "continue")
 # An item of `sets` with none of these is text, unless it is a variable's name.
 _CEL_SIGNS = r"""[][()+*%=!<>&|"'?:]"""
+# fscan's `search` sees no status line. A pattern that finds something in these is kept from it.
+_STATUS_LINES = b"HTTP/1.1 200 OK\r\nHTTP/1.0 302 Found\r\nHTTP/1.1 500 Internal Server Error\r\n"
 _FSCAN_FIELDS = ("status", "body", "headers", "content_type", "url")
 
 
@@ -235,14 +237,14 @@ class V1Script(PocScript):
         ]
         if not names:
             raise never_fires(span, "`search` has no named group", "write `(?P<name>…)`")
-        subject = terms.concat(
-            [terms.response(part, step.number, span) for part in ("headers", "body")], span
-        )
+        pattern, headers = literal_of(written), terms.response("headers", step.number, span)
+        if matches(terms.text(_STATUS_LINES, span), pattern, span) is terms.TRUE:
+            headers = terms.call("extract", span, headers, terms.text(rb"(?s)\n(.*)", span))
+        subject = terms.concat([headers, terms.response("body", step.number, span)], span)
         if re.match(r"(?:\(\?\w+\))?\^?[A-Za-z-]+:", written.text):
             subject = dialect.with_line_feeds(subject, step.number, span)
             message = "fscan joins the values of a repeated header with `;`, and a rule does not"
             self.draft.note_risk(span, message, "if the header is repeated")
-        pattern = literal_of(written)
         groups = {name: extraction(Fallible(subject), pattern, name, span) for name in names}
         for name, group in groups.items():
             if written.text.startswith("Set-Cookie:") and name.lower() == "cookie":
