@@ -85,6 +85,14 @@ def test_handshakes(whole):
     assert ("vault7" in block) == whole
 
 
+def test_a_certificates_names_stay_names():
+    items = "tls a { capture subject = cert_subject match subject == cert_issuer } report subject"
+    name = b"CN=vault7.corp, O=Acme"
+    block = recorded(items, lambda _: Answer(handshake=Handshake(cert_subject=name, cert_issuer=name)))
+    look_alike = "CN=1".ljust(len(name), "x")
+    assert f'cert_subject: "{look_alike}"' in block and f'cert_issuer: "{look_alike}"' in block
+
+
 def test_a_rule_with_definitions_replays_and_one_with_hidden_state_says_why_not():
     library = 'define probe() { http a { GET "/" match status == 200 } }'
     text = 'use "lib.pql" as lib\n' + rule_with("steps g for n in [1, 2] { run lib.probe() }")

@@ -50,6 +50,7 @@ _LAYOUT = (b"\r", b"\n", b".", b"/")
 # A few seconds for each of the two stages, and besides that so many passes over the answers.
 _WORK = 40_000_000
 _PASSES = 60
+_LONGEST_COMMON_NAME = 64
 _JSON_STYLES = ((",", ":"), (", ", ": "), (", ", " : "))
 
 
@@ -71,6 +72,7 @@ def reduced(
     if sketch is None:
         raise NeedsRealText("the verdict depends on something that a test's server cannot send")
     allowance = _WORK + _PASSES * sketch.work
+    _rename_certificates(sketch)
     _leave_out(sketch, sketch.work + allowance)
     _keep_versions(sketch, live)
     public = PublicText(rule, drawn_values(rule, live))
@@ -107,6 +109,16 @@ def _hashes_server_text(test: ir.Expression, seen: Seen) -> bool:
         reads_response(text) or any(each.kind in ("capture", "input") for each in variables_in(text))
         for text in hashed
     )
+
+
+def _rename_certificates(sketch: Sketch) -> None:
+    """A subject or an issuer stays a well-formed name if it can, so that a real server can send it."""
+    certificates = [reply.certificate for reply in sketch.replies if reply]
+    fields = [each.get(field, []) for each in certificates for field in ("cert_subject", "cert_issuer")]
+    names = _grouped([(text[0].data, text[0]) for field in fields for text in field if len(text) == 1])
+    for number, equal_names in enumerate(names, 1):
+        length = min(len(equal_names[0].data), _LONGEST_COMMON_NAME)
+        sketch.change(equal_names, _always((b"CN=%d" % number).ljust(length, b"x")))
 
 
 def _leave_out(sketch: Sketch, until: int) -> None:
