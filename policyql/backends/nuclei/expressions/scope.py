@@ -140,6 +140,17 @@ class Extractors:
         self.compute(name, f'"x" + hex_encode({code})')
         return f'hex_decode(trim_prefix({name}, "x"))'
 
+    def wait_for_whole_answer(self) -> None:
+        """For a tcp block. Makes each extractor read `raw`, which is defined only after the last read.
+
+        nuclei also tries them after each input's read, and prints what they give under the finding's `meta`.
+        """
+        for document in self.documents:
+            [code] = document.get("dsl", ["raw"])
+            names = re.findall(r"\b[A-Za-z_]\w*\b(?!\()", _unquoted(code))
+            if all(re.fullmatch(rf"{READ}\d+|true|false", name) for name in names):
+                document["dsl"] = [f'raw == raw ? ({code}) : ""']
+
     def json_field(self, query: str, part: str) -> str:
         if query not in self._fields:
             if self.guard and not self._json_part:

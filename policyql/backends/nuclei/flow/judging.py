@@ -113,6 +113,8 @@ def judge(leaf: Leaf, draft: TemplateDraft, outer: DslScope) -> JudgedBlock:
         operators, shown = _printing(lines, own, reporter, reruns, sets_held=sets_held)
     else:
         operators, shown = lower_condition(_once(whole, reruns, scope).condition, scope, internal=True), []
+    if isinstance(run.step.request, ir.TcpRequest):
+        extractors.wait_for_whole_answer()
     if documents := extractors.documents + shown:
         operators["extractors"] = documents
     return JudgedBlock(operators, reporter.captures, extractors.cleared, sets_held)
