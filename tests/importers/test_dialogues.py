@@ -49,3 +49,14 @@ def test_a_peer_that_insists_on_greeting_first_is_found():
     with greeter() as first, greeter() as second, greeter() as third:
         results = run_nuclei(engine("nuclei"), list(map(Job, versions, (first, second, third))))
     assert [len(result.findings) for result in results] == [1, 1, 0]
+
+
+def test_a_callback_host_inside_decoded_hex_compiles_back():
+    text = template("""
+        variables: {opening: "0a0b"}
+        tcp:
+          - host: ["{{Hostname}}"]
+            inputs: [{data: "{{hex_decode(concat(opening, hex_encode('{{interactsh-url}}')))}}"}]
+            matchers: [{type: word, part: interactsh_protocol, words: [dns]}]
+    """)
+    assert "{{interactsh-url}}" in policyql.compile(imported_text(text))

@@ -33,7 +33,13 @@ class BaseCall:
     def decoded(self, function: str, encoded: Term) -> Fallible:
         """A scanner's decoder fails where a rule's gives the empty text."""
         plain = self.builtin(function, encoded)
-        is_valid = terms.any_of([terms.is_filled(plain), terms.negation(terms.is_filled(encoded))])
+        doubtful = encoded
+        if function == "hex_decode":
+            # What `hex` wrote is whole pairs of digits. It may hold the callback host, too.
+            parts = [part for part in terms.parts_of(encoded) if not part.is_call("hex")]
+            doubtful = terms.concat(parts, self.span)
+        decodes = terms.is_filled(self.builtin(function, doubtful))
+        is_valid = terms.any_of([decodes, terms.negation(terms.is_filled(doubtful))])
         return self.result(plain, is_valid)
 
     def whole_number(self, digits: Term) -> Fallible:
