@@ -61,6 +61,7 @@ FEATURES: Mapping[str, FindUses] = {
     "read": lambda rule: [step.span for step in rule.all_steps if getattr(step.request, "reads", ())],
     "finding": lambda rule: [finding.span for finding in rule.findings],
     "for each": lambda rule: [loop.span for loop in rule.loops if loop.each],
+    "each": lambda rule: [branch.span for branch in rule.each_branches],
     "for over a captured list": lambda rule: [loop.span for loop in rule.loops if loop.walked],
     "steps for": lambda rule: [repeat.span for repeat in rule.repeats],
     "report bare": lambda rule: [name.span for name, is_bare in _reported(rule) if is_bare],

@@ -101,5 +101,5 @@ def may_give_no_name(condition: ir.Condition) -> bool:
 
 
 def may_give_several(rule: ir.Rule) -> bool:
-    """Whether the rule has named findings or a `for each`. Any other gives at most one finding."""
-    return bool(rule.findings) or any(loop.each for loop in rule.loops)
+    """Whether the rule has named findings, a `for each` or an `each(…)`. Any other gives at most one."""
+    return bool(rule.findings or rule.each_branches) or any(loop.each for loop in rule.loops)

@@ -52,7 +52,7 @@ class Target(NamedTuple):
     # The target's own diagnostic codes, each with the text that `policyql explain` shows.
     codes: Mapping[str, str] = MappingProxyType({})
     # For a scanner that needs several files for one rule: each document by its file's name. Used in place of
-    # `lower` and `file_name` for a rule with named findings or a `for each`.
+    # `lower` and `file_name` for a rule with named findings, a `for each` or an `each(…)`.
     lower_files: Callable[[ir.Rule, Report], Mapping[str, Document]] | None = None
     # Gives the target with settings of its own applied. Raises `ValueError` for a faulty one.
     configure: Callable[[Mapping[str, object]], "Target"] | None = None

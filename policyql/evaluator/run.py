@@ -63,7 +63,7 @@ class _Met(NamedTuple):
 
     finding: ir.Finding | None
     own_values: Values
-    # What the rule itself reports. None until the rule, or a row of `for each`, has held.
+    # What the rule itself reports. None until the rule, a row of `for each` or a part of `each` has held.
     rule_values: Values | None = None
 
 
@@ -94,6 +94,8 @@ class _Runner:
         match condition:
             case ir.Run():
                 return self._run(condition, outer_row)
+            case ir.Branch(each=True):
+                return self._each_of((operand, outer_row) for operand in condition.operands)
             case ir.Branch() if condition.operator == "or":
                 results = (self.visit(operand, outer_row) for operand in condition.operands)
                 return next((met for met in results if met is not None), None)
@@ -126,17 +128,21 @@ class _Runner:
     def _repeat(self, repeat: ir.Repeat, outer_row: Values) -> list[_Met] | None:
         rows = ({**outer_row, **row} for row in self._rows(repeat.loop, outer_row))
         if repeat.loop.each:
-            met = []
-            for row in rows:
-                before = self._copy_of_variables()
-                if (in_row := self.visit(repeat.body, row)) is not None:
-                    met += self.settled(in_row)
-                self._variables = before
-            return met or None
+            return self._each_of((repeat.body, row) for row in rows)
         results = (self.visit(repeat.body, row) for row in rows)
         if repeat.negated:
             return _all_of(results)
         return next((each for each in results if each is not None), None)
+
+    def _each_of(self, parts: Iterator[tuple[ir.Condition, Values]]) -> list[_Met] | None:
+        """Runs every part with its row. Each gives its own findings, and its captures end with it."""
+        met = []
+        for part, row in parts:
+            before = self._copy_of_variables()
+            if (in_part := self.visit(part, row)) is not None:
+                met += self.settled(in_part)
+            self._variables = before
+        return met or None
 
     def _run(self, run: ir.Run, outer_row: Values) -> list[_Met] | None:
         step, attempts = run.step, []

@@ -131,15 +131,17 @@ def is_filled(value: Expression, span: Span) -> Expression:
     return compare("!=", value, text(b"", span), span)
 
 
-def branch(operator: Literal["and", "or"], operands: Iterable[Condition], span: Span) -> Condition:
+def branch(
+    operator: Literal["and", "or"], operands: Iterable[Condition], span: Span, each: bool = False
+) -> Condition:
     """Joins one or more conditions."""
     flat: list[Condition] = []
     for operand in operands:
-        if isinstance(operand, Branch) and operand.operator == operator:
+        if isinstance(operand, Branch) and (operand.operator, operand.each) == (operator, each):
             flat += operand.operands
         else:
             flat.append(operand)
-    return flat[0] if len(flat) == 1 else Branch(operator, tuple(flat), span)
+    return flat[0] if len(flat) == 1 else Branch(operator, tuple(flat), span, each)
 
 
 def _values(expressions: Sequence[Expression]) -> list[Any] | None:

@@ -148,7 +148,8 @@ def unrolled(condition: Condition) -> Condition:
         case Run():
             return condition
         case Branch():
-            return build.branch(condition.operator, map(unrolled, condition.operands), condition.span)
+            operands = map(unrolled, condition.operands)
+            return build.branch(condition.operator, operands, condition.span, condition.each)
         case Repeat():
             rows = repetitions(condition.replace(body=unrolled(condition.body)))
             return build.branch("and" if condition.negated else "or", rows, condition.span)

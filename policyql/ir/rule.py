@@ -288,11 +288,14 @@ class Run(Node):
 
 @node
 class Branch(Node):
-    """Two or more conditions, run left to right until decided. None is a `Branch` with the same operator."""
+    """Two or more conditions, run left to right until decided. None is a `Branch` of the same kind."""
 
     operator: Literal["and", "or"]
     operands: tuple[Condition, ...]
     span: Span = uncompared()
+    # `each(a, b)`: an `or` that runs every operand. Each that holds gives its own findings, and its captures
+    # end with it. It stands only where a `for each` may.
+    each: bool = False
 
 
 @node
@@ -403,6 +406,13 @@ class Rule(Node):
         if isinstance(self.condition, Run):
             return []
         return [part for part in parts_of_condition(self.condition) if isinstance(part, Repeat)]
+
+    @property
+    def each_branches(self) -> list[Branch]:
+        """Every `each(…)`, outermost first."""
+        if isinstance(self.condition, Run):
+            return []
+        return [part for part in parts_of_condition(self.condition) if isinstance(part, Branch) and part.each]
 
     @property
     def loops(self) -> list[Loop]:

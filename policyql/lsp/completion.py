@@ -143,7 +143,7 @@ def _values(document: Document, place: Cursor, item: OutlineItem) -> list[Propos
         return _operator_words("any", "all") + proposals
     if item.head in _WITH_OPERATORS:
         return proposals + _operator_words("not") + _constants(BOOLEANS)
-    return proposals + (_operator_words("not") if item.field == "condition" else [])
+    return proposals + ([*_operator_words("not"), *_modifier("each")] if item.field == "condition" else [])
 
 
 def _operators(place: Cursor, item: OutlineItem) -> list[Proposal]:

@@ -91,7 +91,7 @@ CHOICES: Mapping[str, tuple[str, ...]] = {
 # Words that mean something in one place only, and are ordinary names elsewhere.
 MODIFIERS = {
     "as": "Gives the library its name in this file.",
-    "each": "`for each` tries every row, and gives a finding for each that matches.",
+    "each": "`for each` tries every row, and `each(a, b)` runs every part. Each match gives a finding.",
     "bare": "`report bare(x)` shows the value without `x=`.",
 }
 

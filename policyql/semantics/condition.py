@@ -115,8 +115,10 @@ class _Walk:
                     "bad-condition", written.span, "a step is not called", f"write `{name.text}`", fix
                 )
                 return self._leaf(name, negated)
+            case nodes.Call(nodes.Name("each")):
+                return self._each(written, negated)
         self.misspelt = True
-        message = "a condition holds only step names, `and`, `or` and `not`"
+        message = "a condition holds only step names, `and`, `or`, `not` and `each(…)`"
         self.report.error(
             "bad-condition", written.span, message, "test a response with `match`, inside its step"
         )
@@ -188,7 +190,20 @@ class _Walk:
             step and ir.Run(step, negated, use.span), {} if negated else captures, captures
         )
 
-    def _branch(self, logic: nodes.Logic, negated: bool) -> CheckedCondition:
+    def _each(self, call: nodes.Call, negated: bool) -> CheckedCondition:
+        """Its operands see what those of an `or` would."""
+        if len(call.arguments) < 2:
+            self.misspelt = True
+            help = "write `each(first, second)`; to repeat one step for several values, use `for each`"
+            self.report.error("bad-condition", call.span, "`each` takes two or more conditions", help)
+            return _FAILED
+        if negated:
+            message = "`each` gives findings, so it cannot stand under `not`"
+            self.report.error("bad-condition", call.span, message, "join these with `or`")
+        checked = self._branch(nodes.Logic("or", call.arguments, call.span), negated=False, each=True)
+        return checked._replace(condition=None) if negated else checked
+
+    def _branch(self, logic: nodes.Logic, negated: bool, each: bool = False) -> CheckedCondition:
         # De Morgan's laws move a negation down to the steps.
         operator: Literal["and", "or"] = "and" if (logic.operator == "and") != negated else "or"
         parts: list[CheckedCondition] = []
@@ -208,7 +223,7 @@ class _Walk:
         if operator == "or":
             certain = {n: b for n, b in parts[0].certain.items() if all(n in part.certain for part in parts)}
         operands = [part.condition for part in parts if part.condition]
-        joined = build.branch(operator, operands, logic.span) if len(operands) == len(parts) else None
+        joined = build.branch(operator, operands, logic.span, each) if len(operands) == len(parts) else None
         return CheckedCondition(joined, certain, defined)
 
     def _check_shared(self, first: Binding, second: Binding, operator: str) -> None:

@@ -3,6 +3,7 @@
 from collections.abc import Collection, Sequence
 
 from policyql import effort, ir
+from policyql.analysis.findings import may_give_several
 from policyql.analysis.sizes import nested_size
 from policyql.diagnostics import Report
 from policyql.diagnostics.render import printable
@@ -77,7 +78,7 @@ def _judge(rule: ir.Rule, played: Play, source: Source | SourceMap) -> Result:
         return Result(rule.id, test.name, "test", True, test.span)
     missing, extra = disputed_names(test, outcome.findings)
     trace = _narrated(outcome, source, test.expects, focus={*missing, *extra})
-    if rule.findings or any(loop.each for loop in rule.loops):
+    if may_give_several(rule):
         trace += narrate_findings(outcome.findings)
     if outcome.missing_inputs:
         name = outcome.missing_inputs[0]

@@ -9,6 +9,7 @@ from policyql.evaluator import Answer, HttpMessage, Outcome, Scan, ScriptedServe
 from policyql.pipeline import analyse
 from tests.constructs.cases import (
     dialogues,
+    each,
     edges,
     functions,
     lists,
@@ -25,6 +26,7 @@ from tests.optimiser import construct_cases
 _MODULES = (
     construct_cases,
     dialogues,
+    each,
     edges,
     functions,
     lists,

@@ -10,6 +10,8 @@ from tests.differential.loops import loop_at
 from tests.differential.steps import attempts_for, cleanup, step
 from tests.differential.terms import Term, constant
 
+_EACH_SHARE = 0.2
+
 
 class Specimen(NamedTuple):
     source: str
@@ -114,6 +116,9 @@ def _tree(draft, place, size, wanted):
     if not place.under_not and draft.chance(0.1):
         return _negated(_tree(draft, place._replace(under_not=True), size, not wanted))
     left_size = draft.rng.randrange(1, size)
+    may_give_findings = place.decides and not (place.under_not or place.earlier_findings)
+    if may_give_findings and draft.chance(_EACH_SHARE, "each"):
+        return _each(draft, place, left_size, size - left_size, wanted)
     first = place._replace(is_last=False)
     if draft.chance(0.55 + draft.list_share / 2):
         left = _tree(draft, first._replace(decides=False), left_size, wanted or draft.chance(0.7))
@@ -126,6 +131,20 @@ def _tree(draft, place, size, wanted):
         return _alternatives(draft, place, wanted)
     left = _tree(draft, first, left_size, wanted and draft.chance(0.3))
     return _joined(left, "or", _tree(draft, place, size - left_size, wanted))
+
+
+def _each(draft, place, left_size, right_size, wanted):
+    """Both parts tend to hold, and single steps may capture one name. No clean-up sees their captures."""
+    first, seen_by_cleanups = place._replace(is_last=False), list(draft.captures)
+    left_holds = wanted and draft.chance(0.7)
+    right_holds = wanted and (not left_holds or draft.chance(0.8))
+    if left_size == right_size == 1 and draft.chance(0.3):
+        shared = draft.new_name()
+        left, right = step(draft, first, left_holds, shared), step(draft, place, right_holds, shared)
+    else:
+        left, right = _tree(draft, first, left_size, left_holds), _tree(draft, place, right_size, right_holds)
+    draft.captures = seen_by_cleanups
+    return _joined(left, "or", right)._replace(formula=f"each({left.formula}, {right.formula})")
 
 
 def _negated(part):
@@ -166,9 +185,9 @@ def _group(draft, place, size, wanted):
 
 
 def _has_independent_rows(source, files):
-    """Whether a `for each` may have rows that share no cookies, which a target can then run apart."""
+    """Whether `for each` or `each` may have parts that share no cookies, which a target can run apart."""
     text = source + "".join(content.decode() for _, content in files)
-    return " for each " in text and ("tcp step" in text or "cookies: false" in text)
+    return (" for each " in text or "each(" in text) and ("tcp step" in text or "cookies: false" in text)
 
 
 def _script(draft, answers_alike):

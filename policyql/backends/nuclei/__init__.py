@@ -17,7 +17,7 @@ __all__ = ["TARGET"]
 _FEATURES = (
     "input", "for", "redirects", "root", "verbatim", "timeout", "wait", "tls",
     "list", "any", "all", "cookies", "read",
-    "finding", "for each", "for over a captured list", "steps for", "cleanup",
+    "finding", "each", "for each", "for over a captured list", "steps for", "cleanup",
     "report bare", "report of a let", "scores", "metadata list",
 )  # fmt: skip
 

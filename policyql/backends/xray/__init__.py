@@ -14,7 +14,7 @@ __all__ = ["TARGET"]
 _NOT_IN_TCP = "not in a rule with tcp steps"
 _FEATURES = (
     "input", "for", "redirects", "root", "verbatim", "timeout", "wait", "cookies", "cleanup", "read",
-    "finding", "for each", "steps for", "report bare", "report of a let", "scores", "metadata list",
+    "finding", "each", "for each", "steps for", "report bare", "report of a let", "scores", "metadata list",
 )  # fmt: skip
 # Spelled together with the test that they stand in, by `expressions.lists`.
 _LISTS = ("list", "header_all", "extract_all", "any", "all")
@@ -49,6 +49,7 @@ TARGET = Target(
         "cleanup": "a capture that it uses must come from a step that every finding needs",
         "read": "there must be a `send:` between any two",
         "finding": "a file for each, and for each row of a loop that can give several",
+        "each": "a file for each part, which repeats the earlier parts unless none of them uses cookies",
         "for each": "a file for each row, which repeats the earlier rows unless it has `cookies: false`",
         "report bare": "the value stands under its name in `detail`, as any other does",
         "list": "only within the step that captures it; a bare report shows its first item",

@@ -41,7 +41,7 @@ class AnyOf(Node):
 
 @node
 class EachOf(Node):
-    """The rows of a `for each`. Runs all its parts, and is true if one is."""
+    """The rows of a `for each`, or the operands of `each`. Runs all its parts, and is true if one is."""
 
     parts: tuple[Plan, ...]
 
@@ -137,6 +137,8 @@ class _Planner:
                 return EachOf(rows) if step.loop.each else _any_of(rows)
             case ir.Run():
                 return condition
+            case ir.Branch(each=True):
+                return EachOf(tuple(map(self.expand, condition.operands)))
             case ir.Branch():
                 parts = list(map(self.expand, condition.operands))
                 return all_of(parts) if condition.operator == "and" else _any_of(parts)
@@ -282,7 +284,7 @@ def _always_gives(key: _Key, plan: Plan) -> bool:
 
 
 def _is_ordinary(plan: Plan) -> bool:
-    """Whether it has neither findings nor `for each`."""
+    """Whether it has no findings, `for each` or `each`."""
     return _always_gives(None, plan)
 
 

@@ -15,8 +15,15 @@ from policyql.importers.nuclei.exchange import Purpose, run_block
 from policyql.importers.nuclei.flow_syntax import Flow, parse_flow
 from policyql.importers.nuclei.scope import Template
 from policyql.importers.refusal import RefusalError, never_fires, unsupported_flow
-from policyql.importers.rules.draft import Condition, DraftBranch, DraftStep, branch, steps_of
-from policyql.importers.rules.planning import JudgedStep, negate, note_preparation, plan, required_steps
+from policyql.importers.rules.draft import Condition, DraftBranch, DraftStep, Operator, branch, steps_of
+from policyql.importers.rules.planning import (
+    JudgedStep,
+    negate,
+    note_preparation,
+    plan,
+    required_steps,
+    without_each,
+)
 from policyql.importers.values.fallible import Fallible
 from policyql.importers.values.terms import FALSE, called_back
 from policyql.importers.yaml.document import YamlMapping
@@ -63,6 +70,8 @@ def _pruned(condition: Condition) -> Condition:
     if isinstance(condition, DraftStep):
         return condition
     operands = [_pruned(operand) for operand in condition.operands]
+    if condition.operator == "each":
+        operands = [operand for operand in operands if operand != _NEVER] or [_NEVER]
     deciding = _NEVER if condition.operator == "and" else _ALWAYS
     return deciding if deciding in operands else branch(condition.operator, operands)
 
@@ -114,9 +123,8 @@ class _FlowLowering:
                 first.span, "this part of the flow can be true without reporting, and can report"
             )
         if flow.kind != "and" and _can_report(rest):
-            if flow.kind == "then":
-                self._note_one_finding(rest.operands[0].span)
-            return branch("or", [self.fires(first, []), self.fires(rest, [])])
+            operator: Operator = "each" if flow.kind == "then" else "or"
+            return branch(operator, [self.fires(first, []), self.fires(rest, [])])
         return self._settled_by(first, rest, required)
 
     def _after_gate(self, first: Flow, rest: Flow, required: list[DraftStep]) -> Condition:
@@ -159,7 +167,7 @@ class _FlowLowering:
                 self.draft.note_finding(first.span, message, "if one of them matches too")
         elif rest.kind != "or" and all(operand.kind == "run" for operand in rest.operands):
             # What follows the finding is there for its effect, such as cleaning up.
-            return branch("and", [condition, *map(self._sends, rest.operands)])
+            return branch("and", [without_each(condition, self.draft), *map(self._sends, rest.operands)])
         for block in rest.all_blocks:
             self.draft.note(block.requests[0].span, "this request is left out: the result is known before it")
         return condition
@@ -192,27 +200,22 @@ class _FlowLowering:
             note_preparation(attempt, (), self.draft)
         return branch("and", [attempt.step for attempt in attempts])
 
-    def _note_further_findings(self, runs: list[list[JudgedStep]]) -> None:
-        """nuclei reports each response that matches, but a rule stops at the first step that does."""
+    def _reporting_again(self, runs: list[list[JudgedStep]]) -> set[int]:
+        """The numbers of the steps for which nuclei gives a finding even after an earlier one."""
         deciding = [[attempt for attempt in run if attempt.verdict is not FALSE] for run in runs]
         deciding = [run for run in deciding if run]
         further = [attempt for run in deciding for attempt in run[1:] if not attempt.stops]
         if not (self.template.stops_at_first_match and self.is_plain):
             further += [run[0] for run in deciding[1:]]
-        if further:
-            self._note_one_finding(further[0].step.request.span)
-
-    def _note_one_finding(self, span: Span) -> None:
-        message = "this request gives no finding of its own once an earlier one has matched"
-        self.draft.note_finding(span, message, "in number, if several responses match")
+        return {attempt.step.number for attempt in further}
 
     def _run(
         self, flow: Flow, blocks: Sequence[tuple[RequestBlock, Purpose]], required: list[DraftStep]
     ) -> Condition:
         """The condition under which any of these blocks, run in turn, serves its purpose."""
         runs = [(purpose, run_block(block, self.template, purpose, flow.walk)) for block, purpose in blocks]
-        attempts = [attempt for _, run in runs for attempt in run]
-        self._note_further_findings([run for purpose, run in runs if purpose == "finding"])
+        again = self._reporting_again([run for purpose, run in runs if purpose == "finding"])
+        attempts = [each._replace(reports_again=each.step.number in again) for _, run in runs for each in run]
         if all(attempt.verdict is FALSE for attempt in attempts):
             judged = [block.written.span_of("matchers") for block, purpose in blocks if purpose != "effect"]
             help = "look for a name that nothing defines, or values of different types being compared"

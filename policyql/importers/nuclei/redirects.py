@@ -58,7 +58,7 @@ def attempts_at_hops(attempt: JudgedStep, draft: RuleDraft) -> list[JudgedStep]:
             each._replace(condition=move(each.condition), values=tuple(map(move, each.values)))
             for each in _findings_on_a_hop(attempt)
         )
-        attempts.append(JudgedStep(repeat, attempt.sendable, move(verdict), attempt.stops, findings))
+        attempts.append(attempt._replace(step=repeat, verdict=move(verdict), findings=findings, is_hop=True))
     return attempts
 
 

@@ -136,15 +136,18 @@ class DraftStep:
         self.findings: list[DraftFinding] = []
 
 
+Operator: TypeAlias = Literal["and", "or", "each"]
+
+
 class DraftBranch(NamedTuple):
-    operator: Literal["and", "or"]
+    operator: Operator
     operands: tuple[Condition, ...]
 
 
 Condition: TypeAlias = DraftStep | DraftBranch
 
 
-def branch(operator: Literal["and", "or"], conditions: Iterable[Condition]) -> Condition:
+def branch(operator: Operator, conditions: Iterable[Condition]) -> Condition:
     operands = [operand for condition in conditions for operand in branches_of(operator, condition)]
     return operands[0] if len(operands) == 1 else DraftBranch(operator, tuple(operands))
 

@@ -87,7 +87,7 @@ def _settle_loops(condition: Condition, draft: RuleDraft, decides: bool, follows
         return bool(condition.findings)
     has_findings = False
     for operand in condition.operands:
-        if condition.operator == "or":
+        if condition.operator != "and":
             has_findings |= _settle_loops(operand, draft, decides, follows_findings)
         else:
             is_last = operand is condition.operands[-1]

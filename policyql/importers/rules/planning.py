@@ -24,8 +24,9 @@ and each of its conjuncts goes to the earliest step that can evaluate it:
       match body contains "Users"
     }
 
-Where several verdicts can hold, independent requests become the operands of an `or`. Failing that, every
-request is sent, and a bool capture carries an early success to the last step.
+Where several verdicts can hold, independent requests become the operands of an `or`, or of `each` if
+the scanner reports them all. Failing that, every request is sent, and a bool capture carries an early
+success to the last step.
 """
 
 from bisect import bisect_left
@@ -49,6 +50,7 @@ from policyql.importers.rules.findings import merged
 from policyql.importers.values import terms
 from policyql.importers.values.kinds import CaptureTerm, Term
 from policyql.importers.values.terms import FALSE, TRUE, all_of, any_of, operands_of
+from policyql.source import Span
 
 _SENT_WITHOUT_VALUE = ("this request is sent even if a value for it was not found", "the value is then empty")
 _SENT_AFTER_CALLBACK = (
@@ -68,6 +70,10 @@ class JudgedStep(NamedTuple):
     stops: bool = False
     # If there are any, one of them holds whenever the verdict does.
     findings: tuple[DraftFinding, ...] = ()
+    # Whether the step only repeats the request before it, to judge one of its redirects.
+    is_hop: bool = False
+    # Whether the scanner gives a finding for it even after an earlier response has matched.
+    reports_again: bool = False
 
 
 def plan(
@@ -81,7 +87,9 @@ def plan(
     `required` has the earlier steps that the rule needs in any case, which may take on conditions. With
     `send_all`, a success does not end the sequence, because later steps depend on all of it.
     """
-    attempts = _without_subsumed(attempts)
+    written, attempts = attempts, _without_subsumed(attempts)
+    # What an earlier verdict implies has just been dropped, and would have been reported again.
+    may_report_each = all(old.verdict == new.verdict for old, new in zip(written, attempts, strict=True))
     _note_early_callback(attempts, draft)
     if not send_all:
         attempts = _without_idle_tail(attempts, draft)
@@ -96,9 +104,40 @@ def plan(
         has_later_requests = deciding[0] < len(attempts) - 1
         if has_later_requests and attempts[deciding[0]].verdict.awaits_callback:
             draft.note(attempts[-1].step.request.span, *_SENT_AFTER_CALLBACK)
+        _note_lost_findings(written, draft)
         return _chain(attempts, _requirement(attempts[deciding[0]]), required, draft)
-    alternatives = None if send_all else _as_alternatives(attempts, deciding, required, draft)
+    # No step can follow an `each`.
+    each = may_report_each and deciding[-1] == len(attempts) - 1
+    alternatives = None if send_all else _as_alternatives(attempts, deciding, required, draft, each)
+    _note_lost_findings([one for one in written if one.is_hop] if alternatives and each else written, draft)
     return alternatives or _with_running_verdict(attempts, deciding, required, draft)
+
+
+def _note_lost_findings(attempts: Sequence[JudgedStep], draft: RuleDraft) -> None:
+    if lost := next((attempt for attempt in attempts if attempt.reports_again), None):
+        note_one_finding(lost.step.request.span, draft)
+
+
+def note_one_finding(span: Span, draft: RuleDraft) -> None:
+    message = "this request gives no finding of its own once an earlier one has matched"
+    draft.note_finding(span, message, "in number, if several responses match")
+
+
+def _note_skipped(step: DraftStep, draft: RuleDraft) -> None:
+    draft.note(step.request.span, "this request is skipped once an earlier one has matched")
+
+
+def without_each(condition: Condition, draft: RuleDraft) -> Condition:
+    """With `or` in place of `each`, for a part that other steps follow."""
+    if isinstance(condition, DraftStep):
+        return condition
+    operands = [without_each(operand, draft) for operand in condition.operands]
+    if condition.operator != "each":
+        return branch(condition.operator, operands)
+    for step in steps_of(condition)[-1:]:
+        note_one_finding(step.request.span, draft)
+        _note_skipped(step, draft)
+    return branch("or", operands)
 
 
 def _note_early_callback(attempts: Sequence[JudgedStep], draft: RuleDraft) -> None:
@@ -198,9 +237,16 @@ def _place(
 
 
 def _as_alternatives(
-    attempts: list[JudgedStep], deciding: list[int], required: Sequence[DraftStep], draft: RuleDraft
+    attempts: list[JudgedStep],
+    deciding: list[int],
+    required: Sequence[DraftStep],
+    draft: RuleDraft,
+    each: bool,
 ) -> Condition | None:
-    """`shared and (first or second) and tail`, if no alternative needs another's response."""
+    """`shared and (first or second) and tail`, if no alternative needs another's response.
+
+    With `each`, those that the scanner reports again become the operands of an `each`.
+    """
     if any(attempts[index].verdict.awaits_callback for index in deciding):
         return None
     # Each group is one alternative: a deciding request, after those that prepare for it.
@@ -226,15 +272,29 @@ def _as_alternatives(
     ]
     if unmet and not any(attempt.step.loop for attempt in attempts):
         return None
-    options = []
-    for group, parts in zip(groups, needs, strict=True):
-        options.append(_chain(group, all_of(part for part in parts if part not in common), (), draft))
-    draft.note(groups[1][0].step.request.span, "this request is skipped once an earlier one has matched")
+    options = [
+        _chain(group, all_of(part for part in parts if part not in common), (), draft)
+        for group, parts in zip(groups, needs, strict=True)
+    ]
+    choice = _choice([group[-1] for group in groups], options, each, draft)
     for group in groups[1:] if unmet else []:
         draft.note(group[0].step.request.span, *_SENT_WITHOUT_VALUE)
     _place(all_of(common), before, before[-1:], draft)
     first, last = ([attempt.step for attempt in part] for part in (shared, tail))
-    return branch("and", [*first, branch("or", options), *last])
+    return branch("and", [*first, choice, *last])
+
+
+def _choice(judged: list[JudgedStep], options: list[Condition], each: bool, draft: RuleDraft) -> Condition:
+    """`each(a or b, c)`, if only `c` is reported after an earlier match. `judged` end the options."""
+    runs = [[options[0]]]
+    for attempt, option in zip(judged[1:], options[1:], strict=True):
+        if each and attempt.reports_again and not attempt.is_hop:
+            runs.append([option])
+        else:
+            runs[-1].append(option)
+    if skipped := next((run[1] for run in runs if len(run) > 1), None):
+        _note_skipped(steps_of(skipped)[0], draft)
+    return branch("each", [branch("or", run) for run in runs])
 
 
 def _outside_reads(attempts: Sequence[JudgedStep]) -> set[int]:
@@ -347,7 +407,7 @@ def with_callbacks_last(condition: Condition, draft: RuleDraft) -> Condition:
         return condition
     waiting = [operand for operand in condition.operands if _waits(operand)]
     *others, last = condition.operands
-    if condition.operator == "or" and len(waiting) == 1 and waiting[0] is not last:
+    if condition.operator != "and" and len(waiting) == 1 and waiting[0] is not last:
         draft.note(
             steps_of(waiting[0])[0].request.span, "this alternative is tried last, to await its callback"
         )

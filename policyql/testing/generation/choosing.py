@@ -89,7 +89,8 @@ class Chooser:
         wishes = tuple(
             (each, True) for each in findings if isinstance(each.origin, ir.Finding) and each.origin.name
         )
-        return self._add("all holds", Aim(wishes=wishes))
+        parts = tuple((part, True) for part in self.formula.parts_of_each[:_MOST_AT_ONCE])
+        return self._add("all holds", Aim(wishes=parts + wishes))
 
     def _add_others(self, first: Solved) -> None:
         self._places[self.tests[0].name] = -1

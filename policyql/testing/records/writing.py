@@ -12,6 +12,7 @@ from collections.abc import Iterator
 from typing import Literal, NamedTuple
 
 from policyql import ir
+from policyql.analysis.findings import may_give_several
 from policyql.evaluator import (
     Answer,
     Exchange,
@@ -118,7 +119,7 @@ class Transcriber:
         found = self._outcome.findings
         if self._rule.findings:
             yield _field("findings", _constant(tuple((each.name or "").encode() for each in found)))
-        elif any(loop.each for loop in self._rule.loops):
+        elif may_give_several(self._rule):
             yield _field("findings", nodes.Integer(len(found)))
 
     def _expectations(self) -> Iterator[nodes.Expect]:

@@ -76,6 +76,8 @@ class RuleFormula:
         # For each step, the captures that it may see. Steps on different sides of an `or` can give one name.
         self.captures: list[Mapping[str, tuple[StepTerm, ...]]] = []
         self.findings: list[Junction] = []
+        # The operands of every `each(…)`.
+        self.parts_of_each: list[Goal] = []
         self.optional_captures: list[OptionalCapture] = []
         self._seen: dict[str, tuple[StepTerm, ...]] = {}
         self.root = self._condition(rule.condition, {})
@@ -101,6 +103,7 @@ class RuleFormula:
         match condition:
             case ir.Branch():
                 operands = tuple(self._condition(each, bindings) for each in condition.operands)
+                self.parts_of_each += operands if condition.each else ()
                 return Junction(condition.operator, operands)
             case ir.Repeat():
                 bindings, has_items = self._enter(condition.loop, bindings)

@@ -100,6 +100,9 @@ class Director:
             if pivot.finding and len(self._formula.findings) > 1:
                 yield Scenario(FINDING_MISSED, self._aiming(Aim(False, pivot)), test=test)
         yield from self._of_findings()
+        if parts := self._formula.parts_of_each:
+            wishes = tuple((part, True) for part in parts)
+            yield Scenario("every part of `each` holds", self._aiming(Aim(wishes=wishes)))
         yield from self._of_rows_and_values()
         places = range(sum(1 for _ in requests_of(self._formula)))
         for index in self._some(places, _MOST_PLACES) if len(places) > 1 else ():

@@ -17,7 +17,7 @@ from policyql import ir
 from policyql.analysis.usage import Leaf, leaves_of
 from policyql.backends.nuclei.expressions.scope import DslPlace, unboxed, variable_name
 from policyql.backends.nuclei.flow import script
-from policyql.backends.nuclei.flow.draft import TemplateDraft
+from policyql.backends.nuclei.flow.draft import TemplateDraft, hands_on_values
 from policyql.backends.nuclei.flow.steps import last_row_flag, lower_cleanup, lower_step
 from policyql.backends.nuclei.warnings.habits import note_needless_cleanup, warn_of_habits
 from policyql.diagnostics import Report
@@ -62,6 +62,8 @@ class _ConditionLowering:
             case ir.Run():
                 self.warn(condition)
                 return lower_step(self._leaves[condition.step.name], self._draft)
+            case ir.Branch(each=True):
+                return self._each(condition)
             case ir.Branch():
                 text = self._branch(condition)
                 return f"({text})" if nested else text
@@ -92,6 +94,18 @@ class _ConditionLowering:
         ]
         text = " && ".join(operands)
         return f"{text} || {self._draft.flow.helper('forget', *flags)}" if flags else text
+
+    def _each(self, branch: ir.Branch) -> str:
+        """Unlike `||`, an array makes every call."""
+        draft, parts = self._draft, []
+        for operand in branch.operands:
+            call = self.lower(operand)
+            # The rule's last step may still await a callback, and no step could see what it leaves.
+            ends_rule = not self._depth and runs_of(operand)[-1].step.name == draft.rule.steps[-1].name
+            if hands_on_values(operand) and not ends_rule:
+                call = draft.flow.helper("isolated", f"() => {call}")
+            parts.append(call)
+        return f"[{', '.join(parts)}].includes(true)"
 
     def _group(self, group: ir.Repeat) -> str:
         from policyql.backends.nuclei.flow.loops import lower_loop

@@ -12,7 +12,7 @@ from collections import ChainMap, Counter
 from typing import NamedTuple
 
 from policyql import ir
-from policyql.analysis.usage import Usage
+from policyql.analysis.usage import Usage, leaves_of
 from policyql.backends.nuclei.expressions.scope import (
     DslBinding,
     DslPlace,
@@ -39,6 +39,12 @@ class StoredFinding(NamedTuple):
     values: list[Shown]
 
 
+def hands_on_values(part: ir.Condition) -> bool:
+    """Whether a step of this deciding part may leave a capture or a finding for a later one."""
+    leaves = (leaf for leaf in leaves_of(part) if not leaf.standing.decides or leaf.standing.groups)
+    return any(leaf.run.step.captures or leaf.run.step.findings for leaf in leaves)
+
+
 class TemplateDraft:
     def __init__(self, rule: ir.Rule, file: TemplateFile, usage: Usage) -> None:
         self.rule = rule
@@ -58,8 +64,12 @@ class TemplateDraft:
         # By step: its findings that this template prints, and the flag that says whether they count.
         self.stored_findings: dict[str, list[StoredFinding]] = {}
         self.met_flags: dict[str, str] = {}
-        # Whether the flow's own code reads the captures, or takes them back after a row of `for each`.
-        self._remembers = bool(usage.cleaned or usage.walked) or any(each.loop.each for each in rule.repeats)
+        # Whether the flow's own code reads the captures, or takes them back after a row or a part of `each`.
+        self._remembers = (
+            bool(usage.cleaned or usage.walked)
+            or any(each.loop.each for each in rule.repeats)
+            or any(hands_on_values(part) for branch in rule.each_branches for part in branch.operands)
+        )
         # How many variables have been made with each prefix.
         self.counts: Counter[str] = Counter()
         # A kind that the rule uses, so the template keeps its type.

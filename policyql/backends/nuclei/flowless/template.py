@@ -1,4 +1,4 @@
-"""Decides whether a rule can do without a flow, and then gives the one block of each of its templates."""
+"""Decides whether a rule can do without a flow, and then gives the blocks of each of its templates."""
 
 from collections import ChainMap, Counter
 from typing import NamedTuple
@@ -43,9 +43,53 @@ def lower_flowless(
     prepared: PreparedRule, options: NucleiOptions, report: Report
 ) -> list[tuple[TemplateFile, Document]] | None:
     """Each template, without its id and info. None if the rule needs a flow."""
+    condition = prepared.rule.condition
+    if isinstance(condition, ir.Branch) and condition.each:
+        return _as_blocks_in_turn(prepared, condition, options, report)
     exchange = _exchange_of(prepared, options)
-    if exchange is None:
+    if exchange is None or (templates := _templates(prepared, exchange, options)) is None:
         return None
+    _warn(prepared.rule.runs[0], report)
+    if exchange.judges_every_hop:
+        note_lines_for_redirects(exchange.run.step, report)
+    return templates
+
+
+def _as_blocks_in_turn(
+    prepared: PreparedRule, each: ir.Branch, options: NucleiOptions, report: Report
+) -> list[tuple[TemplateFile, Document]] | None:
+    """For `each` of single steps. With no flow, nuclei runs every block and prints for each."""
+    rule, runs = prepared.rule, prepared.rule.runs
+    file, *other_files = plan_files(rule)
+    is_all_http = all(isinstance(run.step.request, ir.HttpRequest) for run in runs)
+    if other_files or not is_all_http or list(each.operands) != runs:
+        return None
+    # A template of several blocks shares no request, so no guard is given up for that.
+    options = options._replace(sharers="none", guards_error_header=True)
+    blocks = []
+    for run in runs:
+        captured = {capture.name for capture in run.step.captures}
+        shown = tuple(name for name in rule.reported if name.kind != "capture" or name.name in captured)
+        alone = prepared._replace(rule=rule.replace(condition=run, reported=shown))
+        exchange = _exchange_of(alone, options)
+        templates = _templates(alone, exchange, options) if exchange else None
+        if templates is None or len(templates) > 1:
+            return None
+        [(_, body)] = templates
+        blocks += body["http"]
+    for run in runs:
+        _warn(run, report)
+    return [(file, {"http": blocks})]
+
+
+def _warn(run: ir.Run, report: Report) -> None:
+    scope = DslScope(block_kind(run.step).request_place, ChainMap(), StatelessExtractors())
+    warn_of_habits(run, (), scope, report)
+
+
+def _templates(
+    prepared: PreparedRule, exchange: _Exchange, options: NucleiOptions
+) -> list[tuple[TemplateFile, Document]] | None:
     run, kind = exchange.run, block_kind(exchange.run.step)
     planned = lines_by_file(plan_files(prepared.rule.replace(condition=run)), exchange.step)
     if len(planned) > 1 and "stop-at-first-match" in exchange.request:
@@ -56,10 +100,6 @@ def lower_flowless(
         if (block := _block(exchange, lines, options)) is None:
             return None
         templates.append((file, {kind.key: [sharing.for_sharing(block, run.step.name, options.sharers)]}))
-    scope = DslScope(kind.request_place, ChainMap(), StatelessExtractors())
-    warn_of_habits(prepared.rule.runs[0], (), scope, report)
-    if exchange.judges_every_hop:
-        note_lines_for_redirects(run.step, report)
     return templates
 
 
