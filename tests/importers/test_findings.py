@@ -187,6 +187,7 @@ def with_info(more):
                 http:
                   - raw: ["GET /a HTTP/1.1\\n\\n", "POST /b HTTP/1.1\\n\\n"]
                     matchers: [{type: word, words: [acme]}]
+                  - raw: ["POST /undo HTTP/1.1\\n\\n"]
             """),
             "no finding of its own",
         ),
