@@ -18,9 +18,9 @@ def start(box: Sandbox) -> Address:
     variables = {
         "COUCHDB_INI_FILES": f"{defaults} {box.write('local.ini', settings)}",
         # With no node name, Erlang starts no port mapper.
-        "COUCHDB_ARGS_FILE": box.write("vm.args", "+Bd -noinput +S 1 +sbwt none"),
+        "COUCHDB_ARGS_FILE": str(box.write("vm.args", "+Bd -noinput +S 1 +sbwt none")),
     }
-    box.start(defaults.parent.parent / "bin/couchdb", env={**variables})
+    box.start(defaults.parent.parent / "bin/couchdb", env=variables)
     site = box.http()
     box.wait_until(lambda: site.get("/_up").status == 200)
     return site

@@ -2,7 +2,7 @@ from lab import HOST, Address, Conda, Instance, Product, Sandbox
 
 
 def start(box: Sandbox) -> Address:
-    options = ["--dbpath", box.folder, "--nounixsocket", "--wiredTigerCacheSizeGB", "0.25"]
+    options = ["--dbpath", str(box.folder), "--nounixsocket", "--wiredTigerCacheSizeGB", "0.25"]
     if box.state == "secured":
         options += ["--setParameter", "enableLocalhostAuthBypass=0"]
     box.start(
