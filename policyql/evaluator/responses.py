@@ -10,6 +10,8 @@ from policyql.functions.text import title_of
 # Even an instant answer takes some milliseconds, so `elapsed > 6s` holds after `delay: 6s`.
 LATENCY = 1
 NO_ANSWER = "no answer"
+# Only a simulated server calls back, and on a real socket it has this address.
+_SIMULATED_ADDRESS = b"127.0.0.1"
 
 
 class Response(NamedTuple):
@@ -60,6 +62,8 @@ class Response(NamedTuple):
                 return json_all(answer.body, argument)
             case "callback_request":
                 return self.callback_request
+            case "callback_address":
+                return _SIMULATED_ADDRESS if self.callback_request else b""
         value: ir.Value | None = answer.handshake._asdict().get(name) if answer.handshake else None
         return value
 

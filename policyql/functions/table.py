@@ -253,6 +253,8 @@ _TABLE = (
             'Whether the target contacted the callback host, optionally by "dns" or "http".'),
     Builtin("callback_request", _CALLBACK, None, STRING,
             "The HTTP request that the target sent to the callback host. The step waits for one."),
+    Builtin("callback_address", _CALLBACK, None, STRING,
+            "The IP address that `callback_request` came from. The step waits for one."),
 
     Builtin("request_path", _TEST, None, STRING, "In a reply: the path as received, without the query."),
     Builtin("request_query", _TEST, None, STRING, "In a reply: the text after `?`, not decoded."),
@@ -267,6 +269,8 @@ _TABLE = (
 # fmt: on
 
 BUILTINS: Mapping[str, Builtin] = {builtin.name: builtin for builtin in _TABLE}
+# What a step can read of a callback. Each makes it wait for one.
+CALLBACK_DETAILS = ("callback_request", "callback_address")
 # A rule cannot define these names. Any other name of its own wins over a built-in, so no new row breaks it.
 RESERVED_NAMES = frozenset(
     """

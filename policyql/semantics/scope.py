@@ -12,7 +12,7 @@ from policyql.diagnostics import Report, closest, quoted
 from policyql.functions import shapes
 from policyql.functions.shapes import Shape
 from policyql.functions.steps import StepKind
-from policyql.functions.table import RESERVED_NAMES, Builtin, Group
+from policyql.functions.table import CALLBACK_DETAILS, RESERVED_NAMES, Builtin, Group
 from policyql.functions.text import HEADER_CONTROLS
 from policyql.ir.build import TooLargeError
 from policyql.semantics.definitions import Definitions
@@ -40,7 +40,7 @@ class Place(NamedTuple):
             return True
         if builtin.group is Group.RESPONSE:
             return self.step_kind is not None and builtin.name in self.step_kind.response_names
-        if builtin.name in ("called_back", "callback_request"):
+        if builtin.name in ("called_back", *CALLBACK_DETAILS):
             return self.step_kind is not None
         return builtin.group in self.groups
 

@@ -9,6 +9,7 @@ from policyql.analysis.lookups import awaits_lookup
 from policyql.diagnostics import quoted
 from policyql.functions.patterns import valid_text
 from policyql.functions.steps import STEP_KINDS
+from policyql.functions.table import CALLBACK_DETAILS
 from policyql.ir import Type, build
 from policyql.ir.rule import SEVERITIES
 from policyql.ir.walk import calls_to, clause_expressions, constant_size, subexpressions, text_of
@@ -148,8 +149,8 @@ def _finding_name(written: nodes.Name | nodes.Text, block: Block) -> str:
 
 
 def _awaiting_callback(step: ir.Step) -> ir.Step:
-    """A step that reads `callback_request` matches only once the target has sent one."""
-    for call in calls_to(("callback_request",), *clause_expressions(step))[:1]:
+    """A step that reads a callback matches only once the target has sent one."""
+    for call in calls_to(CALLBACK_DETAILS, *clause_expressions(step))[:1]:
         awaited = build.call("called_back", [build.text(b"http", call.span)], call.span)
         if not awaits_lookup(step) and all(match.condition != awaited for match in step.matches):
             return step.replace(clauses=(ir.Match(awaited, call.span), *step.clauses))

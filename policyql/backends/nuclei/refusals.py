@@ -4,7 +4,7 @@ from policyql import ir
 from policyql.analysis.ranges import beyond
 from policyql.analysis.usage import Leaf, cleaned_captures, leaves_of, usage_of
 from policyql.analysis.verdicts import awaits_callback
-from policyql.backends.nuclei.expressions.scope import CALLBACK_REQUEST
+from policyql.backends.nuclei.expressions.scope import CALLBACK_ADDRESS, CALLBACK_REQUEST
 from policyql.backends.nuclei.flow.lets import PreparedRule
 from policyql.backends.nuclei.flow.recomputed import can_recompute, needed_for, shows_evidence
 from policyql.backends.nuclei.input_names import RESPONSE_VARIABLES
@@ -106,6 +106,8 @@ def _refuse_inputs(rule: ir.Rule, report: Report) -> None:
         needed.add("duration")
     if "callback_request" in calls:
         needed.add(CALLBACK_REQUEST)
+    if "callback_address" in calls:
+        needed.add(CALLBACK_ADDRESS)
     if any(isinstance(step.request, ir.TcpRequest) and step.request.ends_with_read for step in rule.steps):
         needed.add("data")
     if any(name.startswith("target_") for name in calls):

@@ -14,6 +14,7 @@ from functools import partial
 
 from policyql import ir
 from policyql.diagnostics import Report, quoted
+from policyql.functions.table import CALLBACK_DETAILS
 from policyql.ir import build
 from policyql.ir.rewrite import map_condition, map_steps, rewrite
 from policyql.ir.walk import calls_to, rule_expressions, subexpressions, text_of, variables_in
@@ -25,7 +26,9 @@ _NO_JSON = "xray has no JSON function; use `matches` or `extract`"
 UNREADABLE = {
     "json": _NO_JSON,
     "json_all": _NO_JSON,
-    "callback_request": "xray tells only whether the callback host was contacted; use `called_back()`",
+    **dict.fromkeys(
+        CALLBACK_DETAILS, "xray tells only whether the callback host was contacted; use `called_back()`"
+    ),
 }
 _CODE = "xray-partial-evidence"
 _HELP = "the verdict stays the same; compile for nuclei to see all of it"

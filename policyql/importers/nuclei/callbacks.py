@@ -1,5 +1,6 @@
-"""`interactsh_request`. nuclei judges each callback by itself; a step reads the request of one protocol."""
+"""`interactsh_request` and `interactsh_ip`. nuclei judges every callback; a step reads one protocol's."""
 
+from policyql.functions.table import CALLBACK_DETAILS
 from policyql.importers.nuclei.extractors import Extract
 from policyql.importers.refusal import unsupported_expression
 from policyql.importers.rules.draft import RuleDraft
@@ -9,7 +10,7 @@ from policyql.importers.values.kinds import CALLBACK, Term
 
 
 def _reads_request(term: Term) -> bool:
-    return CALLBACK in term.depends and terms.mentions(term, "callback_request")
+    return CALLBACK in term.depends and terms.mentions(term, *CALLBACK_DETAILS)
 
 
 def _names_protocol(verdict: Term) -> bool:
@@ -20,13 +21,15 @@ def with_one_protocol(verdict: Term, draft: RuleDraft) -> Term:
     """A verdict that reads the callback's request, made to say which one it waits for."""
     if not _reads_request(verdict):
         return verdict
-    span = next(part.span for part in terms.subterms(verdict) if part.is_call("callback_request"))
+    span = next(part.span for part in terms.subterms(verdict) if part.is_call(*CALLBACK_DETAILS))
     any_callback = terms.called_back(None, span)
     parts = [part for part in terms.operands_of("and", verdict) if part != any_callback]
     if _names_protocol(verdict):
         return terms.all_of(parts)
     if not implies(verdict, any_callback):
-        message = "`interactsh_request` can be imported only where every match needs a callback"
+        message = (
+            "a callback can be read only where every match needs one"
+        )
         raise unsupported_expression(span, message)
     message = "only an HTTP callback is read, since no matcher on `interactsh_protocol` chooses one"
     draft.note_risk(span, message, "if only a DNS query would match")

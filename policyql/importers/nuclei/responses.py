@@ -17,8 +17,8 @@ from policyql.importers.values.terms import STRING
 from policyql.source import Span
 
 _HTTP = {"status_code": "status", "header": "headers", "all_headers": "headers", "duration": "elapsed"}
-_CALLBACK_DETAILS = ("interactsh_response", "interactsh_ip")
-_SCANNER_ONLY = frozenset(("request", "matched", "cname", "curl-command", *_CALLBACK_DETAILS))
+_CALLBACK_DETAILS = {"interactsh_request": "callback_request", "interactsh_ip": "callback_address"}
+_SCANNER_ONLY = frozenset(("request", "matched", "cname", "curl-command", "interactsh_response"))
 _TCP_READ_SIZE = 1024
 _PARTS = ("body", "header", "all_headers", "status_code", "response", "content_length", "duration", "all")
 _COMMON_HEADERS = frozenset(
@@ -54,11 +54,11 @@ class ResponseParts(ABC):
 
     def read(self, name: str, span: Span) -> Fallible | None:
         """The value of a variable that every response of this protocol has; None for any other name."""
-        if name in (CALLBACK_PROTOCOL, "interactsh_request"):
+        if name in (CALLBACK_PROTOCOL, *_CALLBACK_DETAILS):
             if not self.awaits_callback:
                 return FAILED_TEXT
-            is_protocol = name == CALLBACK_PROTOCOL
-            detail = OpaqueTerm(name, (), STRING, span) if is_protocol else terms.callback_request(span)
+            function = _CALLBACK_DETAILS.get(name)
+            detail = terms.callback_detail(function, span) if function else OpaqueTerm(name, (), STRING, span)
             return Fallible(detail, terms.called_back(None, span))
         if name in _SCANNER_ONLY:
             raise unsupported_expression(span, f"`{name}` cannot be imported")

@@ -104,8 +104,8 @@ def called_back(protocol: bytes | None, span: Span) -> Term:
     )
 
 
-def callback_request(span: Span) -> Term:
-    return CallTerm("callback_request", (), STRING, span, frozenset((CALLBACK,)))
+def callback_detail(function: str, span: Span) -> Term:
+    return CallTerm(function, (), STRING, span, frozenset((CALLBACK,)))
 
 
 def message(name: str, step: int, turn: int, span: Span) -> Term:

@@ -190,7 +190,7 @@ def _is_known(part: ir.Expression, known: Environment) -> bool:
             return name in known.variables
         case ir.Received(turn):
             return turn <= len(known.received)
-        case ir.Call("callback_request" | "called_back"):
+        case ir.Call("callback_request" | "callback_address" | "called_back"):
             return False
         case _:
             return not is_response_call(part)

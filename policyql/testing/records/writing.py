@@ -88,7 +88,11 @@ class Transcriber:
             is_http = bool(route.method)
             head = nodes.Request(nodes.Name(route.method), self._text(route.target)) if is_http else None
             differing = _differing([exchange.request for exchange in exchanges])
-            for request, answer in exchanges:
+            # Of replies that fit the same requests, only the first could ever answer.
+            distinct: dict[tuple[bytes, ...], Exchange] = {}
+            for each in exchanges:
+                distinct.setdefault(tuple(_part_of(each.request, part) for part in differing), each)
+            for request, answer in distinct.values():
                 when, items = self._when(request, route, differing), tuple(self._fields(answer, is_http))
                 yield nodes.Reply("http" if is_http else "tcp", head, when, items)
 

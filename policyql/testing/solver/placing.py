@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sequence
 from policyql import ir
 from policyql.functions import codecs
 from policyql.functions.http import percent_decode
-from policyql.functions.table import BUILTINS, Group
+from policyql.functions.table import BUILTINS, CALLBACK_DETAILS, Group
 from policyql.ir.walk import constant_number, subexpressions, text_of
 from policyql.testing.solver.drafts import (
     FIRST_ITEM,
@@ -57,7 +57,7 @@ def reads_response(expression: ir.Expression) -> bool:
 
 
 def _is_answered(call: ir.Call) -> bool:
-    return BUILTINS[call.function].group is Group.RESPONSE or call.function == "callback_request"
+    return BUILTINS[call.function].group is Group.RESPONSE or call.function in CALLBACK_DETAILS
 
 
 def filler_item(index: int) -> Piece:
@@ -88,6 +88,9 @@ def place(stage: Staging, subject: StepTerm, key: object, piece: Piece | None, v
             for draft in stage.calling_back(subject.step, variant):
                 draft.callbacks = ("dns", "http")
                 _put(draft.callback_body, key, piece)
+        case ir.Call("callback_address"):
+            # A simulated server cannot choose it.
+            pass
         case ir.Call() as call if _is_answered(call):
             draft = stage.edit(subject.step)
             if draft.handshake:

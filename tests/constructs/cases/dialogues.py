@@ -144,6 +144,15 @@ CASES = [
         refused=NOT_ON_XRAY,
     ),
     rule(
+        "callback-address",
+        r'http a { GET "/?u=\(callback_url)" capture source = callback_address } report source',
+        reply(callbacks=("http",)),
+        reply(),
+        [Sent(re.compile(rb"GET /\?u=http://.*"))],
+        reported={"source": "127.0.0.1"},
+        refused=NOT_ON_XRAY,
+    ),
+    rule(
         "callback-request-reported",
         r'http a { GET "/?u=\(callback_url)" capture line = extract(callback_request, `user:.+`) '
         r"capture user = extract(line, `:(\w+)`) } report user",

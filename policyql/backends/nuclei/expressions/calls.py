@@ -18,6 +18,7 @@ from policyql.backends.nuclei.expressions.quoting import (
     substitution,
 )
 from policyql.backends.nuclei.expressions.scope import (
+    CALLBACK_ADDRESS,
     CALLBACK_REQUEST,
     DslPlace,
     DslScope,
@@ -329,5 +330,6 @@ SPELLINGS: Mapping[str, Spelling] = {
     "favicon_hash": lambda site: call("to_number", icon_hash(site.subject)),
     "callback_host": lambda site: CALLBACK_MARKER,
     "called_back": _called_back,
+    "callback_address": lambda site: CALLBACK_ADDRESS,
     "callback_request": lambda site: CALLBACK_REQUEST,
 }

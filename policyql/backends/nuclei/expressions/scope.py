@@ -21,6 +21,7 @@ _KEPT_AS_TEXT = (ir.Type.STRING, ir.Type.VERSION, ir.Type.LIST)
 # The variables for a dialogue's messages start with this, and this one holds a callback's request.
 READ = "READ"
 CALLBACK_REQUEST = "interactsh_request"
+CALLBACK_ADDRESS = "interactsh_ip"
 _TAKEN = ("Host", "Hostname", "Port", "Path", "Query", "File", "Scheme", "Input", "BaseURL", "RootURL")
 
 
@@ -129,7 +130,7 @@ class Extractors:
 
     def can_store(self, code: str) -> bool:
         # In a block that awaits a callback, extractors run only before it comes.
-        return CALLBACK_REQUEST not in code
+        return CALLBACK_REQUEST not in code and CALLBACK_ADDRESS not in code
 
     def store(self, code: str, kind: ir.Type, name: str = "") -> str:
         """Computes a value once and returns the code that reads it. It is kept non-empty and marker-free."""

@@ -23,6 +23,7 @@ from policyql.backends.nuclei.expressions.scope import (
 from policyql.backends.nuclei.flow import script
 from policyql.backends.nuclei.flow.draft import TemplateDraft
 from policyql.functions import shapes
+from policyql.functions.table import CALLBACK_DETAILS
 from policyql.ir.walk import calls_to, text_of, variables_in
 from policyql.regex.tokens import first_match
 
@@ -76,7 +77,7 @@ def extract_captures(
 def _awaits_request(value: ir.Expression, awaited: set[str]) -> bool:
     """Whether a value reads the callback's request, directly or through one of the `awaited` captures."""
     reads_awaited = any(variable.name in awaited for variable in variables_in(value))
-    return reads_awaited or bool(calls_to(("callback_request",), value))
+    return reads_awaited or bool(calls_to(CALLBACK_DETAILS, value))
 
 
 def _is_copied(name: str, shape: shapes.Shape, leaf: Leaf, usage: Usage) -> bool:

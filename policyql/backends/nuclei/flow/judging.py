@@ -37,7 +37,7 @@ from policyql.backends.nuclei.flow.printing import (
 from policyql.backends.nuclei.requests.http import follows_redirects
 from policyql.backends.target import Document
 from policyql.functions.http import REDIRECT_STATUSES
-from policyql.functions.table import BUILTINS, Group
+from policyql.functions.table import BUILTINS, CALLBACK_DETAILS, Group
 from policyql.ir import build
 from policyql.ir.rewrite import map_step, rewrite
 from policyql.ir.walk import calls_to, clause_expressions
@@ -272,9 +272,7 @@ def _with_last_response_kept(leaf: Leaf, scope: DslScope) -> Leaf:
     """
     step = leaf.run.step
     clauses = clause_expressions(step) if follows_redirects(step.request) else []
-    if not (
-        verdicts.awaits_callback(*clauses) and (step.findings or calls_to(("callback_request",), *clauses))
-    ):
+    if not (verdicts.awaits_callback(*clauses) and (step.findings or calls_to(CALLBACK_DETAILS, *clauses))):
         return leaf
 
     def kept(node: ir.Expression) -> ir.Expression:

@@ -76,7 +76,8 @@ def _as_blocks_in_turn(
         if templates is None or len(templates) > 1:
             return None
         [(_, body)] = templates
-        blocks += body["http"]
+        # A name only keeps a request from being shared.
+        blocks += [{key: value for key, value in block.items() if key != "name"} for block in body["http"]]
     for run in runs:
         _warn(run, report)
     return [(file, {"http": blocks})]
