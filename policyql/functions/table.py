@@ -183,6 +183,9 @@ _TABLE = (
             shapes.after_extracting, growth=max),
     Builtin("or_else", _TEXT, (_S, Parameter("fallback")), STRING, "`s`, or `fallback` if `s` is empty.",
             lambda s, fallback: s or fallback, shapes.after_or_else, growth=max),
+    Builtin("if_else", _TEXT, (Parameter("test", BOOL), _S, Parameter("other")), STRING,
+            "`s` if the test is true, and otherwise `other`.", lambda test, s, other: s if test else other,
+            lambda _, s, other: shapes.one_of([s, other]), growth=max),
     Builtin("crlf", _TEXT, (_S,), STRING, "With each bare LF turned into CRLF.", text.crlf,
             shapes.after_crlf),
 

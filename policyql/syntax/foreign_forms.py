@@ -142,7 +142,7 @@ def _operator(site: Site) -> Advice:
     if (token.text == "?" and not site.touches(0)) or (site.after_lone_word and previous.text == "if"):
         return (
             "there is no conditional",
-            "join tests with `and` and `or`; `or_else(s, fallback)` picks a text",
+            "join tests with `and` and `or`; `if_else(test, s, other)` picks a text",
         )
     return None
 

@@ -9,7 +9,7 @@ _OF_THE_TYPED_RULE = dict.fromkeys(
         *FEATURES,
         *("tcp", "tls step", "extract_all", "json_all", "header_all", "count", "any", "all", "cert_names"),
         *("called_back", "callback_request", "pack_int", "unpack_int", "html_decode", "json_escape"),
-        *("sha512", "hmac_sha256"),
+        *("sha512", "hmac_sha256", "if_else"),
     ]
 )
 # The checker expands these, or no target has to know them, so they are looked for in the text.

@@ -3,6 +3,7 @@
 from itertools import chain, count
 from typing import NamedTuple
 
+from tests.differential.conditions import boolean
 from tests.differential.reuse import Definitions
 from tests.differential.terms import Term, Terms
 
@@ -75,6 +76,7 @@ class Draft:
     def terms(self, variables, answer=None, kind="http"):
         terms = Terms(self.rng, variables, self.avoid, answer, kind)
         terms.definitions, terms.list_share = self.definitions, self.list_share
+        terms.make_test = boolean
         return terms
 
 

@@ -64,6 +64,8 @@ class Terms:
         self.plain = False
         # An operand is then never computed.
         self.constants_only = False
+        # Gives a test for these terms and a depth. The module that makes real ones imports this one.
+        self.make_test = lambda terms, depth: Term("true", True)
 
     def pick(self, names):
         return self.rng.choice([name for name in names.split() if name not in self.avoid])
@@ -146,7 +148,7 @@ class Terms:
         rng = self.rng
         name = self.pick(
             f"{_ON_STRINGS} extract extract extract replace replace substr substr or_else string + + insert"
-            " hmac_sha256 pack_int"
+            " hmac_sha256 pack_int if_else"
         )
         if name == "string":
             return call(name, self.integer(depth - 1))
@@ -168,6 +170,8 @@ class Terms:
             return call(
                 name, subject, *(self.integer(0) if rng.random() < 0.1 else constant(n) for n in bounds)
             )
+        if name == "if_else":
+            return call(name, self.make_test(self, 0), subject, self.operand(material.text(rng)))
         if name == "or_else":
             return call(
                 name, subject if rng.random() < 0.5 else self._string_leaf(), self.operand(material.text(rng))

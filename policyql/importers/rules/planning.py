@@ -49,9 +49,11 @@ from policyql.importers.rules.draft import (
 from policyql.importers.rules.findings import merged
 from policyql.importers.values import terms
 from policyql.importers.values.kinds import CaptureTerm, Term
-from policyql.importers.values.terms import FALSE, TRUE, all_of, any_of, operands_of
+from policyql.importers.values.terms import FALSE, STRING, TRUE, all_of, any_of, operands_of
 from policyql.source import Span
 
+# How deep the `if_else` that picks a row's payload may be.
+_MOST_CHOICES = 16
 _SENT_WITHOUT_VALUE = ("this request is sent even if a value for it was not found", "the value is then empty")
 _SENT_AFTER_CALLBACK = (
     "this request is sent even if an earlier one has caused the callback",
@@ -316,6 +318,8 @@ def _with_running_verdict(
     common = [part for part in needs[deciding[0]] if all(part in other for other in needs.values())]
     settled = set(common)
     succeeded = FALSE
+    # For each deciding step, whether it or an earlier one has matched.
+    successes = []
     for index in range(deciding[0], deciding[-1] + 1):
         step, sendable, *_ = attempts[index]
         guards = [guard for guard in operands_of("and", sendable) if guard not in settled]
@@ -332,6 +336,7 @@ def _with_running_verdict(
         can_be_captured = succeeded is not TRUE and not succeeded.awaits_callback
         if index < deciding[-1] and can_be_captured:
             succeeded = terms.capture("", succeeded, step.number, step.request.span)
+        successes.append(succeeded)
     for attempt in attempts[:-1]:
         if attempt.step.loop:
             message = "a later request depends on which of several alternatives was tried"
@@ -343,6 +348,7 @@ def _with_running_verdict(
         draft.note_risk(attempts[deciding[0] + 1].step.request.span, message, "on a server that drops one")
     if succeeded is not TRUE:
         draft.note_unanswered(attempts[-1].step.request.span)
+    _show_payloads([attempts[index].step for index in deciding], successes, draft)
     _gather_findings(attempts, deciding, draft)
     if loop := attempts[-1].step.loop:
         _end_with_loop(attempts[-1].step, loop, draft)
@@ -361,27 +367,52 @@ def _end_with_loop(step: DraftStep, loop: DraftLoop, draft: RuleDraft) -> None:
         draft.note_risk(loop.span, message, "if none is found")
 
 
-def _keep_common_payloads(steps: list[DraftStep], draft: RuleDraft) -> None:
-    """The last step cannot tell which row has matched, so only what all rows share is shown."""
+def _show_payloads(steps: list[DraftStep], successes: list[Term], draft: RuleDraft) -> None:
+    """Shows the payloads that all rows share, and for the others those of the first row that has matched."""
 
     def shown(term: Term) -> object:
         return (term.value, term.args[0]) if isinstance(term, CaptureTerm) else term
 
     rows = [set(map(shown, step.evidence)) for step in steps]
     common = set.intersection(*rows)
-    if any(row != common for row in rows):
+    differing = [[term for term in step.evidence if shown(term) not in common] for step in steps]
+    chosen = _of_first_success(differing, successes, steps[-1]) if any(differing) else []
+    if chosen is None:
         message = "the payloads that differ by row are not shown: the rule cannot tell which has matched"
         draft.note_finding(steps[0].request.span, message, "wherever it is printed")
     steps[0].evidence = [term for term in steps[0].evidence if shown(term) in common]
     for step in steps[1:]:
         step.evidence = []
+    steps[-1].evidence += chosen or []
+
+
+def _of_first_success(rows: list[list[Term]], successes: list[Term], last: DraftStep) -> list[Term] | None:
+    """For each payload, a capture such as `if_else(login_matched, "ann", "bob")`, if that can be had."""
+    cells = [term for row in rows for term in row]
+    are_fixed = all(isinstance(each, CaptureTerm) and not each.args[0].depends for each in cells)
+    if not are_fixed or any(each.awaits_callback for each in successes[:-1]):
+        return None
+    names = {tuple(map(terms.name_of, row)) for row in rows}
+    if len(names) > 1 or any(each.type is not STRING for each in cells):
+        return None
+    captures = []
+    for column in zip(*rows, strict=True):
+        values = [each.args[0] for each in column]
+        # A success stays true, so of several steps with one value only the last need be asked.
+        changes = [index for index in range(len(values) - 1) if values[index] != values[index + 1]]
+        if len(changes) > _MOST_CHOICES:
+            return None
+        value, span = values[-1], column[0].span
+        for index in reversed(changes):
+            value = terms.call("if_else", span, successes[index], values[index], value)
+        captures.append(terms.capture(terms.name_of(column[0]), value, last.number, span))
+    return captures
 
 
 def _gather_findings(attempts: list[JudgedStep], deciding: list[int], draft: RuleDraft) -> None:
     """Under a running verdict only the last step knows which responses matched, so it gives all findings."""
     judged = [attempts[index] for index in deciding]
     last = attempts[-1].step
-    _keep_common_payloads([attempt.step for attempt in judged], draft)
     shown = [frozenset(attempt.step.values) for attempt in judged]
     has_findings = any(attempt.findings for attempt in judged)
     if len(set(shown)) > 1 or any(finding.values for attempt in judged for finding in attempt.findings):

@@ -95,6 +95,9 @@ CASES = [
         (reply("", "X-V: 1 (a 23)"), "23"),
         ("(4)", ""),
     ),
+    *values(
+        "if-else", 'if_else(status == 200, body, "no")', ("a", "a"), (reply("a", status=404), "no"), ("", "")
+    ),
     *values("or-else", 'or_else(header("X-A"), body)', (reply("b", "X-A: a"), "a"), ("b", "b"), ("", "")),
     *values("crlf", "crlf(body)", ("a\nb\r\nc\r", "a\r\nb\r\nc\r"), ("\n\n", "\r\n\r\n")),
     *values(

@@ -306,6 +306,7 @@ SPELLINGS: Mapping[str, Spelling] = {
     "substr": _substr,
     "extract": lambda site: substitution(site.subject, first_match(site.constant(1)) + "(?s:.*)", "$1"),
     "or_else": _or_else,
+    "if_else": lambda site: choice(*site.arguments),
     "crlf": lambda site: call("replace_regex", site.subject, quote(r"\r?\n"), string(b"\r\n")),
     "extract_all": lambda site: lists.extract_all(site.subject, site.constant(1), site.scope),
     "count": lambda site: lists.count(site.subject),

@@ -288,6 +288,7 @@ SPELLINGS: Mapping[str, Spelling] = {
     "crlf": lambda call, scope: scope.exact(call),
     "upper": _on_characters(text.upper),
     "or_else": _on_characters(text.or_else),
+    "if_else": _on_characters(cel.choice),
     "int": _on_characters(text.to_int),
     "string": _on_characters(text.to_string),
     "version": _on_characters(text.to_version),
