@@ -175,7 +175,7 @@ def _undone(
                 key,
                 Piece(piece.text, "at", max(0, min(offset, LONGEST_TEXT))) if is_fixed else piece,
             )
-        case ir.Call("or_else", options):
+        case ir.Call("or_else", options) | ir.Call("if_else", (_, *options)):
             for option in [options[variant % 2]] if piece else options:
                 yield option, key, piece
         case ir.Call("replace", (inner, *both)):
