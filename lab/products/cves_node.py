@@ -10,16 +10,20 @@ def start_vite(box: Sandbox) -> Address:
 
 
 CORS, RAW, INLINE = "CVE-2025-24010", "CVE-2025-30208", "CVE-2025-31125"
+# Patched or not, it is a development server.
+IS_VITE = ["vite-dev-server"]
 VITE = Product(
     "older Vite",
     Npm("vite@6.2.2"),
     start_vite,
     [
-        Instance("open to any origin", source=Npm("vite@6.0.8"), fires=[CORS, RAW, INLINE]),
-        Instance("origins patched", source=Npm("vite@6.0.9"), fires=[RAW, INLINE], secures=[CORS]),
-        Instance("vulnerable", fires=[RAW, INLINE]),
-        Instance("half patched", source=Npm("vite@6.2.3"), fires=[INLINE], secures=[RAW]),
-        Instance("patched", source=Npm("vite@6.2.4")),
+        Instance("open to any origin", source=Npm("vite@6.0.8"), fires=[CORS, RAW, INLINE], also=IS_VITE),
+        Instance(
+            "origins patched", source=Npm("vite@6.0.9"), fires=[RAW, INLINE], secures=[CORS], also=IS_VITE
+        ),
+        Instance("vulnerable", fires=[RAW, INLINE], also=IS_VITE),
+        Instance("half patched", source=Npm("vite@6.2.3"), fires=[INLINE], secures=[RAW], also=IS_VITE),
+        Instance("patched", source=Npm("vite@6.2.4"), also=IS_VITE),
     ],
 )
 
@@ -109,8 +113,11 @@ DEV_SERVER = Product(
     Npm("webpack-dev-server@5.2.0", "webpack@5.98.0"),
     start_dev_server,
     [
-        Instance("vulnerable", fires=["CVE-2025-30359"]),
-        Instance("patched", source=Npm("webpack-dev-server@5.2.1", "webpack@5.98.0")),
+        # Patched or not, it is a development server.
+        Instance("vulnerable", fires=["CVE-2025-30359"], also=["webpack-dev-server"]),
+        Instance(
+            "patched", source=Npm("webpack-dev-server@5.2.1", "webpack@5.98.0"), also=["webpack-dev-server"]
+        ),
     ],
 )
 
