@@ -209,3 +209,39 @@ def test_a_verdict_that_needs_the_real_text_is_not_recorded(clause, reason):
     answer = Answer(headers=(("ETag", digest("md5", SECRET.encode())),), body=SECRET.encode())
     with pytest.raises(NeedsRealText, match=reason):
         recorded(f'http a {{ GET "/" match {clause} }}', lambda _: answer)
+
+
+@pytest.mark.parametrize(
+    "second",
+    [
+        'match body contains "Beta"',
+        "match body contains md5(key)",
+        "match body contains key",
+        """match body contains "is " + key""",
+    ],
+)
+def test_steps_that_send_the_same_request_are_reduced_together(second):
+    visits = iter(range(9))
+    page = b"Alpha key=hunter2secret Beta is hunter2secret " + digest("md5", b"hunter2secret")
+
+    def server(_):
+        return Answer(200, (("X-Visit", b"%d" % next(visits)),), page)
+
+    first = r'match body contains "Alpha" capture key = extract(body, `key=(\w+) `)'
+    block = recorded(f'http a {{ GET "/" {first} }} http b {{ GET "/" {second} }}', server)
+    assert block.count("on GET") == 1
+    assert not leaked("hunter2secret", block)
+
+
+@pytest.mark.parametrize("url", ["http://site.test:8080", "http://localhost:8080", "http://127.0.0.1:8080"])
+@pytest.mark.parametrize("host", ["target_host", "target_hostname"])
+def test_requests_that_differ_only_by_the_live_targets_name_are_reduced(url, host):
+    def server(request):
+        is_local = first_header(request.headers, "Host") == b"localhost"
+        return Answer(200 if is_local else 403, (), b"Acme hunter2secret")
+
+    items = f"""http a {{ GET "/" match body contains "Acme" }}
+        http b for host in [{host}, "localhost"] {{ GET "/" header "Host": host match status == 200 }}"""
+    if (url, host) == ("http://localhost:8080", "target_hostname"):
+        items = items.replace("status == 200", "status != 500")
+    assert not leaked("hunter2secret", recorded(items, server, url=url))

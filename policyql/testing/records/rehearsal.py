@@ -6,7 +6,7 @@ cutting "acme" changes how a test comes out, so that cut is undone.
 """
 
 import re
-from collections.abc import Hashable, Iterable, Iterator, Sequence
+from collections.abc import Hashable, Iterator, Sequence
 from typing import assert_never
 
 from policyql import ir
@@ -78,13 +78,18 @@ def course(outcome: Outcome) -> object:
 
 
 def detailed_course(outcome: Outcome) -> object:
-    """Also each test inside a clause, so that a near miss stays one, and which requests are the same."""
+    """Also each test inside a clause, so that a near miss stays one."""
     judgements = [judgement for attempt in attempts_of(outcome) for judgement in attempt.all_judgements]
     tests = [[value for _, value in each.seen if isinstance(value, bool)] for each in judgements]
     sizes = [_size(each.value) for each in judgements if not _is_whole_message(each.clause)]
     hops = [len(attempt.exchanges) for attempt in attempts_of(outcome)]
-    requests = _first_equal(map(as_a_test_sees, outcome.requests))
-    return course(outcome), tests, sizes, hops, requests, versions_read(outcome)
+    return course(outcome), tests, sizes, hops, versions_read(outcome)
+
+
+def first_askings(outcome: Outcome) -> list[int]:
+    """For each request, the position of the first that no reply can tell from it."""
+    first: dict[Hashable, int] = {}
+    return [first.setdefault(as_a_test_sees(each), at) for at, each in enumerate(outcome.requests)]
 
 
 def _size(value: ir.Value) -> int | None:
@@ -121,9 +126,3 @@ def as_a_test_sees(request: Message) -> Hashable:
             return request.min_version, request.max_version
         case _:
             assert_never(request)
-
-
-def _first_equal(values: Iterable[Hashable]) -> list[int]:
-    """For each value, the position at which it first occurs."""
-    first: dict[Hashable, int] = {}
-    return [first.setdefault(value, position) for position, value in enumerate(values)]

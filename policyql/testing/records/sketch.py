@@ -15,7 +15,13 @@ from policyql.evaluator import Answer, EvaluationError, Outcome, Scan
 from policyql.testing.records.echoes import Echo, echoes_in
 from policyql.testing.records.handshakes import fields_read, texts_in, with_texts
 from policyql.testing.records.masking import any_of
-from policyql.testing.records.rehearsal import attempts_of, detailed_course, fits_a_reply, rehearse
+from policyql.testing.records.rehearsal import (
+    attempts_of,
+    detailed_course,
+    first_askings,
+    fits_a_reply,
+    rehearse,
+)
 
 # Work is counted in bytes of answers. These are what a request and a piece cost besides.
 _REQUEST_WORK = 3000
@@ -58,17 +64,43 @@ class Sketch:
         self._echoed: Mapping[Echo, bytes] = {}
         self.work = 0
         self.inputs = {name: [SketchedPiece(value)] for name, value in scan.inputs.items()}
-        self.replies: list[SketchedReply | None] = []
+        # Taken from the first run that holds. The live run's would not do, as its target has another name.
+        self._first_askings: list[int] | None = None
         sought: dict[int, dict[bytes, Echo]] = {}
         for echo, value in echoes_in(live).items():
             if len(value) >= shortest_echo:
                 sought.setdefault(echo.attempt, {}).setdefault(value, echo)
-        remaining, read = iter(answers), fields_read(rule)
-        for position, attempt in enumerate(attempts_of(live)):
-            for _ in attempt.exchanges:
-                answer = next(remaining)
-                self.replies.append(answer and _reply(answer, sought.get(position, {}), read))
+        self._answers = answers
+        # For each answer, the values that its step looks for in it.
+        self._sought = [
+            sought.get(position, {})
+            for position, attempt in enumerate(attempts_of(live))
+            for _ in attempt.exchanges
+        ]
+        self._cut_answers(range(len(answers)), self._sought)
+        if self.holds() and (sources := self._first_askings) and len(set(sources)) < len(sources):
+            self._share_replies(sources)
+
+    def _cut_answers(self, sources: Sequence[int], sought: Sequence[Mapping[bytes, Echo]]) -> None:
+        """`sources` has, for each request, the position of the answer that it gets."""
+        read = fields_read(self._rule)
+        answers = {at: self._answers[at] for at in sources}
+        replies = {at: answer and _reply(answer, sought[at], read) for at, answer in answers.items()}
+        self.replies = list(replies.values())
+        self._given = [replies[at] for at in sources]
         self._echoes = {piece.echo for text in self.texts for piece in text if piece.echo}
+
+    def _share_replies(self, sources: Sequence[int]) -> None:
+        """Gives a repeated request the same reply again, as a test does, if that keeps the course."""
+        sought_by_all = list(self._sought)
+        for source, sought in zip(sources, self._sought, strict=True):
+            sought_by_all[source] = sought | sought_by_all[source]
+        # What a later step looks for is no echo if it was captured from this very reply.
+        for choice in (sought_by_all, self._sought):
+            self._cut_answers(sources, choice)
+            if self.holds():
+                return
+        self._cut_answers(range(len(sources)), self._sought)
 
     @property
     def headers(self) -> list[SketchedHeader]:
@@ -92,7 +124,7 @@ class Sketch:
         return self._scan._replace(inputs={name: self.joined(text) for name, text in self.inputs.items()})
 
     def answers(self) -> list[Answer | None]:
-        return [reply and self._answer(reply) for reply in self.replies]
+        return [reply and self._answer(reply) for reply in self._given]
 
     def joined(self, text: Text) -> bytes:
         """The text as it now reads, with each echo at its present value."""
@@ -105,9 +137,12 @@ class Sketch:
     def holds(self) -> bool:
         """Whether the rule takes the same course as it did on the real server."""
         before = self._echoed
+        if len(self.replies) < len(self._given):
+            # In a shared reply, an echo could be its own source, and so keep the server's text alive.
+            self._echoed = {}
         # An echo is known only once the run gets to it, so each round settles at least one more.
         for _ in range(len(self._echoes) + 1):
-            self.work += _REQUEST_WORK * len(self.replies)
+            self.work += _REQUEST_WORK * len(self._given)
             try:
                 outcome = rehearse(self._rule, self.answers(), self.scan())
             except EvaluationError:
@@ -115,12 +150,17 @@ class Sketch:
             found = echoes_in(outcome) if self._echoes else {}
             echoed = {echo: value for echo, value in found.items() if echo in self._echoes}
             if echoed == self._echoed:
-                if detailed_course(outcome) == self._course:
+                if detailed_course(outcome) == self._course and self._repeats_alike(outcome):
                     return True
                 break
             self._echoed = echoed
         self._echoed = before
         return False
+
+    def _repeats_alike(self, outcome: Outcome) -> bool:
+        if self._first_askings is None:
+            self._first_askings = first_askings(outcome)
+        return first_askings(outcome) == self._first_askings
 
     def change(
         self, pieces: Sequence[SketchedPiece], to: Callable[[bytes], bytes], real: bool = False
