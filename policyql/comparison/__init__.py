@@ -10,7 +10,8 @@ versions, and both run on each:
 The first difference is cut down and written as a `test` block, which is then tried on both versions.
 
 `versions` reads files, and `pairs` makes two versions comparable, with `draws`. `servers` lists what to try,
-with `words`, `patterns` and `variations`. `differences` compares two runs, with `findings` and `requests`;
+with `words`, `variations` and `rewording`, which rests on `readings`, `patterns` and `automata`.
+`differences` compares two runs, with `findings` and `requests`;
 `announcing` adds what an import's `notes` explain. `tally` comes to one of the `results`, and `examples`
 writes its test, after `shrinking`. `evaluating` drives all this on the evaluator, and
 `policyql.engines.side_by_side` on a real scanner.

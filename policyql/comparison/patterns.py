@@ -1,17 +1,18 @@
 r"""Texts that tell a changed pattern from the one that it replaced.
 
 `v\d+\.\d` and `v\d+.\d` both match their plainest text, `v7.7`. One of its small changes, `v7~7`, matches
-only the second.
+only the second. Where no such sample does, `automata` searches all texts.
 """
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from itertools import chain
+from typing import NamedTuple
 
 from policyql import ir
+from policyql.comparison.automata import Product, TooIntricateError
 from policyql.comparison.words import texts_matching
 from policyql.evaluator import Answer
-from policyql.functions.patterns import compile_pattern, extract, matches
-from policyql.ir.walk import rule_expressions, subexpressions
+from policyql.functions.patterns import PatternError, compile_pattern, extract, extract_all, matches
+from policyql.ir.walk import subexpressions
 
 # How many texts that a pattern matches are tried at first, and if none of those will do.
 _SAMPLES = (4, 100)
@@ -29,21 +30,49 @@ def patterns_in(expressions: Iterable[ir.Expression]) -> list[bytes]:
     return list(dict.fromkeys(found))
 
 
-def patterns_of(rules: Sequence[ir.Rule]) -> list[bytes]:
-    return patterns_in(root for rule in rules for root in rule_expressions(rule))
+class Likeness(NamedTuple):
+    # Whether the two patterns were shown to be alike.
+    is_shown: bool
+    # One that tells them apart, if any was found.
+    text: bytes | None = None
 
 
-def telling_text(pattern: bytes, other: bytes) -> bytes | None:
-    """A text that only one of them matches, or from which they extract different parts."""
-    found = (_telling_among(texts_matching(pattern, most), pattern, other) for most in _SAMPLES)
-    return next((text for text in found if text is not None), None)
+def likeness(pattern: bytes, other: bytes, by_part: bool) -> Likeness:
+    """With `by_part`, they must also extract the same. Samples come first, as they are easier to read."""
+    try:
+        compile_pattern(other)
+    except PatternError:
+        return Likeness(False)
+    readers = (matches, extract, extract_all) if by_part else (matches,)
+
+    def telling_among(texts: Sequence[bytes]) -> bytes | None:
+        return next(
+            (text for read in readers for text in texts if read(text, pattern) != read(text, other)), None
+        )
+
+    for most in _SAMPLES:
+        samples = texts_matching(pattern, most)
+        changed = [text for sample in samples[:2] for text in _small_changes(sample)]
+        if (text := telling_among([*samples, *changed])) is not None:
+            return Likeness(False, text)
+    return _by_search(pattern, other, lambda text: telling_among([text]) is not None)
 
 
-def _telling_among(samples: Sequence[bytes], pattern: bytes, other: bytes) -> bytes | None:
-    candidates = [*samples, *(text for sample in samples[:2] for text in _small_changes(sample))]
-    by_match = (text for text in candidates if matches(text, pattern) != matches(text, other))
-    by_part = (text for text in candidates if extract(text, pattern) != extract(text, other))
-    return next(chain(by_match, by_part), None)
+def _by_search(pattern: bytes, other: bytes, tells: Callable[[bytes], bool]) -> Likeness:
+    """Whole matches are quicker to search, and suffice unless they differ or depend on the text around."""
+    for anywhere in (False, True):
+        try:
+            product = Product(pattern, other)
+            is_conclusive = not product.has_anchors
+            for text, is_one_sided in product.probes(anywhere):
+                if tells(text):
+                    return Likeness(False, text)
+                is_conclusive = is_conclusive and not is_one_sided
+        except TooIntricateError:
+            continue
+        if anywhere or is_conclusive:
+            return Likeness(True)
+    return Likeness(False)
 
 
 def with_match_replaced(pattern: bytes, text: bytes, answer: Answer) -> Answer:

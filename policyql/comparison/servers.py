@@ -3,18 +3,16 @@
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from functools import partial
-from itertools import islice, product
 from typing import NamedTuple
 
 from policyql import ir
 from policyql.comparison.pairs import Pair, Side
 from policyql.comparison.patterns import (
     patterns_in,
-    patterns_of,
-    telling_text,
     with_match_preceded,
     with_match_replaced,
 )
+from policyql.comparison.rewording import Rewording
 from policyql.comparison.variations import changed, each_page, richer_scenarios, scenarios_for_settings
 from policyql.comparison.words import Vocabulary, Word, texts_matching, vocabulary_of
 from policyql.diagnostics import quoted
@@ -29,7 +27,6 @@ from policyql.testing.solver.scenarios import Director, Scenario
 # For building the servers of one pair: about ten seconds.
 MOST_EFFORT = 400_000_000
 TOO_LARGE = "it is too large to steer"
-_MOST_PATTERN_PAIRS = 9
 _TELLING = "a text fits only one of the patterns"
 
 
@@ -53,6 +50,7 @@ class Steering:
 
     def __init__(self, pair: Pair, in_sequence: bool = True) -> None:
         self._pair, self._in_sequence = pair, in_sequence
+        self.rewording = Rewording(pair)
         old, new = ({}, {}) if pair.has_same_rules else map(_tests_of, pair.sides)
         are_both_known = bool(pair.old.rules and pair.new.rules)
         # The tests that only one side has, each with that side's label.
@@ -113,15 +111,16 @@ class Steering:
         return list(director.scenarios())
 
     def _for_patterns(self, side: Side, scenarios: Sequence[Scenario]) -> Iterator[Scenario]:
-        own, theirs = patterns_of(side.rules), patterns_of(self._pair.other(side).rules)
-        lost, gained = [p for p in own if p not in theirs], [p for p in theirs if p not in own]
-        for pattern, other in islice(product(lost, gained), _MOST_PATTERN_PAIRS):
-            if (text := telling_text(pattern, other)) is None:
+        for label, reading, _, (_, text) in self.rewording.rivalries:
+            if label != side.label or text is None:
                 continue
+            pattern = reading.pattern
             replacing = partial(each_page, partial(with_match_replaced, pattern, text))
             preceding = partial(each_page, partial(with_match_preceded, pattern, text))
             for base in scenarios:
-                turns_on_it = base.test is not None and pattern in patterns_in([base.test])
+                turns_on_it = base.test is not None and (
+                    base.test in self._focus or pattern in patterns_in([base.test])
+                )
                 if base.kind == FIRES or (turns_on_it and base.kind in (NEAR_HIT, NEAR_MISS)):
                     yield Scenario(_TELLING, changed(base.build, replacing))
                     yield Scenario(_TELLING, changed(base.build, preceding))

@@ -93,7 +93,7 @@ class Tally:
                 return f"no difference was seen, but only one side could be steered; {side.version.fault}"
         for test, label in self._steering.unsteered():
             return f"no server was found on which this test of the {label} version decides: {spell(test)}"
-        return ""
+        return next(self._steering.rewording.doubts(), "")
 
 
 def _is_excused(difference: Difference) -> bool:

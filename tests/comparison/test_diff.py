@@ -54,6 +54,76 @@ def test_a_small_edit_is_found_in_both_directions(tmp_path, old, new):
     assert_shown(tmp_path, new, old)
 
 
+MANY = "|".join(f"(?:kind{n}-(?:red|green|blue)[0-9]{{2}})" for n in range(150))
+
+
+@pytest.mark.parametrize(
+    ("old", "new"),
+    [
+        (f"match body matches `{MANY}`", ("kind97-(?:red|green", "kind97-(?:red|grey")),
+        (
+            f"capture a = extract(body, `is ({MANY})`)",
+            ("kind97-(?:red|green|blue)[0-9]", "kind97-(?:red|green|blue)[0-8]"),
+        ),
+        ("match body matches `^key=[a-p]{4}$`", ("a-p", "a-jl-p")),
+        (r"match body matches `\bkey=\d`", (r"\b", "")),
+        ("match body matches `a|.{5}z`", ("z", "[yz]")),
+        ("match status in [200, 201, 202, 203, 205, 206, 207, 208, 226, 400, 401, 403]", ("208, ", "")),
+        ('match body contains "Acme"', ("contains", "startswith")),
+        ('match body contains "Acme"', ("contains", "endswith")),
+        (
+            "match body matches `a|x` and headers matches `b|y` and title matches `a|x`",
+            ("title matches `a|x", "title matches `b|y"),
+        ),
+    ],
+    ids=lambda value: str(value)[:30],
+)
+def test_a_change_deep_inside_a_test_is_found(tmp_path, old, new):
+    old, new = rule_with(GET.format(old)), rule_with(GET.format(old.replace(*new)))
+    assert_shown(tmp_path, old, new)
+    assert_shown(tmp_path, new, old)
+
+
+@pytest.mark.parametrize(
+    ("old", "new"),
+    [
+        (r"body matches `v\d+(a|b)`", "body matches `v[0-9][0-9]*[ba]`"),
+        ("body matches `Acme.*`", "body matches `Acme`"),
+        (r"body matches `(?i)^acme\b`", r"body matches `^(?i:ACME)\b`"),
+        (r"body matches `Acme\.com`", 'body contains "Acme.com"'),
+        ("body matches `Acme|Emca`", 'body contains any ["Acme", "Emca"]'),
+        (r'extract(body, `v(\d+)`) == "7"', 'extract(body, `v([0-9]+)`) == "7"'),
+        ('lower(body) contains "acme"', 'body icontains "acme"'),
+    ],
+)
+def test_a_respelt_test_is_the_same(tmp_path, old, new):
+    result = only(tmp_path, *(rule_with(GET.format(f"match {each}")) for each in (old, new)))
+    assert result["outcome"] == "same", result
+
+
+@pytest.mark.parametrize(
+    ("old", "new"),
+    [
+        ("match body matches `a[ab]{24}c|d{30}`", "match body matches `a[ab]{24}c|d{30}|a[ab]{24}cc`"),
+        ('match replace(title, "~q", "") == "A"', 'match replace(title, "~r", "") == "A"'),
+        (
+            'match any(header_all("Via")) in ["a", "b", "c", "d"]',
+            'match any(header_all("Via")) in ["a", "b", "x", "d"]',
+        ),
+        ('match has_header("Via")', 'match header("Via") != ""'),
+        ('match url_decode(title) == "A"', 'match title == "A"'),
+    ],
+)
+def test_a_change_that_was_neither_steered_nor_shown_to_be_harmless_is_unknown(tmp_path, old, new):
+    assert only(tmp_path, rule_with(GET.format(old)), rule_with(GET.format(new)))["outcome"] == "unknown"
+
+
+def test_a_changed_word_in_a_middle_row_is_not_called_the_same(tmp_path):
+    rows = '[["/a", "AA"], ["/b", "BB"], ["/c", "CC"], ["/d", "DD"]]'
+    old = rule_with(f"http page for path, word in {rows} {{ GET path match body contains word }}")
+    assert only(tmp_path, old, old.replace("CC", "CE"))["outcome"] != "same"
+
+
 def test_a_redirect_setting_of_a_later_step_is_found(tmp_path):
     steps = 'http a {{ GET "/a" match title == "A" }} http b {{ GET "/b" {} match title == "B" }}'
     assert_shown(tmp_path, rule_with(steps.format("")), rule_with(steps.format("redirects: true")))
