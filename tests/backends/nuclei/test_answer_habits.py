@@ -6,6 +6,7 @@ from policyql.pipeline import analyse
 
 LEAVES = 'match header("Location") contains "far.test"'
 LOCATION = "nuclei-unparsable-location"
+AWAITED = "nuclei-awaited-body"
 OTHER_NOTES = ("nuclei-query-value", "nuclei-verbatim-header")
 
 
@@ -27,6 +28,12 @@ OTHER_NOTES = ("nuclei-query-value", "nuclei-verbatim-header")
         (f'{{ GET "/out?to=https://\\(target_host)@far.test" {LEAVES} }}', None),
         (f'{{ GET "/out?to=/%0d%0aX:1" {LEAVES} }}', None),
         ('{ GET "/out?to=/%09/far.test" match body contains "far.test" }', None),
+        ('{ HEAD "/" verbatim: true match status == 200 }', AWAITED),
+        ('{ PUT "/" verbatim: true match status in [201, 204] }', AWAITED),
+        ('{ GET "/" verbatim: true header "Connection": "keep-alive" match status == 304 }', AWAITED),
+        ('{ HEAD "/" verbatim: true header "connection": "Close" match status == 200 }', None),
+        ('{ GET "/" verbatim: true match status == 200 and length(body) == 204 }', None),
+        ('{ HEAD "/" match status == 204 }', None),
         ('{ GET "/" match has_header("connection") }', "nuclei-response-header"),
         ('{ GET "/" match headers icontains "Connection: upgrade" }', "nuclei-response-header"),
         ('{ GET "/" match header("Trailer") == "a" }', "nuclei-response-header"),

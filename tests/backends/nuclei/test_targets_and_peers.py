@@ -10,6 +10,7 @@ import pytest
 from policyql.engines.loopback.server import HOST, Loopback
 from policyql.engines.nuclei.batch import Job, run_nuclei
 from policyql.engines.nuclei.process import run_offline
+from policyql.evaluator import Answer
 from tests.backends.nuclei.support import codes, compiled, reply
 from tests.engines.programs import engine
 
@@ -35,6 +36,28 @@ def test_a_fragment_or_query_in_the_target():
         ]
         run_nuclei(engine("nuclei"), jobs)
     assert {row: endpoint.received[0].target.decode() for row, endpoint in endpoints.items()} == SENT
+
+
+@pytest.mark.parametrize("mode", ["cookies: false", 'verbatim: true header "Connection": "close"'])
+def test_an_answer_with_no_body_from_a_server_that_would_keep_the_connection(mode):
+    kept = (("Connection", b"keep-alive"),)
+    answers = [
+        ("HEAD", Answer(200, (*kept, ("Content-Length", b"50")))),
+        ("HEAD", Answer(200, (*kept, ("Transfer-Encoding", b"chunked")))),
+        ("HEAD", Answer(200, kept)),
+        ("GET", Answer(204, kept)),
+        ("GET", Answer(304, (*kept, ("Content-Length", b"50")))),
+    ]
+    with Loopback() as loopback:
+        jobs = [
+            Job(
+                compiled(f'http a {{ {method} "/" {mode} match status == {answer.status} }}')[1],
+                loopback.open().play(lambda _, answer=answer: answer).url(""),
+            )
+            for method, answer in answers
+        ]
+        results = run_nuclei(engine("nuclei"), jobs)
+    assert [len(each.findings) for each in results] == [1] * len(answers)
 
 
 @contextmanager

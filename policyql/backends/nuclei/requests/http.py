@@ -46,6 +46,9 @@ _MANAGED = (
     "Accept", "Accept-Encoding", "Accept-Language", "Authorization", "Connection", "Content-Length",
     "Content-Type", "Cookie", "Host", "Referer", "Transfer-Encoding", "User-Agent",
 )  # fmt: skip
+# The author of a step with no cookies did not ask for a bare request. Many servers refuse one with no
+# User-Agent. If the connection stays open, the raw client waits for the body of an answer that has none.
+_COOKIELESS_HEADERS = (("User-Agent", b"Mozilla/5.0"), ("Connection", b"close"))
 _CONTROLS = bytes([*range(9), *range(10, 32), 127])
 _HOSTNAME = Inserted("Hostname", shapes.made_of(b"."))
 # A path is not written out for each row when both its bytes and the rows number more than this.
@@ -109,13 +112,9 @@ def lower_request(
     """Gives the block's request fields. `listed` is the result of `listed_paths`, or empty."""
     headers = [(header.name, _trimmed(pieces_of(header.value, scope))) for header in request.headers]
     body = pieces_of(request.body, scope)
-    if (
-        not request.cookies
-        and not request.verbatim
-        and all(name.lower() != "user-agent" for name, _ in headers)
-    ):
-        # The author did not ask for a bare request, and many servers refuse one.
-        headers.append(("User-Agent", [b"Mozilla/5.0"]))
+    if not request.cookies and not request.verbatim:
+        written = {name.lower() for name, _ in headers}
+        headers += [(name, [value]) for name, value in _COOKIELESS_HEADERS if name.lower() not in written]
     if fits_path_mode(request):
         urls = [paths.url(request.replace(path=path), scope) for path in listed or [request.path]]
         targets = [path for _, path in urls]
