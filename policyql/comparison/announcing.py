@@ -64,11 +64,13 @@ def _notes(difference: Difference, original: Side, fired: bool) -> tuple[str, ..
     adds = notes_on(Topic.ADDS, notes)
     if original.label == "new":
         skips, adds = adds, skips
+    imported = difference.old if original.label == "new" else difference.new
+    spaces = notes_on(Topic.ENCODES_A_SPACE, notes) if "%20" in imported else ()
     by_kind = {
         kinds.VERDICT: notes_on(Topic.VERDICT, notes),
         kinds.SKIPPED: skips,
         kinds.ADDED: adds,
-        kinds.REQUEST: (*skips, *adds) if skips and adds else (),
+        kinds.REQUEST: (*skips, *adds) if skips and adds else spaces,
         kinds.ORDER: (),
     }
     return by_kind.get(difference.kind, notes_on(Topic.FINDING, notes))

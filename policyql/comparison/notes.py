@@ -17,6 +17,7 @@ class Topic(Enum):
     DROPS_EVIDENCE = ("evidence is left out",)
     PICKS_A_VALUE = ("has several different ones",)
     PICKS_A_ROW = ("are tried in order",)
+    ENCODES_A_SPACE = ("a space in this value is encoded",)
     REPEATS = ("is repeated",)
 
 

@@ -64,3 +64,11 @@ def test_a_request_that_follows_draws_a_note():
     text = template(f"http: [{block('/a')}, {block('/b')}, {{raw: [{POST}]}}]")
     assert "each(" not in imported_text(text)
     assert any("no finding of its own" in note.message for note in analyse(text).diagnostics)
+
+
+def test_a_shared_test_that_skips_the_alternatives_draws_a_note():
+    home = "{type: word, part: body_1, words: [home]}"
+    later = """{type: dsl, dsl: ['body_2 == "a"', 'body_3 == "b"']}"""
+    operators = f"matchers-condition: and, matchers: [{home}, {later}]"
+    text = template(f"http: [{{raw: [{GET}, {POST}, {GET}], {operators}}}]")
+    assert any("rules out a match" in note.message for note in analyse(text).diagnostics)

@@ -199,6 +199,7 @@ def with_info(more):
         (block("{type: word, words: ['{{n}}']}", more="payloads: {n: [a]}"), "no request sends"),
         (TRIALS["the first row"].text, "the quickest"),
         (with_info("metadata: {a: {b: c}}"), "is nested"),
+        (with_info("reference: ['https://example.com/a b']"), "is written `%20`"),
         (with_info("metadata: {weight: 0.5}"), "becomes text"),
         (with_info("classification: {cvss-score: 11}"), "fits no field"),
     ],

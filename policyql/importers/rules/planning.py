@@ -54,6 +54,7 @@ from policyql.source import Span
 
 # How deep the `if_else` that picks a row's payload may be.
 _MOST_CHOICES = 16
+_SKIPPED_ON_A_MISS = "this request is skipped once an earlier response rules out a match"
 _SENT_WITHOUT_VALUE = ("this request is sent even if a value for it was not found", "the value is then empty")
 _SENT_AFTER_CALLBACK = (
     "this request is sent even if an earlier one has caused the callback",
@@ -235,7 +236,7 @@ def _place(
         latest_harmless = own[-1].number if part.direct else own[-1].number - 1
         may_skip = may_skip or holder.number < latest_harmless
     if may_skip:
-        draft.note(own[-1].request.span, "this request is skipped once an earlier response rules out a match")
+        draft.note(own[-1].request.span, _SKIPPED_ON_A_MISS)
 
 
 def _as_alternatives(
@@ -282,6 +283,9 @@ def _as_alternatives(
     for group in groups[1:] if unmet else []:
         draft.note(group[0].step.request.span, *_SENT_WITHOUT_VALUE)
     _place(all_of(common), before, before[-1:], draft)
+    # The scanner too stops for want of a value, but for no other test.
+    if not set(common).issubset(operands_of("and", groups[0][0].sendable)):
+        draft.note(groups[0][0].step.request.span, _SKIPPED_ON_A_MISS)
     first, last = ([attempt.step for attempt in part] for part in (shared, tail))
     return branch("and", [*first, choice, *last])
 
