@@ -8,6 +8,7 @@ the rest once, and mypy enforces immutability.
 from collections.abc import Callable, Iterator, Mapping
 from functools import cache
 from itertools import dropwhile
+from operator import attrgetter
 from typing import TYPE_CHECKING, Any, ClassVar, Literal, Self, TypeVar, cast, dataclass_transform
 
 T = TypeVar("T", bound="Node")
@@ -42,6 +43,7 @@ def node(cls: type[T]) -> type[T]:
             compared.append(name)
     members["__slots__"] = members["__match_args__"] = tuple(defaults)
     members["compared"] = tuple(compared)
+    members["_structure_of"] = attrgetter("__class__", *compared)
     members["__dataclass_fields__"] = _OnDemand(lambda: _as_dataclass(cls, defaults).__dataclass_fields__)
     members["__signature__"] = _OnDemand(lambda: _signature_of(_as_dataclass(cls, defaults)))
 
@@ -107,22 +109,24 @@ class Node:
     __slots__ = ()
     __match_args__: ClassVar[tuple[str, ...]] = ()
     compared: ClassVar[tuple[str, ...]] = ()
+    # Gives a node's class and the values of its compared fields.
+    _structure_of: ClassVar["attrgetter[object]"] = attrgetter("__class__")
 
     if TYPE_CHECKING:
         # Tells mypy that `maybe_node and result` is never the node.
         def __bool__(self) -> Literal[True]: ...
 
-    def _structure(self) -> tuple[object, ...]:
-        return tuple([getattr(self, name) for name in self.compared])
-
     def __eq__(self, other: object) -> bool:
-        return self is other or (type(other) is type(self) and self._structure() == other._structure())
+        if type(other) is not type(self):
+            return False
+        return self is other or self._structure_of(self) == self._structure_of(other)
 
     def __hash__(self) -> int:
-        return hash((type(self), self._structure()))
+        return hash(self._structure_of(self))
 
     def __repr__(self) -> str:
-        return f"{type(self).__name__}({', '.join(map(repr, self._structure()))})"
+        values = [repr(getattr(self, name)) for name in self.compared]
+        return f"{type(self).__name__}({', '.join(values)})"
 
     def replace(self, **changes: Any) -> Self:
         """A copy with some fields changed."""
@@ -134,7 +138,11 @@ class Node:
     def children(self) -> Iterator["Node"]:
         """The nodes held directly in this one, in field order."""
         for name in self.compared:
-            yield from _nodes_in(getattr(self, name))
+            value = getattr(self, name)
+            if isinstance(value, Node):
+                yield value
+            elif type(value) is tuple:
+                yield from _nodes_in(value)
 
     def walk(self) -> Iterator["Node"]:
         """This node and all below it, parents first."""
@@ -145,9 +153,9 @@ class Node:
             pending.extend(reversed(list(current.children())))
 
 
-def _nodes_in(value: object) -> Iterator[Node]:
-    if isinstance(value, Node):
-        yield value
-    elif type(value) is tuple:
-        for item in value:
-            yield from _nodes_in(item)
+def _nodes_in(values: tuple[object, ...]) -> Iterator[Node]:
+    for value in values:
+        if isinstance(value, Node):
+            yield value
+        elif type(value) is tuple:
+            yield from _nodes_in(value)

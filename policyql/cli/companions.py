@@ -42,13 +42,17 @@ def tests_files_in(paths: Iterable[str]) -> list[InputFile]:
 
 def companions_of(templates: Iterable[InputFile], inputs: Iterable[InputFile]) -> dict[str, list[Companion]]:
     """By a template's name, the files that test it: the one beside it, and any `.tests.pql` in `inputs`."""
-    names = {os.path.realpath(each.name): each.name for each in templates}
+    given = [each.name for each in templates]
     candidates = {os.path.realpath(each.name): each for each in inputs if each.name.endswith(TESTS_SUFFIX)}
     beside: dict[str, str] = {}
-    for name in names.values():
+    for name in given:
         if file := tests_beside(InputFile(name)):
             candidates.setdefault(real := os.path.realpath(file.name), file)
             beside[real] = name
+    if not candidates:
+        # Resolving thousands of paths is slow.
+        return {}
+    names = {os.path.realpath(name): name for name in given}
     found: dict[str, list[Companion]] = defaultdict(list)
     for real, file in candidates.items():
         # A file that cannot be read is reported by the commands that take it as input.

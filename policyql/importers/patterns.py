@@ -7,7 +7,7 @@ token by token, which keeps the author's spelling. The patterns have not been ch
 import re
 
 from policyql.importers.yaml.document import to_bytes, to_text
-from policyql.regex.extraction import guarantees
+from policyql.regex.extraction import always_fills
 from policyql.regex.parser import parse
 from policyql.regex.tokens import flag_changes, group_name, opens_capture, opens_group, sets_flags, tokenize
 from policyql.regex.tree import Anchor, top_level
@@ -41,7 +41,7 @@ def select_group(pattern: bytes, wanted: int | str) -> bytes | None:
 
 def always_yields_text(pattern: bytes) -> bool:
     """Whether `extract` is non-empty whenever the pattern matches."""
-    return guarantees(parse(pattern)).fills_group
+    return always_fills(pattern)
 
 
 def matches_at_most_once(pattern: bytes) -> bool:

@@ -16,7 +16,8 @@ _NAMED_CLASS = r"(?:\\[dswDSW]|\\[pP](?:\{\^?\w++\}|\w))"
 _POSIX_CLASS = r"\[:\^?\w++:\]"
 _MEMBER = rf"(?:{_POSIX_CLASS}|{_NAMED_CLASS}|{_CHARACTER}(?:-(?!\]){_CHARACTER})?)"
 _TOKEN = rf"""(?sx)
-    \\Q.*?(?:\\E|\Z)                                    # quoted text
+    [^\\\[(*+?{{]                                       # a single character, which most tokens are
+  | \\Q.*?(?:\\E|\Z)                                    # quoted text
   | \[\^?+{_MEMBER}(?:(?!\]){_MEMBER})*+\]?             # a class in brackets, even if it is never closed
   | \(\?P?<(?:\w|[^\x00-\x7f])++>                       # the start of a named group
   | \(\?[a-zA-Z-]*+[:)]                                 # flags, with a group or alone

@@ -6,7 +6,6 @@ from policyql.analysis.usage import Leaf, cleaned_captures, leaves_of, usage_of
 from policyql.analysis.verdicts import awaits_callback
 from policyql.backends.nuclei.expressions.scope import CALLBACK_ADDRESS, CALLBACK_REQUEST
 from policyql.backends.nuclei.flow.lets import PreparedRule
-from policyql.backends.nuclei.flow.recomputed import can_recompute, needed_for, shows_evidence
 from policyql.backends.nuclei.input_names import RESPONSE_VARIABLES
 from policyql.backends.nuclei.requests.kinds import block_kind
 from policyql.diagnostics import Report, quoted
@@ -80,6 +79,8 @@ def _refuse_gathered_findings(leaf: Leaf, report: Report) -> None:
 
 def _refuse_cleaned_captures(prepared: PreparedRule, report: Report) -> None:
     """The flow cannot wait for a callback, and gets no extracts from a block that prints evidence."""
+    from policyql.backends.nuclei.flow.recomputed import can_recompute, needed_for, shows_evidence
+
     rule, usage = prepared.rule, usage_of(prepared.rule)
     for leaf in leaves_of(rule.condition):
         step = leaf.run.step

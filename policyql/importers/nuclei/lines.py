@@ -44,7 +44,8 @@ def lines_of(
     block: RequestBlock, verdict: Term, conditions: list[Term], extracts: list[Extract], draft: RuleDraft
 ) -> Lines:
     """`conditions` has one for each matcher, and `verdict` says when the block reports."""
-    extracts = [_narrowed(extract, verdict) for extract in extracts]
+    if extracts and terms.mentions(verdict, "version"):
+        extracts = [_narrowed(extract, verdict) for extract in extracts]
     every_value = tuple(dict.fromkeys(extract.every for extract in extracts))
     by_matcher = [] if block.needs_all_matchers else _of_matchers(block, conditions)
     named = [finding for finding in by_matcher if finding.name]
@@ -116,7 +117,7 @@ def _with_named_test(finding: DraftFinding) -> DraftFinding:
 
 def _narrowed(extract: Extract, verdict: Term) -> Extract:
     """Where the verdict needs all matches to be one version, the first stands for them all."""
-    if extract.every is extract.first or not terms.mentions(verdict, "version"):
+    if extract.every is extract.first:
         return extract
     if is_only_match(extract.first, verdict.span) not in terms.operands_of("and", verdict):
         return extract

@@ -11,7 +11,7 @@ from policyql.analysis.shapes import shape_of
 from policyql.backends.nuclei.expressions.quoting import CALLBACK_MARKER, call, choice
 from policyql.backends.target import Document
 from policyql.functions.shapes import ANYTHING, Shape
-from policyql.source import Span
+from policyql.source import NOWHERE, Span
 
 # Code that is needed twice is repeated up to this length, and computed once beyond it.
 REPEAT_LIMIT = 400
@@ -243,3 +243,9 @@ class DslScope(NamedTuple):
         if len(code) > _LONGEST_REPEATED:
             raise TooLongError
         return code
+
+
+def opaque(code: str, scope: DslScope) -> ir.Expression:
+    """Lets a test that exists only in the DSL take part in a typed condition."""
+    scope.bindings[code] = DslBinding(code, ANYTHING)
+    return ir.Variable(code, "let", ir.Type.BOOL, NOWHERE)

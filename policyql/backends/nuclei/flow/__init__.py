@@ -21,7 +21,7 @@ become, in outline:
 
 Only a step that decides the rule has matchers that are not `internal`, so each finding is printed once.
 
-`template.lower_files` calls `lets.prepare` and `files.plan_files`. For each file it then calls
+`template.lower_with_flow` gets the result of `lets.prepare`. For each of `files.plan_files` it calls
 `opening.open_template` and `conditions.lower_steps`, which add to one `draft.TemplateDraft`.
 
     conditions    `and`, `or`, groups and clean-ups

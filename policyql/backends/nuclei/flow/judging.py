@@ -19,7 +19,7 @@ from policyql.backends.nuclei.alternatives import any_of
 from policyql.backends.nuclei.expressions import dsl, quoting
 from policyql.backends.nuclei.expressions.calls import PROTOCOL
 from policyql.backends.nuclei.expressions.matchers import lower_condition, single_matcher
-from policyql.backends.nuclei.expressions.scope import DslBinding, DslPlace, DslScope, Recipe
+from policyql.backends.nuclei.expressions.scope import DslBinding, DslScope, Recipe, opaque
 from policyql.backends.nuclei.files import Naming
 from policyql.backends.nuclei.flow import callbacks
 from policyql.backends.nuclei.flow.captures import Captured, extract_captures
@@ -30,11 +30,11 @@ from policyql.backends.nuclei.flow.printing import (
     Reporter,
     directly_shown,
     lines_of,
-    opaque,
     prints_every_match,
     without_captures,
 )
 from policyql.backends.nuclei.requests.http import follows_redirects
+from policyql.backends.nuclei.resets import unless_reset
 from policyql.backends.target import Document
 from policyql.functions.http import REDIRECT_STATUSES
 from policyql.functions.table import BUILTINS, CALLBACK_DETAILS, Group
@@ -234,24 +234,6 @@ def _once(condition: ir.Expression, reruns: _Reruns, scope: DslScope) -> _Test:
         return _Test(condition, is_visible=False)
     is_new = [opaque(f"({_BEFORE_CALLBACKS})", scope), build.negation(without_callback, span)]
     return _Test(_both(condition, build.logic("or", is_new, span)), is_visible=True)
-
-
-def unless_reset(condition: ir.Expression, run: ir.Run, scope: DslScope) -> ir.Expression:
-    """When a verbatim request's connection is reset, nuclei makes up an empty 400 of HTTP version 0.0."""
-    span = run.span
-    if scope.place is DslPlace.DIALOGUE:
-        # nuclei takes a peer that hangs up in place of the last message for one that says nothing.
-        last = ir.Received(0, True, span)
-        return build.logic("and", [condition, ir.Compare("!=", last, build.text(b"", span), span)], span)
-    is_verbatim = scope.place is DslPlace.BARE
-    if not is_verbatim:
-        return condition
-    if verdicts.is_false(
-        verdicts.assuming(condition, {"body": b"", "title": b"", "status": 400}, scope.is_filled)
-    ):
-        return condition
-    made_up = build.search("startswith", build.call("headers", (), span), build.text(b"HTTP/0.0", span), span)
-    return build.logic("and", [condition, build.negation(made_up, span)], span)
 
 
 def _may_hold_on_redirect(condition: ir.Expression, is_filled: verdicts.IsFilled) -> bool:

@@ -30,6 +30,7 @@ from policyql.ir.walk import (
 _INLINE_LIMIT = 32
 # These need no spelling in the DSL: `prepare` replaces every call of them.
 REWRITTEN_BUILTINS = ("callback_url", "random_int", "random_string")
+_CALLBACK_BUILTINS = tuple(name for name, builtin in BUILTINS.items() if builtin.group is Group.CALLBACK)
 
 
 class PreparedRule(NamedTuple):
@@ -104,12 +105,12 @@ def _with_marker(step: ir.Step, prepared: PreparedRule) -> ir.Step:
 
 def _without_small_lets(rule: ir.Rule) -> tuple[ir.Rule, dict[str, ir.Call], list[ir.Let]]:
     """Also gives `PreparedRule.draws` and `.shown_lets`."""
-    nodes = subexpressions(*rule_expressions(rule))
-    if not rule.lets and not any(_is_call(node, Group.CALLBACK) for node in nodes):
+    roots = rule_expressions(rule)
+    if not rule.lets and not calls_to(_CALLBACK_BUILTINS, *roots):
         return rule, {}, []
     reported = {variable.name for variable in rule.all_reported}
     shown: list[ir.Let] = []
-    uses = Counter(node.name for node in nodes if isinstance(node, ir.Variable))
+    uses = Counter(variable.name for variable in variables_in(*roots))
     inlined: dict[str, ir.Expression] = {}
     stored: dict[str, ir.Let] = {}
     draws: dict[str, ir.Call] = {}

@@ -21,7 +21,7 @@ from policyql.analysis.usage import Leaf
 from policyql.analysis.verdicts import some_finding
 from policyql.backends.nuclei.expressions import dsl
 from policyql.backends.nuclei.expressions.customary import customary_extractor
-from policyql.backends.nuclei.expressions.scope import DslBinding, DslScope, Recipe, to_text
+from policyql.backends.nuclei.expressions.scope import DslBinding, DslScope, Recipe, opaque, to_text
 from policyql.backends.nuclei.files import Naming
 from policyql.backends.nuclei.flow.captures import Captured
 from policyql.backends.nuclei.flow.draft import StoredFinding, TemplateDraft
@@ -42,12 +42,6 @@ class Line(NamedTuple):
     test: ir.Expression
     # If it is an earlier step's, the evidence that was stored there.
     stored: list[Shown] | None = None
-
-
-def opaque(code: str, scope: DslScope) -> ir.Expression:
-    """Lets a test that exists only in the DSL take part in a typed condition."""
-    scope.bindings[code] = DslBinding(code, shapes.ANYTHING)
-    return ir.Variable(code, "let", ir.Type.BOOL, NOWHERE)
 
 
 def _computed_once(test: ir.Expression, scope: DslScope) -> ir.Expression:

@@ -22,8 +22,8 @@ from policyql.backends.nuclei.flow.captures import pass_on
 from policyql.backends.nuclei.flow.draft import TemplateDraft
 from policyql.backends.nuclei.flow.judging import HELD, JudgedBlock, judge
 from policyql.backends.nuclei.flow.recomputed import recompute, shows_evidence
-from policyql.backends.nuclei.requests.http import follows_redirects, listed_paths
 from policyql.backends.nuclei.requests.kinds import block_kind
+from policyql.backends.nuclei.requests.rows import paths_for_loop
 from policyql.backends.target import Document
 from policyql.ir import build
 from policyql.ir.build import TooLargeError
@@ -105,26 +105,6 @@ def _add_block(step: ir.Step, block_id: str, fields: Document, draft: TemplateDr
     blocks = draft.blocks[kind.key]
     blocks.append({"id": block_id} | fields)
     return script.literal(len(blocks) if kind.is_called_by_number else block_id)
-
-
-def paths_for_loop(
-    run: ir.Run, rule: ir.Rule, keeps_state: bool = True
-) -> tuple[list[ir.Expression], dict[str, DslBinding]]:
-    """The entries of `path:` that can replace the step's `for`, and how the block then tells the row."""
-    step, loop = run.step, run.step.loop
-    # After redirects, a flow's block must stop at the first match, and would then leave out the other paths.
-    if loop is None or loop.walked or (keeps_state and loop.each and follows_redirects(step.request)):
-        return [], {}
-    names = {variable.name for variable in loop.variables}
-    is_reported = any(variable.name in names for variable in rule.all_reported)
-    if not is_reported and (paths := listed_paths(run)):
-        return paths, {}
-    keeps_url = not follows_redirects(step.request) and all(given.name != "matched" for given in rule.inputs)
-    from policyql.backends.nuclei.flow.loops import row_from_url
-
-    row = row_from_url(step) if keeps_url else {}
-    paths = listed_paths(run.replace(step=step.replace(clauses=(), findings=()))) if row else None
-    return (paths, row) if paths else ([], {})
 
 
 def _awaits_last_row(leaf: Leaf) -> bool:

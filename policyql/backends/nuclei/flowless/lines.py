@@ -71,7 +71,7 @@ def write_out(rule: ir.Rule, run: ir.Run, lets: Sequence[ir.Let]) -> WrittenStep
         sizes[capture.name] = size + sum(sizes.get(each.name, 0) for each in variables_in(capture.value))
         if sizes[capture.name] > _MOST_NODES:
             return None
-        values[capture.name] = substitute(capture.value, values)
+        values[capture.name] = substitute(capture.value, values) if values else capture.value
     tests = [own_verdict(run), *map(finding_test, step.findings)]
     if sizes and sum(sizes.get(each.name, 0) for each in variables_in(*tests)) > limits.EXPANDED_NODES:
         return None

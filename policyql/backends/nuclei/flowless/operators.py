@@ -11,9 +11,15 @@ from policyql.backends.nuclei.alternatives import terms_of
 from policyql.backends.nuclei.expressions import dsl
 from policyql.backends.nuclei.expressions.customary import customary_extractor
 from policyql.backends.nuclei.expressions.matchers import lower_condition, single_matcher
-from policyql.backends.nuclei.expressions.scope import DslBinding, DslScope, Recipe, to_text, variable_name
+from policyql.backends.nuclei.expressions.scope import (
+    DslBinding,
+    DslScope,
+    Recipe,
+    opaque,
+    to_text,
+    variable_name,
+)
 from policyql.backends.nuclei.flow.evidence import Evidence, Shown, named_extractor, unnamed_extractors
-from policyql.backends.nuclei.flow.printing import opaque
 from policyql.backends.nuclei.flowless.extractors import (
     joined_matches,
     separated_extractor,

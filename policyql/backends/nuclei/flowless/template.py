@@ -6,9 +6,7 @@ from typing import NamedTuple
 from policyql import ir
 from policyql.backends.nuclei.expressions.scope import DslBinding, DslScope, TemplateVariables, TooLongError
 from policyql.backends.nuclei.files import TemplateFile, plan_files
-from policyql.backends.nuclei.flow.judging import unless_reset
 from policyql.backends.nuclei.flow.lets import PreparedRule
-from policyql.backends.nuclei.flow.steps import paths_for_loop
 from policyql.backends.nuclei.flowless import sharing
 from policyql.backends.nuclei.flowless.extractors import StatelessExtractors
 from policyql.backends.nuclei.flowless.lines import Line, WrittenStep, lines_by_file, write_out
@@ -16,6 +14,8 @@ from policyql.backends.nuclei.flowless.operators import Operators
 from policyql.backends.nuclei.options import NucleiOptions
 from policyql.backends.nuclei.requests.http import follows_redirects
 from policyql.backends.nuclei.requests.kinds import block_kind
+from policyql.backends.nuclei.requests.rows import paths_for_loop
+from policyql.backends.nuclei.resets import unless_reset
 from policyql.backends.nuclei.warnings.habits import note_lines_for_redirects, warn_of_habits
 from policyql.backends.target import Document
 from policyql.diagnostics import Report
