@@ -117,6 +117,7 @@ class Baseline:
         self._known: list[Problem] = []
         self._fixed: list[Problem] = []
         self._unreadable: set[str] = set()
+        self._skipped: set[Problem] = set()
         self._unused: dict[tuple[str, ...], list[Problem]] = defaultdict(list)
         # Both commands report a file's errors, so a baseline that one wrote serves the other.
         for problem in sections.get(section, [each for other in sections.values() for each in other]):
@@ -134,6 +135,9 @@ class Baseline:
     def excuse_results(self, file_name: str, results: Sequence["Result"]) -> list["Result"]:
         """The same results, with each known failure turned into a skip."""
         file = self._stored_name(file_name)
+        self._skipped.update(
+            Problem(file, each.rule, each.kind, each.name) for each in results if each.skipped
+        )
         failed = [index for index, result in enumerate(results) if result.failed]
         problems = [Problem(file, results[at].rule, results[at].kind, results[at].name) for at in failed]
         known = set(failed) - {failed[index] for index in self._new_among(problems)}
@@ -150,6 +154,8 @@ class Baseline:
 
         def is_settled(problem: Problem) -> bool:
             """Whether this run shows if the problem is still there."""
+            if problem in self._skipped:
+                return False
             return problem.file in examined or not os.path.lexists(self._folder / problem.file)
 
         if self._recording:

@@ -20,6 +20,7 @@ from policyql.evaluator import EvaluationError, ReadFile, Scan, ScriptedServer, 
 from policyql.evaluator.http.urls import parse_url
 from policyql.ir.walk import calls_to, constant_text, rule_expressions
 from policyql.testing.solver import FIRES, NEAR_HIT, NEAR_MISS, Playbook, obstacle
+from policyql.testing.solver.aims import Aim, solutions
 from policyql.testing.solver.goals import RuleFormula, pivots
 from policyql.testing.solver.playbook import PlaybookLine
 from policyql.testing.solver.scenarios import Director, Scenario
@@ -27,6 +28,7 @@ from policyql.testing.solver.scenarios import Director, Scenario
 # For building the servers of one pair: about ten seconds.
 MOST_EFFORT = 400_000_000
 TOO_LARGE = "it is too large to steer"
+_MOST_ROWS = 8
 _TELLING = "a text fits only one of the patterns"
 
 
@@ -77,6 +79,7 @@ class Steering:
         yield from self.firing
         yield from (each for each in own if each.test in self._focus)
         yield from (each for side in pair.sides for each in _from_tests(side))
+        yield from (each for side in pair.sides for each in self._for_changed_rows(side))
         for side, _, scenarios in directed:
             yield from self._for_patterns(side, scenarios)
         if pair.old.rules and pair.new.rules and settings_of(pair.old) != settings_of(pair.new):
@@ -109,6 +112,21 @@ class Steering:
         words = [word for text in texts if text for word in vocabulary_of(text).words]
         director = Director(rule, words, self._in_sequence, self._pair.seed, self._focus.__contains__)
         return list(director.scenarios())
+
+    def _for_changed_rows(self, side: Side) -> Iterator[Scenario]:
+        """The other servers let only the first row of a `for` fire, or the last."""
+
+        def firing(rule: ir.Rule, row: int, scan: Scan) -> Playbook | None:
+            found = solutions(RuleFormula(rule, row), Aim(), scan, self._in_sequence)
+            return next((each.playbook for each in found), None)
+
+        others = self._pair.other(side).rules
+        theirs = {row for rule in others for loop in rule.loops for row in loop.rows}
+        for rule in side.rules if theirs else ():
+            rows = {at for loop in rule.loops for at, row in enumerate(loop.rows) if row not in theirs}
+            if rows and not obstacle(rule):
+                for row in sorted(rows)[:_MOST_ROWS]:
+                    yield Scenario("a changed row fires", partial(firing, rule, row))
 
     def _for_patterns(self, side: Side, scenarios: Sequence[Scenario]) -> Iterator[Scenario]:
         for label, reading, _, (_, text) in self.rewording.rivalries:

@@ -160,6 +160,18 @@ def test_failed_tests_and_decoys_are_problems(form):
     assert run_cli(*command).exit_code == 1
 
 
+def test_a_listed_test_that_is_skipped_is_not_fixed():
+    head = "id: a\ninfo: {name: A, author: b, severity: low}\n"
+    block = 'http: [{path: ["{{BaseURL}}"], matchers: [{type: %s}]}]\n'
+    write("rules/a.yaml", head + block % "word, words: [acme_pool]")
+    write("rules/a.tests.pql", 'tests "a.yaml" { test "old" fires {} }')
+    assert '"old"' in record("test")
+    write("rules/a.yaml", head + block % 'xpath, xpath: ["//a/following-sibling::b[2]"]')
+    result = run_cli("test", "rules", "--baseline", "known.json", "--format", "json")
+    assert "old" not in [each["message"] for each in json.loads(result.stdout)["baseline"]["fixed"]]
+    assert '"old"' in record("test")
+
+
 def test_one_file_serves_both_commands():
     write("rules/a.pql", FOOLED)
     record("check")

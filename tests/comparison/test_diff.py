@@ -118,10 +118,10 @@ def test_a_change_that_was_neither_steered_nor_shown_to_be_harmless_is_unknown(t
     assert only(tmp_path, rule_with(GET.format(old)), rule_with(GET.format(new)))["outcome"] == "unknown"
 
 
-def test_a_changed_word_in_a_middle_row_is_not_called_the_same(tmp_path):
+def test_a_changed_word_in_a_middle_row_is_found(tmp_path):
     rows = '[["/a", "AA"], ["/b", "BB"], ["/c", "CC"], ["/d", "DD"]]'
     old = rule_with(f"http page for path, word in {rows} {{ GET path match body contains word }}")
-    assert only(tmp_path, old, old.replace("CC", "CE"))["outcome"] != "same"
+    assert_shown(tmp_path, old, old.replace("CC", "CE"))
 
 
 def test_a_redirect_setting_of_a_later_step_is_found(tmp_path):
