@@ -23,7 +23,8 @@ def start_webpack(box: Sandbox) -> Address:
         server = f"""
             const Server = require("webpack-dev-server");
             const compiler = require("webpack")({{ mode: "development" }});
-            new Server({{ host: "{HOST}", port: {box.port} }}, compiler).start();
+            if (Server.prototype.start) new Server({{ host: "{HOST}", port: {box.port} }}, compiler).start();
+            else new Server(compiler).listen({box.port}, "{HOST}");
         """
         box.start("node", box.write("serve.js", server))
         box.wait_until(lambda: box.http().get("/main.js").status != 404)
@@ -63,11 +64,16 @@ VITE = Product(
     [Instance("exposed", fires=["vite-dev-server"]), Instance("built")],
     needs=[NGINX],
 )
+OLDER_WEBPACK = Npm("webpack-dev-server@3.11.3", "webpack@5.101.0")
 WEBPACK = Product(
     "webpack-dev-server",
     Npm("webpack-dev-server@5.2.2", "webpack@5.101.0"),
     start_webpack,
-    [Instance("exposed", fires=["webpack-dev-server"]), Instance("built")],
+    [
+        Instance("exposed", fires=["webpack-dev-server"]),
+        Instance("older release", fires=["webpack-dev-server"], source=OLDER_WEBPACK),
+        Instance("built"),
+    ],
     needs=[NGINX],
 )
 ESBUILD = Product(

@@ -63,7 +63,11 @@ FLOWER = Product(
     "Flower",
     PyPI("flower==2.2.0"),
     start_flower,
-    [Instance("exposed", fires=["flower-open"]), Instance("secured")],
+    [
+        Instance("exposed", fires=["flower-open"]),
+        Instance("older release", fires=["flower-open"], source=PyPI("flower==1.2.0")),
+        Instance("secured"),
+    ],
 )
 LUIGI = Product(
     "Luigi",
