@@ -11,7 +11,17 @@ from typing import NamedTuple
 
 from policyql import effort, ir
 from policyql.engines.live.confined import Allowance, ConfinedServer, reach
-from policyql.evaluator import Attempt, EvaluationError, Outcome, Scan, TcpMessage, TlsMessage, evaluate
+from policyql.evaluator import (
+    Attempt,
+    EvaluationError,
+    HttpMessage,
+    Outcome,
+    Scan,
+    TcpMessage,
+    TlsMessage,
+    evaluate,
+)
+from policyql.evaluator.http.urls import parse_url
 from policyql.evaluator.messages import first_header
 from policyql.limits import MIB
 from policyql.llm import answers
@@ -26,6 +36,8 @@ TASK_REQUESTS, TASK_SECONDS, TASK_BYTES = 1000, 600, 256 * MIB
 # Real pages are larger than those of tests, so this is ten times the ceiling for a text.
 EFFORT = 400_000_000
 TOO_MUCH_WORK = "The servers' answers take too much work to judge in this way. Use fewer and simpler tests."
+# What a gateway says for a service that is down, or that it shields from too many requests.
+_OUT_OF_SERVICE = (429, 502, 503, 504)
 _REQUESTS_SHOWN = 3
 _BODY_ROOM = 3000
 
@@ -86,15 +98,15 @@ class Bench:
         scan = Scan(server.scan_url)
         with closing(ConfinedServer(server.url, address, allowances, may_write)) as confined:
             live = evaluate(rule, confined, scan)
+            outage = None if live.fired else _outage(live, confined, server)
         self.secrets.learn(live.exchanges)
         attempts = list(attempts_of(live))
         is_answered = attempts and all(_is_answered(each, confined.declined_handshake) for each in attempts)
         if not is_answered and not confined.refusal:
             _address_of(server, address)
         nothing_yet = MaskedRun(Outcome([], [], {}), False)
-        return Run(
-            server, scan, live, nothing_yet, confined.refusal, None if is_answered else confined.failure
-        )
+        lack_of_answer = outage if is_answered else confined.failure
+        return Run(server, scan, live, nothing_yet, confined.refusal, lack_of_answer)
 
 
 def observations(runs: Sequence[Run]) -> str:
@@ -143,6 +155,18 @@ def _is_answered(attempt: Attempt, declined_handshake: bool) -> bool:
         case TlsMessage():
             return declined_handshake or not attempt.unanswered
     return not attempt.unanswered
+
+
+def _outage(live: Outcome, confined: ConfinedServer, server: NamedServer) -> str | None:
+    """A fix may give one page such a status too. It is an outage if the front page has it as well."""
+    if not any(answer and answer.status in _OUT_OF_SERVICE for _, answer in live.exchanges):
+        return None
+    url = parse_url(server.scan_url)
+    front_page = url.path.removesuffix(b"/") + b"/"
+    answer = confined(HttpMessage("GET", front_page, (("Host", url.host.encode()),), origin=url.origin))
+    if answer and answer.status in _OUT_OF_SERVICE:
+        return f"even its front page has the status {answer.status}, so it is out of service"
+    return None
 
 
 def _address_of(server: NamedServer, known: str | None = None) -> str:

@@ -15,15 +15,15 @@ from collections.abc import Iterator, Sequence
 
 from policyql import ir
 from policyql.evaluator import Answer, Attempt, Exchange, HttpMessage, Outcome
-from policyql.evaluator.messages import body_of
+from policyql.evaluator.messages import body_of, first_header
 from policyql.functions import tls
+from policyql.functions.http import REDIRECT_STATUSES
 from policyql.ir.walk import (
     calls_to,
     clause_expressions,
     constant_text,
     constant_texts,
     operands_of,
-    rule_expressions,
     subexpressions,
 )
 from policyql.lints.samples import url_decoded
@@ -50,6 +50,7 @@ _REFUSAL = (
     rb"|incorrect|wrong|failed|rejected|refused|blocked|not (?:allowed|permitted)"
     rb"|\A-[A-Z]{3}|\A\w*error|(?m:^[45]\d\d )"
 )
+_REFUSING_STATUSES = (400, 401, 403, 405, 406, 407, 409, 413, 415, 421, 422, 423, 426, 451, 501)
 _FRONT_PAGE = (
     rb"(?i)(?:/(?:api|v[0-9]|ui|web|app|portal))*(?:/(?:index|default|home|main|welcome|log[io]n|sign.?in"
     rb"|about|version|info|status|health|help|favicon|robots|readme)(?:\.\w+)?)?/?"
@@ -58,8 +59,12 @@ _FRONT_PAGE = (
 _BRANDING = frozenset(
     b"""about app appliance assets console copyright corp dashboard edition enterprise favicon gateway
     generator h1 home ico inc log login logo ltd manager name platform png portal powered product server sign
-    static suite svg ui web welcome""".split()
+    static suite svg ui web welcome
+    all button continue email forgot label me password please remember reserved rights submit user username
+    """.split()
 )
+# Part of a dotted number, or a numbered build.
+_RELEASE = rb"(?i)[0-9]\\?\.[0-9\[(]|\b(?:build|release|rev(?:ision)?|version)\W{1,4}[0-9]{2}"
 _STATE = (
     rb"(?i)debug|enabled|disabled|setup|install|wizard|index of|error|exception|trace|guest|anonym|secret"
 )
@@ -91,7 +96,15 @@ class _Signs:
         self._texts = [text for test in self._tests for text in constant_texts(*operands_of(test))]
         self._firing_answers = [answer for outcome in firing for answer in _answers(outcome)]
         answered = (word for answer in self._firing_answers for word in _words_of(answer))
-        self._words = _words(b" ".join(self._texts)).union(answered)
+        info = rule.info
+        self._own_words = _words(" ".join([rule.id, info.name, *info.tags]).encode())
+        # A page that names the product is the product's, whatever the rule wants of it.
+        product = _words(b" ".join(re.findall(rb"\b[A-Z]\w+", info.name.encode()))) - COMMON
+        self._words = _words(b" ".join(self._texts)).union(answered, product)
+        self._asks_for_more = not all(_is_front_page(step.request) for step in rule.steps)
+        parts = [part for root in roots for part in self._easiest_way(root)]
+        self._needed = [test for part in parts for test in _wanted(part)]
+        self._reads_a_release = any(map(_is_about_a_release, parts))
         self._is_blind = bool(calls_to(_BLIND, *roots))
 
     def is_near_miss(self, play: Play) -> bool:
@@ -115,14 +128,17 @@ class _Signs:
         outcomes = [play.outcome for play in silent]
         is_recognised = any(map(self._recognises, outcomes))
         is_alike = is_recognised or any(map(self._resembles, outcomes))
-        asks_for_more = not all(_is_front_page(step.request) for step in self._rule.steps)
-        if self._reads_a_release():
-            holds = is_alike or any(map(_reads_a_value, outcomes))
-        elif self._tests and not self._is_blind and all(map(self._names_the_product, self._tests)):
+        if self._reads_a_release:
+            # Without a number in it, the test would also silence `version(…) < version("999")`.
+            numbered = [outcome for outcome in outcomes if any(map(_shows_a_number, _answers(outcome)))]
+            holds = any(
+                self._recognises(each) or self._resembles(each) or _reads_a_value(each) for each in numbered
+            )
+        elif self._needed and not self._is_blind and all(map(self._names_the_product, self._needed)):
             # A page that should have been refused can be the flaw itself.
             is_refused = any(_refuses(answer) for outcome in outcomes for answer in _answers(outcome))
-            return None if asks_for_more and is_refused else ONLY_THE_PRODUCT
-        elif asks_for_more or self._is_blind:
+            return None if self._asks_for_more and is_refused else ONLY_THE_PRODUCT
+        elif self._asks_for_more or self._is_blind:
             holds = any(map(self.is_near_miss, silent))
         else:
             holds = is_recognised or (is_alike and any(re.search(_STATE, text) for text in self._texts))
@@ -146,10 +162,16 @@ class _Signs:
                 return True
         return False
 
-    def _reads_a_release(self) -> bool:
-        if calls_to(("version",), *rule_expressions(self._rule)):
-            return True
-        return any(re.search(rb"[0-9]\\?\.[0-9\[(]", text) for text in self._texts)
+    def _easiest_way(self, expression: ir.Expression) -> list[ir.Expression]:
+        """The parts of a condition. Of an `or` with a side that only names the product, just that side."""
+        if not isinstance(expression, ir.Logic):
+            return [expression]
+        sides = [self._easiest_way(operand) for operand in expression.operands]
+        for side in sides if expression.operator == "or" else ():
+            tests = [test for part in side for test in _wanted(part)]
+            if tests and all(map(self._names_the_product, tests)) and not any(map(_is_about_a_release, side)):
+                return side
+        return [part for side in sides for part in side]
 
     def _names_the_product(self, test: ir.Expression) -> bool:
         parts = subexpressions(test)
@@ -162,9 +184,9 @@ class _Signs:
             sought = re.sub(rb"(?i)\b(?:version|id|request|time)\b", b"", sought)
         if any(map(_is_banner, parts)):
             return True
-        info = self._rule.info
-        own = _words(" ".join([self._rule.id, info.name, *info.tags]).encode())
-        words = _words(sought)
+        if not self._asks_for_more and (_is_markup(sought) or any(map(_reads_cookies, parts))):
+            return True
+        own, words = self._own_words, _words(sought)
         proper_names = _words(b" ".join(re.findall(rb"\b[A-Z]\w+", sought))) if words & own else set()
         return bool(words) and words <= own | _BRANDING | proper_names
 
@@ -193,6 +215,25 @@ def _is_banner(expression: ir.Expression) -> bool:
         b"server",
         b"x-powered-by",
     )
+
+
+def _is_markup(text: bytes) -> bool:
+    """Tags that any page has."""
+    return bool(re.fullmatch(rb"(?i)(?:\s*<[/!]?(?:doctype html|html|head|title|body|div|form|p)>?)+", text))
+
+
+def _reads_cookies(expression: ir.Expression) -> bool:
+    return (constant_text(expression) or b"").lower() == b"set-cookie"
+
+
+def _is_about_a_release(part: ir.Expression) -> bool:
+    texts = (text for test in _wanted(part) for text in constant_texts(*operands_of(test)))
+    return bool(calls_to(("version",), part)) or any(re.search(_RELEASE, text) for text in texts)
+
+
+def _shows_a_number(answer: Answer) -> bool:
+    texts = [answer.body, *(value for _, value in answer.headers)]
+    return any(re.search(rb"[0-9]", text) for text in texts)
 
 
 def _is_front_page(request: ir.Request) -> bool:
@@ -228,7 +269,8 @@ def _answers(outcome: Outcome) -> list[Answer]:
 def _refuses(answer: Answer) -> bool:
     if answer.status in (404, 410):
         return False
-    return answer.status >= 300 or bool(re.search(_REFUSAL, answer.body[:4096]))
+    is_redirect = answer.status in REDIRECT_STATUSES and first_header(answer.headers, "Location")
+    return bool(is_redirect or answer.status in _REFUSING_STATUSES or re.search(_REFUSAL, answer.body[:4096]))
 
 
 def _repeats_the_payload(exchange: Exchange) -> bool:

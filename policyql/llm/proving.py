@@ -1,8 +1,10 @@
 """Judges a draft by what it does on the operator's servers, and turns those runs into its tests."""
 
+import re
 from collections.abc import Collection, Iterator, Sequence
 
 from policyql import effort, ir
+from policyql.evaluator import Answer
 from policyql.ir.walk import calls_to, rule_expressions
 from policyql.llm import answers, feedback
 from policyql.llm.bench import EFFORT, TOO_MUCH_WORK, Bench, Run, observations
@@ -12,10 +14,14 @@ from policyql.llm.libraries import TEXT_NAME, loader_of
 from policyql.llm.review import Review, Stage, UnfitError, analyse_untrusted, bounded, review_proved
 from policyql.pipeline import Analysis
 from policyql.testing.narration import narrate
-from policyql.testing.records.recording import RuleFile, record
+from policyql.testing.records.recording import Recording, RuleFile, record
 from policyql.testing.records.reduction import NeedsRealText
+from policyql.testing.records.rehearsal import course, rehearse
 
 _CALLBACK_NAMES = ("callback_host", "callback_url", "called_back", "callback_request")
+# How ICO, PNG, GIF and JPEG files start.
+_IMAGE = rb"\0\0\x01\0|\x89PNG|GIF8|\xff\xd8\xff"
+_LARGEST_ICON = 32 * 1024
 
 
 def prove(
@@ -72,20 +78,42 @@ def _wrong_results(runs: Sequence[Run], analysis: Analysis) -> Iterator[str]:
 
 def _recording(run: Run, analysis: Analysis, bench: Bench, grants: Grants) -> str:
     """A `test` block that replays the run, and holds only what the rule's clauses need."""
-    [rule], [written] = analysis.rules, analysis.tree.rules
-    file = RuleFile(analysis.tree.definitions, TEXT_NAME, loader_of(grants.libraries))
     failure = f"The verdict on {run.server.label} is right, but cannot be recorded as a test"
     try:
         with effort.ceiling(10 * EFFORT):
-            recording = record(rule, written, run.live, run.scan, file=file)
+            recording = _record(run, analysis, grants)
     except effort.EffortError:
         raise UnfitError(TOO_MUCH_WORK) from None
     except NeedsRealText as error:
         raise UnfitError(f"{failure}: {error}. Match text that the rule spells out.") from None
     if recording.replayed is None:
         raise UnfitError(f"{failure}: a test's server answers equal requests alike. Make them differ.")
-    public = f"{analysis.source.text} {run.scan.url}".encode()
-    if any(secret not in public for secret in bench.secrets.found_in(recording.block.encode())):
-        raise UnfitError(f"{failure} without a secret. Match a secret's name or form, never its value.")
     _, _, after_name = recording.block.split('"', 2)
+    public = f"{analysis.source.text} {run.scan.url}".encode()
+    # A server may blank a password with the very letter that a look-alike is made of.
+    secrets = (found for found in bench.secrets.found_in(after_name.encode()) if len(set(found)) > 1)
+    if any(secret not in public for secret in secrets):
+        raise UnfitError(f"{failure} without a secret. Match a secret's name or form, never its value.")
     return f'  test "recorded on {run.server.label}"{after_name}'
+
+
+def _record(run: Run, analysis: Analysis, grants: Grants) -> Recording:
+    """No look-alike has an icon's hash. But an icon is no secret, so it is kept whole."""
+    [rule], [written] = analysis.rules, analysis.tree.rules
+    file = RuleFile(analysis.tree.definitions, TEXT_NAME, loader_of(grants.libraries))
+    try:
+        return record(rule, written, run.live, run.scan, file=file)
+    except NeedsRealText:
+        bodies = [answer.body for _, answer in run.live.exchanges if answer and answer.body]
+        are_icons = bodies and all(re.match(_IMAGE, body) and len(body) <= _LARGEST_ICON for body in bodies)
+        if not are_icons:
+            raise
+        icons = rehearse(rule, [answer and _icon_alone(answer) for _, answer in run.live.exchanges], run.scan)
+        if course(icons) != course(run.live):
+            raise
+    return record(rule, written, icons, run.scan, whole=True, file=file)
+
+
+def _icon_alone(answer: Answer) -> Answer:
+    kept = [(name, value) for name, value in answer.headers if name.lower() in ("content-type", "location")]
+    return answer._replace(headers=tuple(kept))

@@ -13,7 +13,6 @@ from typing import NamedTuple
 from policyql import effort, ir
 from policyql.diagnostics import Diagnostic, Report, closest, either, quoted
 from policyql.diagnostics.render import count
-from policyql.lints.state_changes import change_in_message
 from policyql.llm import feedback, near_misses
 from policyql.llm.completion import PROOF_KEY, claims_proof, tests_in, with_operator_tests
 from policyql.llm.grants import NO_GRANTS, Grants
@@ -24,6 +23,7 @@ from policyql.source import Source, Span
 from policyql.syntax import looks_like_yaml, nodes, parse
 from policyql.testing import run_rule
 from policyql.testing.playing import play
+from policyql.traffic.actions import suspected_change
 
 # More than fits in a reply of 16,000 tokens.
 MOST_CHARACTERS = 64 * 1024
@@ -278,7 +278,7 @@ def _faults_in_tests(rule: ir.Rule, grants: Grants) -> Iterator[str]:
     """What shows only when the tests are played. A secured server is a better near miss than any test."""
     plays = [play(rule, test, None) for test in rule.tests]
     requests = (request for played in plays for request in played.outcome.requests)
-    if grants.refuses_intrusive and (change := next(filter(None, map(change_in_message, requests)), None)):
+    if grants.refuses_intrusive and (change := next(filter(None, map(suspected_change, requests)), None)):
         yield f"In a test the rule sends {quoted(change)}, {_NO_CHANGES}"
     if False not in grants.recorded_verdicts and not all(test.fires for test in rule.tests):
         is_operators = bool(grants.tests) and not all(test.fires for test in tests_in(grants.tests))

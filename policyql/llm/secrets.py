@@ -17,13 +17,13 @@ from collections.abc import Iterable, Iterator
 from typing import NamedTuple
 
 from policyql import ir
-from policyql.evaluator import Answer, Exchange, Message, Outcome, Scan, evaluate
+from policyql.evaluator import Answer, Exchange, HttpMessage, Message, Outcome, Scan, evaluate
 from policyql.evaluator.messages import Headers, first_header, payload_of
 from policyql.functions.codecs import hex_encode, url_decode, url_encode
 from policyql.ir.walk import calls_to, rule_expressions
 from policyql.testing.records.handshakes import map_texts
-from policyql.testing.records.masking import SECRETS_IN_TEXT, holds_secret
 from policyql.testing.records.public_text import base64_forms
+from policyql.testing.records.secret_forms import SECRET_NAME, SECRETS_IN_TEXT, holds_secret
 
 # Of a longer body, the rest is never shown.
 SEEN_BYTES = 256 * 1024
@@ -31,24 +31,33 @@ SEEN_BYTES = 256 * 1024
 _FURTHER_FORMS = (
     # A response that was fetched over tcp, or a page that lists a request.
     rb"(?i)\b(?:set-)?cookie2?[\"']?: ?[\"']?[^=\s]{1,200}=([^\r\n\"'<]+)",
-    # Redis's answer to CONFIG GET, and a user's hash in ACL LIST.
-    rb"(?i)(?:pass|auth|secret)\r\n\$[0-9]{1,4}\r\n([^\r\n]+)",
+    rb'(?i)cookie" ?: ?"([^"=]+)"',
+    # Redis's answers to CONFIG GET and HGETALL, and a user's hash in ACL LIST.
+    rb"(?i)(?:%b)\r\n\$[0-9]{1,4}\r\n([^\r\n]+)" % SECRET_NAME.encode(),
     rb" #([0-9a-f]{64})\b",
-    # A table's row, and a list of settings in JSON.
-    rb"(?i)(?:pass(?:word|wd)?|secret|token|key) ?</t[dh]>\s{0,40}<td[^<>]{0,80}>([^<>]+)",
+    # A table's row, a label, a sentence, and a list of settings in JSON.
+    rb"(?i)(?:pass(?:word|wd)?|secret|token|key):? ?</(?:t[dh]|dt)>\s{0,40}<[td]d[^<>]{0,80}>([^<>]+)",
+    rb"(?i)(?:password|secret|token|key):? ?(?:</\w{1,8}>:? ?)?<(?:code|pre|tt)[^<>]{0,80}>([^<>]+)",
+    rb"(?i)(?:password|secret|token|key) is:? (?=[a-z]{0,64}[0-9_!#$-])([^\s<\"']{6,})",
     rb'(?i)(?:pass(?:word|wd)?|secret|token|key)"\s{0,8}[:,][\s{]{0,40}"value"\s{0,8}:\s{0,8}"([^"]+)',
     # JSON inside a JSON string or inside HTML.
     rb'(?i)(?:pass(?:word|wd)?|secret|token|key)(?:\\"|&quot;) ?: ?(?:\\"|&quot;)([^\\&"]+)',
-    rb"(?i)\b(?:bearer|basic) (?=[a-z]{0,64}[0-9=_.-])([\w.~+/=-]{8,})",
     rb"(?i)[?&;](?:\w{0,20}sessid|sid|code|ticket|sig|signature)=([\w.%-]{8,})",
 )
 _FORMS = tuple(map(re.compile, (*SECRETS_IN_TEXT, *_FURTHER_FORMS)))
+# A JSON list or object with such a name holds secrets under any key, as `"api_keys": ["…", "…"]` does.
+_COLLECTION = re.compile(
+    rb'(?i)(?:passwords|secrets|tokens|(?:api|access|private)_?keys|credentials|cookies|sessions)"'
+    rb"\s{0,8}:\s{0,40}([\[{][^\]}]{0,4096})"
+)
+_JSON_STRING = re.compile(rb'"((?:\\.|[^"\\])*)"(\s*:)?')
 _ENCODED = re.compile(rb"[A-Za-z0-9+/]{16,}")
 _LONG_WORD = re.compile(rb"[A-Za-z0-9]{20,}")
 # Values that say whether there is a secret, which is often just what a rule must see.
 _STATES = (
     rb"(?i)true|false|null|none|nil|yes|no|on|off|0|1|enabled|disabled|required|optional|deleted|anonymous"
-    rb"|missing|invalid|expired|\W+"
+    rb"|missing|invalid|expired|unset|empty|redacted|open|closed|enforced|strict|allowed|denied"
+    rb"|basic|bearer|digest|ldap|oauth2?|oidc|saml|sso|\W+"
 )
 _GZIP_DATA = re.compile(rb"(?s)(\x1f\x8b\x08.{7}).+")
 _LATER_RANGE = rb"(?i)content-range: ?bytes 0*[1-9]"
@@ -68,11 +77,11 @@ class Secrets:
         self._forms: list[bytes] | None = None
 
     def learn(self, exchanges: Iterable[Exchange]) -> None:
-        answers = (answer for _, answer in exchanges if answer)
-        for answer in dict.fromkeys(each._replace(delay=0) for each in answers):
+        answered = ((request, answer._replace(delay=0)) for request, answer in exchanges if answer)
+        for request, answer in dict.fromkeys(answered):
             texts = [answer.body[:SEEN_BYTES], *(value for _, value in answer.headers)]
             in_texts = (text[start:end] for text in texts for start, end in _secrets_in(text))
-            for secret in (*_secrets_in_headers(answer.headers), *in_texts):
+            for secret in (*_secrets_in_headers(answer.headers), *in_texts, *_asked_for(request, answer)):
                 self._known[secret] = None
                 if len(secret) >= _SEARCHED_WORD_LENGTH or not (secret.isalpha() or secret.isdigit()):
                     self._search_for(secret)
@@ -177,6 +186,19 @@ def _secrets_in_headers(headers: Headers) -> Iterator[bytes]:
             yield secret
 
 
+def _asked_for(request: Message, answer: Answer) -> Iterator[bytes]:
+    """Bare values whose name is in the request, as in `GET /admin/token` or Redis's `GET admin:password`."""
+    if isinstance(request, HttpMessage):
+        names = [re.sub(rb"\.txt$", b"", request.target.partition(b"?")[0])]
+        values = re.findall(rb'\A\s*"?([^\s"<{\[]{6,})"?\s*\Z', answer.body) if answer.status == 200 else []
+    else:
+        # In `session:42`, the telling name comes first.
+        names = [name for word in payload_of(request).split() for name in (word, word.partition(b":")[0])]
+        values = re.findall(rb"\$[0-9]{1,4}\r\n(\S+)(?=\r\n)", answer.body[:SEEN_BYTES])
+    if any(holds_secret(name.decode(errors="replace")) for name in names):
+        yield from (value for value in values if value not in names and not re.fullmatch(_STATES, value))
+
+
 def _start_of_value(name: str, value: bytes) -> int:
     """After a cookie's name, if it has one, or after a scheme such as `Bearer`."""
     lead = re.match(rb"[^=;]*=" if _sets_cookie(name) else rb"(?i)(?:basic|bearer) ", value)
@@ -201,6 +223,11 @@ def _named_secrets(text: bytes) -> Iterator[tuple[int, int]]:
                 end = start + len(text[start:end].partition(b";")[0])
             if end > start and not re.fullmatch(_STATES, text[start:end]):
                 yield start, end
+    for collection in _COLLECTION.finditer(text):
+        for string in _JSON_STRING.finditer(text, *collection.span(1)):
+            is_key = bool(string[2])
+            if len(string[1]) >= _SEARCHED_WORD_LENGTH and not (is_key or re.fullmatch(_STATES, string[1])):
+                yield string.span(1)
 
 
 def _nameless_secrets(text: bytes) -> Iterator[tuple[int, int]]:

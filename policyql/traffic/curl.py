@@ -22,11 +22,15 @@ _WITH_A_VALUE = (
     "upload-file", "url", "user",
     # These do not change the request.
     "cacert", "cert", "connect-timeout", "cookie-jar", "dump-header", "key", "max-redirs", "max-time",
-    "output", "proxy", "resolve", "retry", "write-out",
+    "output", "proxy", "resolve", "retry", "write-out", "capath", "ciphers", "connect-to", "interface",
+    "limit-rate", "noproxy", "proxy-user", "retry-delay", "retry-max-time", "tls-max",
 )  # fmt: skip
 _SWITCHES = (
     "basic", "compressed", "fail", "get", "globoff", "head", "http1.0", "http1.1", "http2", "include",
     "insecure", "location", "no-progress-meter", "path-as-is", "show-error", "silent", "verbose",
+    "fail-with-body", "http2-prior-knowledge", "http3", "ipv4", "ipv6", "location-trusted", "no-buffer",
+    "no-keepalive", "progress-bar", "proxy-insecure", "remote-name", "ssl-no-revoke", "tlsv1", "tlsv1.0",
+    "tlsv1.1", "tlsv1.2", "tlsv1.3",
     *"046LNOSfgiksv#",
 )  # fmt: skip
 _BOUNDARY = b"policyql-boundary"

@@ -2,12 +2,15 @@
 
 import re
 from base64 import b64decode
+from http import HTTPStatus
 from typing import Any
 
 from policyql.evaluator import Answer
 from policyql.evaluator.messages import Headers
 from policyql.functions.codecs import url_encode
 from policyql.traffic.saved import Saved, TrafficError, as_bytes, decoded_answer, saved_request
+
+_FROM_CACHE = "an answer came from the browser's cache, so it is given as 200, and may lack headers"
 
 
 def read_har(archive: Any) -> list[Saved]:
@@ -35,9 +38,19 @@ def _saved(entry: Any) -> Saved:
     if int(response.get("status") or 0) <= 0:
         return saved
     content = response.get("content") or {}
+    if response["status"] == HTTPStatus.NOT_MODIFIED and _is_conditional(_headers(request)):
+        # A rule has no cache, so it would have got the page that the browser had kept.
+        if not content.get("text"):
+            return saved
+        answer = _answer({**response, "status": HTTPStatus.OK.value}, content, entry.get("timings") or {})
+        return saved._replace(answer=answer, caveats=(_FROM_CACHE,))
     lacks_body = "text" not in content and (content.get("size") or 0) > 0
     caveats = ("the archive was saved without the body of an answer",) if lacks_body else ()
     return saved._replace(answer=_answer(response, content, entry.get("timings") or {}), caveats=caveats)
+
+
+def _is_conditional(headers: Headers) -> bool:
+    return any(name.lower() in ("if-none-match", "if-modified-since") for name, _ in headers)
 
 
 def _answer(response: Any, content: Any, timings: Any) -> Answer:

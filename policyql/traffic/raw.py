@@ -35,7 +35,10 @@ def read_exchange(data: bytes) -> Saved:
     # An editor ends the file with a line break, which is no part of a body that has only one line.
     head, gap, body = _partition(request)
     trimmed = body.rstrip(b"\r\n")
-    saved = read_request(head + gap + (body if b"\n" in trimmed else trimmed))
+    body = body if b"\n" in trimmed else trimmed
+    if re.search(rb"(?im)^transfer-encoding: *chunked", head):
+        body = _joined_chunks(body)
+    saved = read_request(head + gap + body)
     return saved._replace(answer=read_response(response[0]) if response else None)
 
 
@@ -46,6 +49,17 @@ def read_response(data: bytes) -> Answer:
     if parts is None:
         raise TrafficError("a response does not start with a version and a status")
     return decoded_answer(int(parts[1]), headers, body)
+
+
+def _joined_chunks(body: bytes) -> bytes:
+    """A body that is not in chunks stays as it is: some programs join them, and keep the header."""
+    chunks, position, size_line = [], 0, re.compile(rb"\s*([0-9A-Fa-f]{1,8})(?:;.*)?(?:\r?\n|\Z)")
+    while found := size_line.match(body, position):
+        if (size := int(found[1], 16)) == 0:
+            return b"".join(chunks)
+        position = found.end() + size
+        chunks.append(body[found.end() : position])
+    return body
 
 
 def _partition(data: bytes) -> tuple[bytes, bytes, bytes]:

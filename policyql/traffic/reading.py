@@ -49,7 +49,8 @@ def _json_values(text: str) -> list[Any]:
         try:
             value, position = decoder.raw_decode(text, position)
         except json.JSONDecodeError as error:
-            raise TrafficError(f"line {error.lineno} is not valid JSON: {error.msg.lower()}") from None
+            cause = error.msg.lower().removesuffix(" at").removesuffix(" starting")
+            raise TrafficError(f"line {error.lineno} is not valid JSON: {cause}") from None
         except (RecursionError, ValueError):
             raise TrafficError("the JSON is nested too deeply, or holds too long a number") from None
         values.append(value)

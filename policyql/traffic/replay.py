@@ -66,6 +66,8 @@ class ReplayServer:
         fits = self._fits(message, with_body=True)
         if not fits and isinstance(message, HttpMessage) and (fits := self._fits(message, with_body=False)):
             self._notice(f"the file holds {described(message)} only with another body, whose answer was used")
+        # A browser also saves the tries that failed.
+        fits = [fit for fit in fits if self._traffic[fit.position].answer] or fits
         unused = [fit for fit in fits if fit.position not in self._used]
         return unused[0] if unused else fits[-1] if fits else None
 

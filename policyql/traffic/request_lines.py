@@ -15,7 +15,7 @@ from policyql.evaluator.messages import first_header
 from policyql.formatter.escapes import escape_quoted, string_literal
 from policyql.functions.codecs import url_decode
 from policyql.importers.rules.naming import Names, legal_name
-from policyql.testing.records.masking import SECRETS_IN_TEXT, holds_secret
+from policyql.testing.records.secret_forms import SECRET_FORMS, SECRETS_IN_TEXT, holds_secret
 from policyql.traffic.saved import as_bytes
 
 # What a client or a scanner adds by itself.
@@ -26,6 +26,7 @@ _INCIDENTAL = (
 _BROWSERS_ACCEPT = rb"\*/\*|text/html,.*"
 _PART = rb'form-data; name="([^"]*)"\r?\n\r?\n([^\r\n]+)'
 _DEEPEST_JSON = 16
+_SMALLEST_PIN = 1000
 
 
 class RequestWriter:
@@ -61,13 +62,14 @@ class RequestWriter:
         path = re.sub(rb"(?i);jsessionid=[^/]*", b"", path)
         pairs = []
         for name, equals, value in (pair.partition(b"=") for pair in query.split(b"&")):
-            is_secret = value and holds_secret(key := name.decode(errors="replace"))
+            key = name.decode(errors="replace")
+            is_secret = _is_secret(key, url_decode(value))
             written = f"\\(url_encode({self._input(key)}))" if is_secret else escape_quoted(value)
             pairs.append(escape_quoted(name + equals) + written)
         return f'"{escape_quoted(path + mark)}{"&".join(pairs)}"'
 
     def _header(self, name: str, value: bytes) -> str:
-        return self._input(name.lower().removeprefix("x-")) if holds_secret(name) else self._text(value)
+        return self._input(name.lower().removeprefix("x-")) if _is_secret(name, value) else self._text(value)
 
     def _text(self, text: bytes) -> str:
         """A literal in which the saved host has become the target."""
@@ -76,7 +78,7 @@ class RequestWriter:
         return f'"{origin.join(map(escape_quoted, [before, *after]))}"' if after else string_literal(text)
 
     def _field(self, name: str, value: bytes) -> str:
-        return self._input(name) if value and holds_secret(name) else self._text(value)
+        return self._input(name) if _is_secret(name, value) else self._text(value)
 
     def _body(self, body: bytes, content_type: bytes) -> str:
         if document := _json_document(body):
@@ -114,7 +116,14 @@ class RequestWriter:
             return f"{{ {', '.join(entries)} }}"
         if isinstance(value, list):
             return f"[{', '.join(self._json(each, key) for each in value)}]"
+        if type(value) is int and value >= _SMALLEST_PIN and holds_secret(key):
+            return f"int({self._input(key)})"
         return self._field(key, as_bytes(value)) if isinstance(value, str) else json.dumps(value)
+
+
+def _is_secret(name: str, value: bytes) -> bool:
+    """By its name, or because it holds one of a well-known form, such as a JWT or a URL with a login."""
+    return bool(value) and (holds_secret(name) or any(re.search(form, value) for form in SECRET_FORMS))
 
 
 def _is_incidental(name: str, value: bytes) -> bool:

@@ -7,9 +7,11 @@ from typing import NamedTuple
 
 from policyql.diagnostics import Report, has_errors
 from policyql.evaluator import Answer, HttpMessage
+from policyql.evaluator.messages import first_header
 from policyql.formatter import format_source, string_literal
 from policyql.pipeline import analyse
 from policyql.source import Source
+from policyql.traffic.actions import suspected_change
 from policyql.traffic.request_lines import RequestWriter
 from policyql.traffic.saved import Saved, TrafficError, as_bytes
 
@@ -49,14 +51,21 @@ class Starter(NamedTuple):
 
 
 def telling_entries(traffic: Sequence[Saved]) -> list[int]:
-    """The positions of the http requests that are not for a page's images, styles and scripts, if any."""
+    """The positions of the http requests that a browser did not make by itself, if any, or else of all."""
     requests = {
-        position: saved.request.target.partition(b"?")[0]
+        position: saved.request
         for position, saved in enumerate(traffic)
         if isinstance(saved.request, HttpMessage)
     }
-    pages = [position for position, path in requests.items() if not re.search(_ASSET + rb"\Z", path)]
-    return pages or list(requests)
+    return [position for position, request in requests.items() if not _is_incidental(request)] or [*requests]
+
+
+def _is_incidental(request: HttpMessage) -> bool:
+    """For a page's images, styles and scripts, or the question that precedes a request to another origin."""
+    is_preflight = request.method == "OPTIONS" and first_header(
+        request.headers, "Access-Control-Request-Method"
+    )
+    return bool(is_preflight or re.search(_ASSET + rb"\Z", request.target.partition(b"?")[0]))
 
 
 def starter_rule(rule_id: str, saved: Saved, author: str | None) -> Starter:
@@ -70,11 +79,11 @@ def starter_rule(rule_id: str, saved: Saved, author: str | None) -> Starter:
     lines = writer.lines(request)
     info = [f"author: {string_literal(author.encode())}"] if author else []
     text = _rule_text(rule_id, request, saved.answer, lines, writer.inputs, info)
-    diagnostics = analyse(text, lint=True).diagnostics
+    diagnostics = analyse(text).diagnostics
     if has_errors(diagnostics):
         code = next(found.code for found in diagnostics if found.severity == "error")
         raise TrafficError(f"no rule can send this request; see `policyql explain {code}`")
-    if any(found.code == "undeclared-state-change" for found in diagnostics):
+    if suspected_change(request):
         text = _rule_text(rule_id, request, saved.answer, lines, writer.inputs, ["intrusive: true", *info])
     return Starter(format_source(Source(text), Report(Source(text))) or text, writer.inputs)
 

@@ -257,3 +257,34 @@ def test_an_archive_gives_the_first_page_and_markers_from_its_answer():
     assert "acme_build_number" in rule
     Path("acme-check.pql").unlink()
     assert "<title>Acme Console</title>" in started(traffic, "--entry", "3")[0]
+
+
+def test_a_secret_is_also_known_by_its_form():
+    token = f"eyJhbGciOiJub25lIn0.{SECRET}{SECRET}.c2ln"
+    body = json.dumps({"pin": 40817, "database": f"postgres://app:{SECRET}@db/app"})
+    rule, _ = started(f"curl --tlsv1.2 'https://app.example/?t={token}' -H 'X-Id: {token}' --json '{body}'")
+    assert "40817" not in rule
+
+
+def test_a_request_that_is_named_after_an_action_starts_an_intrusive_rule():
+    assert "intrusive: true" in started("curl -X POST https://app.example/manage/restart")[0]
+
+
+def test_the_chunks_of_a_raw_request_are_joined():
+    head = "POST /find HTTP/1.1\r\nHost: app.example\r\nTransfer-Encoding: chunked\r\n\r\n"
+    assert sent_by(started(head + "2\r\nab\r\n3\r\nc\nd\r\n0\r\n\r\n")[0]).body == b"abc\nd"
+
+
+def test_a_browsers_preflights_failed_tries_and_cache_are_seen_through():
+    url = "https://app.example/admin"
+    asking = {"headers": [{"name": "access-control-request-method", "value": "GET"}]}
+    cached = {"headers": [{"name": "If-None-Match", "value": "1"}]}
+    traffic = har(
+        entry(url, status=204, method="OPTIONS", request=asking),
+        entry(url, status=0),
+        entry(url, "<title>Acme Console</title>", status=304, request=cached),
+    )
+    ran = replay('http a { GET "/admin" match status == 200 and body contains "Acme Console" }', traffic)
+    assert "sample: fired" in ran.stdout
+    assert "browser's cache" in ran.stderr
+    assert 'GET "/admin"' in started(traffic)[0]

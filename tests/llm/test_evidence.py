@@ -39,6 +39,9 @@ def rule(
         ),
         ('on GET "/elsewhere" { body: "acme_debug=off" }', False),
         ("otherwise { }", False),
+        ("otherwise { status: 500 }", False),
+        ("otherwise { status: 301 }", False),
+        ('otherwise { status: 302 header "Location": "/" }', True),
         ('otherwise { body: "acme_debug=off" }', True),
         ("otherwise { status: 403 }", True),
         ('otherwise { body: "Please sign in" }', True),
@@ -67,6 +70,48 @@ def test_a_cve_rule_needs_a_test_of_the_patched_product():
     assert near_misses.ONE_STATE in handle_call(rule("otherwise { status: 403 }", **old)).text
     assert handle_call(rule('otherwise { body: "Acme Console 2.4" }', **old)).ok
     assert handle_call(rule("otherwise { status: 403 }", head=CVE)).ok
+
+
+@pytest.mark.parametrize(
+    "dummy",
+    [
+        'and body contains "</html>"',
+        'and body contains all ["Username", "Forgot password"]',
+        'or body contains "acme_debug_shell"',
+        'or version(extract(body, `AC/([0-9.]+)`)) < version("2.0")',
+    ],
+)
+def test_a_dummy_clause_does_not_dress_up_a_product_only_rule(dummy):
+    page = "Acme Console Username Forgot password </html>"
+    text = rule(
+        'otherwise { body: "Acme AC/2.0" }', 'GET "/"', f'body contains "Acme Console" {dummy}', page, CVE
+    )
+    assert near_misses.ONLY_THE_PRODUCT in handle_call(text).text
+
+
+def test_a_version_is_tested_against_another_version():
+    wanted = 'version(extract(body, `Acme Console ([0-9.]+)`)) < version("999")'
+    text = rule('otherwise { body: "Acme Console" }', 'GET "/"', wanted, "Acme Console 2.3", CVE)
+    assert near_misses.ONE_STATE in handle_call(text).text
+
+
+@pytest.mark.parametrize(
+    ("path", "wanted", "page", "patched"),
+    [
+        (
+            "/version",
+            "`Acme Console build 10[0-4][0-9]`",
+            "Acme Console build 1012",
+            "Acme Console build 1050",
+        ),
+        ("/get?f=../../etc/passwd", "`root:[x*]:0:0:`", "root:x:0:0:", "Acme has no such file"),
+    ],
+)
+def test_a_cve_rule_with_a_test_of_the_patched_product_is_accepted(path, wanted, page, patched):
+    reply = handle_call(
+        rule(f'otherwise {{ body: "{patched}" }}', f'GET "{path}"', f"body matches {wanted}", page, CVE)
+    )
+    assert reply.ok, reply.text
 
 
 def test_the_librarys_rules_have_near_misses():
@@ -111,6 +156,8 @@ def test_read_only_holds_whatever_is_waived():
         reply = handle_call(text, read_only=True, allow=["undeclared-state-change"])
         assert "allows no rule that changes its target" in reply.text
     assert handle_call(GOOD, read_only=True).ok
+    stopping = rule("otherwise { status: 403 }", 'POST "/shutdown"')
+    assert "the rule sends `shutdown`" in handle_call(stopping, read_only=True).text
 
 
 def test_the_projects_lint_levels_apply():

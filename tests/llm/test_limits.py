@@ -7,6 +7,7 @@ import socketserver
 import sys
 import threading
 from contextlib import contextmanager
+from hashlib import md5
 from pathlib import Path
 
 import pytest
@@ -264,3 +265,102 @@ def test_a_difference_deep_in_a_long_page_is_shown():
         text = handle_probe('GET "/"', exposed=exposed.url, secured=secured.url).text
     assert text.endswith("| guests: in</b>\nonly on secured server 1:\n| guests: out</b>")
     assert len(text) < 4500
+
+
+@pytest.mark.parametrize(
+    ("request_lines", "word"),
+    [
+        ('POST "/manage/shutdown"', "shutdown"),
+        ('GET "/users/delete/7"', "delete"),
+        ('POST "/api/%66actoryReset"', "factoryreset"),
+        ('POST "/notes/_update_by_query"', "update"),
+        ('GET "/cgi?cmd=reboot"', "reboot"),
+        ('POST "/rpc" json: { "method": "jobs.stop" }', "stop"),
+        ('POST "/gql" json: { "query": "\\nmutation Gone($id: ID) { forget(id: $id) }" }', "mutation"),
+        ('GET "/gql?query=mutation%7Bforget%7D"', "mutation"),
+        ('POST "/gql" json: { "query": "{ __schema { mutationType { name } } }" }', None),
+        ('POST "/login" form: { "action": "login", "user": "delete" }', None),
+        ('GET "/password/reset"', None),
+        ('GET "/restart/status"', None),
+        ('GET "/icons/delete.png"', None),
+        ('GET "/deleted-items?file=../sbin/shutdown"', None),
+        ('OPTIONS "/shutdown"', None),
+    ],
+)
+def test_a_request_that_is_named_after_an_action_is_held_back(request_lines, word):
+    with listening(lambda _: page("done")) as ours:
+        reply = handle_probe(request_lines, exposed=ours.url)
+        assert (reply.ok, len(ours.received)) == ((False, 0) if word else (True, 1))
+        assert word is None or f"`{word}` can change the server" in reply.text
+        assert handle_probe(request_lines, exposed=ours.url, allow_intrusive=True).ok
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        '{"client_secret":\n  "§"}',
+        '{"api_keys": ["first-key", "§"]}',
+        '{"value": "§", "name": "DB_PASSWORD"}',
+        '{"passwordHash": "§"}',
+        '{"password": "a\\"§"}',
+        '{"jwt": "§"}',
+        "API_TOKEN_PROD=§",
+        "AWS_ACCESS_KEY_ID=§",
+        "url = https://§@git.example/a.git",
+        "postgres://app:a@§@db/app",
+        '"postgres:\\/\\/app:§@db"',
+        '<input value="§" name="password">',
+        "define('AUTH_SALT', '§');",
+        "password: |\n  §\n",
+        "<password><![CDATA[§]]></password>",
+        "worker --db-password §",
+        "<dt>Password</dt><dd>§</dd>",
+        "next=%2F%3Ftoken%3D§%26a",
+        "*2\r\n$7\r\napi_key\r\n$10\r\n§\r\n",
+    ],
+)
+def test_a_secret_is_masked_in_each_of_its_usual_settings(text):
+    with listening(lambda _: page(text.replace("§", "Vq7wlorbtz"))) as ours:
+        shown = handle_probe('GET "/"', exposed=ours.url).text
+    assert "xxxxxxxxxx" in shown
+    assert "wlorbtz" not in shown
+
+
+@pytest.mark.parametrize(
+    ("step", "answer"),
+    [('GET "/admin/token"', page("plumtree")), ('send: "GET shop:password\\r\\n"', b"$8\r\nplumtree\r\n")],
+)
+def test_a_bare_value_is_masked_if_the_request_names_a_secret(step, answer):
+    with listening(lambda _: answer) as ours:
+        assert "| xxxxxxxx" in handle_probe(step, exposed=ours.url).text
+        harmless = step.replace("token", "motto").replace("password", "motto")
+        assert "| plumtree" in handle_probe(harmless, exposed=ours.url).text
+
+
+def test_what_only_describes_a_secret_is_shown():
+    text = '{"auth": "ldap", "token_type": "opaque", "passwordPolicy": "weak", "bypass": "always"}'
+    with listening(lambda _: page(text)) as ours:
+        assert f"| {text}" in handle_probe('GET "/"', exposed=ours.url).text
+
+
+def test_a_gateway_whose_service_is_down_proves_nothing():
+    right = draft(f'http a {{ GET "/queue" {MARK} }}')
+    with (
+        listening(lambda _: page("acme_queue_open")) as exposed,
+        listening(lambda _: page("", status=502)) as down,
+        listening(lambda request: page("", status=503 if b"/queue" in request else 200)) as fixed,
+    ):
+        assert "is out of service" in handle_call(right, exposed=exposed.url, secured=down.url).text
+        assert handle_call(right, exposed=exposed.url, secured=fixed.url).ok
+
+
+@pytest.mark.parametrize(("body", "is_kept"), [(b"GIF89a\x01\x00\xfe", True), (b"private notes", False)])
+def test_of_hashed_answers_only_an_icon_is_recorded(body, is_kept):
+    rule = draft(f'http a {{ GET "/favicon.ico" match md5(body) == "{md5(body).hexdigest()}" }}')
+    with (
+        listening(lambda _: page("", "X-Node: rack-seven") + body) as exposed,
+        listening(lambda _: page("", status=403)) as secured,
+    ):
+        reply = handle_call(rule, exposed=exposed.url, secured=secured.url)
+    assert (reply.ok, "cannot be recorded" in reply.text) == (is_kept, not is_kept)
+    assert "rack-seven" not in (reply.rule or "")

@@ -16,7 +16,8 @@ from policyql.evaluator.http.urls import Url, parse_url
 from policyql.evaluator.messages import payload_of
 from policyql.evaluator.scan import Scan
 from policyql.functions import tls
-from policyql.lints.state_changes import change_in_message, change_in_stream, commands_in
+from policyql.lints.state_changes import change_in_stream, commands_in
+from policyql.traffic.actions import suspected_change
 
 REQUEST_BYTES = 64 * 1024
 _CONNECT_SECONDS = 5
@@ -135,7 +136,7 @@ class ConfinedServer:
 
     def _harm(self, message: Message) -> str | None:
         if isinstance(message, HttpMessage):
-            change = change_in_message(message)
+            change = suspected_change(message)
             if not change and re.search(rb"[\r\n]", message.target):
                 return "its path holds a line break, after which a second request could follow"
             if not change and self._may_read_body_as_requests(message):

@@ -10,27 +10,8 @@ from policyql.functions.codecs import base64, url_encode
 from policyql.ir.walk import constant_text, rule_expressions, subexpressions
 from policyql.testing.records.handshakes import map_texts
 from policyql.testing.records.input_hiding import input_patterns
+from policyql.testing.records.secret_forms import SECRETS_IN_TEXT, holds_secret
 
-_SECRET_NAME = (
-    r"(?:password|secret)[_-]\w{1,24}|pass(?:word|wd|phrase)?|pwd?|secret|token|key|auth(?:orization)?"
-    r"|credentials?|session(?:_?id)?|csrf|xsrf"
-)
-_NAMED = _SECRET_NAME.encode()
-# In each, the last group that took part is the secret.
-SECRETS_IN_TEXT = (
-    rb"""(?i)(?:%b)["']?[ \t]{0,8}(?:=>|[=:,])[ \t]{0,8}(?:"([^"\r\n]+)"|'([^'\r\n]+)')""" % _NAMED,
-    rb"""(?i)(?:%b)[ \t]{0,8}[=:][ \t]{0,8}(?:(?:basic|bearer) )?([^\s"'&<>;,]+)""" % _NAMED,
-    rb"""(?i)(?:%b)["'][^<>]{0,80}?\b(?:value|content)=["']([^"']+)""" % _NAMED,
-    rb"(?i)(?:%b)>([^<>\r\n]+)</" % _NAMED,
-    # In a configuration file the value runs to the end of its line, whatever it holds.
-    rb"""(?im)^[ \t]{0,16}[\w.-]{0,40}(?:pass(?:word|wd)?|secret)[ \t]{0,8}[=:][ \t]{0,8}([^\r\n]+)""",
-    rb"(?im)(?:^(?:requirepass|masterauth)|\blogin \S{1,80}\s{1,8}password) (\S+)",
-    rb"\$(?:[156y]|2[aby]|apr1|argon2id?|[PHS])\$([\w./$=,+]{8,})",
-    rb"://[^\s/:@]{0,80}:([^\s/@]{1,200})@",
-    rb"PRIVATE KEY-----([A-Za-z0-9+/=\s\\]+)",
-    rb"\beyJ([\w-]{8,2000}\.[\w-]{8,8000}\.[\w-]*)",
-    rb"\b(?:AKIA|ASIA|gh[pousr]_|glpat-|xox[abprs]-|sk_live_)([\w-]{12,})",
-)
 # A shorter secret is masked where it is known to be one, and not wherever else its letters occur.
 _SEARCHED_LENGTH = 4
 _SEARCHED_COUNT = 200
@@ -119,11 +100,6 @@ def drawn_values(rule: ir.Rule, outcome: Outcome) -> set[bytes]:
         let for let in rule.lets if isinstance(let.value, ir.Call) and let.value.function == "random_string"
     )
     return {value for let in lets if isinstance(value := outcome.variables.get(let.name), bytes)}
-
-
-def holds_secret(name: str) -> bool:
-    """Whether a header or a field of this name usually holds a credential."""
-    return bool(re.search(f"(?i)(?:{_SECRET_NAME}|cookie2?)$", name))
 
 
 def _secrets_in(outcome: Outcome) -> Iterator[bytes]:
