@@ -117,6 +117,10 @@ class _Signs:
         if any(reply.drop for reply in play.used) and self._has_step(ir.TcpRequest):
             return True
         outcome, answers = play.outcome, _answers(play.outcome)
+        # Where the flaw is in the error page, the fix is a plainer one.
+        flawed_statuses = {answer.status for answer in self._firing_answers if answer.status >= 404}
+        if play.used and any(answer.body and answer.status in flawed_statuses for answer in answers):
+            return True
         # Such a rule has no text to find, so the same page without the delay or the header is its near miss.
         wants_no_text = self._is_blind or not self._tests
         if wants_no_text and play.used and any(answer.status != 404 for answer in answers):

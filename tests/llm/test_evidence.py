@@ -89,6 +89,13 @@ def test_a_dummy_clause_does_not_dress_up_a_product_only_rule(dummy):
     assert near_misses.ONLY_THE_PRODUCT in handle_call(text).text
 
 
+@pytest.mark.parametrize("status", [404, 500])
+def test_a_plain_error_page_is_the_near_miss_of_a_talkative_one(status):
+    text = rule(f'otherwise {{ status: {status} body: "Oops" }}')
+    assert not handle_call(text).ok
+    assert handle_call(text.replace("fires { otherwise {", f"fires {{ otherwise {{ status: {status}")).ok
+
+
 def test_a_version_is_tested_against_another_version():
     wanted = 'version(extract(body, `Acme Console ([0-9.]+)`)) < version("999")'
     text = rule('otherwise { body: "Acme Console" }', 'GET "/"', wanted, "Acme Console 2.3", CVE)
