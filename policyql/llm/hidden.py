@@ -30,7 +30,7 @@ def review_for_saving(
 
 def spelt_out(text: str) -> str:
     """The same rule with no hidden character. A text that does not parse is merely made safe to show."""
-    if not any(map(_is_hidden, text)):
+    if not any(map(_is_hidden, set(text))):
         return text
     report = Report(Source(text))
     text = report.source.text
