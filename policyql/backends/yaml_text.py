@@ -1,7 +1,7 @@
 """Writes a document as YAML in which every string reads back as the same string."""
 
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from functools import lru_cache
 from typing import Any, NamedTuple
 
@@ -14,21 +14,21 @@ _PLAIN = re.compile(
 _SHORT_KEY = 32
 
 
-# Given a mapping and one of its keys, gives one line to write above that key, or nothing.
-CommentOn = Callable[[dict[str, Any], str], str]
+# By key: given the mapping that holds it, gives one line to write above that key, or nothing.
+Comments = Mapping[str, Callable[[dict[str, Any]], str]]
 
 
 class _Page(NamedTuple):
     write: Callable[[str], None]
-    comment_on: CommentOn | None
+    comments: Comments
 
 
-def to_yaml(document: dict[str, Any], comment_on: CommentOn | None = None) -> str:
+def to_yaml(document: dict[str, Any], comments: Comments | None = None) -> str:
     """Keys keep their order. Values are dicts, lists, strings, ints and booleans."""
     if effort.is_counted():
         _spend_on_writing(document)
     lines: list[str] = []
-    _write_mapping(document, "", "", _Page(lines.append, comment_on))
+    _write_mapping(document, "", "", _Page(lines.append, comments or {}))
     return "".join(lines)
 
 
@@ -42,7 +42,7 @@ def _spend_on_writing(value: object) -> None:
 def _write_mapping(mapping: dict[str, Any], first: str, indent: str, page: _Page) -> None:
     deeper = indent + "  "
     for key, value in mapping.items():
-        if page.comment_on and (comment := page.comment_on(mapping, key)):
+        if key in page.comments and (comment := page.comments[key](mapping)):
             page.write(f"{first.removesuffix('- ')}# {comment}\n")
         written = _short_key(key) if len(key) <= _SHORT_KEY else _one_line(key)
         _write_value(value, f"{first}{written}:", deeper, page)

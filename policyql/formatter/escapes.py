@@ -8,6 +8,7 @@ from policyql import effort
 _BLANK_GLYPHS = (
     "[\u034f\u115f\u1160\u17b4\u17b5\u180b-\u180f\u2800\u3164\ufe00-\ufe0f\uffa0\U000e0100-\U000e01ef]"
 )
+_VISIBLE_ASCII = frozenset(map(chr, range(0x20, 0x7F)))
 _NAMED_ESCAPES = {"\n": "\\n", "\r": "\\r", "\t": "\\t"}
 
 
@@ -52,7 +53,8 @@ def reveal(text: str, keep: str = "") -> str:
         return text
     characters = set(text)
     effort.spend_on(characters, 64)
-    escapes = {ord(char): _escape(char) for char in characters if char not in keep and not _is_visible(char)}
+    doubtful = characters.difference(_VISIBLE_ASCII, keep)
+    escapes = {ord(char): _escape(char) for char in doubtful if not _is_visible(char)}
     return text.translate(escapes)
 
 

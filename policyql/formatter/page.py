@@ -59,8 +59,9 @@ class Page:
 
     def break_before(self, offset: int, depth: int) -> None:
         """Starts a line for the code at `offset`."""
-        self.end_line(offset)
-        self.comment_lines(offset, depth)
+        if self._waiting:
+            self.end_line(offset)
+            self.comment_lines(offset, depth)
         self.new_line(depth)
 
     def close(self, bracket: str, offset: int, depth: int) -> None:

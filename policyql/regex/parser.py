@@ -3,6 +3,9 @@
 Whether a pattern is valid is for RE2 to say. An invalid one gets a tree too, which means nothing.
 """
 
+from collections.abc import Sequence
+from functools import lru_cache
+
 from policyql import effort
 from policyql.regex import charsets, tokens
 from policyql.regex.tree import (
@@ -49,7 +52,7 @@ def parse(pattern: bytes) -> Alternation:
     for token in tokens.tokenize(pattern.decode(errors="surrogateescape")):
         parts = group.options[-1]
         if token[0] not in _SPECIAL:
-            parts.append(Character(ord(token), "i" in group.flags))
+            parts.append(_character(token, "i" in group.flags))
         elif token == "|":
             group.options.append([])
         elif tokens.opens_group(token):
@@ -87,7 +90,9 @@ def _repetition(body: Subpattern, token: str, flags: frozenset[str]) -> Repetiti
     return Repetition(body, *tokens.repeat_bounds(token), lazy)
 
 
-def _leaves(token: str, flags: frozenset[str]) -> list[Subpattern]:
+# Patterns share their classes, such as `[0-9a-f]`.
+@effort.memoized(256)
+def _leaves(token: str, flags: frozenset[str]) -> Sequence[Subpattern]:
     """One leaf, except for quoted text, which has one for each character."""
     ignores_case = "i" in flags
     if token in _ANCHORS:
@@ -113,3 +118,9 @@ def _named_class(written: str) -> NamedClass:
     if written[1] in "pP":
         return NamedClass(rf"\p{{{written[2:].strip('{^}')}}}", not has_caret if has_capital else has_caret)
     return NamedClass(written.lower(), has_capital)
+
+
+@lru_cache(1024)
+def _character(token: str, ignores_case: bool) -> Character:
+    """Most of a pattern is the same few letters."""
+    return Character(ord(token), ignores_case)

@@ -179,10 +179,15 @@ def test_compiling_imports_nothing_heavy():
         "importlib.metadata",
         "policyql.backends.xray.expressions.text",
         "hashlib",
+        "policyql.backends.nuclei.flow.draft",
+        "policyql.backends.nuclei.flow.script",
         "policyql.cli.outputs",
         "policyql.evaluator",
         "policyql.functions.pattern_costs",
+        "policyql.importers",
         "policyql.lints",
+        "policyql.optimiser.captures",
+        "policyql.optimiser.ranges",
         "policyql.regex.tree",
     }
     assert loaded & heavy == set()

@@ -3,21 +3,23 @@
 from policyql.backends.nuclei.flowless.extractors import JSON_BODY
 from policyql.backends.nuclei.flowless.sharing import IS_LAST_ANSWER, OUR_MARK, emptied_error
 from policyql.backends.target import Document
+from policyql.backends.yaml_text import Comments
 from policyql.ir.rule import DEFAULT_MAX_REDIRECTS
 
 _ERROR_GUARD = emptied_error()
 
 
-def comment_on(mapping: Document, key: str) -> str:
-    """For the line of this key. The comment on a first key stands above the whole mapping."""
-    if key == "type":
-        return _on_operator(mapping)
-    if key == "name" and "path" in mapping and "method" in mapping and isinstance(mapping["path"], list):
+def _on_name(block: Document) -> str:
+    if "method" in block and isinstance(block.get("path"), list):
         return "The name keeps other templates from sharing these requests."
-    if key == "max-redirects" and "method" in mapping and "matchers" in mapping:
-        if mapping[key] == OUR_MARK and not {"redirects", "host-redirects"} & mapping.keys():
+    return ""
+
+
+def _on_max_redirects(block: Document) -> str:
+    if "method" in block and "matchers" in block:
+        if block["max-redirects"] == OUR_MARK and not {"redirects", "host-redirects"} & block.keys():
             return "Follows nothing; keeps hand-written templates from sharing this request."
-        if mapping[key] == DEFAULT_MAX_REDIRECTS:
+        if block["max-redirects"] == DEFAULT_MAX_REDIRECTS:
             return "Or nuclei would share this request with templates that follow no redirect."
     return ""
 
@@ -33,3 +35,7 @@ def _on_operator(operator: Document) -> str:
     if any(IS_LAST_ANSWER in str(code) for code in codes):
         return "nuclei judges each redirect too; only the last answer counts."
     return ""
+
+
+# The comment on a first key stands above the whole mapping.
+COMMENTS: Comments = {"type": _on_operator, "name": _on_name, "max-redirects": _on_max_redirects}

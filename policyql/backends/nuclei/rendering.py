@@ -5,7 +5,7 @@ from itertools import count
 from typing import Any
 
 from policyql import effort
-from policyql.backends.nuclei.comments import comment_on
+from policyql.backends.nuclei.comments import COMMENTS
 from policyql.backends.nuclei.flowless.sharing import emptied_error
 from policyql.backends.target import Document
 from policyql.backends.yaml_text import to_yaml
@@ -27,12 +27,12 @@ def render(document: Document) -> str:
 
 
 def _out_of_preprocessors_reach(document: Document) -> str:
-    text = to_yaml(document, comment_on)
+    text = to_yaml(document, COMMENTS)
     if not re.search(_DIRECTIVE, text):
         return text
     # An unprintable stand-in forces double quotes, in which an escape can then spell the character.
     stand_in = next(mark for length in count(1) if _escaped(mark := "\ud800" * length) not in text)
-    text = to_yaml(_marked(document, stand_in), comment_on)
+    text = to_yaml(_marked(document, stand_in), COMMENTS)
     for character in "{#":
         text = text.replace(character + _escaped(stand_in), f"\\x{ord(character):02x}")
     return text

@@ -13,6 +13,8 @@ def fill_in(mark: str, written: str, value_of: Callable[[str], Term], span: Span
     """The text as a term. `mark` is a pattern with one group, from which `value_of` makes a value."""
     # Plain text and the group alternate.
     pieces = re.split(mark, written)
+    if len(pieces) == 1:
+        return text(to_bytes(written), span)
     parts = [
         value_of(piece) if index % 2 else text(to_bytes(piece), span) for index, piece in enumerate(pieces)
     ]

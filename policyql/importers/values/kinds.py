@@ -10,6 +10,7 @@ Build terms with the functions in `terms`, which simplify as they go.
 from __future__ import annotations
 
 from collections.abc import Callable
+from operator import attrgetter
 from typing import Generic, Literal, NamedTuple, Self, TypeAlias, TypeVar, cast
 
 from policyql import limits
@@ -26,6 +27,7 @@ Sources: TypeAlias = frozenset[int]
 CALLBACK = 0
 NO_SOURCES: Sources = frozenset()
 _MOST_NODES = 200_000
+_SOURCES_OF = attrgetter("depends", "reads", "direct")
 _Held = TypeVar("_Held")
 _Result = TypeVar("_Result")
 
@@ -50,19 +52,22 @@ class _Term(Generic[_Held]):
     def __init__(
         self, value: _Held, args: tuple[Term, ...], type: Type, span: Span, reads: Sources = NO_SOURCES
     ) -> None:
-        is_capture = isinstance(self, CaptureTerm)
-        depends = reads
-        direct = NO_SOURCES if is_capture else reads
+        depends = direct = reads
         nodes = 1
-        for argument in args:
-            if not is_capture:
+        if isinstance(self, CaptureTerm):
+            depends, direct = reads | args[0].depends, NO_SOURCES
+        elif args:
+            dependent = []
+            for argument in args:
                 nodes += argument.nodes
-            if not argument.depends:
-                continue
-            depends = depends | argument.depends if depends else argument.depends
-            if not is_capture:
-                reads = reads | argument.reads if reads else argument.reads
-                direct = direct | argument.direct if direct else argument.direct
+                if argument.depends:
+                    dependent.append(argument)
+            if len(dependent) == 1 and not reads:
+                depends, reads, direct = _SOURCES_OF(dependent[0])
+            elif dependent:
+                # Joined at once: a sequence of requests can give hundreds of operands.
+                columns = zip(*map(_SOURCES_OF, dependent), strict=True)
+                depends, reads, direct = [reads.union(*column) for column in columns]
         if nodes > _MOST_NODES:
             raise too_complex(span, "the expression grows too large once its variables are filled in")
         self.value = value

@@ -20,6 +20,10 @@ _LONGEST_REPEATED = limits.MIB
 _KEPT_AS_TEXT = (ir.Type.STRING, ir.Type.VERSION, ir.Type.LIST)
 # The variables for a dialogue's messages start with this, and this one holds a callback's request.
 READ = "READ"
+# The host that `flow.callbacks` shares. No name in a rule has a capital, so it cannot clash.
+CALLBACK = "CALLBACK"
+# Empty text that puts a marker into a request, whose operators can then read a host.
+EMPTY_MARKER = "MARKER"
 CALLBACK_REQUEST = "interactsh_request"
 CALLBACK_ADDRESS = "interactsh_ip"
 _TAKEN = ("Host", "Hostname", "Port", "Path", "Query", "File", "Scheme", "Input", "BaseURL", "RootURL")

@@ -7,14 +7,18 @@ own host, so early callbacks are kept until the last step says to listen for the
 
 from policyql.backends.nuclei.expressions.calls import PROTOCOL
 from policyql.backends.nuclei.expressions.quoting import CALLBACK_MARKER, call, choice, quote, substitution
-from policyql.backends.nuclei.expressions.scope import DslBinding, DslPlace, DslScope, Recipe
+from policyql.backends.nuclei.expressions.scope import (
+    CALLBACK,
+    EMPTY_MARKER,
+    DslBinding,
+    DslPlace,
+    DslScope,
+    Recipe,
+)
 from policyql.backends.nuclei.flow import script
 from policyql.functions import shapes
 
 # No name in a rule has a capital, so these cannot clash.
-CALLBACK = "CALLBACK"
-# Empty text that puts a marker into a request, whose operators can then read a host.
-EMPTY_MARKER = "MARKER"
 _NONCE = "NONCE"
 _PRINTS = "PRINTS"
 _NONCE_LENGTH = 13

@@ -19,7 +19,7 @@ from policyql.backends.nuclei.alternatives import any_of
 from policyql.backends.nuclei.expressions import dsl, quoting
 from policyql.backends.nuclei.expressions.calls import PROTOCOL
 from policyql.backends.nuclei.expressions.matchers import lower_condition, single_matcher
-from policyql.backends.nuclei.expressions.scope import DslBinding, DslScope, Recipe, opaque
+from policyql.backends.nuclei.expressions.scope import CALLBACK, DslBinding, DslScope, Recipe, opaque
 from policyql.backends.nuclei.files import Naming
 from policyql.backends.nuclei.flow import callbacks
 from policyql.backends.nuclei.flow.captures import Captured, extract_captures
@@ -217,7 +217,7 @@ def _prepare_for_reruns(scope: DslScope, reruns: _Reruns, *, protects_captures: 
             extractors.guard += f" && {_ON_LAST_RESPONSE}"
         elif protects_captures:
             extractors.guard = _ON_LAST_RESPONSE
-    if reruns.awaits and callbacks.CALLBACK in scope.bindings:
+    if reruns.awaits and CALLBACK in scope.bindings:
         callbacks.listen(scope)
 
 

@@ -10,7 +10,7 @@ from typing import NamedTuple, assert_never
 
 from policyql import ir
 from policyql.analysis.verdicts import awaits_callback, own_verdict
-from policyql.backends.nuclei.flow.callbacks import CALLBACK, EMPTY_MARKER
+from policyql.backends.nuclei.expressions.scope import CALLBACK, EMPTY_MARKER
 from policyql.backends.nuclei.requests.kinds import block_kind
 from policyql.functions.table import BUILTINS, Group
 from policyql.ir import build

@@ -4,7 +4,7 @@ from collections import Counter
 
 from policyql import ir
 from policyql.analysis.verdicts import awaits_callback, may_hold
-from policyql.backends.nuclei.flow.callbacks import CALLBACK
+from policyql.backends.nuclei.expressions.scope import CALLBACK
 from policyql.backends.nuclei.requests.http import is_unsafe, spelling_count
 from policyql.diagnostics import Report, quoted
 from policyql.ir.rule import DEFAULT_TIMEOUT
