@@ -12,6 +12,7 @@ These are judgements by words. They turn away the lazy test, and prove nothing a
 
 import re
 from collections.abc import Iterator, Sequence
+from functools import cached_property
 
 from policyql import ir
 from policyql.evaluator import Answer, Attempt, Exchange, HttpMessage, Outcome
@@ -90,22 +91,20 @@ class _Signs:
 
     def __init__(self, rule: ir.Rule, firing: Sequence[Outcome]) -> None:
         self._rule = rule
-        roots = [root for step in rule.steps for root in clause_expressions(step)]
+        self._roots = roots = [root for step in rule.steps for root in clause_expressions(step)]
         self._tests = [test for root in roots for test in _wanted(root)]
         self._test_ids = set(map(id, self._tests))
         self._texts = [text for test in self._tests for text in constant_texts(*operands_of(test))]
         self._firing_answers = [answer for outcome in firing for answer in _answers(outcome)]
         answered = (word for answer in self._firing_answers for word in _words_of(answer))
-        info = rule.info
-        self._own_words = _words(" ".join([rule.id, info.name, *info.tags]).encode())
         # A page that names the product is the product's, whatever the rule wants of it.
-        product = _words(b" ".join(re.findall(rb"\b[A-Z]\w+", info.name.encode()))) - COMMON
+        product = _words(b" ".join(re.findall(rb"\b[A-Z]\w+", rule.info.name.encode()))) - COMMON
         self._words = _words(b" ".join(self._texts)).union(answered, product)
-        self._asks_for_more = not all(_is_front_page(step.request) for step in rule.steps)
-        parts = [part for root in roots for part in self._easiest_way(root)]
-        self._needed = [test for part in parts for test in _wanted(part)]
-        self._reads_a_release = any(map(_is_about_a_release, parts))
         self._is_blind = bool(calls_to(_BLIND, *roots))
+
+    @cached_property
+    def _asks_for_more(self) -> bool:
+        return not all(_is_front_page(step.request) for step in self._rule.steps)
 
     def is_near_miss(self, play: Play) -> bool:
         if any(reply.handshake for reply in play.test.replies) and self._has_step(ir.TlsRequest):
@@ -132,13 +131,15 @@ class _Signs:
         outcomes = [play.outcome for play in silent]
         is_recognised = any(map(self._recognises, outcomes))
         is_alike = is_recognised or any(map(self._resembles, outcomes))
-        if self._reads_a_release:
+        parts = [part for root in self._roots for part in self._easiest_way(root)]
+        needed = [test for part in parts for test in _wanted(part)]
+        if any(map(_is_about_a_release, parts)):
             # Without a number in it, the test would also silence `version(…) < version("999")`.
             numbered = [outcome for outcome in outcomes if any(map(_shows_a_number, _answers(outcome)))]
             holds = any(
                 self._recognises(each) or self._resembles(each) or _reads_a_value(each) for each in numbered
             )
-        elif self._needed and not self._is_blind and all(map(self._names_the_product, self._needed)):
+        elif needed and not self._is_blind and all(map(self._names_the_product, needed)):
             # A page that should have been refused can be the flaw itself.
             is_refused = any(_refuses(answer) for outcome in outcomes for answer in _answers(outcome))
             return None if self._asks_for_more and is_refused else ONLY_THE_PRODUCT
@@ -190,7 +191,9 @@ class _Signs:
             return True
         if not self._asks_for_more and (_is_markup(sought) or any(map(_reads_cookies, parts))):
             return True
-        own, words = self._own_words, _words(sought)
+        info = self._rule.info
+        own = _words(" ".join([self._rule.id, info.name, *info.tags]).encode())
+        words = _words(sought)
         proper_names = _words(b" ".join(re.findall(rb"\b[A-Z]\w+", sought))) if words & own else set()
         return bool(words) and words <= own | _BRANDING | proper_names
 
