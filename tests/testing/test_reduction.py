@@ -245,3 +245,8 @@ def test_requests_that_differ_only_by_the_live_targets_name_are_reduced(url, hos
     if (url, host) == ("http://localhost:8080", "target_hostname"):
         items = items.replace("status == 200", "status != 500")
     assert not leaked("hunter2secret", recorded(items, server, url=url))
+
+
+def test_words_of_the_rule_that_run_together_are_no_secret():
+    items = 'http a { GET "/" match body contains all ["private", "max-age", "No way", "OneException"] }'
+    recorded(items, lambda _: Answer(body=b"OneException: No way; private, max-age"))

@@ -4,6 +4,7 @@ import html
 import math
 import re
 from collections.abc import Iterable, Iterator
+from itertools import islice
 
 from policyql import ir
 from policyql.evaluator.trace import texts_of
@@ -20,6 +21,7 @@ _DECODERS = ("base64_decode", "hex_decode", "url_decode", "html_decode")
 _HEX_ESCAPE = rb"\\x\{([0-9A-Fa-f]{1,5})\}|\\x([0-9A-Fa-f]{2})"
 # Fewer letters in a row are found in any rule.
 _TELLING_LENGTH = 3
+_FILLER_LETTERS = (b"x", b"a")
 _UNUSUAL = (*(character.encode() for character in "é中жλ\0"), b"\xff")
 # A run of letters and digits, or any other character.
 WORD = re.compile(rb"(?s)[A-Za-z0-9]+|[\xc2-\xf4][\x80-\xbf]{1,3}|.")
@@ -49,16 +51,22 @@ class PublicText:
 
     def explains(self, text: bytes) -> bool:
         """Whether the text is put together from the rule's words, as `colour` is from `colou?r`."""
-        unspelled = [word for word in WORD.findall(text) if not self.spells(word)]
-        if not all(word.isalnum() for word in unspelled):
+        unspelled = [word for word in WORD.finditer(text) if not self.spells(word[0])]
+        if not all(word[0].isalnum() for word in unspelled):
             return False
-        return sum(map(self._stray_letters, unspelled)) < _TELLING_LENGTH
+        letters = [position for word in unspelled for position in range(*word.span())]
+        strays = (position for position in letters if not self._is_in_spelled_stretch(text, position))
+        return len(list(islice(strays, _TELLING_LENGTH))) < _TELLING_LENGTH
 
-    def _stray_letters(self, word: bytes) -> int:
-        """How many letters of the word lie in no stretch that the rule spells."""
-        starts = range(len(word) - _TELLING_LENGTH + 1)
-        spelled = [start for start in starts if self.spells(word[start : start + _TELLING_LENGTH])]
-        return len(word) - len({start + offset for start in spelled for offset in range(_TELLING_LENGTH)})
+    def _is_in_spelled_stretch(self, text: bytes, position: int) -> bool:
+        """The text may have been cut out of a word at a letter that is also a filler: `priv`, `a`, `te`."""
+        reach = _TELLING_LENGTH - 1
+        before, after = text[max(0, position - reach) : position], text[position : position + 1 + reach]
+        for filler in _FILLER_LETTERS:
+            around = (filler + before)[-reach:] + (after + filler)[: reach + 1]
+            if any(self.spells(around[at : at + reach + 1]) for at in range(len(around) - reach)):
+                return True
+        return False
 
 
 def base64_forms(text: bytes) -> list[bytes]:
