@@ -20,6 +20,10 @@ TWO_BLOCKS = """\
   - {path: ["{{BaseURL}}/a"], matchers: [{type: word, words: [Alpha]}]}
   - {path: ["{{BaseURL}}/b"], matchers: [{type: status, status: [418]}], headers: {X-Mode: "{{randstr}}"}}
 """
+BOTH_ANSWERS = """\
+  - path: ["{{BaseURL}}/a", "{{BaseURL}}/b"]
+    matchers: [{type: dsl, dsl: ["status_code_1 == 418 && status_code_2 == 420"]}]
+"""
 CALLING = """\
   - path: ["{{BaseURL}}/fetch?url={{interactsh-url}}"]
     matchers: [{type: word, part: interactsh_protocol, words: [dns]}]
@@ -38,7 +42,7 @@ def imported(text):
 @pytest.fixture(scope="module")
 def results(tmp_path_factory):
     """All the pairs go through one run of the command, since nuclei is slow to start."""
-    faithful = {"plain": PLAIN, "calling": CALLING, "two-blocks": TWO_BLOCKS}
+    faithful = {"plain": PLAIN, "calling": CALLING, "two-blocks": TWO_BLOCKS, "both": BOTH_ANSWERS}
     pairs = {
         name: (template(name, block), imported(template(name, block))) for name, block in faithful.items()
     }
@@ -46,7 +50,7 @@ def results(tmp_path_factory):
         ("word", PLAIN, "Acme Console", "Acme Portal"),
         ("name", PLAIN, "brand", "maker"),
         ("value", PLAIN, r"(\d+)", r"(\d)"),
-        ("noted-but-damaged", TWO_BLOCKS, "418", "419"),
+        ("noted-but-damaged", BOTH_ANSWERS, "418", "419"),
     ]:
         rule = imported(template(name, block))
         assert right in rule
@@ -71,7 +75,8 @@ def results(tmp_path_factory):
 
 
 def test_a_faithful_import_is_the_same(results):
-    assert outcomes([results["plain"], results["calling"]]) == {"plain": "same", "calling": "same"}
+    names = ("plain", "calling", "two-blocks")
+    assert outcomes([results[name] for name in names]) == dict.fromkeys(names, "same")
 
 
 @pytest.mark.parametrize(
@@ -90,7 +95,7 @@ def test_a_difference_comes_with_a_test(results, name, kind):
 
 
 def test_what_a_note_announced_is_shown_as_announced(results):
-    result = results["two-blocks"]
+    result = results["both"]
     assert result["announced"]
     assert all(each["announced_by"] for each in result["differences"])
 
