@@ -24,7 +24,8 @@ RULE_FIELDS: Mapping[str, str] = {
     "policy": "`true` if the rule says what any server should do. It then meets no decoys and no lints"
     " on weak evidence.",
     "allow": "A list of lints and decoys to silence for this rule.",
-    "condition": "`and`, `or`, `not` and `each(…)` over the steps, each named once. By default, all joined by `and`.",
+    "condition": "`and`, `or`, `not` and `each(…)` over the steps, each named once."
+    " By default, all joined by `and`.",
 }
 STEPS_FIELDS: Mapping[str, str] = {"condition": RULE_FIELDS["condition"]}
 FINDING_FIELDS: Mapping[str, str] = {
