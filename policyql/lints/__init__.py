@@ -4,7 +4,7 @@ from collections.abc import Callable, Mapping
 
 from policyql import ir
 from policyql.diagnostics import Report
-from policyql.lints.checks import claims, dead_logic, evidence, requests, techniques, wording
+from policyql.lints.checks import causes, claims, dead_logic, evidence, headers, requests, sending, techniques, wording
 from policyql.lints.study import Study, Survey
 
 __all__ = ["lint_rule"]
@@ -35,6 +35,22 @@ LINTS: Mapping[Callable[[Study, Report], None], tuple[str, ...]] = {
     claims.severity_from_fingerprint: ("severity-from-fingerprint",),
     claims.version_from_banner: ("version-from-banner",),
     claims.needless_content_type: ("needless-content-type",),
+    causes.callback_only: ("callback-only",),
+    causes.callback_by_redirect: ("callback-by-redirect",),
+    causes.file_or_page: ("file-or-page",),
+    causes.generic_probe: ("generic-probe",),
+    causes.source_as_output: ("source-as-output",),
+    causes.no_control_request: ("no-control-request",),
+    causes.preparation_reports: ("preparation-reports",),
+    headers.header_name_case: ("header-name-case",),
+    headers.cookie_attribute_case: ("cookie-attribute-case",),
+    headers.header_anchor: ("header-anchor",),
+    headers.followed_redirect: ("followed-redirect",),
+    headers.excludes_nothing: ("excludes-nothing",),
+    sending.bare_percent: ("bare-percent",),
+    sending.multipart_line_ends: ("multipart-line-ends",),
+    sending.form_without_type: ("form-without-type",),
+    sending.markup_sent_raw: ("markup-sent-raw",),
 }
 # These ask whether the evidence singles out a product, which a policy does not set out to do.
 ON_WEAK_EVIDENCE = frozenset(
@@ -48,6 +64,8 @@ ON_WEAK_EVIDENCE = frozenset(
         evidence.empty_list_passes,
         techniques.xss_without_product,
         claims.severity_from_fingerprint,
+        causes.file_or_page,
+        causes.generic_probe,
     ]
 )
 # These read no routes, so they would say the same of every study of a rule.
@@ -59,6 +77,13 @@ _ON_WHOLE_RULE = frozenset(
         wording.accidental_class,
         requests.undeclared_state_change,
         requests.url_not_from_target,
+        headers.header_name_case,
+        headers.cookie_attribute_case,
+        headers.header_anchor,
+        headers.excludes_nothing,
+        sending.bare_percent,
+        sending.multipart_line_ends,
+        sending.form_without_type,
     ]
 )
 

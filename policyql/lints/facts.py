@@ -166,6 +166,9 @@ def _judge_absence(fact: Fact, claim: Claim) -> Fact:
         return fact._replace(kind=Kind.WILDCARD)
     if parts <= FRAMING_HEADERS and claim.severity != "info":
         return fact._replace(kind=Kind.SHAPE)
+    # Ruling out a content type only narrows other evidence.
+    if is_media_type(fact.sought) and re.search(rb"(?i)html|json|xml|javascript|/", fact.sought):
+        return fact._replace(kind=Kind.SHAPE)
     # A missing header or cookie attribute is itself the finding of a modest rule.
     if parts <= USUAL_HEADERS | {"header", "headers"} and claim.severity in ("info", "low"):
         return fact._replace(kind=Kind.ABSENCE, weight=ENOUGH)

@@ -24,14 +24,15 @@ ResponseReader = Callable[[ir.Call], ir.Value | None]
 # A `ResponseReader` is asked for the message of a `read` as for a call of this name, with the turn.
 READ = "read"
 HOST = b"scanned-host.internal"
+CALLBACK_HOST = b"qzjxkvwcbn.callback.invalid"
 _FIXED: Mapping[str, ir.Value] = {
     "target_url": b"https://%s:8443" % HOST,
     "target_scheme": b"https",
     "target_host": HOST + b":8443",
     "target_hostname": HOST,
     "target_port": 8443,
-    "callback_host": b"qzjxkvwcbn.callback.invalid",
-    "callback_url": b"http://qzjxkvwcbn.callback.invalid",
+    "callback_host": CALLBACK_HOST,
+    "callback_url": b"http://" + CALLBACK_HOST,
 }
 # Longer values of variables are replaced by a token, so that doubling one in a chain costs nothing.
 _LONGEST_VALUE = 2**21

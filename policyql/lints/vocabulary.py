@@ -35,6 +35,47 @@ COMMON = FILLER | _words(
     update updated upload uploaded url user username users valid value version versions view viewport
     vulnerability vulnerable warning web website welcome window"""
 )
+# More of the same: everyday English, the words of programs and their settings, and stock cookies' names.
+COMMON |= _words(
+    b"""accept accepted activity added addresses advanced after agent alert alias already also amount analytics
+    another answer any archive area args arguments array article asset assets attribute attributes audio
+    audit auto automatic availability avatar background base basic been before begin between binary block
+    blocked board book boolean bottom branch browser bucket business bytes calendar call callback camera
+    cancel cannot card cart catalog categories category center certificate changed changes channel chat city
+    clear close closed cloud cluster collection color column columns commands comment comments commit common
+    community component components computer confirm connect connections const container contents context
+    continue control controller copy core correct could country cpu custom customer customers databases
+    days define defined demo dependencies deploy deployment design desktop destination detail detected dev
+    developer development devices dir directories disable disk display docs documents does down downloads
+    driver duration dynamic each editor element emails encrypted end endpoint endpoints engine english
+    enterprise entries entry env events exec execute exist exists exit expired expires extension extensions
+    external fatal feature features feed feedback fields filter finished firmware folder folders font fonts
+    footer force format forum forward framework free full gateway generated generator get gid global good
+    groups guest guide handler hash header headers health height here hidden history hosts icon identity
+    images include incorrect init inline insert installation installer instance instances integer interface
+    internet into issue issues job jobs join kill label labels lang latest layout learn left length library
+    limit line lines links listen listing live load loading locale lock logger logging logo logoff logon
+    long machine maintenance manual map master max media member members memory messages metadata methods
+    metrics min missing mobile modified module modules monitor monitoring must native navigation need node
+    nodes normal note notes notice notification notifications now null object objects off office offline
+    only operation operations organization origin other overview owner package packages param parameter
+    parameters params parent parse passwd paths payment pending people performance permissions person phone
+    platform player plugin plugins policies pool ports posts power preferences preview price primary print
+    priority problem process processing production products program progress projects property protected
+    protocol provider proxy publish pwd queue quick range real reason received record records recovery
+    redirect reference refresh region registered registration registry release remote remove removed replace
+    reports repository requests require resources restart restore review right roles route router routes
+    rows rule rules run runtime sample schedule schema scope screen scripts secrets section see selected
+    sent serial servers sessions share shared shop should signin signup simple since sites social software
+    some sort space stack standard started static statistics stats step stop storage store stream subject
+    summary switch sync syntax systems tables tag tags target task tasks team temp template templates
+    testing tests than thank thanks theme themes then there these thread timeout timezone today tokens tool
+    top topic trace track transfer try types uid unable undefined under unexpected unit updates upgrade
+    uploads uptime uri usage use used userid using util uuid validation values variable variables vendor
+    verify video virtual volume wait were what when where which while widget width will wireless without
+    work worker workspace world would write wrong year zone
+    aspsessionid cfid cftoken csrf csrftoken jsessionid phpsessid sessid sessionid sid xsrf"""
+)
 
 # What stock error, login and block pages say, as lower-case words with single spaces.
 STOCK_PHRASES = frozenset(

@@ -136,3 +136,65 @@ ORDINARY_HANDSHAKE = Handshake(
 ORDINARY_OLDER_HANDSHAKE = ORDINARY_HANDSHAKE._replace(
     tls_version=b"1.2", cipher=b"TLS_ECDHE_RSA_WITH_AES_128_GCM_SHA256"
 )
+
+QUOTED_FILES = b"""<!DOCTYPE html>
+<html lang="en"><head><title>Files that do not belong on a web server</title></head>
+<body><h1>Files that do not belong on a web server</h1>
+<p>An environment file holds the secrets of an application:</p>
+<pre>
+APP_NAME=Shop
+APP_ENV=production
+APP_KEY=changeme
+APP_DEBUG=false
+DB_HOST=localhost
+DB_DATABASE=shop
+DB_USERNAME=shop
+DB_PASSWORD=changeme
+SECRET_KEY=changeme
+</pre>
+<p>A repository's settings give away its address:</p>
+<pre>
+[core]
+repositoryformatversion = 0
+[credentials]
+</pre>
+<p>Deployment files name the services and their passwords:</p>
+<pre>
+version: 3
+services:
+  database:
+    image: database
+    environment:
+    adapter: sql
+    host: localhost
+    username: shop
+    password: changeme
+</pre>
+<p>A shell's history shows what was typed, such as <code>sudo chmod 600 key</code>, <code>mkdir old</code> or
+<code>cd /var/www</code>. A dump is full of <code>DROP TABLE IF EXISTS</code>, <code>CREATE TABLE</code> and
+<code>INSERT INTO</code>. A key starts with <code>BEGIN RSA PRIVATE KEY</code> or <code>BEGIN OPENSSH PRIVATE
+KEY</code>, and a server's rules with <code>RewriteEngine On</code>.</p></body></html>
+"""
+
+# The words of the databases' own drivers, which are the same in every product that uses them.
+DATABASE_ERROR = b"""<html><head><title>Database Error</title></head><body><h1>A Database Error Occurred</h1>
+<p>SQLSTATE[42000]: Syntax error or access violation: 1064 You have an error in your SQL syntax; check the
+manual that corresponds to your MySQL server version for the right syntax to use near '' at line 1</p>
+<p><b>Warning</b>: mysql_fetch_array() expects parameter 1 to be resource, boolean given</p>
+<p>ERROR: unterminated quoted string at or near "'"</p><p>ERROR: syntax error at or near ")"</p>
+<p>Unclosed quotation mark after the character string ''. Incorrect syntax near ')'.</p>
+<p>ORA-01756: quoted string not properly terminated</p></body></html>
+"""
+
+JAVA_ERROR = b"""<html><head><title>HTTP Status 500 - Internal Server Error</title></head>
+<body><h1>HTTP Status 500 - Internal Server Error</h1><p><b>Type</b> Exception Report</p>
+<pre>javax.servlet.ServletException: java.lang.NullPointerException
+\tat test.shop.Front.service(Front.java:88)
+\tat javax.servlet.http.HttpServlet.service(HttpServlet.java:750)
+\tat java.lang.Thread.run(Thread.java:829)
+Caused by: java.lang.ClassCastException: java.lang.String cannot be cast to java.lang.Integer
+Caused by: java.lang.IllegalArgumentException: java.lang.NumberFormatException: For input string: ""
+Caused by: java.lang.RuntimeException: java.lang.ClassNotFoundException: test.shop.Cart
+Caused by: java.io.IOException: java.io.FileNotFoundException: cart.xml (No such file or directory)
+Caused by: java.sql.SQLException: Connection is closed</pre></body></html>
+"""

@@ -18,7 +18,9 @@ from policyql.ir.walk import (
     constant_text,
     subexpressions,
 )
+from policyql.lints.file_names import names_a_text_file
 from policyql.testing import decoy_pages as pages
+from policyql.testing import decoy_refusals as refusals
 
 _HTML, _PLAIN, _JSON = b"text/html; charset=utf-8", b"text/plain; charset=utf-8", b"application/json"
 _ENTITIES = ((b"&", b"&amp;"), (b"<", b"&lt;"), (b">", b"&gt;"), (b'"', b"&quot;"), (b"'", b"&#039;"))
@@ -30,6 +32,8 @@ _SPEEDS = 8
 _HOST_NAME = rb"(?<![\w-])[\w-]++(?:\.[\w-]++)++"
 # How much of a request's end is searched for one.
 _SEARCHED = 1024
+_HEADER_READERS = ("headers", "header", "header_values", "header_all")
+_START_PAGE = b"/portal/start"
 
 
 class Decoy(NamedTuple):
@@ -231,6 +235,71 @@ def _slow(rule: ir.Rule) -> list[Server]:
     return [*map(slowly, delays), _site(lambda _: _page(pages.HOME)._replace(delay=next(jitter)))]
 
 
+def _only_if(
+    has_bearing: Callable[[ir.Rule], bool], servers: Callable[[ir.Rule], list[Server]]
+) -> Callable[[ir.Rule], list[Server]]:
+    return lambda rule: servers(rule) if has_bearing(rule) else []
+
+
+def _claims_a_fault(rule: ir.Rule) -> bool:
+    """A rule of a lower severity may be meant to find a refusal or an error page."""
+    infos = [rule.info, *(finding.info(rule.info) for finding in rule.findings)]
+    return all(info.severity not in ("info", "low") for info in infos)
+
+
+def _claims_a_fault_by(words: bytes) -> Callable[[ir.Rule], bool]:
+    def has_bearing(rule: ir.Rule) -> bool:
+        texts = filter(None, map(constant_text, subexpressions(*_judged(rule))))
+        return _claims_a_fault(rule) and any(re.search(words, text[:_SEARCHED].lower()) for text in texts)
+
+    return has_bearing
+
+
+def _claims_a_fault_by_headers(rule: ir.Rule) -> bool:
+    return _claims_a_fault(rule) and _reads_headers(rule)
+
+
+def _reads_headers(rule: ir.Rule) -> bool:
+    return bool(calls_to(_HEADER_READERS, *_judged(rule)))
+
+
+def _awaits_a_callback(rule: ir.Rule) -> bool:
+    return bool(calls_to(("called_back", "callback_request"), *_judged(rule)))
+
+
+def _downloads_a_file(rule: ir.Rule) -> bool:
+    paths = [step.request.path for step in rule.steps if isinstance(step.request, ir.HttpRequest)]
+    paths += [value for loop in rule.loops for row in loop.rows[:1] for value in row]
+    return any(map(names_a_text_file, filter(None, map(constant_text, subexpressions(*paths)))))
+
+
+def _session_redirect(request: HttpMessage) -> Answer:
+    if request.target == _START_PAGE:
+        return _page(pages.LOGIN, extra=refusals.SESSION_COOKIES)
+    return _page(b"", status=302, extra=(("Location", _START_PAGE), *refusals.SESSION_COOKIES))
+
+
+def _header_echo(request: HttpMessage) -> Answer:
+    """Without its line breaks and semicolons, the address cannot leave the value that it is put in."""
+    address = request.target[:_SEARCHED]
+    kept = re.sub(rb"[\x00-\x1f\x7f;]", b"", address + b"&" + _decoded(address))
+    copies = (("Set-Cookie", b"last_page=%b; Path=/; Secure; HttpOnly" % kept), ("X-Original-Uri", kept))
+    return _page(pages.HOME, extra=copies)
+
+
+def _firewall_lookup(_: HttpMessage) -> Answer:
+    return _page(pages.BLOCKED, status=403)._replace(callbacks=("dns",))
+
+
+def _refusing(refusal: refusals.Refusal) -> Callable[[HttpMessage], Answer]:
+    return _always(refusal.body, refusal.content_type, refusal.status)
+
+
+def _failing(page: bytes) -> Callable[[ir.Rule], list[Server]]:
+    """Some applications send their errors with status 200."""
+    return _web(_always(page, status=500), _always(page))
+
+
 DECOYS = (
     Decoy("echo", "a server that repeats the request", _web(_echo), listens=True),
     Decoy(
@@ -270,4 +339,46 @@ DECOYS = (
     Decoy("tcp-echo", "a port that repeats what it is sent", _tcp(lambda sent: sent.data), listens=True),
     Decoy("tcp-http-400", "a web server's answer to bytes that are not HTTP", _tcp(_bad_request)),
     Decoy("tls-ordinary", "a server with a valid certificate and modern TLS", _ordinary_tls),
+    Decoy(
+        "session-redirect",
+        "a redirect that gives every visitor a stock session cookie",
+        _only_if(_claims_a_fault_by_headers, _web(_session_redirect)),
+        listens=True,
+    ),
+    Decoy(
+        "header-echo",
+        "a server that copies the address into a cookie's value",
+        _only_if(_reads_headers, _web(_header_echo)),
+        listens=True,
+    ),
+    Decoy(
+        "firewall-lookup",
+        "a firewall that looks up the hosts in a request and blocks it",
+        _only_if(_awaits_a_callback, _web(_firewall_lookup)),
+    ),
+    Decoy(
+        "quoted-files",
+        "a web page that quotes common files",
+        _only_if(_downloads_a_file, _web(_always(pages.QUOTED_FILES))),
+    ),
+    Decoy(
+        "database-error",
+        "a site that shows a stock SQL error on every page",
+        _only_if(_claims_a_fault_by(rb"sql|syntax|quot|database|ora-"), _failing(pages.DATABASE_ERROR)),
+    ),
+    Decoy(
+        "java-error",
+        "a stock Java stack trace",
+        _only_if(_claims_a_fault_by(rb"java|exception|servlet|cast|no such"), _failing(pages.JAVA_ERROR)),
+    ),
+    Decoy(
+        "access-refused",
+        "a secured product's refusal",
+        _only_if(_claims_a_fault, _web(*map(_refusing, (*refusals.RECORDED, *refusals.WRITTEN)))),
+    ),
+    Decoy(
+        "tcp-refused",
+        "a service that asks for a password",
+        _only_if(_claims_a_fault, _tcp(*map(_says, refusals.TCP_REFUSALS))),
+    ),
 )

@@ -1,0 +1,225 @@
+"""Lints for evidence that is specific enough, but that something other than the fault can cause."""
+
+import re
+from collections.abc import Callable
+
+from policyql import effort, ir
+from policyql.diagnostics import Report, quoted
+from policyql.ir.walk import request_expressions, variables_in
+from policyql.lints.attempts import SampledAttempt
+from policyql.lints.facts import Fact, Kind
+from policyql.lints.file_names import names_a_text_file
+from policyql.lints.readings import CALLBACK_PARTS
+from policyql.lints.regex_outline import outline
+from policyql.lints.samples import CALLBACK_HOST, header_name, url_decoded
+from policyql.lints.specificity import ENOUGH, weight_of
+from policyql.lints.study import Study
+
+_ADD_PRODUCT = "also match text that only the affected product sends, in this step or an earlier one"
+_EXAMINED = 4096
+# What any product shows once a file is read or a command is run.
+_STOCK_EFFECT = (
+    rb"(?i)root:|daemon:|\b[ug]id=|groups=|\[(?:fonts|extensions|files)\]|bit app support"
+    rb"|^(?:fonts|extensions)$|php (?:version|extension)"
+)
+_ATTACK_IN_PATH = rb"(?i)etc/+passwd|win(?:dows|nt)/+win\.ini|\.(?:php|aspx?|jsp|html?|cgi|action|do)\b"
+_SERVER_CODE = rb"<\?(?:php|=)|<%[@=! \r\n]|<%out"
+_CLIENT_ADDRESS_HEADERS = frozenset(
+    ["forwarded", "x-forwarded-for", "x-real-ip", "x-client-ip", "x-originating-ip", "x-remote-addr"]
+)
+_PAGE_START = b"<!DOCTYPE html>\n<html lang=en><html><head><title>Help</title><meta ><script></script></head>"
+_PAGE = _PAGE_START + b"<body><h1>Help</h1><div><p><a href=/></a></p><pre>\n%b\n</pre></div></body></html>"
+_PAGE_TYPE = b"text/html; charset=utf-8"
+
+
+def callback_only(study: Study, report: Report) -> None:
+    if not any(map(_is_callback, study.facts)):
+        return
+    facts = study.routes.facts_without(lambda fact: fact.weight > 0 and not _is_bare_callback(fact))
+    for fact in _first(facts, lambda fact: _is_bare_callback(fact) and fact.attempt.http is not None):
+        if _asks_for_http(fact):
+            if not study.rule.info.cve:
+                return
+            message = "a gateway that fetches the links in a request is enough for this rule to fire"
+        else:
+            message = "a firewall that looks up the host and blocks the request is enough for this to fire"
+        report.warning("callback-only", fact.test.span, message, _ADD_PRODUCT)
+
+
+def callback_by_redirect(study: Study, report: Report) -> None:
+    if not any(map(_is_callback, study.facts)):
+        return
+    for attempt in study.survey.attempts:
+        request, sent = attempt.http, attempt.sent[0]
+        follows_anywhere = request and request.follows_redirects and request.redirects == "any"
+        if request and follows_anywhere and CALLBACK_HOST in b" ".join([sent.target, *sent.headers]):
+            message = "if the target redirects to the callback host, the scanner itself makes the callback"
+            help = "remove `redirects:`, so that only the target can contact that host"
+            report.warning("callback-by-redirect", request.span, message, help)
+            return
+
+
+def file_or_page(study: Study, report: Report) -> None:
+    def reads_a_file(fact: Fact) -> bool:
+        request = fact.attempt.http
+        is_download = request is not None and request.method == "GET"
+        return is_download and fact.weight > 0 and names_a_text_file(fact.attempt.sent[0].target)
+
+    if not any(map(reads_a_file, study.facts)):
+        return
+
+    def rules_out_a_page(fact: Fact) -> bool:
+        if fact.kind in (Kind.NOTHING, Kind.STATUS):
+            return False
+        if fact.weight > 0 and not (reads_a_file(fact) and _is_prose(fact)):
+            return True
+        return not _passes_on_a_page(fact)
+
+    for fact in _first(study.routes.facts_without(rules_out_a_page), reads_a_file):
+        message = f"a web page that mentions {quoted(fact.sought)} is taken for the file"
+        help = 'add `match not content_type icontains "html"`, or anchor the text at the start of the file'
+        report.warning("file-or-page", fact.test.span, message, help)
+
+
+def generic_probe(study: Study, report: Report) -> None:
+    if not study.rule.info.cve:
+        return
+
+    def is_generic(fact: Fact) -> bool:
+        is_stock = fact.kind is Kind.MARKUP or bool(re.search(_STOCK_EFFECT, _least_text(fact)[:200]))
+        return is_stock and fact.holds and _is_generic_address(fact.attempt)
+
+    if not any(map(is_generic, study.facts)):
+        return
+    facts = study.routes.facts_without(lambda fact: fact.weight > 0 and not is_generic(fact))
+    for fact in _first(facts, is_generic):
+        cve = quoted(study.rule.info.cve[0])
+        message = f"neither the path nor the evidence names a product, so any such fault is reported as {cve}"
+        report.warning("generic-probe", fact.test.span, message, _ADD_PRODUCT)
+
+
+def source_as_output(study: Study, report: Report) -> None:
+    info = study.rule.info
+    if not re.search(r"(?i)\brce\b|execution", " ".join((info.name, *info.tags))[:_EXAMINED]):
+        return
+    bodies = {attempt: attempt.sent[0].body[:_EXAMINED] for attempt in study.survey.attempts[:8]}
+    programs = {attempt: body for attempt, body in bodies.items() if re.search(_SERVER_CODE, body)}
+    if not programs:
+        return
+
+    def is_in_source(fact: Fact) -> bool:
+        is_part = isinstance(fact.test, ir.Search) and fact.test.operator in ("contains", "icontains")
+        is_sought = is_part and fact.holds and fact.weight > 0 and fact.attempt not in programs
+        return is_sought and any(fact.sought in program for program in programs.values())
+
+    def shows_a_run(fact: Fact) -> bool:
+        is_later_evidence = fact.weight > 0 and fact.attempt not in programs and not is_in_source(fact)
+        return is_later_evidence or (not fact.holds and fact.sought.startswith((b"<?", b"<%")))
+
+    for fact in _first(study.routes.facts_without(shows_a_run), is_in_source):
+        message = "this text is in the uploaded source, so a server that never runs the file sends it too"
+        help = "have the program work the marker out: print `md5(nonce)`, and match the hash"
+        report.warning("source-as-output", fact.test.span, message, help)
+
+
+def no_control_request(study: Study, report: Report) -> None:
+    steps = study.rule.steps
+    request = steps[0].request
+    if len(steps) > 1 or not isinstance(request, ir.HttpRequest) or request.method != "GET":
+        return
+    names = {header.name.lower() for header in request.headers}
+    if "authorization" in names and re.search(r"(?i)default|bypass|weak", study.rule.info.name[:200]):
+        key = "these credentials"
+    elif names & _CLIENT_ADDRESS_HEADERS and any(
+        b"127.0.0.1" in value for attempt in study.survey.attempts[:1] for value in attempt.sent[0].headers
+    ):
+        key = "this client address"
+    else:
+        return
+    # A header that is set in answer, such as a session's cookie, shows that the server took the key.
+    facts = study.routes.facts_without(lambda fact: fact.weight > 0 and fact.reading.parts != {"body"})
+    if any(fact.weight > 0 for fact in facts):
+        message = f"nothing shows that the page is closed without {key}, so an open one is reported too"
+        help = "request it without the header in an earlier step, and match the refusal"
+        report.warning("no-control-request", request.span, message, help)
+
+
+def preparation_reports(study: Study, report: Report) -> None:
+    steps = study.rule.steps
+    if len(steps) < 2:
+        return
+    last = steps[-1]
+    needed = {each.name for each in variables_in(*request_expressions(last.request))}
+    preparing = {step.name for step in steps[:-1] if any(each.name in needed for each in step.captures)}
+    proofs = {fact.sought for fact in study.facts if fact.attempt.step.name == last.name and fact.weight}
+
+    def is_early_proof(fact: Fact) -> bool:
+        # A bare word may well be on any of the product's pages. The output of an attack is not.
+        is_word = fact.kind is Kind.TEXT and bool(re.fullmatch(rb"[A-Za-z][A-Za-z -]{0,60}", fact.sought))
+        return is_word and fact.attempt.step.name in preparing and fact.sought in proofs
+
+    def needs_more(fact: Fact) -> bool:
+        if fact.attempt.step.name == last.name:
+            return fact.kind is not Kind.NOTHING
+        return fact.weight > 0 and fact.sought in proofs and not is_early_proof(fact)
+
+    if preparing:
+        for fact in _first(study.routes.facts_without(needs_more), is_early_proof):
+            message = "the request that only prepares the last one is enough for a finding"
+            help = "test the last response alone; in a template, number the part, as in `part: body_2`"
+            report.warning("preparation-reports", fact.test.span, message, help)
+
+
+def _first(facts: list[Fact], is_wanted: Callable[[Fact], bool]) -> list[Fact]:
+    return next(([fact] for fact in facts if is_wanted(fact)), [])
+
+
+def _is_callback(fact: Fact) -> bool:
+    return bool(fact.reading.parts & CALLBACK_PARTS)
+
+
+def _is_bare_callback(fact: Fact) -> bool:
+    """It shows that there was contact, and nothing of who made it."""
+    return fact.reading.parts == {"called_back"}
+
+
+def _asks_for_http(fact: Fact) -> bool:
+    arguments = fact.test.arguments if isinstance(fact.test, ir.Call) else ()
+    return any(fact.attempt.samples.text(each) == b"http" for each in arguments)
+
+
+def _least_text(fact: Fact) -> bytes:
+    is_pattern = isinstance(fact.test, ir.Search) and fact.test.operator == "matches"
+    return outline(fact.sought).text if is_pattern else fact.sought
+
+
+def _is_prose(fact: Fact) -> bool:
+    """Whether a page could show the text as it is. It would escape markup and hold no binary data."""
+    is_text = fact.kind in (Kind.TEXT, Kind.WILDCARD, Kind.ECHO) and isinstance(fact.test, ir.Search)
+    return is_text and bool(re.fullmatch(rb'[^<>"\x00-\x08\x7f-\xff]*', _least_text(fact)[:200]))
+
+
+def _passes_on_a_page(fact: Fact) -> bool:
+    """Whether the test goes the rule's way on a web page that quotes what the test looks for."""
+    is_quoted = fact.holds and fact.weight > 0 and fact.reading.parts == {"body"}
+    if is_quoted and isinstance(fact.test, ir.Search) and fact.test.operator == "matches":
+        return not re.match(rb"(?:\(\?[is]+\))?\^|(?:\(\?[ims]+\))?\\A", fact.sought)
+    body = _PAGE % (fact.sought[:_EXAMINED] if is_quoted else b"")
+    parts = {"body": body, "headers": b"HTTP/1.1 200 OK\r\nContent-Type: %b\r\n" % _PAGE_TYPE}
+    effort.spend_on(body, 4)
+    page = fact.attempt.answered(
+        lambda call: _PAGE_TYPE if header_name(call) == "content-type" else parts.get(call.function)
+    )
+    return page.value(fact.test) == fact.holds
+
+
+def _is_generic_address(attempt: SampledAttempt) -> bool:
+    """Whether the path and the parameters' names are ones that many products have."""
+    sent = attempt.sent[0]
+    if attempt.http is None or sent.body:
+        return False
+    path, _, query = url_decoded(url_decoded(sent.target[:512])).partition(b"?")
+    path = re.sub(_ATTACK_IN_PATH, b"", re.split(rb"""[<"']""", path.replace(b"\\", b"/"))[0])
+    names = re.findall(rb"(?:^|&)([\w-]+)=", query)
+    words = re.findall(rb"[A-Za-z]{3,}", b" ".join([path, *names]))
+    return len(words) < 4 and all(weight_of(word.lower()) < ENOUGH for word in words)
