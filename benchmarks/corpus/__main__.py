@@ -13,12 +13,13 @@ from benchmarks.corpus import figures
 from benchmarks.corpus.detection import detection_figures
 from benchmarks.corpus.entries import SCANNERS, Entry, find_entries
 from benchmarks.corpus.equivalence import compare_imports, equivalence_figures
+from benchmarks.corpus.fixes import fix_figures
 from benchmarks.corpus.survey import survey
 from benchmarks.corpus.traffic import traffic_figures
 from policyql.cli.workers import ordered_map
 
 _SURVEYED = ("import", "convert", "decoys", "lints")
-PARTS = (*_SURVEYED, "equivalence", "traffic", "damage")
+PARTS = (*_SURVEYED, "fixes", "equivalence", "traffic", "damage")
 _DEFAULT_FOLDERS = [Path(__file__).parents[3] / "shared" / "corpus" / scanner for scanner in SCANNERS]
 
 
@@ -31,9 +32,9 @@ _DEFAULT_FOLDERS = [Path(__file__).parents[3] / "shared" / "corpus" / scanner fo
 def main(words: tuple[str, ...], sample: int | None, seed: int, jobs: int, details: bool) -> None:
     """Measure the importers on the nuclei templates and xray PoCs under each PATH.
 
-    The parts are import, convert, decoys, lints, equivalence, traffic and damage; by default all. The exit
-    status is 1 after a crash, an output that its scanner does not load, or a difference from an original
-    that no note announced.
+    The parts are import, convert, decoys, lints, fixes, equivalence, traffic and damage; by default all.
+    For fixes, a PATH holds the folders before and after. The exit status is 1 after a crash, an output that
+    its scanner does not load, or a difference from an original that no note announced.
     """
     paths = [Path(word) for word in words if word not in PARTS] or _DEFAULT_FOLDERS
     found = {path: find_entries(path, sample, seed) for path in paths}
@@ -71,6 +72,8 @@ def _survey(entries: Sequence[Entry], parts: Sequence[str], jobs: int) -> bool:
 def _measure(entries: Sequence[Entry], parts: Sequence[str], seed: int, jobs: int, details: bool) -> bool:
     """The entries are all for one scanner. Says whether there was a fault."""
     faulty = _survey(entries, [part for part in parts if part in _SURVEYED], jobs)
+    if "fixes" in parts:
+        _show(fix_figures(entries, jobs, details))
     if "equivalence" in parts:
         compared = compare_imports(entries, seed, jobs)
         _show(equivalence_figures(compared, details))

@@ -4,7 +4,17 @@ from collections.abc import Callable, Mapping
 
 from policyql import ir
 from policyql.diagnostics import Report
-from policyql.lints.checks import causes, claims, dead_logic, evidence, headers, requests, sending, techniques, wording
+from policyql.lints.checks import (
+    causes,
+    claims,
+    dead_logic,
+    evidence,
+    headers,
+    requests,
+    sending,
+    techniques,
+    wording,
+)
 from policyql.lints.study import Study, Survey
 
 __all__ = ["lint_rule"]
@@ -38,6 +48,7 @@ LINTS: Mapping[Callable[[Study, Report], None], tuple[str, ...]] = {
     causes.callback_only: ("callback-only",),
     causes.callback_by_redirect: ("callback-by-redirect",),
     causes.file_or_page: ("file-or-page",),
+    causes.product_as_proof: ("product-as-proof",),
     causes.generic_probe: ("generic-probe",),
     causes.source_as_output: ("source-as-output",),
     causes.no_control_request: ("no-control-request",),
@@ -65,6 +76,7 @@ ON_WEAK_EVIDENCE = frozenset(
         techniques.xss_without_product,
         claims.severity_from_fingerprint,
         causes.file_or_page,
+        causes.product_as_proof,
         causes.generic_probe,
     ]
 )

@@ -59,6 +59,10 @@ class SampledAttempt:
             world.define(capture.name, capture.value)
         return world
 
+    def with_status(self, status: int) -> World:
+        """An empty response."""
+        return self.answered(lambda call: status if call.function == "status" else None)
+
     @cached_property
     def redirects(self) -> Redirects:
         first = self.sent[0]

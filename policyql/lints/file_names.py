@@ -12,5 +12,5 @@ _TEXT_FILE = (
 
 def names_a_text_file(target: bytes) -> bool:
     """Whether it asks outright for a file of a kind that is never a web page. A traversal does not."""
-    is_outright = len(target) < 200 and not re.search(rb"[?%;]|\.\.", target)
+    is_outright = len(target) < 200 and not re.search(rb"[?%;]|\.\.|cgi-bin", target)
     return is_outright and not target.endswith((b"html", b"profile")) and bool(re.search(_TEXT_FILE, target))

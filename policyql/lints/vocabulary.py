@@ -44,7 +44,7 @@ COMMON |= _words(
     cancel cannot card cart catalog categories category center certificate changed changes channel chat city
     clear close closed cloud cluster collection color column columns commands comment comments commit common
     community component components computer confirm connect connections const container contents context
-    continue control controller copy core correct could country cpu custom customer customers databases
+    continue control controller core correct could country cpu custom customer customers databases
     days define defined demo dependencies deploy deployment design desktop destination detail detected dev
     developer development devices dir directories disable disk display docs documents does down downloads
     driver duration dynamic each editor element emails encrypted end endpoint endpoints engine english

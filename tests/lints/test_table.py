@@ -8,7 +8,9 @@ CODES = [code for codes in LINTS.values() for code in codes]
 
 
 def test_the_table_and_the_catalogue_list_the_same_codes():
-    assert sorted(CODES) == sorted(code for code, entry in entries().items() if entry.area == "lints")
+    assert sorted(CODES) == sorted(
+        code for code, entry in entries().items() if entry.area in ("lints", "mistakes")
+    )
 
 
 @pytest.mark.parametrize("code", CODES)

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Callable
+from math import inf
 
 from policyql import effort, ir
 from policyql.diagnostics import Report, quoted
@@ -27,6 +28,12 @@ _SERVER_CODE = rb"<\?(?:php|=)|<%[@=! \r\n]|<%out"
 _CLIENT_ADDRESS_HEADERS = frozenset(
     ["forwarded", "x-forwarded-for", "x-real-ip", "x-client-ip", "x-originating-ip", "x-remote-addr"]
 )
+_ATTACK_NAME = (
+    rb"default|bypass|injection|inclusion|traversal|execution|file read|unauth|disclosure"
+    rb"|\b(?:cve|lfi|rce|sqli|ssrf|xss)\b"
+)
+_PAGE_PARTS = frozenset(["body", "title"])
+_NAME_ENDINGS = frozenset(b"administrator admin console login management manager server system web".split())
 _PAGE_START = b"<!DOCTYPE html>\n<html lang=en><html><head><title>Help</title><meta ><script></script></head>"
 _PAGE = _PAGE_START + b"<body><h1>Help</h1><div><p><a href=/></a></p><pre>\n%b\n</pre></div></body></html>"
 _PAGE_TYPE = b"text/html; charset=utf-8"
@@ -35,7 +42,9 @@ _PAGE_TYPE = b"text/html; charset=utf-8"
 def callback_only(study: Study, report: Report) -> None:
     if not any(map(_is_callback, study.facts)):
         return
-    facts = study.routes.facts_without(lambda fact: fact.weight > 0 and not _is_bare_callback(fact))
+    facts = study.routes.facts_without(
+        lambda fact: (fact.weight > 0 and not _is_bare_callback(fact)) or _rules_out_a_block_page(fact)
+    )
     for fact in _first(facts, lambda fact: _is_bare_callback(fact) and fact.attempt.http is not None):
         if _asks_for_http(fact):
             if not study.rule.info.cve:
@@ -75,14 +84,44 @@ def file_or_page(study: Study, report: Report) -> None:
             return True
         return not _passes_on_a_page(fact)
 
-    for fact in _first(study.routes.facts_without(rules_out_a_page), reads_a_file):
+    # A page is unlikely to hold two unusual texts from the file.
+    facts = study.routes.facts_on_routes(
+        lambda fact: inf if rules_out_a_page(fact) else min(fact.weight, ENOUGH), 2 * ENOUGH
+    )
+    for fact in _first(facts, reads_a_file):
         message = f"a web page that mentions {quoted(fact.sought)} is taken for the file"
         help = 'add `match not content_type icontains "html"`, or anchor the text at the start of the file'
         report.warning("file-or-page", fact.test.span, message, help)
 
 
+def product_as_proof(study: Study, report: Report) -> None:
+    info = study.rule.info
+    description = " ".join((info.name, *info.tags))[:_EXAMINED].lower().encode()
+    # That a tool or an installer can be reached at all is shown well enough by its name.
+    claims_an_attack = bool(info.cve) or re.search(_ATTACK_NAME, description)
+    if study.claim.severity in ("info", "low") or not claims_an_attack:
+        return
+    described = set(re.findall(rb"[a-z]+", description))
+
+    def names_the_product(fact: Fact) -> bool:
+        if fact.kind is not Kind.TEXT or fact.attempt.http is None or not fact.reading.parts <= _PAGE_PARTS:
+            return False
+        name = re.sub(rb"</?title>", b"", fact.sought[:200].lower())
+        is_plain = bool(re.fullmatch(rb"[a-z][a-z ]+", name))
+        return is_plain and all(word in described or word in _NAME_ENDINGS for word in name.split())
+
+    if not any(map(names_the_product, study.facts)):
+        return
+    facts = study.routes.facts_without(lambda fact: fact.weight > 0 and not names_the_product(fact))
+    for fact in _first(facts, lambda fact: fact.weight >= ENOUGH and fact.reading.parts == {"body"}):
+        message = f"{quoted(fact.sought)} only names the product, as its login and error pages do too"
+        help = "also match something that only an affected installation sends, such as the data that leaks"
+        report.warning("product-as-proof", fact.test.span, message, help)
+
+
 def generic_probe(study: Study, report: Report) -> None:
-    if not study.rule.info.cve:
+    cve = next(iter(study.rule.info.cve), study.rule.id.upper())
+    if not cve.startswith("CVE-"):
         return
 
     def is_generic(fact: Fact) -> bool:
@@ -93,8 +132,7 @@ def generic_probe(study: Study, report: Report) -> None:
         return
     facts = study.routes.facts_without(lambda fact: fact.weight > 0 and not is_generic(fact))
     for fact in _first(facts, is_generic):
-        cve = quoted(study.rule.info.cve[0])
-        message = f"neither the path nor the evidence names a product, so any such fault is reported as {cve}"
+        message = f"no path or evidence names a product, so any such fault is reported as {quoted(cve)}"
         report.warning("generic-probe", fact.test.span, message, _ADD_PRODUCT)
 
 
@@ -174,6 +212,13 @@ def _first(facts: list[Fact], is_wanted: Callable[[Fact], bool]) -> list[Fact]:
     return next(([fact] for fact in facts if is_wanted(fact)), [])
 
 
+def _rules_out_a_block_page(fact: Fact) -> bool:
+    def passes(status: int) -> bool:
+        return fact.attempt.with_status(status).value(fact.test) == fact.holds
+
+    return fact.kind is Kind.STATUS and not any(map(passes, (200, 403)))
+
+
 def _is_callback(fact: Fact) -> bool:
     return bool(fact.reading.parts & CALLBACK_PARTS)
 
@@ -214,12 +259,13 @@ def _passes_on_a_page(fact: Fact) -> bool:
 
 
 def _is_generic_address(attempt: SampledAttempt) -> bool:
-    """Whether the path and the parameters' names are ones that many products have."""
+    """Whether the path and the parameters are ones that many products have."""
     sent = attempt.sent[0]
     if attempt.http is None or sent.body:
         return False
     path, _, query = url_decoded(url_decoded(sent.target[:512])).partition(b"?")
     path = re.sub(_ATTACK_IN_PATH, b"", re.split(rb"""[<"']""", path.replace(b"\\", b"/"))[0])
-    names = re.findall(rb"(?:^|&)([\w-]+)=", query)
-    words = re.findall(rb"[A-Za-z]{3,}", b" ".join([path, *names]))
+    # A value that is one plain word selects a part of the product, as in `?option=com_gallery`.
+    fields = re.findall(rb"(?:^|&)([\w-]+=(?:\w+(?=&|$))?)", query)
+    words = re.findall(rb"[A-Za-z]{3,}", b" ".join([path, *fields]))
     return len(words) < 4 and all(weight_of(word.lower()) < ENOUGH for word in words)

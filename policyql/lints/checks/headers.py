@@ -155,8 +155,7 @@ def _follows_all(attempt: SampledAttempt) -> bool:
 
 def _needs_a_redirect(fact: Fact) -> bool:
     def passes(status: int) -> bool:
-        world = fact.attempt.answered(lambda call: status if call.function == "status" else None)
-        return world.value(fact.test) == fact.holds
+        return fact.attempt.with_status(status).value(fact.test) == fact.holds
 
     return not any(map(passes, (200, 304, 404, 500))) and any(map(passes, _REDIRECTS))
 

@@ -35,7 +35,13 @@ def multipart_line_ends(study: Study, report: Report) -> None:
 def form_without_type(study: Study, report: Report) -> None:
     for request, sent in _first_requests(study):
         is_untyped = request.method == "POST" and _content_type(request, sent) is None
-        if request.body and is_untyped and re.match(_FORM_START, sent.body[:_EXAMINED]):
+        # A CGI program reads its input whatever the type.
+        if (
+            request.body
+            and is_untyped
+            and b"cgi" not in sent.target
+            and re.match(_FORM_START, sent.body[:_EXAMINED])
+        ):
             message = "this form is sent with no Content-Type, so most servers do not read its fields"
             help = (
                 "write it with `form: { … }`, or add\n"

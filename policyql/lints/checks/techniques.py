@@ -42,7 +42,7 @@ def xss_without_context(study: Study, report: Report) -> None:
     injected = {fact.attempt for fact in study.facts if fact.kind is Kind.MARKUP}
 
     typed = {attempt: _with_types(attempt) for attempt in injected}
-    redirected = {attempt: attempt.answered(_redirect_status) for attempt in injected}
+    redirected = {attempt: attempt.with_status(302) for attempt in injected}
 
     def needs_html(fact: Fact) -> bool:
         if fact.attempt not in injected or not fact.reading.parts & {"content-type", "headers"}:
@@ -128,7 +128,3 @@ def _anchoring_help(fact: Fact) -> str:
 
 def _with_types(attempt: SampledAttempt) -> list[World]:
     return [attempt.answered(only_header("Content-Type", media_type)) for media_type in _NOT_RENDERED]
-
-
-def _redirect_status(call: ir.Call) -> int | None:
-    return 302 if call.function == "status" else None
