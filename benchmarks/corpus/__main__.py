@@ -74,8 +74,11 @@ def _measure(entries: Sequence[Entry], parts: Sequence[str], seed: int, jobs: in
     faulty = _survey(entries, [part for part in parts if part in _SURVEYED], jobs)
     if "fixes" in parts:
         _show(fix_figures(entries, jobs, details))
-    if "equivalence" in parts:
-        compared = compare_imports(entries, seed, jobs)
+    runnable = [entry for entry in entries if not entry.is_dialect] if "equivalence" in parts else []
+    if "equivalence" in parts and len(runnable) < len(entries):
+        click.echo(f"not compared, since neither afrog nor fscan is run: {len(entries) - len(runnable):,}")
+    if runnable:
+        compared = compare_imports(runnable, seed, jobs)
         _show(equivalence_figures(compared, details))
         faulty |= any(each.surprises for each in compared)
     if "traffic" in parts and entries[0].scanner == "nuclei":

@@ -21,9 +21,9 @@ _WEIGHED = frozenset(
      "string", "version", "base64", "base64_decode", "hex", "hex_decode", "url_encode", "url_decode", "md5",
      "sha1", "sha256", "favicon_hash", "callback_host", "callback_url", "called_back",
      "header_all", "json_all", "extract_all", "count", "html_decode", "json_escape", "pack_int", "unpack_int",
-     "sha512", "hmac_sha256", "callback_request", *Handshake._fields]
+     "sha512", "hmac_sha256", "callback_request", "callback_address", *Handshake._fields]
 )  # fmt: skip
-CALLBACK_PARTS = frozenset(["called_back", "callback_request"])
+CALLBACK_PARTS = frozenset(["called_back", "callback_request", "callback_address"])
 
 
 class Reading(NamedTuple):

@@ -37,7 +37,7 @@ COMMON = FILLER | _words(
 )
 # More of the same: everyday English, the words of programs and their settings, and stock cookies' names.
 COMMON |= _words(
-    b"""accept accepted activity added addresses advanced after agent alert alias already also amount analytics
+    b"""accept accepted activity added addresses advanced after agent alert alias already also amount
     another answer any archive area args arguments array article asset assets attribute attributes audio
     audit auto automatic availability avatar background base basic been before begin between binary block
     blocked board book boolean bottom branch browser bucket business bytes calendar call callback camera
@@ -57,7 +57,7 @@ COMMON |= _words(
     limit line lines links listen listing live load loading locale lock logger logging logo logoff logon
     long machine maintenance manual map master max media member members memory messages metadata methods
     metrics min missing mobile modified module modules monitor monitoring must native navigation need node
-    nodes normal note notes notice notification notifications now null object objects off office offline
+    normal note notes notice notification notifications now null object objects off office offline
     only operation operations organization origin other overview owner package packages param parameter
     parameters params parent parse passwd paths payment pending people performance permissions person phone
     platform player plugin plugins policies pool ports posts power preferences preview price primary print

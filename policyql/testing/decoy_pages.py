@@ -155,7 +155,7 @@ SECRET_KEY=changeme
 <p>A repository's settings give away its address:</p>
 <pre>
 [core]
-repositoryformatversion = 0
+bare = false
 [credentials]
 </pre>
 <p>Deployment files name the services and their passwords:</p>

@@ -264,7 +264,7 @@ def _reads_headers(rule: ir.Rule) -> bool:
 
 
 def _awaits_a_callback(rule: ir.Rule) -> bool:
-    return bool(calls_to(("called_back", "callback_request"), *_judged(rule)))
+    return bool(calls_to(("called_back", "callback_request", "callback_address"), *_judged(rule)))
 
 
 def _downloads_a_file(rule: ir.Rule) -> bool:

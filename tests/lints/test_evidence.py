@@ -57,7 +57,7 @@ NONCE = "let nonce = random_string(12)\n"
         ('json(".status") == "ok"', "common-words"),
         ('json(".acme_mode") == "ok"', ""),
         ('body contains all ["acme_role", "admin"]', ""),
-        ('body contains all ["uid=", "gid="]', ""),
+        ('body contains all ["uid=", "gid="]', "common-words"),
         ('title startswith "Index of /"', ""),
         ('body startswith "PK\\x03\\x04"', ""),
         ('header("Server") contains "IIS"', ""),

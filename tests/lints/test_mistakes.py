@@ -34,7 +34,10 @@ LINTS = {
     ),
     "cookie-attribute-case": (
         [step('match any(header_all("Set-Cookie")) not contains "; secure"')],
-        [step('match lower(header("Set-Cookie")) not contains "secure"'), step('match body contains "Secure"')],
+        [
+            step('match lower(header("Set-Cookie")) not contains "secure"'),
+            step('match body contains "Secure"'),
+        ],
     ),
     "header-anchor": (
         [
@@ -61,7 +64,11 @@ LINTS = {
     ),
     "bare-percent": (
         [step(MARK, 'GET "/%u002e/x"')],
-        [step(MARK, 'GET "/%2e/x"'), step(MARK, 'GET "/?q=100%"'), step(f"verbatim: true {MARK}", 'GET "/%"')],
+        [
+            step(MARK, 'GET "/%2e/x"'),
+            step(MARK, 'GET "/?q=100%"'),
+            step(f"verbatim: true {MARK}", 'GET "/%"'),
+        ],
     ),
     "multipart-line-ends": (
         [step(rf'{MULTIPART} body: "--b\n\nx\n--b--" {MARK}', 'POST "/"')],
@@ -76,7 +83,10 @@ LINTS = {
         [step(HTML, 'GET "/<svg/onload=go(1)>"'), step(HTML, 'GET "/?q=%3Csvg/onload=go(1)%3E"')],
     ),
     "callback-only": (
-        [step('match status == 200 and called_back("dns")', FETCH), CVE + step('match called_back("http")', FETCH)],
+        [
+            step('match status == 200 and called_back("dns")', FETCH),
+            CVE + step('match called_back("http")', FETCH),
+        ],
         [
             step(f"{MARK} match called_back()", FETCH),
             step('match called_back("http")', FETCH),
@@ -109,13 +119,16 @@ LINTS = {
     ),
     "source-as-output": (
         [upload(r"print('\(n)');", "match body contains n")],
-        [upload(r"print('\(n)');", "match body == n"), upload(r"echo md5('\(n)');", "match body contains md5(n)")],
+        [
+            upload(r"print('\(n)');", "match body == n"),
+            upload(r"echo md5('\(n)');", "match body contains md5(n)"),
+        ],
     ),
     "no-control-request": (
         [step(f'header "X-Real-IP": "127.0.0.1" {MARK}')],
         [step("match status == 403", name="closed") + step(f'header "X-Real-IP": "127.0.0.1" {MARK}')],
     ),
-}  # fmt: skip
+}
 
 DECOYS = {
     "session-redirect": (

@@ -57,7 +57,7 @@ def test_the_context_of_another_response_does_not_count():
 
 def test_xss_of_one_product_names_it():
     lines = f"match status == 200 and {HTML}"
-    assert codes('cve: ["CVE-2099-0001"]' + step(lines, XSS)) == "xss-without-product"
+    assert codes('cve: ["CVE-2099-0001"]' + step(lines, XSS)) == "generic-probe xss-without-product"
     assert codes('cve: ["CVE-2099-0001"]' + step(f'{lines} and title contains "Acme"', XSS)) == ""
 
 

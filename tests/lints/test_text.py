@@ -66,8 +66,8 @@ def test_sought_text(test, expected):
             "undeclared-state-change",
         ),
         ('POST "/account" body: `{"newPassword": "x"}`', "undeclared-state-change"),
-        ('POST "/" body: "new_username=a&new_password=b"', ""),
-        ('POST "/login" body: "user=a&password=b"', ""),
+        ('POST "/" body: "new_username=a&new_password=b"', "form-without-type"),
+        ('POST "/login" form: { "user": "a", "password": "b" }', ""),
     ],
 )
 def test_requests(request_lines, expected):

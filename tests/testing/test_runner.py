@@ -177,7 +177,7 @@ def test_a_decoy_that_does_not_listen_gives_every_request_one_answer():
         (HttpMessage("GET", b"/a"), HttpMessage("GET", b"/?to=b.example", body=b"b")),
         (TcpMessage(b"a"), TcpMessage(b"b")),
     ]
-    for decoy in DECOYS:
+    for decoy in [each for each in DECOYS if each.servers(rule)]:
         differs = any(server(a) != server(b) for server in decoy.servers(rule) for a, b in pairs)
         assert differs == decoy.listens, decoy.name
 

@@ -74,7 +74,7 @@ def file_or_page(study: Study, report: Report) -> None:
         is_download = request is not None and request.method == "GET"
         return is_download and fact.weight > 0 and names_a_text_file(fact.attempt.sent[0].target)
 
-    if not any(map(reads_a_file, study.facts)):
+    if study.has_weak_route or not any(map(reads_a_file, study.facts)):
         return
 
     def rules_out_a_page(fact: Fact) -> bool:
