@@ -1,4 +1,4 @@
-"""Proves the rule library on real software. docs/library.md says how to run it and how to add a product.
+"""Proves the rule library on real software. docs/lab.md says how to run it and how to add a product.
 
 This module holds all that a declaration in `lab/products/` needs.
 """

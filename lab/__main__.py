@@ -42,7 +42,7 @@ class Options(NamedTuple):
 )
 @click.option("--install", "only_install", is_flag=True, help="Only install.")
 @click.option("--figures", "only_figures", is_flag=True, help="Only print the library's figures.")
-@click.option("--tables", "only_tables", is_flag=True, help="Only rewrite the tables in docs/library.md.")
+@click.option("--tables", "only_tables", is_flag=True, help="Only rewrite the tables in docs/proved.md.")
 @click.option("--isolated", is_flag=True, hidden=True)
 def main(
     names: tuple[str, ...],

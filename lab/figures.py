@@ -11,7 +11,7 @@ from lab.library import PATHS, ROOT, digest, rule_named
 from lab.proofs import is_proved_on_two_releases, proved_on, recordings_of
 from lab.sources import CACHE
 
-MANUAL = ROOT / "docs" / "library.md"
+MANUAL = ROOT / "docs" / "proved.md"
 _GENERATED = re.compile(r"(?s)(<!-- lab: begin -->\n).*?(<!-- lab: end -->)")
 
 
