@@ -154,5 +154,6 @@ def _with_callback(draft, exchange):
     # The headers name the callback host, which differs from run to run.
     sent, name = material.text(rng), draft.new_name()
     lines.append(rf"capture {name} = extract(callback_request, `(?s)\r\n\r\n(.*)`)")
+    lines.append('match callback_address == "127.0.0.1"')
     answers = [*hops, last._replace(callbacks=protocols, callback_body=sent)]
     return exchange._replace(answers=answers), lines, [Term(name, sent, opaque=True)]
