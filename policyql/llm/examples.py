@@ -33,6 +33,7 @@ SEVERAL_REQUESTS = r"""rule acme-open-digest {
   http digest {
     POST "/api/digest"
     header "X-CSRF": token
+    header "Content-Type": "application/x-www-form-urlencoded"
     body: "text=\(nonce)"
     match body contains md5(nonce)
   }

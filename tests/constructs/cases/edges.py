@@ -36,6 +36,25 @@ CASES = [
         habit={"nuclei": "nuclei-decompression"},
         moot={"xray": "what it keeps of this header is not known"},
     ),
+    rule(
+        "verbatim-head",
+        'http page { HEAD "/" verbatim: true match has_header("X-A") }',
+        reply("", "X-A: a"),
+        reply(),
+        ["HEAD /"],
+        harmless={"nuclei": "nuclei-awaited-body"},
+    ),
+    rule(
+        "every-redirect",
+        """http last { GET "/" redirects: true max_redirects: 1 match has_header("X-A") }
+        http first { GET "/" match has_header("X-A") }
+        condition: last or first""",
+        reply("", "X-A: a"),
+        reply(),
+        ["GET /"],
+        ["GET /", "GET /"],
+        habit={"nuclei": "nuclei-redirect-lines"},
+    ),
     match(
         "charset",
         r'body contains "\xd6\xd0\xce\xc4"',
