@@ -61,7 +61,8 @@ def _family(kind: str) -> str:
 def _notes(difference: Difference, original: Side, fired: bool) -> tuple[str, ...]:
     notes = original.version.notes
     skips = notes_on(Topic.SKIPS_ON_A_HIT if fired else Topic.SKIPS_ON_A_MISS, notes)
-    adds = notes_on(Topic.ADDS, notes)
+    # On a hit nuclei drops the rows that are still under way, which may include the one that the rule sends.
+    adds = (*notes_on(Topic.ADDS, notes), *(notes_on(Topic.PICKS_A_ROW, notes) if fired else ()))
     if original.label == "new":
         skips, adds = adds, skips
     imported = difference.old if original.label == "new" else difference.new
