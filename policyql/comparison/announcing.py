@@ -29,7 +29,8 @@ def scanned_differences(pair: Pair, wire: Wire, trial: Trial, old: Run, new: Run
     if len(originals) != 1:
         return found
     [original] = originals
-    fired = bool((old if original is pair.old else new).findings)
+    # It is the import that stops at a hit, even at one that the original does not have.
+    fired = bool((new if original is pair.old else old).findings)
     # Such a note explains anything, but only on a server that may offer several values.
     picks = () if _is_minimal(trial) else notes_on(Topic.PICKS_A_VALUE, original.version.notes)
     return [
