@@ -24,6 +24,7 @@ from policyql.lints.samples import HOST, READ, ResponseReader, World, only_heade
 _FEW_ROWS = 8
 # How many bytes of echo all the tests of one step may search.
 _ECHO_SEARCH = 2**26
+_PLAIN_ECHO = 4096
 
 
 class Sent(NamedTuple):
@@ -84,6 +85,18 @@ class SampledAttempt:
         parameters = b" ".join(sent.target.partition(b"?")[2] for sent in self.sent)[:room]
         parts = {"body": page, "title": b"Results for %s." % _with_decodings(parameters)}
         return self.answered(lambda call: parts.get(call.function) or redirect(call))
+
+    def plain_echo(self, decoded: bool) -> World:
+        """A server whose body is the first row's address and body, in one spelling only."""
+        return self._plain_echoes[decoded]
+
+    @cached_property
+    def _plain_echoes(self) -> dict[bool, World]:
+        def showing(page: bytes) -> World:
+            return self.answered(lambda call: page if call.function == "body" else None)
+
+        request = b" ".join([self.sent[0].target, self.sent[0].body])[:_PLAIN_ECHO]
+        return {False: showing(request), True: showing(url_decoded(request.replace(b"+", b" ")))}
 
     def _tcp_echo(self, room: int) -> ResponseReader:
         whole = b"".join(sent.body for sent in self.sent)[:room]

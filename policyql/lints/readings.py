@@ -24,6 +24,8 @@ _WEIGHED = frozenset(
      "sha512", "hmac_sha256", "callback_request", "callback_address", *Handshake._fields]
 )  # fmt: skip
 CALLBACK_PARTS = frozenset(["called_back", "callback_request", "callback_address"])
+# The most that an everyday word weighs, which it does in capitals.
+_EVERYDAY = 2
 
 
 class Reading(NamedTuple):
@@ -70,7 +72,12 @@ def read(expression: ir.Expression, attempt: SampledAttempt, captures: Mapping[s
 def text_weight(text: bytes, subject: Reading, anchored: bool) -> float:
     """A text proves more in a fixed place, or in a part as short as a title or one header."""
     is_narrow = anchored or not subject.parts & {"body", "headers"}
-    return weight_of(text) * (2 if is_narrow else 1)
+    weight = weight_of(text)
+    if is_narrow:
+        return 2 * weight
+    # A long page holds many everyday words, so a list of them says less than the same words in a row.
+    is_loose_word = weight <= _EVERYDAY and text.strip().isalpha() and not subject.turns
+    return weight / 2 if is_loose_word else weight
 
 
 def pattern_weight(pattern: bytes, subject: Reading) -> float:

@@ -78,6 +78,12 @@ class Study:
         self.kinds = {fact.kind for fact in self.facts}
         self.has_weak_route = bool(self.routes.facts_on_routes(lambda fact: fact.weight, ENOUGH))
 
+    @property
+    def cve(self) -> str | None:
+        """The first CVE that the rule names. Some templates name one only in their id."""
+        name = next(iter(self.rule.info.cve), self.rule.id.upper())
+        return name if name.startswith("CVE-") else None
+
     def _condition(self, part: Unrolled) -> _Ways:
         match part:
             case Tried():

@@ -172,8 +172,10 @@ services:
 </pre>
 <p>A shell's history shows what was typed, such as <code>sudo chmod 600 key</code>, <code>mkdir old</code> or
 <code>cd /var/www</code>. A dump is full of <code>DROP TABLE IF EXISTS</code>, <code>CREATE TABLE</code> and
-<code>INSERT INTO</code>. A key starts with <code>BEGIN RSA PRIVATE KEY</code> or <code>BEGIN OPENSSH PRIVATE
-KEY</code>, and a server's rules with <code>RewriteEngine On</code>.</p></body></html>
+<code>INSERT INTO</code>. A server's rules start with <code>RewriteEngine On</code>.</p>
+<p>A key lies between <code>-----BEGIN RSA PRIVATE KEY-----</code> and
+<code>-----END RSA PRIVATE KEY-----</code>, or between <code>-----BEGIN OPENSSH PRIVATE KEY-----</code> and
+<code>-----END OPENSSH PRIVATE KEY-----</code>.</p></body></html>
 """
 
 # The words of the databases' own drivers, which are the same in every product that uses them.

@@ -141,7 +141,10 @@ DECOYS = {
     ),
     "firewall-lookup": ([step("match called_back()", FETCH)], [step('match called_back("http")', FETCH)]),
     "quoted-files": (
-        [step('match body contains "[core]"', 'GET "/.git/config"')],
+        [
+            step('match body contains "[core]"', 'GET "/.git/config"'),
+            step('match body contains all ["BEGIN RSA PRIVATE", "END RSA PRIVATE"]', 'GET "/tls.key"'),
+        ],
         [step('match body startswith "[core]"', 'GET "/.git/config"')],
     ),
     "database-error": ([step("match body matches `ORA-[0-9]{5}`")], [step('match body contains "acme_sql"')]),

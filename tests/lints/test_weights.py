@@ -45,7 +45,10 @@ def test_what_is_enough():
         ('body contains "{{{{{{{{{{"', ""),
         # Required texts add up: 4 + 0.5, then 4 + 1.
         ('body contains "73195" and body contains "{"', "common-words"),
-        ('body contains "73195" and body contains "admin"', ""),
+        ('body contains "73195" and body contains "{{"', ""),
+        # An everyday word that may be anywhere counts half.
+        ('body contains "73195" and body contains "admin"', "common-words"),
+        ('body contains "73195" and body contains all ["admin", "login"]', ""),
         # A narrow place doubles the weight: 2 and 2.5 become 4 and 5.
         ('title contains "{{{{"', "common-words"),
         ('title contains "{{{{{"', ""),

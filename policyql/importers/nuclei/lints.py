@@ -5,6 +5,10 @@ from collections.abc import Sequence
 from policyql.diagnostics import Report
 from policyql.importers.nuclei.blocks import REQUEST_KEYS, RequestBlock
 from policyql.importers.nuclei.matchers import ITEM_KEYS
+from policyql.importers.yaml.document import YamlMapping
+
+# A name of this length is as telling as a phrase.
+_LONG_WORD = 24
 
 
 def lint_template(blocks: Sequence[RequestBlock], has_flow: bool, report: Report) -> None:
@@ -49,7 +53,22 @@ def _lint_conditions(block: RequestBlock, report: Report) -> None:
         key = ITEM_KEYS.get(matcher.text("type"), "")
         if key in ("status", "size") or "condition" in matcher or matcher.flag("negative"):
             continue
-        if (count := len(matcher.listed(key))) > 1:
+        if (count := len(matcher.listed(key))) > 1 and not _is_safe_choice(matcher):
             message = f"any one of these {count} items is enough for the matcher"
             help = "add `condition: and`, or `condition: or` if that is meant"
             report.warning("unstated-or", matcher.span_of(key), message, help)
+
+
+def _is_safe_choice(matcher: YamlMapping) -> bool:
+    """Whether `or` does no harm: a callback has one protocol, and one long, unusual text needs no second."""
+    if matcher.text("type") != "word":
+        return False
+    if matcher.text("part") == "interactsh_protocol":
+        return True
+    from policyql.lints.specificity import ENOUGH, weight_of
+
+    words = [word.text for word in matcher.scalars("words")]
+    return all(
+        (len(word.split()) > 1 or len(word) >= _LONG_WORD) and weight_of(word.encode()) >= ENOUGH
+        for word in words
+    )

@@ -31,7 +31,14 @@ def import_poc(document: YamlMapping, draft: RuleDraft) -> nodes.Rule:
     rule = assemble(name, (), condition, script.inputs)
     # The detail comes last, since its placeholders need the names that the rule has been given.
     fields = read_detail(script.document, stem, script.placeholders_in(rule), is_named, draft)
-    return rule.replace(items=(*fields, *rule.items))
+    # The imported rule sends no default Content-Type, so only the PoC itself is spared the warning.
+    allowed = [_allow_untyped_forms()] if draft.auditing else []
+    return rule.replace(items=(*fields, *allowed, *rule.items))
+
+
+def _allow_untyped_forms() -> nodes.Field:
+    """xray may add the Content-Type itself: the example in its manual posts a form to PHP without one."""
+    return nodes.Field(nodes.Name("allow"), nodes.ListOf((nodes.Text((b"form-without-type",)),)))
 
 
 def _script_of(document: YamlMapping, draft: RuleDraft) -> PocScript:

@@ -18,6 +18,8 @@ from policyql.lints.study import Study
 
 _ADD_PRODUCT = "also match text that only the affected product sends, in this step or an earlier one"
 _EXAMINED = 4096
+# The least that one more required text from a file counts for.
+_ANY_TEXT = 2
 # What any product shows once a file is read or a command is run.
 _STOCK_EFFECT = (
     rb"(?i)root:|daemon:|\b[ug]id=|groups=|\[(?:fonts|extensions|files)\]|bit app support"
@@ -84,10 +86,13 @@ def file_or_page(study: Study, report: Report) -> None:
             return True
         return not _passes_on_a_page(fact)
 
-    # A page is unlikely to hold two unusual texts from the file.
-    facts = study.routes.facts_on_routes(
-        lambda fact: inf if rules_out_a_page(fact) else min(fact.weight, ENOUGH), 2 * ENOUGH
-    )
+    def weigh(fact: Fact) -> float:
+        if rules_out_a_page(fact):
+            return inf
+        return min(max(fact.weight, _ANY_TEXT), ENOUGH) if fact.weight else 0
+
+    # A page is unlikely to hold two unusual texts from the file, or one and three others.
+    facts = study.routes.facts_on_routes(weigh, 2 * ENOUGH)
     for fact in _first(facts, reads_a_file):
         message = f"a web page that mentions {quoted(fact.sought)} is taken for the file"
         help = 'add `match not content_type icontains "html"`, or anchor the text at the start of the file'
@@ -120,8 +125,8 @@ def product_as_proof(study: Study, report: Report) -> None:
 
 
 def generic_probe(study: Study, report: Report) -> None:
-    cve = next(iter(study.rule.info.cve), study.rule.id.upper())
-    if not cve.startswith("CVE-"):
+    cve = study.cve
+    if cve is None:
         return
 
     def is_generic(fact: Fact) -> bool:
@@ -194,7 +199,8 @@ def preparation_reports(study: Study, report: Report) -> None:
     def is_early_proof(fact: Fact) -> bool:
         # A bare word may well be on any of the product's pages. The output of an attack is not.
         is_word = fact.kind is Kind.TEXT and bool(re.fullmatch(rb"[A-Za-z][A-Za-z -]{0,60}", fact.sought))
-        return is_word and fact.attempt.step.name in preparing and fact.sought in proofs
+        is_early = fact.attempt.step.name in preparing and fact.sought in proofs
+        return is_word and is_early and not re.search(_STOCK_EFFECT, fact.sought)
 
     def needs_more(fact: Fact) -> bool:
         if fact.attempt.step.name == last.name:

@@ -1,6 +1,9 @@
 """Lints for a route to a finding that holds too little evidence. Each names what the route rests on."""
 
+import re
+from collections.abc import Callable
 from math import inf
+from operator import attrgetter
 
 from policyql import ir
 from policyql.diagnostics import Report, quoted
@@ -10,6 +13,7 @@ from policyql.lints.specificity import ENOUGH
 from policyql.lints.study import Study, one_per_step
 
 _ADD_MARKER = 'also require text that only the affected product sends, with `and body contains "…"`'
+_BINARY_TYPE = rb"(?i)image/(?:png|gif|jpeg)|application/(?:zip|pdf)"
 
 
 def status_only(study: Study, report: Report) -> None:
@@ -44,7 +48,7 @@ def empty_list_passes(study: Study, report: Report) -> None:
 
 
 def common_words(study: Study, report: Report) -> None:
-    for fact in _resting_on(study, Kind.TEXT):
+    for fact in _resting_on(study, Kind.TEXT, _with_controls(study)):
         message = f"the rule can fire on text as short or common as {_shown(fact)}"
         help = (
             "match a longer phrase, a field or a name that only the affected product sends;\n"
@@ -75,7 +79,9 @@ def version_without_product(study: Study, report: Report) -> None:
 
 
 def reflected_evidence(study: Study, report: Report) -> None:
-    for fact in _resting_on(study, Kind.ECHO):
+    # A guard against echoes has to reject both the request as it came and its decoded form.
+    as_sent = _resting_on(study, Kind.ECHO, _with_echo_guards(study, decoded=False))
+    for fact in as_sent or _resting_on(study, Kind.ECHO, _with_echo_guards(study, decoded=True)):
         message = f"{_shown(fact)} is in the request, so a server that repeats the request fires the rule"
         help = (
             "make the server work out the marker: send only `nonce` and match `md5(nonce)`, or send two\n"
@@ -84,13 +90,42 @@ def reflected_evidence(study: Study, report: Report) -> None:
         report.warning("reflected-evidence", fact.test.span, message, help)
 
 
-def _resting_on(study: Study, kind: Kind) -> list[Fact]:
+def _with_echo_guards(study: Study, decoded: bool) -> Callable[[Fact], float]:
+    """Weighs what an echo fails too: a type that no page has, or the absence of the probe around a marker."""
+    markers = {fact.attempt: fact.sought for fact in study.facts if fact.kind is Kind.ECHO and fact.sought}
+
+    def is_guard(fact: Fact) -> bool:
+        if fact.kind is Kind.SHAPE:
+            return fact.holds and bool(re.search(_BINARY_TYPE, fact.sought[:200]))
+        if fact.kind is not Kind.ABSENCE or fact.reading.parts != {"body"} or fact.attempt not in markers:
+            return False
+        rejects_the_probe = markers[fact.attempt] in fact.sought
+        return rejects_the_probe and fact.attempt.plain_echo(decoded).value(fact.test) != fact.holds
+
+    return lambda fact: ENOUGH if is_guard(fact) else fact.weight
+
+
+def _with_controls(study: Study) -> Callable[[Fact], float]:
+    """Weighs a control too: a step that must lack the text that another step looks for."""
+    seekers = {fact.sought: fact.attempt.step.name for fact in study.facts if fact.kind is Kind.TEXT}
+
+    def weigh(fact: Fact) -> float:
+        step = fact.attempt.step.name
+        is_control = fact.kind is Kind.ABSENCE and seekers.get(fact.sought, step) != step
+        return max(fact.weight, ENOUGH / 2) if is_control else fact.weight
+
+    return weigh
+
+
+def _resting_on(
+    study: Study, kind: Kind, weigh: Callable[[Fact], float] = attrgetter("weight")
+) -> list[Fact]:
     """Facts of this kind on a route that is too light, and that has no higher kind to blame."""
     if kind not in study.kinds or not study.has_weak_route:
         return []
     # A page would have to repeat the request and hold the other text as well, so half as much will do.
     enough = ENOUGH / 2 if kind is Kind.ECHO else ENOUGH
-    facts = study.routes.facts_on_routes(lambda fact: inf if fact.kind > kind else fact.weight, enough)
+    facts = study.routes.facts_on_routes(lambda fact: inf if fact.kind > kind else weigh(fact), enough)
     return one_per_step(facts, kind)
 
 

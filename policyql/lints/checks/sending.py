@@ -6,7 +6,8 @@ from collections.abc import Iterator
 from policyql import effort, ir
 from policyql.diagnostics import Report, quoted
 from policyql.lints.attempts import Sent
-from policyql.lints.facts import Kind
+from policyql.lints.facts import Fact, Kind
+from policyql.lints.specificity import ENOUGH
 from policyql.lints.study import Study, one_per_step
 
 _FORM_START = rb"[\w.%\[\]-]+=[^&\n]*(?:&|\s*$)"
@@ -51,7 +52,15 @@ def form_without_type(study: Study, report: Report) -> None:
 
 
 def markup_sent_raw(study: Study, report: Report) -> None:
-    for fact in one_per_step(study.facts, Kind.MARKUP):
+    if Kind.MARKUP not in study.kinds:
+        return
+
+    def identifies_the_product(fact: Fact) -> bool:
+        return fact.kind is Kind.TEXT and fact.weight >= ENOUGH
+
+    # A CVE vouches for the flaw in its own product. The doubt is about other sites that repeat their URL.
+    facts = study.routes.facts_without(identifies_the_product) if study.cve else study.facts
+    for fact in one_per_step(facts, Kind.MARKUP):
         request, sent = fact.attempt.http, fact.attempt.sent[0]
         # The client encodes the path by itself, unless the step is verbatim.
         raw = sent.target if request and request.verbatim else sent.target.partition(b"?")[2]

@@ -9,6 +9,7 @@ from policyql.lints.attempts import SampledAttempt
 from policyql.lints.facts import LOCATION_PARTS, Fact, Kind
 from policyql.lints.locations import LONGER_HOST, ON_SITE
 from policyql.lints.samples import World, only_header
+from policyql.lints.specificity import ENOUGH
 from policyql.lints.study import Study, one_per_step
 
 _NOT_RENDERED = (b"text/plain; charset=utf-8", b"application/json; charset=utf-8")
@@ -54,9 +55,9 @@ def xss_without_context(study: Study, report: Report) -> None:
         if fact.attempt not in injected:
             return False
         follows = fact.attempt.http is not None and fact.attempt.http.redirects != "none"
-        return follows or (
-            fact.kind is Kind.STATUS and redirected[fact.attempt].value(fact.test) != fact.holds
-        )
+        if follows or _is_page_text(fact):
+            return True
+        return fact.kind is Kind.STATUS and redirected[fact.attempt].value(fact.test) != fact.holds
 
     untyped = one_per_step(study.routes.facts_without(needs_html), Kind.MARKUP)
     for fact in untyped:
@@ -113,6 +114,11 @@ def _accepting(study: Study, forms: Sequence[bytes]) -> list[tuple[Fact, bytes]]
         if facts := one_per_step(study.routes.facts_without(refuses), Kind.REDIRECT):
             return [(fact, fact.attempt.redirects.location(form)) for fact in facts]
     return []
+
+
+def _is_page_text(fact: Fact) -> bool:
+    """Unusual text that the request does not hold. The body of a redirect has little but the address."""
+    return fact.kind is Kind.TEXT and fact.reading.parts == {"body"} and fact.weight >= ENOUGH
 
 
 def _names_location(fact: Fact) -> bool:
