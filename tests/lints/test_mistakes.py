@@ -126,7 +126,10 @@ LINTS = {
     ),
     "no-control-request": (
         [step(f'header "X-Real-IP": "127.0.0.1" {MARK}')],
-        [step("match status == 403", name="closed") + step(f'header "X-Real-IP": "127.0.0.1" {MARK}')],
+        [
+            step("match status == 403", name="closed") + step(f'header "X-Real-IP": "127.0.0.1" {MARK}'),
+            step('header "X-Real-IP": "127.0.0.1" match body contains "acme_access_token"'),
+        ],
     ),
 }
 

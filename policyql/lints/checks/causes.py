@@ -30,6 +30,7 @@ _SERVER_CODE = rb"<\?(?:php|=)|<%[@=! \r\n]|<%out"
 _CLIENT_ADDRESS_HEADERS = frozenset(
     ["forwarded", "x-forwarded-for", "x-real-ip", "x-client-ip", "x-originating-ip", "x-remote-addr"]
 )
+_SESSION_FIELD = rb"(?i)session[_-]?(?:id|key|token)|(?:access|auth)[_-]?token"
 _ATTACK_NAME = (
     rb"default|bypass|injection|inclusion|traversal|execution|file read|unauth|disclosure"
     rb"|\b(?:cve|lfi|rce|sqli|ssrf|xss)\b"
@@ -179,8 +180,7 @@ def no_control_request(study: Study, report: Report) -> None:
         key = "this client address"
     else:
         return
-    # A header that is set in answer, such as a session's cookie, shows that the server took the key.
-    facts = study.routes.facts_without(lambda fact: fact.weight > 0 and fact.reading.parts != {"body"})
+    facts = study.routes.facts_without(_shows_a_sign_in)
     if any(fact.weight > 0 for fact in facts):
         message = f"nothing shows that the page is closed without {key}, so an open one is reported too"
         help = "request it without the header in an earlier step, and match the refusal"
@@ -216,6 +216,12 @@ def preparation_reports(study: Study, report: Report) -> None:
 
 def _first(facts: list[Fact], is_wanted: Callable[[Fact], bool]) -> list[Fact]:
     return next(([fact] for fact in facts if is_wanted(fact)), [])
+
+
+def _shows_a_sign_in(fact: Fact) -> bool:
+    """A header that is set in answer, or a session that is handed out, shows that the server took the key."""
+    is_session = bool(re.search(_SESSION_FIELD, fact.sought[:200]))
+    return fact.weight > 0 and (fact.reading.parts != {"body"} or is_session)
 
 
 def _rules_out_a_block_page(fact: Fact) -> bool:
