@@ -27,9 +27,7 @@ def with_one_protocol(verdict: Term, draft: RuleDraft) -> Term:
     if _names_protocol(verdict):
         return terms.all_of(parts)
     if not implies(verdict, any_callback):
-        message = (
-            "a callback can be read only where every match needs one"
-        )
+        message = "a callback can be read only where every match needs one"
         raise unsupported_expression(span, message)
     message = "only an HTTP callback is read, since no matcher on `interactsh_protocol` chooses one"
     draft.note_risk(span, message, "if only a DNS query would match")
