@@ -8,7 +8,10 @@ from policyql.comparison.notes import Topic, notes_on
 from policyql.comparison.pairs import Pair, Side
 from policyql.comparison.requests import Wire
 from policyql.comparison.servers import Trial
+from policyql.evaluator.messages import header_values
+from policyql.functions.http import REDIRECT_STATUSES
 from policyql.testing.solver import FIRES, NEAR_HIT, NEAR_MISS
+from policyql.testing.spelling import escaped
 
 
 def scanned_differences(pair: Pair, wire: Wire, trial: Trial, old: Run, new: Run) -> list[Difference]:
@@ -36,7 +39,7 @@ def scanned_differences(pair: Pair, wire: Wire, trial: Trial, old: Run, new: Run
     return [
         each
         if _family(each.kind) in edited
-        else each._replace(announced_by=_notes(each, original, fired) or picks)
+        else each._replace(announced_by=_notes(each, original, fired, trial) or picks)
         for each in found
     ]
 
@@ -59,20 +62,35 @@ def _family(kind: str) -> str:
     return "matcher-name" if kind == "extractor-name" else kind
 
 
-def _notes(difference: Difference, original: Side, fired: bool) -> tuple[str, ...]:
+def _is_for_a_redirect(request_line: str, trial: Trial) -> bool:
+    """Whether the request goes where one of the server's redirects leads."""
+    target = request_line.partition(" ")[2]
+    locations = (
+        location
+        for answer in trial.playbook.answers
+        if answer.status in REDIRECT_STATUSES
+        for location in header_values(answer.headers, "Location")
+    )
+    return any(location and target.endswith(escaped(location)) for location in locations)
+
+
+def _notes(difference: Difference, original: Side, fired: bool, trial: Trial) -> tuple[str, ...]:
     notes = original.version.notes
     skips = notes_on(Topic.SKIPS_ON_A_HIT if fired else Topic.SKIPS_ON_A_MISS, notes)
     # On a hit nuclei drops the rows that are still under way, which may include the one that the rule sends.
     adds = (*notes_on(Topic.ADDS, notes), *(notes_on(Topic.PICKS_A_ROW, notes) if fired else ()))
+    if _is_for_a_redirect(difference.new if original.label == "new" else difference.old, trial):
+        skips += notes_on(Topic.FOLLOWS_NO_REDIRECT, notes)
     if original.label == "new":
         skips, adds = adds, skips
     imported = difference.old if original.label == "new" else difference.new
     spaces = notes_on(Topic.ENCODES_A_SPACE, notes) if "%20" in imported else ()
+    kept_values = notes_on(Topic.KEEPS_A_VALUE, notes)
     by_kind = {
         kinds.VERDICT: notes_on(Topic.VERDICT, notes),
         kinds.SKIPPED: skips,
         kinds.ADDED: adds,
-        kinds.REQUEST: (*skips, *adds) if skips and adds else spaces,
+        kinds.REQUEST: (*skips, *adds) if skips and adds else (*spaces, *kept_values),
         kinds.ORDER: (),
     }
     return by_kind.get(difference.kind, notes_on(Topic.FINDING, notes))

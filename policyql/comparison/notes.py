@@ -16,8 +16,10 @@ class Topic(Enum):
     ADDS = ("sent even if", "is repeated", "never reuses a response")
     DROPS_EVIDENCE = ("evidence is left out",)
     PICKS_A_VALUE = ("has several different ones",)
-    PICKS_A_ROW = ("are tried in order",)
+    PICKS_A_ROW = ("are tried in order", "names the quickest")
     ENCODES_A_SPACE = ("a space in this value is encoded",)
+    KEEPS_A_VALUE = ("keeps its value where",)
+    FOLLOWS_NO_REDIRECT = ("follows no redirect",)
     REPEATS = ("is repeated",)
 
 

@@ -116,3 +116,37 @@ def test_without_nuclei_the_usage_is_wrong(tmp_path, monkeypatch):
     result = run_cli("diff", tmp_path / "a.pql", tmp_path / "a.pql", "--engine", "nuclei")
     assert result.exit_code == 2
     assert "there is no `nuclei` on PATH" in result.stderr
+
+
+FIRST_RESPONSE = """\
+  - path: ["{{BaseURL}}/login", "{{BaseURL}}/home"]
+    redirects: true
+    matchers:
+      - {type: dsl, dsl: ['status_code_1 == 302 && location_1 == "/next" && contains(body_2, "Acme")']}
+"""
+EMPTIED = """\
+  - raw:
+      - "GET /user HTTP/1.1\\nHost: {{Hostname}}\\n\\n"
+      - "GET /form HTTP/1.1\\nHost: {{Hostname}}\\n\\n"
+      - "POST /login HTTP/1.1\\nHost: {{Hostname}}\\n\\nuser={{alias}}"
+    matchers: [{type: dsl, dsl: ['body_2 == "{}" && contains(body_3, "Acme")']}]
+    extractors: [{type: json, name: alias, internal: true, json: [.alias]}]
+"""
+
+
+def test_notes_on_redirects_and_kept_values_announce_requests(tmp_path, monkeypatch):
+    old = {"first": template("first", FIRST_RESPONSE), "emptied": template("emptied", EMPTIED)}
+    put_on_path(monkeypatch, tmp_path / "bin", "nuclei", "interactsh-server")
+    _, found = diff(
+        tmp_path,
+        {f"{name}.yaml": text for name, text in old.items()},
+        {f"{name}.pql": imported(text) for name, text in old.items()},
+        *("--engine", "nuclei", "--jobs", "1"),
+    )
+    notes = {
+        (result["rule"], each["kind"]): " ".join(each["announced_by"])
+        for result in found
+        for each in result["differences"]
+    }
+    assert "follows no redirect" in notes["first", "request skipped"]
+    assert "keeps its value" in notes["emptied", "request"]

@@ -3,9 +3,19 @@
 import pytest
 
 from policyql.diagnostics import has_errors
+from policyql.evaluator import Scan, evaluate
 from policyql.pipeline import analyse
 from tests.importers.side_by_side import Trial, faults_in
-from tests.importers.support import imported_rule, imported_text, page, steps_text, template
+from tests.importers.support import (
+    findings,
+    imported_rule,
+    imported_text,
+    page,
+    site,
+    steps_text,
+    template,
+    with_cel,
+)
 
 ACME = "{type: word, words: [acme]}"
 RELEASE = r"type: regex, group: 1, regex: ['v(\d+)']"
@@ -34,6 +44,16 @@ OUTDATED = block(
     r"""{type: regex, regex: ['v(\d+)']}""",
     f"{{name: seen, internal: true, {RELEASE}}}, {{name: release, {RELEASE}}}",
 )
+LABELLED = block(
+    ACME, f"""{{name: seen, internal: true, {RELEASE}}}, {{type: dsl, dsl: ['"Release " + seen']}}"""
+)
+BY_DOMAIN = block(ACME, more="payloads: {file: [a, '{{DN}}']}", paths=("/{{file}}.zip",))
+TWO_ANSWERS = template("""
+    http:
+      - raw: ["GET /a HTTP/1.1\\nHost: {{Hostname}}\\n\\n", "GET /b HTTP/1.1\\nHost: {{Hostname}}\\n\\n"]
+        matchers: [{type: dsl, dsl: ['contains(body, "acme") && status_code_1 == 200']}]
+        extractors: [{type: kval, kval: [server]}]
+""")
 THREE_PATHS = ("/a", "/b", "/c")
 LOGIN = template("""
     http:
@@ -140,6 +160,12 @@ TRIALS = {
         "",
         "",
     ),
+    "a label with its value": everywhere(LABELLED, "acme v7.", "Release 7"),
+    "a label without its value": everywhere(LABELLED, "acme", ""),
+    "a row that needs a domain name": Trial(BY_DOMAIN, {"*": "acme"}, ["file=a"], same_requests=False),
+    "evidence of a response that does not match": Trial(
+        TWO_ANSWERS, {"/a": page("t1", Server="one"), "/b": page("acme", Server="two")}, ["two"]
+    ),
     "each row": Trial(LOGIN, accepting(b"ann", b"cy"), ["key=k1 user=ann", "key=k3 user=cy"]),
     "the first row": Trial(
         LOGIN + "    stop-at-first-match: true", accepting(b"bob"), ["key=k2 user=bob"], same_requests=False
@@ -153,7 +179,12 @@ TRIALS = {
     ),
 }
 # These agree on their servers, but not on every server.
-WITH_NOTES = ("a JSON array", "each row of a sequence", "the first row")
+WITH_NOTES = (
+    "a JSON array",
+    "each row of a sequence",
+    "the first row",
+    "evidence of a response that does not match",
+)
 
 
 def changes(text):
@@ -214,10 +245,51 @@ def test_a_score_keeps_its_value(written, score):
     assert imported_rule(with_info(f"classification: {{epss-score: {written}}}")).info.epss_score == score
 
 
-def test_rows_that_cannot_be_told_apart_show_what_they_share():
+def test_rows_that_are_written_out_show_the_first_that_matched():
     text = TOKEN_LOGIN.replace("/form", "/form/{{key}}").replace("ann, bob, cy", "ann, ann")
+    assert steps_text(text).endswith('if_else(login_matched, "k1", "k2") } report user, key')
+
+
+def test_rows_that_cannot_be_told_apart_show_what_they_share():
+    users, keys = ", ".join(["ann"] * 18), ", ".join(f"k{number}" for number in range(18))
+    text = TOKEN_LOGIN.replace("/form", "/form/{{key}}").replace("ann, bob, cy", users)
+    text = text.replace("k1, k2, k3", keys)
     assert steps_text(text).endswith("report user")
     assert any("differ by row" in message for message in changes(text))
+
+
+def test_rows_that_await_one_callback_show_what_they_share():
+    text = block(
+        "{type: word, part: interactsh_protocol, words: [dns]}",
+        more="attack: clusterbomb, payloads: {user: [ann], key: [k1, k2]}",
+        paths=("/{{user}}/{{key}}?u={{interactsh-url}}",),
+    )
+    assert steps_text(text).endswith("report user")
+    assert any("differ by row" in message for message in changes(text))
+
+
+def test_a_row_that_needs_a_domain_name_counts_on_one():
+    outcome = evaluate(imported_rule(BY_DOMAIN), site({"/shop.zip": "acme"}), Scan("http://www.shop.test"))
+    assert outcome.fired
+
+
+@pytest.mark.parametrize(
+    ("text", "phrase"),
+    [
+        (LABELLED, "`seen` is the first text that is found"),
+        (
+            template("""
+                http:
+                  - {id: home, path: ["{{BaseURL}}/a"]}
+                  - {path: ["{{BaseURL}}/b"], extractors: [{type: kval, kval: [home_server]}]}
+            """),
+            "is taken from the other block",
+        ),
+        (with_cel('response.headers["X-Acme"] != ""'), "fails on an absent header"),
+    ],
+)
+def test_a_doubtful_value_draws_a_note(text, phrase):
+    assert any(phrase in message for _, _, message in findings(text, "note"))
 
 
 def test_the_rows_of_a_sequence_share_its_steps():

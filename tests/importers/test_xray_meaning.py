@@ -38,6 +38,14 @@ CASES = {
         '!response.headers["x-acme"].contains("off")', [page(X_Acme="on")], ["", page(X_Acme="off")]
     ),
     "an absent header is unequal": case('!(response.headers["X-Acme"] == "on")', [""], [page(X_Acme="on")]),
+    "a repeated header equals none of its values": case(
+        'response.headers["content-type"] == "text/css"',
+        [page(Content_Type="text/css")],
+        [page(Content_Type=["text/css", "text/css"])],
+    ),
+    "a search sees every content type": case(
+        'response.headers["content-type"].contains("css")', [page(Content_Type=["a/b", "text/css"])], [""]
+    ),
     "or absorbs a failure": case(
         'response.headers["x-acme"].icontains("ON") || response.status == 201',
         [page(status=201), page(X_Acme="on")],

@@ -124,14 +124,24 @@ class _BlockRun:
             message = "a finding names the first row that matches, where nuclei names the quickest"
             self.draft.note_finding(payloads.span, message, "if several rows match")
         may_stop_early = self._may_stop_at_first_match()
-        if len(payloads.rows) > 1 and may_stop_early and self._each_request_stands_alone(payloads):
-            self._loop_over(payloads)
+        is_loop = len(payloads.rows) > 1 and may_stop_early and self._each_request_stands_alone(payloads)
+        parts = payloads.by_need() if is_loop and not self.start.numbered else [payloads]
+        if parts[0].need_domain:
+            self._note_rows_on_an_address(payloads)
+        if is_loop:
+            for part in parts:
+                self._loop_over(part)
         elif self._can_group(payloads):
             self._group(payloads)
         else:
             self._unroll(payloads, may_stop_early)
         self.template.extracted = self.scope.extracted
         return self.attempts
+
+    def _note_rows_on_an_address(self, payloads: Payloads) -> None:
+        message = "a row with a part of the domain name counts on an address too, where nuclei leaves it out"
+        self.draft.note_risk(payloads.span, message, "on an address, if only such a row matches")
+        self.draft.note_finding(payloads.span, message, "on an address, if such a row matches")
 
     def _check_walk(self, walk: Walk, payloads: Payloads) -> None:
         self.template.walked_names.add(walk.extractor)

@@ -149,6 +149,9 @@ class _ExtractorRun:
         self.current[name] = _latest(name, values, self.current.get(name), self.response.step)
         tell = partial(_tell_caveats, extractor, values, self.earlier.get(name), self.scope.draft)
         self.caveats.setdefault(name, []).append(tell)
+        # The next extractor may use it already.
+        if isinstance(value := self.current[name], Fallible) and value.ok is not FALSE:
+            self.scope.template.caveats.setdefault(value.term, self.caveats[name])
 
     def _postpone(self, refusal: RefusalError, name: str, is_internal: bool) -> None:
         """An extractor that cannot be translated stops the import only once something uses its value."""
@@ -254,6 +257,8 @@ def _tell_caveats(
             "differ. Add `part: body_1`, with the number of the response that holds it"
         )
         draft.report.warning("value-emptied-later", span, message, help)
+        message = f"{name} keeps its value where a later response is JSON without that field"
+        draft.note_risk(span, message, "on such a response, after which nuclei sends the empty text")
     else:
         message = f"{name} keeps its value where a later response gives the empty text, and nuclei takes that"
         draft.note_risk(span, message, "on such a response")
@@ -299,6 +304,9 @@ def _extract(kind: str, item: Scalar, extractor: YamlMapping, scope: TemplateSco
     if kind == "kval":
         key = item.text.lower()
         value = text_of(scope.resolve(key, span) or scope.response.read_other(key, span, None))
+        if scope.is_of_another_block(key):
+            message = f"{quoted(key)} is taken from the other block, even if this response has such a header"
+            scope.draft.note_risk(span, message, "if it has, because nuclei then takes the header")
         lowered = terms.call("lower", span, value.term)
         return Fallible(lowered, value.ok) if extractor.flag("case-insensitive") else value
     if kind == "dsl":

@@ -46,6 +46,7 @@ def lines_of(
     """`conditions` has one for each matcher, and `verdict` says when the block reports."""
     if extracts and terms.mentions(verdict, "version"):
         extracts = [_narrowed(extract, verdict) for extract in extracts]
+    extracts = [_empty_unless_found(extract, verdict) for extract in extracts]
     every_value = tuple(dict.fromkeys(extract.every for extract in extracts))
     by_matcher = [] if block.needs_all_matchers else _of_matchers(block, conditions)
     named = [finding for finding in by_matcher if finding.name]
@@ -123,6 +124,20 @@ def _narrowed(extract: Extract, verdict: Term) -> Extract:
         return extract
     found = terms.is_filled(extract.first) if terms.tested_for_content(extract.found) else extract.found
     return extract._replace(every=extract.first, found=found)
+
+
+def _empty_unless_found(extract: Extract, verdict: Term) -> Extract:
+    """`"v" + release` fails on nuclei if there is no release, where a rule would show the `v`."""
+    text, found = extract.first.args[0], extract.found
+    if extract.every is not extract.first or not terms.is_never_empty(text) or found.awaits_callback:
+        return extract
+    guards = [guard for guard in terms.operands_of("and", found) if not implies(verdict, guard)]
+    if (needed := all_of(guards)) is TRUE:
+        return extract
+    first = extract.first
+    shown = terms.call("if_else", first.span, needed, text, terms.EMPTY)
+    step = max(first.last_step, shown.last_step)
+    return extract._replace(every=terms.capture(terms.name_of(first), shown, step, first.span))
 
 
 def _search_of(term: Term) -> tuple[Term, bytes | None] | None:

@@ -29,6 +29,15 @@ class Payloads(NamedTuple):
     # What must hold for the values to be filled in.
     ok: Term
     span: Span
+    # The positions of the rows that nuclei can fill in only if the target has a domain name.
+    need_domain: frozenset[int] = frozenset()
+
+    def by_need(self) -> list["Payloads"]:
+        """The rows that suit any target, and then the others, with their need in `ok`."""
+        anywhere = [row for index, row in enumerate(self.rows) if index not in self.need_domain]
+        others = [self.rows[index] for index in sorted(self.need_domain)]
+        parts = [(anywhere, self.ok), (others, all_of([self.ok, is_domain_name(self.span)]))]
+        return [Payloads(self.names, rows, ok, self.span) for rows, ok in parts if rows]
 
 
 def read_payloads(block: RequestBlock, scope: TemplateScope) -> Payloads:
@@ -58,13 +67,17 @@ def read_payloads(block: RequestBlock, scope: TemplateScope) -> Payloads:
     if count == 0:
         raise unsupported_request(span, "a payload with no values cannot be imported")
     columns = [[render(value, scope) for value in values[:count]] for values in lists.values()]
-    values = [[value.term for value in column] for column in columns]
-    rows = product(*values) if attack == "clusterbomb" else zip(*values, strict=True)
+    rows = list(product(*columns) if attack == "clusterbomb" else zip(*columns, strict=True))
     guards = operands_of("and", all_of(value.ok for column in columns for value in column))
     # A row that needs a domain name must not hold up the others.
-    return Payloads(
-        list(lists), list(rows), all_of(each for each in guards if each != is_domain_name()), span
+    has_domain = is_domain_name()
+    need_domain = frozenset(
+        index
+        for index, row in enumerate(rows if has_domain in guards else ())
+        if any(has_domain in operands_of("and", value.ok) for value in row)
     )
+    ok = all_of(each for each in guards if each != has_domain)
+    return Payloads(list(lists), [tuple(value.term for value in row) for row in rows], ok, span, need_domain)
 
 
 def need_no_encoding(payloads: Payloads, block: RequestBlock) -> bool:

@@ -229,6 +229,10 @@ class TemplateScope(NamedTuple):
                 return self._remembered(response, part, span)
         return None
 
+    def is_of_another_block(self, name: str) -> bool:
+        others = (id for id, response in self.template.responses.items() if response is not self.response)
+        return name not in self.extracted and any(name.startswith(f"{id}_") for id in others)
+
     def _numbered_in_a_block(self, name: str, span: Span) -> Fallible | None:
         """`body_2` is no part of a block with `id: body`, but `login_body_2` may be one of `login`."""
         if name.rpartition("_")[0] in self.template.responses:

@@ -62,7 +62,7 @@ def _part_of_domain(name: str, span: Span, draft: RuleDraft) -> Fallible:
     message = f"`{name}` takes the last label of the host name for its public suffix"
     draft.note_risk(span, message, "on a host under a suffix such as `co.uk`")
     message = f"a request with `{name}` is sent even if the target is an address, for which nuclei has none"
-    draft.note_risk(span, message, "on an address, if that request is a payload's and matches")
+    draft.note(span, message)
     return Fallible(_extracted("target_hostname", _DOMAIN_PARTS[name], span), is_domain_name(span))
 
 

@@ -107,6 +107,9 @@ def plan(
         has_later_requests = deciding[0] < len(attempts) - 1
         if has_later_requests and attempts[deciding[0]].verdict.awaits_callback:
             draft.note(attempts[-1].step.request.span, *_SENT_AFTER_CALLBACK)
+        rows = [attempt for attempt in written if attempt.step.evidence and attempt.verdict.awaits_callback]
+        if len(rows) > 1 and not any(row.step.loop for row in rows):
+            _show_payloads([row.step for row in rows], [row.verdict for row in rows], draft)
         _note_lost_findings(written, draft)
         return _chain(attempts, _requirement(attempts[deciding[0]]), required, draft)
     # No step can follow an `each`.
@@ -419,7 +422,12 @@ def _gather_findings(attempts: list[JudgedStep], deciding: list[int], draft: Rul
     last = attempts[-1].step
     shown = [frozenset(attempt.step.values) for attempt in judged]
     has_findings = any(attempt.findings for attempt in judged)
-    if len(set(shown)) > 1 or any(finding.values for attempt in judged for finding in attempt.findings):
+    has_named_values = any(finding.values for attempt in judged for finding in attempt.findings)
+    is_own = len(set(shown)) > 1
+    if is_own and not has_named_values and all(map(_can_hide_values, judged)):
+        for attempt in judged:
+            attempt.step.values = [_if_matched(value, attempt) for value in attempt.step.values]
+    elif is_own or has_named_values:
         message = "the evidence is taken from every response, and not only from one that matches"
         draft.note_finding(last.request.span, message, "if a response that does not match has some")
     gathered = []
@@ -430,6 +438,19 @@ def _gather_findings(attempts: list[JudgedStep], deciding: list[int], draft: Rul
             condition = all_of([_requirement(attempt), finding.condition]) if finding.name else TRUE
             gathered.append(finding._replace(condition=condition))
     last.findings = merged(gathered)
+
+
+def _can_hide_values(attempt: JudgedStep) -> bool:
+    are_texts = all(isinstance(each, CaptureTerm) and each.type is STRING for each in attempt.step.values)
+    return are_texts and not attempt.verdict.awaits_callback and not attempt.step.loop
+
+
+def _if_matched(value: Term, attempt: JudgedStep) -> Term:
+    """Evidence that is empty, and so is not shown, unless its own response matches."""
+    number = attempt.step.number
+    text = value.args[0] if value.last_step == number else value
+    shown = terms.call("if_else", value.span, _requirement(attempt), text, terms.EMPTY)
+    return terms.capture(terms.name_of(value), shown, number, value.span)
 
 
 def _needed_from_here_on(guards: list[Term], needs: dict[int, dict[Term, None]], start: int) -> bool:

@@ -8,7 +8,7 @@ from policyql.importers.formula import FormulaNode, parse_formula
 from policyql.importers.refusal import malformed, unsupported_expression
 from policyql.importers.rules.draft import RequestKind, RuleDraft
 from policyql.importers.values import terms
-from policyql.importers.values.fallible import Fallible, absorbing, choice, derived, inverted
+from policyql.importers.values.fallible import Fallible, absorbing, choice, derived, every_value, inverted
 from policyql.importers.values.filling import fill_in
 from policyql.importers.values.kinds import NumberTerm, Term
 from policyql.importers.values.terms import BOOL, DURATION, INT, STRING, TRUE
@@ -157,6 +157,9 @@ class CelEnvironment:
                 left = self._membership(left, right, span)
             else:
                 left = _binary(operator, left, scalar_of(right, span), span)
+                if operator == "!=" and left.ok.is_call("has_header"):
+                    message = "`!=` fails on an absent header, since xray's manual allows only `==` there"
+                    self.draft.note_risk(span, message, "if the header is absent, and xray calls it unequal")
         return left
 
     def _membership(self, subject: Fallible, container: Value, span: Span) -> Fallible:
@@ -199,7 +202,8 @@ def _binary(operator: str, left: Fallible, right: Fallible, span: Span) -> Falli
     if operator in ("+", "-", "*") and numeric:
         return derived(terms.arithmetic(operator, first, second, span), [left, right])
     if operator in ("==", "!=") or (operator in ("<", "<=", ">", ">=") and numeric):
-        result = derived(terms.comparison(operator, first, second, span), [left, right])
+        compared = terms.comparison(operator, every_value(first), every_value(second), span)
+        result = derived(compared, [left, right])
         # An absent header is unequal to everything; any other use of it fails.
         return Fallible(result.term) if operator == "==" and result.ok.is_call("has_header") else result
     raise unsupported_expression(span, f"a rule has no form for this use of `{operator}`")

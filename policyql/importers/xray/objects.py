@@ -92,7 +92,9 @@ def _http_field(step: int, name: str, span: Span) -> Value | None:
 def entry_of(subject: Object, key: bytes, span: Span) -> Fallible:
     """`subject[key]`, which fails if the key is absent."""
     if subject.kind == "headers":
-        return fallible.header(key, subject.step, span)
+        # Never `content_type`, which has only the first of several values.
+        present = fallible.header(key, subject.step, span).ok
+        return Fallible(terms.response("header", subject.step, span, key.title()), present)
     if subject.kind != "groups":
         raise unsupported_expression(span, "a rule can look up only headers and named groups")
     source, pattern = subject.items
