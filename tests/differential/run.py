@@ -43,7 +43,7 @@ class Tally:
     def __init__(self, target):
         self.target = target
         self.results = Counter()
-        self.codes = {"refused": Counter(), "explained": Counter()}
+        self.codes = {"refused": Counter(), "explained": Counter(), "unrepeated": Counter()}
         self.fired = 0
         # How many of the compared pairs had each construct.
         self.constructs = Counter()
@@ -52,7 +52,7 @@ class Tally:
 
     @property
     def compared(self):
-        return sum(self.results[result] for result in ("agreed", "explained", "unexplained"))
+        return sum(self.results[result] for result in ("agreed", "explained", "unrepeated", "unexplained"))
 
     def add(self, comparison):
         self.results[comparison.result] += 1
@@ -67,7 +67,7 @@ class Tally:
         lines = [
             f"{self.target}: {self.compared} pairs compared, {self.fired / max(self.compared, 1):.1%} firing"
         ]
-        for result in ("agreed", "explained", "unexplained", "refused", "ill-formed"):
+        for result in ("agreed", "explained", "unrepeated", "unexplained", "refused", "ill-formed"):
             codes = ", ".join(f"{code} {n}" for code, n in self.codes.get(result, Counter()).most_common())
             lines.append(f"  {result:12}{self.results[result]:6}  {codes}".rstrip())
         counts = ", ".join(f"{name} {self.constructs[name]}" for name in CONSTRUCTS)
@@ -106,4 +106,14 @@ def _compare_batch(target, seed, numbers):
     # A batch keeps what it makes until its end, so looking for garbage sooner is wasted time.
     gc.collect()
     gc.disable()
-    return compare(specimens(target, seed, numbers), target)
+    return _with_second_tries(compare(specimens(target, seed, numbers), target), target)
+
+
+def _with_second_tries(comparisons, target):
+    """Dialogues and resets depend on timing. A difference that two more tries do not show is counted apart."""
+    for position, first in enumerate(comparisons):
+        if first.result == "unexplained":
+            again = compare([first.specimen] * 2, target)
+            if all(each.result in ("agreed", "explained") for each in again):
+                comparisons[position] = first._replace(result="unrepeated", details=first.details[:1])
+    return comparisons

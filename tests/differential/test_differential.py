@@ -17,7 +17,7 @@ from tests.differential.constructs import CONSTRUCTS, constructs_of
 from tests.differential.requests import http_request
 from tests.differential.reuse import LIBRARY
 from tests.differential.rules import Specimen, generate
-from tests.differential.run import run, specimens
+from tests.differential.run import _with_second_tries, run, specimens
 from tests.differential.servers import Script
 from tests.differential.shrink import describe, shrunk
 from tests.differential.terms import Term, Terms
@@ -314,3 +314,17 @@ def test_the_spare_connections_of_a_failed_handshake_are_no_tcp_steps():
     }"""
     [found] = compare([Specimen(source, [Script({0: [Answer(body=b"hello")]}, unmarked=0)])], "nuclei")
     assert (found.result, found.fired) == ("agreed", False)
+
+
+def test_a_user_agent_that_may_be_only_blanks_is_warned_of():
+    blank = specimen('GET "/"', r'header "User-Agent": "\(substr(target_host, 99, 1))  "')
+    [found] = compare([blank], "nuclei")
+    assert (found.result, found.details) == ("explained", ("nuclei-request-header",))
+
+
+def test_only_a_difference_that_does_not_repeat_is_set_apart(monkeypatch):
+    sabotage(monkeypatch, "sha1(", "md5(")
+    differing = compare([specimen('GET "/"', "match length(sha1(body)) == 40")], "nuclei")
+    assert _with_second_tries(list(differing), "nuclei")[0].result == "unexplained"
+    monkeypatch.undo()
+    assert _with_second_tries(list(differing), "nuclei")[0].result == "unrepeated"

@@ -24,7 +24,7 @@ class Comparison(NamedTuple):
 
     specimen: Specimen
     target: str
-    result: Literal["agreed", "explained", "unexplained", "refused", "ill-formed"]
+    result: Literal["agreed", "explained", "unrepeated", "unexplained", "refused", "ill-formed"]
     fired: bool = False
     # The codes of the errors or the habits, or else the kind of difference and both sides of it.
     details: tuple = ()

@@ -70,6 +70,8 @@ def _warn_of_request_headers(request: ir.HttpRequest, is_filled: IsFilled, repor
     for header in request.headers:
         value = constant_text(header.value)
         known = known_text(*parts_of(header.value)).strip(b" \t")
+        # The blanks around a value are not sent, so only what is inserted among them can fill it.
+        inserted = [part for part in parts_of(header.value) if not isinstance(part, ir.Constant)]
         is_true_length = body is not None and value is not None and known == b"%d" % len(body)
         match header.name.lower():
             case "content-length" if not is_true_length:
@@ -78,7 +80,7 @@ def _warn_of_request_headers(request: ir.HttpRequest, is_filled: IsFilled, repor
                 habit = "frames the body itself, and does not send this header"
             case "host" if not re.fullmatch(_VALID_HOST, known):
                 habit = "does not send a Host header that is not a well-formed host"
-            case "user-agent" if not known and (value is not None or not is_filled(header.value)):
+            case "user-agent" if not known and not any(map(is_filled, inserted)):
                 habit = "leaves out a User-Agent header that is empty"
             case _:
                 continue
