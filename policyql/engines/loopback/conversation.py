@@ -27,6 +27,7 @@ from policyql.engines.loopback.wire import (
     stays_open,
 )
 from policyql.evaluator.messages import Answer, HttpMessage, Message, TcpMessage, TlsMessage
+from policyql.functions.tls import VERSIONS
 
 # Seconds of silence after which a tcp client is taken to have finished, and any client to have stalled.
 _QUIET = 0.5
@@ -150,7 +151,8 @@ class Conversation:
         if isinstance(hint, TlsMessage):
             is_expected = (hint.min_version, hint.max_version) == (hello.min_version, hello.max_version)
         else:
-            is_expected = _uses_tls(hint)
+            # For https and for tcp over TLS, nuclei offers every version.
+            is_expected = _uses_tls(hint) and hello.min_version == VERSIONS[0]
         return not hello.is_from_go or (hello == refused and not is_expected)
 
     def _serve_tls_step(self, hello: ClientHello, is_retry: bool) -> None:
