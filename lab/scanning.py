@@ -115,7 +115,8 @@ def _run_nuclei(
         for number, output in enumerate(analysis_of(rule).outputs)
     }
     files = {name: output.text for name, output in outputs.items()}
-    options = ["-t", ",".join(files), "-c", str(at_once), "-pc", "1"]
+    # nuclei's own default of one retry: without it, a busy machine now and then loses a finding.
+    options = ["-t", ",".join(files), "-c", str(at_once), "-pc", "1", "-retries", "1"]
     targets = [address.url for address in addresses]
     lines, log = run_offline(nuclei_program(), files, targets, options, alias=HOST_NAME)
     if f"Templates loaded for current scan: {len(files)}\n" not in log:

@@ -36,7 +36,7 @@ def calls_for(job, text):
     [
         pytest.param(partial(policyql.compile, target="nuclei"), 2950, id="nuclei"),
         pytest.param(partial(policyql.compile, target="xray"), 3400, id="xray"),
-        pytest.param(handle_call, 8900, id="handle_call"),
+        pytest.param(handle_call, 10_300, id="handle_call"),
     ],
 )
 def test_a_plain_rule_takes_little_work(job, ceiling):

@@ -111,7 +111,7 @@ def test_a_version_is_tested_against_another_version():
             "Acme Console build 1012",
             "Acme Console build 1050",
         ),
-        ("/get?f=../../etc/passwd", "`root:[x*]:0:0:`", "root:x:0:0:", "Acme has no such file"),
+        ("/acme-console/get?f=../../etc/passwd", "`root:[x*]:0:0:`", "root:x:0:0:", "Acme has no such file"),
     ],
 )
 def test_a_cve_rule_with_a_test_of_the_patched_product_is_accepted(path, wanted, page, patched):

@@ -41,7 +41,7 @@ def test_a_version_from_a_header_is_cut_out_once():
     [
         ("favicon_hash(body) == -5", 'mmh3(base64_py(body)) == "-5"'),
         ("favicon_hash(body) > -5", "to_number(mmh3(base64_py(body))) > (-5)"),
-        ('header_values("Via") contains "a.b"', r'all_headers =~ "(?i:\\nVia:) .*a\\.b"'),
+        ('header_values("Via") contains "a.b"', r"- (?i:\nVia:) .*a\.b"),
         ('(md5(body) contains all ["a", "b"]) == (status == 200)', 'contains_all(md5(body), "a", "b")'),
         # With a comma in the text, nuclei's cache could confuse two such calls.
         ('(body contains all ["a", "b"]) == (status == 200)', 'contains(body, "a") && contains(body, "b")'),
