@@ -18,9 +18,7 @@ def scanned_differences(pair: Pair, wire: Wire, trial: Trial, old: Run, new: Run
     """What the evaluator sees too lies between the import and the rule, so no note explains it."""
     if old.error or new.error:
         return []
-    old, new = (
-        run._replace(requests=[list(map(wire.as_meant, r)) for r in run.requests]) for run in (old, new)
-    )
+    old, new = (run._replace(requests=list(map(wire.sent, run.requests))) for run in (old, new))
     found = differences(old, new, wire.keeps_sequence)
     if not found:
         return []
@@ -79,6 +77,7 @@ def _notes(difference: Difference, original: Side, fired: bool, trial: Trial) ->
     skips = notes_on(Topic.SKIPS_ON_A_HIT if fired else Topic.SKIPS_ON_A_MISS, notes)
     # On a hit nuclei drops the rows that are still under way, which may include the one that the rule sends.
     adds = (*notes_on(Topic.ADDS, notes), *(notes_on(Topic.PICKS_A_ROW, notes) if fired else ()))
+    skips += notes_on(Topic.ENDS_A_ROW, notes)
     if _is_for_a_redirect(difference.new if original.label == "new" else difference.old, trial):
         skips += notes_on(Topic.FOLLOWS_NO_REDIRECT, notes)
     if original.label == "new":

@@ -13,6 +13,7 @@ class Topic(Enum):
     FINDING = ("the finding can change",)
     SKIPS_ON_A_HIT = ("until one matches", "skipped once an earlier one has matched", "is known before it")
     SKIPS_ON_A_MISS = ("rules out a match", "is known before it")
+    ENDS_A_ROW = ("a row ends here",)
     ADDS = ("sent even if", "is repeated", "never reuses a response")
     DROPS_EVIDENCE = ("evidence is left out",)
     PICKS_A_VALUE = ("has several different ones",)

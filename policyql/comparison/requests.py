@@ -1,6 +1,7 @@
 """Spells requests so that equivalent ones are equal."""
 
 import re
+from collections.abc import Iterable
 from functools import cached_property
 
 from policyql import ir
@@ -33,6 +34,11 @@ def spelt(message: Message) -> bytes:
     return b"handshake%b\nTLS %b to %b" % (port, message.min_version.encode(), message.max_version.encode())
 
 
+def _is_silent_turn(message: Message) -> bool:
+    """A further `read` puts nothing on the wire. The server only infers it from the client's silence."""
+    return isinstance(message, TcpMessage) and message.turn > 1 and not message.data
+
+
 class Wire:
     """Takes out of a scanner's requests what the scanner chose, and not the rule."""
 
@@ -43,6 +49,9 @@ class Wire:
     def keeps_sequence(self) -> bool:
         """nuclei sends payloads concurrently, and an import may repeat a request to judge a redirect."""
         return "payloads:" not in self._pair.yaml and not notes_on(Topic.REPEATS, self._pair.notes)
+
+    def sent(self, received: Iterable[Message]) -> list[Message]:
+        return [self.as_meant(message) for message in received if not _is_silent_turn(message)]
 
     def as_meant(self, message: Message) -> Message:
         message = without_callback_names(message)

@@ -2,6 +2,8 @@
 
 import pytest
 
+from policyql.comparison.requests import Wire
+from policyql.evaluator import TcpMessage
 from tests.comparison.samples import RULE, diff, outcomes, passes
 from tests.engines.programs import put_on_path
 from tests.support import run_cli
@@ -116,6 +118,11 @@ def test_without_nuclei_the_usage_is_wrong(tmp_path, monkeypatch):
     result = run_cli("diff", tmp_path / "a.pql", tmp_path / "a.pql", "--engine", "nuclei")
     assert result.exit_code == 2
     assert "there is no `nuclei` on PATH" in result.stderr
+
+
+def test_a_further_read_is_no_request():
+    turns = [TcpMessage(data, 21, False, turn=turn) for turn, data in enumerate([b"", b"HI", b""], 1)]
+    assert Wire(None).sent(turns) == turns[:2]
 
 
 FIRST_RESPONSE = """\

@@ -229,6 +229,16 @@ def with_info(more):
         (block('{type: word, name: " a\\tb", words: [a]}'), "the name becomes `a b`"),
         (block("{type: word, words: ['{{n}}']}", more="payloads: {n: [a]}"), "no request sends"),
         (TRIALS["the first row"].text, "the quickest"),
+        (
+            template("""
+                tcp:
+                  - host: ["{{Hostname}}"]
+                    inputs: [{data: "HI {{user}}", read: 4}, {data: GO, read: 4}]
+                    payloads: {user: [ann, bob]}
+                    matchers: [{type: word, words: [acme]}]
+            """),
+            "a row ends here",
+        ),
         (with_info("metadata: {a: {b: c}}"), "is nested"),
         (with_info("reference: ['https://example.com/a b']"), "is written `%20`"),
         (with_info("metadata: {weight: 0.5}"), "becomes text"),

@@ -72,7 +72,7 @@ def prepare_tcp(
     if address.tls:
         fields.append(("tls", terms.switch(span)))
     guards = []
-    dialogue = _Dialogue(scope.draft, tells_apart=_tells_reads_apart(block))
+    dialogue = _Dialogue(scope.draft, tells_apart=_tells_reads_apart(block), has_rows=bool(scope.payloads))
     _note_read_size(block, scope.draft)
     for entry in block.written.mappings("inputs"):
         entry.allow_only(("data", "type", "read", "name"))
@@ -119,7 +119,9 @@ def _tells_reads_apart(block: RequestBlock) -> bool:
 class _Dialogue:
     """A rule's `read` takes a whole message, where nuclei's takes at most a given number of bytes."""
 
-    def __init__(self, draft: RuleDraft, tells_apart: bool) -> None:
+    def __init__(self, draft: RuleDraft, tells_apart: bool, has_rows: bool) -> None:
+        self.has_rows = has_rows
+        self.may_have_left_bytes = False
         self.draft = draft
         self.tells_apart = tells_apart
         self.reads: list[tuple[int, Term]] = []
@@ -148,6 +150,10 @@ class _Dialogue:
             self.draft.note_risk(
                 span, message, "if nuclei hands the rest of it to a read after the next `data`"
             )
+        if self.has_rows and self.may_have_left_bytes:
+            message = "a row ends here if no answer comes, where nuclei reads what an earlier read left over"
+            self.draft.note_finding(span, message, "in number, if a message is longer than its read")
+        self.may_have_left_bytes = is_short
         self.taken.append((name, text))
         self.offset = start + size if is_short else None
 
