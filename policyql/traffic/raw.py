@@ -53,7 +53,8 @@ def read_response(data: bytes) -> Answer:
 
 def _joined_chunks(body: bytes) -> bytes:
     """A body that is not in chunks stays as it is: some programs join them, and keep the header."""
-    chunks, position, size_line = [], 0, re.compile(rb"\s*([0-9A-Fa-f]{1,8})(?:;.*)?(?:\r?\n|\Z)")
+    chunks: list[bytes] = []
+    position, size_line = 0, re.compile(rb"\s*([0-9A-Fa-f]{1,8})(?:;.*)?(?:\r?\n|\Z)")
     while found := size_line.match(body, position):
         if (size := int(found[1], 16)) == 0:
             return b"".join(chunks)
