@@ -110,7 +110,7 @@ def _compare_batch(target, seed, numbers):
 
 
 def _with_second_tries(comparisons, target):
-    """Dialogues and resets depend on timing. A difference that two more tries do not show is counted apart."""
+    """Dialogues and resets depend on timing, so a difference that does not show again is counted apart."""
     for position, first in enumerate(comparisons):
         if first.result == "unexplained":
             again = compare([first.specimen] * 2, target)
