@@ -1,7 +1,7 @@
 # A GitHub Actions workflow for a repository as docs/adopting.md leaves it: rules in src, and what is still
 # YAML in templates. Leave out a folder that you do not have. Copy this to .github/workflows/, and set the
 # repository variable POLICYQL to what pip should install, such as
-# git+https://HOST/policyql.git@6f3bd1a182aa95879a5d2d7f50fc1fc55984c908
+# git+https://HOST/policyql.git@c7c977cb04a7c22e9bb6ec3d66fbaf27065bf2b6
 name: rules
 on: [push, pull_request]
 
