@@ -1,22 +1,11 @@
 """OpenSSH as its makers release it, with no distribution's mark in the banner."""
 
-from lab import HOST, Address, Conda, Instance, Product, Sandbox
+from lab import Address, Conda, Instance, Product, Sandbox
+from lab.products.openssh import start_sshd
 
 
 def start(box: Sandbox) -> Address:
-    box.run("ssh-keygen", "-q", "-t", "ed25519", "-N", "", "-f", "host-key")
-    # The short grace time makes the server hang up, so the scanners need not wait for silence.
-    settings = f"""
-        ListenAddress {HOST}:{box.port}
-        HostKey {box.folder}/host-key
-        PidFile none
-        UseDNS no
-        LoginGraceTime 2
-        MaxStartups 500
-        {"" if box.exposed else "PerSourcePenalties no"}
-    """
-    box.start(box.root / "bin/sshd", "-D", "-e", "-f", box.write("sshd_config", settings))
-    return box.tcp()
+    return start_sshd(box, "bin/sshd", "" if box.exposed else "PerSourcePenalties no")
 
 
 OPENSSH = Product(

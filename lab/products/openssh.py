@@ -2,6 +2,10 @@ from lab import HOST, Address, Debian, Instance, Product, Sandbox
 
 
 def start(box: Sandbox) -> Address:
+    return start_sshd(box, "usr/sbin/sshd", "Ciphers +3des-cbc" if box.exposed else "DebianBanner no")
+
+
+def start_sshd(box: Sandbox, program: str, setting: str) -> Address:
     box.run("ssh-keygen", "-q", "-t", "ed25519", "-N", "", "-f", "host-key")
     # The short grace time makes the server hang up, so the scanners need not wait for silence.
     settings = f"""
@@ -11,9 +15,9 @@ def start(box: Sandbox) -> Address:
         UseDNS no
         LoginGraceTime 2
         MaxStartups 500
-        {"Ciphers +3des-cbc" if box.exposed else "DebianBanner no"}
+        {setting}
     """
-    box.start(box.root / "usr/sbin/sshd", "-D", "-e", "-f", box.write("sshd_config", settings))
+    box.start(box.root / program, "-D", "-e", "-f", box.write("sshd_config", settings))
     return box.tcp()
 
 

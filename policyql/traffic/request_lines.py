@@ -58,8 +58,7 @@ class RequestWriter:
 
     def _path(self, target: bytes) -> str:
         path, mark, query = target.partition(b"?")
-        # Java puts a session's id into the path.
-        path = re.sub(rb"(?i);jsessionid=[^/]*", b"", path)
+        path = without_session_id(path)
         pairs = []
         for name, equals, value in (pair.partition(b"=") for pair in query.split(b"&")):
             key = name.decode(errors="replace")
@@ -119,6 +118,11 @@ class RequestWriter:
         if type(value) is int and value >= _SMALLEST_PIN and holds_secret(key):
             return f"int({self._input(key)})"
         return self._field(key, as_bytes(value)) if isinstance(value, str) else json.dumps(value)
+
+
+def without_session_id(path: bytes) -> bytes:
+    """Java puts a session's id into the path."""
+    return re.sub(rb"(?i);jsessionid=[^/]*", b"", path)
 
 
 def _is_secret(name: str, value: bytes) -> bool:

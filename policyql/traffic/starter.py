@@ -12,7 +12,7 @@ from policyql.formatter import format_source, string_literal
 from policyql.pipeline import analyse
 from policyql.source import Source
 from policyql.traffic.actions import suspected_change
-from policyql.traffic.request_lines import RequestWriter
+from policyql.traffic.request_lines import RequestWriter, without_session_id
 from policyql.traffic.saved import Saved, TrafficError, as_bytes
 
 _ASSET = rb"(?i)\.(?:css|m?js|map|png|jpe?g|gif|svg|ico|webp|avif|woff2?|ttf|otf|eot|mp[34]|webm)"
@@ -96,7 +96,7 @@ def _rule_text(
     inputs: list[str],
     info: list[str],
 ) -> str:
-    path = re.sub(rb"(?i);jsessionid=[^/]*", b"", request.target.partition(b"?")[0])
+    path = without_session_id(request.target.partition(b"?")[0])
     # A marker that the request holds would be found on any page that repeats the request.
     markers = [each for each in _markers(answer) if each.strip(b'"') not in request.target + request.body]
     status = answer.status if answer and markers else 200
