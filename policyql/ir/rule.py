@@ -209,6 +209,10 @@ class Loop(Node):
     # `for each`: every row is tried, and each that matches gives its own findings, which show no capture of
     # another row. Such a loop is not negated, nothing follows its success, and no findings precede it.
     each: bool = False
+    # `parallel:`: how many rows of a step a scanner may send at once; None leaves the number to it. With more
+    # than one, the order is free: a plain `for` may name any row that matches, and a row may miss the cookies
+    # that another was given. Trying the rows in turn is always right.
+    at_once: int | None = 1
 
     @property
     def walked(self) -> Expression | None:
@@ -374,6 +378,9 @@ class Rule(Node):
     # Run in order after the condition, once anything was sent. They have no clauses and no loop. One that
     # uses a capture which is not set is left out.
     cleanups: tuple[Step, ...] = ()
+    # `report meta(x)`: each such name among `reported`, with its key. It is a let, an input or a loop's
+    # variable, so it is known before the request is sent. It is no list, not bare, and no finding reports it.
+    meta: tuple[tuple[str, str], ...] = ()
 
     @property
     def runs(self) -> list[Run]:
