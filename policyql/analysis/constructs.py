@@ -65,6 +65,7 @@ FEATURES: Mapping[str, FindUses] = {
     "for over a captured list": lambda rule: [loop.span for loop in rule.loops if loop.walked],
     "steps for": lambda rule: [repeat.span for repeat in rule.repeats],
     "report bare": lambda rule: [name.span for name, is_bare in _reported(rule) if is_bare],
+    "report meta": lambda rule: [name.span for name in rule.reported if name.name in dict(rule.meta)],
     "report of a let": lambda rule: [name.span for name, _ in _reported(rule) if name.kind != "capture"],
     "list": _lists,
     "scores": _scores,

@@ -73,7 +73,8 @@ def _found(rule: ir.Rule, met: _Met) -> Found:
     values = {**(met.rule_values or {}), **met.own_values}
     shown = {name: value for name, value in values.items() if value not in (b"", ())}
     bare = rule.bare + finding.bare if finding else rule.bare
-    return Found(finding.name if finding and finding.name else None, info.name, info.severity, shown, bare)
+    name = finding.name if finding and finding.name else None
+    return Found(name, info.name, info.severity, shown, bare, rule.meta)
 
 
 class _Runner:

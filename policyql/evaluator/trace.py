@@ -89,13 +89,24 @@ class Found(NamedTuple):
     # The reported values that are set and not empty.
     reported: Mapping[str, ir.Value]
     bare: tuple[str, ...] = ()
+    # The reported names that are shown as meta and not as evidence, each with its key.
+    meta_keys: tuple[tuple[str, str], ...] = ()
+
+    @property
+    def meta(self) -> dict[str, bytes]:
+        """The text under each key."""
+        return {
+            key: texts_of(self.reported[name])[0] for name, key in self.meta_keys if name in self.reported
+        }
 
     @property
     def evidence(self) -> list[bytes]:
         """Such as `release=3.1`: a text for each value and each item of a list, without repeats."""
+        in_meta = dict(self.meta_keys)
         texts = (
             text if name in self.bare else name.encode() + b"=" + text
             for name, value in self.reported.items()
+            if name not in in_meta
             for text in texts_of(value)
         )
         return list(dict.fromkeys(texts))

@@ -140,7 +140,7 @@ def _head(item: _Item) -> list[Piece]:
         case nodes.Input(name, default):
             return [f"input {name.text}"] if default is None else [f"input {name.text} = ", default]
         case nodes.Reported(names):
-            return [f"report {_listed(names)}"]
+            return ["report ", *[piece for name in names for piece in (", ", _reported(name))][1:]]
         case nodes.Expect(condition):
             return ["expect ", condition]
         case nodes.Read(name):
@@ -199,5 +199,11 @@ def _after_parameters(definition: _Define) -> list[Piece]:
     return [" = ", definition.value] if isinstance(definition, nodes.DefineFunction) else []
 
 
-def _listed(names: tuple[nodes.Name | nodes.Call, ...]) -> str:
-    return ExpressionWriter(Page()).one_line([piece for name in names for piece in (", ", name)][1:])
+def _listed(names: tuple[nodes.Name, ...]) -> str:
+    return ", ".join([name.text for name in names])
+
+
+def _reported(name: nodes.Name | nodes.Call) -> Piece:
+    """Plain text, which is never broken, unless it has a key: a string may need lines of its own."""
+    has_key = isinstance(name, nodes.Call) and len(name.arguments) > 1
+    return name if has_key else ExpressionWriter(Page()).one_line([name])

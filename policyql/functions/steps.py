@@ -24,6 +24,7 @@ class StepKind(NamedTuple):
 
 _TIMEOUT = "The time allowed for the answer."
 _CLEANUP = "`true` runs the step last, whatever the verdict, once anything was sent."
+_PARALLEL = "`true` or a number lets a scanner send that many rows of the step's `for` at once."
 
 HTTP = StepKind(
     name="http",
@@ -43,6 +44,7 @@ HTTP = StepKind(
         "timeout": _TIMEOUT,
         "wait": "A pause before sending.",
         "cleanup": _CLEANUP,
+        "parallel": _PARALLEL,
     },
     response_names=(
         "status", "body", "title", "content_type", "elapsed", "headers", "header", "header_values",
@@ -62,6 +64,7 @@ TCP = StepKind(
         "timeout": _TIMEOUT,
         "wait": "A pause before connecting.",
         "cleanup": _CLEANUP,
+        "parallel": _PARALLEL,
     },
     response_names=("body",),
     reply_fields=("body", "delay", "drop", "callback", "callback_body"),

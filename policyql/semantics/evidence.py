@@ -1,7 +1,7 @@
 """Checks `report`, in a rule and in a finding."""
 
-from collections.abc import Mapping, Sequence
-from typing import NamedTuple
+from collections.abc import Iterable, Mapping, Sequence
+from typing import NamedTuple, TypeGuard
 
 from policyql import ir
 from policyql.diagnostics import Edit, quoted
@@ -24,6 +24,14 @@ class ReportedValues(NamedTuple):
 def reported_names(items: Sequence[nodes.Reported]) -> list[nodes.Name]:
     written = [name for item in items for name in item.names]
     return [name for each in written if isinstance(name := _inner(each), nodes.Name)]
+
+
+def _is_meta(written: nodes.Name | nodes.Call) -> TypeGuard[nodes.Call]:
+    return isinstance(written, nodes.Call) and written.function.text == "meta"
+
+
+def _meta_forms(items: Sequence[nodes.Reported]) -> list[nodes.Call]:
+    return [name for item in items for name in item.names if _is_meta(name)]
 
 
 def _inner(written: nodes.Name | nodes.Call) -> nodes.Expression:
@@ -52,8 +60,27 @@ def check_rule_evidence(
     return _evidence(items, values, "let", scope)
 
 
+def check_rule_meta(
+    items: Sequence[nodes.Reported],
+    everywhere: Iterable[nodes.Reported],
+    values: ReportedValues,
+    scope: Scope,
+) -> tuple[tuple[str, str], ...]:
+    """`items` are the rule's own, and `everywhere` has those of its findings too."""
+    if not (forms := _meta_forms(items)):
+        return ()
+    from policyql.semantics.meta import check_meta
+
+    written = [_inner(name) for item in everywhere for name in item.names if not _is_meta(name)]
+    others = [name for name in written if isinstance(name, nodes.Name)]
+    return check_meta(forms, others, {each.name: each for each in values.variables}, scope)
+
+
 def check_finding_evidence(items: Sequence[nodes.Reported], typer: Typer) -> ReportedValues:
     """A finding can show any name that its clauses can see."""
+    for form in _meta_forms(items):
+        help = "move it to the rule's own `report`; every finding shows the rule's meta"
+        typer.report.error("bad-meta", form.span, "`meta` cannot stand in a finding", help)
     shown_anyway = typer.scope.reported_loop_names
     names = [name for name in reported_names(items) if name.text not in shown_anyway]
     values = {name.text: _named_value(name, {}, typer) for name in names}
@@ -97,11 +124,18 @@ def _evidence(
             variables.append(ir.Variable(name, new_kind, value.type, value.span))
     bare = []
     for form in (name for item in items for name in item.names if isinstance(name, nodes.Call)):
+        if form.function.text == "meta":
+            continue
         if form.function.text != "bare":
-            message = f"`report` takes names, and `bare(name)`, but no {quoted(form.function.text)}"
+            message = (
+                f"`report` takes names, `bare(name)` and `meta(name)`, but no {quoted(form.function.text)}"
+            )
             scope.report.error(
                 "unknown-function", form.span, message, "capture the value, and report its name"
             )
+        elif len(form.arguments) > 1:
+            message = f"`bare` takes 1 argument, not {len(form.arguments)}"
+            scope.report.error("wrong-argument-count", form.span, message, "write `bare(a), bare(b)`")
         elif isinstance(inner := _inner(form), nodes.Name) and inner.text in values:
             bare.append(inner.text)
     return ReportedValues(tuple(variables), tuple(dict.fromkeys(bare)), unnamed)

@@ -12,6 +12,7 @@ from policyql import effort, ir, limits
 from policyql.diagnostics import Report, quoted
 from policyql.diagnostics.render import count
 from policyql.ir import Type
+from policyql.semantics.blocks import Block
 from policyql.semantics.mismatches import report_wrong_type
 from policyql.semantics.typer import Typer
 from policyql.semantics.values import Typed, WrittenList
@@ -38,6 +39,26 @@ def check_loop(loop: nodes.Loop, typer: Typer) -> ir.Loop | None:
     effort.spend(total * 32 * len(variables))
     combined = tuple([tuple(chain(*rows)) for rows in product(*(rows for _, rows in ranges))])
     return ir.Loop(tuple(filter(None, variables)), combined, loop.span, loop.each)
+
+
+def check_parallel(step: nodes.Step, block: Block) -> int | None:
+    """The value of `ir.Loop.at_once`, for a step that has the field `parallel:`."""
+    field = block.fields["parallel"]
+    if step.loop is None:
+        help = "remove it; only the rows of a step's own `for` can be sent at once"
+        block.report.error("bad-parallel", field.span, "`parallel:` needs a step with a `for`", help)
+        return 1
+    value = block.settings.infer(field.value)
+    help = "write `true`, `false`, or how many rows may be sent at once"
+    if value and value.type not in (Type.BOOL, Type.INT):
+        block.report.error("bad-value", value.span, f"`parallel:` cannot be `{value.type}`", help)
+    elif value and not isinstance(value, ir.Constant):
+        block.settings.report_not_constant(value, "`parallel:`", help)
+    elif value and value.type is Type.BOOL:
+        return None if value.value else 1
+    elif value:
+        return block.within("parallel", value, 1, limits.LOOP_VALUES) or 1
+    return 1
 
 
 def report_too_many_rows(total: int, span: Span, report: Report) -> None:

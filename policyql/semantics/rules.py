@@ -16,7 +16,7 @@ from policyql.semantics.blocks import Block
 from policyql.semantics.callbacks import check_callbacks
 from policyql.semantics.condition import check_steps, declare_steps, exported_captures
 from policyql.semantics.definitions import Definitions, Loader
-from policyql.semantics.evidence import check_rule_evidence, reported_names
+from policyql.semantics.evidence import check_rule_evidence, check_rule_meta, reported_names
 from policyql.semantics.expansion import expand_runs
 from policyql.semantics.expressions import report_overflow
 from policyql.semantics.info import check_info
@@ -129,6 +129,7 @@ def check_rule(
     condition, _, captures = check_steps(block, written.id, scope)
     exported = exported_captures(condition) if condition else set(captures)
     evidence = check_rule_evidence(block.of_kind(nodes.Reported), captures, exported, scope)
+    meta = check_rule_meta(block.of_kind(nodes.Reported), _reports_in(block.items), evidence, scope)
     show_to_tests(scope)
     scope.lets += [ir.Let(name, value, value.span) for name, value in evidence.unnamed.items()]
     findings = [each for run in runs_of(condition) for each in run.step.findings] if condition else None
@@ -147,6 +148,7 @@ def check_rule(
         written.id.span,
         evidence.bare,
         tuple(scope.cleanups),
+        meta,
     )
     # These need every expression to be present; after an error some are missing.
     if report.error_count == errors_before:

@@ -17,7 +17,7 @@ from policyql.semantics.blocks import Block
 from policyql.semantics.evidence import check_finding_evidence
 from policyql.semantics.expressions import ExpressionTyper
 from policyql.semantics.info import text_field
-from policyql.semantics.loops import check_loop
+from policyql.semantics.loops import check_loop, check_parallel
 from policyql.semantics.requests import REQUEST_CHECKERS
 from policyql.semantics.scope import IN_REQUEST, Binding, Scope, in_clause
 from policyql.semantics.typer import Typer
@@ -39,6 +39,9 @@ def check_step(step: nodes.Step, name: str, scope: Scope) -> tuple[ir.Step | Non
     own_items, check_request = REQUEST_CHECKERS[kind.name]
     block = Block(step.items, kind.phrase, (*own_items, *_CLAUSES, nodes.Finding), kind.fields, scope)
     request = check_request(step, block, sender, loop)
+    if "parallel" in block.fields:
+        at_once = check_parallel(step, block)
+        loop = loop and loop.replace(at_once=at_once)
     reader = ExpressionTyper(scope, in_clause(kind))
     clauses: list[ir.Clause] = [*_capture_reads(scope.bindings[defined_before:], scope)]
     clauses += filter(None, [check_clause(item, reader) for item in step.items if isinstance(item, _CLAUSES)])

@@ -201,7 +201,7 @@ class Input(Node):
 
 @node
 class Reported(Node):
-    """`report a, bare(b)`."""
+    """`report a, bare(b), meta(c, "key")`."""
 
     names: tuple[Name | Call, ...]
     span: Span = uncompared(default=NOWHERE)

@@ -130,8 +130,8 @@ class Transformer:
     def report_item(self, keyword: Token, name: nodes.Name | nodes.Call) -> nodes.Reported:
         return nodes.Reported((name,), _span(keyword, name))
 
-    def report_form(self, form: Token, _opening: Token, name: nodes.Name, closing: Token) -> nodes.Call:
-        return nodes.Call(self.name(form), (name,), _span(form, closing))
+    def report_form(self, form: Token, *parts: Expression | Token) -> nodes.Call:
+        return nodes.Call(self.name(form), tuple(_without_tokens(parts)), _span(form, parts[-1]))
 
     def step(self, kind: Token, name: nodes.Name, loop: nodes.Loop | None, block: Braces) -> nodes.Step:
         return nodes.Step(kind.text, name, loop, block.items, _span(kind, block))

@@ -137,8 +137,12 @@ def test_admits_every_formatted_rule_in_the_repository(syntax):
     assert refused == []
 
 
+# The fields that a model is not offered.
+UNTAUGHT = {"allow", "parallel"}
+
+
 def test_the_sample_of_the_whole_language_has_every_field():
-    assert set(re.findall(r"(\w+): ", WHOLE_LANGUAGE + NESTED_LANGUAGE)) >= vocabulary.FIELDS - {"allow"}
+    assert set(re.findall(r"(\w+): ", WHOLE_LANGUAGE + NESTED_LANGUAGE)) >= vocabulary.FIELDS - UNTAUGHT
 
 
 def test_each_block_admits_the_fields_of_the_shared_tables_and_no_others():
@@ -147,7 +151,7 @@ def test_each_block_admits_the_fields_of_the_shared_tables_and_no_others():
     def admitted(template):
         return {name for name in vocabulary.FIELDS if not engine.refused_at(start, template % name)}
 
-    step_fields = {name for kind in STEP_KINDS.values() for name in kind.fields}
+    step_fields = {name for kind in STEP_KINDS.values() for name in kind.fields} - UNTAUGHT
     assert admitted("rule r {\n  %s: high\n}") == vocabulary.RULE_FIELDS.keys() - {"allow"}
     assert admitted('rule r {\n  test "t" fires { %s: a }\n}') == vocabulary.TEST_FIELDS.keys()
     reply = 'rule r {\n  test "t" fires {\n    otherwise { %s: a }\n  }\n}'
@@ -155,7 +159,7 @@ def test_each_block_admits_the_fields_of_the_shared_tables_and_no_others():
     for kind in STEP_KINDS:
         assert admitted("rule r {\n  " + kind + " s {\n    %s: a\n  }\n}") == step_fields
     start = engine.matcher("lark")
-    assert admitted("rule r {\n  %s: high\n}") == vocabulary.FIELDS - {"allow"}
+    assert admitted("rule r {\n  %s: high\n}") == vocabulary.FIELDS - UNTAUGHT
 
 
 def test_admits_every_built_in_but_file():

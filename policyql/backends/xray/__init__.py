@@ -15,6 +15,7 @@ _NOT_IN_TCP = "not in a rule with tcp steps"
 _FEATURES = (
     "input", "for", "redirects", "root", "verbatim", "timeout", "wait", "cookies", "cleanup", "read",
     "finding", "each", "for each", "steps for", "report bare", "report of a let", "scores", "metadata list",
+    "report meta",
 )  # fmt: skip
 # Spelled together with the test that they stand in, by `expressions.lists`.
 _LISTS = ("list", "header_all", "extract_all", "any", "all")
@@ -52,6 +53,7 @@ TARGET = Target(
         "each": "a file for each part, which repeats the earlier parts unless none of them uses cookies",
         "for each": "a file for each row, which repeats the earlier rows unless it has `cookies: false`",
         "report bare": "the value stands under its name in `detail`, as any other does",
+        "report meta": "the value stands under its name in `detail`, as any other does; its key is not used",
         "list": "only within the step that captures it; a bare report shows its first item",
         "header_all": "only in `any`, `all` and `count`",
         "extract_all": "only in a bare report, or in `count` with a pattern that never extracts nothing",
