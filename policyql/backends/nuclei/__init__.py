@@ -18,7 +18,7 @@ _FEATURES = (
     "input", "for", "redirects", "root", "verbatim", "timeout", "wait", "tls",
     "list", "any", "all", "cookies", "read",
     "finding", "each", "for each", "for over a captured list", "steps for", "cleanup",
-    "report bare", "report of a let", "scores", "metadata list",
+    "report bare", "report meta", "report of a let", "scores", "metadata list",
 )  # fmt: skip
 
 

@@ -2,6 +2,7 @@
 
 from policyql.backends.nuclei.flowless.extractors import JSON_BODY
 from policyql.backends.nuclei.flowless.sharing import IS_LAST_ANSWER, OUR_MARK, emptied_error
+from policyql.backends.nuclei.requests.payloads import is_mention
 from policyql.backends.target import Document
 from policyql.backends.yaml_text import Comments
 from policyql.ir.rule import DEFAULT_MAX_REDIRECTS
@@ -24,9 +25,15 @@ def _on_max_redirects(block: Document) -> str:
     return ""
 
 
+def _on_threads(block: Document) -> str:
+    return "One request at a time, in order." if "payloads" in block and block["threads"] == 1 else ""
+
+
 def _on_operator(operator: Document) -> str:
     if operator == _ERROR_GUARD:
         return 'A header or cookie named "error" would hide the finding.'
+    if is_mention(operator):
+        return "nuclei drops a payload that the block does not name."
     codes = operator.get("dsl") if operator["type"] == "dsl" else None
     if not isinstance(codes, list):
         return ""
@@ -38,4 +45,9 @@ def _on_operator(operator: Document) -> str:
 
 
 # The comment on a first key stands above the whole mapping.
-COMMENTS: Comments = {"type": _on_operator, "name": _on_name, "max-redirects": _on_max_redirects}
+COMMENTS: Comments = {
+    "type": _on_operator,
+    "name": _on_name,
+    "max-redirects": _on_max_redirects,
+    "threads": _on_threads,
+}

@@ -7,6 +7,7 @@ from policyql.analysis.verdicts import awaits_callback
 from policyql.backends.nuclei.expressions.scope import CALLBACK_ADDRESS, CALLBACK_REQUEST
 from policyql.backends.nuclei.flow.lets import PreparedRule
 from policyql.backends.nuclei.input_names import RESPONSE_VARIABLES
+from policyql.backends.nuclei.meta_keys import is_taken
 from policyql.backends.nuclei.requests.kinds import block_kind
 from policyql.diagnostics import Report, quoted
 from policyql.functions.numbers import Range
@@ -36,6 +37,8 @@ def refuse_unsupported(rule: ir.Rule, prepared: PreparedRule, report: Report) ->
     _refuse_late_values(prepared, report)
     for leaf in leaves_of(rule.condition):
         _refuse_gathered_findings(leaf, report)
+    if prepared.meta:
+        _refuse_meta(prepared, report)
     if rule.cleanups:
         _refuse_cleaned_captures(prepared, report)
 
@@ -61,12 +64,28 @@ def _refuse_late_values(prepared: PreparedRule, report: Report) -> None:
     for step in rule.all_steps:
         if refuse_values := block_kind(step).refuse_late_values:
             shown = [name for finding in step.findings for name in finding.reported]
-            shown += rule.reported if step.name in deciding else ()
+            if step.name in deciding:
+                shown += [*rule.reported, *(entry.variable for entry in prepared.meta)]
             refuse_values(step.request, step, prepared.late_values(*step_expressions(step), *shown), report)
     for loop in rule.loops:
         if loop.walked and prepared.late_values(loop.walked):
             message = "nuclei cannot walk a list that is computed from the target or the callback host here"
             report.error("nuclei-flow", loop.span, message, "capture the list in an earlier step")
+
+
+def _refuse_meta(prepared: PreparedRule, report: Report) -> None:
+    """`meta` is the payloads of the block that prints."""
+    steps = [run.step for run, standing in leaves_of(prepared.rule.condition) if standing.decides]
+    is_tcp = any(isinstance(step.request, ir.TcpRequest) for step in steps)
+    for key, variable, _ in prepared.meta:
+        if is_taken(key, is_tcp):
+            message = f"on nuclei, the key {quoted(key)} would replace a variable of the response"
+            help = f'give it another, as in `meta({variable.name}, "sent_{key}")`'
+            report.error("nuclei-unsupported", variable.span, message, help)
+    for step in steps:
+        if not block_kind(step).prints_payloads(awaits_callback(*clause_expressions(step))):
+            message = "nuclei prints no `meta` for a tls step, or for a tcp step that awaits a callback"
+            report.error("nuclei-unsupported", step.span, message, "report the values without `meta`")
 
 
 def _refuse_gathered_findings(leaf: Leaf, report: Report) -> None:

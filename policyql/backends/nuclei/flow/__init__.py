@@ -27,6 +27,7 @@ Only a step that decides the rule has matchers that are not `internal`, so each 
     conditions    `and`, `or`, groups and clean-ups
     steps         one step: its `for` (`loops`), what it sends (the `requests` package), and `judging`
     judging       its operators: `captures`, the lines of `printing`, and their `evidence`
+    meta          the payloads that show `report meta(…)`
     recomputed    captures for a clean-up, where nuclei does not hand them on
 
 What differs between kinds of step is in the table of `requests.kinds`.

@@ -9,6 +9,7 @@ So calling a block with no request in it computes them without sending anything:
 """
 
 from collections import ChainMap, Counter
+from collections.abc import Sequence
 from typing import NamedTuple
 
 from policyql import ir
@@ -23,6 +24,7 @@ from policyql.backends.nuclei.expressions.scope import (
 from policyql.backends.nuclei.files import TemplateFile
 from policyql.backends.nuclei.flow import script
 from policyql.backends.nuclei.flow.evidence import Shown
+from policyql.backends.nuclei.meta import MetaEntry
 from policyql.backends.nuclei.requests.kinds import BLOCK_KINDS, block_kind
 from policyql.backends.target import Document
 
@@ -46,8 +48,9 @@ def hands_on_values(part: ir.Condition) -> bool:
 
 
 class TemplateDraft:
-    def __init__(self, rule: ir.Rule, file: TemplateFile, usage: Usage) -> None:
+    def __init__(self, rule: ir.Rule, meta: Sequence[MetaEntry], file: TemplateFile, usage: Usage) -> None:
         self.rule = rule
+        self.meta = meta
         self.file = file
         self.usage = usage
         self.flow = script.FlowScript()

@@ -11,6 +11,7 @@ from typing import NamedTuple, assert_never
 from policyql import ir
 from policyql.analysis.verdicts import awaits_callback, own_verdict
 from policyql.backends.nuclei.expressions.scope import CALLBACK, EMPTY_MARKER
+from policyql.backends.nuclei.meta import MetaEntry, split_meta
 from policyql.backends.nuclei.requests.kinds import block_kind
 from policyql.functions.table import BUILTINS, Group
 from policyql.ir import build
@@ -45,6 +46,8 @@ class PreparedRule(NamedTuple):
     late: dict[str, dict[str, ir.Expression]]
     # The lets that were written out, but that a finding still shows under their names.
     shown_lets: list[ir.Let]
+    # What `report meta(…)` shows. `rule` does not report it.
+    meta: tuple[MetaEntry, ...] = ()
 
     def late_values(self, *expressions: ir.Expression) -> dict[str, ir.Expression]:
         """Where these read the target or the shared callback host, directly or through lets, by name."""
@@ -70,8 +73,9 @@ def prepare(rule: ir.Rule) -> PreparedRule:
             prepared.late[name] = prepared.late.get(name, {}) | values
     if shares_callback:
         condition = map_steps(rule.condition, lambda step: _with_marker(step, prepared))
-        prepared = prepared._replace(rule=rule.replace(condition=condition))
-    return prepared
+        rule = rule.replace(condition=condition)
+    rule, meta = split_meta(rule)
+    return prepared._replace(rule=rule, meta=meta)
 
 
 def _named_values(prepared: PreparedRule) -> Iterator[tuple[str, ir.Expression]]:

@@ -14,15 +14,17 @@ becomes a function. With `wait: 500ms`, and a capture that must be copied for la
 from typing import TYPE_CHECKING
 
 from policyql import ir
-from policyql.analysis.usage import Leaf, cleaned_captures
+from policyql.analysis.usage import Leaf, Standing, cleaned_captures
 from policyql.backends.nuclei.expressions.matchers import lower_condition
 from policyql.backends.nuclei.expressions.scope import DslBinding, TooLongError, variable_name
 from policyql.backends.nuclei.flow import script
 from policyql.backends.nuclei.flow.captures import pass_on
 from policyql.backends.nuclei.flow.draft import TemplateDraft
 from policyql.backends.nuclei.flow.judging import HELD, JudgedBlock, judge
+from policyql.backends.nuclei.flow.meta import meta_payloads
 from policyql.backends.nuclei.flow.recomputed import recompute, shows_evidence
 from policyql.backends.nuclei.requests.kinds import block_kind
+from policyql.backends.nuclei.requests.payloads import with_payloads
 from policyql.backends.nuclei.requests.rows import paths_for_loop
 from policyql.backends.target import Document
 from policyql.ir import build
@@ -47,7 +49,7 @@ def lower_step(leaf: Leaf, draft: TemplateDraft) -> str:
 
         table = lower_loop(step.loop, draft, place)
     row = table.bindings if table else {}
-    paths, row_in_url = paths_for_loop(run, draft.rule)
+    paths, row_in_url = paths_for_loop(run, draft.rule, draft.meta)
     blocks = {
         block_id: judge(variant, draft, draft.scope(place, row_in_url or row))
         for block_id, variant in _leaves_by_block(leaf).items()
@@ -59,8 +61,11 @@ def lower_step(leaf: Leaf, draft: TemplateDraft) -> str:
 
     before = ["sent = true;"] if draft.flow.notes_sending else []
     before += [script.assign(variable, '""') for variable in cleared]
-    sending, preparation = _sending(run, paths, row, draft)
-    references = [_add_block(step, name, sending | block.operators, draft) for name, block in blocks.items()]
+    sending, payloads, preparation = _sending(leaf, paths, row, draft)
+    references = [
+        _add_block(step, name, with_payloads(sending | block.operators, payloads), draft)
+        for name, block in blocks.items()
+    ]
     call = f"{kind.key}({_current_block(references, leaf, flow_loop)})"
     if any(block.sets_held for block in blocks.values()):
         call = f'({call} || {script.stored(HELD)} === "true")'
@@ -82,7 +87,8 @@ def lower_cleanup(step: ir.Step, draft: TemplateDraft) -> list[str]:
     if not all(name in draft.bindings or name in draft.cleanup_bindings for name in captures):
         # No step passes this capture on, so the clean-up is always left out.
         return []
-    sending, preparation = _sending(ir.Run(step, False, step.span), [], draft.cleanup_bindings, draft)
+    leaf = Leaf(ir.Run(step, False, step.span), Standing(decides=False))
+    sending, _, preparation = _sending(leaf, [], draft.cleanup_bindings, draft)
     scope = draft.scope(kind.operator_place(step.request))
     never = lower_condition(build.boolean(False, step.span), scope, internal=True)
     call = f"{kind.key}({_add_block(step, _block_id(step), sending | never, draft)});"
@@ -134,19 +140,21 @@ def _current_block(references: list[str], leaf: Leaf, table: "LoopTable | None")
 
 
 def _sending(
-    run: ir.Run, paths: list[ir.Expression], row: dict[str, DslBinding], draft: TemplateDraft
-) -> tuple[Document, list[str]]:
-    """The half of the block that sends the request, and the statements that must come just before it."""
-    step, kind = run.step, block_kind(run.step)
-    variable_count = len(draft.variables)
+    leaf: Leaf, paths: list[ir.Expression], row: dict[str, DslBinding], draft: TemplateDraft
+) -> tuple[Document, Document, list[str]]:
+    """The fields that send the request, those of its payloads, and the statements that come just before."""
+    step, kind = leaf.run.step, block_kind(leaf.run.step)
+    variable_count, scope = len(draft.variables), draft.request_scope(kind.request_place, row)
     try:
-        fields = kind.lower_request(step.request, run, paths, draft.request_scope(kind.request_place, row))
+        fields = kind.lower_request(step.request, leaf.run, paths, scope)
+        payloads = meta_payloads(leaf, draft, scope)
     except TooLongError:
         raise TooLargeError(step.request.span) from None
     if paths and step.loop and step.loop.each:
         fields.pop("stop-at-first-match", None)
     has_stale_variables = len(draft.variables) > variable_count and not kind.refreshes_variables
-    return fields, ([draft.refresh()] if has_stale_variables else []) + draft.pause(step.request.wait)
+    refresh = [draft.refresh()] if has_stale_variables else []
+    return fields, payloads, refresh + draft.pause(step.request.wait)
 
 
 def _once_matched(

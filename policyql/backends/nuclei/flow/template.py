@@ -8,6 +8,7 @@ from policyql.backends.nuclei.flow import script
 from policyql.backends.nuclei.flow.conditions import lower_steps
 from policyql.backends.nuclei.flow.draft import TemplateDraft
 from policyql.backends.nuclei.flow.lets import PreparedRule
+from policyql.backends.nuclei.flow.meta import handed_on
 from policyql.backends.nuclei.flow.opening import open_template
 from policyql.backends.nuclei.requests.kinds import block_kind
 from policyql.backends.target import Document
@@ -28,14 +29,16 @@ def _lower_body(prepared: PreparedRule, file: TemplateFile, usage: Usage, report
     reported = [*rule.reported, *file.own_reported]
     usage = usage._replace(reported={variable.name for variable in reported})
     joins_evidence = file.naming is Naming.EXTRACTORS and any(each.type is ir.Type.LIST for each in reported)
-    if joins_evidence:
-        # One expression reads all that a line shows, so none of it may be undefined.
-        usage = usage._replace(read=usage.read | usage.reported)
-    draft = TemplateDraft(rule, file, usage)
+    # One expression reads all that such a line shows, and a payload that fails would stop its request.
+    meta = handed_on(prepared.meta, usage)
+    always_defined = (usage.reported if joins_evidence else set()) | meta
+    usage = usage._replace(
+        read=usage.read | always_defined, sent=usage.sent | meta, reported=usage.reported | meta
+    )
+    draft = TemplateDraft(rule, prepared.meta, file, usage)
     open_template(prepared, draft)
-    if joins_evidence:
-        captures = sorted(usage.reported & usage.captured.keys())
-        draft.flow.setup += [script.assign(variable_name(name), '""') for name in captures]
+    captures = sorted(always_defined & usage.captured.keys())
+    draft.flow.setup += [script.assign(variable_name(name), '""') for name in captures]
     condition = lower_steps(draft, report)
 
     steps, flow = rule.all_steps, draft.flow

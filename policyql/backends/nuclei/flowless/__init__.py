@@ -13,6 +13,7 @@ templates keep no state: a run of their operators reads only the response and wh
 
     template     whether a rule can do without a flow, and its block
     hops         rules of several steps that one block can stand for
+    payload_rows meta evidence, and a `for` over it
     lines        the step's findings as lines of output, with captures written out
     operators    matchers and extractors for those lines
     sharing      what keeps the block exact in a cluster, and the comments that say so

@@ -44,12 +44,21 @@ def run_for_every_hop(prepared: PreparedRule) -> ir.Run | None:
         return None
     if len(repeats) != (request.max_redirects or DEFAULT_MAX_REDIRECTS) or any(run.negated for run in runs):
         return None
+    if prepared.meta and not _shows_the_same_row(prepared):
+        return None
     whole = write_out(rule, first, prepared.shown_lets)
     for hops, repeat in enumerate(repeats):
         written = write_out(rule, repeat, prepared.shown_lets)
         if not (whole and written and _stops_after(hops, first.step, repeat.step) and _agree(whole, written)):
             return None
     return first
+
+
+def _shows_the_same_row(prepared: PreparedRule) -> bool:
+    """The steps try all rows for one hop and then the next hop, and nuclei all hops for one row."""
+    first, *others = (step.loop for step in prepared.rule.steps)
+    is_order_free = first is None or len(first.rows) == 1 or first.at_once != 1
+    return is_order_free and all(other == first for other in others)
 
 
 def _stops_after(hops: int, first: ir.Step, repeat: ir.Step) -> bool:

@@ -89,7 +89,7 @@ def for_sharing(block: Document, step_name: str, sharers: str) -> Document:
         block = _with_after(
             block, "host-redirects", {"max-redirects": block.get("max-redirects", DEFAULT_MAX_REDIRECTS)}
         )
-    if "body" in block or "raw" in block:
+    if "body" in block or "raw" in block or "payloads" in block:
         return block
     # A cluster stops when its leader matches, whatever the others need.
     stops = "stop-at-first-match" in block

@@ -11,9 +11,11 @@ from policyql.backends.nuclei.flowless import sharing
 from policyql.backends.nuclei.flowless.extractors import StatelessExtractors
 from policyql.backends.nuclei.flowless.lines import Line, WrittenStep, lines_by_file, write_out
 from policyql.backends.nuclei.flowless.operators import Operators
+from policyql.backends.nuclei.flowless.payload_rows import PayloadRows, payload_rows
 from policyql.backends.nuclei.options import NucleiOptions
 from policyql.backends.nuclei.requests.http import follows_redirects
 from policyql.backends.nuclei.requests.kinds import block_kind
+from policyql.backends.nuclei.requests.payloads import with_payloads
 from policyql.backends.nuclei.requests.rows import paths_for_loop
 from policyql.backends.nuclei.resets import unless_reset
 from policyql.backends.nuclei.warnings.habits import note_lines_for_redirects, warn_of_habits
@@ -37,6 +39,7 @@ class _Exchange(NamedTuple):
     row: dict[str, DslBinding]
     step: WrittenStep
     judges_every_hop: bool
+    payloads: PayloadRows
 
 
 def lower_flowless(
@@ -108,18 +111,21 @@ def _exchange_of(prepared: PreparedRule, options: NucleiOptions) -> _Exchange | 
     rule, run = prepared.rule, _only_run(prepared, options)
     if run is None or run.step.request.wait or not block_kind(run.step).may_be_shared:
         return None
+    if (payloads := payload_rows(prepared, run)) is None:
+        return None
     loop = run.step.loop
-    if loop and len(loop.rows) == 1 and not loop.walked:
+    if loop and len(loop.rows) == 1 and not (loop.walked or payloads.row):
         run = run.replace(step=attempts(run.step)[0])
-    paths, row = paths_for_loop(run, rule, keeps_state=False)
-    request = _request_fields(run, paths) if paths or not run.step.loop else None
+    paths, row = paths_for_loop(run, rule, prepared.meta, keeps_state=False)
+    sends_all_rows = paths or payloads.row or not run.step.loop
+    request = _request_fields(run, paths, payloads.row) if sends_all_rows else None
     step = write_out(rule, run, prepared.shown_lets) if request else None
     if request is None or step is None:
         return None
     if options.sharers != "all" and isinstance(run.step.request, ir.TlsRequest):
         # Nothing but a flow keeps a handshake to itself.
         return None
-    return _Exchange(rule, run, request, row, step, judges_every_hop=len(rule.steps) > 1)
+    return _Exchange(rule, run, request, row, step, len(rule.steps) > 1, payloads)
 
 
 def _only_run(prepared: PreparedRule, options: NucleiOptions) -> ir.Run | None:
@@ -142,25 +148,26 @@ def _only_run(prepared: PreparedRule, options: NucleiOptions) -> ir.Run | None:
     return run_for_every_hop(prepared)
 
 
-def _request_fields(run: ir.Run, paths: list[ir.Expression]) -> Document | None:
+def _request_fields(run: ir.Run, paths: list[ir.Expression], row: dict[str, DslBinding]) -> Document | None:
     """None if a part of the request has to be computed beforehand."""
     step, kind = run.step, block_kind(run.step)
     variables: dict[str, str] = {}
     computed = TemplateVariables(Counter(), variables, kind.request_place)
     try:
         fields = kind.lower_request(
-            step.request, run, paths, DslScope(kind.request_place, ChainMap(), computed)
+            step.request, run, paths, DslScope(kind.request_place, ChainMap({}, row), computed)
         )
     except TooLongError:
         raise TooLargeError(step.request.span) from None
-    if len(paths) < 2 or (step.loop and step.loop.each):
-        fields.pop("stop-at-first-match", None)
+    fields.pop("stop-at-first-match", None)
+    if step.loop and len(step.loop.rows) > 1 and not step.loop.each:
+        fields["stop-at-first-match"] = True
     return None if variables else fields
 
 
 def _block(exchange: _Exchange, lines: list[Line], options: NucleiOptions) -> Document | None:
     """None if it would need a guard that only a flow can give."""
-    rule, run, request, row, step, judges_every_hop = exchange
+    rule, run, request, row, step, judges_every_hop, payloads = exchange
     kind, internal = block_kind(run.step), StatelessExtractors()
     scope = DslScope(kind.operator_place(run.step.request), ChainMap({}, row), internal)
     step = step._replace(own=unless_reset(step.own, run, scope))
@@ -169,11 +176,17 @@ def _block(exchange: _Exchange, lines: list[Line], options: NucleiOptions) -> Do
         return None
     # nuclei stops only for a matcher.
     matchers, shown = operators.lower(needs_matchers="stop-at-first-match" in request)
+    # Among rows of payloads, nuclei also stops at the first for which an internal extractor has a value.
+    stops_at_any_value = bool(payloads.row) and "stop-at-first-match" in request
+    if stops_at_any_value and internal.documents:
+        return None
     extractors = internal.documents + shown
     if kind.error_header_hides_finding:
         # Beside a visible extractor, nuclei stores the emptied value as a list, which is not empty.
-        if not shown:
+        if not (shown or stops_at_any_value):
             extractors.append(sharing.emptied_error())
         elif options.guards_error_header or sharing.mentions_error_header(rule):
             return None
-    return request | matchers | ({"extractors": extractors} if extractors else {})
+    return with_payloads(
+        request | matchers | ({"extractors": extractors} if extractors else {}), payloads.fields
+    )

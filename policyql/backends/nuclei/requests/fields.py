@@ -134,6 +134,8 @@ def placeholder(code: str) -> str:
     if re.fullmatch(r'(?s)"(?:[^"\\]|\\.)*+"', code):
         # nuclei does not take a lone literal for an expression.
         code = f"concat({code})"
+    if payload := re.fullmatch(r"\[([\w-]+)\]|to_string\(to_number\(\[([\w-]+)\]\)\)", code):
+        return "{{" + (payload[1] or payload[2]) + "}}"
     number = re.fullmatch(r"to_string\(([A-Za-z]\w*)\)", code)
     return "{{" + (number[1] if number else code) + "}}"
 

@@ -50,6 +50,8 @@ class BlockKind(NamedTuple, Generic[RequestT]):
     needed_variables: tuple[str, ...] = ()
     # Whether the flow must name such a block by its position, as nuclei 3.10 does not find it by its id.
     is_called_by_number: bool = False
+    # Whether a finding shows the block's payloads. It is told whether the block awaits a callback.
+    prints_payloads: Callable[[bool], bool] = lambda awaits_callback: True
     # Whether a json extractor works in such a block.
     extracts_json: bool = True
     # Whether nuclei may send one request for such blocks of several templates.
@@ -84,6 +86,7 @@ BLOCK_KINDS: Mapping[str, BlockKind[Any]] = {
         refuse_late_values=refusals.refuse_tcp_values,
         refuse_callback_test=refusals.refuse_tcp_callback_test,
         needed_variables=("raw",),
+        prints_payloads=lambda awaits_callback: not awaits_callback,
         extracts_json=False,
         may_be_shared=False,
     ),
@@ -102,6 +105,7 @@ BLOCK_KINDS: Mapping[str, BlockKind[Any]] = {
         refuse_late_values=refusals.refuse_tls_values,
         refuse_callback_test=refusals.refuse_tls_callback_test,
         is_called_by_number=True,
+        prints_payloads=lambda awaits_callback: False,
     ),
 }
 

@@ -1,12 +1,15 @@
 """A step's `for` as several paths in one block, where it needs no loop in a flow."""
 
+from collections.abc import Sequence
+
 from policyql import ir
 from policyql.backends.nuclei.expressions.scope import DslBinding
+from policyql.backends.nuclei.meta import MetaEntry
 from policyql.backends.nuclei.requests.http import follows_redirects, listed_paths
 
 
 def paths_for_loop(
-    run: ir.Run, rule: ir.Rule, keeps_state: bool = True
+    run: ir.Run, rule: ir.Rule, meta: Sequence[MetaEntry], keeps_state: bool = True
 ) -> tuple[list[ir.Expression], dict[str, DslBinding]]:
     """The entries of `path:` that can replace the step's `for`, and how the block then tells the row."""
     step, loop = run.step, run.step.loop
@@ -14,6 +17,9 @@ def paths_for_loop(
     if loop is None or loop.walked or (keeps_state and loop.each and follows_redirects(step.request)):
         return [], {}
     names = {variable.name for variable in loop.variables}
+    if any(entry.variable.name in names for entry in meta):
+        # A payload is made before the request, so it cannot be read from the URL.
+        return [], {}
     is_reported = any(variable.name in names for variable in rule.all_reported)
     if not is_reported and (paths := listed_paths(run)):
         return paths, {}
