@@ -37,7 +37,9 @@ FORMS: Mapping[str, Form] = {
     ),
     "tags": Form(r"[^\s,\x00-\x1f]+", "one word with no comma or space", "file-read"),
     "references": Form(
-        r"(?i)https?://[^\s\x00-\x1f]+", "an http or https URL", "https://example.com/advisory"
+        r"(?i)(?:https?|ftps?)://[^\s\x00-\x1f]+(?: +[^\s\x00-\x1f]+)*",
+        "an http, https or ftp URL",
+        "https://example.com/advisory",
     ),
     "cve": Form(r"CVE-[0-9]{4}-[0-9]{4,}", "a CVE id", "CVE-2024-23897"),
     "cwe": Form(r"CWE-[0-9]+|NVD-CWE-(?i:other|noinfo)", "a CWE id", "CWE-538"),

@@ -11,7 +11,7 @@ from policyql.semantics.expressions import ExpressionTyper
 from policyql.semantics.scope import IN_SETTING, Scope
 from policyql.syntax import nodes
 
-_KEY = "[a-z][A-Za-z0-9_-]*"
+KEY_FORM = "[a-z][A-Za-z0-9_-]*"
 
 
 def check_meta(
@@ -71,7 +71,7 @@ def _key(form: nodes.Call, name: nodes.Name, scope: Scope) -> str | None:
         key = valid_text(text_of(constant))
     else:
         return None
-    if re.fullmatch(_KEY, key):
+    if re.fullmatch(KEY_FORM, key):
         return key
     help = "start it with a small letter, and go on with letters, digits, `_` and `-`"
     scope.report.error("bad-meta", written.span, f"{quoted(key)} cannot be a key of meta", help)

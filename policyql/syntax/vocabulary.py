@@ -16,7 +16,7 @@ RULE_FIELDS: Mapping[str, str] = {
     "epss_score": "The EPSS probability, from 0 to 1.",
     "epss_percentile": "The EPSS percentile, from 0 to 1.",
     "tags": "A list of words.",
-    "references": "A list of http or https URLs.",
+    "references": "A list of http, https or ftp URLs.",
     "cve": 'A list of ids such as "CVE-2024-23897".',
     "cwe": 'A list of ids such as "CWE-538".',
     "metadata": "A flat map from strings to strings, ints, booleans or lists of them.",
