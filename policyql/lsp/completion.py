@@ -116,7 +116,9 @@ def _fixed_operands(document: Document, place: Cursor, item: OutlineItem) -> lis
     if place.follows_head and item.head == "run":
         return _declared(document, place)
     if item.head == "report":
-        return _declared(document, place) + ([] if place.open_brackets else _modifier("bare"))
+        return _declared(document, place) + (
+            [] if place.open_brackets else _modifier("bare") + _modifier("meta")
+        )
     if previous == "not" and place.follows_operand:
         return _operator_words("in", *SEARCHES)
     if item.field == "allow":

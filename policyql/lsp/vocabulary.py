@@ -78,7 +78,7 @@ FIELDS: Mapping[str, Mapping[str, str]] = {
     "otherwise": vocabulary.REPLY_FIELDS,
 }
 
-_SWITCHES = ("intrusive", "policy", "root", "verbatim", "tls", "drop", "cookies", "cleanup")
+_SWITCHES = ("intrusive", "policy", "root", "verbatim", "tls", "drop", "cookies", "cleanup", "parallel")
 # The fields that take one of a few values.
 CHOICES: Mapping[str, tuple[str, ...]] = {
     "severity": SEVERITIES,
@@ -93,6 +93,7 @@ MODIFIERS = {
     "as": "Gives the library its name in this file.",
     "each": "`for each` tries every row, and `each(a, b)` runs every part. Each match gives a finding.",
     "bare": "`report bare(x)` shows the value without `x=`.",
+    "meta": '`report meta(x)` or `meta(x, "key")` shows what was sent under `meta`, apart from the evidence.',
 }
 
 SEARCHES = {

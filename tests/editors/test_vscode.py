@@ -63,6 +63,7 @@ PLACED = {
     "run": "‸run acme.login(1)",
     "each": "http a for ‸each x in xs {",
     "bare": "report ‸bare(x)",
+    "meta": 'report ‸meta(x, "key")',
 }
 
 

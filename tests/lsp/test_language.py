@@ -76,7 +76,7 @@ def marked(fragment):
         ('rule a { test "t" fires { on GET "/" ‸', "when", ""),
         ('rule a { let n = 1 test "t" fires { on tcp { body: ‸', "n request_body target_host", "status"),
         ('rule a { test "t" fires { otherwise { ‸', "status delay header", "match"),
-        (marked("report version, ‸line"), "version line nonce base bare", "about status"),
+        (marked("report version, ‸line"), "version line nonce base bare meta", "about status"),
         (marked("md5(‸nonce"), "nonce version user", "base line"),
     ],
 )
