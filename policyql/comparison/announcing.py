@@ -6,6 +6,7 @@ from policyql.comparison import differences as kinds
 from policyql.comparison.differences import Difference, Run, differences, evaluated
 from policyql.comparison.notes import Topic, notes_on
 from policyql.comparison.pairs import Pair, Side
+from policyql.comparison.racing import without_choice_of_row, without_spare_rows
 from policyql.comparison.requests import Wire
 from policyql.comparison.servers import Trial
 from policyql.evaluator.messages import header_values
@@ -19,13 +20,11 @@ def scanned_differences(pair: Pair, wire: Wire, trial: Trial, old: Run, new: Run
     if old.error or new.error:
         return []
     old, new = (run._replace(requests=list(map(wire.sent, run.requests))) for run in (old, new))
-    found = differences(old, new, wire.keeps_sequence)
-    if not found:
+    if not differences(old, new, wire.keeps_sequence):
         return []
+    old, new = without_spare_rows(pair, wire, trial, old, new)
+    found = without_choice_of_row(differences(old, new, wire.keeps_sequence), pair, trial, old, new)
     edited = kinds_on_evaluator(pair, trial)
-    # nuclei sends payloads concurrently, so of several rows that match, any may be the one that it reports.
-    if "values" not in edited and not _is_minimal(trial) and notes_on(Topic.PICKS_A_ROW, pair.notes):
-        found = [each for each in found if each.kind != "values"]
     originals = [side for side in pair.sides if side.version.is_hand_written_yaml]
     if len(originals) != 1:
         return found

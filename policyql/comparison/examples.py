@@ -79,7 +79,9 @@ def _drafts(pair: Pair, difference: Difference, trial: Trial) -> Iterator[_Draft
         old, new = (evaluated(side, candidate, scan).findings for side in pair.sides)
         if difference.kind == kinds.VERDICT:
             return bool(old) != bool(new)
-        return sorted((f.name, f.values) for f in old) != sorted((f.name, f.values) for f in new)
+        return sorted((f.name, f.values, f.meta) for f in old) != sorted(
+            (f.name, f.values, f.meta) for f in new
+        )
 
     if difference.kind in kinds.ABOUT_REQUESTS:
         for otherwise, side in product((NOT_FOUND, None), subjects):

@@ -9,7 +9,6 @@ from policyql import ir
 from policyql.backends.nuclei.info import lower_info
 from policyql.evaluator import Found
 from policyql.functions.patterns import valid_text
-from policyql.importers.rules.naming import legal_name
 
 # Metadata about the template, which the compiler writes by itself.
 _BOOKKEEPING = ("max-request", "policyql-rule")
@@ -17,6 +16,7 @@ _BOOKKEEPING = ("max-request", "policyql-rule")
 _CALLBACK_ID = re.compile(r"[a-z0-9]{33}\.(?:127\.0\.0\.1(?::[0-9]+)?|oob\.test)")
 _LONGEST_SHOWN = 200
 NOTHING = "(none)"
+META = "meta"
 
 
 class Printed(NamedTuple):
@@ -30,34 +30,26 @@ class Printed(NamedTuple):
     # Each entry as `key: value`.
     classification: tuple[str, ...] = ()
     metadata: tuple[str, ...] = ()
+    # The row of payloads that matched, or what `report meta` names.
+    meta: tuple[str, ...] = ()
 
     @property
     def name(self) -> str:
         return self.matcher_name or self.extractor_name
 
 
-def from_jsonl(line: Mapping[str, Any], template: str) -> Printed:
-    """The row of payloads counts as values: nuclei prints it under `meta`, and a rule reports it.
-
-    A payload that the template never inserts is only a constant for its matchers, and does not count.
-    """
+def from_jsonl(line: Mapping[str, Any]) -> Printed:
     info = line["info"]
-    payloads = {name: value for name, value in (line.get("meta") or {}).items() if value != ""}
-    row = [f"{legal_name(name)}={value}" for name, value in payloads.items() if _inserts(template, name)]
     extracted = [_CALLBACK_ID.sub("<callback>", text) for text in line.get("extracted-results") or () if text]
     return Printed(
         line.get("matcher-name", ""),
         line.get("extractor-name", ""),
-        tuple(sorted({*extracted, *row})),
+        tuple(sorted(set(extracted))),
         info.get("severity", ""),
         _entries(info.get("classification")),
         _entries(info.get("metadata")),
+        _meta(line.get("meta") or {}),
     )
-
-
-def _inserts(template: str, name: str) -> bool:
-    placeholders = re.findall(r"\{\{.*?\}\}|§.*?§", template)
-    return any(re.search(rf"(?<![\w-]){re.escape(name)}(?![\w-])", each) for each in placeholders)
 
 
 def from_evaluator(found: Found, rule: ir.Rule) -> Printed:
@@ -69,6 +61,7 @@ def from_evaluator(found: Found, rule: ir.Rule) -> Printed:
         found.severity,
         _entries(info.get("classification")),
         _entries(info.get("metadata")),
+        _meta({key: valid_text(text) for key, text in found.meta.items()}),
     )
 
 
@@ -88,7 +81,7 @@ def finding_differences(old: Sequence[Printed], new: Sequence[Printed]) -> Itera
 
 
 def _summary(finding: Printed) -> str:
-    return " ".join(filter(None, [finding.name, f"({finding.severity})", *finding.values]))
+    return " ".join(filter(None, [finding.name, f"({finding.severity})", *finding.values, *finding.meta]))
 
 
 def _gathered(field: str, findings: Sequence[Printed]) -> set[str]:
@@ -105,3 +98,11 @@ def _listed(texts: set[str]) -> str:
 def _entries(mapping: Mapping[str, Any] | None) -> tuple[str, ...]:
     kept = [item for item in (mapping or {}).items() if item[0] not in _BOOKKEEPING and item[1] is not None]
     return tuple(sorted(f"{key}: {json.dumps(value, ensure_ascii=False)}" for key, value in kept))
+
+
+def _meta(entries: Mapping[str, Any]) -> tuple[str, ...]:
+    """nuclei may print a value that is not set as an empty one, so those are left out."""
+    texts = [
+        f"{key}: {json.dumps(value, ensure_ascii=False)}" for key, value in entries.items() if value != ""
+    ]
+    return tuple(sorted(_CALLBACK_ID.sub("<callback>", text) for text in texts))

@@ -13,6 +13,7 @@ from policyql.diagnostics import Report
 from policyql.evaluator import Scan
 from policyql.importers.yaml.document import Scalar, Value, YamlMapping
 from policyql.importers.yaml.loading import load_documents
+from policyql.ir.rewrite import map_steps
 from policyql.pipeline import emit
 from policyql.source import Source
 from policyql.testing.solver import inputs_for
@@ -64,8 +65,13 @@ class Pair:
         return "\n".join(part.yaml for side in self.sides for part in side.version.parts)
 
     @cached_property
+    def has_payloads(self) -> bool:
+        """Whether a template has payloads, which nuclei may send all at once."""
+        return "payloads:" in self.yaml
+
+    @cached_property
     def has_same_rules(self) -> bool:
-        """Whether the rules, or the imports, are written alike apart from their ids and prose."""
+        """Whether the rules, or the imports, are written alike apart from ids, prose and `parallel:`."""
         old, new = ([_essence(rule) for rule in side.version.rules] for side in self.sides)
         return old == new and not (self.old.version.fault or self.new.version.fault)
 
@@ -93,6 +99,9 @@ class Pair:
         if self.old.rules and self.new.rules:
             old, new = self.old.rules[0].info, self.new.rules[0].info
             yield from (field for field in _PROSE if getattr(old, field) != getattr(new, field))
+            before, after = (_parallel_fields(side.rules[0]) for side in self.sides)
+            if before != after:
+                yield "parallel"
 
 
 def _pinned(part: Part, model: ir.Rule | None, seed: int, plain: bool) -> Pinned:
@@ -111,7 +120,16 @@ def _inputs(rule: ir.Rule) -> dict[str, bytes]:
 def _essence(rule: ir.Rule) -> ir.Rule:
     blank = ir.Info("", rule.info.severity)
     fields = {field: getattr(blank, field) for field in (*_PROSE, "allow", "policy")}
-    return rule.replace(id="", tests=(), info=rule.info.replace(**fields))
+    condition = map_steps(rule.condition, _in_turn)
+    return rule.replace(id="", tests=(), info=rule.info.replace(**fields), condition=condition)
+
+
+def _in_turn(step: ir.Step) -> ir.Step:
+    return step.replace(loop=step.loop.replace(at_once=1)) if step.loop else step
+
+
+def _parallel_fields(rule: ir.Rule) -> list[int | None]:
+    return [loop.at_once for loop in rule.loops if loop.at_once != 1]
 
 
 def _sections(text: str) -> list[dict[str, object]]:

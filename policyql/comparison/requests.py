@@ -8,6 +8,7 @@ from policyql import ir
 from policyql.comparison.notes import Topic, notes_on
 from policyql.comparison.pairs import Pair
 from policyql.evaluator import HttpMessage, Message, TcpMessage
+from policyql.evaluator.racing import has_parallel_rows
 from policyql.ir.rule import DEFAULT_TIMEOUT
 from policyql.ir.walk import known_text
 from policyql.testing.solver.callback_names import without_callback_names
@@ -48,7 +49,9 @@ class Wire:
     @cached_property
     def keeps_sequence(self) -> bool:
         """nuclei sends payloads concurrently, and an import may repeat a request to judge a redirect."""
-        return "payloads:" not in self._pair.yaml and not notes_on(Topic.REPEATS, self._pair.notes)
+        pair = self._pair
+        races = pair.has_payloads or any(map(has_parallel_rows, pair.rules))
+        return not races and not notes_on(Topic.REPEATS, pair.notes)
 
     def sent(self, received: Iterable[Message]) -> list[Message]:
         return [self.as_meant(message) for message in received if not _is_silent_turn(message)]

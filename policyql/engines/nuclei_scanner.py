@@ -84,7 +84,8 @@ class NucleiScanner(NamedTuple):
 
 
 def _scanned(result: BatchResult, file: File) -> Scanned:
-    return Scanned([from_jsonl(line, file.text) for line in result.findings], result.error or "")
+    lines = result.without_variables(file.inputs).findings
+    return Scanned(list(map(from_jsonl, lines)), result.error or "")
 
 
 def nuclei_on_path(settings: Mapping[str, object] | None) -> NucleiScanner:

@@ -44,26 +44,32 @@ class Observation(NamedTuple):
     # When each request arrived, in seconds. The evaluator has no clock.
     times: tuple[float, ...] = ()
     printed: tuple[PrintedFinding, ...] = ()
+    # Set where rows race: the order of `requests` is then free, and these may be sent too.
+    spare_requests: list[Message] | None = None
 
 
 class Scanner(NamedTuple):
     run: Callable[[list[Trial]], list[Observation]]
     # How a base path has to be written for this scanner.
     base: Callable[[str], str] = str
-    # Whether `report bare(x)` leaves out the name.
+    # Whether `report bare(x)` leaves out the name, and `report meta(x)` stands apart from the evidence.
     shows_bare: bool = True
     # Whether each of a rule's files sends all of its requests, or only those that lead to its own finding.
     every_file_sends_all: bool = True
 
 
 def observation_of(outcome, shows_bare=True):
-    findings = [found if shows_bare else found._replace(bare=()) for found in outcome.findings]
+    findings = [found if shows_bare else found._replace(bare=(), meta_keys=()) for found in outcome.findings]
     reported = {name: as_shown(value) for name, value in outcome.reported.items()}
-    printed = tuple(
-        PrintedFinding(found.name, found.title, found.severity, tuple(map(valid_text, found.evidence)))
-        for found in findings
-    )
+    printed = tuple(map(_printed_by_evaluator, findings))
     return Observation(len(printed), reported, outcome.requests, printed=printed)
+
+
+def _printed_by_evaluator(found):
+    meta = tuple(sorted((key, valid_text(text)) for key, text in found.meta.items()))
+    return PrintedFinding(
+        found.name, found.title, found.severity, tuple(map(valid_text, found.evidence)), meta
+    )
 
 
 def in_order(printed):
@@ -98,14 +104,19 @@ def _on_nuclei(trials):
     return [
         Observation(
             len(result.findings),
-            shown_by(result),
+            shown_by(result) | _meta_by_name(result, trial.rule),
             _received(trial),
             result.error or _oddity(result, trial.rule),
             _times(trial),
-            tuple(result.printed),
+            tuple(result.without_variables(trial.inputs.keys() - dict(trial.rule.meta).values()).printed),
         )
         for trial, result in zip(trials, results, strict=True)
     ]
+
+
+def _meta_by_name(result, rule):
+    meta = dict(entry for finding in result.printed for entry in finding.meta)
+    return {name: meta[key] for name, key in rule.meta if key in meta}
 
 
 def _oddity(result, rule):

@@ -10,7 +10,7 @@ import os
 import re
 import socket
 import threading
-from collections.abc import Iterator, Sequence
+from collections.abc import Container, Iterator, Sequence
 from contextlib import contextmanager, nullcontext
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -44,6 +44,8 @@ class PrintedFinding(NamedTuple):
     title: str
     severity: str
     evidence: tuple[str, ...]
+    # Each key with its value, sorted.
+    meta: tuple[tuple[str, str], ...] = ()
 
 
 class BatchResult(NamedTuple):
@@ -60,6 +62,7 @@ class BatchResult(NamedTuple):
                 line["info"].get("name", ""),
                 line["info"].get("severity", ""),
                 tuple(line.get("extracted-results") or ()),
+                tuple(sorted(_meta_of(line).items())),
             )
             for line in self.findings
         ]
@@ -68,6 +71,24 @@ class BatchResult(NamedTuple):
     def extracted(self) -> list[str]:
         """The evidence of all findings."""
         return [text for finding in self.printed for text in finding.evidence]
+
+    def without_variables(self, names: Container[str]) -> "BatchResult":
+        """nuclei puts every `-var` of the scan into the meta of a tcp finding. This takes some out again."""
+
+        def cleaned(line: dict[str, Any]) -> dict[str, Any]:
+            if not line.get("meta") or line.get("type") in ("http", "ssl"):
+                return line
+            return line | {"meta": {key: value for key, value in line["meta"].items() if key not in names}}
+
+        return self._replace(findings=list(map(cleaned, self.findings)))
+
+
+def _meta_of(line: dict[str, Any]) -> dict[str, str]:
+    """nuclei may print a value that is not set as an empty one."""
+    entries = (line.get("meta") or {}).items()
+    return {
+        key: value if isinstance(value, str) else json.dumps(value) for key, value in entries if value != ""
+    }
 
 
 def run_nuclei(
@@ -91,7 +112,9 @@ def run_nuclei(
     ]
     for batch in _batches(runs):
         printed = _run_batch(nuclei, batch, callback_server, parallel, proxy)
-        for run, result in zip(batch, printed, strict=True):
+        given = {name for run in batch for name in run.inputs}
+        for run, as_printed in zip(batch, printed, strict=True):
+            result = as_printed.without_variables(given - run.inputs.keys())
             before = results[run.job_index]
             results[run.job_index] = BatchResult(
                 before.findings + result.findings, before.error or result.error

@@ -11,7 +11,7 @@ from policyql.diagnostics import quoted
 from policyql.engines.loopback.programs import ProgramError
 from policyql.engines.loopback.server import Loopback
 from policyql.engines.loopback.tls import CertificateError
-from policyql.engines.nuclei.batch import BatchResult, run_nuclei
+from policyql.engines.nuclei.batch import BatchResult, PrintedFinding, run_nuclei
 from policyql.engines.nuclei.callbacks import Interactsh, interactsh_server
 from policyql.engines.nuclei.originals import (
     OFF_TARGET,
@@ -29,8 +29,9 @@ from policyql.engines.nuclei.staging import (
     stage,
     uses_callbacks,
 )
-from policyql.engines.nuclei.values import found_by
+from policyql.engines.nuclei.values import described, found_by, shows_as
 from policyql.evaluator import EvaluationError, Found, Message, has_expected_findings, unmet_expectations
+from policyql.evaluator.racing import rows_run_alone
 
 __all__ = ["Case", "NucleiError", "NucleiVerdict", "OriginalCase", "run_on_nuclei", "uses_callbacks"]
 
@@ -142,7 +143,27 @@ def _judge(staged: StagedTest | StagedOriginal, result: BatchResult) -> NucleiVe
     if staged.fence.crossed:
         return NucleiVerdict("not_run", LEAVES_LOOPBACK, staged.endpoint.received)
     fault = _fault(staged, result)
+    if fault and _names_another_row(staged, result):
+        fault = ""
     return NucleiVerdict("failed" if fault else "passed", fault, staged.endpoint.received)
+
+
+def _names_another_row(staged: StagedTest | StagedOriginal, result: BatchResult) -> bool:
+    """Whether the test passes with the rows in turn, and a later row that matches too has won a race."""
+    rule, test, in_turn = staged.rule, staged.test, staged.predicted.findings
+    if rule is None or result.error or len(result.findings) != len(in_turn):
+        return False
+    if not has_expected_findings(test, in_turn) or unmet_expectations(rule, test, staged.server, in_turn):
+        return False
+    as_payloads = isinstance(staged, StagedOriginal) and any("payloads" in text for text in staged.job.files)
+    alone = rows_run_alone(rule, lambda: staged.server, staged.scan, as_payloads=as_payloads)
+    rivals = [found for outcome in alone for found in outcome.findings if found not in in_turn]
+
+    def is_among(findings: Sequence[Found], printed: PrintedFinding) -> bool:
+        return any(found.name == printed.name and shows_as(found, printed) for found in findings)
+
+    unforeseen = [printed for printed in result.printed if not is_among(in_turn, printed)]
+    return bool(unforeseen) and all(is_among(rivals, printed) for printed in unforeseen)
 
 
 def _fault(staged: StagedTest | StagedOriginal, result: BatchResult) -> str:
@@ -159,7 +180,7 @@ def _fault(staged: StagedTest | StagedOriginal, result: BatchResult) -> str:
     if findings and predicted and not agrees:
         return f"nuclei reported {_labels(findings)}, and the built-in engine {_labels(predicted)}"
     if unmet_expectations(staged.rule, staged.test, staged.server, findings):
-        shown = ", ".join(map(quoted, result.extracted)) or "no value"
+        shown = described(result) or "no value"
         return f"an `expect` is false: nuclei reported {shown}"
     return ""
 

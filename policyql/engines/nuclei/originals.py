@@ -5,7 +5,6 @@ from collections.abc import Callable, Iterable, Mapping
 from typing import NamedTuple
 
 from policyql import ir
-from policyql.diagnostics import quoted
 from policyql.engines.loopback.endpoint import Endpoint, Protocol, protocol_for
 from policyql.engines.loopback.fence import RedirectFence
 from policyql.engines.loopback.tls import CertificateError
@@ -21,7 +20,7 @@ from policyql.engines.nuclei.confinement import (
 )
 from policyql.engines.nuclei.original_pinning import UnpinnedError, pin_original
 from policyql.engines.nuclei.staging import LEAVES_LOOPBACK, NO_LISTENER, StagingError, predict
-from policyql.engines.nuclei.values import found_by
+from policyql.engines.nuclei.values import described, found_by
 from policyql.evaluator import (
     Answer,
     EvaluationError,
@@ -30,6 +29,7 @@ from policyql.evaluator import (
     Message,
     Outcome,
     ReadFile,
+    Scan,
     ScriptedServer,
     Server,
     has_expected_findings,
@@ -68,6 +68,7 @@ class StagedOriginal(NamedTuple):
     fence: RedirectFence
     endpoint: Endpoint
     job: Job
+    scan: Scan
 
 
 def original_inputs(text: str, inputs: Iterable[tuple[str, bytes]]) -> dict[str, bytes]:
@@ -104,7 +105,7 @@ def stage_original(case: OriginalCase, endpoint: Endpoint, listener: Interactsh 
         call_back=listener.call_back if listener else None,
     )
     job = Job(confined.text, scan.url, tuple(inputs.items()))
-    return StagedOriginal(rule, test, server, predicted, fence, endpoint, job)
+    return StagedOriginal(rule, test, server, predicted, fence, endpoint, job, scan)
 
 
 def _pinned(case: OriginalCase) -> tuple[str, ir.Rule | None]:
@@ -176,7 +177,7 @@ def fault_of_original(staged: StagedOriginal, result: BatchResult) -> str:
         return "on nuclei, " + wrong_findings(test, lines).replace("the rule", "the template", 1)
     readings = [_reading(staged, BatchResult([line])) for line in result.findings]
     for expectation, _ in unmet_expectations(staged.rule, test, staged.server, readings):
-        shown = ", ".join(map(quoted, result.extracted[:_VALUES_SHOWN])) or "nothing"
+        shown = described(result, _VALUES_SHOWN) or "nothing"
         return f"`expect {spell(expectation)}` is false: nuclei extracted {shown}"
     return ""
 
@@ -198,18 +199,22 @@ def _reading(staged: StagedOriginal, line: BatchResult) -> Found:
 def _as_imported(rule: ir.Rule, predicted: Outcome, line: BatchResult) -> dict[str, ir.Value]:
     """The import's reported names, for a line that holds the values without names.
 
-    A name has its predicted value if the line shows that. Any other gets what is left over.
+    Meta is read by its key. Another name has its predicted value if the line shows that, or else gets what is
+    left over.
     """
     [printed] = line.printed
-    # The payloads of the request that matched stand apart.
-    payloads = line.findings[0].get("meta", {})
-    shown = {*printed.evidence, *map(str, payloads.values())}
+    meta, keys = dict(printed.meta), dict(rule.meta)
+    # An import reports a payload as evidence where it cannot be meta.
+    shown = {*printed.evidence, *(text for key, text in meta.items() if key not in keys.values())}
+
+    def is_shown(name: str, value: ir.Value) -> bool:
+        texts = {meta.get(keys[name])} if name in keys else shown
+        return texts.issuperset(map(valid_text, texts_of(value)))
 
     def confirmed(found: Found) -> dict[str, ir.Value]:
-        values = found.reported.items()
-        return {name: value for name, value in values if shown.issuperset(map(valid_text, texts_of(value)))}
+        return {name: value for name, value in found.reported.items() if is_shown(name, value)}
 
-    names = tuple(dict.fromkeys(variable.name for variable in rule.all_reported))
+    names = tuple(dict.fromkeys(variable.name for variable in rule.all_reported if variable.name not in keys))
     likeliest = sorted(
         predicted.findings, key=lambda found: (found.name != printed.name, -len(confirmed(found)))
     )

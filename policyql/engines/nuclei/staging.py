@@ -53,6 +53,7 @@ class StagedTest(NamedTuple):
     fence: Fence
     endpoint: Endpoint
     job: Job
+    scan: Scan
 
 
 class StagingError(Exception):
@@ -95,7 +96,8 @@ def stage(case: Case, endpoint: Endpoint, listener: Interactsh | None) -> Staged
         expected=predicted.requests,
         call_back=listener.call_back if listener else None,
     )
-    return StagedTest(rule, test, server, predicted, fence, endpoint, Job(templates, scan.url, test.inputs))
+    job = Job(templates, scan.url, test.inputs)
+    return StagedTest(rule, test, server, predicted, fence, endpoint, job, scan)
 
 
 def predict(rule: ir.Rule, server: ScriptedServer, scan: Scan) -> Outcome:

@@ -2,13 +2,15 @@
 
 A value stands as `name=text`, or as the text alone if it is bare; a list has one entry for each item. That
 loses invalid UTF-8, the order and repeats of a list, and which bare value is which. The evaluator's own
-finding restores these, but only where it shows as what nuclei printed.
+finding restores these, but only where it shows as what nuclei printed. A value of `report meta`
+stands apart, under its key.
 """
 
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
 
 from policyql import ir
+from policyql.diagnostics import quoted
 from policyql.engines.nuclei.batch import BatchResult, PrintedFinding
 from policyql.evaluator.trace import Found, texts_of
 from policyql.functions.numbers import to_int
@@ -25,13 +27,20 @@ def shown_by(result: BatchResult) -> dict[str, str]:
     return {name: text for name, _, text in (entry.partition("=") for entry in result.extracted)}
 
 
+def described(result: BatchResult, most: int | None = None) -> str:
+    """The values and the meta of all findings, for a message. Empty if there are none."""
+    meta = [f"{key}={text}" for finding in result.printed for key, text in finding.meta]
+    values, entries = (", ".join(map(quoted, texts[:most])) for texts in (result.extracted, meta))
+    return f"{values or 'no value'}, with the meta {entries}" if meta else values
+
+
 def found_by(result: BatchResult, rule: ir.Rule, predicted: Sequence[Found]) -> list[Found]:
     """nuclei's findings, with typed values, as the evaluator would give them."""
     unclaimed = list(predicted)
     findings = []
     for printed in result.printed:
         namesakes = [each for each in unclaimed if each.name == printed.name]
-        twin = next((each for each in namesakes if _shows_as(each, printed)), None)
+        twin = next((each for each in namesakes if shows_as(each, printed)), None)
         if twin:
             unclaimed.remove(twin)
         found = twin or _read_finding(printed, rule, namesakes[0].reported if namesakes else {})
@@ -39,8 +48,13 @@ def found_by(result: BatchResult, rule: ir.Rule, predicted: Sequence[Found]) -> 
     return findings
 
 
-def _shows_as(found: Found, printed: PrintedFinding) -> bool:
-    return set(map(valid_text, found.evidence)) == set(printed.evidence)
+def shows_as(found: Found, printed: PrintedFinding) -> bool:
+    """Keys of meta that the rule does not report are passed over: no `expect` can read them."""
+    has_evidence = set(map(valid_text, found.evidence)) == set(printed.evidence)
+    meta, wanted = dict(printed.meta), found.meta
+    return has_evidence and all(
+        meta.get(key, "") == valid_text(wanted.get(key, b"")) for _, key in found.meta_keys
+    )
 
 
 def _read_finding(printed: PrintedFinding, rule: ir.Rule, predicted: Mapping[str, ir.Value]) -> Found:
@@ -63,11 +77,13 @@ def _read_finding(printed: PrintedFinding, rule: ir.Rule, predicted: Mapping[str
     for entry in strays:
         if owner := next((each for each in bare if types[each] is ir.Type.LIST or each not in texts), ""):
             texts[owner].append(entry)
+    meta = dict(printed.meta)
+    texts.update({name: [meta[key]] for name, key in rule.meta if key in meta})
     reported = {
         name: predicted[name] if set(shown) == expected.get(name) else _typed(shown, types[name])
         for name, shown in texts.items()
     }
-    return Found(printed.name, printed.title, printed.severity, reported, bare)
+    return Found(printed.name, printed.title, printed.severity, reported, bare, rule.meta)
 
 
 def _typed(texts: list[str], kind: ir.Type) -> ir.Value:
