@@ -10,6 +10,7 @@ from statistics import median
 import click
 
 from benchmarks.corpus.entries import find_entries
+from benchmarks.corpus.figures import share
 from benchmarks.generated_tests.measuring import Finished, catches, copy_templates, policyql, verdicts
 from policyql.cli.workers import ordered_map
 
@@ -52,7 +53,7 @@ def main(
 def _measure(folder: Path, parts: tuple[str, ...], seed: int, jobs: int, details: bool) -> bool:
     adding = policyql(folder, "add-tests", ".", f"--jobs={jobs}")
     added = [each for each in adding.results if each["outcome"] == "added"]
-    click.echo(f"covered: {_share(len(added), len(adding.results))} of the imports")
+    click.echo(f"covered: {share(len(added), len(adding.results))} of the imports")
     click.echo(f"processor time: {1000 * adding.seconds / len(adding.results):.0f} ms for each")
     lines = [(folder / each["output"]).read_text().partition("test ")[2].count("\n") for each in added]
     click.echo(f"median size: {median(len(each['tests']) for each in added)} tests, {median(lines)} lines")
@@ -65,14 +66,14 @@ def _measure(folder: Path, parts: tuple[str, ...], seed: int, jobs: int, details
         failed |= _show_run("on the evaluator", run, details)
         for code in ("untested-clause", "unused-reply"):
             files = sorted({found["file"] for found in run.diagnostics if found["code"] == code})
-            click.echo(f"with {code}: {_share(len(files), len(added))}" + (f" {files}" if details else ""))
+            click.echo(f"with {code}: {share(len(files), len(added))}" + (f" {files}" if details else ""))
     if "damage" in parts:
         tried = [each for own in ordered_map(partial(catches, seed, folder), added, jobs) for each in own]
-        click.echo(f"damage caught: {_share(sum(each.is_caught for each in tried), len(tried))}")
+        click.echo(f"damage caught: {share(sum(each.is_caught for each in tried), len(tried))}")
         for kind, total in sorted(Counter(each.kind for each in tried).items()):
             missed = [Path(each.file).stem for each in tried if each.kind == kind and not each.is_caught]
             click.echo(
-                f"  {kind}: {_share(total - len(missed), total)}" + (f" {missed[:6]}" if details else "")
+                f"  {kind}: {share(total - len(missed), total)}" + (f" {missed[:6]}" if details else "")
             )
     if "nuclei" in parts:
         failed |= _show_run("on nuclei", policyql(folder, "test", ".", "--engine", "nuclei"), details)
@@ -87,10 +88,6 @@ def _show_run(where: str, run: Finished, details: bool) -> bool:
         if each["kind"] == "test" and not each["passed"]:
             click.echo(f"  {each['file']}: {each['name']}: {each['reason']}")
     return counts["failed"] > 0
-
-
-def _share(part: int, whole: int) -> str:
-    return f"{part:,} of {whole:,} ({part / (whole or 1):.1%})"
 
 
 if __name__ == "__main__":

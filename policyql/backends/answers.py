@@ -5,7 +5,8 @@ from collections.abc import Iterator
 
 from policyql import ir
 from policyql.diagnostics import quoted
-from policyql.functions.codecs import url_decode
+from policyql.functions.codecs import UNFINISHED_ESCAPE, url_decode
+from policyql.functions.table import NAMED_HEADER_READERS
 from policyql.ir.walk import (
     calls_to,
     clause_expressions,
@@ -19,14 +20,13 @@ from policyql.ir.walk import (
     text_of,
 )
 
-_HEADER_READERS = ("header", "header_values", "header_all", "has_header")
 # A value that is meant as a redirect's destination begins like a path or a URL.
 _DESTINATION = rb"(?i)[\x00-\x20]*(?:[/\\]|https?:)"
 
 
 def reads_headers(step: ir.Step) -> bool:
     """Most steps read none, and so meet nothing that this module looks for."""
-    return bool(calls_to((*_HEADER_READERS, "headers"), *clause_expressions(step)))
+    return bool(calls_to((*NAMED_HEADER_READERS, "headers"), *clause_expressions(step)))
 
 
 def unparsable_location(step: ir.Step, request: ir.HttpRequest) -> tuple[ir.Expression, str] | None:
@@ -48,7 +48,7 @@ def _rows(step: ir.Step) -> tuple[tuple[ir.Expression, ...], ...]:
 
 
 def _reads_of(name: bytes, clauses: list[ir.Expression]) -> list[ir.Call]:
-    calls = calls_to(_HEADER_READERS, *clauses)
+    calls = calls_to(NAMED_HEADER_READERS, *clauses)
     return [call for call in calls if text_of(call.arguments[0]).lower() == name]
 
 
@@ -72,7 +72,7 @@ def _awaited(clauses: list[ir.Expression]) -> Iterator[tuple[ir.Expression, byte
                 text = known_text(other)
                 if re.match(_DESTINATION, text):
                     # The rest of the Location may complete an escape at the end.
-                    yield other, re.sub(rb"%[0-9A-Fa-f]?\Z", b"", text) if is_search else text
+                    yield other, re.sub(UNFINISHED_ESCAPE, b"", text) if is_search else text
 
 
 def _offered(sent: list[ir.Expression]) -> Iterator[tuple[ir.Expression, bytes]]:

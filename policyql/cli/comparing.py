@@ -13,6 +13,7 @@ from policyql.comparison.evaluating import compare
 from policyql.comparison.results import Result
 from policyql.comparison.versions import Origin, Reading, Version, by_id, read_parts
 from policyql.diagnostics import Diagnostic
+from policyql.functions.table import CALLBACK_DESTINATIONS
 from policyql.ir.walk import calls_to, rule_expressions
 
 if TYPE_CHECKING:
@@ -91,4 +92,4 @@ def _compare(seed: int, versions: Versions) -> Result:
 
 def _ways_of_waiting(versions: Versions) -> list[bool]:
     roots = [root for version in versions for rule in version.rules for root in rule_expressions(rule)]
-    return [bool(calls_to(names, *roots)) for names in (("callback_host", "callback_url"), ("elapsed",))]
+    return [bool(calls_to(names, *roots)) for names in (CALLBACK_DESTINATIONS, ("elapsed",))]

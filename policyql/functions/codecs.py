@@ -5,6 +5,9 @@ import re
 
 from policyql import effort
 
+# A `%` that starts no escape, and the start of an escape that text after it could finish.
+STRAY_PERCENT = rb"%(?![0-9A-Fa-f]{2})"
+UNFINISHED_ESCAPE = rb"%[0-9A-Fa-f]?\Z"
 _BASE64 = rb"(?:[A-Za-z0-9+/]{4})*+(?:[A-Za-z0-9+/]{2}==|[A-Za-z0-9+/]{3}=)?"
 _MASK = 0xFFFFFFFF
 # Each escape is a call from the regex engine back into Python, and a piece to join.
@@ -43,7 +46,7 @@ def url_encode(data: bytes) -> bytes:
 
 def url_decode(data: bytes) -> bytes:
     effort.spend_on(data, _PER_ESCAPED_BYTE // 3)
-    if re.search(rb"%(?![0-9A-Fa-f]{2})", data):
+    if re.search(STRAY_PERCENT, data):
         return b""
     return re.sub(rb"%(..)", lambda match: binascii.unhexlify(match[1]), data)
 

@@ -8,9 +8,10 @@ rest on that difference: `/<tab>/evil.example` and `https://evil.example\\.site.
 import re
 from typing import NamedTuple
 
+from policyql.functions.codecs import STRAY_PERCENT
+
 _REFERENCE = rb"(?s)(?:([A-Za-z][A-Za-z0-9+.-]*):)?(?://([^/?#]*))?([^?#]*)(\?[^#]*)?(?:#(.*))?"
-_STRAY_PERCENT = rb"%(?![0-9A-Fa-f]{2})"
-_NOT_IN_USER = rb"[^A-Za-z0-9\-._:~!$&'()*+,;=%@]|" + _STRAY_PERCENT
+_NOT_IN_USER = rb"[^A-Za-z0-9\-._:~!$&'()*+,;=%@]|" + STRAY_PERCENT
 # A host may escape only bytes outside ASCII, and the percent sign itself.
 _NOT_IN_HOST = rb"[ \\^`{|}\[]|%(?![89A-Fa-f][0-9A-Fa-f]|25)"
 
@@ -39,7 +40,7 @@ def location_fault(location: bytes) -> str:
         return "a control character"
     # In `mailto:a%b`, Go does not look at what follows the scheme.
     is_opaque = scheme is not None and not path.startswith(b"/")
-    if re.search(_STRAY_PERCENT, fragment or b"") or (not is_opaque and re.search(_STRAY_PERCENT, path)):
+    if re.search(STRAY_PERCENT, fragment or b"") or (not is_opaque and re.search(STRAY_PERCENT, path)):
         return "a `%` without two hex digits"
     if scheme is None and b":" in path.partition(b"/")[0]:
         return "a colon after something that is not a scheme"

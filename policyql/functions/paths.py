@@ -1,8 +1,8 @@
 """How the path of an `http` step is encoded for the wire, unless the step is `verbatim`."""
 
-from policyql.functions.codecs import percent_encode
+from policyql.functions.codecs import STRAY_PERCENT, percent_encode
 
-_UNSAFE_IN_PATH = rb"%(?![0-9A-Fa-f]{2})|[^A-Za-z0-9%!$&'()*+,\-./:;=@\[\]_~]"
+_UNSAFE_IN_PATH = STRAY_PERCENT + rb"|[^A-Za-z0-9%!$&'()*+,\-./:;=@\[\]_~]"
 _UNSAFE_IN_QUERY = rb"[\x00-\x20#\x7f-\xff]"
 
 

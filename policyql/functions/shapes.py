@@ -12,6 +12,7 @@ import re
 from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
+from policyql.functions.codecs import STRAY_PERCENT
 from policyql.functions.numbers import INT_CEILING, VERSION_PART_DIGITS
 from policyql.functions.text import as_text
 
@@ -80,7 +81,7 @@ CALLBACK_HOST = made_of(ALPHANUMERIC + b".-:", 1)
 
 
 def of_constant(data: bytes) -> Shape:
-    stray = b"%" in data and re.search(rb"%(?![0-9A-Fa-f]{2})", data) is not None
+    stray = b"%" in data and re.search(STRAY_PERCENT, data) is not None
     return Shape(frozenset(data), frozenset(data[:1]), len(data), as_text(data) is not None, stray, len(data))
 
 

@@ -274,6 +274,13 @@ _TABLE = (
 BUILTINS: Mapping[str, Builtin] = {builtin.name: builtin for builtin in _TABLE}
 # What a step can read of a callback. Each makes it wait for one.
 CALLBACK_DETAILS = ("callback_request", "callback_address")
+CALLBACK_READERS = ("called_back", *CALLBACK_DETAILS)
+# What a request carries so that the target can call back.
+CALLBACK_DESTINATIONS = ("callback_host", "callback_url")
+CALLBACK_BUILTINS = (*CALLBACK_DESTINATIONS, *CALLBACK_READERS)
+RANDOM_BUILTINS = tuple(builtin.name for builtin in _TABLE if builtin.group is Group.RANDOM)
+# Their first argument is a header's name.
+NAMED_HEADER_READERS = ("header", "header_values", "header_all", "has_header")
 # A rule cannot define these names. Any other name of its own wins over a built-in, so no new row breaks it.
 RESERVED_NAMES = frozenset(
     """

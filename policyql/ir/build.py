@@ -108,6 +108,14 @@ def negation(operand: Expression, span: Span) -> Expression:
     return operand.operand if isinstance(operand, Not) else Not(operand, span)
 
 
+def opposite(test: Expression, span: Span) -> Expression:
+    """As `negation`, but `==` and `!=` turn into each other."""
+    # Where there is no version, both `==` and `!=` are false.
+    if isinstance(test, Compare) and test.operator in ("==", "!=") and test.left.type is not Type.VERSION:
+        return test.replace(operator="!=" if test.operator == "==" else "==")
+    return negation(test, span)
+
+
 def logic(operator: Literal["and", "or"], operands: Iterable[Expression], span: Span) -> Expression:
     deciding = operator == "or"
     flat: list[Expression] = []

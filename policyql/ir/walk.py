@@ -1,6 +1,6 @@
 """Finding things in a typed rule."""
 
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from operator import attrgetter
 from typing import Any
 
@@ -75,6 +75,14 @@ def calls_to(functions: tuple[str, ...], *roots: Expression) -> list[Call]:
 
 def variables_in(*roots: Expression) -> list[Variable]:
     return [e for e in subexpressions(*roots) if type(e) is Variable]
+
+
+def patterns_of(nodes: Iterable[Expression]) -> Iterator[Expression]:
+    """The pattern of each of these that has one. Their operands are not searched."""
+    for node in nodes:
+        match node:
+            case Search("matches", _, pattern) | Call("extract" | "extract_all", (_, pattern)):
+                yield pattern
 
 
 def parts_of(text: Expression) -> tuple[Expression, ...]:

@@ -19,6 +19,7 @@ from policyql.evaluator import Answer, Attempt, Exchange, HttpMessage, Outcome
 from policyql.evaluator.messages import body_of, first_header
 from policyql.functions import tls
 from policyql.functions.http import REDIRECT_STATUSES
+from policyql.functions.table import CALLBACK_READERS
 from policyql.ir.walk import (
     calls_to,
     clause_expressions,
@@ -71,7 +72,7 @@ _STATE = (
 )
 _TELLING_LENGTH = 4
 _PACKET_HEAD = 16
-_BLIND = ("elapsed", "called_back", "callback_request")
+_BLIND = ("elapsed", *CALLBACK_READERS)
 _READERS = ("extract", "extract_all", "json", "json_all", "header", "header_all", "has_header", "version")
 
 

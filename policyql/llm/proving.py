@@ -5,6 +5,7 @@ from collections.abc import Collection, Iterator, Sequence
 
 from policyql import effort, ir
 from policyql.evaluator import Answer
+from policyql.functions.table import CALLBACK_BUILTINS
 from policyql.ir.walk import calls_to, rule_expressions
 from policyql.llm import answers, feedback
 from policyql.llm.bench import EFFORT, TOO_MUCH_WORK, Bench, Run, observations
@@ -18,7 +19,6 @@ from policyql.testing.records.recording import Recording, RuleFile, record
 from policyql.testing.records.reduction import NeedsRealText
 from policyql.testing.records.rehearsal import course, rehearse
 
-_CALLBACK_NAMES = ("callback_host", "callback_url", "called_back", "callback_request")
 # How ICO, PNG, GIF and JPEG files start.
 _IMAGE = rb"\0\0\x01\0|\x89PNG|GIF8|\xff\xd8\xff"
 _LARGEST_ICON = 32 * 1024
@@ -46,7 +46,7 @@ def prove(
 
 
 def _require_runnable(rule: ir.Rule) -> None:
-    if calls_to(_CALLBACK_NAMES, *rule_expressions(rule)):
+    if calls_to(CALLBACK_BUILTINS, *rule_expressions(rule)):
         raise UnfitError(
             "Nothing was sent: no callback is allowed here. Find a sign in the server's own answer."
         )

@@ -16,16 +16,13 @@ from collections.abc import Iterable, Sequence
 from operator import is_
 
 from policyql import ir
-from policyql.functions.table import BUILTINS, Group
+from policyql.functions.table import CALLBACK_READERS, RANDOM_BUILTINS
 from policyql.ir import build
 from policyql.ir.rewrite import map_steps
 from policyql.ir.walk import calls_to, clause_expressions, operands_under, subexpressions, variables_in
 from policyql.optimiser.expressions import Facts, simplified
 
 __all__ = ["optimise"]
-
-_RANDOM = tuple(name for name, builtin in BUILTINS.items() if builtin.group is Group.RANDOM)
-_AWAITING = frozenset(["called_back", "callback_request"])
 
 
 def optimise(rule: ir.Rule) -> ir.Rule:
@@ -44,14 +41,14 @@ def _are_same(new: Sequence[object], old: Sequence[object]) -> bool:
 
 def _optimised_let(let: ir.Let, facts: Facts) -> ir.Let:
     # Two random calls that are spelled alike are not the same value.
-    value = let.value if calls_to(_RANDOM, let.value) else simplified(let.value, facts)
+    value = let.value if calls_to(RANDOM_BUILTINS, let.value) else simplified(let.value, facts)
     return let if value is let.value or isinstance(value, ir.Constant) else let.replace(value=value)
 
 
 def _optimised_step(step: ir.Step, facts: Facts) -> ir.Step:
     step = _with_simple_request(step, facts)
     calls = [each for each in subexpressions(*clause_expressions(step)) if type(each) is ir.Call]
-    if not _AWAITING.isdisjoint([call.function for call in calls]):
+    if any(call.function in CALLBACK_READERS for call in calls):
         # Where a callback stands in a step's clauses decides whether a scanner can await it.
         return step
     step = _with_simple_clauses(step, facts)

@@ -56,23 +56,12 @@ def _without_absorbed(operator: Operator, operands: list[ir.Expression]) -> list
         if not isinstance(operand, ir.Logic):
             kept.append(operand)
         elif simple.isdisjoint(operand.operands):
-            undecided = [each for each in operand.operands if _opposite(each) not in simple]
+            undecided = [each for each in operand.operands if build.opposite(each, each.span) not in simple]
             if 0 < len(undecided) < len(operand.operands):
                 kept += operands_under(operator, build.logic(operand.operator, undecided, operand.span))
             else:
                 kept.append(operand)
     return list(dict.fromkeys(kept))
-
-
-def _opposite(test: ir.Expression) -> ir.Expression:
-    # Where there is no version, both `==` and `!=` are false.
-    if (
-        isinstance(test, ir.Compare)
-        and test.operator in ("==", "!=")
-        and test.left.type is not ir.Type.VERSION
-    ):
-        return test.replace(operator="!=" if test.operator == "==" else "==")
-    return build.negation(test, test.span)
 
 
 def _factored(logic: ir.Logic, operands: list[ir.Expression], range_of: RangeOf) -> ir.Expression | None:

@@ -16,6 +16,7 @@ from policyql.evaluator.http.urls import Url, parse_url
 from policyql.evaluator.scan import opening_scope
 from policyql.evaluator.trace import texts_of
 from policyql.functions.http import percent_decode
+from policyql.functions.table import RANDOM_BUILTINS
 from policyql.ir.walk import calls_to
 from policyql.traffic.saved import Saved
 
@@ -140,7 +141,7 @@ def _place(url: Url) -> tuple[str, int]:
 
 def _varying_values(rule: ir.Rule, scan: Scan) -> list[bytes]:
     variables = opening_scope(rule, scan).variables
-    drawn = [let.name for let in rule.lets if calls_to(("random_int", "random_string"), let.value)]
+    drawn = [let.name for let in rule.lets if calls_to(RANDOM_BUILTINS, let.value)]
     texts = [text for name in drawn for text in texts_of(variables[name])]
     values = {*texts, *scan.inputs.values(), scan.callback_host}
     return sorted((value for value in values if len(value) >= _TELLING_LENGTH), key=len, reverse=True)

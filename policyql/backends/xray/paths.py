@@ -11,6 +11,7 @@ from policyql.backends.xray.expressions.lowering import Lowerer
 from policyql.backends.xray.expressions.regexp2 import GROUP
 from policyql.backends.xray.placeholders import template
 from policyql.backends.xray.refusal import UnsupportedError
+from policyql.functions.codecs import UNFINISHED_ESCAPE
 from policyql.functions.paths import encode_path, encode_query, encode_request_target
 from policyql.ir.walk import field_span
 
@@ -38,7 +39,7 @@ def _encoded(pieces: list[Cel], request: ir.HttpRequest, scope: Lowerer) -> list
             encoded.append(cel.data(encode_query(constant) if in_query else encode_request_target(constant)))
             in_query |= b"?" in constant
             # The value that follows may or may not complete the escape.
-            is_unsure = position + 1 < len(pieces) and bool(re.search(rb"%[0-9A-Fa-f]?\Z", constant))
+            is_unsure = position + 1 < len(pieces) and bool(re.search(UNFINISHED_ESCAPE, constant))
         else:
             encoded.append(_encoded_value(piece, in_query))
             scope.context.work.spend(_VALUE_COST + len(encoded[-1].text))
