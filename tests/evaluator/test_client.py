@@ -80,6 +80,25 @@ def test_locations_resolve(location, expected):
     assert url.origin.encode() + url.target == expected
 
 
+@pytest.mark.parametrize(
+    ("asked", "location", "expected"),
+    [
+        ("/a/..///", b"x", b"//x"),
+        ("/a/..//b", b"?q", b"/b?q"),
+        ("/a/b/..//", b"x", b"/a//x"),
+        ("/a/b", b"../..//x", b"/x"),
+        ("/a/b", b"/.././/x", b"//x"),
+        ("/a/b", b"http://o/..//x", b"/x"),
+        ("//a/b", b"../x", b"//x"),
+        ("/a?", b"#f", b"/a"),
+        ("/a?q", b"?", b"/a?"),
+    ],
+)
+def test_empty_segments_and_queries_resolve_as_in_go(asked, location, expected):
+    """The values are those of Go 1.26.8's `URL.Parse`."""
+    assert resolve(parse_url("http://h" + asked), location).target == expected
+
+
 def test_credentials_do_not_follow_a_redirect_to_another_host():
     items = 'http a { GET "/" header "Authorization": "k" header "X": "v" redirects: true }'
     headers = dict(run(items, {b"/": redirect(b"http://other.test/x")}).requests[1].headers)

@@ -71,7 +71,9 @@ def resolve(base: Url, location: bytes) -> Url:
     if authority is not None and path:
         path = b"//" + path
     if not path:
-        path, query = base.path, query or base.target[len(base.path) :]
+        # Go keeps the base's query, but not a `?` with nothing after it.
+        own_query = base.target[len(base.path) :]
+        path, query = base.path, query or (b"" if own_query == b"?" else own_query)
     elif not path.startswith(b"/"):
         path = base.path.rpartition(b"/")[0] + b"/" + path
     return base._replace(target=_without_dots(path) + query)
@@ -85,13 +87,22 @@ def _host_and_port(authority: bytes) -> tuple[str, int | None]:
 
 
 def _without_dots(path: bytes) -> bytes:
-    segments = path.split(b"/")[1:]
+    """Go's `resolvePath`. It follows RFC 3986, except that `..` also climbs over the root's own slash.
+
+    An empty segment then takes the root's place, so `/a/..//b` is `/b` where the RFC has `//b`. Before
+    1.26.6, Go did that only for a `..` too many, as in `/..//b`.
+    """
+    segments = path.split(b"/")
     kept: list[bytes] = []
     for segment in segments:
         if segment == b"..":
             del kept[-1:]
+            if kept == [b""]:
+                kept.clear()
         elif segment != b".":
             kept.append(segment)
-    if segments and segments[-1] in (b".", b".."):
+        elif not kept:
+            kept.append(b"")
+    if segments[-1] in (b".", b".."):
         kept.append(b"")
-    return b"/" + b"/".join(kept)
+    return b"/" + b"/".join(kept).removeprefix(b"/")
