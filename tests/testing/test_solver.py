@@ -3,8 +3,10 @@
 import pytest
 
 from policyql.evaluator import Scan, evaluate
+from policyql.functions.patterns import extract
 from policyql.testing.solver import FIRES, NEAR_HIT, NEAR_MISS, inputs_for, solve
 from policyql.testing.solver.scenarios import Director
+from policyql.testing.solver.witness import witness
 from tests.support import rule_with, typed_rule
 
 
@@ -24,6 +26,17 @@ def test_the_worked_example():
         (NEAR_HIT, 200, b"Acme", True),
         (NEAR_MISS, 200, b"Acm", False),
     ]
+
+
+@pytest.mark.parametrize("pattern", [rb'href="(.*?)"', rb"to=([^&]+)", rb"\bid=(.{9})", rb"v(.\b.)"])
+def test_an_extracted_text_has_no_needless_space(pattern):
+    """It may go into a raw request's path, which nuclei cuts at a space."""
+    for variant in range(40):
+        assert b" " not in extract(witness(pattern, b"", variant).text, pattern)
+
+
+def test_an_extracted_text_has_a_space_that_it_needs():
+    assert witness(rb"v([a ]\b[a ])", b"").text in (b"va ", b"v a")
 
 
 def test_a_server_that_cannot_be_found_is_left_out():

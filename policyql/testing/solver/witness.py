@@ -24,7 +24,8 @@ from policyql.regex.tree import (
     Subpattern,
 )
 
-_PREFERRED = "7aZ_-/. "
+_SEPARATORS = "-/. "
+_PREFERRED = "7aZ_" + _SEPARATORS
 _FIRST_VISIBLE, _LAST_VISIBLE = ord("!"), ord("~")
 # What a repeated class is spelled as, if it holds all the characters.
 _WORDS = ("sample", "1.2.3", "42", "SAMPLE")
@@ -75,6 +76,18 @@ def _gives(group: bytes | None, extracted: bytes) -> bool:
     return extracted == group if group else extracted != b""
 
 
+def _choices(fitting: list[str], is_extracted: bool) -> list[str]:
+    r"""The first few, and what lets a `\b` hold.
+
+    That is a space, but in an extracted text another separator if one fits. Such a text may go into a
+    request, and nuclei cuts a raw request's path at a space.
+    """
+    if " " not in fitting:
+        return fitting[:3]
+    separator = next(each for each in fitting if each in _SEPARATORS) if is_extracted else " "
+    return [*fitting[:3], separator, separator]
+
+
 class _Speller:
     """Makes one try. Without `random`, takes the first option and the fewest repeats."""
 
@@ -95,7 +108,7 @@ class _Speller:
                 case CharacterClass(".") if not self._random:
                     text += b"."
                 case Character() | CharacterClass():
-                    text += self._character(self._expander.chars(node)).encode(errors="replace")
+                    text += self._character(self._expander.chars(node), must_fill).encode(errors="replace")
                 case Anchor():
                     anchors.add(node)
                 case Repetition() if word := self._word(node, must_fill):
@@ -140,12 +153,10 @@ class _Speller:
         turns = repetition.least + extra
         return turns if repetition.most is None else min(turns, repetition.most)
 
-    def _character(self, chars: CharSet) -> str:
+    def _character(self, chars: CharSet, is_extracted: bool) -> str:
         """One of these, visible if that can be."""
         if fitting := [each for each in _PREFERRED if charsets.holds(chars, each)]:
-            # A space lets a `\b` hold.
-            spaces = [" ", " "] if " " in fitting else []
-            return self._random.choice(fitting[:3] + spaces) if self._random else fitting[0]
+            return self._random.choice(_choices(fitting, is_extracted)) if self._random else fitting[0]
         visible = [
             max(low, _FIRST_VISIBLE) for low, high in chars if high >= _FIRST_VISIBLE and low <= _LAST_VISIBLE
         ]
