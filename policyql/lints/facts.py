@@ -70,6 +70,10 @@ class Fact(NamedTuple):
     # The name of the finding that holds the test, if one does.
     finding: str = ""
 
+    def allows_status(self, status: int) -> bool:
+        """Whether it is still a fact when the response has this status."""
+        return self.attempt.with_status(status).value(self.test) == self.holds
+
     @property
     def reads_greeting(self) -> bool:
         """Whether it tests only what a dialogue's peer says before anything is sent."""

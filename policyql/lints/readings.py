@@ -4,7 +4,7 @@ from collections.abc import Iterable, Mapping
 from typing import NamedTuple
 
 from policyql import effort, ir
-from policyql.functions.table import BUILTINS, Group
+from policyql.functions.table import BUILTINS, CALLBACK_READERS, Group
 from policyql.functions.tls import Handshake
 from policyql.ir.walk import operands_of, text_of
 from policyql.lints.attempts import SampledAttempt
@@ -23,7 +23,7 @@ _WEIGHED = frozenset(
      "header_all", "json_all", "extract_all", "count", "html_decode", "json_escape", "pack_int", "unpack_int",
      "sha512", "hmac_sha256", "callback_request", "callback_address", *Handshake._fields]
 )  # fmt: skip
-CALLBACK_PARTS = frozenset(["called_back", "callback_request", "callback_address"])
+CALLBACK_PARTS = frozenset(CALLBACK_READERS)
 # The most that an everyday word weighs, which it does in capitals.
 _EVERYDAY = 2
 

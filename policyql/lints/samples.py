@@ -12,7 +12,7 @@ from policyql.analysis.ranges import range_of
 from policyql.analysis.shapes import shape_of
 from policyql.functions.http import percent_decode
 from policyql.functions.shapes import ANYTHING, DIGITS, LOWER_CASE_LETTERS
-from policyql.functions.table import BUILTINS, Group
+from policyql.functions.table import BUILTINS, NAMED_HEADER_READERS, Group
 from policyql.functions.types import EMPTY_VALUES
 from policyql.ir import build
 from policyql.ir.rewrite import rewrite, with_item
@@ -163,7 +163,7 @@ def only_header(name: str, value: bytes) -> ResponseReader:
 
 def header_name(call: ir.Call) -> str | None:
     """In lower case, if the call reads one header."""
-    if call.function in ("header", "header_values", "header_all", "has_header"):
+    if call.function in NAMED_HEADER_READERS:
         return text_of(call.arguments[0]).decode("latin-1").lower()
     return "content-type" if call.function == "content_type" else None
 

@@ -10,6 +10,7 @@ from policyql.evaluator import Answer, HttpMessage, Message, Scan, Server, TcpMe
 from policyql.evaluator.messages import Headers, first_header, payload_of
 from policyql.evaluator.responses import LATENCY
 from policyql.functions.http import percent_decode
+from policyql.functions.table import CALLBACK_READERS
 from policyql.ir.rule import DEFAULT_TIMEOUT
 from policyql.ir.walk import (
     calls_to,
@@ -264,7 +265,7 @@ def _reads_headers(rule: ir.Rule) -> bool:
 
 
 def _awaits_a_callback(rule: ir.Rule) -> bool:
-    return bool(calls_to(("called_back", "callback_request", "callback_address"), *_judged(rule)))
+    return bool(calls_to(CALLBACK_READERS, *_judged(rule)))
 
 
 def _downloads_a_file(rule: ir.Rule) -> bool:

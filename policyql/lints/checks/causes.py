@@ -225,10 +225,7 @@ def _shows_a_sign_in(fact: Fact) -> bool:
 
 
 def _rules_out_a_block_page(fact: Fact) -> bool:
-    def passes(status: int) -> bool:
-        return fact.attempt.with_status(status).value(fact.test) == fact.holds
-
-    return fact.kind is Kind.STATUS and not any(map(passes, (200, 403)))
+    return fact.kind is Kind.STATUS and not any(map(fact.allows_status, (200, 403)))
 
 
 def _is_callback(fact: Fact) -> bool:

@@ -5,6 +5,7 @@ from collections.abc import Iterator
 
 from policyql import effort, ir
 from policyql.diagnostics import Edit, Report, quoted
+from policyql.functions.http import REDIRECT_STATUSES
 from policyql.ir.walk import constant_text
 from policyql.lints.attempts import SampledAttempt
 from policyql.lints.facts import Fact, Kind
@@ -20,7 +21,6 @@ _HEADER_LINE = (
 _COOKIE_ATTRIBUTE = rb"(?i)[; ]*(?:secure|httponly|samesite(?:=(?:lax|strict|none)?)?)[; ]*"
 _MEDIA_TYPE = rb"(?i)(?:content-type: ?)?(?:text|application|image)/[\w.+-]+"
 _PAGE_TAG = rb"(?i)</?(?:!doctype|\?xml|html|head|body|script|title|div|h[1-6])\b.{0,8}"
-_REDIRECTS = (301, 302, 303, 307, 308)
 
 
 def header_name_case(study: Study, report: Report) -> None:
@@ -154,10 +154,9 @@ def _follows_all(attempt: SampledAttempt) -> bool:
 
 
 def _needs_a_redirect(fact: Fact) -> bool:
-    def passes(status: int) -> bool:
-        return fact.attempt.with_status(status).value(fact.test) == fact.holds
-
-    return not any(map(passes, (200, 304, 404, 500))) and any(map(passes, _REDIRECTS))
+    return not any(map(fact.allows_status, (200, 304, 404, 500))) and any(
+        map(fact.allows_status, REDIRECT_STATUSES)
+    )
 
 
 def _ignore_case(test: ir.Search, report: Report) -> Edit | None:

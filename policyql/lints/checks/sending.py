@@ -5,6 +5,7 @@ from collections.abc import Iterator
 
 from policyql import effort, ir
 from policyql.diagnostics import Report, quoted
+from policyql.functions.codecs import STRAY_PERCENT
 from policyql.lints.attempts import Sent
 from policyql.lints.facts import Fact, Kind
 from policyql.lints.specificity import ENOUGH
@@ -17,7 +18,7 @@ _EXAMINED = 4096
 def bare_percent(study: Study, report: Report) -> None:
     for request, sent in _first_requests(study):
         path = sent.target[:_EXAMINED].partition(b"?")[0]
-        if not request.verbatim and (found := re.search(rb"%(?![0-9A-Fa-f]{2})\w{0,5}", path)):
+        if not request.verbatim and (found := re.search(STRAY_PERCENT + rb"\w{0,5}", path)):
             meant, wire = quoted(found[0]), quoted(b"%25" + found[0][1:])
             message = f"{meant} is no escape, so it is sent as {wire}"
             help = "add `verbatim: true` to send it as it is, or write `%25` if a percent sign is meant"

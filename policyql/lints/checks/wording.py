@@ -8,7 +8,7 @@ from policyql import effort, ir
 from policyql.diagnostics import Edit, Report, quoted
 from policyql.functions.patterns import PatternError, admit_pattern
 from policyql.functions.table import BUILTINS
-from policyql.ir.walk import constant_text, definitions, text_of
+from policyql.ir.walk import constant_text, definitions, patterns_of, text_of
 from policyql.lints.facts import Fact, Kind
 from policyql.lints.readings import CALLBACK_PARTS
 from policyql.lints.regex_outline import outline
@@ -58,7 +58,8 @@ def regex_in_literal(study: Study, report: Report) -> None:
 
 
 def accidental_class(study: Study, report: Report) -> None:
-    for pattern, span in _patterns(study):
+    for constant in patterns_of(study.expressions):
+        pattern, span = text_of(constant), constant.span
         effort.spend_on(pattern, 32)
         for written in outline(pattern).single_classes:
             if _spells_a_word(written[1:-1]):
@@ -146,13 +147,6 @@ def _texts(study: Study) -> Iterator[tuple[bytes, Span]]:
     for expression in study.expressions:
         if text := constant_text(expression):
             yield text, expression.span
-
-
-def _patterns(study: Study) -> Iterator[tuple[bytes, Span]]:
-    for expression in study.expressions:
-        match expression:
-            case ir.Search("matches", _, pattern) | ir.Call("extract" | "extract_all", (_, pattern)):
-                yield text_of(pattern), pattern.span
 
 
 def _spells_a_word(members: bytes) -> bool:

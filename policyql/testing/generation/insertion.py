@@ -7,7 +7,7 @@ from policyql.diagnostics import Edit
 from policyql.formatter import format_item, format_tree
 from policyql.source import Source, Span, detect_encoding
 from policyql.syntax import nodes
-from policyql.testing.generation.wording import literal
+from policyql.testing.generation.wording import LITERALS
 
 _MARK = "\ufeff"
 NOTICE = (
@@ -18,7 +18,7 @@ NOTICE = (
 
 def tests_file(template: str, tests: Sequence[nodes.Test]) -> str:
     """The text of `acme.tests.pql`. `template` is the name of the YAML file beside it."""
-    block = nodes.Tests(literal(template.encode(errors="surrogateescape")), tuple(tests))
+    block = nodes.Tests(LITERALS.text(template.encode(errors="surrogateescape")), tuple(tests))
     return format_tree(nodes.File((), tuple(map(nodes.Comment, NOTICE)), tests=(block,)))
 
 

@@ -29,15 +29,13 @@ from policyql.ir.walk import definitions, known_text, parts_of, subexpressions
 from policyql.source import NOWHERE
 from policyql.testing.generation.routes import Router, Sent
 from policyql.testing.generation.values import ValueNames, all_of, call, equals, number, reads_surroundings
+from policyql.testing.literals import EXPECTED_BYTES, EXPECTED_FINDINGS
 from policyql.testing.records.rehearsal import as_a_test_sees, course, rehearse
 from policyql.testing.solver.playbook import NOT_FOUND
 
 # Of the form that a real scanner and its callback server have.
 _OTHER_ORIGIN = "http://127.0.0.1:41877"
 _OTHER_CALLBACK_HOST = b"d" * 33 + b".127.0.0.1:10000"
-# A longer value, or a later finding, gets no `expect`.
-_EXPECTED_BYTES = 200
-_EXPECTED_FINDINGS = 20
 
 
 class Scribe:
@@ -147,14 +145,14 @@ class Scribe:
 
     def _expectations(self, findings: Sequence[Found]) -> Iterator[ir.Expression]:
         """An `expect` may hold of any finding, so of several, each has all its values in one."""
-        tests = [list(self._value_tests(found)) for found in findings[:_EXPECTED_FINDINGS]]
+        tests = [list(self._value_tests(found)) for found in findings[:EXPECTED_FINDINGS]]
         return iter(dict.fromkeys(tests[0] if len(tests) == 1 else [all_of(each) for each in tests if each]))
 
     def _value_tests(self, found: Found) -> Iterator[ir.Expression]:
         own = (name for each in self._rule.findings if each.name == found.name for name in each.reported)
         for name in dict.fromkeys((*self._rule.reported, *own)):
             match found.reported.get(name.name) if name.name in self._from_answers else None:
-                case bytes(value) if name.type is ir.Type.STRING and len(value) <= _EXPECTED_BYTES:
+                case bytes(value) if name.type is ir.Type.STRING and len(value) <= EXPECTED_BYTES:
                     yield equals(name, self._names.text(value))
                 case tuple(items) if self._are_plain(items):
                     yield equals(name, ir.Constant(items, ir.Type.LIST, NOWHERE))
@@ -165,7 +163,7 @@ class Scribe:
 
     def _are_plain(self, items: tuple[bytes, ...]) -> bool:
         joined = b"\n".join(items)
-        return len(joined) <= _EXPECTED_BYTES and isinstance(self._names.text(joined), ir.Constant)
+        return len(joined) <= EXPECTED_BYTES and isinstance(self._names.text(joined), ir.Constant)
 
     def _replays(self, test: ir.Test, outcome: Outcome) -> bool:
         """Also with a port, as on a real scanner."""

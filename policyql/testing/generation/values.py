@@ -6,18 +6,14 @@ from collections.abc import Iterator
 from policyql import ir
 from policyql.evaluator import Scan
 from policyql.evaluator.scan import opening_scope
-from policyql.functions.table import BUILTINS
+from policyql.functions.table import BUILTINS, CALLBACK_DESTINATIONS, RANDOM_BUILTINS
 from policyql.ir import build
 from policyql.ir.walk import calls_to, rule_expressions, subexpressions, variables_in
 from policyql.source import NOWHERE
+from policyql.testing.literals import SHORTEST_NAMED
 
 # What differs between a simulated test and one on a real scanner.
-SURROUNDINGS = (
-    "callback_url", "callback_host", "target_url", "target_host", "target_hostname", "target_port",
-)  # fmt: skip
-_RANDOM = ("random_int", "random_string")
-# A shorter value turns up by chance.
-_SHORTEST_NAMED = 4
+SURROUNDINGS = (*CALLBACK_DESTINATIONS, "target_url", "target_host", "target_hostname", "target_port")
 
 
 class ValueNames:
@@ -28,7 +24,7 @@ class ValueNames:
         self._names: dict[bytes, ir.Expression] = {}
         for expression in _varying(rule):
             as_text = call("string", expression) if expression.type is ir.Type.INT else expression
-            if len(value := scope.value(as_text)) >= _SHORTEST_NAMED:
+            if len(value := scope.value(as_text)) >= SHORTEST_NAMED:
                 self._names.setdefault(value, as_text)
         longest_first = sorted(self._names, key=len, reverse=True)
         self._pattern = (
@@ -54,10 +50,10 @@ def _varying(rule: ir.Rule) -> Iterator[ir.Expression]:
         yield from map(call, SURROUNDINGS)
     lets: set[str] = set()
     for let in rule.lets:
-        is_random = bool(calls_to(_RANDOM, let.value)) or any(
+        is_random = bool(calls_to(RANDOM_BUILTINS, let.value)) or any(
             each.name in lets for each in variables_in(let.value)
         )
-        is_varying = is_random and not calls_to(("callback_url", "callback_host"), let.value)
+        is_varying = is_random and not calls_to(CALLBACK_DESTINATIONS, let.value)
         # The let of a definition has a name that its user cannot write.
         if is_varying and re.fullmatch(r"[a-z][a-z0-9]*(_[a-z0-9]+)*", let.name):
             lets.add(let.name)
@@ -75,8 +71,8 @@ def _is_known(part: ir.Expression, lets: set[str]) -> bool:
             return kind == "let" and name in lets
         case ir.Call(function):
             # A scanner draws its own callback host, which cannot be recognised once it is encoded.
-            is_target = function in SURROUNDINGS and not function.startswith("callback")
-            return is_target or (BUILTINS[function].compute is not None and function not in _RANDOM)
+            is_target = function in SURROUNDINGS and function not in CALLBACK_DESTINATIONS
+            return is_target or (BUILTINS[function].compute is not None and function not in RANDOM_BUILTINS)
     return isinstance(part, ir.Constant | ir.Concat | ir.Arithmetic)
 
 

@@ -1,28 +1,28 @@
 """A typed test as syntax, ready for the formatter."""
 
 from collections.abc import Iterator
-from typing import Literal
 
 from policyql import ir
 from policyql.functions.table import BUILTINS
 from policyql.functions.tls import OLDER_CIPHER, Handshake
 from policyql.ir.walk import constant_text, known_text
 from policyql.syntax import nodes
+from policyql.testing.literals import Literals, Style, callback_field, field, fit_one_literal
 
 # A shorter text stays on one line, whatever it holds.
 _SHORTEST_BLOCK = 60
 
 
 def as_syntax(test: ir.Test) -> nodes.Test:
-    items: list[nodes.Item] = [_field("base", literal(test.base))] if test.base else []
-    items += [nodes.Input(nodes.Name(name), literal(value)) for name, value in test.inputs]
+    items: list[nodes.Item] = [field("base", LITERALS.text(test.base))] if test.base else []
+    items += [nodes.Input(nodes.Name(name), LITERALS.text(value)) for name, value in test.inputs]
     items += map(_reply, test.replies)
     if isinstance(test.findings, int):
-        items.append(_field("findings", nodes.Integer(test.findings)))
+        items.append(field("findings", nodes.Integer(test.findings)))
     elif test.findings is not None:
-        items.append(_field("findings", _constant(tuple(name.encode() for name in test.findings))))
+        items.append(field("findings", LITERALS.value(tuple(name.encode() for name in test.findings))))
     items += [nodes.Expect(_expression(each)) for each in test.expects]
-    return nodes.Test(literal(test.name.encode()), test.fires, tuple(items))
+    return nodes.Test(LITERALS.text(test.name.encode()), test.fires, tuple(items))
 
 
 def _reply(reply: ir.Reply) -> nodes.Reply:
@@ -35,16 +35,16 @@ def _reply(reply: ir.Reply) -> nodes.Reply:
 
 def _reply_items(reply: ir.Reply) -> Iterator[nodes.Item]:
     if reply.drop:
-        yield _field("drop", nodes.Boolean(True))
+        yield field("drop", nodes.Boolean(True))
     if reply.status:
-        yield _field("status", _expression(reply.status))
+        yield field("status", _expression(reply.status))
     for header in reply.headers:
-        yield nodes.Header(literal(header.name.encode()), _expression(header.value))
+        yield nodes.Header(LITERALS.text(header.name.encode()), _expression(header.value))
     for name, value in (("body", reply.body), ("delay", reply.delay), ("callback_body", reply.callback_body)):
         if value:
-            yield _field(name, _expression(value))
+            yield field(name, _expression(value))
     if reply.callbacks and not reply.callback_body:
-        yield _field("callback", nodes.Boolean(True) if "http" in reply.callbacks else nodes.Name("dns"))
+        yield callback_field(reply.callbacks)
     if handshake := reply.handshake:
         usual = (
             Handshake()
@@ -53,7 +53,7 @@ def _reply_items(reply: ir.Reply) -> Iterator[nodes.Item]:
         )
         for name, given in handshake._asdict().items():
             if given != getattr(usual, name):
-                yield _field(name, _constant(given))
+                yield field(name, LITERALS.value(given))
 
 
 def _expression(expression: ir.Expression) -> nodes.Expression:
@@ -62,7 +62,7 @@ def _expression(expression: ir.Expression) -> nodes.Expression:
         case ir.Constant(int(milliseconds), ir.Type.DURATION):
             return nodes.Duration(milliseconds)
         case ir.Constant(value):
-            return _constant(value)
+            return LITERALS.value(value)
         case ir.Variable(name):
             return nodes.Name(name)
         case ir.Call(function) if BUILTINS[function].parameters is None:
@@ -86,11 +86,8 @@ def _expression(expression: ir.Expression) -> nodes.Expression:
 
 def _joined(concat: ir.Concat) -> nodes.Expression:
     parts = [constant_text(each) or _expression(each) for each in concat.parts]
-    inserted = [part for part in parts if not isinstance(part, bytes)]
-    # An insertion cannot hold a string literal.
-    if any(isinstance(below, nodes.Text) for part in inserted for below in part.walk()):
-        operands = tuple(literal(part) if isinstance(part, bytes) else part for part in parts)
-        return nodes.Arithmetic(("+",) * (len(operands) - 1), operands)
+    if not fit_one_literal(parts):
+        return LITERALS.sum(parts)
     style = _style(known_text(*concat.parts).replace(b'"', b"").replace(b"\\", b""))
     return nodes.Text(tuple(map(_inserted, parts)), style)
 
@@ -100,25 +97,10 @@ def _inserted(part: bytes | nodes.Expression) -> bytes | nodes.Expression:
     return part.arguments[0] if isinstance(part, nodes.Call) and part.function.text == "string" else part
 
 
-def _constant(value: ir.Value) -> nodes.Expression:
-    if isinstance(value, tuple):
-        return nodes.ListOf(tuple(map(literal, value)))
-    if isinstance(value, bytes):
-        return literal(value)
-    if isinstance(value, bool):
-        return nodes.Boolean(value)
-    return nodes.Integer(value) if value >= 0 else nodes.Negate(nodes.Integer(-value))
-
-
-def _field(name: str, value: nodes.Expression) -> nodes.Field:
-    return nodes.Field(nodes.Name(name), value)
-
-
-def literal(data: bytes) -> nodes.Text:
-    return nodes.Text((data,) if data else (), _style(data))
-
-
-def _style(data: bytes) -> Literal["quoted", "raw", "block"]:
+def _style(data: bytes) -> Style:
     if b"\n" in data.strip() and b"\r" not in data and len(data) >= _SHORTEST_BLOCK:
         return "block"
     return "raw" if b'"' in data or b"\\" in data else "quoted"
+
+
+LITERALS = Literals(_style)

@@ -9,7 +9,7 @@ Otherwise each gets a `when` on the parts in which they differ:
 
 from collections import defaultdict
 from collections.abc import Iterator
-from typing import Literal, NamedTuple
+from typing import NamedTuple
 
 from policyql import ir
 from policyql.analysis.findings import may_give_several
@@ -31,15 +31,20 @@ from policyql.functions.table import BUILTINS
 from policyql.functions.tls import Handshake
 from policyql.ir.walk import step_expressions, subexpressions, variables_in
 from policyql.syntax import nodes
+from policyql.testing.literals import (
+    EXPECTED_BYTES,
+    EXPECTED_FINDINGS,
+    SHORTEST_NAMED,
+    Literals,
+    Style,
+    callback_field,
+    field,
+    fit_one_literal,
+)
 from policyql.testing.records.handshakes import fields_read
 from policyql.testing.records.masking import any_of
 from policyql.testing.records.rehearsal import as_a_test_sees
 
-# A shorter value turns up by chance.
-_NAMED_LENGTH = 4
-# A longer value, or a later finding, gets no `expect`.
-_EXPECTED_BYTES = 200
-_EXPECTED_FINDINGS = 20
 # Stands for the body among the names of a request's headers.
 _BODY = ""
 
@@ -62,11 +67,13 @@ class Transcriber:
 
     def test(self, name: str, fires: bool) -> nodes.Test:
         base = parse_url(self._scan.url).path
-        items: list[nodes.Item] = [_field("base", _literal(base))] if base else []
-        items += [nodes.Input(nodes.Name(key), _literal(value)) for key, value in self._scan.inputs.items()]
+        items: list[nodes.Item] = [field("base", _LITERALS.text(base))] if base else []
+        items += [
+            nodes.Input(nodes.Name(key), _LITERALS.text(value)) for key, value in self._scan.inputs.items()
+        ]
         items += [*self._handshakes(), *self._replies()]
         items += [*self._findings(), *self._expectations()] if fires else ()
-        return nodes.Test(_literal(name.encode()), fires, tuple(items))
+        return nodes.Test(_LITERALS.text(name.encode()), fires, tuple(items))
 
     def _handshakes(self) -> Iterator[nodes.Reply]:
         """The newest version comes first, as a server prefers it. A failed handshake needs no reply."""
@@ -75,7 +82,7 @@ class Transcriber:
         always_written, defaults = {"tls_version", *fields_read(self._rule)}, Handshake()._asdict()
         for version in sorted(by_version, reverse=True):
             fields = (
-                _field(name, _constant(value))
+                field(name, _LITERALS.value(value))
                 for name, value in by_version[version]._asdict().items()
                 if name in always_written or value != defaults[name]
             )
@@ -103,32 +110,32 @@ class Transcriber:
 
     def _fields(self, answer: Answer | None, is_http: bool) -> Iterator[nodes.Item]:
         if answer is None:
-            yield _field("drop", nodes.Boolean(True))
+            yield field("drop", nodes.Boolean(True))
             return
         if is_http and answer.status != 200:
-            yield _field("status", nodes.Integer(answer.status))
+            yield field("status", nodes.Integer(answer.status))
         for name, value in answer.headers:
-            yield nodes.Header(_literal(name.encode()), self._text(value))
+            yield nodes.Header(_LITERALS.text(name.encode()), self._text(value))
         if answer.body:
-            yield _field("body", self._text(answer.body))
+            yield field("body", self._text(answer.body))
         if answer.delay:
-            yield _field("delay", nodes.Duration(answer.delay))
+            yield field("delay", nodes.Duration(answer.delay))
         if answer.callbacks:
-            yield _field("callback", nodes.Boolean(True) if "http" in answer.callbacks else nodes.Name("dns"))
+            yield callback_field(answer.callbacks)
         if answer.callback_body:
-            yield _field("callback_body", self._text(answer.callback_body))
+            yield field("callback_body", self._text(answer.callback_body))
 
     def _findings(self) -> Iterator[nodes.Field]:
         """`findings:`, for a rule that can give more than one."""
         found = self._outcome.findings
         if self._rule.findings:
-            yield _field("findings", _constant(tuple((each.name or "").encode() for each in found)))
+            yield field("findings", _LITERALS.value(tuple((each.name or "").encode() for each in found)))
         elif may_give_several(self._rule):
-            yield _field("findings", nodes.Integer(len(found)))
+            yield field("findings", nodes.Integer(len(found)))
 
     def _expectations(self) -> Iterator[nodes.Expect]:
         """An `expect` may hold of any finding, so of several, each has all its values in one."""
-        tests = [list(self._value_tests(found)) for found in self._outcome.findings[:_EXPECTED_FINDINGS]]
+        tests = [list(self._value_tests(found)) for found in self._outcome.findings[:EXPECTED_FINDINGS]]
         conditions = tests[0] if len(tests) == 1 else [_all_of(each) for each in tests if each]
         return map(nodes.Expect, dict.fromkeys(conditions))
 
@@ -140,30 +147,27 @@ class Transcriber:
         keeps_numbers = bool(fields_read(self._rule))
         for name, kind in captures.items():
             match found.reported.get(name):
-                case bytes(text) if kind is ir.Type.STRING and len(text) <= _EXPECTED_BYTES:
+                case bytes(text) if kind is ir.Type.STRING and len(text) <= EXPECTED_BYTES:
                     yield _equals(nodes.Name(name), self._text(text))
-                case tuple(items) if sum(map(len, items)) <= _EXPECTED_BYTES:
-                    yield _equals(nodes.Name(name), _constant(items))
+                case tuple(items) if sum(map(len, items)) <= EXPECTED_BYTES:
+                    yield _equals(nodes.Name(name), _LITERALS.value(items))
                 case tuple(items):
                     size = nodes.Call(nodes.Name("count"), (nodes.Name(name),))
                     yield _equals(size, nodes.Integer(len(items)))
                 case int(number) if kind is ir.Type.INT and keeps_numbers:
-                    yield _equals(nodes.Name(name), _constant(number))
+                    yield _equals(nodes.Name(name), _LITERALS.value(number))
 
     def _text(self, data: bytes) -> nodes.Expression:
         """A string literal, with each random value in it written as what gave it: `"id=\\(nonce)"`."""
         pieces = self._named.split(data)
         if len(pieces) == 1:
-            return _literal(data)
+            return _LITERALS.text(data)
         parts = [self._names[piece] if index % 2 else piece for index, piece in enumerate(pieces) if piece]
-        inserted = [part for part in parts if not isinstance(part, bytes)]
         if len(parts) == 1:
-            return inserted[0]
-        if not any(isinstance(below, nodes.Text) for part in inserted for below in part.walk()):
+            return self._names[data]
+        if fit_one_literal(parts):
             return nodes.Text(tuple(parts), _style(data.replace(b'"', b"")))
-        # An insertion cannot hold a string literal.
-        operands = tuple(_literal(part) if isinstance(part, bytes) else part for part in parts)
-        return nodes.Arithmetic(("+",) * (len(operands) - 1), operands)
+        return _LITERALS.sum(parts)
 
 
 def _by_route(exchanges: list[Exchange]) -> list[tuple[_Route, list[Exchange]]]:
@@ -201,7 +205,7 @@ def _named_values(rule: ir.Rule, scan: Scan) -> Iterator[tuple[bytes, nodes.Expr
         value = scope.value(expression)
         if isinstance(value, int):
             value, syntax = b"%d" % value, nodes.Call(nodes.Name("string"), (syntax,))
-        if len(value) >= _NAMED_LENGTH:
+        if len(value) >= SHORTEST_NAMED:
             yield value, syntax
 
 
@@ -209,7 +213,7 @@ def _syntax(expression: ir.Expression) -> nodes.Expression | None:
     """None unless the expression is made of lets, constants and plain functions."""
     match expression:
         case ir.Constant(bytes(value), ir.Type.STRING):
-            return _literal(value)
+            return _LITERALS.text(value)
         case ir.Constant(int(value), ir.Type.INT) if value >= 0:
             return nodes.Integer(value)
         case ir.Variable(name, "let"):
@@ -219,7 +223,7 @@ def _syntax(expression: ir.Expression) -> nodes.Expression | None:
             return nodes.Call(nodes.Name(function), operands) if operands else None
         case ir.Concat(parts):
             operands = _all_syntax(parts)
-            return nodes.Arithmetic(("+",) * (len(parts) - 1), operands) if operands else None
+            return _LITERALS.sum(operands) if operands else None
         case ir.Arithmetic(operator, left, right):
             operands = _all_syntax((left, right))
             return nodes.Arithmetic((operator,), operands) if operands else None
@@ -247,7 +251,7 @@ def _part_of(request: Message, part: str) -> bytes:
 def _request_part(part: str) -> nodes.Expression:
     if part == _BODY:
         return nodes.Name("request_body")
-    return nodes.Call(nodes.Name("request_header"), (_literal(part.encode()),))
+    return nodes.Call(nodes.Name("request_header"), (_LITERALS.text(part.encode()),))
 
 
 def _equals(left: nodes.Expression, right: nodes.Expression) -> nodes.Expression:
@@ -258,23 +262,10 @@ def _all_of(tests: list[nodes.Expression]) -> nodes.Expression:
     return nodes.Logic("and", tuple(tests)) if len(tests) > 1 else tests[0]
 
 
-def _constant(value: ir.Value) -> nodes.Expression:
-    if isinstance(value, tuple):
-        return nodes.ListOf(tuple(map(_literal, value)))
-    if isinstance(value, bytes):
-        return _literal(value)
-    return nodes.Integer(value) if value >= 0 else nodes.Negate(nodes.Integer(-value))
-
-
-def _field(name: str, value: nodes.Expression) -> nodes.Field:
-    return nodes.Field(nodes.Name(name), value)
-
-
-def _literal(data: bytes) -> nodes.Text:
-    return nodes.Text((data,) if data else (), _style(data))
-
-
-def _style(data: bytes) -> Literal["quoted", "raw", "block"]:
+def _style(data: bytes) -> Style:
     if b"\n" in data.strip():
         return "block"
     return "raw" if b'"' in data else "quoted"
+
+
+_LITERALS = Literals(_style)
