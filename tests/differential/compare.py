@@ -29,11 +29,26 @@ def difference(files, every_file_sends_all=True):
             return "load", "no error", file.actual.error
     requests = [(file.expected.requests, file.actual.requests) for file in files]
     if every_file_sends_all or len(files) == 1:
-        found = next(filter(None, starmap(_requests_difference, requests)), None)
+        found = next(filter(None, starmap(_sent_difference, files)), None)
     else:
         found = _shared_requests_difference(requests)
     printed = [finding for file in files for finding in file.actual.printed]
     return found or _findings_difference(in_order(files[0].expected.printed), in_order(printed))
+
+
+def _sent_difference(expected, actual):
+    if expected.spare_requests is None:
+        return _requests_difference(expected.requests, actual.requests)
+    needed, spare = list(expected.requests), list(expected.spare_requests)
+    for got in actual.requests:
+        twins = [
+            (pool, each) for pool in (needed, spare) for each in pool if not _request_difference(each, got)
+        ]
+        if not twins:
+            return "stray request", [*expected.requests, *expected.spare_requests], got
+        pool, twin = twins[0]
+        pool.remove(twin)
+    return ("missing request", needed[0], list(map(_line, actual.requests))) if needed else None
 
 
 def _requests_difference(wanted, got):
@@ -79,10 +94,16 @@ def explaining_habits(warnings, predict, every_file_sends_all):
 
 
 def _with_habits(observation, codes):
-    requests = [message for message in observation.requests if not is_imagined(message)]
-    for code in codes:
-        requests = list(map(HABITS[code].request, requests))
-    return observation._replace(requests=requests)
+    def changed(messages):
+        requests = [message for message in messages if not is_imagined(message)]
+        for code in codes:
+            requests = list(map(HABITS[code].request, requests))
+        return requests
+
+    spare = observation.spare_requests
+    return observation._replace(
+        requests=changed(observation.requests), spare_requests=spare and changed(spare)
+    )
 
 
 def _line(message):

@@ -3,6 +3,7 @@
 import re
 
 from policyql.analysis.constructs import FEATURES, uses_of
+from tests.differential.racing import races
 
 _OF_THE_TYPED_RULE = dict.fromkeys(
     [
@@ -17,6 +18,8 @@ _OF_THE_TEXT = {
     name: re.compile(pattern, re.MULTILINE)
     for name, pattern in {
         "policy": r"^  policy: true",
+        "parallel": r"^ *parallel: ",
+        "key of meta": r'meta\(\w+, "',
         "constant": r"^let ",
         "define function": r"^define [^{\n]*\) = ",
         "run": r"^ *run ",
@@ -30,7 +33,7 @@ _OF_THE_TEXT = {
         "multipart body": r"^ *multipart: ",
     }.items()
 }
-CONSTRUCTS = [*_OF_THE_TYPED_RULE, *_OF_THE_TEXT, "several files"]
+CONSTRUCTS = [*_OF_THE_TYPED_RULE, *_OF_THE_TEXT, "several files", "racing rows"]
 
 
 def constructs_of(specimen, analysis):
@@ -38,4 +41,5 @@ def constructs_of(specimen, analysis):
     text = "\n".join([specimen.source, *(content.decode() for _, content in specimen.files)])
     found = {name for name, _ in uses_of(_OF_THE_TYPED_RULE, rule)}
     found.update(name for name, pattern in _OF_THE_TEXT.items() if pattern.search(text))
+    found.update("racing rows" for output in analysis.outputs if races(rule, output.text))
     return frozenset(found | {"several files"} if len(analysis.outputs) > 1 else found)

@@ -60,7 +60,17 @@ class Draft:
         kinds = [(1, 0, 0), (0, 1, 0), (7, 3, 0), (0, 0, 1), (3, 1, 3)]
         mixed, tls = "mixed" not in avoid, "tls step" not in avoid
         self.kind_weights = rng.choices(kinds, [83, 11, 4 * mixed, tls, tls * mixed])[0]
+        # A table is one step over constant rows, which are all reported as meta.
+        self.is_table = self.chance(0.1, "report meta")
+        self.table_row = ()
+        self.plain |= self.is_table and self.chance(0.4)
+        self.meta_share = 0.7 if self.is_table or self.chance(0.3, "report meta") else 0
         self.reportable, self.captures = [], []
+        # The lets, inputs and loop variables that are no lists, and the names that findings report.
+        self.known_beforehand, self.shown_by_findings = set(), set()
+        self.inputs = set()
+        # For each step with `parallel:`, how many answers one attempt takes.
+        self.parallel = {}
         # For each step, the answers to each of its attempts.
         self.attempts = {}
         # The dialogues that send something of what they have read.
@@ -89,7 +99,11 @@ def block(head, lines):
 
 
 def report_lines(draft, names):
-    """None or one, for most of the names."""
-    chosen = [name for name in dict.fromkeys(names) if draft.chance(0.8)]
-    forms = [f"bare({name})" if draft.chance(0.12, "report bare") else name for name in chosen]
-    return [f"report {', '.join(forms)}"] if forms else []
+    """A finding's `report`: no line or one, for most of the names."""
+    chosen = [name for name in dict.fromkeys(names) if name not in draft.table_row and draft.chance(0.8)]
+    draft.shown_by_findings.update(chosen)
+    return [f"report {', '.join(report_form(draft, name) for name in chosen)}"] if chosen else []
+
+
+def report_form(draft, name):
+    return f"bare({name})" if draft.chance(0.12, "report bare") else name

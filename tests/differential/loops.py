@@ -31,16 +31,23 @@ def loop_at(draft, place, share):
     items = terms.variable(tuple)
     if place.repeats > _MOST_REPEATS // 6:
         return Loop()
-    if items and place.repeats * len(items.value) <= _MOST_REPEATS and draft.chance(0.75, "walk"):
+    if draft.is_table:
+        terms.constants_only = True
+        loop = _written(draft, terms)
+        draft.table_row = tuple(variable.text for variable in loop.row)
+    elif items and place.repeats * len(items.value) <= _MOST_REPEATS and draft.chance(0.75, "walk"):
         loop = _walk(draft, items)
-    elif draft.chance(share, "for"):
+    elif draft.chance(share + draft.meta_share / 3, "for"):
         loop = _written(draft, terms)
     else:
         return Loop()
     may_give_findings = place.decides and not place.under_not and not place.earlier_findings
     each = may_give_findings and draft.chance(0.3, "for each")
     if not place.under_not:
-        draft.reportable += [variable.text for variable in loop.row if draft.chance(0.5)]
+        draft.reportable += [
+            variable.text for variable in loop.row if draft.chance(0.5 + draft.meta_share / 2)
+        ]
+        draft.known_beforehand.update(variable.text for variable in loop.row)
     return loop._replace(head=f" for {'each ' * each}{loop.head}", each=each)
 
 

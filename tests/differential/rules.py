@@ -5,8 +5,9 @@ from random import Random
 from typing import NamedTuple
 
 from tests.differential import handshakes, material, servers
-from tests.differential.draft import Draft, Part, Place, block, report_lines, variable_for
+from tests.differential.draft import Draft, Part, Place, block, variable_for
 from tests.differential.loops import loop_at
+from tests.differential.meta import rule_report
 from tests.differential.steps import attempts_for, cleanup, step
 from tests.differential.terms import Term, constant
 
@@ -34,13 +35,15 @@ def generate(seed, number, avoid=frozenset()):
     """The same arguments always give the same specimen. `avoid` names constructs to leave out."""
     draft = Draft(Random(f"{seed} {number}"), avoid)
     rng = draft.rng
-    opening, variables, inputs = ([], (), ()) if draft.plain else _opening(draft, number)
+    has_opening = not draft.plain and not (draft.is_table and draft.chance(0.6))
+    opening, variables, inputs = _opening(draft, number) if has_opening else ([], (), ())
     size = rng.choice([1, 2, 2, 2, 2, 3, 4] if draft.list_share else [1, 1, 1, 2, 2, 3, 4])
-    tree = _tree(draft, Place(variables), size, draft.chance(0.75))
+    place, wanted = Place(variables), draft.chance(0.75)
+    tree = step(draft, place, wanted) if draft.is_table else _tree(draft, place, size, wanted)
     lines = [*_description(draft), *opening, *tree.lines]
     for _ in range(rng.choice([1, 1, 2]) * draft.chance(0.08, "cleanup")):
         lines += cleanup(draft, Place(variables))
-    lines += [f"condition: {tree.formula}", *report_lines(draft, draft.reportable)]
+    lines += [f"condition: {tree.formula}", *rule_report(draft)]
     source, files = draft.definitions.around("\n".join(block(f"rule generated-{number}", lines)) + "\n")
     script = _script(draft, "ordered rows" in avoid and _has_independent_rows(source, files))
     scripts = [script, _other_script(draft, script)]
@@ -86,6 +89,7 @@ def _opening(draft, number):
             value = material.text(rng).replace(b"\0", b"0")
             inputs = ((name, value),)
         variables.append(Term(name, value, opaque=True))
+        draft.inputs.add(name)
     # A random value has one possible result, so every engine must draw that.
     if draft.chance(0.2):
         low = rng.choice([0, 7, -4, 1000000, 2**31])
@@ -101,7 +105,8 @@ def _opening(draft, number):
             if draft.chance(draft.list_share / 3, "free lists")
             else rng.choice(makers)(rng.randint(1, 2))
         )
-    draft.reportable += [variable.text for variable in variables if draft.chance(0.25)]
+    draft.reportable += [variable.text for variable in variables if draft.chance(0.25 + draft.meta_share / 2)]
+    draft.known_beforehand.update(each.text for each in variables if not isinstance(each.value, tuple))
     return lines, tuple(variables), inputs
 
 
@@ -193,10 +198,12 @@ def _has_independent_rows(source, files):
 def _script(draft, answers_alike):
     """With `answers_alike`, a step's answer does not depend on how often it was asked before."""
     answers = {
-        index: attempts[-1][-draft.dialogues.get(index, 1) :] if answers_alike else list(chain(*attempts))
+        index: attempts[-1][-draft.dialogues.get(index, 1) :]
+        if answers_alike and index not in draft.parallel
+        else list(chain(*attempts))
         for index, attempts in draft.attempts.items()
     }
-    return servers.Script(answers, draft.unmarked, draft.dialogues, draft.handshakes)
+    return servers.Script(answers, draft.unmarked, draft.dialogues, draft.handshakes, draft.parallel)
 
 
 def _other_script(draft, script):

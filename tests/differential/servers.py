@@ -2,9 +2,11 @@
 
 import json
 import re
+import zlib
 from collections import Counter
 from collections.abc import Mapping
 from typing import NamedTuple
+from urllib.parse import unquote_to_bytes
 
 from policyql.evaluator import Answer, HttpMessage, TcpMessage, TlsMessage
 from policyql.evaluator.messages import first_header, without_headers
@@ -70,6 +72,8 @@ class Script(NamedTuple):
     turns: Mapping[int, int] = {}
     # One for each version of TLS that tls steps can agree on.
     handshakes: tuple[Handshake, ...] = ()
+    # For each step whose rows may come in any order, how many of its answers belong to one attempt.
+    parallel: Mapping[int, int] = {}
 
     def changed(self, steps, change):
         """With `change` applied to every answer of these steps."""
@@ -100,12 +104,24 @@ class Script(NamedTuple):
             answers, turns = self.answers.get(step, [Answer(404)]), self.turns.get(step, 1)
             first = min((asked[step] - 1) * turns, len(answers) - turns)
             chosen = answers[first + min(turn, turns) - 1]
+            if step in self.parallel:
+                chosen = _by_content(message, answers, self.parallel[step])
             if chosen and chosen.reset and not chosen.body and isinstance(message, TcpMessage):
                 # On the wire, this is a connection that was dropped.
                 return None
             return _fitted(chosen, message) if chosen and isinstance(message, HttpMessage) else chosen
 
         return answer
+
+
+def _by_content(message, answers, per_attempt):
+    """An answer that depends on no earlier request, nor on the port or on how the scanner encodes a path."""
+    is_http = isinstance(message, HttpMessage)
+    sent = unquote_to_bytes(message.target) + message.body if is_http else message.data
+    attempts = [answers[start : start + per_attempt] for start in range(0, len(answers), per_attempt)]
+    attempt = attempts[zlib.crc32(re.sub(rb"[^g-z]", b"", sent)) % len(attempts)]
+    hop = re.search(rb"-hop([0-9])", sent)
+    return attempt[min(int(hop[1]) + 1 if hop else 0, len(attempt) - 1)]
 
 
 def names_error(header, value):

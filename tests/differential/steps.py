@@ -34,14 +34,21 @@ def step(draft, place, matches, shared=None):
     loop = loop_at(draft, place, 0.04 if kind == "tls" else 0.2)
     inside = loop.entered(place)
     exchange = _EXCHANGES[kind](draft, inside, index, draft.chance(0.15))
-    terms = draft.terms(inside.variables + exchange.messages, exchange.read, kind)
+    # Payloads cannot stand for a row that the clauses read.
+    seen = place.variables if draft.is_table and draft.chance(0.9) else inside.variables
+    terms = draft.terms(seen + exchange.messages, exchange.read, kind)
     terms.plain = draft.plain and kind != "tls"
     judging, captures = clauses(draft, terms, matches, shared)
     lines, captures = exchange.lines + judging, [*captures, *exchange.messages]
-    may_await_callback = kind == "http" and place.is_last and not (place.under_not or inside.row)
-    if may_await_callback and draft.chance(0.02, "callback"):
+    may_await_callback = kind == "http" and place.is_last and not (place.under_not or place.row)
+    may_await_callback &= not loop.row or draft.is_table
+    if may_await_callback and draft.chance(0.02 + draft.meta_share / 20, "callback"):
         exchange, awaiting, heard = _with_callback(draft, exchange)
         lines, captures = lines + awaiting, captures + heard
+    may_be_parallel = loop.row and kind != "tls" and index not in draft.dialogues
+    if may_be_parallel and draft.chance(0.4 if draft.is_table else 0.08, "parallel"):
+        lines.append(f"parallel: {draft.rng.choice(['true', 'true', '2', '50'])}")
+        draft.parallel[index] = len(exchange.answers)
     names = frozenset()
     if not place.under_not and draft.chance(draft.finding_share):
         named, names = findings(draft, terms, place.earlier_findings)

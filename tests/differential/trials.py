@@ -15,6 +15,7 @@ from policyql.pipeline import analyse
 from tests.differential.compare import FileRun, difference, explaining_habits
 from tests.differential.constructs import constructs_of
 from tests.differential.habits import HABITS, habit_functions_declared
+from tests.differential.racing import expected_of_race, races, rules_of_rows, without_cookies
 from tests.differential.rules import Specimen
 from tests.harness.scanners import SCANNERS, Trial, observation_of
 
@@ -102,10 +103,20 @@ def _judge(staged, observations, scanner):
         sides = zip(expected, observations, strict=True)
         return [FileRun(*map(comparable, both)) for both in sides]
 
-    def predict(codes):
-        return beside([_with_habits(staged, file, codes) for file in range(len(staged.trials))])
+    def racing(file, codes):
+        rule, actual = staged.trials[file].rule, without_cookies(observations[file])
+        alone = [_with_habits(staged, file, codes, each) for each in rules_of_rows(rule)]
+        rows = [without_cookies(observation_of(outcome)) for outcome in alone]
+        return FileRun(expected_of_race(rule, rows, actual, all_printed), actual)
 
-    if (details := difference(beside(staged.outcomes), scanner.every_file_sends_all)) is None:
+    def predict(codes):
+        files = range(len(staged.trials))
+        runs = beside([_with_habits(staged, file, codes) for file in files] if codes else staged.outcomes)
+        has_race = any(races(trial.rule, trial.output) for trial in staged.trials)
+        return [racing(file, codes) for file in files] if has_race else runs
+
+    all_printed = [finding for observation in observations for finding in observation.printed]
+    if (details := difference(predict(()), scanner.every_file_sends_all)) is None:
         return "agreed", ()
     habits = explaining_habits(staged.warnings, predict, scanner.every_file_sends_all)
     return ("explained", habits) if habits else ("unexplained", details)
@@ -145,9 +156,9 @@ def _steps_by_warning(source, diagnostics):
     return dict(steps)
 
 
-def _with_habits(staged, file, codes):
+def _with_habits(staged, file, codes, rule=None):
     trial = staged.trials[file]
-    [script], rule = staged.pair.scripts, trial.rule
+    [script], rule = staged.pair.scripts, rule or trial.rule
     for code in codes:
         script = script.changed(staged.warnings[code], HABITS[code].answer)
     server = serving_handshakes(script.server())
