@@ -2,6 +2,7 @@
 
 import re
 import resource
+import time
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from statistics import median
@@ -24,8 +25,8 @@ _PAGE = Answer(
     b"<!doctype html><html><head><title>Welcome</title></head><body><p>Nothing here yet.</p></body></html>",
 )
 _PANELS_AND_TECHNOLOGIES = {"exposed-panels", "technologies"}
-# The least processor time of so many scans is taken, since a busy machine only adds to it.
-_ROUNDS = 2
+# Each set is scanned so many times, in turns, so that a change in the machine's load meets both alike.
+_ROUNDS = 5
 _LISTED = 15
 
 
@@ -49,7 +50,10 @@ class Twin(NamedTuple):
 
 class Traffic(NamedTuple):
     requests: Counter[str]
-    seconds: float
+    # How many of them differ in method, target or body. Sharing alone can save only the others.
+    distinct: int
+    processor_seconds: float
+    elapsed_seconds: float
 
 
 def traffic_figures(entries: Sequence[Entry], jobs: int, details: bool) -> Iterator[str]:
@@ -62,14 +66,21 @@ def traffic_figures(entries: Sequence[Entry], jobs: int, details: bool) -> Itera
 
 
 def _figures(title: str, twins: Sequence[Twin], details: bool) -> Iterator[str]:
-    theirs = _scan([twin.original for twin in twins])
-    ours = _scan([text for twin in twins for text in twin.compiled])
+    originals, compiled = (
+        [twin.original for twin in twins],
+        [text for twin in twins for text in twin.compiled],
+    )
+    rounds = [(_scan(originals), _scan(compiled)) for _ in range(_ROUNDS)]
+    theirs, ours = rounds[0]
     sent_before, sent_after = theirs.requests.total(), ours.requests.total()
     flows = [twin for twin in twins if twin.gains_flow]
     yield f"one plain page, {title} ({len(twins):,}), as written and compiled:"
     yield f"  requests: {sent_before:,} and {sent_after:,} ({sent_after / max(sent_before, 1):.2f} times)"
-    ratio = ours.seconds / theirs.seconds
-    yield f"  processor time: {theirs.seconds:.1f} s and {ours.seconds:.1f} s ({ratio:.2f} times)"
+    yield f"  distinct requests: {theirs.distinct:,} and {ours.distinct:,}"
+    yield "  processor time: " + _times(
+        [(old.processor_seconds, new.processor_seconds) for old, new in rounds]
+    )
+    yield "  elapsed time: " + _times([(old.elapsed_seconds, new.elapsed_seconds) for old, new in rounds])
     yield f"  gain a flow: {share(len(flows), len(twins))}"
     yield f"  median size: {median(twin.growth for twin in twins):.2f} times the original's"
     if details:
@@ -95,18 +106,24 @@ def _twin(entry: Entry) -> Twin | None:
 
 def _scan(templates: Sequence[str]) -> Traffic:
     files = {f"template-{index:05}.yaml": text for index, text in enumerate(templates)}
-    scans = []
-    for _ in range(_ROUNDS):
-        with Loopback() as loopback:
-            endpoint = loopback.open().play(lambda _: _PAGE)
-            gate = loopback.gate()
-            before = _seconds_of_children()
-            _, log = run_offline(engine("nuclei"), files, [endpoint.url()], ["-t", "."], proxy=gate.url)
-            seconds = _seconds_of_children() - before
-        if complaint := re.search(r"Could not (?:parse|load).*template-\d+\.yaml.*", log):
-            raise NucleiError(complaint[0])
-        scans.append(Traffic(Counter(map(_request_line, endpoint.received)), seconds))
-    return min(scans, key=lambda scan: scan.seconds)
+    with Loopback() as loopback:
+        endpoint = loopback.open().play(lambda _: _PAGE)
+        gate = loopback.gate()
+        used, started = _seconds_of_children(), time.monotonic()
+        _, log = run_offline(engine("nuclei"), files, [endpoint.url()], ["-t", "."], proxy=gate.url)
+        seconds = (_seconds_of_children() - used, time.monotonic() - started)
+    if complaint := re.search(r"Could not (?:parse|load).*template-\d+\.yaml.*", log):
+        raise NucleiError(complaint[0])
+    sent = [(_request_line(each), isinstance(each, HttpMessage) and each.body) for each in endpoint.received]
+    return Traffic(Counter(line for line, _ in sent), len(set(sent)), *seconds)
+
+
+def _times(rounds: Sequence[tuple[float, float]]) -> str:
+    """The median of each side, and the median and the range of the rounds' ratios."""
+    before, after = (median(side) for side in zip(*rounds, strict=True))
+    ratios = [new / old for old, new in rounds]
+    spread = f"{min(ratios):.2f} to {max(ratios):.2f}"
+    return f"{before:.1f} s and {after:.1f} s ({median(ratios):.2f} times; {spread})"
 
 
 def _seconds_of_children() -> float:

@@ -21,11 +21,7 @@ def ways_to_hold(tests: Iterable[ir.Expression]) -> set[ir.Expression]:
 
 def denied_by(term: ir.Expression) -> tuple[ir.Expression, ...]:
     """`a` and `b`, for `not (a or b)`."""
-    is_equality = isinstance(term, ir.Compare) and term.operator in ("==", "!=")
-    # Where there is no version, both `==` and `!=` are false.
-    if isinstance(term, ir.Compare) and is_equality and term.left.type is not ir.Type.VERSION:
-        return (term.replace(operator="!=" if term.operator == "==" else "=="),)
-    return terms_of(build.negation(term, NOWHERE), "or")
+    return terms_of(build.opposite(term, NOWHERE), "or")
 
 
 def without_denials(

@@ -32,7 +32,7 @@ def lower_files(
         if not bodies:
             from policyql.backends.nuclei.flow.template import lower_with_flow
 
-            bodies = lower_with_flow(prepared, report)
+            bodies = lower_with_flow(prepared, options, report)
     except NoExtractorError as error:
         refuse_without_extractor(error.span, report)
         return {}

@@ -39,6 +39,7 @@ OTHER_NOTES = ("nuclei-query-value", "nuclei-verbatim-header")
         ('{ GET "/" match header("Trailer") == "a" }', "nuclei-response-header"),
         ('{ GET "/" match body contains "Connection: upgrade" }', None),
         ('{ GET "/" capture a = extract(body, `(?<ñ>a)`) }', "nuclei-group-name"),
+        ('{ GET "/" capture a = extract_all(body, `(?<ñ>a)`) }', "nuclei-group-name"),
         ('{ GET "/" match body matches `(?P<a_1>é)\\Q(?P<é>\\E` }', None),
         ('{ GET "/" match body matches `[^\\p{C}]` }', "nuclei-unassigned-class"),
         ('{ GET "/" match body matches `\\PC` }', "nuclei-unassigned-class"),

@@ -193,6 +193,21 @@ def test_a_rule_that_judges_every_redirect_sends_its_request_once():
 
 
 @pytest.mark.parametrize(
+    "condition", ["(home or first or second) and other", "other and (home or first or second)"]
+)
+@pytest.mark.parametrize("marked", [["/"], ["/next"], ["/end"], ["/", "/next", "/end"], []])
+def test_in_a_flow_too_one_request_stands_for_its_repeats(condition, marked):
+    steps = every_hop().partition("condition:")[0]
+    rule = f'{steps} http other {{ GET "/other" match status == 404 }} condition: {condition}'
+    server = {path: "Server: acme" if path in marked else "Server: plain" for path in ("/", "/next", "/end")}
+    pages = {"/": moved("/next", server["/"]), "/next": moved("/end", server["/next"])}
+    found, asked = scan(files(rule).values(), pages | {"/end": reply("", server["/end"])})
+    assert found == ({("example", None): 1} if marked else {})
+    assert [path for path in asked if path != "/other"] == ["/", "/end", "/next"]
+    assert "nuclei-redirect-lines" in codes(rule)
+
+
+@pytest.mark.parametrize(
     "items",
     [
         every_hop(limit=3),

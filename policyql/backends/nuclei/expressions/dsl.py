@@ -20,9 +20,9 @@ from policyql.ir.walk import constant_number, constant_text, operands_of, text_o
 _JOINERS = {"and": " && ", "or": " || "}
 # A text that holds this has no version.
 _LONG_NUMBER = rf"\d{{{VERSION_PART_DIGITS + 1}}}"
-# Longer code for a version is computed once, in a variable whose name starts with `_VERSION`.
+# Longer code for a version is computed once, in a variable whose name starts with `VERSION`.
 _LONGEST_VERSION = 48
-_VERSION = "VERSION"
+VERSION = "VERSION"
 # The comparisons of a count that ask only whether there are items.
 _EMPTINESS: Mapping[tuple[str, int | None], bool] = {(">", 0): True, ("!=", 0): True, ("==", 0): False}
 _SEARCHES = {
@@ -243,9 +243,9 @@ def _stored_version(code: str, scope: DslScope) -> str:
     """An extractor must not give empty text, and `compare_versions` skips a leading `v`."""
     source = f'"v" + {code}'
     for earlier in scope.extractors.documents:
-        if earlier.get("dsl") == [source] and earlier["name"].startswith(_VERSION):
+        if earlier.get("dsl") == [source] and earlier["name"].startswith(VERSION):
             return str(earlier["name"])
-    name = scope.extractors.fresh(_VERSION)
+    name = scope.extractors.fresh(VERSION)
     scope.extractors.compute(name, source)
     return name
 

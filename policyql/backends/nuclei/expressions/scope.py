@@ -24,6 +24,12 @@ READ = "READ"
 CALLBACK = "CALLBACK"
 # Empty text that puts a marker into a request, whose operators can then read a host.
 EMPTY_MARKER = "MARKER"
+# "true" once the step has matched, in a block whose matchers test only for the findings that it prints.
+HELD = "HELD"
+# Grows by a letter each time that a block's operators run. nuclei starts with the last response.
+HOP = "HOP"
+# Has a value on the callback that gives a finding.
+PRINTS = "PRINTS"
 CALLBACK_REQUEST = "interactsh_request"
 CALLBACK_ADDRESS = "interactsh_ip"
 _TAKEN = ("Host", "Hostname", "Port", "Path", "Query", "File", "Scheme", "Input", "BaseURL", "RootURL")

@@ -10,6 +10,7 @@ from policyql.backends.nuclei.expressions.quoting import CALLBACK_MARKER, call, 
 from policyql.backends.nuclei.expressions.scope import (
     CALLBACK,
     EMPTY_MARKER,
+    PRINTS,
     DslBinding,
     DslPlace,
     DslScope,
@@ -18,9 +19,8 @@ from policyql.backends.nuclei.expressions.scope import (
 from policyql.backends.nuclei.flow import script
 from policyql.functions import shapes
 
-# No name in a rule has a capital, so these cannot clash.
+# No name in a rule has a capital, so this cannot clash.
 _NONCE = "NONCE"
-_PRINTS = "PRINTS"
 _NONCE_LENGTH = 13
 _NONCE_ALPHABET = "ybndrfg8ejkmcpqxot1uwisza345h769"
 
@@ -48,9 +48,9 @@ def forget_failures(prints: str, scope: DslScope) -> None:
     # nuclei also listens after an http request that failed. That one's error must stay.
     answered = ["status_code > 0"] if scope.place in (DslPlace.RESPONSE, DslPlace.BARE) else []
     holds = " && ".join([f'{PROTOCOL} != ""', *answered, prints])
-    scope.extractors.add("dsl", _PRINTS, choice(holds, '"x"', '""'))
+    scope.extractors.add("dsl", PRINTS, choice(holds, '"x"', '""'))
     # Only a regex extractor can give an empty value.
-    scope.extractors.add("regex", "error", "^", part=_PRINTS)
+    scope.extractors.add("regex", "error", "^", part=PRINTS)
 
 
 def _shared_host(scope: DslScope) -> str:

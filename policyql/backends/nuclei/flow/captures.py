@@ -56,6 +56,8 @@ def extract_captures(
                 # No internal extractor may run on a callback, so each use computes this anew.
                 awaited.add(capture.name)
                 variable = to_text(scope.share(dsl.operand(value, scope), kind), kind)
+            case ir.Variable(kind="loop") as row if _ends_with_step(capture.name, leaf, usage):
+                variable = to_text(dsl.operand(row, scope), kind)
             case ir.Call("extract", (ir.Call("body" | "headers" as part), pattern)) if not extractors.guard:
                 source = "header" if part == "headers" else body_part(scope.place)
                 options = {"part": source} if source else {}
@@ -78,6 +80,12 @@ def _awaits_request(value: ir.Expression, awaited: set[str]) -> bool:
     """Whether a value reads the callback's request, directly or through one of the `awaited` captures."""
     reads_awaited = any(variable.name in awaited for variable in variables_in(value))
     return reads_awaited or bool(calls_to(CALLBACK_DETAILS, value))
+
+
+def _ends_with_step(name: str, leaf: Leaf, usage: Usage) -> bool:
+    """Whether no later block reads the capture."""
+    is_in_negated_loop = leaf.run.negated or any(group.negated for group in leaf.standing.groups)
+    return leaf.standing.decides and not is_in_negated_loop and name not in usage.cleaned
 
 
 def _is_copied(name: str, shape: shapes.Shape, leaf: Leaf, usage: Usage) -> bool:

@@ -4,7 +4,7 @@
 function that loops over its own condition, so its blocks are written once:
 
     function group_attempt() {
-      return ["admin", "root"].some((row, index) => {
+      return ["admin", "root"].some((row) => {
         set("User", row);
         return step_attempt_page() && http("attempt_submit");
       });

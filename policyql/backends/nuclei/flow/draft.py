@@ -9,7 +9,6 @@ So calling a block with no request in it computes them without sending anything:
 """
 
 from collections import ChainMap, Counter
-from collections.abc import Sequence
 from typing import NamedTuple
 
 from policyql import ir
@@ -24,7 +23,7 @@ from policyql.backends.nuclei.expressions.scope import (
 from policyql.backends.nuclei.files import TemplateFile
 from policyql.backends.nuclei.flow import script
 from policyql.backends.nuclei.flow.evidence import Shown
-from policyql.backends.nuclei.meta import MetaEntry
+from policyql.backends.nuclei.flow.lets import PreparedRule
 from policyql.backends.nuclei.requests.kinds import BLOCK_KINDS, block_kind
 from policyql.backends.target import Document
 
@@ -48,9 +47,10 @@ def hands_on_values(part: ir.Condition) -> bool:
 
 
 class TemplateDraft:
-    def __init__(self, rule: ir.Rule, meta: Sequence[MetaEntry], file: TemplateFile, usage: Usage) -> None:
-        self.rule = rule
-        self.meta = meta
+    def __init__(self, prepared: PreparedRule, file: TemplateFile, usage: Usage) -> None:
+        self.rule = rule = prepared.rule
+        self.meta = prepared.meta
+        self.judge_every_hop = prepared.judge_every_hop
         self.file = file
         self.usage = usage
         self.flow = script.FlowScript()

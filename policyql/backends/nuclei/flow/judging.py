@@ -19,7 +19,15 @@ from policyql.backends.nuclei.alternatives import any_of
 from policyql.backends.nuclei.expressions import dsl, quoting
 from policyql.backends.nuclei.expressions.calls import PROTOCOL
 from policyql.backends.nuclei.expressions.matchers import lower_condition, single_matcher
-from policyql.backends.nuclei.expressions.scope import CALLBACK, DslBinding, DslScope, Recipe, opaque
+from policyql.backends.nuclei.expressions.scope import (
+    CALLBACK,
+    HELD,
+    HOP,
+    DslBinding,
+    DslScope,
+    Recipe,
+    opaque,
+)
 from policyql.backends.nuclei.files import Naming
 from policyql.backends.nuclei.flow import callbacks
 from policyql.backends.nuclei.flow.captures import Captured, extract_captures
@@ -42,11 +50,7 @@ from policyql.ir import build
 from policyql.ir.rewrite import map_step, rewrite
 from policyql.ir.walk import calls_to, clause_expressions
 
-# "true" once the step has matched, in a block whose matchers test only for the findings that it prints.
-HELD = "HELD"
-# Grows by a letter each time that the block's operators run. nuclei starts with the last response.
-_HOP = "HOP"
-_ON_LAST_RESPONSE = f'{_HOP} == "x"'
+_ON_LAST_RESPONSE = f'{HOP} == "x"'
 _BEFORE_CALLBACKS = f'{PROTOCOL} == ""'
 
 
@@ -90,7 +94,8 @@ def judge(leaf: Leaf, draft: TemplateDraft, outer: DslScope) -> JudgedBlock:
     # nuclei goes on to the redirects unless the block prints, and they must not replace the captures.
     protects_captures = sets_held and feeds_cleanup
     conditions = [whole, *(_both(own, line.test) for line in lines)]
-    counts_hops = follows_redirects(run.step.request) and (
+    judges_only_last = follows_redirects(run.step.request) and run.step.name not in draft.judge_every_hop
+    counts_hops = judges_only_last and (
         awaits
         or protects_captures
         or any(_may_hold_on_redirect(each, scope.is_filled) for each in conditions)
@@ -211,8 +216,8 @@ def _prepare_for_reruns(scope: DslScope, reruns: _Reruns, *, protects_captures: 
         # nuclei stops listening after any callback on which an internal extractor gives a value.
         extractors.guard = _BEFORE_CALLBACKS
     if reruns.counts_hops:
-        extractors.compute(_HOP, f'{_HOP} + "x"')
-        extractors.cleared.append(_HOP)
+        extractors.compute(HOP, f'{HOP} + "x"')
+        extractors.cleared.append(HOP)
         if reruns.awaits:
             extractors.guard += f" && {_ON_LAST_RESPONSE}"
         elif protects_captures:

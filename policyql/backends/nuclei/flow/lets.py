@@ -48,6 +48,8 @@ class PreparedRule(NamedTuple):
     shown_lets: list[ir.Let]
     # What `report meta(…)` shows. `rule` does not report it.
     meta: tuple[MetaEntry, ...] = ()
+    # The steps that stand for their repeats too; see `hops`.
+    judge_every_hop: frozenset[str] = frozenset()
 
     def late_values(self, *expressions: ir.Expression) -> dict[str, ir.Expression]:
         """Where these read the target or the shared callback host, directly or through lets, by name."""

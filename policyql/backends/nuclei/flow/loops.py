@@ -6,7 +6,7 @@ For `http login for user in ["admin", "root"] { ... }`, where the body reads `us
       return [
         "admin",
         "root",
-      ].some((row, index) => {
+      ].some((row) => {
         set("User", row);
         return http("login");
       });
@@ -56,13 +56,15 @@ class LoopTable(NamedTuple):
     def around(self, body: list[str], negated: bool) -> list[str]:
         """The statements of a function that runs `body` for the rows, and returns the loop's verdict."""
         method = "map" if self.loop.each else "every" if negated else "some"
-        start = f".{method}((row, index) => {{"
+        statements = self.assignments + body
+        parameters = "row, index" if any(re.search(r"\bindex\b", line) for line in statements) else "row"
+        start = f".{method}(({parameters}) => {{"
         if self.loop.walked:
             head = [*self.opening, f"return {'rows.length > 0 && ' if negated else ''}rows{start}"]
         else:
             head = ["return [", *script.indented([row + "," for row in self.rows]), f"]{start}"]
         end = "}).includes(true);" if self.loop.each else "});"
-        return [*head, *script.indented(self.assignments + body), end]
+        return [*head, *script.indented(statements), end]
 
 
 def lower_loop(loop: ir.Loop, draft: TemplateDraft, place: DslPlace, row_variable: str = "ROW") -> LoopTable:

@@ -27,6 +27,8 @@ from policyql.functions import shapes
 from policyql.functions.text import as_text
 from policyql.ir.walk import clause_expressions, variables_in
 
+_CALLBACK_GUARD = script.assign(PROTOCOL, '""') + " // A header of this name would pose as a callback."
+
 
 def open_template(prepared: PreparedRule, draft: TemplateDraft) -> None:
     """Writes the flow's first statements, and binds every name that the steps can read from the start."""
@@ -39,8 +41,7 @@ def open_template(prepared: PreparedRule, draft: TemplateDraft) -> None:
         flow.setup.append(script.assign(variable, value if is_inert(shape) else f"[{value}]"))
         draft.bindings[name] = DslBinding(variable if is_inert(shape) else unboxed(variable), shape)
     if awaits_callback(*clause_expressions(rule.steps[-1])):
-        # Otherwise a response header named Interactsh-Protocol would count as a callback.
-        flow.setup.append(script.assign(PROTOCOL, '""'))
+        flow.setup.append(_CALLBACK_GUARD)
     if prepared.shares_callback:
         draft.bindings |= callbacks.share_host(flow)
     settled = []

@@ -16,11 +16,11 @@ from typing import TYPE_CHECKING
 from policyql import ir
 from policyql.analysis.usage import Leaf, Standing, cleaned_captures
 from policyql.backends.nuclei.expressions.matchers import lower_condition
-from policyql.backends.nuclei.expressions.scope import DslBinding, TooLongError, variable_name
+from policyql.backends.nuclei.expressions.scope import HELD, DslBinding, TooLongError, variable_name
 from policyql.backends.nuclei.flow import script
 from policyql.backends.nuclei.flow.captures import pass_on
 from policyql.backends.nuclei.flow.draft import TemplateDraft
-from policyql.backends.nuclei.flow.judging import HELD, JudgedBlock, judge
+from policyql.backends.nuclei.flow.judging import JudgedBlock, judge
 from policyql.backends.nuclei.flow.meta import meta_payloads
 from policyql.backends.nuclei.flow.recomputed import recompute, shows_evidence
 from policyql.backends.nuclei.requests.kinds import block_kind

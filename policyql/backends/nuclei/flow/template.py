@@ -10,18 +10,36 @@ from policyql.backends.nuclei.flow.draft import TemplateDraft
 from policyql.backends.nuclei.flow.lets import PreparedRule
 from policyql.backends.nuclei.flow.meta import handed_on
 from policyql.backends.nuclei.flow.opening import open_template
+from policyql.backends.nuclei.options import NucleiOptions
+from policyql.backends.nuclei.requests.http import follows_redirects
 from policyql.backends.nuclei.requests.kinds import block_kind
+from policyql.backends.nuclei.warnings.habits import note_one_request_for_redirects
 from policyql.backends.target import Document
 from policyql.diagnostics import Report
 
 
-def lower_with_flow(prepared: PreparedRule, report: Report) -> list[tuple[TemplateFile, Document]]:
+def lower_with_flow(
+    prepared: PreparedRule, options: NucleiOptions, report: Report
+) -> list[tuple[TemplateFile, Document]]:
     """Each template, without its id and info."""
-    files, usage = plan_files(prepared.rule), usage_of(prepared.rule)
+    rule, merged = _with_hops_merged(prepared, options)
+    for step in merged:
+        note_one_request_for_redirects(step, report)
+    prepared = prepared._replace(rule=rule, judge_every_hop=frozenset(step.name for step in merged))
+    files, usage = plan_files(rule), usage_of(rule)
     # All templates send the same requests, so the first gives the warnings.
     return [
         (file, _lower_body(prepared, file, usage, report if file is files[0] else None)) for file in files
     ]
+
+
+def _with_hops_merged(prepared: PreparedRule, options: NucleiOptions) -> tuple[ir.Rule, list[ir.Step]]:
+    steps = prepared.rule.steps
+    if options.sharers != "all" or not any(follows_redirects(step.request) for step in steps[:-1]):
+        return prepared.rule, []
+    from policyql.backends.nuclei.hops import with_hops_merged
+
+    return with_hops_merged(prepared)
 
 
 def _lower_body(prepared: PreparedRule, file: TemplateFile, usage: Usage, report: Report | None) -> Document:
@@ -35,7 +53,7 @@ def _lower_body(prepared: PreparedRule, file: TemplateFile, usage: Usage, report
     usage = usage._replace(
         read=usage.read | always_defined, sent=usage.sent | meta, reported=usage.reported | meta
     )
-    draft = TemplateDraft(rule, prepared.meta, file, usage)
+    draft = TemplateDraft(prepared, file, usage)
     open_template(prepared, draft)
     captures = sorted(always_defined & usage.captured.keys())
     draft.flow.setup += [script.assign(variable_name(name), '""') for name in captures]

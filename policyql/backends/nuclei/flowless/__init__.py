@@ -12,7 +12,6 @@ first, its *leader*, decides all else about the request, and its variables are s
 templates keep no state: a run of their operators reads only the response and what that same run has set.
 
     template     whether a rule can do without a flow, and its block
-    hops         rules of several steps that one block can stand for
     payload_rows meta evidence, and a `for` over it
     lines        the step's findings as lines of output, with captures written out
     operators    matchers and extractors for those lines

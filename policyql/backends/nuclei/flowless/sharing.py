@@ -7,6 +7,7 @@ import re
 
 from policyql import ir
 from policyql.backends.target import Document
+from policyql.functions.table import NAMED_HEADER_READERS
 from policyql.ir.rule import DEFAULT_MAX_REDIRECTS
 from policyql.ir.walk import (
     calls_to,
@@ -22,7 +23,7 @@ IS_LAST_ANSWER = 'status_code < 301 || status_code > 308 || ends_with([curl-comm
 LAST = "LAST"
 # Without `redirects` it does nothing, but no request that is written by hand equals one that has it.
 OUR_MARK = 7171
-_HEADER_READERS = ("headers", "header", "header_values", "header_all", "has_header")
+_HEADER_READERS = ("headers", *NAMED_HEADER_READERS)
 _ERROR = rb"(?i)(?<![\w-])error(?![\w-])"
 
 

@@ -137,15 +137,11 @@ def _only_run(prepared: PreparedRule, options: NucleiOptions) -> ir.Run | None:
         return None
     if isinstance(rule.condition, ir.Run):
         return rule.condition
-    if (
-        not follows_redirects(rule.steps[0].request)
-        or options.sharers != "all"
-        or sharing.tests_redirect(rule)
-    ):
+    if not follows_redirects(rule.steps[0].request) or options.sharers != "all":
         return None
-    from policyql.backends.nuclei.flowless.hops import run_for_every_hop
+    from policyql.backends.nuclei.hops import run_for_every_hop
 
-    return run_for_every_hop(prepared)
+    return run_for_every_hop(rule.condition, prepared)
 
 
 def _request_fields(run: ir.Run, paths: list[ir.Expression], row: dict[str, DslBinding]) -> Document | None:

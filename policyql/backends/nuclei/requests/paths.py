@@ -27,6 +27,7 @@ from policyql.backends.nuclei.requests.fields import (
     write,
 )
 from policyql.functions import shapes
+from policyql.functions.codecs import UNFINISHED_ESCAPE
 from policyql.functions.paths import encode_path, encode_query, encode_request_target
 from policyql.ir.rewrite import substitute
 
@@ -119,7 +120,7 @@ def _encoded(path: list[Piece], scope: DslScope) -> list[Piece]:
 
 
 def _ends_inside_escape(text: bytes) -> bool:
-    return bool(re.search(rb"%[0-9A-Fa-f]?\Z", text))
+    return bool(re.search(UNFINISHED_ESCAPE, text))
 
 
 def _needs_no_encoding(shape: shapes.Shape) -> bool:

@@ -63,6 +63,12 @@ def note_lines_for_redirects(step: ir.Step, report: Report) -> None:
     report.note("nuclei-redirect-lines", step.span, message, help)
 
 
+def note_one_request_for_redirects(step: ir.Step, report: Report) -> None:
+    message = "nuclei sends this request once, and judges each redirect on the way"
+    help = "a test that redirects keeps the steps as they are written"
+    report.note("nuclei-redirect-lines", step.span, message, help)
+
+
 def note_needless_cleanup(request: ir.Request, scope: DslScope, report: Report) -> None:
     """For a request that may be the first of a rule with clean-ups: notes a header that may stop it."""
 

@@ -1,10 +1,8 @@
 """Reports patterns that Go's regex library, which nuclei uses, reads otherwise than RE2 does."""
 
-from collections.abc import Iterator
-
 from policyql import ir
 from policyql.diagnostics import Report, quoted
-from policyql.ir.walk import subexpressions, text_of
+from policyql.ir.walk import patterns_of, subexpressions, text_of
 from policyql.regex.tokens import group_name, tokenize
 from policyql.source import Span
 
@@ -13,7 +11,7 @@ _GROWN = ("L", "Lo", "S", "So", "Han", "Common")
 
 
 def report_patterns(expressions: list[ir.Expression], report: Report) -> None:
-    for pattern in _patterns(expressions):
+    for pattern in patterns_of(subexpressions(*expressions)):
         text = text_of(pattern)
         # These tests spare nearly every pattern from being read.
         if not text.isascii():
@@ -43,10 +41,3 @@ def _report_unicode_classes(pattern: bytes, span: Span, report: Report) -> None:
         message = "nuclei's Unicode classes lack the characters that were added after Unicode 15.0"
         help = r"if those matter, add their range, such as `\x{2ebf0}-\x{2ee5d}`"
         report.note("nuclei-unicode-version", span, message, help)
-
-
-def _patterns(expressions: list[ir.Expression]) -> Iterator[ir.Expression]:
-    for node in subexpressions(*expressions):
-        match node:
-            case ir.Search("matches", _, pattern) | ir.Call("extract", (_, pattern)):
-                yield pattern

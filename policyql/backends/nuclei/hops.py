@@ -16,35 +16,38 @@ from policyql.backends.nuclei.alternatives import terms_of
 from policyql.backends.nuclei.flow.lets import PreparedRule
 from policyql.backends.nuclei.flowless.lines import WrittenStep, write_out
 from policyql.backends.nuclei.flowless.operators import redirect_facts
+from policyql.backends.nuclei.flowless.sharing import tests_redirect
+from policyql.backends.nuclei.requests.http import follows_redirects
 from policyql.functions.http import REDIRECT_STATUSES
+from policyql.functions.table import CALLBACK_DETAILS
 from policyql.ir import build
 from policyql.ir.rewrite import attempts
-from policyql.ir.rule import DEFAULT_MAX_REDIRECTS
-from policyql.ir.walk import calls_to, constant_number
+from policyql.ir.rule import DEFAULT_MAX_REDIRECTS, runs_of
+from policyql.ir.walk import calls_to, clause_expressions, constant_number
 
 _UNKNOWN_OF_A_REDIRECT = ("body", "title", "json", "json_all", "elapsed")
+# In a flow, these read a variable that an earlier run of the block's operators may have set.
+_NEED_STATE = ("json", "json_all", "called_back", *CALLBACK_DETAILS)
 # For each line that can be printed: its name, its tests and its values.
 _Behaviour = set[tuple[str, frozenset[ir.Expression], frozenset[tuple[bytes, ir.Expression]]]]
 
 
-def run_for_every_hop(prepared: PreparedRule) -> ir.Run | None:
-    """The first step, if the others only repeat it for each of its redirects."""
-    rule, condition = prepared.rule, prepared.rule.condition
-    first, *repeats = runs = rule.runs
+def run_for_every_hop(condition: ir.Condition, prepared: PreparedRule) -> ir.Run | None:
+    """The first step of an `or`, if the others only repeat it for each of its redirects."""
+    rule = prepared.rule
+    first, *repeats = runs = runs_of(condition)
     request = first.step.request
     if not (
         isinstance(condition, ir.Branch) and condition.operator == "or" and list(condition.operands) == runs
     ):
         return None
-    if not (
-        isinstance(request, ir.HttpRequest)
-        and request.follows_redirects
-        and request.method in ("GET", "HEAD")
-    ):
+    if not (follows_redirects(request) and isinstance(request, ir.HttpRequest)):
+        return None
+    if request.method not in ("GET", "HEAD") or tests_redirect(rule):
         return None
     if len(repeats) != (request.max_redirects or DEFAULT_MAX_REDIRECTS) or any(run.negated for run in runs):
         return None
-    if prepared.meta and not _shows_the_same_row(prepared):
+    if prepared.meta and not _shows_the_same_row(runs):
         return None
     whole = write_out(rule, first, prepared.shown_lets)
     for hops, repeat in enumerate(repeats):
@@ -54,9 +57,36 @@ def run_for_every_hop(prepared: PreparedRule) -> ir.Run | None:
     return first
 
 
-def _shows_the_same_row(prepared: PreparedRule) -> bool:
+def with_hops_merged(prepared: PreparedRule) -> tuple[ir.Rule, list[ir.Step]]:
+    """For a flow: the rule without such repeats, and the steps whose blocks must judge every redirect.
+
+    Only a step that gives a verdict and nothing else is merged, since each redirect would replace its values.
+    """
+    merged: list[ir.Step] = []
+
+    def merge(condition: ir.Condition) -> ir.Condition:
+        if isinstance(condition, ir.Repeat):
+            return condition.replace(body=merge(condition.body))
+        if isinstance(condition, ir.Run):
+            return condition
+        gives_only_verdict = not condition.each and all(map(_gives_only_verdict, runs_of(condition)))
+        if gives_only_verdict and (first := run_for_every_hop(condition, prepared)):
+            merged.append(first.step)
+            return first
+        return condition.replace(operands=tuple(map(merge, condition.operands)))
+
+    return prepared.rule.replace(condition=merge(prepared.rule.condition)), merged
+
+
+def _gives_only_verdict(run: ir.Run) -> bool:
+    step = run.step
+    keeps_values = step.captures or step.findings or step.loop
+    return not keeps_values and not calls_to(_NEED_STATE, *clause_expressions(step))
+
+
+def _shows_the_same_row(runs: list[ir.Run]) -> bool:
     """The steps try all rows for one hop and then the next hop, and nuclei all hops for one row."""
-    first, *others = (step.loop for step in prepared.rule.steps)
+    first, *others = (run.step.loop for run in runs)
     is_order_free = first is None or len(first.rows) == 1 or first.at_once != 1
     return is_order_free and all(other == first for other in others)
 
