@@ -40,9 +40,8 @@ def step(draft, place, matches, shared=None):
     terms.plain = draft.plain and kind != "tls"
     judging, captures = clauses(draft, terms, matches, shared)
     lines, captures = exchange.lines + judging, [*captures, *exchange.messages]
-    may_await_callback = kind == "http" and place.is_last and not (place.under_not or place.row)
-    may_await_callback &= not loop.row or draft.is_table
-    if may_await_callback and draft.chance(0.02 + draft.meta_share / 20, "callback"):
+    may_await_callback = kind == "http" and place.is_last and not (place.under_not or inside.row)
+    if may_await_callback and draft.chance(0.02 + draft.meta_share / 8, "callback"):
         exchange, awaiting, heard = _with_callback(draft, exchange)
         lines, captures = lines + awaiting, captures + heard
     may_be_parallel = loop.row and kind != "tls" and index not in draft.dialogues
