@@ -37,6 +37,8 @@ class Case(NamedTuple):
     reported: Mapping[str, Any] = {}
     # In place of `reported`: the name, severity and evidence of each finding.
     findings: list[tuple] | None = None
+    # The meta of each finding, on an engine that shows it apart.
+    meta: list[Mapping[str, str]] | None = None
     base: str = ""
     scheme: str = "http"
     inputs: Mapping[str, bytes] = {}

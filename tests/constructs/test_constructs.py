@@ -42,6 +42,8 @@ def check_both_servers(engine, case):
         observation, ports = played_on(engine)[case.name, fires]
         assert observation.error is None
         check_requests(observation.requests, scene.sent, ports)
+        if fires and case.meta and (engine not in SCANNERS or SCANNERS[engine].shows_bare):
+            assert [dict(each.meta) for each in in_order(observation.printed)] == case.meta
         if fires and case.findings:
             printed = [(each.name, each.severity, *each.evidence) for each in in_order(observation.printed)]
             assert printed == case.findings

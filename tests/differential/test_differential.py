@@ -170,6 +170,31 @@ def test_each_part_of_a_finding_is_compared(target, right, wrong, details, monke
     assert (found.result, found.details[:1]) == ("unexplained" if details else "agreed", details)
 
 
+RACING = """rule a { name: "A" severity: info
+  http step0 for %s user in ["one", "two"] {
+    GET "/\\(user)" parallel: 2 match status == 200
+  }
+  report meta(user, "userName")
+}"""
+
+
+@pytest.mark.parametrize(
+    ("each", "right", "wrong", "details"),
+    [
+        ("", "", "", ()),
+        ("each", "", "", ()),
+        ("", "userName", "username", ("meta",)),
+        ("", "{{BaseURL}}/", "{{BaseURL}}/other/", ("stray request",)),
+        ("each", "- two", "# two", ("missing request",)),
+    ],
+)
+def test_rows_that_race_are_still_compared(each, right, wrong, details, monkeypatch):
+    sabotage(monkeypatch, right, wrong)
+    [found] = compare([Specimen(RACING % each, [Script({0: [Answer()]}, unmarked=0)])], "nuclei")
+    assert "racing rows" in found.constructs
+    assert (found.result, found.details[:1]) == ("unexplained" if details else "agreed", details)
+
+
 def test_evidence_on_another_finding_is_a_difference():
     def showing(first, second):
         printed = PrintedFinding("a", "A", "info", first), PrintedFinding("b", "A", "info", second)

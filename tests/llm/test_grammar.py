@@ -27,6 +27,8 @@ WHOLE_LANGUAGE = Path(__file__).with_name("whole-language.pql").read_text()
 NESTED_LANGUAGE = Path(__file__).with_name("nested-language.pql").read_text()
 # The most that is offered while each kind of block admits only its own items.
 UNNESTED = ALL_FRAGMENTS - {"reuse", "findings"}
+# The fields that a model is not offered.
+UNTAUGHT = {"allow", "parallel"}
 
 
 def texts_in(path):
@@ -47,8 +49,8 @@ def texts_in(path):
 
 def within_subset(rule):
     return not any(
-        (isinstance(node, nodes.Field) and node.name.text == "allow")
-        or (isinstance(node, nodes.Call) and node.function.text == "file")
+        (isinstance(node, nodes.Field) and node.name.text in UNTAUGHT)
+        or (isinstance(node, nodes.Call) and node.function.text in ("file", "meta"))
         for node in rule.walk()
     )
 
@@ -135,10 +137,6 @@ def test_admits_every_formatted_rule_in_the_repository(syntax):
         (str(path), at[-80:]) for text, path in rules.items() if (at := engine.refused_at(start, text))
     ]
     assert refused == []
-
-
-# The fields that a model is not offered.
-UNTAUGHT = {"allow", "parallel"}
 
 
 def test_the_sample_of_the_whole_language_has_every_field():
