@@ -132,7 +132,7 @@ def test_a_sabotaged_backend_is_caught(target, right, wrong, kind, monkeypatch):
         for output in analysed(each, target).outputs[:1]
         if right in output.text and "step1" not in each.source
     )
-    chosen = list(islice(touched, 15))
+    chosen = list(islice(touched, 25))
     sabotage(monkeypatch, right, wrong)
     assert kind in {found.details[0] for found in compare(chosen, target) if found.result == "unexplained"}
 
