@@ -75,7 +75,10 @@ def _range(draft, terms, most_rows):
     """One `names in list`, with those names and the list's rows."""
     rng = draft.rng
     makers = [lambda: terms.operand(material.text(rng, 2)), lambda: constant(rng.choice([0, -2, 1000000]))]
-    columns = rng.choices(makers, [5, 1], k=rng.choice([1, 1, 2]))
+    makers.append(
+        lambda: rng.choice([Term("true", True, is_constant=True), Term("false", False, is_constant=True)])
+    )
+    columns = rng.choices(makers, [5, 1, draft.meta_share / 2], k=rng.choice([1, 1, 2]))
     rows = [[make() for make in columns] for _ in range(rng.randint(1, most_rows))]
     names = [draft.new_name() for _ in columns]
     listed = terms.definitions.list_of([_as_one_value(row) for row in rows])

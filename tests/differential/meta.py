@@ -24,6 +24,21 @@ _KEYS = [
 ]
 
 
+# Values of the types that no other let has. Some are known only while scanning.
+_TYPED_VALUES = [
+    *("true", "false", "1500ms", "2m", 'version("1.02")', 'version("7.4p1")', 'version("")', "0", "-7"),
+    *("target_port > 0", 'target_scheme == "ftp"', "version(target_hostname)", "length(target_scheme)"),
+]
+
+
+def typed_lets(draft):
+    """The lines of lets that serve only to be reported."""
+    names = [draft.new_name() for _ in range(draft.rng.randint(1, 2)) if draft.chance(draft.meta_share / 3)]
+    draft.reportable += names
+    draft.known_beforehand.update(names)
+    return [f"let {name} = {draft.rng.choice(_TYPED_VALUES)}" for name in names]
+
+
 def rule_report(draft):
     """No line or one. A table's row is always all meta, since only then is it a block of payloads."""
     rng, forms = draft.rng, []

@@ -7,7 +7,7 @@ from typing import NamedTuple
 from tests.differential import handshakes, material, servers
 from tests.differential.draft import Draft, Part, Place, block, variable_for
 from tests.differential.loops import loop_at
-from tests.differential.meta import rule_report
+from tests.differential.meta import rule_report, typed_lets
 from tests.differential.steps import attempts_for, cleanup, step
 from tests.differential.terms import Term, constant
 
@@ -40,7 +40,7 @@ def generate(seed, number, avoid=frozenset()):
     size = rng.choice([1, 2, 2, 2, 2, 3, 4] if draft.list_share else [1, 1, 1, 2, 2, 3, 4])
     place, wanted = Place(variables), draft.chance(0.75)
     tree = step(draft, place, wanted) if draft.is_table else _tree(draft, place, size, wanted)
-    lines = [*_description(draft), *opening, *tree.lines]
+    lines = [*_description(draft), *opening, *typed_lets(draft), *tree.lines]
     for _ in range(rng.choice([1, 1, 2]) * draft.chance(0.08, "cleanup")):
         lines += cleanup(draft, Place(variables))
     lines += [f"condition: {tree.formula}", *rule_report(draft)]

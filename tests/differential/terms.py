@@ -202,7 +202,8 @@ class Terms:
                 text, value = text + material.escaped(part), value + part
                 continue
             shown = part if isinstance(part.value, bytes) else call("string", part)
-            text += f'" + {shown.text} + "' if {'"', "`"} & set(part.text) else f"\\({part.text})"
+            inserted = shown if isinstance(part.value, bool) else part
+            text += f'" + {shown.text} + "' if {'"', "`"} & set(part.text) else f"\\({inserted.text})"
             value += shown.value
         return Term(f'("{text}")' if '" + ' in text else f'"{text}"', value)
 

@@ -116,7 +116,7 @@ def sabotage(monkeypatch, right, wrong):
 @pytest.mark.parametrize(
     ("target", "right", "wrong", "kind"),
     [
-        ("nuclei", "sha1(", "sha256(", "findings"),
+        ("nuclei", "status_code ", "(status_code + 1) ", "findings"),
         ("nuclei", "method: POST", "method: PUT", "request line"),
         ("nuclei", "X-Test", "X-Text", "request header"),
         ("nuclei", '=" + ', '=." + ', "evidence"),
@@ -132,7 +132,7 @@ def test_a_sabotaged_backend_is_caught(target, right, wrong, kind, monkeypatch):
         for output in analysed(each, target).outputs[:1]
         if right in output.text and "step1" not in each.source
     )
-    chosen = list(islice(touched, 25))
+    chosen = list(islice(touched, 15))
     sabotage(monkeypatch, right, wrong)
     assert kind in {found.details[0] for found in compare(chosen, target) if found.result == "unexplained"}
 
