@@ -24,10 +24,10 @@ class Trial(NamedTuple):
         return self.routes if callable(self.routes) else site(self.routes)
 
 
-def summary(line, with_row):
-    """Such as `matcher:old 1.2 user=ann`. With `with_row`, what is under `meta` counts too."""
+def summary(line):
+    """Such as `matcher:old 1.2 meta:user=ann`."""
     names = [f"{kind}:{line[f'{kind}-name']}" for kind in ("matcher", "extractor") if f"{kind}-name" in line]
-    row = [f"{name}={value}" for name, value in (line.get("meta") or {}).items() if with_row]
+    row = [f"meta:{name}={value}" for name, value in (line.get("meta") or {}).items() if value]
     values = sorted({*(line.get("extracted-results") or ()), *row} - {""})
     return " ".join([*names, *values])
 
@@ -57,7 +57,7 @@ def faults_in(trials, listener=None):
         sent = []
         for version in ("original", "import"):
             result, endpoint = next(results), next(endpoints)
-            printed = sorted(summary(line, version == "original") for line in result.findings)
+            printed = sorted(map(summary, result.findings))
             if result.error or printed != sorted(trial.lines):
                 faults.append(f"{name}: the {version} prints {result.error or printed}")
             if trial.same_requests:

@@ -23,26 +23,6 @@ BLOCKS = template(f"http: [{block('/a', '/b', more='stop-at-first-match: true')}
 SCRIPTED = template(f"flow: http(1); http(2)\nhttp: [{block('/a')}, {block('/b')}]")
 
 
-ROWS = template("""
-    http:
-      - raw:
-          - "GET /{{area}}/form HTTP/1.1\\nHost: {{Hostname}}\\n\\n"
-          - "GET /{{area}}/in/{{token}} HTTP/1.1\\nHost: {{Hostname}}\\n\\n"
-        payloads: {area: [one, two, three]}
-        stop-at-first-match: true
-        matchers: [{type: word, words: [acme]}]
-        extractors: [{type: regex, name: token, internal: true, regex: ['t\\d']}]
-""")
-
-
-def test_rows_that_are_written_out_show_the_one_that_matched():
-    trials = {
-        area: Trial(ROWS, {f"/{area}/in/t7": "acme", "*": "t7"}, [f"area={area}"], same_requests=False)
-        for area in ("one", "two", "three")
-    }
-    assert faults_in(trials) == []
-
-
 def test_findings_are_those_of_the_original():
     trials = {
         "unlike requests": Trial(UNLIKE, {"/a": "acme v1", "/b": "acme v2"}, ["1", "2"]),

@@ -162,27 +162,33 @@ TRIALS = {
     ),
     "a label with its value": everywhere(LABELLED, "acme v7.", "Release 7"),
     "a label without its value": everywhere(LABELLED, "acme", ""),
-    "a row that needs a domain name": Trial(BY_DOMAIN, {"*": "acme"}, ["file=a"], same_requests=False),
+    "a row that needs a domain name": Trial(BY_DOMAIN, {"*": "acme"}, ["meta:file=a"], same_requests=False),
     "evidence of a response that does not match": Trial(
         TWO_ANSWERS, {"/a": page("t1", Server="one"), "/b": page("acme", Server="two")}, ["two"]
     ),
-    "each row": Trial(LOGIN, accepting(b"ann", b"cy"), ["key=k1 user=ann", "key=k3 user=cy"]),
-    "the first row": Trial(
-        LOGIN + "    stop-at-first-match: true", accepting(b"bob"), ["key=k2 user=bob"], same_requests=False
+    "each row": Trial(
+        LOGIN, accepting(b"ann", b"cy"), ["meta:key=k1 meta:user=ann", "meta:key=k3 meta:user=cy"]
     ),
-    "the only row": Trial(LOGIN.replace(", bob, cy", ""), accepting(b"ann"), ["key=k1 user=ann"]),
+    "the first row": Trial(
+        LOGIN + "    stop-at-first-match: true",
+        accepting(b"bob"),
+        ["meta:key=k2 meta:user=bob"],
+        same_requests=False,
+    ),
+    "the only row": Trial(LOGIN.replace(", bob, cy", ""), accepting(b"ann"), ["meta:key=k1 meta:user=ann"]),
     "each row of a sequence": Trial(
-        TOKEN_LOGIN, accepting(b"ann:k1:t7", b"cy:k3:t7"), ["key=k1 user=ann", "key=k3 user=cy"]
+        TOKEN_LOGIN,
+        accepting(b"ann:k1:t7", b"cy:k3:t7"),
+        ["meta:key=k1 meta:user=ann", "meta:key=k3 meta:user=cy"],
     ),
     "the row of a sequence": Trial(
-        TOKEN_LOGIN + "    stop-at-first-match: true", accepting(b"bob:k2:t7"), ["key=k2 user=bob"]
+        TOKEN_LOGIN + "    stop-at-first-match: true", accepting(b"bob:k2:t7"), ["meta:key=k2 meta:user=bob"]
     ),
 }
 # These agree on their servers, but not on every server.
 WITH_NOTES = (
     "a JSON array",
     "each row of a sequence",
-    "the first row",
     "evidence of a response that does not match",
 )
 
@@ -227,8 +233,11 @@ def with_info(more):
         (block(ACME, "{type: regex, regex: ['{{randstr}}.']}"), "only the first match"),
         (block(ACME, "{type: json, json: ['.[].id']}"), "walks only an array"),
         (block('{type: word, name: " a\\tb", words: [a]}'), "the name becomes `a b`"),
-        (block("{type: word, words: ['{{n}}']}", more="payloads: {n: [a]}"), "no request sends"),
-        (TRIALS["the first row"].text, "the quickest"),
+        (block(ACME, more="payloads: {Name: [a, b]}", paths=("/{{Name}}",)), "cannot have that key"),
+        (
+            block(ACME, more="payloads: {key: [a, b]}, stop-at-first-match: true", paths=("/", "/{{key}}")),
+            "the quickest",
+        ),
         (
             template("""
                 tcp:
@@ -240,7 +249,6 @@ def with_info(more):
             "a row ends here",
         ),
         (with_info("metadata: {a: {b: c}}"), "is nested"),
-        (with_info("reference: ['https://example.com/a b']"), "is written `%20`"),
         (with_info("metadata: {weight: 0.5}"), "becomes text"),
         (with_info("classification: {cvss-score: 11}"), "fits no field"),
     ],
@@ -255,16 +263,17 @@ def test_a_score_keeps_its_value(written, score):
     assert imported_rule(with_info(f"classification: {{epss-score: {written}}}")).info.epss_score == score
 
 
-def test_rows_that_are_written_out_show_the_first_that_matched():
-    text = TOKEN_LOGIN.replace("/form", "/form/{{key}}").replace("ann, bob, cy", "ann, ann")
-    assert steps_text(text).endswith('if_else(login_matched, "k1", "k2") } report user, key')
+@pytest.mark.parametrize("reference", ["https://example.com/a b", "ftp://example.com/notes.txt"])
+def test_an_unusual_reference_is_kept(reference):
+    text = with_info(f"reference: ['{reference}']")
+    assert (imported_rule(text).info.references, changes(text)) == ((reference,), [])
 
 
 def test_rows_that_cannot_be_told_apart_show_what_they_share():
     users, keys = ", ".join(["ann"] * 18), ", ".join(f"k{number}" for number in range(18))
-    text = TOKEN_LOGIN.replace("/form", "/form/{{key}}").replace("ann, bob, cy", users)
-    text = text.replace("k1, k2, k3", keys)
-    assert steps_text(text).endswith("report user")
+    text = TOKEN_LOGIN.replace("GET /form", "@once\\nGET /form").replace("ann, bob, cy", users)
+    text = text.replace("k1, k2, k3", keys).replace("part: body_2, ", "")
+    assert steps_text(text).endswith("report meta(user)")
     assert any("differ by row" in message for message in changes(text))
 
 
@@ -274,7 +283,7 @@ def test_rows_that_await_one_callback_show_what_they_share():
         more="attack: clusterbomb, payloads: {user: [ann], key: [k1, k2]}",
         paths=("/{{user}}/{{key}}?u={{interactsh-url}}",),
     )
-    assert steps_text(text).endswith("report user")
+    assert steps_text(text).endswith("report meta(user)")
     assert any("differ by row" in message for message in changes(text))
 
 

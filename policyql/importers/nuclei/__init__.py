@@ -6,6 +6,7 @@ from collections.abc import Callable, Iterable
 from policyql.importers.nuclei.blocks import read_blocks
 from policyql.importers.nuclei.flow import lower_flow
 from policyql.importers.nuclei.lints import lint_template
+from policyql.importers.nuclei.meta import settle_meta
 from policyql.importers.nuclei.metadata import read_info
 from policyql.importers.nuclei.placeholders import render
 from policyql.importers.nuclei.scope import Template
@@ -78,6 +79,7 @@ def _translate(
 ) -> nodes.Rule:
     condition = with_callbacks_last(lower_flow(document, template), template.draft)
     settle_findings(condition, template.draft)
+    settle_meta(condition, template.draft)
     inputs = [*template.variables.inputs.values(), *(value.term for value in template.inputs.values())]
     rule = assemble(name, fields, condition, inputs, template.group)
     template.variables.note_changes()

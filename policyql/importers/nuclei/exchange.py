@@ -21,7 +21,7 @@ from policyql.importers.nuclei.extractors import ExtractorResults, run_extractor
 from policyql.importers.nuclei.http import PreparedRequest, prepare_http
 from policyql.importers.nuclei.lines import lines_of
 from policyql.importers.nuclei.matchers import joined_matchers, lower_matchers
-from policyql.importers.nuclei.payloads import Payloads, need_no_encoding, read_payloads
+from policyql.importers.nuclei.payloads import Payloads, parallel_setting, read_payloads
 from policyql.importers.nuclei.redirects import attempts_at_hops, without_redirects
 from policyql.importers.nuclei.repeats import TranslationCache
 from policyql.importers.nuclei.responses import HttpParts, ResponseParts, TcpParts
@@ -32,29 +32,44 @@ from policyql.importers.nuclei.variables import named
 from policyql.importers.nuclei.walks import Walk, iteration_of
 from policyql.importers.refusal import RedirectedError, RequestKey, unsupported_request
 from policyql.importers.rules.alternatives import merge_alternatives
-from policyql.importers.rules.draft import DraftLoop, DraftStep, HttpDraft, TcpDraft, TlsDraft, sent_values
+from policyql.importers.rules.draft import (
+    DraftGroup,
+    DraftLoop,
+    DraftStep,
+    HttpDraft,
+    TcpDraft,
+    TlsDraft,
+    sent_values,
+)
 from policyql.importers.rules.planning import JudgedStep
 from policyql.importers.values import terms
 from policyql.importers.values.fallible import Fallible
-from policyql.importers.values.kinds import LetTerm, LoopTerm, Term
+from policyql.importers.values.kinds import InputTerm, LoopTerm, Term
 from policyql.importers.values.terms import FALSE, STRING, TRUE, all_of, any_of
+from policyql.source import Span
 
 # What the verdict is about: that a finding is printed, that the block counts as true in a flow, or nothing.
 Purpose = Literal["finding", "gate", "effect"]
 # Up to here, translating the matchers afresh for each response is quicker than keeping track.
 _FEW_REQUESTS = 2
+_FEW_ROWS = 4
 # Makes one of a block's requests, once the values for its placeholders are known.
 _Preparer = Callable[[TemplateScope, DraftLoop | None], PreparedRequest]
 
 
 def run_block(
-    block: RequestBlock, template: Template, purpose: Purpose, walk: Walk | None = None
+    block: RequestBlock,
+    template: Template,
+    purpose: Purpose,
+    walk: Walk | None = None,
+    may_group: bool = False,
 ) -> list[JudgedStep]:
     """Adds the block's steps to the draft, and returns each with the verdict on its response.
 
-    With `walk`, a flow runs the block for each value that an extractor has found.
+    With `walk`, a flow runs the block for each value that an extractor has found. With `may_group`,
+    the block's steps end the rule, so they can be repeated as a group.
     """
-    return _BlockRun(block, template, purpose, walk or iteration_of(block)).run()
+    return _BlockRun(block, template, purpose, walk or iteration_of(block)).run(may_group)
 
 
 def stops_at_first_match(block: RequestBlock, template: Template) -> bool:
@@ -68,6 +83,11 @@ def _keep_redirects(extracted: Extracted, request: RequestKey) -> None:
     for value in extracted.values():
         if isinstance(value, RedirectedError) and value.request == request:
             value.request = None
+
+
+def _as_let(name: str, value: Term, span: Span) -> Term:
+    """An input gets a let too, since the name of a payload's term is its key under `meta`."""
+    return terms.let(name, value, span) if isinstance(value, InputTerm) else named(name, value, span)
 
 
 def _preparers(block: RequestBlock, scope: TemplateScope) -> list[_Preparer]:
@@ -99,11 +119,13 @@ class _BlockRun:
         # What must hold for nuclei to get as far as the current request.
         self.sendable = self.payloads_ok = TRUE
         self.attempts: list[JudgedStep] = []
+        # The payloads that have one value, where the rows are written out.
+        self.lets: dict[str, Term] = {}
         self.stops = stops_at_first_match(block, template)
         # Whether every request that matches is to give a finding.
         self.reports_each = purpose == "finding" and not self.stops
 
-    def run(self) -> list[JudgedStep]:
+    def run(self, may_group: bool) -> list[JudgedStep]:
         block, payloads = self.block, read_payloads(self.block, self.start)
         if block.written.flag("disable-cookie"):
             message = "`disable-cookie` is left out: nuclei 3.10 carries cookies over in spite of it"
@@ -120,23 +142,28 @@ class _BlockRun:
             if self.reports_each and block.compares_responses:
                 message = "nuclei may report a row again for the response to the row before it"
                 self.draft.note_finding(payloads.span, message, "in number, if a row but the last matches")
-        if len(payloads.rows) > 1 and self.stops and self.purpose == "finding" and not self.start.numbered:
-            message = "a finding names the first row that matches, where nuclei names the quickest"
-            self.draft.note_finding(payloads.span, message, "if several rows match")
         may_stop_early = self._may_stop_at_first_match()
         is_loop = len(payloads.rows) > 1 and may_stop_early and self._each_request_stands_alone(payloads)
         parts = payloads.by_need() if is_loop and not self.start.numbered else [payloads]
         if parts[0].need_domain:
             self._note_rows_on_an_address(payloads)
+        if not is_loop:
+            self._note_first_row(payloads)
         if is_loop:
             for part in parts:
                 self._loop_over(part)
-        elif self._can_group(payloads):
+        elif may_group and self._can_group(payloads):
             self._group(payloads)
         else:
             self._unroll(payloads, may_stop_early)
         self.template.extracted = self.scope.extracted
         return self.attempts
+
+    def _note_first_row(self, payloads: Payloads) -> None:
+        is_race = not self.start.numbered and parallel_setting(self.block, payloads.span)
+        if len(payloads.rows) > 1 and self.stops and self.purpose == "finding" and is_race:
+            message = "a finding names the first row that matches, where nuclei names the quickest"
+            self.draft.note_finding(payloads.span, message, "if several rows match")
 
     def _note_rows_on_an_address(self, payloads: Payloads) -> None:
         message = "a row with a part of the domain name counts on an address too, where nuclei leaves it out"
@@ -182,14 +209,18 @@ class _BlockRun:
 
     def _unroll(self, payloads: Payloads, merge: bool) -> None:
         """Makes steps of their own for each row of payloads. With `merge`, similar requests share a step."""
+        # A `let` is shown with every finding of the rule, so it suits only a value that all of them have.
+        may_be_let = self.purpose != "finding" or sum(block.reports for block in self.template.blocks) == 1
+        columns = zip(payloads.names, zip(*payloads.rows, strict=True), strict=True)
+        self.lets = {
+            name: _as_let(name, cells[0], payloads.span)
+            for name, cells in columns
+            if may_be_let and len(set(cells)) == 1 and not cells[0].reads
+        }
         for index, row in enumerate(payloads.rows):
             is_first_row = index == 0
             extracted, sendable = self.scope.extracted, self.sendable
-            values = list(row)
-            if len(payloads.rows) == 1:
-                values = [
-                    named(name, value, payloads.span) for name, value in zip(payloads.names, row, strict=True)
-                ]
+            values = [self.lets.get(name, value) for name, value in zip(payloads.names, row, strict=True)]
             self._restart(payloads, values)
             if not is_first_row and self._rows_interact(payloads):
                 self.scope, self.sendable = self.scope._replace(extracted=extracted), sendable
@@ -235,29 +266,34 @@ class _BlockRun:
 
     def _loop_over(self, payloads: Payloads) -> None:
         """Makes one step for each request, with a `for` over the rows of payloads."""
-        if not self.reports_each:
-            self.draft.note(payloads.span, "the payloads are tried in order, and only until one matches")
+        # Over tcp, `stop-at-first-match` passes over further ports, but over no row.
+        each = self.reports_each or (self.purpose == "finding" and self.block.protocol == "tcp")
+        parallel = parallel_setting(self.block, payloads.span)
+        if not each and not (self.stops and self.block.protocol == "http"):
+            self.draft.note(payloads.span, "the payloads are tried only until one matches")
         for index, prepare in enumerate(self.preparers):
             step = self.draft.next_step
             variables = [terms.loop_variable(name, step, payloads.span) for name in payloads.names]
             self._restart(payloads, variables)
             self.scope = self.scope._replace(request=(self.block.id, index))
-            loop = DraftLoop(tuple(variables), payloads.rows, payloads.span, self.reports_each)
+            loop = payloads.loop(variables, each)._replace(parallel=parallel)
             self._send(prepare(self.scope, loop))
 
     def _can_group(self, payloads: Payloads) -> bool:
-        """Whether the whole template can become one `steps … for` over the rows."""
+        """Whether the block can become one `steps … for` over the rows."""
         template, block = self.template, self.block
-        is_whole_template = template.may_group and not template.shares_values and not template.has_callbacks
         is_sequence = (
             len(self.preparers) > 1 and block.protocol == "http" and not block.mentions("@once", "raw")
         )
-        if not (is_whole_template and is_sequence and len(payloads.rows) > 1):
+        if not (template.may_group and is_sequence and len(payloads.rows) > 1):
             return False
-        # What the first request yields may then differ by row, and nuclei lets a row inherit it.
-        if self.start.numbered and any(name in block.requests[0].text for name in payloads.names):
+        # Only rows that are written out can inherit a value as on nuclei, which is worth a few more steps.
+        if len(payloads.rows) <= _FEW_ROWS and self._first_response_varies(payloads):
             return False
-        return not template.variables.mention_any(payloads.names) and need_no_encoding(payloads, block)
+        return not template.has_callbacks and not template.variables.mention_any(payloads.names)
+
+    def _first_response_varies(self, payloads: Payloads) -> bool:
+        return self.start.numbered and any(name in self.block.requests[0].text for name in payloads.names)
 
     def _group(self, payloads: Payloads) -> None:
         """Makes the steps for one row, in which the group's variables stand for the payloads."""
@@ -265,12 +301,21 @@ class _BlockRun:
         if not self.reports_each:
             self.draft.note(span, "the payloads are tried in order, and only until one matches")
         variables: list[Term] = [LoopTerm(name, (), STRING, span) for name in payloads.names]
-        self.template.group = DraftLoop(tuple(variables), payloads.rows, span, self.reports_each)
+        loop, first_step = payloads.loop(variables, self.reports_each), self.draft.next_step
+        self.template.group = DraftGroup(loop, first_step)
         self._restart(payloads, variables)
-        for request in self._prepare_in_turn(first_row=True):
-            self._send(request)
+        for index, prepare in enumerate(self.preparers):
+            self.scope = self.scope._replace(request=(self.block.id, index))
+            prepared = prepare(self.scope, loop)
+            # The request may have added a column of paths.
+            loop = prepared.loop or loop
+            self._send(prepared._replace(loop=None))
+        self.template.group = DraftGroup(loop, first_step)
         if self.start.numbered and self.sendable != payloads.ok:
             self._note_rows_after_a_lack(payloads)
+        if self._first_response_varies(payloads) and self.block.sends_what_it_extracts:
+            message = "on nuclei a name keeps its value where a row finds none; here that rules out a match"
+            self.draft.note_risk(span, message, "if a row matches with an earlier row's value")
 
     def _note_rows_after_a_lack(self, payloads: Payloads) -> None:
         message = "later rows are sent even if a value was not found for an earlier one"
@@ -357,32 +402,24 @@ class _BlockRun:
 
     def _row(self, step: DraftStep) -> list[Term]:
         """The payloads of the current request, which nuclei shows with a finding."""
-        if not self.scope.payloads:
+        # nuclei forgets the row of a tcp request while it awaits a callback.
+        if not self.scope.payloads or (self.block.protocol == "tcp" and self.template.sent_callback):
             return []
         span = self.block.written.span_of("payloads")
-        # A `let` is shown with every finding of the rule.
-        is_only_reporter = sum(block.reports for block in self.template.blocks) == 1
         rows = step.loop.rows if step.loop else []
         shown: list[Term] = []
         for column, (name, value) in enumerate(self.scope.payloads.items()):
             cells = [row[column] for row in rows] if isinstance(value, LoopTerm) else [value]
-            if isinstance(value, LetTerm) and not self._is_sent(name):
-                message = f"the payload {quoted(name)} is a constant that no request sends, and is not shown"
-                self.draft.note_finding(span, message, "under `meta`")
-            elif self.template.has_callbacks and any(terms.mentions(cell, "callback_host") for cell in cells):
+            if self.template.has_callbacks and any(terms.mentions(cell, "callback_host") for cell in cells):
                 message = f"the payload {quoted(name)} holds the callback host, and is not shown"
                 self.draft.note_finding(span, message, "wherever it is printed")
-            elif isinstance(value, LoopTerm) or (isinstance(value, LetTerm) and is_only_reporter):
+            elif isinstance(value, LoopTerm):
                 shown.append(value)
+            elif name in self.lets:
+                shown.append(value.args[0] if value.is_call("string") else value)
             else:
                 shown.append(terms.capture(name, value, step.number, span))
-        if shown:
-            message = "a finding shows its payloads among its extracted results, and not under `meta`"
-            self.draft.note(span, message, "each reads `name=value`")
         return shown
-
-    def _is_sent(self, payload: str) -> bool:
-        return self.block.mentions(payload, *REQUEST_KEYS) or self.template.variables.mention_any([payload])
 
     def _response(self, prepared: PreparedRequest, step: int) -> ResponseParts:
         match request := prepared.request:

@@ -18,6 +18,7 @@ from policyql.importers.refusal import RefusalError, never_fires, unsupported_fl
 from policyql.importers.rules.draft import Condition, DraftBranch, DraftStep, Operator, branch, steps_of
 from policyql.importers.rules.planning import (
     JudgedStep,
+    independent_parts,
     negate,
     note_preparation,
     plan,
@@ -47,7 +48,8 @@ def lower_flow(document: YamlMapping, template: Template) -> Condition:
     for block in blocks:
         if block not in used:
             template.draft.note(block.requests[0].span, "this block is left out: the flow never runs it")
-    lowering = _FlowLowering(template, is_plain=not document.text("flow").strip())
+    last = used[-1] if used and used.count(used[-1]) == 1 else None
+    lowering = _FlowLowering(template, last, is_plain=not document.text("flow").strip())
     condition = _pruned(lowering.fires(flow, [])) if _can_report(flow) else _NEVER
     if not _can_hold(condition):
         raise _why_never(flow, template, lowering.unsatisfiable)
@@ -95,9 +97,17 @@ def _reports_when_true(flow: Flow) -> bool:
     return flow.kind == "or" and all(map(_reports_when_true, flow.operands))
 
 
+def _as_first(attempts: list[JudgedStep]) -> list[JudgedStep]:
+    """Within a part that is planned alone, nothing has reported before its first verdict."""
+    first = next(attempt for attempt in attempts if attempt.verdict is not FALSE)
+    return [each._replace(reports_again=False) if each is first else each for each in attempts]
+
+
 class _FlowLowering:
-    def __init__(self, template: Template, is_plain: bool) -> None:
+    def __init__(self, template: Template, last_block: RequestBlock | None, is_plain: bool) -> None:
         self.template = template
+        # The block that ends the flow, unless it also runs before.
+        self.last_block = last_block
         # Whether the blocks simply run in turn, with no `flow`.
         self.is_plain = is_plain
         self.draft = template.draft
@@ -213,9 +223,14 @@ class _FlowLowering:
         self, flow: Flow, blocks: Sequence[tuple[RequestBlock, Purpose]], required: list[DraftStep]
     ) -> Condition:
         """The condition under which any of these blocks, run in turn, serves its purpose."""
-        runs = [(purpose, run_block(block, self.template, purpose, flow.walk)) for block, purpose in blocks]
+        grouped = self.last_block if (self.last_block, "finding") in blocks else None
+        runs = [
+            (purpose, run_block(block, self.template, purpose, flow.walk, may_group=block is grouped))
+            for block, purpose in blocks
+        ]
         again = self._reporting_again([run for purpose, run in runs if purpose == "finding"])
-        attempts = [each._replace(reports_again=each.step.number in again) for _, run in runs for each in run]
+        marked = [[each._replace(reports_again=each.step.number in again) for each in run] for _, run in runs]
+        attempts = [each for run in marked for each in run]
         if all(attempt.verdict is FALSE for attempt in attempts):
             judged = [block.written.span_of("matchers") for block, purpose in blocks if purpose != "effect"]
             help = "look for a name that nothing defines, or values of different types being compared"
@@ -226,6 +241,8 @@ class _FlowLowering:
             # Its requests stay, since another block may rely on them.
             attempts[-1].step.conditions.append(FALSE)
             return branch("and", [attempt.step for attempt in attempts])
+        if any(purpose == "finding" for _, purpose in blocks):
+            return self._plan_findings([attempts] if required else independent_parts(marked), required)
         # Later steps may rely on all that a gate sends and extracts, so its first success does not end it.
         is_gate_sequence = any(
             purpose == "gate" and (block.is_raw or block.internal_names) and len(block.requests) > 1
@@ -233,3 +250,11 @@ class _FlowLowering:
         )
         has_loop = any(attempt.step.loop for attempt in attempts)
         return plan(attempts, self.draft, required, send_all=is_gate_sequence and not has_loop)
+
+    def _plan_findings(self, parts: list[list[JudgedStep]], required: list[DraftStep]) -> Condition:
+        deciding = [attempt for attempt in parts[-1] if attempt.verdict is not FALSE]
+        group = self.template.group
+        if group and deciding[0].step.number < group.first_step:
+            raise unsupported_flow(group.loop.span, "the rows share their verdict with an earlier block")
+        conditions = [plan(_as_first(part), self.draft, required) for part in parts]
+        return branch("each" if deciding[0].reports_again else "or", conditions)

@@ -28,6 +28,7 @@ _LETTERS = ALPHANUMERIC.translate(None, DIGITS)
 _MOST_PIECES = 100
 _MANY = 10**9
 _SHORTEST_DIGEST = 32
+_WITHOUT_SUFFIX = b"(?s)^(.*?)(?:EDGE)?$"
 
 
 class DslCall(BaseCall):
@@ -88,6 +89,9 @@ def _trim(template: bytes, call: DslCall) -> Fallible:
         return text_of(call.arguments[0])
     if not edge.isascii():
         raise unsupported_expression(call.span, f"`{call.name}` can be imported only for ASCII characters")
+    if template is _WITHOUT_SUFFIX and edge == b"/" and call.text(0).is_call("target_url"):
+        # It has no final slash.
+        return text_of(call.arguments[0])
     pattern = template.replace(b"EDGE", patterns.escape(edge))
     return call.applied("extract", call.text(0), call.literal(pattern))
 
@@ -311,7 +315,7 @@ _FUNCTIONS: dict[str, tuple[int, int, Callable[[DslCall], Fallible]]] = {
     "trimleft": (2, 2, partial(_trim, b"(?s)^[EDGE]*(.*)$")),
     "trimright": (2, 2, partial(_trim, b"(?s)^(.*?)[EDGE]*$")),
     "trimprefix": (2, 2, partial(_trim, b"(?s)^(?:EDGE)?(.*)$")),
-    "trimsuffix": (2, 2, partial(_trim, b"(?s)^(.*?)(?:EDGE)?$")),
+    "trimsuffix": (2, 2, partial(_trim, _WITHOUT_SUFFIX)),
     "substr": (2, 3, _substr),
     "concat": (0, _MANY, lambda call: call.result(terms.concat(call.texts(), call.span))),
     "tostring": (1, 1, lambda call: text_of(call.arguments[0])),

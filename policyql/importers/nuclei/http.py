@@ -1,7 +1,7 @@
 """One entry of `path` or `raw`, as a request."""
 
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from typing import NamedTuple
 
 from policyql.diagnostics import quoted
@@ -11,8 +11,9 @@ from policyql.importers.nuclei.blocks import RequestBlock
 from policyql.importers.nuclei.placeholders import render, without_left_overs
 from policyql.importers.nuclei.raw import RawRequest, parse_raw
 from policyql.importers.nuclei.scope import TemplateScope
-from policyql.importers.refusal import unsupported_request
+from policyql.importers.refusal import RefusalError, unsupported_request
 from policyql.importers.rules.draft import DraftLoop, DraftRequest, HttpDraft, http_method
+from policyql.importers.rules.naming import Names
 from policyql.importers.values import terms
 from policyql.importers.values.kinds import CaptureTerm, InputTerm, LoopTerm, Term, WordTerm
 from policyql.importers.values.shapes import may_hold
@@ -23,6 +24,8 @@ from policyql.source import Span
 _TIME = rb"(\d{1,9}(?:\.\d+)?)(ms|s|m|h)"
 _PAUSE = r"\{\{ *wait_?for\( *([0-9]{1,4}) *\) *\}\}"
 _MILLISECONDS = {b"ms": 1, b"s": 1000, b"m": 60_000, b"h": 3_600_000}
+# Gives the path that nuclei sends for a request's target, and whether it starts at the root.
+_Router = Callable[[Term], tuple[Term, bool]]
 
 
 class PreparedRequest(NamedTuple):
@@ -37,7 +40,7 @@ class PreparedRequest(NamedTuple):
 def prepare_http(
     block: RequestBlock, entry: Scalar, scope: TemplateScope, loop: DraftLoop | None
 ) -> PreparedRequest:
-    """`loop` has the rows of payloads, if the step is to loop over them."""
+    """`loop` has the rows of payloads, if the step or its group is to loop over them."""
     written = block.written
     unsafe = block.is_raw and written.flag("unsafe")
     pauses = re.findall(_PAUSE, entry.text)
@@ -47,7 +50,9 @@ def prepare_http(
     parts, is_filled_in = _filled_in(block, entry, scope, unsafe)
     body = _framed_body(parts.headers, parts.body, entry.span) if unsafe else parts.body
     route = _checked_route if scope.template.variables.inputs else _route
-    path, from_root, loop = _over_rows(parts.target, loop, lambda target: route(target, block, unsafe))
+    path, from_root, loop = _over_rows(
+        parts.target, loop, lambda target: route(target, block, unsafe), unsafe
+    )
     if block.is_raw and not unsafe:
         _note_spaces(path, scope)
     fields = [] if body.known == b"" else [("body", body)]
@@ -126,24 +131,41 @@ def _route(target: Term, block: RequestBlock, unsafe: bool) -> tuple[Term, bool]
 
 
 def _over_rows(
-    target: Term, loop: DraftLoop | None, route: Callable[[Term], tuple[Term, bool]]
+    target: Term, loop: DraftLoop | None, route: _Router, unsafe: bool
 ) -> tuple[Term, bool, DraftLoop | None]:
-    """Where a payload needs encoding, or holds the start of the URL, the finished paths become a column."""
-    # A loop's variables read the step that has the loop.
-    if loop is None or loop.variables[0].last_step not in target.direct:
+    """Where no expression gives the path that nuclei sends for each row, those paths become a column."""
+    if loop is None or set(loop.variables).isdisjoint(terms.subterms(target)):
         return *route(target), loop
     values = [dict(zip(loop.variables, row, strict=True)) for row in loop.rows]
-    routes = [route(terms.substitute(target, row)) for row in values]
+    routes = [route(terms.with_row(target, row)) for row in values]
     if len({root for _, root in routes}) > 1:
         raise unsupported_request(target.span, "the payloads mix `{{BaseURL}}` and `{{RootURL}}`")
-    if not isinstance(terms.parts_of(target)[0], LoopTerm):
-        path, root = route(target)
-        if all(terms.substitute(path, row) == sent for row, (sent, _) in zip(values, routes, strict=True)):
+    sent, root = [path for path, _ in routes], routes[0][1]
+    for path in _general_paths(target, route, unsafe):
+        filled = (terms.with_row(path, row) for row in values)
+        if all(urls.is_sent_alike(one, other, unsafe) for one, other in zip(filled, sent, strict=True)):
             return path, root, loop
-    name = "sent_path" if any(variable.value == "path" for variable in loop.variables) else "path"
-    column = terms.loop_variable(name, loop.variables[0].last_step, target.span)
-    rows = [(*row, sent) for row, (sent, _) in zip(loop.rows, routes, strict=True)]
-    return column, routes[0][1], loop._replace(variables=(*loop.variables, column), rows=rows)
+    names = Names()
+    for variable in loop.variables:
+        names.claim(terms.name_of(variable))
+    column = LoopTerm(names.claim("path", "sent_path"), (), STRING, target.span, loop.variables[0].reads)
+    return column, root, loop.with_column(column, sent)
+
+
+def _general_paths(target: Term, route: _Router, unsafe: bool) -> Iterator[Term]:
+    """Paths over a loop's variables, simplest first, one of which may give what nuclei sends for each row."""
+    try:
+        path, _ = route(target)
+    except RefusalError:
+        # The payloads hold the start of the URL.
+        return
+    yield path
+    if unsafe:
+        return
+    span = path.span
+    yield terms.concat([terms.text(b"/", span), path], span)
+    yield terms.call("extract", span, path, terms.text(b"^[^#]*", span))
+    yield terms.call("replace", span, path, terms.text(b" ", span), terms.text(b"+", span))
 
 
 def _headers(headers: list[tuple[Term, Term]], unsafe: bool) -> tuple[tuple[Term, Term], ...]:

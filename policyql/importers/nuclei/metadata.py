@@ -7,11 +7,10 @@ from policyql.importers.rules.draft import RuleDraft
 from policyql.importers.rules.info import InfoBuilder, entries_of, is_text_list
 from policyql.importers.yaml.document import Scalar, Sequence, Value, YamlMapping, as_scalar
 from policyql.ir.rule import SEVERITIES
-from policyql.source import Span
 from policyql.syntax import nodes
 
 # A string of references is split at commas and line breaks, but not at a comma inside a URL.
-_BETWEEN_REFERENCES = r"(?:^|\n)\s*(?:- )?|,\s*(?=https?://)"
+_BETWEEN_REFERENCES = r"(?:^|\n)\s*(?:- )?|,\s*(?=(?:http|ftp)s?://)"
 # For each score, the rule's field and the highest value.
 _SCORES = {
     "cvss-score": ("cvss_score", 10),
@@ -33,21 +32,12 @@ def read_info(document: YamlMapping, draft: RuleDraft) -> list[nodes.Item]:
             for name, item in value.values.items():
                 _read_metadata(name, item, info, draft)
         elif key == "reference" and is_text_list(value):
-            entries = entries_of(written, key, _BETWEEN_REFERENCES)
-            info.set_list("references", [(_as_url(text, span, draft), span) for text, span in entries])
+            info.set_list("references", entries_of(written, key, _BETWEEN_REFERENCES))
         elif not _read_field(written, key, value, info):
             _keep_misfit(key, value, info)
     for key, span in info.misfits:
         draft.note_finding(span, f"this {quoted(key)} fits no field, and is kept under `metadata`", _IN_INFO)
     return info.items()
-
-
-def _as_url(reference: str, span: Span, draft: RuleDraft) -> str:
-    """A URL with a space in its path stays a reference, spelt as a browser would send it."""
-    if not re.fullmatch(r"(?i)https?://[^\s/]+/\S*(?: +\S+)+", reference.strip()):
-        return reference
-    draft.note_finding(span, "a space in this reference is written `%20`", _IN_INFO)
-    return reference.strip().replace(" ", "%20")
 
 
 def _read_metadata(key: str, value: Value, info: InfoBuilder, draft: RuleDraft) -> None:

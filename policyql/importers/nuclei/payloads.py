@@ -1,6 +1,5 @@
 """A block's `payloads`, as rows of values."""
 
-import re
 from itertools import product
 from math import prod
 from typing import NamedTuple
@@ -12,12 +11,13 @@ from policyql.importers.nuclei.placeholders import render
 from policyql.importers.nuclei.scope import Template, TemplateScope
 from policyql.importers.nuclei.target import is_domain_name
 from policyql.importers.refusal import RefusalError, malformed, too_complex, unsupported_request
+from policyql.importers.rules.draft import DraftLoop
+from policyql.importers.values import terms
 from policyql.importers.values.kinds import Term
 from policyql.importers.values.terms import TRUE, all_of, operands_of
 from policyql.importers.yaml.document import Scalar, YamlMapping, to_text
 from policyql.source import Span
 
-_PLAIN_IN_PATH, _PLAIN_IN_QUERY = rb"[\w./@~-]+", rb"[!\"$%'-~]+"
 _USERS = (*REQUEST_KEYS, "matchers", "extractors")
 
 
@@ -31,9 +31,16 @@ class Payloads(NamedTuple):
     span: Span
     # The positions of the rows that nuclei can fill in only if the target has a domain name.
     need_domain: frozenset[int] = frozenset()
+    # The values of each name, if the rows are every combination of several.
+    ranges: tuple[list[Term], ...] = ()
+
+    def loop(self, variables: list[Term], each: bool) -> DraftLoop:
+        return DraftLoop(tuple(variables), self.rows, self.span, each, ranges=self.ranges)
 
     def by_need(self) -> list["Payloads"]:
         """The rows that suit any target, and then the others, with their need in `ok`."""
+        if not self.need_domain:
+            return [self]
         anywhere = [row for index, row in enumerate(self.rows) if index not in self.need_domain]
         others = [self.rows[index] for index in sorted(self.need_domain)]
         parts = [(anywhere, self.ok), (others, all_of([self.ok, is_domain_name(self.span)]))]
@@ -49,7 +56,7 @@ def read_payloads(block: RequestBlock, scope: TemplateScope) -> Payloads:
             raise unsupported_request(
                 key.span, "payloads that depend on the scan's aggression cannot be imported"
             )
-        if not block.mentions(name, *_USERS):
+        if not _is_kept(name, block):
             scope.draft.note(key.span, f"the payload {quoted(name)} is left out: nothing uses it")
         elif isinstance(value := written.values.get(name), Scalar):
             lists[name] = _lines(value, scope.template)
@@ -77,27 +84,27 @@ def read_payloads(block: RequestBlock, scope: TemplateScope) -> Payloads:
         if any(has_domain in operands_of("and", value.ok) for value in row)
     )
     ok = all_of(each for each in guards if each != has_domain)
-    return Payloads(list(lists), [tuple(value.term for value in row) for row in rows], ok, span, need_domain)
+    is_crossed = attack == "clusterbomb" and len(columns) > 1 and count > 1
+    ranges = tuple([value.term for value in column] for column in columns) if is_crossed else ()
+    table = [tuple(value.term for value in row) for row in rows]
+    return Payloads(list(lists), table, ok, span, need_domain, ranges)
 
 
-def need_no_encoding(payloads: Payloads, block: RequestBlock) -> bool:
-    """Whether each value that goes into a URL is sent as it is, by nuclei and by a rule alike."""
-    for entry in block.requests:
-        request_line = re.sub(r"(?m)^@.*\n", "", entry.text).partition("\n")[0]
-        route, _, query = request_line.partition("?")
-        for column, name in enumerate(payloads.names):
-            mention = rf"(?:\{{\{{|§)[^{{}}]*\b{re.escape(name)}\b"
-            if re.search(mention, route):
-                # At the start of the path, a value decides where the request goes.
-                allowed = _PLAIN_IN_PATH if re.search(f"/.*{mention}", route) else None
-            elif re.search(mention, query):
-                allowed = _PLAIN_IN_QUERY
-            else:
-                continue
-            values = [row[column].known_text or b"" for row in payloads.rows]
-            if not (allowed and all(re.fullmatch(allowed, value) for value in values)):
-                return False
-    return True
+def _is_kept(name: str, block: RequestBlock) -> bool:
+    """nuclei drops an http payload whose name is nowhere in the JSON of the requests and operators."""
+    if block.protocol != "http" or block.mentions(name, *_USERS):
+        return True
+    mappings = (block.written.mapping("headers"), *block.matchers, *block.extractors)
+    return any(name in key for mapping in mappings for key in mapping.keys)
+
+
+def parallel_setting(block: RequestBlock, span: Span) -> Term | None:
+    """The value of `parallel:` for rows that nuclei sends side by side; None if `threads` is 1."""
+    threads = block.written.integer("threads")
+    if threads <= 0:
+        return terms.switch(span)
+    limited = min(threads, limits.LOOP_VALUES)
+    return terms.number(limited, block.written.span_of("threads")) if threads > 1 else None
 
 
 def _lines(value: Scalar, template: Template) -> list[Scalar]:

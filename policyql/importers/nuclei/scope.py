@@ -25,7 +25,7 @@ from policyql.importers.refusal import (
     never_fires,
     unsupported_expression,
 )
-from policyql.importers.rules.draft import DraftLoop, RuleDraft
+from policyql.importers.rules.draft import DraftGroup, RuleDraft
 from policyql.importers.rules.naming import legal_name
 from policyql.importers.values import terms
 from policyql.importers.values.fallible import FAILED_TEXT, Fallible
@@ -79,9 +79,9 @@ class Template:
         self.walked_names: set[str] = set()
         # The requests that are sent without following redirects, by block and index.
         self.unfollowed: Collection[RequestKey] = ()
-        # Whether the rows of a sequence may become one `steps … for`, and the loop of that group.
+        # Whether the rows of a sequence may become one `steps … for`, and that group.
         self.may_group = True
-        self.group: DraftLoop | None = None
+        self.group: DraftGroup | None = None
         self.visible_names: set[str] = set()
         self.has_callbacks = "interactsh-url" in draft.report.source[document.span]
         self.sent_callback = False

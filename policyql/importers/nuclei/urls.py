@@ -10,6 +10,7 @@ from collections.abc import Callable
 from policyql.diagnostics import quoted
 from policyql.functions.codecs import percent_encode
 from policyql.functions.http import percent_decode
+from policyql.functions.paths import encode_request_target
 from policyql.importers.refusal import RefusalError, unsupported_request
 from policyql.importers.values import terms
 from policyql.importers.values.kinds import LetTerm, Term, TextTerm
@@ -64,6 +65,15 @@ def folded(text: Term) -> Term:
     return terms.concat(_folded_parts(text), text.span)
 
 
+def is_sent_alike(path: Term, other: Term, verbatim: bool) -> bool:
+    """Whether a rule sends the same for both."""
+    if path == other:
+        return True
+    if verbatim or path.known_text is None or other.known_text is None:
+        return False
+    return encode_request_target(path.known_text) == encode_request_target(other.known_text)
+
+
 def as_sent(path: Term, raw: bool) -> Term:
     """Applies the encoding that nuclei does and a rule would not. Returns `path` itself if there is none."""
     parts = _folded_parts(path)
@@ -74,13 +84,18 @@ def as_sent(path: Term, raw: bool) -> Term:
     if not re.fullmatch(_ORDINARY, outline):
         decode = bytes if re.search(_MALFORMED_ESCAPE, outline) else percent_decode
         route = [_edited(part, lambda text: percent_encode(decode(text), _ESCAPED_BY_GO)) for part in route]
-    query = [_edited(part, lambda text: text.replace(b" ", b"+")) for part in query]
+    query = [_edited(part, _query_as_sent) for part in query]
     if query:
         query[-1] = _edited(query[-1], lambda text: text.rstrip(b"&"))
         if len(query) == 1 and query[0].value == b"?":
             query = []
     sent = terms.concat([*route, *query], path.span)
     return path if sent == terms.concat(parts, path.span) else sent
+
+
+def _query_as_sent(text: bytes) -> bytes:
+    """nuclei writes a space as `+`, and escapes what is not ASCII in lower case, where a rule uses upper."""
+    return re.sub(rb"[\x80-\xff]", lambda byte: b"%%%02x" % ord(byte[0]), text.replace(b" ", b"+"))
 
 
 def _edited(part: Term, edit: Callable[[bytes], bytes]) -> Term:

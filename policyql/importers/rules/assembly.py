@@ -24,12 +24,15 @@ from typing import assert_never
 from policyql.importers.refusal import unsupported_flow
 from policyql.importers.rules.draft import (
     Condition,
+    DraftBranch,
     DraftFinding,
+    DraftGroup,
     DraftLoop,
     DraftStep,
     HttpDraft,
     TcpDraft,
     TlsDraft,
+    branch,
     steps_of,
 )
 from policyql.importers.rules.naming import Names, legal_name, name_for_path, snake_case
@@ -58,14 +61,13 @@ def assemble(
     fields: Iterable[nodes.Item],
     condition: Condition,
     inputs: Iterable[Term] = (),
-    group: DraftLoop | None = None,
+    group: DraftGroup | None = None,
 ) -> nodes.Rule:
-    """With `group`, all steps run for each of its rows."""
     return nodes.Rule(rule_id, (*fields, *_Assembler(condition, inputs, group).items()), rule_id.span)
 
 
 class _Assembler:
-    def __init__(self, condition: Condition, inputs: Iterable[Term], group: DraftLoop | None) -> None:
+    def __init__(self, condition: Condition, inputs: Iterable[Term], group: DraftGroup | None) -> None:
         self.group = group
         self.condition = condition
         self.steps = steps_of(condition)
@@ -73,9 +75,11 @@ class _Assembler:
         self.pool = Names()
         # Operators type the names of inputs, so those choose first.
         self.names = {term: self.pool.claim(legal_name(name_of(term))) for term in inputs}
-        self.reported = dict.fromkeys(term for step in self.steps for term in (*step.evidence, *step.values))
+        self.reported = dict.fromkeys(
+            term for step in self.steps for term in (*step.meta, *step.evidence, *step.values)
+        )
         # Loops share a name, except that a reported one outlives its step.
-        loops = [group, *(step.loop for step in self.steps)]
+        loops = [group.loop if group else None, *(step.loop for step in self.steps)]
         looped = [each for loop in loops if loop for each in loop.variables]
         keys = dict.fromkeys(map(self._loop_key, sorted(looped, key=lambda each: each not in self.reported)))
         self.loop_names = {key: self.pool.claim(legal_name(key[0])) for key in keys}
@@ -102,31 +106,59 @@ class _Assembler:
         for term in self.reported:
             if isinstance(term, CaptureTerm):
                 self.exports[term.last_step][term] = None
+            elif isinstance(term, LoopTerm):
+                self._name_loop_variable(term)
             else:
                 self._name_of(term)
-        steps = [self._write_step(step) for step in reversed(self.steps)][::-1]
-        items: list[nodes.Item] = [*steps]
-        spelled = self._write_condition(self.condition)
-        operands = (
-            spelled.operands if isinstance(spelled, nodes.Logic) and spelled.operator == "and" else [spelled]
-        )
-        if not all(isinstance(operand, nodes.Name) for operand in operands):
-            items.append(nodes.Field(nodes.Name("condition", spelled.span), spelled, spelled.span))
         if self.group:
-            name = nodes.Name(self.pool.claim("attempt"), self.group.span)
-            items = [nodes.Steps(name, self._write_loop(self.group), tuple(items), name.span)]
+            items = self._write_with_group(self.group)
+        else:
+            items = [*self._write_steps(self.steps), *self._condition_field(self.condition)]
         declared = sorted(self.declarations.values(), key=lambda item: isinstance(item, nodes.Let))
         labelled = [term for step in self.steps for term in step.evidence]
         bare = [term for step in self.steps for term in step.values]
-        return [*declared, *items, *self._write_report(labelled, bare)]
+        meta = [term for step in self.steps for term in step.meta]
+        return [*declared, *items, *self._write_report(labelled, bare, meta)]
 
-    def _write_report(self, labelled: Iterable[Term], bare: Iterable[Term]) -> list[nodes.Item]:
+    def _write_steps(self, steps: list[DraftStep]) -> list[nodes.Item]:
+        return list(reversed([self._write_step(step) for step in reversed(steps)]))
+
+    def _condition_field(self, condition: Condition) -> list[nodes.Item]:
+        """Nothing for steps that are joined by `and`, which is the default."""
+        spelled = self._write_condition(condition)
+        operands = (
+            spelled.operands if isinstance(spelled, nodes.Logic) and spelled.operator == "and" else [spelled]
+        )
+        if all(isinstance(operand, nodes.Name) for operand in operands):
+            return []
+        return [nodes.Field(nodes.Name("condition", spelled.span), spelled, spelled.span)]
+
+    def _write_with_group(self, group: DraftGroup) -> list[nodes.Item]:
+        loop, first_step = group
+        outer, inner = _split_at(first_step, self.condition)
+        if any(value.last_step >= first_step for row in loop.rows for value in row):
+            raise unsupported_flow(loop.span, "a row needs a value from one of its own requests")
+        body = (*self._write_steps(steps_of(inner)), *self._condition_field(inner))
+        name = nodes.Name(self.pool.claim("attempt"), loop.span)
+        written = nodes.Steps(name, self._write_loop(loop), body, name.span)
+        # In the outer condition, the group's first step stands for it.
+        *before, first = steps_of(outer)
+        self.step_names[first.number] = name.text
+        return [*self._write_steps(before), written, *self._condition_field(outer)]
+
+    def _write_report(
+        self, labelled: Iterable[Term], bare: Iterable[Term], meta: Iterable[Term] = ()
+    ) -> list[nodes.Item]:
         shown: dict[str, nodes.Name | nodes.Call] = {}
         for term in bare:
             name = nodes.Name(self.names[term], term.span)
             shown[name.text] = nodes.Call(nodes.Name("bare", term.span), (name,), term.span)
         for term in labelled:
             shown[self.names[term]] = nodes.Name(self.names[term], term.span)
+        for term in meta:
+            name = nodes.Name(self.names[term], term.span)
+            key = () if name.text == name_of(term) else (literal(name_of(term).encode(), term.span),)
+            shown[name.text] = nodes.Call(nodes.Name("meta", term.span), (name, *key), term.span)
         names = tuple(shown.values())
         return [nodes.Reported(names, names[0].span)] if names else []
 
@@ -187,6 +219,8 @@ class _Assembler:
             spelled = self.speller.payload(value) if field == "body" else spell(value)
             items.append(nodes.Field(nodes.Name(field, value.span), spelled, value.span))
         items += [self._write_read(message) for before, message in reads if before == len(request.fields)]
+        if step.loop and (parallel := step.loop.parallel):
+            items.append(nodes.Field(nodes.Name("parallel", parallel.span), spell(parallel), parallel.span))
         self.clauses = items
         self._write_clauses(step)
         name = nodes.Name(self.step_names[step.number], span)
@@ -203,6 +237,12 @@ class _Assembler:
             return nodes.Loop((name,), self.speller.spell(loop.walked), loop.span, loop.each)
         columns = [index for index, variable in enumerate(loop.variables) if variable in self.names] or [0]
         names = tuple(nodes.Name(self._name_loop_variable(loop.variables[i]), loop.span) for i in columns)
+        if len(columns) == len(loop.ranges):
+            lists = [nodes.ListOf(tuple(map(self.speller.spell, each)), loop.span) for each in loop.ranges]
+            first, *further = (
+                nodes.Loop((name,), values, loop.span) for name, values in zip(names, lists, strict=True)
+            )
+            return first.replace(each=loop.each, further=tuple(further))
         rows = [tuple(self.speller.spell(row[index]) for index in columns) for row in loop.rows]
         values = tuple(row[0] if len(row) == 1 else nodes.ListOf(row, loop.span) for row in rows)
         return nodes.Loop(names, nodes.ListOf(values, loop.span), loop.span, loop.each)
@@ -257,6 +297,8 @@ class _Assembler:
         if reads_earlier_response and not term.awaits_callback and not isinstance(term, ConcatTerm):
             term = terms.capture(self._describe(term), term, term.last_step, term.span)
         if isinstance(term, LoopTerm):
+            if self.group and not term.reads and self.step < self.group.first_step:
+                raise unsupported_flow(term.span, "a payload is compared with a response from before its row")
             return self._name_loop_variable(term)
         if not isinstance(term, CaptureTerm):
             return None
@@ -327,6 +369,23 @@ class _Assembler:
         routes = zip(self.routes[one.last_step], self.routes[other.last_step], strict=False)
         parting = next((operator for (operator, here), (_, there) in routes if here != there), None)
         return parting in ("or", "each") and one.type is other.type
+
+
+def _split_at(first_step: int, condition: Condition) -> tuple[Condition, Condition]:
+    """Takes out the part with the steps from this one on. Gives what is left, and the part.
+
+    In what is left, that first step stands for the part: `a and b and c` at `b` gives `a and b`, `b and c`.
+    """
+    first = steps_of(condition)[0]
+    if first.number >= first_step:
+        return first, condition
+    if isinstance(condition, DraftBranch):
+        before = [operand for operand in condition.operands if steps_of(operand)[-1].number < first_step]
+        rest = condition.operands[len(before) :]
+        if before and rest:
+            outer, inner = _split_at(first_step, branch(condition.operator, rest))
+            return branch(condition.operator, [*before, outer]), inner
+    raise unsupported_flow(first.request.span, "the requests of a row cannot be told from the others")
 
 
 def _follows_from(findings: Sequence[DraftFinding], condition: Term) -> bool:

@@ -87,6 +87,21 @@ class DraftLoop(NamedTuple):
     each: bool = False
     # A captured list, whose items take the place of `rows`.
     walked: Term | None = None
+    # The values of each variable, if the rows are every combination of them.
+    ranges: tuple[list[Term], ...] = ()
+    # The value of `parallel:`, if the rows may be sent at once.
+    parallel: Term | None = None
+
+    def with_column(self, variable: Term, values: Iterable[Term]) -> DraftLoop:
+        rows = [(*row, value) for row, value in zip(self.rows, values, strict=True)]
+        return self._replace(variables=(*self.variables, variable), rows=rows, ranges=())
+
+
+class DraftGroup(NamedTuple):
+    """A `steps … for` around the rule's last steps. Its variables belong to no step, so they read none."""
+
+    loop: DraftLoop
+    first_step: int
 
 
 class DraftFinding(NamedTuple):
@@ -114,6 +129,7 @@ class DraftStep:
         "evidence",
         "findings",
         "loop",
+        "meta",
         "name",
         "negated",
         "number",
@@ -133,6 +149,8 @@ class DraftStep:
         # What the rule reports as `name=value`, and the captures that it reports with no label.
         self.evidence: list[Term] = []
         self.values: list[Term] = []
+        # The lets and loop variables that it reports as meta. The name of each term is its key.
+        self.meta: list[Term] = []
         self.findings: list[DraftFinding] = []
 
 

@@ -119,6 +119,27 @@ def plan(
     return alternatives or _with_running_verdict(attempts, deciding, required, draft)
 
 
+def independent_parts(runs: Sequence[list[JudgedStep]]) -> list[list[JudgedStep]]:
+    """Joins runs of steps into as many parts as can each decide alone, with no response of an earlier one.
+
+    Planned apart, a part that needs a running verdict does not draw the others into it.
+    """
+    attempts = [attempt for run in runs for attempt in run]
+    if len(runs) == 1 or not attempts or attempts[-1].verdict is FALSE:
+        return [attempts]
+    if any(attempt.verdict.awaits_callback for attempt in attempts):
+        return [attempts]
+    parts: list[list[JudgedStep]] = [[]]
+    needed: set[int] = set()
+    for run in filter(None, reversed(runs)):
+        is_read_later = any(attempts[0].step.number <= number <= run[-1].step.number for number in needed)
+        if parts[0] and run[-1].verdict is not FALSE and not is_read_later:
+            parts.insert(0, [])
+        parts[0][:0] = run
+        needed |= _outside_reads(run)
+    return parts
+
+
 def _note_lost_findings(attempts: Sequence[JudgedStep], draft: RuleDraft) -> None:
     if lost := next((attempt for attempt in attempts if attempt.reports_again), None):
         note_one_finding(lost.step.request.span, draft)
@@ -283,6 +304,8 @@ def _as_alternatives(
         for group, parts in zip(groups, needs, strict=True)
     ]
     choice = _choice([group[-1] for group in groups], options, each, draft)
+    if any(guard not in common and guard.reads for guard in operands_of("and", groups[0][0].sendable)):
+        draft.note(groups[0][0].step.request.span, *_SENT_WITHOUT_VALUE)
     for group in groups[1:] if unmet else []:
         draft.note(group[0].step.request.span, *_SENT_WITHOUT_VALUE)
     _place(all_of(common), before, before[-1:], draft)
@@ -309,8 +332,8 @@ def _choice(judged: list[JudgedStep], options: list[Condition], each: bool, draf
 def _outside_reads(attempts: Sequence[JudgedStep]) -> set[int]:
     """The other steps on which these depend."""
     reads: set[int] = set()
-    for step, sendable, verdict, *_ in attempts:
-        said = [term for finding in step.findings for term in (finding.condition, *finding.values)]
+    for step, sendable, verdict, _, findings, *_ in attempts:
+        said = [term for finding in findings for term in (finding.condition, *finding.values)]
         shown = [*step.evidence, *step.values, *said]
         for term in (sendable, verdict, *sent_values(step.request, step.loop), *shown):
             reads |= term.depends

@@ -267,6 +267,15 @@ def substitute(term: Term, values: Mapping[Term, Term]) -> Term:
     return replaced(term)
 
 
+def with_row(term: Term, row: Mapping[Term, Term]) -> Term:
+    """Replaces the variables of a loop, a group's included. What has been captured stays as it is."""
+    if isinstance(term, LoopTerm):
+        return row.get(term, term)
+    if isinstance(term, CaptureTerm) or not term.args:
+        return term
+    return _with_arguments(term, tuple(with_row(argument, row) for argument in term.args))
+
+
 def _with_arguments(term: Term, args: tuple[Term, ...]) -> Term:
     if args == term.args:
         return term
