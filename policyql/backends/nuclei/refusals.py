@@ -77,9 +77,12 @@ def _refuse_meta(prepared: PreparedRule, report: Report) -> None:
     """`meta` is the payloads of the block that prints."""
     steps = [run.step for run, standing in leaves_of(prepared.rule.condition) if standing.decides]
     is_tcp = any(isinstance(step.request, ir.TcpRequest) for step in steps)
+    inputs = {given.name for given in prepared.rule.inputs}
     for key, variable, _ in prepared.meta:
-        if is_taken(key, is_tcp):
-            message = f"on nuclei, the key {quoted(key)} would replace a variable of the response"
+        # A tcp block lets a `-var` replace the payload of its name.
+        is_another_input = is_tcp and key in inputs and key != variable.name
+        if is_taken(key, is_tcp) or is_another_input:
+            message = f"on nuclei, the key {quoted(key)} is the name of another variable"
             help = f'give it another, as in `meta({variable.name}, "sent_{key}")`'
             report.error("nuclei-unsupported", variable.span, message, help)
     for step in steps:

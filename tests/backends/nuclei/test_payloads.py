@@ -145,6 +145,7 @@ def test_parallel_limits_the_rows_in_flight(field, most):
     [
         'let a = "x" http page { GET "/" match status == 200 } report meta(a, "error")',
         'let raw_text = "x" tcp peer { port: 1 match body contains "x" } report meta(raw_text, "raw")',
+        'input b = "y" let a = "x" tcp peer { port: 1 send: b match body contains "x" } report meta(a, "b")',
         'let a = "x" tls peer { match cipher contains "RC4" } report meta(a)',
     ],
 )
