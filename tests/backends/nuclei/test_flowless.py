@@ -70,6 +70,13 @@ def test_bare_evidence_is_the_customary_extractor(value, extractor):
     assert only == {"method": "GET", "path": ["{{BaseURL}}/"], "extractors": [extractor]}
 
 
+def test_lists_share_an_extractor():
+    only = block(
+        f"capture v? = {VERSIONS} capture w? = {VERSIONS.replace('v(', 'w(')}", "report bare(v), bare(w)"
+    )
+    assert only["extractors"] == [VERSIONS_SHOWN | {"regex": ["v([0-9]+)", "w([0-9]+)"]}]
+
+
 def test_a_label_alone_is_no_finding():
     rule = 'http page { GET "/" capture v = extract(header("Server"), `/(.+)`) } report v'
     assert scan(files(rule).values(), {"/": reply()}) == ({}, ["/"])

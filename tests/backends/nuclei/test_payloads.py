@@ -86,6 +86,23 @@ def test_a_value_is_shown_as_it_is(text):
     assert received[0].body == b"=" + value.encode()
 
 
+def test_a_value_of_any_type_is_shown_as_text():
+    rule = """let flag = true let limit = 2s let release = version("1.2") let count = 0 - 7
+        http page { GET "/" match status == 200 } report meta(flag), meta(limit), meta(release), meta(count)"""
+    assert scan(rule, lambda _: reply())[0] == [
+        {"flag": "true", "limit": "2000", "release": "1.2", "count": "-7"}
+    ]
+
+
+def test_a_path_is_encoded_only_if_some_row_needs_that():
+    def rule(second):
+        return f"""http page for each name in ["/a#b", "{second}"] {{
+            GET extract(name, `^[^#]*`) match status == 200 }} report meta(name)"""
+
+    assert "hex_encode" not in template(rule("/c"))["http"][0]["path"][0]
+    assert [message.target for message in scan(rule("/c d"), lambda _: reply())[1]] == [b"/a", b"/c%20d"]
+
+
 def test_a_constant_that_no_request_sends_needs_no_flow():
     rule = """let newest = "2.1" http page for path in ["/a", "/b", "/c"] { GET path match status == 200 }
         report meta(newest)"""

@@ -3,6 +3,7 @@
 import re
 from collections import Counter
 from collections.abc import Sequence
+from itertools import groupby
 
 from policyql import ir
 from policyql.analysis import verdicts
@@ -71,6 +72,10 @@ def _any(lines: Sequence[Line]) -> ir.Expression:
 def _is_filled(value: Value) -> ir.Expression:
     is_text = value.expression.type in (ir.Type.STRING, ir.Type.LIST)
     return build.is_filled(value.expression, NOWHERE) if is_text else build.boolean(True, NOWHERE)
+
+
+def _is_list(value: Value) -> bool:
+    return value.expression.type is ir.Type.LIST
 
 
 class Operators:
@@ -142,7 +147,13 @@ class Operators:
             else:
                 named.append(self._named(line, ""))
                 ungated.update(line.values)
-        return [self._unnamed(value) for value in shared if value not in ungated] + named
+        unnamed = []
+        # The items of lists come in no fixed order anyway, so neighbours can share an extractor.
+        for is_list, group in groupby((value for value in shared if value not in ungated), _is_list):
+            values = list(group)
+            joined = self._plain(*values) if is_list and len(values) > 1 else None
+            unnamed += [joined] if joined else map(self._unnamed, values)
+        return unnamed + named
 
     def _needs_gate(self, line: Line, shared: Sequence[Value]) -> bool:
         """Whether the line's extractor could show something in a run that prints other lines."""

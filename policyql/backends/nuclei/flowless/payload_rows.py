@@ -12,7 +12,7 @@ from collections import ChainMap, Counter
 from typing import NamedTuple
 
 from policyql import ir
-from policyql.backends.nuclei.expressions import quoting
+from policyql.backends.nuclei.expressions import dsl, quoting
 from policyql.backends.nuclei.expressions.scope import (
     DslBinding,
     DslPlace,
@@ -26,7 +26,9 @@ from policyql.backends.nuclei.requests import fields, payloads
 from policyql.backends.nuclei.requests.fields import Piece
 from policyql.backends.target import Document
 from policyql.functions import shapes
-from policyql.ir.walk import clause_expressions, variables_in
+from policyql.ir import build
+from policyql.ir.rewrite import substitute
+from policyql.ir.walk import clause_expressions, parts_of, variables_in
 
 _READABLE = (ir.Type.STRING, ir.Type.INT)
 
@@ -98,3 +100,24 @@ def _may_be_misread(pieces: list[Piece]) -> bool:
     if all(isinstance(piece, bytes) for piece in pieces):
         return any(isinstance(piece, bytes) and quoting.has_marker(piece) for piece in pieces)
     return not quoting.is_inert(fields.shape_of(pieces))
+
+
+def with_exact_shapes(run: ir.Run, scope: DslScope) -> ir.Run:
+    """Names each part of the path that is computed from the row, with the shape that its values have.
+
+    nuclei parses a placeholder anew for every row, so an encoder that no row needs is worth leaving out.
+    """
+    loop, request = run.step.loop, run.step.request
+    if not (loop and isinstance(request, ir.HttpRequest)):
+        return run
+    names = [variable.name for variable in loop.variables]
+    parts = list(parts_of(request.path))
+    for position, part in enumerate(parts):
+        if isinstance(part, ir.Call) and variables_in(part):
+            values = {substitute(part, dict(zip(names, row, strict=True))) for row in loop.rows}
+            # No name of a rule holds a space.
+            name, shape = f"part {position}", shapes.one_of([scope.shape(value) for value in values])
+            scope.bindings[name] = DslBinding(dsl.operand(part, scope), shape)
+            parts[position] = ir.Variable(name, "let", part.type, part.span)
+    path = build.concat(parts, request.path.span)
+    return run.replace(step=run.step.replace(request=request.replace(path=path)))

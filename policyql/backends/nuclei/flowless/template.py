@@ -11,7 +11,7 @@ from policyql.backends.nuclei.flowless import sharing
 from policyql.backends.nuclei.flowless.extractors import StatelessExtractors
 from policyql.backends.nuclei.flowless.lines import Line, WrittenStep, lines_by_file, write_out
 from policyql.backends.nuclei.flowless.operators import Operators
-from policyql.backends.nuclei.flowless.payload_rows import PayloadRows, payload_rows
+from policyql.backends.nuclei.flowless.payload_rows import PayloadRows, payload_rows, with_exact_shapes
 from policyql.backends.nuclei.options import NucleiOptions
 from policyql.backends.nuclei.requests.http import follows_redirects
 from policyql.backends.nuclei.requests.kinds import block_kind
@@ -149,10 +149,10 @@ def _request_fields(run: ir.Run, paths: list[ir.Expression], row: dict[str, DslB
     step, kind = run.step, block_kind(run.step)
     variables: dict[str, str] = {}
     computed = TemplateVariables(Counter(), variables, kind.request_place)
+    scope = DslScope(kind.request_place, ChainMap({}, row), computed)
     try:
-        fields = kind.lower_request(
-            step.request, run, paths, DslScope(kind.request_place, ChainMap({}, row), computed)
-        )
+        sent = with_exact_shapes(run, scope) if row else run
+        fields = kind.lower_request(sent.step.request, sent, paths, scope)
     except TooLongError:
         raise TooLargeError(step.request.span) from None
     fields.pop("stop-at-first-match", None)

@@ -19,7 +19,6 @@ from policyql.backends.nuclei.requests.fields import Inserted, Piece
 from policyql.backends.target import Document
 from policyql.functions import shapes
 from policyql.functions.text import as_text
-from policyql.ir.walk import constant_number
 
 # The sections of an http block in which nuclei looks for a payload's name. It drops one that is in none.
 _SEARCHED = ("path", "raw", "headers", "body", "matchers", "extractors")
@@ -30,8 +29,8 @@ def value_pieces(value: ir.Expression, scope: DslScope) -> list[Piece]:
     """The text that a finding shows for the value."""
     if value.type is ir.Type.STRING:
         return fields.pieces_of(value, scope)
-    if value.type is ir.Type.INT and (number := constant_number(value)) is not None:
-        return [b"%d" % number]
+    if isinstance(value, ir.Constant) and isinstance(value.value, int):
+        return [json.dumps(value.value).encode()]
     return [Inserted(to_text(dsl.operand(value, scope), value.type), shapes.ANYTHING)]
 
 
