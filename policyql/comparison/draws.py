@@ -9,6 +9,7 @@ import re
 from policyql import ir
 from policyql.evaluator import pin_random
 from policyql.evaluator.scan import drawn
+from policyql.functions.table import RANDOM_BUILTINS
 from policyql.ir.rewrite import rewrite
 from policyql.ir.walk import calls_to
 
@@ -43,7 +44,7 @@ def pinned(rule: ir.Rule, renamed: tuple[ir.Let, ...], seed: int, plain: bool) -
 
 
 def _draws_in(let: ir.Let) -> list[ir.Call]:
-    return calls_to(("random_int", "random_string"), let.value)
+    return calls_to(RANDOM_BUILTINS, let.value)
 
 
 def _with_plain_letters(expression: ir.Expression) -> ir.Expression:

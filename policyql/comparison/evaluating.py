@@ -12,7 +12,7 @@ from policyql.comparison.servers import MOST_EFFORT, TOO_LARGE, Steering, Trial
 from policyql.comparison.tally import Tally, settled_in_advance
 from policyql.comparison.versions import Version
 from policyql.evaluator import EvaluationError
-from policyql.evaluator.scan import SIMULATED_ORIGIN
+from policyql.evaluator.scan import SIMULATED_ORIGIN, with_scheme
 from policyql.ir.build import TooLargeError
 from policyql.ir.walk import calls_to, rule_expressions
 
@@ -61,8 +61,9 @@ def _try_servers(pair: Pair, steering: Steering, tally: Tally) -> None:
 def _trials(pair: Pair, steering: Steering) -> Iterator[Trial]:
     seen, origin = set(), _origin_for(pair, steering)
     for scenario in steering.scenarios():
-        if trial := steering.trial(scenario, pair.scan(origin + scenario.base)):
-            identity = (scenario.base, tuple(trial.playbook.lines), trial.playbook.otherwise)
+        url = with_scheme(origin, scenario.scheme) + scenario.base
+        if trial := steering.trial(scenario, pair.scan(url)):
+            identity = (url, tuple(trial.playbook.lines), trial.playbook.otherwise)
             if identity in seen:
                 steering.tried(scenario)
             else:

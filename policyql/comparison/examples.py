@@ -20,7 +20,7 @@ from policyql.comparison.servers import Trial
 from policyql.comparison.shrinking import shrunk
 from policyql.evaluator import Answer, Attempt, EvaluationError, Outcome, Scan, Server, StepTrace, evaluate
 from policyql.evaluator.http.urls import parse_url
-from policyql.evaluator.scan import SIMULATED_ORIGIN
+from policyql.evaluator.scan import SIMULATED_ORIGIN, with_scheme
 from policyql.formatter import format_item, format_tree
 from policyql.pipeline import analyse
 from policyql.syntax import nodes
@@ -70,7 +70,8 @@ def example_of(pair: Pair, found: Sequence[tuple[Difference, Trial]]) -> Example
 
 
 def _drafts(pair: Pair, difference: Difference, trial: Trial) -> Iterator[_Draft]:
-    scan = pair.scan(SIMULATED_ORIGIN + parse_url(trial.scan.url).path.decode())
+    target = parse_url(trial.scan.url)
+    scan = pair.scan(with_scheme(SIMULATED_ORIGIN, target.scheme) + target.path.decode())
     if (playbook := trial.scenario.build(scan)) is None:
         return
     subjects = [side for side in pair.sides if len(side.version.parts) == len(side.rules) == 1]

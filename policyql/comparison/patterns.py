@@ -12,7 +12,7 @@ from policyql.comparison.automata import Product, TooIntricateError
 from policyql.comparison.words import texts_matching
 from policyql.evaluator import Answer
 from policyql.functions.patterns import PatternError, compile_pattern, extract, extract_all, matches
-from policyql.ir.walk import subexpressions
+from policyql.ir.walk import patterns_of, subexpressions, text_of
 
 # How many texts that a pattern matches are tried at first, and if none of those will do.
 _SAMPLES = (4, 100)
@@ -20,13 +20,7 @@ _LONGEST_CHANGED = 120
 
 
 def patterns_in(expressions: Iterable[ir.Expression]) -> list[bytes]:
-    found = []
-    for expression in subexpressions(*expressions):
-        match expression:
-            case ir.Search("matches", _, ir.Constant(bytes(pattern))):
-                found.append(pattern)
-            case ir.Call("extract" | "extract_all", (_, ir.Constant(bytes(pattern)))):
-                found.append(pattern)
+    found = map(text_of, patterns_of(subexpressions(*expressions)))
     return list(dict.fromkeys(found))
 
 

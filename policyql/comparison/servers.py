@@ -18,6 +18,7 @@ from policyql.comparison.words import Vocabulary, Word, texts_matching, vocabula
 from policyql.diagnostics import quoted
 from policyql.evaluator import EvaluationError, ReadFile, Scan, ScriptedServer, evaluate, scan_for_test
 from policyql.evaluator.http.urls import parse_url
+from policyql.evaluator.scan import schemes_for
 from policyql.ir.walk import calls_to, constant_text, rule_expressions
 from policyql.testing.solver import FIRES, NEAR_HIT, NEAR_MISS, Playbook, obstacle
 from policyql.testing.solver.aims import Aim, solutions
@@ -73,6 +74,13 @@ class Steering:
         return [scenarios[0] for _, _, scenarios in self._by_rule if scenarios]
 
     def scenarios(self) -> Iterator[Scenario]:
+        """Each is also tried on https, if the scheme may matter to either side."""
+        schemes = schemes_for(*self._pair.rules)
+        for scenario in self._by_promise():
+            for scheme in dict.fromkeys((scenario.scheme, *schemes)):
+                yield scenario._replace(scheme=scheme)
+
+    def _by_promise(self) -> Iterator[Scenario]:
         """Those that are likeliest to show a difference come first."""
         pair, directed = self._pair, self._by_rule
         own = [scenario for _, _, scenarios in directed for scenario in scenarios]
@@ -152,7 +160,7 @@ def _from_tests(side: Side) -> Iterator[Scenario]:
         for test in rule.tests:
             build = partial(_played, rule, test, part.origin.read_file)
             base = parse_url(scan_for_test(test).url).path.decode()
-            yield Scenario(f"as in the test {quoted(test.name)}", build, base)
+            yield Scenario(f"as in the test {quoted(test.name)}", build, base, scheme=test.scheme)
 
 
 def _played(rule: ir.Rule, test: ir.Test, read_file: ReadFile | None, scan: Scan) -> Playbook | None:

@@ -149,11 +149,13 @@ class _Comparison:
             # xray appends to the target's directory.
             base = scenario.base if scanner == "xray" else scenario.base.removesuffix("/")
             base = "/base" if needs_base_path else base
-            scan = self.pair.scan(endpoint.url(base))._replace(callback_host=STAND_INS[scanner])
+            scan = self.pair.scan(endpoint.url(base, scenario.scheme))._replace(
+                callback_host=STAND_INS[scanner]
+            )
             trial = self._steering.trial(scenario, scan)
             if trial is None or not _can_be_served(trial.playbook.answers):
                 continue
-            identity = (base, repr(trial.playbook).replace(str(endpoint.port), ""))
+            identity = (scenario.scheme, base, repr(trial.playbook).replace(str(endpoint.port), ""))
             if identity in seen:
                 self._steering.tried(scenario)
                 continue

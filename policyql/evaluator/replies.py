@@ -18,7 +18,7 @@ from policyql.evaluator.messages import (
     kind_of,
 )
 from policyql.evaluator.routes import ReplyIndex, spellings
-from policyql.evaluator.scan import SIMULATED_ORIGIN, Scan, opening_scope, target_scope
+from policyql.evaluator.scan import SIMULATED_ORIGIN, Scan, opening_scope, target_scope, with_scheme
 from policyql.evaluator.trace import Found
 from policyql.evaluator.values import Environment, EvaluationError, Seen
 from policyql.functions.paths import encode_path
@@ -30,8 +30,9 @@ ReadFile: TypeAlias = Callable[[str], bytes]
 
 
 def scan_for_test(test: ir.Test, origin: str = SIMULATED_ORIGIN, seed: int = 0) -> Scan:
+    """On the host and port of `origin`, with the test's own scheme and base path."""
     base = test.base if test.base[:1] in (b"", b"/") else b"/" + test.base
-    return Scan(origin + encode_path(base).decode(), dict(test.inputs), seed)
+    return Scan(with_scheme(origin, test.scheme) + encode_path(base).decode(), dict(test.inputs), seed)
 
 
 class ScriptedServer:

@@ -9,7 +9,7 @@ from policyql.evaluator.http.urls import parse_url
 from policyql.evaluator.values import Environment
 from policyql.functions.table import LOWER_CASE_LETTERS
 from policyql.ir.rewrite import rewrite
-from policyql.ir.walk import number_of, text_of
+from policyql.ir.walk import calls_to, clause_expressions, number_of, text_of, variables_in
 
 # Loopback, so that a test means the same when it is served to a real scanner.
 SIMULATED_ORIGIN = "http://127.0.0.1"
@@ -23,6 +23,21 @@ class Scan(NamedTuple):
     inputs: Mapping[str, bytes] = MappingProxyType({})
     seed: int = 0
     callback_host: bytes = b"c7k2q9x4m1v8z3b6.callback.test"
+
+
+def with_scheme(url: str, scheme: str) -> str:
+    return f"{scheme}://{url.partition('://')[2]}"
+
+
+def schemes_for(*rules: ir.Rule) -> tuple[str, ...]:
+    """The schemes to try the rules on: https too, if a clause reads `target_scheme`, or a let made of it."""
+    roots = [each for rule in rules for step in rule.all_steps for each in clause_expressions(step)]
+    read = {each.name for each in variables_in(*roots)}
+    for let in reversed([let for rule in rules for let in rule.lets]):
+        if let.name in read:
+            roots.append(let.value)
+            read.update(each.name for each in variables_in(let.value))
+    return ("http", "https") if calls_to(("target_scheme",), *roots) else ("http",)
 
 
 def missing_inputs(rule: ir.Rule, scan: Scan) -> tuple[str, ...]:

@@ -358,6 +358,8 @@ class Test(Node):
     span: Span = uncompared(default=NOWHERE)
     # The names of all the findings that it expects, with "" for one that has none; or just their number.
     findings: tuple[str, ...] | int | None = None
+    # The target's: "http" or "https".
+    scheme: str = "http"
 
 
 @node

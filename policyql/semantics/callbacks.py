@@ -4,10 +4,9 @@ from collections.abc import Iterator
 
 from policyql import ir
 from policyql.diagnostics import Report
+from policyql.functions.table import CALLBACK_DESTINATIONS
 from policyql.ir.rule import runs_of
 from policyql.ir.walk import calls_to, clause_expressions, request_expressions
-
-_ADDRESSES = ("callback_host", "callback_url")
 
 
 def check_callbacks(rule: ir.Rule, report: Report) -> None:
@@ -57,4 +56,4 @@ def _sends_address(rule: ir.Rule) -> bool:
         roots += request_expressions(step.request)
         roots += [capture.value for capture in step.captures]
         roots += [value for row in step.loop.rows for value in row] if step.loop else []
-    return bool(calls_to(_ADDRESSES, *roots))
+    return bool(calls_to(CALLBACK_DESTINATIONS, *roots))

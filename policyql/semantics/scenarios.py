@@ -44,6 +44,7 @@ def check_test(test: nodes.Test, expectable: Expectable, scope: Scope) -> ir.Tes
         inputs=_check_inputs(block, scope),
         span=test.name.span,
         findings=_check_expected_findings(test, block, expectable.findings),
+        scheme=block.word("scheme", ("http", "https")) or "http",
     )
 
 

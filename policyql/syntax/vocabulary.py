@@ -35,6 +35,7 @@ FINDING_FIELDS: Mapping[str, str] = {
 TESTS_FIELDS: Mapping[str, str] = {"allow": "A list of lints and decoys to silence for this template."}
 TEST_FIELDS: Mapping[str, str] = {
     "base": "The target's base path in this test.",
+    "scheme": "The target's scheme in this test: `http`, the default, or `https`.",
     "findings": "Exactly which findings the rule must give: a list of their names, or their number.",
 }
 REPLY_FIELDS: Mapping[str, str] = {

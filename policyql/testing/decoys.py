@@ -9,6 +9,7 @@ from policyql import effort, ir
 from policyql.evaluator import Answer, HttpMessage, Message, Scan, Server, TcpMessage, TlsMessage
 from policyql.evaluator.messages import Headers, first_header, payload_of
 from policyql.evaluator.responses import LATENCY
+from policyql.evaluator.scan import schemes_for
 from policyql.functions.http import percent_decode
 from policyql.functions.table import CALLBACK_READERS
 from policyql.ir.rule import DEFAULT_TIMEOUT
@@ -47,10 +48,10 @@ class Decoy(NamedTuple):
     listens: bool = False
 
 
-def scan_for_decoys(rule: ir.Rule) -> Scan:
+def scans_for_decoys(rule: ir.Rule) -> list[Scan]:
     """A required input gets a stand-in, or the rule would send nothing and pass for free."""
     inputs = {each.name: b"standin%d" % n for n, each in enumerate(rule.inputs) if each.default is None}
-    return Scan("http://www.shop.test", inputs)
+    return [Scan(f"{scheme}://www.shop.test", inputs) for scheme in schemes_for(rule)]
 
 
 def _uses(rule: ir.Rule, kind: type) -> bool:

@@ -48,5 +48,11 @@ def field(name: str, value: nodes.Expression) -> nodes.Field:
     return nodes.Field(nodes.Name(name), value)
 
 
+def target_fields(scheme: str, base: bytes, literals: Literals) -> list[nodes.Item]:
+    """`scheme:` and `base:`, unless they are the defaults."""
+    items: list[nodes.Item] = [] if scheme == "http" else [field("scheme", nodes.Name(scheme))]
+    return [*items, field("base", literals.text(base))] if base else items
+
+
 def callback_field(protocols: Collection[str]) -> nodes.Field:
     return field("callback", nodes.Boolean(True) if "http" in protocols else nodes.Name("dns"))

@@ -7,12 +7,12 @@ from policyql.analysis.findings import may_give_several
 from policyql.analysis.sizes import nested_size
 from policyql.diagnostics import Report
 from policyql.diagnostics.render import printable
-from policyql.evaluator import EvaluationError, Outcome, ReadFile, evaluate, has_expected_findings
+from policyql.evaluator import EvaluationError, Outcome, ReadFile, Scan, evaluate, has_expected_findings
 from policyql.ir.walk import clause_expressions, subexpressions
 from policyql.source import Source, SourceMap
 from policyql.testing.coverage import note_gaps
 from policyql.testing.decoy_limits import WalkTooLong, for_the_verdict, with_distinct_rows, with_walks_limited
-from policyql.testing.decoys import DECOYS, Decoy, scan_for_decoys
+from policyql.testing.decoys import DECOYS, Decoy, scans_for_decoys
 from policyql.testing.narration import narrate, narrate_findings
 from policyql.testing.places import line_of, place_of
 from policyql.testing.playing import Play, play
@@ -106,20 +106,23 @@ def _unused_replies(played: Play, source: Source | SourceMap) -> list[str]:
 def _try_decoys(rule: ir.Rule, source: Source | SourceMap, allowed: Collection[str]) -> list[Result]:
     rule = for_the_verdict(rule)
     short = with_distinct_rows(rule)
+    scans = scans_for_decoys(rule)
     tried = (
-        _try_decoy(rule if each.listens else short, each, source, each.name in allowed) for each in DECOYS
+        _try_decoy(rule if each.listens else short, each, scans, source, each.name in allowed)
+        for each in DECOYS
     )
     return [result for result in tried if result]
 
 
-def _try_decoy(rule: ir.Rule, decoy: Decoy, source: Source | SourceMap, is_allowed: bool) -> Result | None:
+def _try_decoy(
+    rule: ir.Rule, decoy: Decoy, scans: Sequence[Scan], source: Source | SourceMap, is_allowed: bool
+) -> Result | None:
     """None if the decoy has no bearing on the rule, as a tcp service has none on an http rule."""
-    servers = decoy.servers(rule)
-    if not servers:
+    trials = [(scan, server) for scan in scans for server in decoy.servers(rule)]
+    if not trials:
         return None
     passed = Result(rule.id, decoy.name, "decoy", True, rule.span)
-    scan = scan_for_decoys(rule)
-    for server in servers:
+    for scan, server in trials:
         try:
             _spend_on_opening(rule)
             outcome = evaluate(rule, with_walks_limited(server, rule), scan, explains_silence=False)

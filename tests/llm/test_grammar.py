@@ -28,7 +28,7 @@ NESTED_LANGUAGE = Path(__file__).with_name("nested-language.pql").read_text()
 # The most that is offered while each kind of block admits only its own items.
 UNNESTED = ALL_FRAGMENTS - {"reuse", "findings"}
 # The fields that a model is not offered.
-UNTAUGHT = {"allow", "parallel"}
+UNTAUGHT = {"allow", "scheme", "parallel"}
 
 
 def texts_in(path):
@@ -151,7 +151,7 @@ def test_each_block_admits_the_fields_of_the_shared_tables_and_no_others():
 
     step_fields = {name for kind in STEP_KINDS.values() for name in kind.fields} - UNTAUGHT
     assert admitted("rule r {\n  %s: high\n}") == vocabulary.RULE_FIELDS.keys() - {"allow"}
-    assert admitted('rule r {\n  test "t" fires { %s: a }\n}') == vocabulary.TEST_FIELDS.keys()
+    assert admitted('rule r {\n  test "t" fires { %s: a }\n}') == vocabulary.TEST_FIELDS.keys() - UNTAUGHT
     reply = 'rule r {\n  test "t" fires {\n    otherwise { %s: a }\n  }\n}'
     assert admitted(reply) == vocabulary.REPLY_FIELDS.keys()
     for kind in STEP_KINDS:

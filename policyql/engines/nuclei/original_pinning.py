@@ -12,12 +12,11 @@ from typing import NamedTuple
 import yaml
 
 from policyql import ir
-from policyql.functions.table import LOWER_CASE_LETTERS
+from policyql.functions.table import LOWER_CASE_LETTERS, RANDOM_BUILTINS
 from policyql.ir.rewrite import rewrite
 from policyql.ir.walk import calls_to, constant_number, constant_text
 from policyql.source import Span
 
-_RANDOM = ("random_int", "random_string")
 _DRAW = re.compile(
     r"\{\{randstr\w*\}\}|\b(?:rand_?(?:base|int|char|text_?[a-z]+)|randomInt|randomLowercase|get404Path)"
     r"""\((?:[^()"']|"[^"]*"|'[^']*')*\)"""
@@ -43,7 +42,9 @@ def pin_original(text: str, rule: ir.Rule, seed: int = 0, chosen: Mapping[Span, 
     by_span = {}
     # As in the evaluator, a value depends on the seed and its let's name alone.
     sources = {let.name: Random(f"{seed} {let.name}") for let in rule.lets}
-    for name, draw in [(let.name, draw) for let in rule.lets for draw in calls_to(_RANDOM, let.value)]:
+    for name, draw in [
+        (let.name, draw) for let in rule.lets for draw in calls_to(RANDOM_BUILTINS, let.value)
+    ]:
         start, end = draw.span.in_file(0)
         keys = {_key(found) for found in written if found.start() < end and start < found.end()}
         if len(keys) != 1:
@@ -61,7 +62,7 @@ def pin_original(text: str, rule: ir.Rule, seed: int = 0, chosen: Mapping[Span, 
         return _spell(value, found[0], '"' if any(found.start() in each for each in single_quoted) else "'")
 
     def fixed(part: ir.Expression) -> ir.Expression:
-        is_draw = isinstance(part, ir.Call) and part.function in _RANDOM
+        is_draw = isinstance(part, ir.Call) and part.function in RANDOM_BUILTINS
         return ir.Constant(by_span[part.span], part.type, part.span) if is_draw else part
 
     lets = tuple(let.replace(value=rewrite(let.value, fixed)) for let in rule.lets)

@@ -24,6 +24,7 @@ from policyql.evaluator import (
     scan_for_test,
     unmet_expectations,
 )
+from policyql.functions.table import CALLBACK_BUILTINS
 from policyql.functions.tls import Handshake
 from policyql.ir.build import TooLargeError
 from policyql.ir.walk import calls_to, rule_expressions
@@ -65,8 +66,7 @@ class StagingError(Exception):
 
 
 def uses_callbacks(rule: ir.Rule) -> bool:
-    names = ("callback_host", "callback_url", "called_back", "callback_request")
-    return bool(calls_to(names, *rule_expressions(rule)))
+    return bool(calls_to(CALLBACK_BUILTINS, *rule_expressions(rule)))
 
 
 def stage(case: Case, endpoint: Endpoint, listener: Interactsh | None) -> StagedTest:

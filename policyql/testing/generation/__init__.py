@@ -11,6 +11,7 @@ from typing import NamedTuple
 from policyql import ir
 from policyql.effort import EffortError
 from policyql.evaluator import EvaluationError
+from policyql.evaluator.scan import schemes_for
 from policyql.ir.build import TooLargeError
 from policyql.syntax import nodes
 from policyql.testing.generation.choosing import Chooser
@@ -29,8 +30,10 @@ class Generated(NamedTuple):
 def generate_tests(rule: ir.Rule) -> Generated:
     """At least one test that fires, or no test at all. The same rule always gets the same tests."""
     try:
-        chooser = Chooser(rule)
-        tests = chooser.choose()
+        for scheme in schemes_for(rule):
+            chooser = Chooser(rule, scheme)
+            if tests := chooser.choose():
+                break
         obstacle = "" if tests else why_it_cannot_fire(chooser.formula, chooser.scan)
     except (TooLargeError, EffortError, RecursionError):
         return Generated([], "it is too large to work back from")

@@ -12,6 +12,7 @@ from itertools import chain, islice
 from policyql import effort, ir
 from policyql.evaluator import Answer, Exchange, HttpMessage, Message, Outcome, Scan, Server, evaluate
 from policyql.evaluator.messages import first_header
+from policyql.evaluator.scan import schemes_for
 from policyql.ir.rule import runs_of
 from policyql.ir.walk import definitions, variables_in
 from policyql.testing.coverage import needless_replies
@@ -26,7 +27,7 @@ from policyql.testing.solver.goals import Pivot, RuleFormula, StepTerm, demands_
 from policyql.testing.solver.playbook import NOT_FOUND
 
 # An address that no rule holds by chance, so that it is recognised wherever it turns up.
-_ORIGIN = "http://127.0.0.93:48213"
+_ADDRESS = "127.0.0.93:48213"
 MOST_TESTS = 16
 # About a second, for the first test and again for the rest. It is counted, so every machine writes the same.
 EFFORT = 40_000_000
@@ -45,11 +46,11 @@ _LONGEST_TO_FIRE, _LONGEST_OTHERWISE = 60_000, 12_000
 class Chooser:
     """Raises `TooLargeError` as `RuleFormula` does."""
 
-    def __init__(self, rule: ir.Rule) -> None:
+    def __init__(self, rule: ir.Rule, scheme: str) -> None:
         self.formula = RuleFormula(rule)
-        self.scan = Scan(_ORIGIN, inputs_for(rule))
+        self.scan = Scan(f"{scheme}://{_ADDRESS}", inputs_for(rule))
         self.tests: list[ir.Test] = []
-        self._rule = rule
+        self._rule, self._scheme = rule, scheme
         self._scribe = Scribe(rule, self.scan)
         self._pivots = [
             each._replace(alone=())
@@ -78,11 +79,24 @@ class Chooser:
             return []
         with suppress(effort.EffortError), effort.ceiling(EFFORT):
             self._add_others(first)
+        if len(self.tests) < MOST_TESTS:
+            self.tests += self._silent_on_other_schemes(self.tests[0])
         if all(test.fires for test in self.tests):
             self._add_silence()
         return sorted(
             self.tests, key=lambda test: (not test.fires, self._places.get(test.name, _MOST_PIVOTS))
         )
+
+    def _silent_on_other_schemes(self, test: ir.Test) -> list[ir.Test]:
+        """The firing test's server again, where the target's scheme alone makes the rule silent."""
+        copies = (
+            ir.Test(
+                self._unused(f"on {scheme}"), False, test.replies, (), test.base, test.inputs, scheme=scheme
+            )
+            for scheme in schemes_for(self._rule)
+            if scheme != test.scheme
+        )
+        return [each for each in copies if play(self._rule, each, None).passed]
 
     def _add_first(self) -> Solved | None:
         findings = self.formula.findings[:_MOST_AT_ONCE]
@@ -189,7 +203,9 @@ class Chooser:
             if not evaluate(self._rule, _answering(answer), self.scan).fired:
                 replies = () if answer else (ir.Reply("otherwise", drop=True),)
                 inputs = tuple(self.scan.inputs.items())
-                self.tests.append(ir.Test(self._unused(words), False, replies, inputs=inputs))
+                self.tests.append(
+                    ir.Test(self._unused(words), False, replies, inputs=inputs, scheme=self._scheme)
+                )
                 return
 
     def _add(
@@ -205,7 +221,8 @@ class Chooser:
         if len(formula.steps) > 1 and not aim.demands:
             found = chain(found, solutions(formula, aim, self.scan, in_sequence=True))
         for solved in found:
-            if not _can_be_served(solved.outcome, _LONGEST_OTHERWISE if self.tests else _LONGEST_TO_FIRE):
+            longest = _LONGEST_OTHERWISE if self.tests else _LONGEST_TO_FIRE
+            if not _can_be_served(solved.outcome, self.scan.url, longest):
                 continue
             if only_if_new and self._pinned.issuperset(_answered(solved.outcome)):
                 return None
@@ -348,11 +365,11 @@ def _answered(outcome: Outcome) -> list[Hashable]:
     return [as_a_test_sees(request) for request, answer in outcome.exchanges if answer != NOT_FOUND]
 
 
-def _can_be_served(outcome: Outcome, longest: int) -> bool:
+def _can_be_served(outcome: Outcome, origin: str, longest: int) -> bool:
     """By a real server on loopback, to a scanner that stays there."""
     answers = [each.answer for each in outcome.exchanges if each.answer]
     headers = [header for answer in answers for header in answer.headers]
-    stays = all(each.origin == _ORIGIN for each in outcome.requests if isinstance(each, HttpMessage))
+    stays = all(each.origin == origin for each in outcome.requests if isinstance(each, HttpMessage))
     return (
         stays
         and sum(each.delay for each in answers) <= longest

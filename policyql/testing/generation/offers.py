@@ -8,6 +8,7 @@ from textwrap import dedent
 from policyql import effort, ir
 from policyql.diagnostics import Diagnostic
 from policyql.evaluator import EvaluationError
+from policyql.evaluator.scan import schemes_for
 from policyql.formatter import format_item
 from policyql.ir.build import TooLargeError
 from policyql.pipeline import Analysis
@@ -45,16 +46,17 @@ def with_missing_tests(
             suppress(TooLargeError, EvaluationError, effort.EffortError, RecursionError),
             effort.ceiling(EFFORT),
         ):
-            chooser = Chooser(rule) if wanted else None
+            choosers = [Chooser(rule, scheme) for scheme in schemes_for(rule) if wanted]
             for position, part in sorted(wanted, key=lambda each: each[0])[:_MOST_OFFERS]:
-                if chooser and (test := _test_of(chooser, rule, part)):
+                if test := _test_of(choosers, rule, part):
                     offered[position] = _offering(notes[position], test, rule, analysis)
     return offered
 
 
-def _test_of(chooser: Chooser, rule: ir.Rule, part: TestablePart) -> ir.Test | None:
+def _test_of(choosers: Sequence[Chooser], rule: ir.Rule, part: TestablePart) -> ir.Test | None:
     weakened = without_parts(rule, [part])
-    return next((test for test in chooser.tests_for(part) if not play(weakened, test, None).passed), None)
+    candidates = (test for chooser in choosers for test in chooser.tests_for(part))
+    return next((test for test in candidates if not play(weakened, test, None).passed), None)
 
 
 def _offering(note: Diagnostic, test: ir.Test, rule: ir.Rule, analysis: Analysis) -> Diagnostic:

@@ -24,6 +24,7 @@ from policyql.evaluator import (
 )
 from policyql.evaluator.http.urls import parse_url
 from policyql.evaluator.messages import kind_of
+from policyql.evaluator.scan import with_scheme
 from policyql.functions.steps import HTTP
 from policyql.ir.walk import definitions, known_text, parts_of, subexpressions
 from policyql.source import NOWHERE
@@ -43,10 +44,12 @@ class Scribe:
 
     def __init__(self, rule: ir.Rule, scan: Scan) -> None:
         self._rule, self._scan = rule, scan
-        self._base = parse_url(scan.url).path
+        target = parse_url(scan.url)
+        self._scheme, self._base = target.scheme, target.path
         self._varies = reads_surroundings(rule)
         self._elsewhere = scan._replace(
-            url=_OTHER_ORIGIN + self._base.decode(), callback_host=_OTHER_CALLBACK_HOST
+            url=with_scheme(_OTHER_ORIGIN, self._scheme) + self._base.decode(),
+            callback_host=_OTHER_CALLBACK_HOST,
         )
         # A let, an input or a constant says nothing about the server.
         fixed = {name for name, value in definitions(rule) if isinstance(value, ir.Constant)}
@@ -66,7 +69,7 @@ class Scribe:
         """
         test = ir.Test(
             name, outcome.fired, (), tuple(self._expectations(outcome.findings)), self._base,
-            tuple(self._scan.inputs.items()), findings=self._findings(outcome),
+            tuple(self._scan.inputs.items()), findings=self._findings(outcome), scheme=self._scheme,
         )  # fmt: skip
         # A 404 goes without saying, unless another reply would take its request.
         for with_defaults in (False, True):

@@ -7,14 +7,14 @@ from policyql.functions.table import BUILTINS
 from policyql.functions.tls import OLDER_CIPHER, Handshake
 from policyql.ir.walk import constant_text, known_text
 from policyql.syntax import nodes
-from policyql.testing.literals import Literals, Style, callback_field, field, fit_one_literal
+from policyql.testing.literals import Literals, Style, callback_field, field, fit_one_literal, target_fields
 
 # A shorter text stays on one line, whatever it holds.
 _SHORTEST_BLOCK = 60
 
 
 def as_syntax(test: ir.Test) -> nodes.Test:
-    items: list[nodes.Item] = [field("base", LITERALS.text(test.base))] if test.base else []
+    items = target_fields(test.scheme, test.base, LITERALS)
     items += [nodes.Input(nodes.Name(name), LITERALS.text(value)) for name, value in test.inputs]
     items += map(_reply, test.replies)
     if isinstance(test.findings, int):

@@ -14,7 +14,7 @@ from policyql import ir
 from policyql.evaluator import Answer, EvaluationError, Outcome, Scan, TcpMessage
 from policyql.evaluator.http.urls import Url, parse_url
 from policyql.evaluator.messages import without_headers
-from policyql.evaluator.scan import SIMULATED_ORIGIN
+from policyql.evaluator.scan import SIMULATED_ORIGIN, schemes_for, with_scheme
 from policyql.formatter import format_item, format_tree
 from policyql.functions.tls import Handshake
 from policyql.ir.walk import calls_to, rule_expressions
@@ -86,7 +86,8 @@ def record(
 def _without_secrets(rule: ir.Rule, live: Outcome, scan: Scan, whole: bool) -> tuple[list[_Answers], Scan]:
     """Versions of the answers that may be printed, the tidiest first, and the scan that goes with them."""
     url = parse_url(scan.url)
-    offline = scan._replace(url=SIMULATED_ORIGIN + url.path.decode())
+    origin = with_scheme(SIMULATED_ORIGIN, url.scheme if url.scheme in schemes_for(rule) else "http")
+    offline = scan._replace(url=origin + url.path.decode())
     is_timed = bool(calls_to(("elapsed",), *rule_expressions(rule)))
     handshake_fields = Handshake._fields if whole else fields_read(rule)
     answers = [answer and _as_reply(answer, is_timed, handshake_fields) for _, answer in live.exchanges]
@@ -94,7 +95,7 @@ def _without_secrets(rule: ir.Rule, live: Outcome, scan: Scan, whole: bool) -> t
         mask = Mask(rule, live, scan)
         offline = offline._replace(inputs=mask.inputs)
         answers = [answer and mask.answer(answer) for answer in answers]
-    moved = [answer and _moved(answer, url) for answer in answers]
+    moved = [answer and _moved(answer, url, parse_url(origin)) for answer in answers]
     if whole:
         return [[answer and _tidy(answer) for answer in moved], moved, answers], offline
     needed, offline = reduced(rule, live, [moved, answers], offline)
@@ -131,9 +132,8 @@ def _as_reply(answer: Answer, is_timed: bool, handshake_fields: Collection[str])
     return Answer(answer.status, headers, answer.body, answer.delay if is_timed else 0, handshake=handshake)
 
 
-def _moved(answer: Answer, url: Url) -> Answer:
+def _moved(answer: Answer, url: Url, simulated: Url) -> Answer:
     """Names the simulated target in place of the live one."""
-    simulated = parse_url(SIMULATED_ORIGIN)
     # A name with no dot, such as `web`, is also an ordinary word unless a scheme or the port marks it.
     marked = b"" if "." in url.hostname else rb"(?=https?://|[\w-]+:%d)" % url.port
     name = re.escape(url._replace(named_port=None).host.encode())

@@ -40,6 +40,7 @@ from policyql.testing.literals import (
     callback_field,
     field,
     fit_one_literal,
+    target_fields,
 )
 from policyql.testing.records.handshakes import fields_read
 from policyql.testing.records.masking import any_of
@@ -66,8 +67,8 @@ class Transcriber:
         self._named = any_of(list(self._names))
 
     def test(self, name: str, fires: bool) -> nodes.Test:
-        base = parse_url(self._scan.url).path
-        items: list[nodes.Item] = [field("base", _LITERALS.text(base))] if base else []
+        target = parse_url(self._scan.url)
+        items = target_fields(target.scheme, target.path, _LITERALS)
         items += [
             nodes.Input(nodes.Name(key), _LITERALS.text(value)) for key, value in self._scan.inputs.items()
         ]

@@ -52,6 +52,7 @@ class Scenario(NamedTuple):
     base: str = ""
     # The test that decides, in a near hit or a near miss.
     test: ir.Expression | None = None
+    scheme: str = "http"
 
 
 def obstacle(rule: ir.Rule) -> str:
