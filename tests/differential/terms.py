@@ -201,9 +201,10 @@ class Terms:
             if isinstance(part, bytes):
                 text, value = text + material.escaped(part), value + part
                 continue
+            if isinstance(part.value, bool):
+                part = call("if_else", part, constant(b"yes"), constant(b"no"))
             shown = part if isinstance(part.value, bytes) else call("string", part)
-            inserted = shown if isinstance(part.value, bool) else part
-            text += f'" + {shown.text} + "' if {'"', "`"} & set(part.text) else f"\\({inserted.text})"
+            text += f'" + {shown.text} + "' if {'"', "`"} & set(part.text) else f"\\({part.text})"
             value += shown.value
         return Term(f'("{text}")' if '" + ' in text else f'"{text}"', value)
 
