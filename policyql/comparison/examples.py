@@ -12,7 +12,6 @@ from collections.abc import Callable, Iterator, Sequence
 from itertools import product
 from typing import Literal, NamedTuple
 
-from policyql import ir
 from policyql.comparison import differences as kinds
 from policyql.comparison.differences import Difference, evaluated
 from policyql.comparison.pairs import Pair, Side
@@ -24,6 +23,7 @@ from policyql.evaluator.scan import SIMULATED_ORIGIN, with_scheme
 from policyql.formatter import format_item, format_tree
 from policyql.pipeline import analyse
 from policyql.syntax import nodes
+from policyql.testing.literals import free_name
 from policyql.testing.playing import play
 from policyql.testing.records.rehearsal import as_a_test_sees
 from policyql.testing.records.writing import Transcriber
@@ -128,7 +128,7 @@ def _tests(pair: Pair, side: Side, fresh: Fresh, scan: Scan, is_short: bool = Tr
     tests = []
     for with_names in (True, False):
         writer = Transcriber(part.rule, both, scan._replace(inputs=inputs), with_names)
-        whole = writer.test(_free_name(part.rule), outcome.fired)
+        whole = writer.test(free_name(_NAME, part.rule), outcome.fired)
         answered = whole.replace(items=tuple(item for item in whole.items if not _is_not_found(item)))
         plain = answered.replace(items=tuple(i for i in answered.items if not isinstance(i, nodes.Expect)))
         tests += [plain, answered, whole] if is_short else [answered, whole]
@@ -139,12 +139,6 @@ def _is_not_found(item: nodes.Item) -> bool:
     """Such a reply says what a test's server does anyway."""
     status = nodes.Field(nodes.Name("status"), nodes.Integer(NOT_FOUND.status))
     return isinstance(item, nodes.Reply) and item.items == (status,)
-
-
-def _free_name(rule: ir.Rule) -> str:
-    taken = {test.name for test in rule.tests}
-    names = [_NAME, *(f"{_NAME} {number}" for number in range(2, len(taken) + 2))]
-    return next(each for each in names if each not in taken)
 
 
 def _verdict(side: Side, test: nodes.Test) -> Verdict:

@@ -7,7 +7,6 @@ from typing import NamedTuple, Protocol
 
 from policyql import effort
 from policyql.analysis.sizes import most_requests
-from policyql.backends import configured_target
 from policyql.comparison.announcing import kinds_on_evaluator, scanned_differences
 from policyql.comparison.differences import ABOUT_LABELS, Difference, Run, outcomes_of
 from policyql.comparison.evaluating import on_evaluator
@@ -18,14 +17,12 @@ from policyql.comparison.results import Result
 from policyql.comparison.servers import MOST_EFFORT, TOO_LARGE, Steering, Trial, settings_of
 from policyql.comparison.tally import Tally, settled_in_advance
 from policyql.comparison.versions import Version
-from policyql.diagnostics import Report
+from policyql.engines.compiling import NotCompiledError, compiled_texts
 from policyql.engines.loopback.server import CallBack, Endpoint, Loopback, protocol_for
 from policyql.engines.loopback.tls import CertificateError, as_served
 from policyql.engines.nuclei.original_pinning import UnpinnedError, pin_original
 from policyql.evaluator import Answer, EvaluationError, Message, Server
 from policyql.ir.build import TooLargeError
-from policyql.pipeline import emit
-from policyql.source import Source
 from policyql.testing.records.rehearsal import fits_a_reply
 from policyql.testing.solver.callback_names import STAND_INS
 from policyql.testing.solver.drafts import FRAMING
@@ -234,11 +231,10 @@ def _pinned_text(pinned: Pinned, seed: int) -> str:
 def _compiled(scanner: Scanner, pinned: Pinned) -> list[str]:
     if pinned.rule is None:
         raise NotRunError(pinned.part.fault)
-    report = Report(Source("", ""))
-    outputs = emit(pinned.rule, configured_target(scanner.name, scanner.settings), report, validate=False)
-    if refusal := next((found for found in report.diagnostics if found.severity == "error"), None):
-        raise NotRunError(f"it does not compile for {scanner.name}: {refusal.message}")
-    return [output.text for output in outputs]
+    try:
+        return compiled_texts(pinned.rule, scanner.name, scanner.settings)
+    except NotCompiledError as error:
+        raise NotRunError(f"it does not compile for {scanner.name}: {error}") from None
 
 
 def _run(scanner: Scanner, servings: Sequence[_Serving], loopback: Loopback) -> None:

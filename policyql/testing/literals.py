@@ -56,3 +56,10 @@ def target_fields(scheme: str, base: bytes, literals: Literals) -> list[nodes.It
 
 def callback_field(protocols: Collection[str]) -> nodes.Field:
     return field("callback", nodes.Boolean(True) if "http" in protocols else nodes.Name("dns"))
+
+
+def free_name(stem: str, rule: ir.Rule) -> str:
+    """A name that none of the rule's tests has: the stem, with a number if need be."""
+    taken = {test.name for test in rule.tests}
+    names = [stem, *(f"{stem} {number}" for number in range(2, len(taken) + 2))]
+    return next(name for name in names if name not in taken)

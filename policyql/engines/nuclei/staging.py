@@ -4,8 +4,7 @@ from collections.abc import Mapping
 from typing import Literal, NamedTuple
 
 from policyql import ir
-from policyql.backends import configured_target
-from policyql.diagnostics import Report
+from policyql.engines.compiling import NotCompiledError, compiled_texts
 from policyql.engines.loopback.fence import Fence
 from policyql.engines.loopback.server import Endpoint, protocol_for
 from policyql.engines.loopback.tls import CertificateError, as_served, serving_handshakes
@@ -28,8 +27,6 @@ from policyql.functions.table import CALLBACK_BUILTINS
 from policyql.functions.tls import Handshake
 from policyql.ir.build import TooLargeError
 from policyql.ir.walk import calls_to, rule_expressions
-from policyql.pipeline import emit
-from policyql.source import Source
 
 LEAVES_LOOPBACK = "nuclei would follow a redirect away from the test's server"
 NO_LISTENER = "a callback needs `interactsh-server` on PATH; the public callback servers are never used"
@@ -77,10 +74,12 @@ def stage(case: Case, endpoint: Endpoint, listener: Interactsh | None) -> Staged
     try:
         rule = pin_random(case.rule.replace(tests=(case.test,)), scan.seed)
         # What a template guards against depends on all of the rule's tests.
-        templates = _templates(rule.replace(tests=case.rule.tests), case.settings)
+        templates = compiled_texts(rule.replace(tests=case.rule.tests), "nuclei", case.settings)
         [test] = rule.tests
         server = ScriptedServer(rule, test, scan, case.read_file)
         predicted = predict(rule, server, scan)
+    except NotCompiledError as error:
+        raise StagingError("failed", f"the rule does not compile: {error}") from None
     except CertificateError as error:
         raise StagingError("not_run", str(error)) from None
     except EvaluationError as error:
@@ -110,14 +109,6 @@ def predict(rule: ir.Rule, server: ScriptedServer, scan: Scan) -> Outcome:
     if _passes(rule, server, as_written) != _passes(rule, server, served):
         raise StagingError("not_run", _CHOSEN_FINGERPRINT)
     return served
-
-
-def _templates(rule: ir.Rule, settings: Mapping[str, object] | None) -> list[str]:
-    report = Report(Source("", ""))
-    outputs = emit(rule, configured_target("nuclei", settings), report, validate=False)
-    if refusal := next((found for found in report.diagnostics if found.severity == "error"), None):
-        raise StagingError("failed", f"the rule does not compile: {refusal.message}")
-    return [output.text for output in outputs]
 
 
 def _require_handshakes(rule: ir.Rule, outcome: Outcome) -> None:

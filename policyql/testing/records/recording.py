@@ -22,6 +22,7 @@ from policyql.pipeline import analyse
 from policyql.semantics import Loader
 from policyql.source import YAML_SUFFIXES
 from policyql.syntax import nodes
+from policyql.testing.literals import free_name
 from policyql.testing.playing import play
 from policyql.testing.records.handshakes import fields_read, map_texts, with_only
 from policyql.testing.records.masking import Mask
@@ -74,12 +75,16 @@ def record(
     versions, offline = _without_secrets(rule, live, scan, whole)
     for rehearsal in _rehearsals(rule, versions, offline, live):
         for with_names in (True, False):
-            test = Transcriber(rule, rehearsal, offline, with_names).test(_free_name(rule), live.fired)
+            test = Transcriber(rule, rehearsal, offline, with_names).test(
+                free_name("recorded", rule), live.fired
+            )
             replayed = _replay(written, test, file or RuleFile())
             if replayed and course(replayed) == course(live):
                 return Recording(format_item(test), replayed)
     rehearsal = rehearse(rule, versions[-1], offline)
-    test = Transcriber(rule, rehearsal, offline, with_names=False).test(_free_name(rule), live.fired)
+    test = Transcriber(rule, rehearsal, offline, with_names=False).test(
+        free_name("recorded", rule), live.fired
+    )
     return Recording(_obstacle(rule, rehearsal) + format_item(test), None)
 
 
@@ -170,9 +175,3 @@ def _replay(written: nodes.Rule, test: nodes.Test, file: RuleFile) -> Outcome | 
             return None
         return played.outcome if played.passed else None
     return None
-
-
-def _free_name(rule: ir.Rule) -> str:
-    taken = {test.name for test in rule.tests}
-    names = ["recorded", *(f"recorded {number}" for number in range(2, len(taken) + 2))]
-    return next(name for name in names if name not in taken)
