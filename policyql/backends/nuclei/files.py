@@ -75,6 +75,7 @@ class _Sort(NamedTuple):
 
     info: ir.Info
     naming: Naming
+    # Set for a finding that can share its template only with others of the same name.
     only_name: str = ""
     # The step, and what each of the findings reports of it.
     common_evidence: tuple[str, frozenset[str], frozenset[str]] | None = None

@@ -147,7 +147,7 @@ class Operators:
             else:
                 named.append(self._named(line, ""))
                 ungated.update(line.values)
-        unnamed = []
+        unnamed: list[Document] = []
         # The items of lists come in no fixed order anyway, so neighbours can share an extractor.
         for is_list, group in groupby((value for value in shared if value not in ungated), _is_list):
             values = list(group)
