@@ -72,7 +72,7 @@ def test_only_a_broken_original_draws_the_warning(name, lint):
     text, server, warning = ORIGINALS[name]
     codes = {code for code, _, _ in findings(text, "warning", lint=lint)}
     assert codes & {"random-drawn-again", "value-emptied-later"} == {warning} - {None}
-    assert evaluate(imported_rule(text), server(), Scan()).fired
+    assert evaluate(imported_rule(text), server(), Scan()).fired == (warning != "value-emptied-later")
     if warning:
         assert "the verdict stays the same" not in [
             each.help for each in analyse(text, "a.yaml").diagnostics if "variable" in each.message

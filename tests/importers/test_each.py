@@ -22,6 +22,29 @@ STOPPING = template(f"http: [{{raw: [{POST}, {GET}], stop-at-first-match: true, 
 BLOCKS = template(f"http: [{block('/a', '/b', more='stop-at-first-match: true')}, {block('/c', '/d')}]")
 SCRIPTED = template(f"flow: http(1); http(2)\nhttp: [{block('/a')}, {block('/b')}]")
 
+GATED = template(f"flow: http(1) && http(2)\nhttp: [{block('/a', more=RELEASE)}, {block('/b')}]")
+
+
+def test_a_gate_that_reports_keeps_the_findings_behind_it():
+    trials = {
+        "both": Trial(GATED, {"/a": "acme v1", "/b": "acme v2"}, ["1", ""], same_requests=False),
+        "only the gate": Trial(GATED, {"/a": "acme v1"}, ["1"], same_requests=False),
+        "a closed gate": Trial(GATED, {"/b": "acme"}, []),
+    }
+    assert faults_in(trials) == []
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        GATED.replace("[{path", "[{method: POST, path"),
+        GATED.replace("{{BaseURL}}/b", "{{BaseURL}}/{{unix_time()}}"),
+    ],
+)
+def test_blocks_behind_a_gate_are_left_out_if_it_cannot_be_repeated_or_they_cannot_be_imported(text):
+    assert "each(" not in imported_text(text)
+    assert any("blocks after this one" in note.message for note in analyse(text).diagnostics)
+
 
 def test_findings_are_those_of_the_original():
     trials = {

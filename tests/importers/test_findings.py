@@ -47,6 +47,7 @@ OUTDATED = block(
 LABELLED = block(
     ACME, f"""{{name: seen, internal: true, {RELEASE}}}, {{type: dsl, dsl: ['"Release " + seen']}}"""
 )
+JQ_SUM = block(ACME, """{type: json, json: ['"Release " + .acme.v + "!"']}""")
 BY_DOMAIN = block(ACME, more="payloads: {file: [a, '{{DN}}']}", paths=("/{{file}}.zip",))
 TWO_ANSWERS = template("""
     http:
@@ -131,6 +132,8 @@ TRIALS = {
     "a JSON array": everywhere(
         block(ACME, "{type: json, json: ['.acme[] | .id']}"), '{"acme": [{"id": "x"}, {"id": 2}]}', "2 x"
     ),
+    "a sum in jq": everywhere(JQ_SUM, '{"acme": {"v": "7"}}', "Release 7!"),
+    "a sum in jq, on no JSON": everywhere(JQ_SUM, "acme", ""),
     "each path": Trial(
         block(ACME, f"{{{RELEASE}}}", paths=THREE_PATHS), {"/a": "acme v1", "/c": "acme v3"}, ["1", "3"]
     ),
@@ -188,6 +191,8 @@ TRIALS = {
 # These agree on their servers, but not on every server.
 WITH_NOTES = (
     "a JSON array",
+    "a sum in jq",
+    "a sum in jq, on no JSON",
     "each row of a sequence",
     "evidence of a response that does not match",
 )
@@ -247,6 +252,24 @@ def with_info(more):
                     matchers: [{type: word, words: [acme]}]
             """),
             "a row ends here",
+        ),
+        (
+            template("""
+                tcp:
+                  - host: ["{{Hostname}}"]
+                    inputs: [{data: HI, read: 1024, name: hello}, {data: GO}]
+                    matchers: [{type: word, words: [acme]}]
+                    extractors: [{type: regex, name: id, internal: true, part: hello, regex: ['t[0-9]']}]
+            """),
+            "from a named read",
+        ),
+        (
+            block(
+                ACME,
+                more="payloads: {key: [a, b]}, threads: 1, stop-at-first-match: true",
+                paths=("/{{key}}", "/x/{{key}}"),
+            ),
+            "each row with all requests",
         ),
         (with_info("metadata: {a: {b: c}}"), "is nested"),
         (with_info("metadata: {weight: 0.5}"), "becomes text"),

@@ -167,6 +167,11 @@ def test_one_request_compiles_back_with_no_flow_and_no_note(text):
     assert findings(text, "note") == []
 
 
+def test_a_bound_that_is_a_payload_is_stated_once():
+    text = UNSENT.replace("contains(body, latest)", 'compare_versions(body, concat("< ", latest))')
+    assert steps_text(text).count('"5"') == 1
+
+
 def test_a_clusterbomb_is_written_as_its_lists():
     assert 'for each file in ["/a", "/b"], suffix in [".old", ".bak", "~"] {' in steps_text(CROSSED)
 

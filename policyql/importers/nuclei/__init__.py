@@ -42,22 +42,27 @@ def import_template(
     if draft.auditing:
         lint_template(blocks, "flow" in document, draft.report)
     # After some refusals the import starts again, with less ambition. The rows of a group are written out one
-    # by one; a request whose first response is needed stops following redirects; and since a pattern or a
-    # count cannot be an input, the inputs named at the refusal's place (failing that, all) become constants.
+    # by one; the blocks behind a gate that reports are left out; a request whose first response is needed
+    # stops following redirects; and since a pattern or a count cannot be an input, the inputs named at the
+    # refusal's place (failing that, all) become constants.
     fixed: set[str] = set()
     unfollowed: set[RequestKey] = set()
-    attempts, may_group = 0, True
+    attempts, may_group, may_repeat_gate = 0, True, True
     while True:
         report = HeldReport(draft.report)
         template = Template(
             document, blocks, RuleDraft(report, draft.auditing), read_word_list, fixed, render
         )
         template.unfollowed, template.may_group = unfollowed, may_group
+        template.may_repeat_gate = may_repeat_gate
         try:
             rule = _translate(document, template, name, fields)
         except RefusalError as refusal:
             if template.group:
                 may_group = False
+                continue
+            if template.repeats_gate:
+                may_repeat_gate = False
                 continue
             request = refusal.request if isinstance(refusal, RedirectedError) else None
             if request and request not in unfollowed and len(unfollowed) < _MOST_UNFOLLOWED:

@@ -139,6 +139,15 @@ class RequestBlock:
         return any(piece[:1].isdigit() for text in texts for piece in text.split("_")[1:])
 
     @cached_property
+    def is_one_safe_request(self) -> bool:
+        """Whether the block sends just one GET or HEAD, which does no harm if it is repeated."""
+        if self.protocol != "http" or len(self.requests) > 1 or "payloads" in self.written:
+            return False
+        if self.is_raw:
+            return bool(re.match(r"\s*(?:@.*\n\s*)*(?:GET|HEAD) ", self.requests[0].text))
+        return self.written.text("method").strip().upper() in ("", "GET", "HEAD")
+
+    @cached_property
     def reports_on_callback(self) -> bool:
         """When a callback comes, nuclei runs the matchers again, and then overlooks `internal`."""
         return bool(self.matchers) and any(self.mentions(name, *REQUEST_KEYS) for name in self.callback_names)

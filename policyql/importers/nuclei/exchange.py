@@ -147,8 +147,7 @@ class _BlockRun:
         parts = payloads.by_need() if is_loop and not self.start.numbered else [payloads]
         if parts[0].need_domain:
             self._note_rows_on_an_address(payloads)
-        if not is_loop:
-            self._note_first_row(payloads)
+        self._note_choice_of_row(payloads, is_loop)
         if is_loop:
             for part in parts:
                 self._loop_over(part)
@@ -159,10 +158,16 @@ class _BlockRun:
         self.template.extracted = self.scope.extracted
         return self.attempts
 
-    def _note_first_row(self, payloads: Payloads) -> None:
-        is_race = not self.start.numbered and parallel_setting(self.block, payloads.span)
-        if len(payloads.rows) > 1 and self.stops and self.purpose == "finding" and is_race:
+    def _note_choice_of_row(self, payloads: Payloads, is_loop: bool) -> None:
+        """A loop with `parallel:` is as free to choose among the rows that match as nuclei is."""
+        if len(payloads.rows) == 1 or self.start.numbered or not self.stops or self.purpose != "finding":
+            return
+        is_race = parallel_setting(self.block, payloads.span) is not None
+        if is_race and not is_loop:
             message = "a finding names the first row that matches, where nuclei names the quickest"
+            self.draft.note_finding(payloads.span, message, "if several rows match")
+        elif is_loop and not is_race and len(self.preparers) > 1:
+            message = "each request is tried with all rows, where nuclei tries each row with all requests"
             self.draft.note_finding(payloads.span, message, "if several rows match")
 
     def _note_rows_on_an_address(self, payloads: Payloads) -> None:

@@ -40,6 +40,10 @@ from policyql.importers.yaml.document import Scalar, YamlMapping, to_bytes
 _TYPES = ("regex", "kval", "json", "dsl", "xpath")
 _KEYS = frozenset(("type", "name", "part", "group", "attribute", "internal", "case-insensitive", *_TYPES))
 
+_JQ_ADDEND = r""""[^"\\\[{]*"|(?:\.[A-Za-z_]\w*)+"""
+# It starts with a text, so it is no sum of numbers, and it has a field.
+_JQ_SUM = rf'(?=".*\+\s*\.)(?:{_JQ_ADDEND})(?:\s*\+\s*(?:{_JQ_ADDEND}))+'
+
 
 class Extract(NamedTuple):
     """What one pattern, path, key or expression of a visible extractor shows."""
@@ -216,7 +220,7 @@ def _every_item(kind: str, item: Scalar, first: Term, draft: RuleDraft) -> Term 
         )
         draft.note_finding(item.span, message, "on such JSON")
         return terms.response("json_all", first.last_step, item.span, path)
-    if kind == "json" and first.type is STRING and b"[]" in _jq_path(item):
+    if kind == "json" and first.type is STRING and "[]" in item.text and b"[]" in _jq_path(item):
         draft.note_finding(item.span, "only the first item of this list is shown", "if there are several")
     if kind == "xpath":
         draft.note_finding(item.span, "only the first element that fits is shown", "if there are several")
@@ -253,12 +257,10 @@ def _tell_caveats(
     if kind == "json":
         message = f"nuclei empties {name} when a later response is JSON without that field"
         help = (
-            "the template then misses the target; an imported rule keeps the value, so its verdict can "
-            "differ. Add `part: body_1`, with the number of the response that holds it"
+            "the template then misses the target, and so does an imported rule. "
+            "Add `part: body_1`, with the number of the response that holds it"
         )
         draft.report.warning("value-emptied-later", span, message, help)
-        message = f"{name} keeps its value where a later response is JSON without that field"
-        draft.note_risk(span, message, "on such a response, after which nuclei sends the empty text")
     else:
         message = f"{name} keeps its value where a later response gives the empty text, and nuclei takes that"
         draft.note_risk(span, message, "on such a response")
@@ -291,10 +293,23 @@ def _latest(
     sources = [
         term.args[0] if isinstance(term, CaptureTerm) and term.last_step == step else term for term in options
     ]
-    first = terms.capture(name, reduce(lambda a, b: terms.or_else(a, b, span), sources), step, span)
+    first_filled = partial(reduce, lambda a, b: terms.or_else(a, b, span))
+    fresh = [value for value in options.values() if value is not earlier]
+    if len(fresh) < len(options) and any(map(_may_be_empty_field, fresh)):
+        is_found = any_of(value.ok for value in fresh)
+        latest = terms.call("if_else", span, is_found, first_filled(sources[:-1]), sources[-1])
+    else:
+        latest = first_filled(sources)
+    first = terms.capture(name, latest, step, span)
     if all(value.fails_only_if_empty for value in options.values()):
         return Fallible(first, terms.is_filled(first))
     return Fallible(first, any_of(value.ok for value in options.values()))
+
+
+def _may_be_empty_field(value: Fallible) -> bool:
+    """JSON that lacks a field gives the empty text, which replaces an earlier value."""
+    is_field = isinstance(value.term, CaptureTerm) and value.term.args[0].is_call("json")
+    return is_field and not value.fails_only_if_empty
 
 
 def _extract(kind: str, item: Scalar, extractor: YamlMapping, scope: TemplateScope) -> Fallible:
@@ -316,6 +331,8 @@ def _extract(kind: str, item: Scalar, extractor: YamlMapping, scope: TemplateSco
         value = text_of(value)
         is_filled = TRUE if terms.is_never_empty(value.term) else terms.is_filled(value.term)
         return Fallible(value.term, guarded(value.ok, is_filled))
+    if kind == "json" and re.fullmatch(_JQ_SUM, item.text.strip()):
+        return _joined_fields(item, text_of(read_part(extractor, scope)), scope.draft)
     reads_whole_answer = kind == "json" and extractor.text("part") in ("", "response")
     if reads_whole_answer and (field := scope.response.json_field(_jq_path(item), span)):
         return field
@@ -337,6 +354,22 @@ def _jq_path(item: Scalar) -> bytes:
     if any(parse_segments(stage) is None for stage in stages) or b"{{randstr" in written:
         raise unsupported_expression(item.span, f"{quoted(written)} is a jq program, not the path of a field")
     return b"".join(stage for stage in stages if stage != b".") or b"."
+
+
+def _joined_fields(item: Scalar, part: Fallible, draft: RuleDraft) -> Fallible:
+    """A jq sum of texts and fields, such as `"Release " + .version`."""
+    if part.ok is FALSE:
+        return FAILED_TEXT
+    pieces = [
+        Fallible(terms.text(to_bytes(written[1:-1]), item.span))
+        if written.startswith('"')
+        else _json(Scalar(written, False, item.span, ""), part)
+        for written in re.findall(_JQ_ADDEND, item.text)
+    ]
+    message = "each field is joined as text, where jq gives nothing for a number or another kind"
+    draft.note_finding(item.span, message, "if a field is no string")
+    joined = terms.concat([piece.term for piece in pieces], item.span)
+    return Fallible(joined, all_of(piece.ok for piece in pieces))
 
 
 def _json(item: Scalar, part: Fallible) -> Fallible:

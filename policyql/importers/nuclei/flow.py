@@ -5,7 +5,8 @@ A flow's own value is ignored: a finding is printed whenever a block that is not
     flow: http(1) && http(2)
 
 If the first block's matchers are internal, it is a gate, and the condition is `first and second`. If they
-are not, the first block reports by itself: the condition is just `first`, and the author is warned.
+are not, the first block reports by itself, and the author is warned. One step cannot both give a finding and
+let others follow, so a GET is repeated: `first and each(first_again, second)`. Otherwise it is just `first`.
 """
 
 from collections.abc import Sequence
@@ -135,7 +136,34 @@ class _FlowLowering:
         if flow.kind != "and" and _can_report(rest):
             operator: Operator = "each" if flow.kind == "then" else "or"
             return branch(operator, [self.fires(first, []), self.fires(rest, [])])
+        if _can_report(rest):
+            message = "this block reports a finding by itself, whatever the blocks after it find"
+            help = "add `internal: true` to its matchers if it only decides whether to go on"
+            self.draft.report.warning("setup-step-reports", first.span, message, help)
+            if self._can_repeat(first):
+                return self._after_reporting_gate(first, rest, required)
         return self._settled_by(first, rest, required)
+
+    def _can_repeat(self, flow: Flow) -> bool:
+        is_one_block = flow.kind == "run" and len(flow.blocks) == 1 and not flow.walk
+        is_allowed = self.template.may_repeat_gate and not self.template.has_callbacks
+        return is_allowed and is_one_block and flow.blocks[0].is_one_safe_request
+
+    def _after_reporting_gate(self, first: Flow, rest: Flow, required: list[DraftStep]) -> Condition:
+        """`first && rest`, where both report. The later steps see the gate's response, not the repeat's."""
+        template = self.template
+        template.repeats_gate = True
+        before = template.extracted
+        gate = self.passes(first, required)
+        after_gate = template.extracted, dict(template.responses), dict(template.lists)
+        template.extracted = before
+        again = self.fires(first, [])
+        template.extracted, template.responses, template.lists = after_gate
+        message = "once this request has matched, it is repeated to give its own finding"
+        self.draft.note_risk(
+            first.span, message, "on a server that answers a repeated request in another way"
+        )
+        return branch("and", [gate, branch("each", [again, self.fires(rest, [])])])
 
     def _after_gate(self, first: Flow, rest: Flow, required: list[DraftStep]) -> Condition:
         """`first` cannot report. It only decides, by the operator in `rest.kind`, whether `rest` runs."""
@@ -169,12 +197,8 @@ class _FlowLowering:
         """`first` decides whether there is a finding, whatever `rest` then does."""
         condition = self.fires(first, required)
         if _can_report(rest):
-            message = "this block reports a finding by itself, whatever the blocks after it find"
-            help = "add `internal: true` to its matchers if it only decides whether to go on"
-            self.draft.report.warning("setup-step-reports", first.span, message, help)
-            if rest.kind == "and":
-                message = "the findings of the blocks after this one are left out"
-                self.draft.note_finding(first.span, message, "if one of them matches too")
+            message = "the findings of the blocks after this one are left out"
+            self.draft.note_finding(first.span, message, "if one of them matches too")
         elif rest.kind != "or" and all(operand.kind == "run" for operand in rest.operands):
             # What follows the finding is there for its effect, such as cleaning up.
             return branch("and", [without_each(condition, self.draft), *map(self._sends, rest.operands)])

@@ -82,6 +82,9 @@ class Template:
         # Whether the rows of a sequence may become one `steps … for`, and that group.
         self.may_group = True
         self.group: DraftGroup | None = None
+        # Whether a gate that reports may be sent again for its finding, and whether one is.
+        self.may_repeat_gate = True
+        self.repeats_gate = False
         self.visible_names: set[str] = set()
         self.has_callbacks = "interactsh-url" in draft.report.source[document.span]
         self.sent_callback = False

@@ -74,6 +74,7 @@ def prepare_tcp(
     guards = []
     dialogue = _Dialogue(scope.draft, tells_apart=_tells_reads_apart(block), has_rows=bool(scope.payloads))
     _note_read_size(block, scope.draft)
+    _note_values_under_meta(block, scope.draft)
     for entry in block.written.mappings("inputs"):
         entry.allow_only(("data", "type", "read", "name"))
         if (data := entry.scalar("data")) and data.text:
@@ -162,6 +163,14 @@ def _note_read_size(block: RequestBlock, draft: RuleDraft) -> None:
     if not block.written.flag("read-all"):
         message = "the rule reads until the peer falls silent, where nuclei reads one packet"
         draft.note_risk(block.written.span_of("read-size"), message, "if the reply comes in pieces")
+
+
+def _note_values_under_meta(block: RequestBlock, draft: RuleDraft) -> None:
+    for extractor in block.extractors if block.reports else ():
+        name = extractor.text("name")
+        if name and extractor.flag("internal") and extractor.text("part") in block.read_names:
+            message = f"{quoted(name)} is not shown, where nuclei shows what it extracts from a named read"
+            draft.note_finding(extractor.span_of("name"), message, "under `meta`")
 
 
 def _decoded(data: Term, entry: YamlMapping) -> Term:

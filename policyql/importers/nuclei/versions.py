@@ -8,7 +8,7 @@ from policyql.importers.nuclei.values import constant_of, text_of
 from policyql.importers.refusal import unsupported_expression
 from policyql.importers.values import terms
 from policyql.importers.values.fallible import FAILED_TEST, Fallible, guarded
-from policyql.importers.values.kinds import CaptureTerm, SearchTerm, Term
+from policyql.importers.values.kinds import CaptureTerm, LetTerm, SearchTerm, Term
 from policyql.importers.values.terms import all_of
 from policyql.source import Span
 
@@ -75,6 +75,9 @@ def compare_versions(arguments: list[Fallible], span: Span) -> Fallible:
         terms.search("matches", subject.term, terms.text(pattern, span), span)
         for pattern in (_RELEASE, _ANY_VERSION)
     )
+    # In `concat("< ", latest)` the bound keeps its name, so that a rule states it once.
+    parts = [part for argument in arguments[1:] for part in terms.parts_of(argument.term)]
+    lets = {part.known_text: part for part in parts if isinstance(part, LetTerm)}
     tests: list[Term] = []
     for constraint in written.split(b","):
         parsed = re.fullmatch(_CONSTRAINT, constraint)
@@ -83,7 +86,8 @@ def compare_versions(arguments: list[Fallible], span: Span) -> Fallible:
         operator, bound = parsed[1].decode(), parsed[2]
         if operator == "~>" or not re.match(_RELEASE, bound):
             raise unsupported_expression(span, f"a rule has no form for the constraint {quoted(constraint)}")
-        found, limit = (terms.call("version", span, side) for side in (subject.term, terms.text(bound, span)))
+        named_bound = lets.get(bound) or terms.text(bound, span)
+        found, limit = (terms.call("version", span, side) for side in (subject.term, named_bound))
         test = terms.comparison("==" if operator in ("", "=", "!=") else operator, found, limit, span)
         holds = all_of([is_release, test])
         tests.append(all_of([is_version, terms.negation(holds)]) if operator == "!=" else holds)
