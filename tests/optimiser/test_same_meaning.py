@@ -37,6 +37,8 @@ ABOUT_POSSIBLE_BYTES = {
     "nuclei-query-value",
     "nuclei-needless-cleanup",
 }
+# This is about one needle, and rightly goes with it where a shorter needle decides the search.
+ABOUT_A_NEEDLE = {"nuclei-charset"}
 
 
 @cache
@@ -81,7 +83,7 @@ def test_no_kind_of_diagnostic_is_gained_and_no_warning_lost(target):
     for specimen, analysis, _ in changed():
         before, after = diagnostics(analysis, False), diagnostics(analysis, True)
         assert after <= before, specimen.source
-        assert {code for _, code in before - after} <= ABOUT_POSSIBLE_BYTES, specimen.source
+        assert {code for _, code in before - after} <= ABOUT_POSSIBLE_BYTES | ABOUT_A_NEEDLE, specimen.source
 
 
 def test_each_rewrite_applies_in_the_sample(monkeypatch):
