@@ -136,8 +136,8 @@ EMPTIED = """\
       - "GET /user HTTP/1.1\\nHost: {{Hostname}}\\n\\n"
       - "GET /form HTTP/1.1\\nHost: {{Hostname}}\\n\\n"
       - "POST /login HTTP/1.1\\nHost: {{Hostname}}\\n\\nuser={{alias}}"
-    matchers: [{type: dsl, dsl: ['body_2 == "{}" && contains(body_3, "Acme")']}]
-    extractors: [{type: json, name: alias, internal: true, json: [.alias]}]
+    matchers: [{type: dsl, dsl: ['body_2 == "alias=" && contains(body_3, "Acme")']}]
+    extractors: [{type: regex, name: alias, internal: true, group: 1, regex: ['alias=([a-z]*)']}]
 """
 
 
