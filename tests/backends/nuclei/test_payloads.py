@@ -86,9 +86,10 @@ def test_a_value_is_shown_as_it_is(text):
     assert received[0].body == b"=" + value.encode()
 
 
-def test_a_value_of_any_type_is_shown_as_text():
-    rule = """let flag = true let limit = 2s let release = version("1.2") let count = 0 - 7
-        http page { GET "/" match status == 200 }
+@pytest.mark.parametrize("step", ['GET "/"', 'GET "/" wait: 1ms'], ids=["flowless", "in a flow"])
+def test_a_value_of_any_type_is_shown_as_text(step):
+    rule = f"""let flag = true let limit = 2s let release = version("1.2") let count = 0 - 7
+        http page {{ {step} match status == 200 }}
         report meta(flag), meta(limit), meta(release), meta(count)"""
     assert scan(rule, lambda _: reply())[0] == [
         {"flag": "true", "limit": "2000", "release": "1.2", "count": "-7"}

@@ -136,7 +136,7 @@ def placeholder(code: str) -> str:
         code = f"concat({code})"
     if payload := re.fullmatch(r"\[([\w-]+)\]|to_string\(to_number\(\[([\w-]+)\]\)\)", code):
         return "{{" + (payload[1] or payload[2]) + "}}"
-    number = re.fullmatch(r"to_string\(([A-Za-z]\w*)\)", code)
+    number = re.fullmatch(r"to_string\((?!true\)|false\))([A-Za-z]\w*)\)", code)
     return "{{" + (number[1] if number else code) + "}}"
 
 
