@@ -1,11 +1,14 @@
 """`report meta(…)` and `parallel:`, from the text to the typed rule."""
 
+import runpy
+
 import pytest
 
 from policyql.diagnostics import Report
 from policyql.formatter import format_source
-from policyql.pipeline import analyse
+from policyql.pipeline import analyse, emit
 from policyql.source import Source
+from tests.compatibility import surface
 
 
 def written(items="", *, loop='for user, pin in [["a", 1], ["b", 2]]', step="", above=""):
@@ -120,3 +123,20 @@ def test_the_formatter_keeps_a_key(key):
     text = format_source(source, Report(source))
     assert "report meta(user, " in text
     assert analyse(text).tree == analyse(source.text).tree
+
+
+@pytest.mark.parametrize("word", ["meta", "parallel"])
+def test_the_new_words_are_still_names_in_every_position(word):
+    found = {position: surface.errors_in(surface.with_word(word, position)) for position in surface.POSITIONS}
+    assert found == {position: [] for position in surface.POSITIONS}
+
+
+@pytest.mark.parametrize(("shown", "codes"), [("", []), ("report meta(p)", ["paths-unsupported"])])
+def test_a_plug_in_of_the_release_refuses_meta_and_passes_over_parallel(shown, codes):
+    target = runpy.run_path(surface.RELEASE / "policyql_paths.py")["TARGET"]
+    step = 'http s for p in ["/a", "/b"] { GET p parallel: true }'
+    analysis = analyse(f'rule a {{ name: "A" severity: low {step} {shown} }}')
+    report = Report(analysis.source)
+    outputs = emit(analysis.rules[0], target, report, validate=False)
+    assert [found.code for found in report.diagnostics] == codes
+    assert [output.text for output in outputs] == ([] if codes else ["GET /a\nGET /b\n"])
