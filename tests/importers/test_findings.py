@@ -134,6 +134,11 @@ TRIALS = {
     ),
     "a sum in jq": everywhere(JQ_SUM, '{"acme": {"v": "7"}}', "Release 7!"),
     "a sum in jq, on no JSON": everywhere(JQ_SUM, "acme", ""),
+    "a repeated header": everywhere(
+        block(ACME, "{type: kval, kval: [x_powered_by]}"),
+        page("acme", X_Powered_By=["kiln", "oven"]),
+        "kiln oven",
+    ),
     "each path": Trial(
         block(ACME, f"{{{RELEASE}}}", paths=THREE_PATHS), {"/a": "acme v1", "/c": "acme v3"}, ["1", "3"]
     ),
@@ -271,6 +276,7 @@ def with_info(more):
             ),
             "each row with all requests",
         ),
+        (block(ACME, f"{{name: id, {RELEASE}}}, {{name: id, {BUILD}}}"), "those of the last"),
         (with_info("metadata: {a: {b: c}}"), "is nested"),
         (with_info("metadata: {weight: 0.5}"), "becomes text"),
         (with_info("classification: {cvss-score: 11}"), "fits no field"),
@@ -308,6 +314,12 @@ def test_rows_that_await_one_callback_show_what_they_share():
     )
     assert steps_text(text).endswith("report meta(user)")
     assert any("differ by row" in message for message in changes(text))
+
+
+def test_evidence_that_is_left_out_does_not_cost_the_rest():
+    text = block(ACME, "{type: dsl, dsl: [matched, content_type]}")
+    assert "= content_type" in steps_text(text)
+    assert changes(text) == ["this evidence is left out: `matched` cannot be imported"]
 
 
 def test_a_row_that_needs_a_domain_name_counts_on_one():

@@ -67,6 +67,11 @@ TCP = template("""
         stop-at-first-match: true
         matchers: [{type: word, words: [acme]}]
 """)
+UNQUOTED = {
+    "000000": "0", "0123": "83", "089": "89", "1.50": "1.5", "1e3": "1000", "-0x1f": "-31", "1_001": "1001",
+    "~": "", "yes": "yes", "True": "true", "2020-01-01": "2020-01-01 00:00:00 +0000 UTC", "1e-7": "0.0000001",
+    "1.2.3": "1.2.3", "'007'": "007", "123456789012345678901234": "123456789012345690000000",
+}  # fmt: skip
 EVERYWHERE = {"*": "acme"}
 TRIALS = {
     "a key that is no name": Trial(
@@ -90,6 +95,31 @@ TRIALS = {
     "a query that is not ASCII": Trial(
         over("/a?q={{page}}", "é", "z"), {"/a?q=%c3%a9": "acme"}, ["meta:page=é"]
     ),
+    "unquoted values": Trial(
+        http(
+            [raw("/a"), "headers: {X-Key: '<{{key}}>'}", f"payloads: {{key: [{', '.join(UNQUOTED)}]}}", ACME]
+        ),
+        EVERYWHERE,
+        [printed and f"meta:key={printed}" for printed in UNQUOTED.values()],
+    ),
+    "an unquoted variable": Trial(
+        http([raw("/{{pin}}"), ACME]) + "\nvariables: {pin: 0123}", {"/83": "acme"}, [""]
+    ),
+    **{
+        f"a payload within another, {attack}": Trial(
+            http(
+                [
+                    raw("/{{user}}/{{key}}"),
+                    f"attack: {attack}",
+                    "payloads: {user: [ann, bob], key: ['{{user}}1', k]}",
+                    ACME,
+                ]
+            ),
+            {"/bob/k": "acme", "/ann/ann1": "acme"},
+            ["meta:key=k meta:user=bob"],
+        )
+        for attack in ("clusterbomb", "pitchfork")
+    },
     "every combination": Trial(CROSSED, {"/b.bak": "acme"}, ["meta:file=/b meta:suffix=.bak"]),
     "an expression over a row": Trial(
         BASIC, EVERYWHERE, ["meta:key=k1 meta:user=ann", "meta:key=k2 meta:user=bob"]
@@ -170,6 +200,20 @@ def test_one_request_compiles_back_with_no_flow_and_no_note(text):
 def test_a_bound_that_is_a_payload_is_stated_once():
     text = UNSENT.replace("contains(body, latest)", 'compare_versions(body, concat("< ", latest))')
     assert steps_text(text).count('"5"') == 1
+
+
+@pytest.mark.parametrize(
+    ("text", "phrase"),
+    [
+        (http([raw("/in/{{key}}", "/home"), "payloads: {key: [a]}", ACME]), "side by side"),
+        (
+            http(GATE, [raw("/{{key}}"), "payloads: {key: [a, b]}", ACME], flow="http(1) && http(2)"),
+            "cookies of",
+        ),
+    ],
+)
+def test_cookies_that_nuclei_would_not_pass_on_draw_a_note(text, phrase):
+    assert any(phrase in message for _, _, message in findings(text, "note"))
 
 
 def test_a_clusterbomb_is_written_as_its_lists():

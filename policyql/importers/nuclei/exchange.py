@@ -136,6 +136,7 @@ class _BlockRun:
         if payloads.names and block.protocol == "http" and not is_sequence:
             # nuclei then sends the requests side by side, and numbers no response.
             self.start = self.start._replace(numbered=False)
+            self._note_shared_cookies(payloads)
         elif len(payloads.rows) > 1 and is_sequence:
             message = "a row sees nothing of an earlier row's responses, which nuclei keeps"
             self.draft.note_risk(payloads.span, message, "if a row matches only with what an earlier one got")
@@ -157,6 +158,27 @@ class _BlockRun:
             self._unroll(payloads, may_stop_early)
         self.template.extracted = self.scope.extracted
         return self.attempts
+
+    def _note_shared_cookies(self, payloads: Payloads) -> None:
+        """Requests that are sent side by side seldom have each other's cookies. Those sent in turn do."""
+        block, template = self.block, self.template
+        if not parallel_setting(block, payloads.span):
+            return
+        if len(self.preparers) > 1:
+            message = "the requests go in turn and pass on cookies, where nuclei sends them side by side"
+            self.draft.note_risk(payloads.span, message, "if one matches only with another's cookie")
+        is_plain = not (
+            template.shares_values
+            or template.variables.names
+            or len(self.preparers) > 1
+            or block.mentions("{{rand", *REQUEST_KEYS, "payloads")
+            or any(block.mentions(name, "matchers", "extractors") for name in payloads.names)
+        )
+        if len(payloads.rows) > 1 and self.reports_each and not is_plain:
+            message = "a rule that needs a flow sends its rows in turn, each with the cookies of those before"
+            self.draft.note_finding(
+                payloads.span, message, "in number, if a row's session makes others match"
+            )
 
     def _note_choice_of_row(self, payloads: Payloads, is_loop: bool) -> None:
         """A loop with `parallel:` is as free to choose among the rows that match as nuclei is."""

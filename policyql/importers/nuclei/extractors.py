@@ -31,7 +31,7 @@ from policyql.importers.refusal import (
 )
 from policyql.importers.rules.draft import RuleDraft
 from policyql.importers.values import terms
-from policyql.importers.values.fallible import FAILED_TEXT, Fallible, guarded
+from policyql.importers.values.fallible import FAILED_TEXT, Fallible, every_value, guarded
 from policyql.importers.values.kinds import CaptureTerm, Term
 from policyql.importers.values.searching import extraction
 from policyql.importers.values.terms import FALSE, STRING, TRUE, all_of, any_of
@@ -40,6 +40,8 @@ from policyql.importers.yaml.document import Scalar, YamlMapping, to_bytes
 _TYPES = ("regex", "kval", "json", "dsl", "xpath")
 _KEYS = frozenset(("type", "name", "part", "group", "attribute", "internal", "case-insensitive", *_TYPES))
 
+# nuclei shows all values of a header, joined by spaces. For any other, the first stands for them.
+_OFTEN_REPEATED = ("set_cookie", "x_powered_by", "www_authenticate", "link", "via", "vary")
 _JQ_ADDEND = r""""[^"\\\[{]*"|(?:\.[A-Za-z_]\w*)+"""
 # It starts with a text, so it is no sum of numbers, and it has a field.
 _JQ_SUM = rf'(?=".*\+\s*\.)(?:{_JQ_ADDEND})(?:\s*\+\s*(?:{_JQ_ADDEND}))+'
@@ -87,6 +89,7 @@ class _ExtractorRun:
         self.current = dict(scope.extracted)
         self.scope = scope._replace(extracted=self.current)
         self.visible: list[Extract] = []
+        self.visible_names: set[str] = set()
         self.internal: list[Fallible] = []
         self.internal_by_name: dict[str, list[Fallible] | RefusalError] = {}
         self.caveats: dict[str, list[Callable[[], None]]] = {}
@@ -101,6 +104,8 @@ class _ExtractorRun:
         for key in _TYPES:
             if key != kind and key in extractor:
                 draft.note(extractor.span_of(key), f"`{key}` is left out: a `{kind}` extractor ignores it")
+        if len(items) > 1 and not (decisive or is_internal):
+            items = self._translatable(kind, items, extractor)
         try:
             found = [(item, _extract(kind, item, extractor, self.scope)) for item in items]
         except RefusalError as refusal:
@@ -120,7 +125,35 @@ class _ExtractorRun:
             if name:
                 self._define(name, values, extractor)
         if name and not is_internal:
-            self.scope.template.visible_names.add(name)
+            self._add_visible_name(name, extractor)
+
+    def _translatable(self, kind: str, items: list[Scalar], extractor: YamlMapping) -> list[Scalar]:
+        """In evidence that no matcher reads, an item that cannot be translated does not cost the others."""
+        name = extractor.text("name")
+        if kind == "regex" or (name and self.block.mentions(name, "matchers")):
+            return items
+        kept, refusals = [], []
+        for item in items:
+            try:
+                _extract(kind, item, extractor, self.scope)
+            except RefusalError as refusal:
+                refusals.append(refusal)
+            else:
+                kept.append(item)
+        if not kept:
+            return items
+        for each in refusals:
+            _note_lost_evidence(self.block, each, self.scope.draft)
+        return kept
+
+    def _add_visible_name(self, name: str, extractor: YamlMapping) -> None:
+        if name in self.visible_names:
+            message = (
+                f"{quoted(name)} shows the values of all its extractors, and on nuclei those of the last"
+            )
+            self.scope.draft.note_finding(extractor.span_of("name"), message, "if several find something")
+        self.visible_names.add(name)
+        self.scope.template.visible_names.add(name)
 
     def _keep_list(self, name: str, kind: str, items: list[Scalar], values: list[Fallible]) -> None:
         """For a loop over what an internal extractor finds."""
@@ -322,6 +355,9 @@ def _extract(kind: str, item: Scalar, extractor: YamlMapping, scope: TemplateSco
         if scope.is_of_another_block(key):
             message = f"{quoted(key)} is taken from the other block, even if this response has such a header"
             scope.draft.note_risk(span, message, "if it has, because nuclei then takes the header")
+        if key in _OFTEN_REPEATED and value.term.is_call("header") and not extractor.flag("internal"):
+            separators = terms.text(b"\n", span), terms.text(b" ", span)
+            value = Fallible(terms.call("replace", span, every_value(value.term), *separators), value.ok)
         lowered = terms.call("lower", span, value.term)
         return Fallible(lowered, value.ok) if extractor.flag("case-insensitive") else value
     if kind == "dsl":

@@ -16,6 +16,7 @@ from policyql.importers.values import terms
 from policyql.importers.values.kinds import Term
 from policyql.importers.values.terms import TRUE, all_of, operands_of
 from policyql.importers.yaml.document import Scalar, YamlMapping, to_text
+from policyql.importers.yaml.untyped import as_printed
 from policyql.source import Span
 
 _USERS = (*REQUEST_KEYS, "matchers", "extractors")
@@ -61,13 +62,15 @@ def read_payloads(block: RequestBlock, scope: TemplateScope) -> Payloads:
         elif isinstance(value := written.values.get(name), Scalar):
             lists[name] = _lines(value, scope.template)
         else:
-            lists[name] = written.scalars(name)
+            lists[name] = list(map(as_printed, written.scalars(name)))
     if not lists:
         return Payloads([], [()], TRUE, span)
     attack = block.written.choice("attack", ("batteringram", "pitchfork", "clusterbomb"))
     if attack == "batteringram" and len(lists) > 1:
         help = "add `attack: pitchfork` to pair the values, or `attack: clusterbomb` to cross them"
         raise malformed(span, "several payloads need an `attack` that combines them", help)
+    if block.protocol == "http" and len(block.requests) == 1 and len(lists) > 1:
+        lists = _without_unfilled(lists, attack, block, scope.template)
     count = (prod if attack == "clusterbomb" else min)([len(values) for values in lists.values()])
     if count > limits.LOOP_VALUES:
         raise too_complex(span, f"the payloads make more than {limits.LOOP_VALUES:,} requests")
@@ -88,6 +91,39 @@ def read_payloads(block: RequestBlock, scope: TemplateScope) -> Payloads:
     ranges = tuple([value.term for value in column] for column in columns) if is_crossed else ()
     table = [tuple(value.term for value in row) for row in rows]
     return Payloads(list(lists), table, ok, span, need_domain, ranges)
+
+
+def _without_unfilled(
+    lists: dict[str, list[Scalar]], attack: str, block: RequestBlock, template: Template
+) -> dict[str, list[Scalar]]:
+    """nuclei fills in no payload within another, and skips the rows that have one."""
+    others = {name: lists.keys() - {name, *template.variables.names, *template.extracted} for name in lists}
+    unfilled = {
+        name: {
+            index: value
+            for index, value in enumerate(values)
+            if "{{" in value.text and any(f"{{{{{other}}}}}" in value.text for other in others[name])
+        }
+        for name, values in lists.items()
+    }
+    if not any(unfilled.values()) or block.written.flag("skip-variables-check"):
+        return lists
+    in_any = {index for values in unfilled.values() for index in values}
+    kept = {
+        name: [
+            value
+            for index, value in enumerate(values)
+            if index not in (unfilled[name] if attack == "clusterbomb" else in_any)
+        ]
+        for name, values in lists.items()
+    }
+    if not all(kept.values()):
+        return lists
+    for values in unfilled.values():
+        for value in values.values():
+            message = "nuclei fills in no payload within another, so it sends no row with this value"
+            template.dead_end(value.span, message, "write the value out, or join the two in the request")
+    return kept
 
 
 def _is_kept(name: str, block: RequestBlock) -> bool:

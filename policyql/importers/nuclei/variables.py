@@ -28,6 +28,7 @@ from policyql.importers.values.fallible import Fallible
 from policyql.importers.values.kinds import InputTerm, Term
 from policyql.importers.values.terms import STRING, TRUE
 from policyql.importers.yaml.document import Scalar, YamlMapping
+from policyql.importers.yaml.untyped import as_printed
 from policyql.source import Span
 
 if TYPE_CHECKING:
@@ -100,7 +101,7 @@ class DeclaredVariables:
         self._draws[name] = {name} if re.search(_RANDOM_CALL, written.text) else set()
         self._pending.append(name)
         try:
-            value = render(written, scope._replace(response=None))
+            value = render(as_printed(written), scope._replace(response=None))
         finally:
             self._pending.pop()
         if value.term.reads or value.ok.reads:
