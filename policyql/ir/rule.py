@@ -17,6 +17,8 @@ Scalar: TypeAlias = str | int | bool
 
 DEFAULT_TIMEOUT = 10_000
 DEFAULT_MAX_REDIRECTS = 10
+# Starts the name of each test that `add-tests` writes.
+GENERATED_TEST_PREFIX = "generated: "
 SEVERITIES = ("info", "low", "medium", "high", "critical", "unknown")
 
 
@@ -395,6 +397,11 @@ class Rule(Node):
         if isinstance(self.condition, Run):
             return [self.condition.step]
         return [run.step for run in runs_of(self.condition)]
+
+    @property
+    def written_tests(self) -> list[Test]:
+        """Those that were not generated, and so show what the rule's author cares about."""
+        return [test for test in self.tests if not test.name.startswith(GENERATED_TEST_PREFIX)]
 
     @property
     def all_steps(self) -> list[Step]:

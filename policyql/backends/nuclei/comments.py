@@ -3,7 +3,8 @@
 from string import digits
 
 from policyql.backends.nuclei.expressions.calls import PROTOCOL
-from policyql.backends.nuclei.expressions.dsl import VERSION
+from policyql.backends.nuclei.expressions.dsl import LONG_NUMBER, VERSION
+from policyql.backends.nuclei.expressions.quoting import quote
 from policyql.backends.nuclei.expressions.scope import HELD, HOP, PRINTS
 from policyql.backends.nuclei.flowless.extractors import JSON_BODY
 from policyql.backends.nuclei.flowless.sharing import IS_LAST_ANSWER, OUR_MARK, emptied_error
@@ -56,6 +57,8 @@ def _on_operator(operator: Document) -> str:
         return reason
     if any(IS_LAST_ANSWER in str(code) for code in codes):
         return "nuclei judges each redirect too; only the last answer counts."
+    if any(f"!~ {quote(LONG_NUMBER)}" in str(code) for code in codes):
+        return "A number that is too long for compare_versions makes it no version."
     return ""
 
 

@@ -63,6 +63,9 @@ def with_hops_merged(prepared: PreparedRule) -> tuple[ir.Rule, list[ir.Step]]:
     Only a step that gives a verdict and nothing else is merged, since each redirect would replace its values.
     """
     merged: list[ir.Step] = []
+    if prepared.meta:
+        # A block with payloads would stop at the last answer, if an internal extractor has a value there.
+        return prepared.rule, merged
 
     def merge(condition: ir.Condition) -> ir.Condition:
         if isinstance(condition, ir.Repeat):

@@ -12,7 +12,7 @@ from policyql.backends.nuclei.refusals import (
     refuse_unsupported,
     refuse_without_extractor,
 )
-from policyql.backends.nuclei.warnings.habits import warn_of_inputs, warn_of_repeats
+from policyql.backends.nuclei.warnings.habits import note_further_templates, warn_of_inputs, warn_of_repeats
 from policyql.backends.target import Document
 from policyql.diagnostics import Report
 from policyql.ir.build import TooLargeError
@@ -42,6 +42,7 @@ def lower_files(
     except TooLongError:
         raise TooLargeError(rule.span) from None
     warn_of_repeats(rule, len(bodies), report)
+    note_further_templates(rule, [file for file, _ in bodies], report)
     return {
         f"{file.id}.yaml": {"id": file.id, "info": lower_info(rule, file.info, len(bodies) > 1)} | body
         for file, body in bodies

@@ -4,12 +4,12 @@ from collections.abc import Collection
 from itertools import count
 
 from policyql import ir
+from policyql.ir.rule import GENERATED_TEST_PREFIX
 from policyql.ir.walk import constant_number, constant_text
 from policyql.testing.solver.goals import Pivot, RuleFormula
 from policyql.testing.spelling import spell
 
 # Starts every name, so that a report shows which tests no person wrote.
-PREFIX = "generated: "
 _WIDTH = 72
 
 
@@ -37,6 +37,6 @@ def unused_name(words: str, taken: Collection[str]) -> str:
     # Quotes within a text are left out, since they would run into those around it.
     words = words.replace("\\\\", "\0").replace('\\"', "").replace("\0", "\\")
     words = words.replace('"', "'").replace("`", "'")
-    name = PREFIX + (words if len(words) <= _WIDTH else words[: _WIDTH - 1] + "…")
+    name = GENERATED_TEST_PREFIX + (words if len(words) <= _WIDTH else words[: _WIDTH - 1] + "…")
     numbered = (f"{name} ({number})" for number in count(2))
     return name if name not in taken else next(each for each in numbered if each not in taken)

@@ -228,6 +228,35 @@ def test_steps_that_only_resemble_that_are_all_sent(items):
     assert len(template(items)["http"]) == 3
 
 
+def test_a_generated_test_never_changes_a_template():
+    test = 'test "generated: t" silent { on GET "/" { status: 302 header "Location": "/end" } }'
+    assert template(f"{every_hop()} {test}") == template(every_hop())
+
+
+def test_a_long_capture_is_computed_once():
+    value = 'extract(replace(body, extract(body, `v=(?:[0-9.]+)`), header("X-Mark")), `v=([0-9.]+)`)'
+    rule = f'http page {{ GET "/" capture other? = {value} match other == "" or other startswith "2" }}'
+    [text] = files(rule).values()
+    assert "flow:" not in text
+    assert text.count("X-Mark") == 1
+    fired = [bool(scan([text], {"/": reply(body)})[0]) for body in ("v=1", "v=1 v=2", "v=1 v=3")]
+    assert fired == [True, True, False]
+
+
+def test_the_line_with_no_name_shares_a_template_with_matchers_and_extractors():
+    rule = f"""http page {{ GET "/" match status == 200 capture v? = {VERSIONS} capture s? = header("Server")
+        finding old {{ match body contains "old" report bare(v), bare(s) }}
+        finding release {{ match not body contains "old" match count(v) > 0 report bare(v) }}
+        finding "" {{ report bare(s) }} }}"""
+    [text] = files(rule).values()
+    found = [scan([text], {"/": reply(body, "Server: x")})[0] for body in ("old v1", "v2", "")]
+    assert found == [
+        {("example", "old", "1", "x"): 1},
+        {("example", "release", "2"): 1},
+        {("example", None, "x"): 1},
+    ]
+
+
 def test_a_rules_text_never_becomes_a_comment():
     [text] = files(
         'metadata: { "type": "dsl", "name": "x", "max-redirects": 10 }'

@@ -170,3 +170,49 @@ def test_parallel_limits_the_rows_in_flight(field, most):
 )
 def test_what_nuclei_cannot_show_is_refused(items):
     assert "nuclei-unsupported" in codes(items)
+
+
+def sessions(message):
+    """Welcomes `admin`, and whoever has the cookie that it got."""
+    if message.method == "GET":
+        return reply("acme")
+    if b"u=admin" in message.body:
+        return reply("welcome", "Set-Cookie: s=1", delay=1000)
+    return reply("welcome" if any(name.lower() == "cookie" for name, _ in message.headers) else "no")
+
+
+GATE = 'let nonce = random_string(4) http gate { GET "/" + nonce match body contains "acme" }'
+
+
+def test_behind_another_step_rows_are_still_sent_at_once():
+    rule = f"{GATE} http login for each {LOGINS} {{ {SIGN_IN} parallel: true }} {SHOWN}"
+    assert "nuclei-rows-in-turn" not in codes(rule)
+    assert scan(rule, sessions)[0] == [{"user": "admin", "password": "admin"}]
+
+
+def test_behind_another_step_a_for_still_stops():
+    found, received = scan(f"{GATE} http login for {LOGINS} {{ {SIGN_IN} }} {SHOWN}", sessions)
+    assert (found, len(received)) == ([{"user": "admin", "password": "admin"}], 2)
+
+
+@pytest.mark.parametrize("before", ["", GATE])
+def test_rows_that_cannot_be_sent_at_once_draw_a_note(before):
+    step = f"http login for each {LOGINS} {{ {SIGN_IN} parallel: true match body contains user }}"
+    assert "nuclei-rows-in-turn" in codes(f"{before} {step} {SHOWN}")
+
+
+def test_the_flag_that_stops_at_a_match_does_not_stop_before_one():
+    rule = """http page for each name in ["a", "b"] { GET "/" + name match json(".ok") == "true" }
+        report meta(name)"""
+    found, _ = scan(rule, lambda message: reply('{"ok": true}' if message.target == b"/b" else "{}"), "-spm")
+    assert found == [{"name": "b"}]
+
+
+def test_a_redirect_that_matches_is_found_beside_meta_and_a_version():
+    rule = """let kind = "c" http pre { GET "/pre" capture v = extract(body, `v=(.*)`) }
+        http home { GET "/" redirects: true max_redirects: 1
+            match has_header("X") and version(v) > version("1") }
+        http again { GET "/" match has_header("X") and version(v) > version("1") }
+        condition: pre and (home or again) report meta(kind)"""
+    pages = {b"/": moved("/end", "X: 1")}
+    assert scan(rule, lambda message: pages.get(message.target, reply("v=2")))[0] == [{"kind": "c"}]

@@ -98,5 +98,6 @@ CASES = [
         NO,
         BOTH,
         reported={"user": "bob"},
+        harmless={"nuclei": "nuclei-rows-in-turn"},
     ),
 ]

@@ -25,6 +25,16 @@ CASES = [
         findings=[("B b", "low", "text=ab"), ("a", "info")],
     ),
     rule(
+        "findings-with-unlike-evidence",
+        'http a { GET "/" match status == 200 capture text? = body finding a { match body contains "a" } '
+        'finding b { match body contains "b" report text } }',
+        reply("ab"),
+        reply("ab", status=404),
+        ["GET /"],
+        findings=[("a", "info"), ("b", "info", "text=ab")],
+        harmless={"nuclei": "nuclei-further-template"},
+    ),
+    rule(
         "findings-of-a-post",
         'http a { POST "/" body: "x" finding a { match body == "a" } '
         'finding b { severity: low match body == "b" } }',

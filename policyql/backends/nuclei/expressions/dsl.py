@@ -19,7 +19,7 @@ from policyql.ir.walk import constant_number, constant_text, operands_of, text_o
 
 _JOINERS = {"and": " && ", "or": " || "}
 # A text that holds this has no version.
-_LONG_NUMBER = rf"\d{{{VERSION_PART_DIGITS + 1}}}"
+LONG_NUMBER = rf"\d{{{VERSION_PART_DIGITS + 1}}}"
 # Longer code for a version is computed once, in a variable whose name starts with `VERSION`.
 _LONGEST_VERSION = 48
 VERSION = "VERSION"
@@ -230,7 +230,7 @@ def _version_test(test: ir.Expression, version: ir.Expression, scope: DslScope) 
         code = scope.share(code)
     guards = [f"{code} != {if_empty}"] if scope.shape(value).may_be_empty else []
     if may_be_long:
-        guards.append(f"{code} !~ {quote(_LONG_NUMBER)}")
+        guards.append(f"{code} !~ {quote(LONG_NUMBER)}")
 
     def within(bounds: list[Bound]) -> str:
         return call("compare_versions", code, *[quote(_constraint(*bound)) for bound in bounds])

@@ -67,6 +67,8 @@ class TemplateDraft:
         # By step: its findings that this template prints, and the flag that says whether they count.
         self.stored_findings: dict[str, list[StoredFinding]] = {}
         self.met_flags: dict[str, str] = {}
+        # The steps whose `for` nuclei runs by itself, from payloads.
+        self.payload_loops: set[str] = set()
         # Whether the flow's own code reads the captures, or takes them back after a row or a part of `each`.
         self._remembers = (
             bool(usage.cleaned or usage.walked)

@@ -94,9 +94,10 @@ def lower_loop(loop: ir.Loop, draft: TemplateDraft, place: DslPlace, row_variabl
         assignments.append(column.assignment)
         bindings[name] = DslBinding(column.code, shape)
     if len(constant_names) < len(names):
-        assignments.append(script.assign(row_variable, "index"))
+        assignments.append(script.assign(row_variable, "index" if constant_names else "row"))
     rows = [f"[{', '.join(row)}]" if len(row) > 1 else row[0] for row in zip(*listed, strict=True)]
-    return LoopTable(loop, rows or ["null"] * len(loop.rows), assignments, bindings)
+    numbers = [str(number) for number in range(len(loop.rows))]
+    return LoopTable(loop, rows or numbers, assignments, bindings)
 
 
 def _loop_variable(name: str, draft: TemplateDraft) -> str:

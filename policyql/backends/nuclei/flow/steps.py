@@ -21,9 +21,11 @@ from policyql.backends.nuclei.flow import script
 from policyql.backends.nuclei.flow.captures import pass_on
 from policyql.backends.nuclei.flow.draft import TemplateDraft
 from policyql.backends.nuclei.flow.judging import JudgedBlock, judge
-from policyql.backends.nuclei.flow.meta import meta_payloads
+from policyql.backends.nuclei.flow.meta import loop_as_payloads, meta_payloads
 from policyql.backends.nuclei.flow.recomputed import recompute, shows_evidence
+from policyql.backends.nuclei.requests.http import follows_redirects
 from policyql.backends.nuclei.requests.kinds import block_kind
+from policyql.backends.nuclei.requests.payload_rows import stopping, with_exact_shapes
 from policyql.backends.nuclei.requests.payloads import with_payloads
 from policyql.backends.nuclei.requests.rows import paths_for_loop
 from policyql.backends.target import Document
@@ -54,6 +56,8 @@ def lower_step(leaf: Leaf, draft: TemplateDraft) -> str:
         block_id: judge(variant, draft, draft.scope(place, row_in_url or row))
         for block_id, variant in _leaves_by_block(leaf).items()
     }
+    if draft.meta and (call := _with_payload_rows(leaf, blocks[_block_id(step)], draft)):
+        return call
     cleared = dict.fromkeys(variable for block in blocks.values() for variable in block.cleared)
     # Only a loop in the flow can clear variables between attempts.
     paths = [] if cleared else paths
@@ -78,6 +82,26 @@ def lower_step(leaf: Leaf, draft: TemplateDraft) -> str:
     return draft.flow.function(
         f"step_{step.name}", flow_loop.around(body, run.negated) if flow_loop else body
     )
+
+
+def _with_payload_rows(leaf: Leaf, block: JudgedBlock, draft: TemplateDraft) -> str | None:
+    """As `lower_step`, where the block's payloads can stand for its loop."""
+    step, kind = leaf.run.step, block_kind(leaf.run.step)
+    if draft.flow.notes_sending:
+        return None
+    try:
+        if (rows := loop_as_payloads(leaf, block, draft, draft.request_scope(kind.request_place))) is None:
+            return None
+        scope = draft.request_scope(kind.request_place, dict(rows.row))
+        run = with_exact_shapes(leaf.run, scope)
+        fields = kind.lower_request(run.step.request, run, [], scope)
+    except TooLongError:
+        raise TooLargeError(step.request.span) from None
+    if not follows_redirects(step.request):
+        fields = stopping(step.loop, fields)
+    draft.payload_loops.add(step.name)
+    document = with_payloads(fields | block.operators, rows.fields)
+    return f"{kind.key}({_add_block(step, _block_id(step), document, draft)})"
 
 
 def lower_cleanup(step: ir.Step, draft: TemplateDraft) -> list[str]:

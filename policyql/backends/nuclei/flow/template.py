@@ -13,7 +13,7 @@ from policyql.backends.nuclei.flow.opening import open_template
 from policyql.backends.nuclei.options import NucleiOptions
 from policyql.backends.nuclei.requests.http import follows_redirects
 from policyql.backends.nuclei.requests.kinds import block_kind
-from policyql.backends.nuclei.warnings.habits import note_one_request_for_redirects
+from policyql.backends.nuclei.warnings.habits import note_one_request_for_redirects, note_rows_in_turn
 from policyql.backends.target import Document
 from policyql.diagnostics import Report
 
@@ -60,6 +60,9 @@ def _lower_body(prepared: PreparedRule, file: TemplateFile, usage: Usage, report
     condition = lower_steps(draft, report)
 
     steps, flow = rule.all_steps, draft.flow
+    for step in steps:
+        if report and step.name not in draft.payload_loops:
+            note_rows_in_turn(step, report)
     document: Document = {"variables": draft.variables} if draft.variables else {}
     if (
         len(steps) > 1

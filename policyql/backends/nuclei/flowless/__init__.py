@@ -12,7 +12,7 @@ first, its *leader*, decides all else about the request, and its variables are s
 templates keep no state: a run of their operators reads only the response and what that same run has set.
 
     template     whether a rule can do without a flow, and its block
-    payload_rows meta evidence, and a `for` over it
+    meta         the payloads that show `report meta(…)`
     lines        the step's findings as lines of output, with captures written out
     operators    matchers and extractors for those lines
     sharing      what keeps the block exact in a cluster, and the comments that say so

@@ -119,8 +119,24 @@ def lines_by_file(files: Sequence[TemplateFile], step: WrittenStep) -> list[tupl
 
 def _yield_to_matchers(lines: list[Line], others: list[Line]) -> bool:
     """Whether each of `lines` is given only if no named matcher among `others` holds."""
-    ways = ways_to_hold(other.test for other in others if other.is_named_by_matcher)
+    matchers = [other for other in others if other.is_named_by_matcher]
+    ways = ways_to_hold(matcher.test for matcher in matchers)
     return all(
-        line.is_named_by_extractor and ways <= {way for term in line.terms for way in denied_by(term)}
+        (line.is_named_by_extractor or _shows_what_is_left(line, lines, others))
+        and ways <= {way for term in line.terms for way in denied_by(term)}
         for line in lines
+    )
+
+
+def _shows_what_is_left(nameless: Line, lines: list[Line], matchers: list[Line]) -> bool:
+    """nuclei's line with no name shows what a matcher's does, so the rest of that must be empty."""
+    if not all(each.is_named_by_matcher for each in matchers):
+        return False
+    # Each of these would have given a line of its own.
+    failed = {line.after(matchers).terms for line in lines if line.is_named_by_extractor}
+    rest = set(matchers[0].values) - set(nameless.values)
+    return set(nameless.values) <= set(matchers[0].values) and all(
+        value.expression.type in (ir.Type.STRING, ir.Type.LIST)
+        and (build.is_filled(value.expression, NOWHERE),) in failed
+        for value in rest
     )

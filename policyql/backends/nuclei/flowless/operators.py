@@ -1,7 +1,6 @@
 """Matchers and extractors that print a template's lines, and nothing for a redirect on the way."""
 
 import re
-from collections import Counter
 from collections.abc import Sequence
 from itertools import groupby
 
@@ -31,11 +30,12 @@ from policyql.backends.target import Document
 from policyql.functions.http import REDIRECT_STATUSES
 from policyql.ir import build
 from policyql.ir.rewrite import rewrite
-from policyql.ir.walk import calls_to, operands_under, text_of
+from policyql.ir.walk import calls_to, operands_under, subexpressions, text_of
 from policyql.regex.tokens import first_match
 from policyql.source import NOWHERE
 
 _EXTRACTS = ("extract", "extract_all")
+_MOST_REPEATED_NODES = 6
 
 
 def redirect_facts() -> list[dict[str, ir.Value]]:
@@ -74,6 +74,10 @@ def _is_filled(value: Value) -> ir.Expression:
     return build.is_filled(value.expression, NOWHERE) if is_text else build.boolean(True, NOWHERE)
 
 
+def _is_large_text(value: ir.Expression) -> bool:
+    return value.type is ir.Type.STRING and len(subexpressions(value)) > _MOST_REPEATED_NODES
+
+
 def _is_list(value: Value) -> bool:
     return value.expression.type is ir.Type.LIST
 
@@ -102,7 +106,7 @@ class Operators:
 
     def lower(self, needs_matchers: bool) -> tuple[Document, list[Document]]:
         """The matchers, and the visible extractors. Internal ones are added to the scope's."""
-        self._store_repeated_extracts()
+        self._store_repeated_captures()
         shown = self._visible_extractors()
         if not needs_matchers and self._extractors_decide():
             return {}, shown
@@ -199,8 +203,8 @@ class Operators:
             shown.append(Shown(name, kind, scope.share(code) if name and not is_filled else code, is_filled))
         return Evidence(shown, bare=[""], gate=gate)
 
-    def _store_repeated_extracts(self) -> None:
-        """Gives an internal regex extractor to each captured `extract` that the DSL would read repeatedly."""
+    def _store_repeated_captures(self) -> None:
+        """Computes once each captured `extract`, and each other long value, that the DSL would repeat."""
         if not self._capture_names:
             return
         lines = self._by_matcher[:1] + self._by_extractor + self._nameless
@@ -212,16 +216,26 @@ class Operators:
         }
         # The DSL reads a labelled value twice, to leave it out if it is empty.
         roots = [value.expression for value in values for _ in range(2 if value.label else 1)]
-        uses = Counter(calls_to(("extract",), *roots, *self._tests.values()))
+        nodes = subexpressions(*roots, *self._tests.values())
         taken = set()
         for value, name in self._capture_names.items():
             match value:
-                case ir.Call("extract", (ir.Call("body" | "headers" as part), pattern)) if uses[value] > 1:
+                case ir.Call("extract", (ir.Call("body" | "headers" as part), pattern)) if (
+                    nodes.count(value) > 1
+                ):
                     variable = variable_name(name)
                     if variable in taken or re.search(r"_\d", variable):
                         variable = self._scope.extractors.fresh("TMP")
                     taken.add(variable)
                     self._bind(value, variable, part, text_of(pattern))
+                case ir.Call() if _is_large_text(value) and nodes.count(value) > 1:
+                    self._share(rewrite(value, self._shorter), name)
+
+    def _share(self, value: ir.Expression, name: str) -> None:
+        recipe = Recipe(lambda scope: scope.share(dsl.operand(value, scope)))
+        name = f"shared {name} {len(self._stored)}"
+        self._scope.bindings[name] = DslBinding("", self._scope.shape(value), recipe)
+        self._stored[value] = ir.Variable(name, "let", value.type, value.span)
 
     def _bind(self, value: ir.Expression, variable: str, part: str, pattern: bytes) -> None:
         def extracted(scope: DslScope) -> str:
@@ -237,14 +251,14 @@ class Operators:
     def _respelt(self, expression: ir.Expression) -> ir.Expression:
         """The expression in the terms that are shortest on nuclei."""
         terms = [
-            rewrite(term, self._shorter) if calls_to(_EXTRACTS, term) else term
+            rewrite(term, self._shorter) if self._stored or calls_to(_EXTRACTS, term) else term
             for term in operands_under("and", expression)
         ]
         return terms[0] if len(terms) == 1 else build.logic("and", terms, NOWHERE)
 
     def _shorter(self, node: ir.Expression) -> ir.Expression:
         match node:
-            case ir.Call("extract"):
+            case ir.Call() if self._stored:
                 return self._stored.get(node, node)
             case ir.Compare("!=", ir.Call("extract") as extracted, ir.Constant(b"")):
                 return search_for_presence(extracted) or node

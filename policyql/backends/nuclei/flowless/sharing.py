@@ -34,7 +34,9 @@ def emptied_error() -> Document:
 
 def mentions_error_header(rule: ir.Rule) -> bool:
     """Whether the rule looks for a header or cookie named `error`, or one of its tests sends one."""
-    for header in (header for test in rule.tests for reply in test.replies for header in reply.headers):
+    for header in (
+        header for test in rule.written_tests for reply in test.replies for header in reply.headers
+    ):
         name = header.name.lower()
         if name == "error" or (
             name == "set-cookie" and re.match(_ERROR, known_text(*subexpressions(header.value)))
@@ -56,13 +58,13 @@ def _names_error(expression: ir.Expression) -> bool:
 
 
 def tests_redirect(rule: ir.Rule) -> bool:
-    replies = [reply for test in rule.tests for reply in test.replies]
+    replies = [reply for test in rule.written_tests for reply in test.replies]
     return any(header.name.lower() == "location" for reply in replies for header in reply.headers)
 
 
 def tests_revisit_a_url(rule: ir.Rule) -> bool:
     """Whether a test's redirects come back to a path. `IS_LAST_ANSWER` cannot tell the two visits apart."""
-    for test in rule.tests:
+    for test in rule.written_tests:
         leads_to = {
             constant_text(reply.path): constant_text(header.value)
             for reply in test.replies

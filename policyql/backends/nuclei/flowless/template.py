@@ -10,15 +10,20 @@ from policyql.backends.nuclei.flow.lets import PreparedRule
 from policyql.backends.nuclei.flowless import sharing
 from policyql.backends.nuclei.flowless.extractors import StatelessExtractors
 from policyql.backends.nuclei.flowless.lines import Line, WrittenStep, lines_by_file, write_out
+from policyql.backends.nuclei.flowless.meta import meta_payloads
 from policyql.backends.nuclei.flowless.operators import Operators
-from policyql.backends.nuclei.flowless.payload_rows import PayloadRows, payload_rows, with_exact_shapes
 from policyql.backends.nuclei.options import NucleiOptions
 from policyql.backends.nuclei.requests.http import follows_redirects
 from policyql.backends.nuclei.requests.kinds import block_kind
+from policyql.backends.nuclei.requests.payload_rows import PayloadRows, stopping, with_exact_shapes
 from policyql.backends.nuclei.requests.payloads import with_payloads
 from policyql.backends.nuclei.requests.rows import paths_for_loop
 from policyql.backends.nuclei.resets import unless_reset
-from policyql.backends.nuclei.warnings.habits import note_lines_for_redirects, warn_of_habits
+from policyql.backends.nuclei.warnings.habits import (
+    note_lines_for_redirects,
+    note_rows_in_turn,
+    warn_of_habits,
+)
 from policyql.backends.target import Document
 from policyql.diagnostics import Report
 from policyql.ir.build import TooLargeError
@@ -52,7 +57,7 @@ def lower_flowless(
     exchange = _exchange_of(prepared, options)
     if exchange is None or (templates := _templates(prepared, exchange, options)) is None:
         return None
-    _warn(prepared.rule.runs[0], report)
+    _warn(prepared.rule.runs[0], exchange, report)
     if exchange.judges_every_hop:
         note_lines_for_redirects(exchange.run.step, report)
     return templates
@@ -69,26 +74,29 @@ def _as_blocks_in_turn(
         return None
     # A template of several blocks shares no request, so no guard is given up for that.
     options = options._replace(sharers="none", guards_error_header=True)
-    blocks = []
+    blocks, exchanges = [], []
     for run in runs:
         captured = {capture.name for capture in run.step.captures}
         shown = tuple(name for name in rule.reported if name.kind != "capture" or name.name in captured)
         alone = prepared._replace(rule=rule.replace(condition=run, reported=shown))
         exchange = _exchange_of(alone, options)
         templates = _templates(alone, exchange, options) if exchange else None
-        if templates is None or len(templates) > 1:
+        if exchange is None or templates is None or len(templates) > 1:
             return None
+        exchanges.append(exchange)
         [(_, body)] = templates
         # A name only keeps a request from being shared.
         blocks += [{key: value for key, value in block.items() if key != "name"} for block in body["http"]]
-    for run in runs:
-        _warn(run, report)
+    for run, exchange in zip(runs, exchanges, strict=True):
+        _warn(run, exchange, report)
     return [(file, {"http": blocks})]
 
 
-def _warn(run: ir.Run, report: Report) -> None:
+def _warn(run: ir.Run, exchange: _Exchange, report: Report) -> None:
     scope = DslScope(block_kind(run.step).request_place, ChainMap(), StatelessExtractors())
     warn_of_habits(run, (), scope, report)
+    if not exchange.payloads.row:
+        note_rows_in_turn(run.step, report)
 
 
 def _templates(
@@ -111,7 +119,7 @@ def _exchange_of(prepared: PreparedRule, options: NucleiOptions) -> _Exchange | 
     rule, run = prepared.rule, _only_run(prepared, options)
     if run is None or run.step.request.wait or not block_kind(run.step).may_be_shared:
         return None
-    if (payloads := payload_rows(prepared, run)) is None:
+    if (payloads := meta_payloads(prepared, run.step)) is None:
         return None
     loop = run.step.loop
     if loop and len(loop.rows) == 1 and not (loop.walked or payloads.row):
@@ -155,10 +163,7 @@ def _request_fields(run: ir.Run, paths: list[ir.Expression], row: dict[str, DslB
         fields = kind.lower_request(sent.step.request, sent, paths, scope)
     except TooLongError:
         raise TooLargeError(step.request.span) from None
-    fields.pop("stop-at-first-match", None)
-    if step.loop and len(step.loop.rows) > 1 and not step.loop.each:
-        fields["stop-at-first-match"] = True
-    return None if variables else fields
+    return None if variables else stopping(step.loop, fields)
 
 
 def _block(exchange: _Exchange, lines: list[Line], options: NucleiOptions) -> Document | None:
@@ -174,7 +179,9 @@ def _block(exchange: _Exchange, lines: list[Line], options: NucleiOptions) -> Do
     matchers, shown = operators.lower(needs_matchers="stop-at-first-match" in request)
     # Among rows of payloads, nuclei also stops at the first for which an internal extractor has a value.
     stops_at_any_value = bool(payloads.row) and "stop-at-first-match" in request
-    if stops_at_any_value and internal.documents:
+    # So it does in any loop under `-spm`. Only rows that are sent at once are worth that habit.
+    in_turn = payloads.row and run.step.loop and run.step.loop.at_once == 1 and len(run.step.loop.rows) > 1
+    if internal.documents and (stops_at_any_value or in_turn):
         return None
     extractors = internal.documents + shown
     if kind.error_header_hides_finding:

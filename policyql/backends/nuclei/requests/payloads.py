@@ -4,7 +4,7 @@ One row serves just to show values, such as those that a loop in the flow has se
 
     payloads: {user: ["{{User}}"]}
 
-Several rows stand for a `for` itself; see `flowless.payload_rows`.
+Several rows stand for a `for` itself; see `payload_rows`.
 """
 
 import json

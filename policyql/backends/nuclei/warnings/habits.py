@@ -2,12 +2,14 @@
 
 import re
 from collections import ChainMap
+from collections.abc import Sequence
 
 from policyql import ir
 from policyql.analysis.effects import may_change_target
 from policyql.analysis.shapes import shape_of
 from policyql.analysis.verdicts import IsFilled
 from policyql.backends.nuclei.expressions.scope import DslBinding, DslScope
+from policyql.backends.nuclei.files import TemplateFile
 from policyql.backends.nuclei.input_names import FINDING_FIELDS
 from policyql.backends.nuclei.requests.kinds import block_kind
 from policyql.backends.nuclei.warnings.patterns import report_patterns
@@ -15,8 +17,11 @@ from policyql.diagnostics import Report, quoted
 from policyql.functions.shapes import ANYTHING, Shape, one_of
 from policyql.functions.text import HEADER_CONTROLS
 from policyql.ir.walk import (
+    field_span,
     step_expressions,
 )
+
+_REDIRECTS_HELP = "it judges none if the last leads to no answer; a test that redirects keeps the steps apart"
 
 
 def warn_of_inputs(inputs: tuple[ir.Input, ...], report: Report) -> None:
@@ -59,14 +64,32 @@ def warn_of_repeats(rule: ir.Rule, file_count: int, report: Report) -> None:
 
 def note_lines_for_redirects(step: ir.Step, report: Report) -> None:
     message = "nuclei sends this request once, and gives a line for each redirect that matches too"
-    help = "a test that redirects keeps the steps as they are written"
+    help = _REDIRECTS_HELP
     report.note("nuclei-redirect-lines", step.span, message, help)
 
 
 def note_one_request_for_redirects(step: ir.Step, report: Report) -> None:
     message = "nuclei sends this request once, and judges each redirect on the way"
-    help = "a test that redirects keeps the steps as they are written"
+    help = _REDIRECTS_HELP
     report.note("nuclei-redirect-lines", step.span, message, help)
+
+
+def note_rows_in_turn(step: ir.Step, report: Report) -> None:
+    """For a step whose loop is not given to nuclei as payloads."""
+    if step.loop and step.loop.at_once != 1 and (step.loop.walked or len(step.loop.rows) > 1):
+        message = "nuclei sends these rows in turn, in spite of `parallel:`"
+        help = "that takes longer, and each row has the cookies of those before it, such as a login's"
+        report.note("nuclei-rows-in-turn", field_span(step.request, "parallel", step.span), message, help)
+
+
+def note_further_templates(rule: ir.Rule, files: Sequence[TemplateFile], report: Report) -> None:
+    """Notes each template that is there only for the sake of its findings' evidence."""
+    for position, file in enumerate(files):
+        findings = [finding for each in file.findings.values() for finding in each]
+        if findings and any(earlier.info == file.info for earlier in files[:position]):
+            message = f"on nuclei, this finding comes from a template of its own, {quoted(file.id)}"
+            help = f"a workflow or filter that names {quoted(rule.id)} must name that one too"
+            report.note("nuclei-further-template", findings[0].span, message, help)
 
 
 def note_needless_cleanup(request: ir.Request, scope: DslScope, report: Report) -> None:

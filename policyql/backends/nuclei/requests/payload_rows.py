@@ -1,4 +1,4 @@
-"""The `payloads:` of a block with no flow: its meta evidence, and a `for` whose variables are all among that.
+"""A step's `for` as rows of `payloads:`, where the rule shows all of its variables under `meta`.
 
     http login for user in ["admin", "root"] {          body: "user={{user}}"
       POST "/login"  body: "user=" + user               stop-at-first-match: true
@@ -8,20 +8,17 @@
 nuclei prints every payload, so a loop with a variable that the rule does not show cannot take this form.
 """
 
-from collections import ChainMap, Counter
+from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
 from policyql import ir
 from policyql.backends.nuclei.expressions import dsl, quoting
 from policyql.backends.nuclei.expressions.scope import (
     DslBinding,
-    DslPlace,
     DslScope,
-    TemplateVariables,
-    TooLongError,
     from_text,
 )
-from policyql.backends.nuclei.flow.lets import PreparedRule
+from policyql.backends.nuclei.meta import MetaEntry
 from policyql.backends.nuclei.requests import fields, payloads
 from policyql.backends.nuclei.requests.fields import Piece
 from policyql.backends.target import Document
@@ -34,59 +31,60 @@ _READABLE = (ir.Type.STRING, ir.Type.INT)
 
 
 class PayloadRows(NamedTuple):
-    # Empty for a rule with no meta evidence.
+    # Empty for a block with no meta evidence.
     fields: Document
     # How the request reads the variables of the step's `for`, if the payloads stand for that.
     row: dict[str, DslBinding]
 
 
-def payload_rows(prepared: PreparedRule, run: ir.Run) -> PayloadRows | None:
-    """None if only a flow can show the meta evidence."""
-    loop, lets = run.step.loop, {let.name: let.value for let in prepared.shown_lets}
-    # The values of each key, and the key of each of the loop's variables.
-    columns: dict[str, list[ir.Expression]] = {}
-    keys: dict[str, str] = {}
-    for key, variable, by_step in prepared.meta:
-        if variable.kind != "capture":
-            columns[key] = [lets[variable.name]]
-        elif loop and run.step.name in by_step:
-            position = [each.name for each in loop.variables].index(variable.name)
-            columns[key], keys[variable.name] = [row[position] for row in loop.rows], key
-    if not columns:
-        return PayloadRows({}, {})
-    if keys and loop and loop.walked:
+def loop_columns(step: ir.Step, meta: Sequence[MetaEntry]) -> dict[str, list[ir.Expression]]:
+    """By key, the values of each variable of the step's own `for` that the step shows."""
+    loop, keys = step.loop, _keys(step, meta)
+    if loop is None or not keys:
+        return {}
+    columns = zip(loop.variables, zip(*loop.rows, strict=True), strict=True)
+    return {keys[variable.name]: list(cells) for variable, cells in columns if variable.name in keys}
+
+
+def _keys(step: ir.Step, meta: Sequence[MetaEntry]) -> dict[str, str]:
+    return {variable.name: key for key, variable, by_step in meta if step.name in by_step}
+
+
+def payload_rows(
+    step: ir.Step, meta: Sequence[MetaEntry], fixed: Mapping[str, list[str]], scope: DslScope
+) -> PayloadRows | None:
+    """None if payloads cannot stand for the step's loop. `fixed` has the other keys, with one text each."""
+    loop, keys, columns = step.loop, _keys(step, meta), loop_columns(step, meta)
+    if not (loop and columns and _can_stand_for(loop, step, keys)):
         return None
-    variables: dict[str, str] = {}
-    scope = DslScope(DslPlace.REQUEST, ChainMap(), TemplateVariables(Counter(), variables, DslPlace.REQUEST))
     cells = dict.fromkeys(cell for column in columns.values() for cell in column)
-    try:
-        pieces = {cell: payloads.value_pieces(cell, scope) for cell in cells}
-    except TooLongError:
-        return None
-    if variables:
+    pieces = {cell: payloads.value_pieces(cell, scope) for cell in cells}
+    if any(map(_may_be_misread, pieces.values())):
         return None
     written = {cell: payloads.write(pieces[cell]) for cell in cells}
     texts = {key: [written[cell] for cell in column] for key, column in columns.items()}
-    if not (loop and keys):
-        return PayloadRows(payloads.table(texts), {})
-    if not _can_stand_for(loop, run.step, keys, pieces):
-        # The caller writes the values of a single row into the step.
-        return PayloadRows(payloads.table(texts), {}) if len(loop.rows) == 1 else None
+    others = {key: text for key, text in fixed.items() if key not in texts}
     threads = {"threads": loop.at_once} if loop.at_once and len(loop.rows) > 1 else {}
-    row = {name: _binding(key, columns[key], scope) for name, key in keys.items()}
-    return PayloadRows(payloads.table(texts, keeps_order=loop.at_once == 1) | threads, row)
+    row = {each.name: _binding(keys[each.name], columns[keys[each.name]], scope) for each in loop.variables}
+    return PayloadRows(payloads.table(texts | others, keeps_order=loop.at_once == 1) | threads, row)
 
 
-def _can_stand_for(
-    loop: ir.Loop, step: ir.Step, keys: dict[str, str], pieces: dict[ir.Expression, list[Piece]]
-) -> bool:
+def stopping(loop: ir.Loop | None, fields: Document) -> Document:
+    """The fields of a request that nuclei repeats by itself, stopping at a match just if the loop does."""
+    others = {name: value for name, value in fields.items() if name != "stop-at-first-match"}
+    stops = loop and len(loop.rows) > 1 and not loop.each
+    return others | ({"stop-at-first-match": True} if stops else {})
+
+
+def _can_stand_for(loop: ir.Loop, step: ir.Step, keys: dict[str, str]) -> bool:
     """Whether the step can read the loop's variables from the payloads."""
-    if len(keys) < len(loop.variables) or any(each.type not in _READABLE for each in loop.variables):
+    if loop.walked or step.request.wait or not isinstance(step.request, ir.HttpRequest):
+        return False
+    if not all(each.name in keys and each.type in _READABLE for each in loop.variables):
         return False
     # A response header or cookie of a payload's name replaces it, so the operators cannot read one.
-    if any(variable.name in keys for variable in variables_in(*clause_expressions(step))):
-        return False
-    return not any(_may_be_misread(pieces[cell]) for row in loop.rows for cell in row)
+    names = {each.name for each in loop.variables}
+    return not any(variable.name in names for variable in variables_in(*clause_expressions(step)))
 
 
 def _binding(key: str, column: list[ir.Expression], scope: DslScope) -> DslBinding:
@@ -113,7 +111,7 @@ def with_exact_shapes(run: ir.Run, scope: DslScope) -> ir.Run:
     names = [variable.name for variable in loop.variables]
     parts = list(parts_of(request.path))
     for position, part in enumerate(parts):
-        if isinstance(part, ir.Call) and variables_in(part):
+        if isinstance(part, ir.Call) and any(each.name in names for each in variables_in(part)):
             values = {substitute(part, dict(zip(names, row, strict=True))) for row in loop.rows}
             # No name of a rule holds a space.
             name, shape = f"part {position}", shapes.one_of([scope.shape(value) for value in values])
