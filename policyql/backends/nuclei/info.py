@@ -37,6 +37,10 @@ def lower_info(rule: ir.Rule, info: ir.Info, is_one_of_several: bool) -> Documen
         "cwe-id": _joined(info.cwe),
         "cpe": metadata.pop("cpe") if metadata.get("cpe") and isinstance(metadata["cpe"], str) else "",
     }
+    for key, value in classification.items():
+        # An import keeps there what nuclei accepts and the rule's own field does not.
+        if not value and key != "cpe" and isinstance(metadata.get(f"nuclei.{key}"), str):
+            classification[key] = metadata.pop(f"nuclei.{key}")
     tags = (*info.tags, "intrusive") if info.intrusive and "intrusive" not in info.tags else info.tags
     return _without_empty(
         {
