@@ -27,7 +27,7 @@ from policyql.ir.walk import definitions
 
 _LONGEST_SLUG = 48
 # An extractor's value becomes a variable of its name. nuclei or a template reads these after that.
-_READ_VARIABLES = (
+READ_VARIABLES = (
     "|".join(sorted(RESERVED_INPUT_NAMES))
     + "|ip|path|port|header|data|payloads|analyzer_details|req_url_pattern|curl-command|global-matchers"
     + "|stop-at-first-match|template-.*|interactsh.*"
@@ -110,7 +110,7 @@ def _sort_of(finding: ir.Finding, step: ir.Step, info: ir.Info, own_variables: r
     info = finding.info(info)
     if not finding.reported:
         return _Sort(info, Naming.SHARED_EVIDENCE)
-    hides_variable = re.fullmatch(_READ_VARIABLES, finding.name) or own_variables.fullmatch(finding.name)
+    hides_variable = re.fullmatch(READ_VARIABLES, finding.name) or own_variables.fullmatch(finding.name)
     if finding.name and _always_has_evidence(finding, step) and not hides_variable:
         return _Sort(info, Naming.EXTRACTORS)
     names = frozenset(variable.name for variable in finding.reported)
