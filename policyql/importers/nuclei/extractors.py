@@ -19,6 +19,7 @@ from policyql.importers.nuclei import dsl
 from policyql.importers.nuclei.blocks import RequestBlock
 from policyql.importers.nuclei.matchers import read_part
 from policyql.importers.nuclei.placeholders import with_random_markers
+from policyql.importers.nuclei.responses import CALLBACK_PROTOCOL
 from policyql.importers.nuclei.scope import Extracted, TemplateScope
 from policyql.importers.nuclei.values import text_of
 from policyql.importers.nuclei.xpath import attribute_of
@@ -36,12 +37,14 @@ from policyql.importers.values.kinds import CaptureTerm, Term
 from policyql.importers.values.searching import extraction
 from policyql.importers.values.terms import FALSE, STRING, TRUE, all_of, any_of
 from policyql.importers.yaml.document import Scalar, YamlMapping, to_bytes
+from policyql.source import Span
 
 _TYPES = ("regex", "kval", "json", "dsl", "xpath")
 _KEYS = frozenset(("type", "name", "part", "group", "attribute", "internal", "case-insensitive", *_TYPES))
 
 # nuclei shows all values of a header, joined by spaces. For any other, the first stands for them.
 _OFTEN_REPEATED = ("set_cookie", "x_powered_by", "www_authenticate", "link", "via", "vary")
+IN_PRINT = "in how that value is printed"
 _JQ_ADDEND = r""""[^"\\\[{]*"|(?:\.[A-Za-z_]\w*)+"""
 # It starts with a text, so it is no sum of numbers, and it has a field.
 _JQ_SUM = rf'(?=".*\+\s*\.)(?:{_JQ_ADDEND})(?:\s*\+\s*(?:{_JQ_ADDEND}))+'
@@ -69,6 +72,19 @@ class ExtractorResults(NamedTuple):
     found_internal: Term
 
 
+def protocol_as_text(span: Span) -> Term:
+    """Stands for `interactsh_protocol` in evidence, until the verdict says which callback it is."""
+    names = terms.text(b"dns", span), terms.text(b"http", span)
+    return terms.call("if_else", span, terms.called_back(b"dns", span), *names)
+
+
+def _showing_protocol(scope: TemplateScope, span: Span) -> TemplateScope:
+    if not (scope.response and scope.response.awaits_callback):
+        return scope
+    protocol = Fallible(protocol_as_text(span), terms.called_back(None, span))
+    return scope._replace(extracted={CALLBACK_PROTOCOL: protocol} | scope.extracted)
+
+
 def run_extractors(
     block: RequestBlock, scope: TemplateScope, may_pass_on: Term, decisive: bool
 ) -> ExtractorResults:
@@ -90,7 +106,8 @@ class _ExtractorRun:
         self.scope = scope._replace(extracted=self.current)
         self.visible: list[Extract] = []
         self.visible_names: set[str] = set()
-        self.internal: list[Fallible] = []
+        # What each internal extractor finds, under its name.
+        self.internal: list[tuple[str, list[Fallible]]] = []
         self.internal_by_name: dict[str, list[Fallible] | RefusalError] = {}
         self.caveats: dict[str, list[Callable[[], None]]] = {}
 
@@ -104,10 +121,12 @@ class _ExtractorRun:
         for key in _TYPES:
             if key != kind and key in extractor:
                 draft.note(extractor.span_of(key), f"`{key}` is left out: a `{kind}` extractor ignores it")
-        if len(items) > 1 and not (decisive or is_internal):
-            items = self._translatable(kind, items, extractor)
+        scope = self.scope
+        if not (decisive or is_internal or (name and self.block.mentions(name, "matchers"))):
+            scope = _showing_protocol(scope, extractor.span_of("type"))
+            items = self._translatable(kind, items, extractor, scope)
         try:
-            found = [(item, _extract(kind, item, extractor, self.scope)) for item in items]
+            found = [(item, _extract(kind, item, extractor, scope)) for item in items]
         except RefusalError as refusal:
             if decisive:
                 raise
@@ -115,7 +134,7 @@ class _ExtractorRun:
         else:
             values = [_captured(name or _suggest_name(kind, item), value, step) for item, value in found]
             if is_internal:
-                self.internal += values
+                self.internal.append((name, values))
                 self._keep_list(name, kind, items, values)
             else:
                 shown = [
@@ -127,15 +146,16 @@ class _ExtractorRun:
         if name and not is_internal:
             self._add_visible_name(name, extractor)
 
-    def _translatable(self, kind: str, items: list[Scalar], extractor: YamlMapping) -> list[Scalar]:
+    def _translatable(
+        self, kind: str, items: list[Scalar], extractor: YamlMapping, scope: TemplateScope
+    ) -> list[Scalar]:
         """In evidence that no matcher reads, an item that cannot be translated does not cost the others."""
-        name = extractor.text("name")
-        if kind == "regex" or (name and self.block.mentions(name, "matchers")):
+        if kind == "regex" or len(items) < 2:
             return items
         kept, refusals = [], []
         for item in items:
             try:
-                _extract(kind, item, extractor, self.scope)
+                _extract(kind, item, extractor, scope)
             except RefusalError as refusal:
                 refusals.append(refusal)
             else:
@@ -169,6 +189,11 @@ class _ExtractorRun:
 
     def _shown(self, name: str, kind: str, item: Scalar, value: Fallible) -> Extract:
         first = value.term
+        if first.args[0].is_call("json"):
+            message = (
+                "an object or an array keeps `<`, `>` and `&`, which nuclei shows as `\\u003c` and so on"
+            )
+            self.scope.draft.note_finding(item.span, message, f"{IN_PRINT}, if it holds one")
         items = _every_item(kind, item, first.args[0], self.scope.draft)
         if items is None:
             return Extract(name, first, first, value.ok)
@@ -210,8 +235,14 @@ class _ExtractorRun:
             for name, caveats in self.caveats.items():
                 if isinstance(value := extracted.get(name), Fallible) and value.ok is not FALSE:
                     self.scope.template.caveats.setdefault(value.term, caveats)
-        found_internal = any_of(value.ok for value in self.internal)
+        found_internal = any_of(map(self._is_found, self.internal))
         return ExtractorResults(self.current, for_requests, self.visible, found_visible, found_internal)
+
+    def _is_found(self, extractor: tuple[str, list[Fallible]]) -> Term:
+        """Asks for the one capture that holds the first find, so that no pattern is written twice."""
+        name, values = extractor
+        first = _latest(name, values, None, self.response.step) if name else None
+        return first.ok if isinstance(first, Fallible) else any_of(value.ok for value in values)
 
     def _passed_on(self, name: str, is_passed_on: Term) -> Fallible | RefusalError:
         """The value that later requests get for an internal extractor's name."""

@@ -49,12 +49,17 @@ def prepare_http(
         entry = Scalar(re.sub(_PAUSE, "true", entry.text), False, entry.span, entry.source)
     parts, is_filled_in = _filled_in(block, entry, scope, unsafe)
     body = _framed_body(parts.headers, parts.body, entry.span) if unsafe else parts.body
+    if unsafe and body.known and body.known != parts.body.known:
+        message = "the line breaks after the body are not sent, since its Content-Length leaves them out"
+        scope.draft.note(entry.span, message, "a server that heeds the length gets the same request")
     route = _checked_route if scope.template.variables.inputs else _route
     path, from_root, loop = _over_rows(
         parts.target, loop, lambda target: route(target, block, unsafe), unsafe
     )
     if block.is_raw and not unsafe:
         _note_spaces(path, scope)
+    if not from_root:
+        _note_slashes(block, entry, path, loop, scope)
     fields = [] if body.known == b"" else [("body", body)]
     fields += _redirect_fields(block, unsafe)
     if from_root:
@@ -106,6 +111,26 @@ def _note_spaces(path: Term, scope: TemplateScope) -> None:
         if isinstance(part, CaptureTerm) and may_hold(part, b" "):
             message = "a space in this value is encoded, where nuclei cuts the request line at it"
             scope.draft.note_risk(part.span, message, "if the server puts a space there")
+
+
+def _note_slashes(
+    block: RequestBlock, entry: Scalar, path: Term, loop: DraftLoop | None, scope: TemplateScope
+) -> None:
+    """A rule drops the target's final slash before a path's own. nuclei does not always do just that."""
+    if block.is_raw:
+        start, message = b"//", "this path keeps its `//`, where nuclei drops one slash"
+    elif re.match(r"\{\{[A-Za-z]+\}\}/", entry.text):
+        return
+    else:
+        start, message = b"/", "this path follows the target with one slash, where nuclei sends two"
+    first = terms.leaves_of(terms.with_defaults(path))[:2]
+    rows = [dict(zip(loop.variables, row, strict=True)) for row in loop.rows] if loop else []
+    for row in rows if any(isinstance(part, LoopTerm) for part in first) else [{}]:
+        begins = terms.leaves_of(terms.with_defaults(terms.with_row(terms.concat(first, path.span), row)))[0]
+        may_begin_so = begins.known_text is None and not block.is_raw and may_hold(begins, b"/")
+        if may_begin_so or (begins.known_text or b"").startswith(start):
+            scope.draft.note_risk(entry.span, message, "on a target that ends in `/`")
+            return
 
 
 def _checked_route(target: Term, block: RequestBlock, unsafe: bool) -> tuple[Term, bool]:

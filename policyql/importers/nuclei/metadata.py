@@ -1,12 +1,12 @@
 """A template's `info`."""
 
-import re
-
 from policyql.diagnostics import quoted
 from policyql.importers.rules.draft import RuleDraft
-from policyql.importers.rules.info import InfoBuilder, entries_of, is_text_list
+from policyql.importers.rules.info import InfoBuilder, entries_of, fits, is_text_list, metadata_value
 from policyql.importers.yaml.document import Scalar, Sequence, Value, YamlMapping, as_scalar
+from policyql.importers.yaml.untyped import as_json
 from policyql.ir.rule import SEVERITIES
+from policyql.source import Span
 from policyql.syntax import nodes
 
 # A string of references is split at commas and line breaks, but not at a comma inside a URL.
@@ -17,7 +17,7 @@ _SCORES = {
     "epss-score": ("epss_score", 1),
     "epss-percentile": ("epss_percentile", 1),
 }
-_OTHER_NUMBER = r"[-+]?(?:[0-9]+\.[0-9]*|\.[0-9]+)|[-+][0-9]+"
+_LARGEST_NUMBER = 10**15 - 1
 _IN_INFO = "in its `info`"
 
 
@@ -42,15 +42,27 @@ def read_info(document: YamlMapping, draft: RuleDraft) -> list[nodes.Item]:
 
 def _read_metadata(key: str, value: Value, info: InfoBuilder, draft: RuleDraft) -> None:
     if isinstance(value, Sequence) and is_text_list(value):
-        info.keep_list(key, map(as_scalar, value.items), value.span)
-        return
-    info.keep(key, value)
-    if not isinstance(value, Scalar):
+        items = tuple(_as_nuclei_shows(as_scalar(item), key, draft) for item in value.items)
+        info.set_metadata(key, nodes.ListOf(items, value.span))
+    elif isinstance(value, Scalar):
+        info.set_metadata(key, _as_nuclei_shows(value, key, draft))
+        if key == "cpe":
+            draft.note_finding(value.span, "nuclei's output shows `cpe` under `classification`", _IN_INFO)
+    else:
+        info.keep(key, value)
         draft.note_finding(value.span, f"{quoted(key)} is nested, and becomes a key for each value", _IN_INFO)
-    elif value.plain and re.fullmatch(_OTHER_NUMBER, value.text):
-        draft.note_finding(value.span, f"the number {quoted(value.text)} becomes text", _IN_INFO)
-    elif key == "cpe":
-        draft.note_finding(value.span, "nuclei's output shows `cpe` under `classification`", _IN_INFO)
+
+
+def _as_nuclei_shows(written: Scalar, key: str, draft: RuleDraft) -> nodes.Expression:
+    """Metadata has no null and no fraction, so those become text."""
+    value = as_json(written)
+    if value is None:
+        draft.note_finding(written.span, f"the null in {quoted(key)} becomes the empty text", _IN_INFO)
+        value = ""
+    elif isinstance(value, float) or (isinstance(value, int) and abs(value) > _LARGEST_NUMBER):
+        draft.note_finding(written.span, f"the number {quoted(written.text)} becomes text", _IN_INFO)
+        value = written.text
+    return metadata_value(value, written.span)
 
 
 def _keep_misfit(key: str, value: Value, info: InfoBuilder) -> None:
@@ -81,15 +93,29 @@ def _read_field(written: YamlMapping, key: str, value: Value, info: InfoBuilder)
 def _read_classification(written: YamlMapping, info: InfoBuilder) -> None:
     for key, value in written.values.items():
         if key in ("cve-id", "cwe-id") and is_text_list(value):
-            info.set_list(
-                key.removesuffix("-id"), [(entry.upper(), span) for entry, span in entries_of(written, key)]
-            )
+            _read_ids(written, key, info)
         elif key == "cvss-metrics" and isinstance(value, Scalar):
-            info.set_text("cvss", value.text, value.span)
+            if fits("cvss", value.text):
+                info.set_text("cvss", value.text, value.span)
+            elif value.text and not value.is_null:
+                _keep_for_nuclei(key, value.text, value.span, info)
         elif key == "cpe" and isinstance(value, Scalar):
             info.keep(key, value)
         elif not _read_score(key, value, info):
             _keep_misfit(key, value, info)
+
+
+def _read_ids(written: YamlMapping, key: str, info: InfoBuilder) -> None:
+    field = key.removesuffix("-id")
+    entries = [(entry.strip().upper(), span) for entry, span in entries_of(written, key) if entry.strip()]
+    info.set_list(field, [(entry, span) for entry, span in entries if fits(field, entry)])
+    if not all(fits(field, entry) for entry, _ in entries):
+        _keep_for_nuclei(key, ",".join(entry for entry, _ in entries), entries[0][1], info)
+
+
+def _keep_for_nuclei(key: str, text: str, span: Span, info: InfoBuilder) -> None:
+    """nuclei checks no form. Compiled for it, such a key goes back under `classification`."""
+    info.set_metadata(f"nuclei.{key}", metadata_value(text, span))
 
 
 def _read_score(key: str, value: Value, info: InfoBuilder) -> bool:

@@ -29,7 +29,7 @@ if TYPE_CHECKING:
 _NAME = r"[^\W\d][\w.-]{0,99}"
 # `{{name}}`, or just the `{{` that opens an expression, or `§name§`.
 _MARK = rf"\{{\{{(?:({_NAME})\}}\}})?|§({_NAME})§"
-_RANDOM_MARKER = r"\{\{(randstr(?:_\w+)?)\}\}"
+_RANDOM_MARKER = r"\{\{(randstr(?:_[a-z0-9_]*)?)\}\}"
 # nuclei's own test for a placeholder that it could not fill, and the texts that it lets pass.
 _LEFT_OVER = r"(?:%7[Bb]|\{){2}([^}]{1,500})(?:%7[Dd]|\}){2}"
 _ONLY_NUMBERS = r"[0-9+\-/\W]+"
@@ -83,6 +83,9 @@ def _literal(text: str, scalar: Scalar) -> Fallible:
 
 def _named(name: str, written: str, span: Span, scope: TemplateScope) -> Fallible | None:
     """The text for a placeholder that is one name; None if it stays as it is `written`."""
+    if name.startswith("randstr") and re.fullmatch(_RANDOM_MARKER, written):
+        # It is replaced before the file is read, so a variable or a payload of that name comes too late.
+        return scope.template.random_marker(name, span)
     value = scope.resolve(name, span)
     if value is None and written[0] == "{" and not scope.response and _must_be_filled(name, scope):
         value = scope.lookup(name, span)

@@ -24,7 +24,7 @@ _CONSTRAINT = rb"\s*(<=|>=|!=|~>|<|>|=|)\s*(\S+)\s*"
 def is_only_match(value: Term, span: Span) -> Term:
     """If an extractor's pattern finds different texts, its value is their list, which is no version.
 
-    A rule has no list of matches. It blanks out every copy of the first, and looks again.
+    xray has no list of matches, so the rule blanks out every copy of the first, and looks again.
     """
     if not isinstance(value, CaptureTerm):
         return terms.TRUE

@@ -50,7 +50,7 @@ class InfoBuilder:
 
     def set_text(self, field: str, text: str, span: Span) -> None:
         if text := text.strip():
-            if field in FORMS and not re.fullmatch(FORMS[field].pattern, text):
+            if field in FORMS and not fits(field, text):
                 self._keep_misfit(field, text, span)
             else:
                 self._fields[field] = _text(text, span)
@@ -69,7 +69,7 @@ class InfoBuilder:
         fitting: dict[str, nodes.Expression] = {}
         for written, span in entries:
             entry = written.strip()
-            if re.fullmatch(FORMS[field].pattern, entry):
+            if fits(field, entry):
                 fitting.setdefault(entry, _text(entry, span))
             elif entry:
                 self._keep_misfit(field, entry, span)
@@ -89,12 +89,9 @@ class InfoBuilder:
         )
         return True
 
-    def keep_list(self, key: str, items: Iterable[Scalar], span: Span) -> None:
-        self._keep(key, nodes.ListOf(tuple(map(_scalar, items)), span))
-
     def _keep_misfit(self, field: str, text: str, span: Span) -> None:
         self.misfits.append((field, span))
-        self._keep(field, _text(text, span))
+        self.set_metadata(field, _text(text, span))
 
     def keep(self, key: str, value: Value) -> None:
         """Metadata is flat: a list gives numbered keys, and a map dotted ones."""
@@ -105,9 +102,9 @@ class InfoBuilder:
             for inner, item in value.values.items():
                 self.keep(f"{key}.{inner}", item)
         else:
-            self._keep(key, _scalar(value))
+            self.set_metadata(key, _scalar(value))
 
-    def _keep(self, key: str, value: nodes.Expression) -> None:
+    def set_metadata(self, key: str, value: nodes.Expression) -> None:
         one_line = " ".join(re.sub(r"[\x00-\x1f]", " ", key).split())
         self._metadata[self._keys.claim(one_line[:LONGEST_KEY] or "unnamed")] = value
 
@@ -123,6 +120,19 @@ def is_text_list(value: Value) -> bool:
     if isinstance(value, Sequence):
         return all(isinstance(item, Scalar) for item in value.items)
     return isinstance(value, Scalar)
+
+
+def fits(field: str, text: str) -> bool:
+    return re.fullmatch(FORMS[field].pattern, text) is not None
+
+
+def metadata_value(value: str | bool | int, span: Span) -> nodes.Expression:
+    if isinstance(value, str):
+        return _text(value, span)
+    if isinstance(value, bool):
+        return nodes.Boolean(value, span)
+    magnitude = nodes.Integer(abs(value), span)
+    return nodes.Negate(magnitude, span) if value < 0 else magnitude
 
 
 def _scalar(value: Scalar) -> nodes.Expression:

@@ -90,6 +90,20 @@ def plan(
     `required` has the earlier steps that the rule needs in any case, which may take on conditions. With
     `send_all`, a success does not end the sequence, because later steps depend on all of it.
     """
+    own_tests = {step: set(step.conditions) for step in required if step.loop}
+    condition = _plan(attempts, draft, required, send_all)
+    for step, tests in own_tests.items():
+        if not tests.issuperset(step.conditions):
+            message = (
+                "later rows are sent even if one has matched, as long as it lacks what a later step needs"
+            )
+            draft.note_risk(step.request.span, message, "if another row has that")
+    return condition
+
+
+def _plan(
+    attempts: Sequence[JudgedStep], draft: RuleDraft, required: Sequence[DraftStep], send_all: bool
+) -> Condition:
     written, attempts = attempts, _without_subsumed(attempts)
     # What an earlier verdict implies has just been dropped, and would have been reported again.
     may_report_each = all(old.verdict == new.verdict for old, new in zip(written, attempts, strict=True))

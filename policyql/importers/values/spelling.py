@@ -179,6 +179,9 @@ class Speller:
 
 def grouped(operator: str, conditions: Iterable[Term]) -> list[list[Term]]:
     """Gathers the operands of `and` or `or` that put the same test to the same subject."""
+    conditions = list(conditions)
+    if operator == "or" and _is_empty_or_equal(conditions):
+        return [conditions]
     groups: dict[object, list[Term]] = {}
     for condition in conditions:
         test = condition.args[0] if isinstance(condition, NotTerm) else condition
@@ -191,6 +194,14 @@ def grouped(operator: str, conditions: Iterable[Term]) -> list[list[Term]]:
         key = (type(condition), test.value, test.args[0]) if listable else condition
         groups.setdefault(key, []).append(condition)
     return list(groups.values())
+
+
+def _is_empty_or_equal(conditions: list[Term]) -> bool:
+    """As `a in ["", b]`, this names `a` once, and so a scanner works it out once."""
+    if len(conditions) != 2 or not all(isinstance(c, CompareTerm) and c.value == "==" for c in conditions):
+        return False
+    first, second = conditions
+    return first.args[1].known == b"" and first.args[0] == second.args[0]
 
 
 def _inserted(piece: bytes | nodes.Expression) -> bytes | nodes.Expression:

@@ -24,6 +24,22 @@ def as_printed(scalar: Scalar) -> Scalar:
     return Scalar(text, False, scalar.span, scalar.source)
 
 
+def as_json(scalar: Scalar) -> str | bool | int | float | None:
+    """The value that Go writes when it puts the scalar into JSON."""
+    if not scalar.plain:
+        return scalar.text
+    if scalar.is_null:
+        return None
+    if date := re.fullmatch(_DATE, scalar.text):
+        return f"{date[1]}T{date[2] or '00:00:00'}Z"
+    text = _printed(scalar)
+    if text in ("true", "false"):
+        return text == "true"
+    if len(text) > _LONGEST_NUMBER or not re.fullmatch(_FLOAT, text):
+        return scalar.text
+    return float(text) if "." in text or "e" in text.lower() else int(text)
+
+
 def _printed(scalar: Scalar) -> str:
     text = scalar.text
     if scalar.is_null:

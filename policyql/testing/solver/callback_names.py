@@ -10,6 +10,10 @@ from policyql.functions.http import percent_decode
 STAND_INS = {"nuclei": b"c" * 33 + b".127.0.0.1:10000", "xray": b"c00000000.oob.test"}
 # Whether xray's callback URL ends in a slash is not documented, so a slash counts as part of it.
 _NAME = re.compile(rb"[a-z0-9]{33}\.127\.0\.0\.1(?:(?::|%3[Aa]|%253[Aa])\d{5})?|c\d{8}\.oob\.test(?:/|%2F)?")
+# A payload may put other characters for the dots, to get past a filter.
+_RESPELT_NAME = re.compile(
+    rb"[a-z0-9]{33}(?P<dot>.{1,9}?)127(?P=dot)0(?P=dot)0(?P=dot)1(?:(?::|%3[Aa])\d{5})?"
+)
 _SHORTEST_NAME = min(map(len, STAND_INS.values()))
 _LONGEST_DECODED = 20_000
 _ENCODED = re.compile(rb"(?:[A-Za-z0-9+/]|%2[BbFf]){24,4000}(?:=|%3[Dd])*")
@@ -40,4 +44,6 @@ def _masked(data: bytes, layers: int = 2) -> bytes:
         return data
     is_worth_decoding = layers > 0 and len(data) <= _LONGEST_DECODED
     data = _NAME.sub(b"<callback>", data)
+    if b"127" in data:
+        data = _RESPELT_NAME.sub(rb"<callback with \g<dot>>", data)
     return _ENCODED.sub(decoded, data) if is_worth_decoding else data
