@@ -56,3 +56,11 @@ def test_requests_that_differ_only_in_the_callback_host_are_alike():
         return without_callback_names(HttpMessage("POST", b"/?" + host, (), b"c=" + base64(command + host)))
 
     assert sent(b"a", b"ping ") == sent(b"b", b"ping ") != sent(b"b", b"curl ")
+
+
+def test_a_callback_host_is_known_with_other_characters_for_its_dots():
+    def sent(identifier, dot):
+        host = (identifier * 33 + b".127.0.0.1:40001").replace(b".", dot)
+        return without_callback_names(HttpMessage("GET", b"/?" + host, (), b""))
+
+    assert sent(b"a", b"%2e") == sent(b"b", b"%2e") != sent(b"b", b"[.]")

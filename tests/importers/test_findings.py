@@ -205,7 +205,9 @@ WITH_NOTES = (
 
 def changes(text):
     notes = [each for each in analyse(text, "sample.yaml").diagnostics if each.code == "import-change"]
-    return [note.message for note in notes if note.help.startswith("the finding can change")]
+    changing = [note for note in notes if note.help.startswith("the finding can change")]
+    # test_corners.py has the notes on how an empty or repeated value is printed.
+    return [note.message for note in changing if "in how that value is printed" not in note.help]
 
 
 def test_both_versions_print_the_same_lines():

@@ -176,7 +176,7 @@ http: [{path: ["{{BaseURL}}"], matchers: [{type: status, status: [200]}]}]
     assert (kept.impact, kept.remediation, kept.intrusive) == ("Much.", "Update.", True)
     assert (kept.references, kept.cve, kept.cwe) == (
         ("https://example.com",),
-        ("CVE-2024-0001",),
+        (),
         ("CWE-79",),
     )
     assert kept.cvss_score == 6.1
@@ -184,8 +184,8 @@ http: [{path: ["{{BaseURL}}"], matchers: [{type: status, status: [200]}]}]
         "owner": "team",
         "tags": "two words",
         "references": "see the manual",
-        "cve": "CVE-X",
-        "cvss": "odd",
+        "nuclei.cve-id": "CVE-2024-0001,CVE-X",
+        "nuclei.cvss-metrics": "odd",
         "verified": True,
         "max-request": 2,
         "query": ("a", "b"),

@@ -161,20 +161,18 @@ class _BlockRun:
 
     def _note_shared_cookies(self, payloads: Payloads) -> None:
         """Requests that are sent side by side seldom have each other's cookies. Those sent in turn do."""
-        block, template = self.block, self.template
+        block = self.block
         if not parallel_setting(block, payloads.span):
             return
         if len(self.preparers) > 1:
             message = "the requests go in turn and pass on cookies, where nuclei sends them side by side"
             self.draft.note_risk(payloads.span, message, "if one matches only with another's cookie")
-        is_plain = not (
-            template.shares_values
-            or template.variables.names
-            or len(self.preparers) > 1
-            or block.mentions("{{rand", *REQUEST_KEYS, "payloads")
+        may_go_in_turn = (
+            len(self.preparers) > 1
             or any(block.mentions(name, "matchers", "extractors") for name in payloads.names)
+            or (self.template.shares_values and bool(block.internal_names))
         )
-        if len(payloads.rows) > 1 and self.reports_each and not is_plain:
+        if len(payloads.rows) > 1 and self.reports_each and may_go_in_turn:
             message = "a rule that needs a flow sends its rows in turn, each with the cookies of those before"
             self.draft.note_finding(
                 payloads.span, message, "in number, if a row's session makes others match"

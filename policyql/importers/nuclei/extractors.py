@@ -44,7 +44,6 @@ _KEYS = frozenset(("type", "name", "part", "group", "attribute", "internal", "ca
 
 # nuclei shows all values of a header, joined by spaces. For any other, the first stands for them.
 _OFTEN_REPEATED = ("set_cookie", "x_powered_by", "www_authenticate", "link", "via", "vary")
-IN_PRINT = "in how that value is printed"
 _JQ_ADDEND = r""""[^"\\\[{]*"|(?:\.[A-Za-z_]\w*)+"""
 # It starts with a text, so it is no sum of numbers, and it has a field.
 _JQ_SUM = rf'(?=".*\+\s*\.)(?:{_JQ_ADDEND})(?:\s*\+\s*(?:{_JQ_ADDEND}))+'
@@ -189,11 +188,6 @@ class _ExtractorRun:
 
     def _shown(self, name: str, kind: str, item: Scalar, value: Fallible) -> Extract:
         first = value.term
-        if first.args[0].is_call("json"):
-            message = (
-                "an object or an array keeps `<`, `>` and `&`, which nuclei shows as `\\u003c` and so on"
-            )
-            self.scope.draft.note_finding(item.span, message, f"{IN_PRINT}, if it holds one")
         items = _every_item(kind, item, first.args[0], self.scope.draft)
         if items is None:
             return Extract(name, first, first, value.ok)

@@ -22,7 +22,8 @@ from typing import NamedTuple
 from policyql.diagnostics import quoted
 from policyql.importers import patterns
 from policyql.importers.nuclei.blocks import RequestBlock
-from policyql.importers.nuclei.extractors import IN_PRINT, Extract
+from policyql.importers.nuclei.extractors import Extract
+from policyql.importers.nuclei.printing import note_names, note_values
 from policyql.importers.nuclei.versions import is_only_match
 from policyql.importers.rules.draft import DraftFinding, RuleDraft
 from policyql.importers.rules.findings import merged
@@ -53,7 +54,8 @@ def lines_of(
     # If all matchers are named, one of those lines is always there.
     is_always_named = bool(named) and len(named) == len(by_matcher)
     by_extractor = [] if is_always_named else _of_extractors(extracts, draft)
-    _note_empty_values([each for each in extracts if is_always_named or not each.name], verdict, draft)
+    note_values(extracts, verdict, draft)
+    note_names(by_extractor, draft)
     if not by_extractor:
         return Lines(verdict, _given(verdict, by_matcher if named else []), every_value)
     if len(extracts) == 1 and _is_same_as_finding(verdict, extracts[0]):
@@ -97,21 +99,6 @@ def _of_extractors(extracts: list[Extract], draft: RuleDraft) -> list[DraftFindi
         condition = found if is_filled is TRUE else is_filled
         findings.append(DraftFinding(name, condition, (every,), every.span))
     return merged(findings)
-
-
-def _note_empty_values(extracts: list[Extract], verdict: Term, draft: RuleDraft) -> None:
-    for _, every, first, found in extracts:
-        is_filled = terms.is_filled(every)
-        is_single_and_filled = every is first and implies(verdict, is_filled)
-        if not (terms.is_never_empty(first.args[0]) or is_single_and_filled or _needs_content(found)):
-            message = 'a value that is empty is left out, where nuclei shows `""`'
-            draft.note_finding(every.span, message, f"{IN_PRINT}, if it is empty or an absent JSON field")
-
-
-def _needs_content(found: Term) -> bool:
-    """Whether nuclei itself passes over an empty value, or there can be none."""
-    last = terms.operands_of("and", found)[-1:]
-    return bool(last) and terms.tested_for_content(last[0]) is not None
 
 
 def _given(verdict: Term, findings: Sequence[DraftFinding]) -> tuple[DraftFinding, ...]:

@@ -108,8 +108,9 @@ def _read_classification(written: YamlMapping, info: InfoBuilder) -> None:
 def _read_ids(written: YamlMapping, key: str, info: InfoBuilder) -> None:
     field = key.removesuffix("-id")
     entries = [(entry.strip().upper(), span) for entry, span in entries_of(written, key) if entry.strip()]
-    info.set_list(field, [(entry, span) for entry, span in entries if fits(field, entry)])
-    if not all(fits(field, entry) for entry, _ in entries):
+    if all(fits(field, entry) for entry, _ in entries):
+        info.set_list(field, entries)
+    else:
         _keep_for_nuclei(key, ",".join(entry for entry, _ in entries), entries[0][1], info)
 
 

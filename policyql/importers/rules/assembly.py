@@ -75,6 +75,10 @@ class _Assembler:
         self.pool = Names()
         # Operators type the names of inputs, so those choose first.
         self.names = {term: self.pool.claim(legal_name(name_of(term))) for term in inputs}
+        # On nuclei `release` is the variable `Release`, which an extractor of that name would overwrite.
+        shown = {finding.name for step in self.steps for finding in step.findings if finding.values}
+        for name in sorted(name for name in shown if name[:1].isupper()):
+            self.pool.claim(name[0].lower() + name[1:])
         self.reported = dict.fromkeys(
             term for step in self.steps for term in (*step.meta, *step.evidence, *step.values)
         )
