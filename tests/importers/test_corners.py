@@ -6,6 +6,7 @@ import pytest
 
 from policyql.engines.loopback.server import Loopback
 from policyql.engines.nuclei.batch import Job, run_nuclei
+from policyql.evaluator.messages import Answer
 from policyql.pipeline import analyse, compile_outputs
 from tests.engines.programs import engine, interactsh
 from tests.importers.side_by_side import Trial, faults_in
@@ -93,7 +94,7 @@ def test_the_protocol_of_a_callback_is_shown():
         "{type: kval, kval: [interactsh_protocol]}": "http",
         """{type: dsl, name: way, dsl: ['"by " + interactsh_protocol']}""": "extractor:way by http",
     }
-    server = {"*": page("ok")._replace(callback=True)}
+    server = {"*": Answer(callbacks=("dns", "http"))}
     trials = {
         line: Trial(calling_back(by_http, extractor), server, [line], same_requests=False)
         for extractor, line in lines.items()

@@ -206,14 +206,17 @@ def test_a_bound_that_is_a_payload_is_stated_once():
     ("text", "phrase"),
     [
         (http([raw("/in/{{key}}", "/home"), "payloads: {key: [a]}", ACME]), "side by side"),
-        (
-            http(GATE, [raw("/{{key}}"), "payloads: {key: [a, b]}", ACME], flow="http(1) && http(2)"),
-            "cookies of",
-        ),
+        (over("/{{page}}", "a", "b", more=["extractors: [{type: dsl, dsl: [page]}]"]), "cookies of"),
     ],
 )
 def test_cookies_that_nuclei_would_not_pass_on_draw_a_note(text, phrase):
     assert any(phrase in message for _, _, message in findings(text, "note"))
+
+
+def test_rows_behind_a_gate_go_side_by_side_and_draw_no_note():
+    text = http(GATE, [raw("/{{key}}"), "payloads: {key: [a, b]}", ACME], flow="http(1) && http(2)")
+    assert yaml.safe_load(compiled(text))["http"][-1]["payloads"] == {"key": ["a", "b"]}
+    assert not any("cookies of" in message for _, _, message in findings(text, "note"))
 
 
 def test_a_clusterbomb_is_written_as_its_lists():

@@ -29,8 +29,11 @@ def read_info(document: YamlMapping, draft: RuleDraft) -> list[nodes.Item]:
         if key == "classification" and isinstance(value, YamlMapping):
             _read_classification(value, info)
         elif key == "metadata" and isinstance(value, YamlMapping):
-            for name, item in value.values.items():
-                _read_metadata(name, item, info, draft)
+            for name, written_key in value.keys.items():
+                if name in value.values:
+                    _read_metadata(name, value.values[name], info, draft)
+                else:
+                    draft.note_finding(written_key.span, f"the null in {quoted(name)} is left out", _IN_INFO)
         elif key == "reference" and is_text_list(value):
             info.set_list("references", entries_of(written, key, _BETWEEN_REFERENCES))
         elif not _read_field(written, key, value, info):
