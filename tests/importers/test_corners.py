@@ -13,6 +13,7 @@ from tests.importers.side_by_side import Trial, faults_in
 from tests.importers.support import imported_text, page, site, steps_text, template
 
 ACME = "matchers: [{type: word, words: [acme]}]"
+SEEN = r"{type: regex, name: seen, internal: true, regex: ['v\d']}"
 
 
 def get(path="{{BaseURL}}/a", *more):
@@ -77,6 +78,22 @@ def test_an_extractor_with_a_capital_stays_an_extractor():
     assert len(compiled(text)) == 1
     assert notes(text) == []
     assert not faults_in({"capital": Trial(text, {"*": "acme v1"}, ["extractor:Release v1"])})
+
+
+def test_a_name_stays_an_extractors_whatever_it_shows():
+    shown = {
+        """{type: dsl, name: way, dsl: ['"fixed"']}""": "fixed",
+        f"""{SEEN}, {{type: dsl, name: way, dsl: ['"is " + seen']}}""": "is v1",
+        "{type: dsl, name: way, dsl: [status_code, server]}": "200",
+        r"{type: regex, name: way, regex: ['v\d', 'w\d']}": "v1",
+    }
+    trials = {
+        text: Trial(text, {"*": "acme v1"}, [f"extractor:way {value}"])
+        for extractors, value in shown.items()
+        for text in (showing(extractors), showing(extractors).replace(f"{ACME}, ", ""))
+    }
+    assert all(len(compiled(text)) == 1 for text in trials)
+    assert not (faults := faults_in(trials)), "\n".join(faults)
 
 
 def calling_back(matcher, extractor):
@@ -185,6 +202,11 @@ NOTED = [
         "to `matcher-name`",
         showing("{type: regex, name: host, regex: [h.]}"),
         showing("{type: regex, name: hosts, regex: [h.]}"),
+    ),
+    (
+        "the finding can change if a response has several",
+        showing(SEEN, """{type: dsl, dsl: ['"is " + seen']}"""),
+        showing(SEEN, """{type: dsl, dsl: ['"is " + seen']}""").replace("[acme]", "['{{seen}}']"),
     ),
     (
         "which callback",

@@ -195,6 +195,8 @@ TRIALS = {
 }
 # These agree on their servers, but not on every server.
 WITH_NOTES = (
+    "a label with its value",
+    "a label without its value",
     "a JSON array",
     "a sum in jq",
     "a sum in jq, on no JSON",

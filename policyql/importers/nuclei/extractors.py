@@ -16,11 +16,11 @@ from typing import NamedTuple
 from policyql.diagnostics import quoted
 from policyql.functions.json_field import parse_path, parse_segments
 from policyql.importers.nuclei import dsl
-from policyql.importers.nuclei.blocks import RequestBlock
+from policyql.importers.nuclei.blocks import REQUEST_KEYS, RequestBlock
 from policyql.importers.nuclei.matchers import read_part
 from policyql.importers.nuclei.placeholders import with_random_markers
 from policyql.importers.nuclei.responses import CALLBACK_PROTOCOL
-from policyql.importers.nuclei.scope import Extracted, TemplateScope
+from policyql.importers.nuclei.scope import Extracted, Template, TemplateScope
 from policyql.importers.nuclei.values import text_of
 from policyql.importers.nuclei.xpath import attribute_of
 from policyql.importers.patterns import finds_one_text_at_most
@@ -203,7 +203,7 @@ class _ExtractorRun:
         ):
             so_far.extend(values)
         self.current[name] = _latest(name, values, self.current.get(name), self.response.step)
-        tell = partial(_tell_caveats, extractor, values, self.earlier.get(name), self.scope.draft)
+        tell = partial(_tell_caveats, extractor, values, self.earlier.get(name), self.scope.template)
         self.caveats.setdefault(name, []).append(tell)
         # The next extractor may use it already.
         if isinstance(value := self.current[name], Fallible) and value.ok is not FALSE:
@@ -294,10 +294,13 @@ def _every_item(kind: str, item: Scalar, first: Term, draft: RuleDraft) -> Term 
 
 
 def _tell_caveats(
-    extractor: YamlMapping, values: list[Fallible], earlier: Fallible | RefusalError | None, draft: RuleDraft
+    extractor: YamlMapping,
+    values: list[Fallible],
+    earlier: Fallible | RefusalError | None,
+    template: Template,
 ) -> None:
     """How the rule's value can differ from nuclei's. It matters only once something uses the value."""
-    name, span = quoted(extractor.text("name")), extractor.span_of("name")
+    name, span, draft = quoted(extractor.text("name")), extractor.span_of("name"), template.draft
     kind = extractor.choice("type", _TYPES)
     items = extractor.scalars(kind)
     may_match_again = kind == "regex" and not all(
@@ -306,7 +309,8 @@ def _tell_caveats(
     walks_array = kind == "json" and any("[]" in item.text for item in items)
     if len(items) > 1 or may_match_again or walks_array:
         message = f"{name} is the first text that is found, where nuclei takes any one, or the list of all"
-        draft.note_risk(span, message, "if a response has several different ones")
+        note = draft.note_finding if _is_only_shown(extractor.text("name"), template) else draft.note_risk
+        note(span, message, "if a response has several different ones")
     if not isinstance(earlier, Fallible) or earlier.ok is FALSE:
         return
     fresh = [value for value in values if value.ok is not FALSE and value.term != earlier.term]
@@ -324,6 +328,19 @@ def _tell_caveats(
         draft.note_risk(span, message, "on such a response")
 
 
+def _is_only_shown(name: str, template: Template) -> bool:
+    """Whether the value can reach only evidence, and no verdict. Errs towards False."""
+    for block in template.blocks:
+        if block.mentions(name, *REQUEST_KEYS, "matchers", "payloads"):
+            return False
+        for extractor in block.extractors:
+            texts = [item.text for key in ("dsl", "kval", "part") for item in extractor.scalars(key)]
+            is_read_on = extractor.flag("internal") or "name" in extractor or not block.matchers
+            if is_read_on and any(name in text for text in texts):
+                return False
+    return not template.variables.mention_any([name]) and name not in template.walked_names
+
+
 def _suggest_name(kind: str, item: Scalar) -> str:
     if kind == "regex":
         return "release" if r"\d" in item.text or "0-9" in item.text else "evidence"
@@ -335,7 +352,8 @@ def _captured(name: str, value: Fallible, step: int) -> Fallible:
     if value.ok is FALSE or isinstance(term, CaptureTerm):
         return value
     captured = terms.capture(name, term, term.last_step or step, term.span)
-    return Fallible(captured, terms.is_filled(captured) if value.fails_only_if_empty else value.ok)
+    may_be_empty = value.ok is not TRUE and value.fails_only_if_empty
+    return Fallible(captured, terms.is_filled(captured) if may_be_empty else value.ok)
 
 
 def _latest(

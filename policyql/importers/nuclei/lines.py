@@ -67,16 +67,17 @@ def lines_of(
     else:
         nameless = [DraftFinding("", TRUE, unnamed_values, by_extractor[0].span)]
     if not named:
-        return Lines(verdict, _given(verdict, by_extractor + nameless), ())
+        return Lines(verdict, _with_evidence(verdict, _given(verdict, by_extractor + nameless), set()), ())
     named = [_with_named_test(finding) for finding in named]
     no_named_matcher = terms.negation(any_of(finding.condition for finding in named))
     by_extractor = [
         each._replace(condition=all_of([no_named_matcher, each.condition])) for each in by_extractor
     ]
-    if len(by_extractor) == 1 and not unnamed_values:
-        return Lines(verdict, _given(verdict, named + by_extractor + nameless), every_value)
-    named = [finding._replace(values=every_value) for finding in named]
-    return Lines(verdict, _given(verdict, named + by_extractor + nameless), ())
+    shared = every_value if len(by_extractor) == 1 and not unnamed_values else ()
+    if not shared:
+        named = [finding._replace(values=every_value) for finding in named]
+    findings = _given(verdict, named + by_extractor + nameless)
+    return Lines(verdict, _with_evidence(verdict, findings, {each.name for each in named}), shared)
 
 
 def _of_matchers(block: RequestBlock, conditions: list[Term]) -> list[DraftFinding]:
@@ -109,6 +110,22 @@ def _given(verdict: Term, findings: Sequence[DraftFinding]) -> tuple[DraftFindin
         return all_of(part for part in terms.operands_of("and", condition) if part not in known)
 
     return tuple(finding._replace(condition=rest(finding.condition)) for finding in merged(findings))
+
+
+def _with_evidence(
+    verdict: Term, findings: Sequence[DraftFinding], matcher_names: set[str]
+) -> tuple[DraftFinding, ...]:
+    """A finding compiles to an extractor only if it asks for its evidence, even for some that is certain."""
+
+    def asking(finding: DraftFinding) -> DraftFinding:
+        certain = [value for value in finding.values if terms.is_never_empty(value.args[0])]
+        filled = [terms.is_filled(value) for value in certain[:1] or finding.values]
+        tests = terms.operands_of("and", all_of([verdict, finding.condition]))
+        if any(test in filled for test in tests):
+            return finding
+        return finding._replace(condition=all_of([finding.condition, any_of(filled)]))
+
+    return tuple(each if each.name in {"", *matcher_names} else asking(each) for each in findings)
 
 
 def _with_named_test(finding: DraftFinding) -> DraftFinding:
