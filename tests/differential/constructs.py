@@ -3,7 +3,7 @@
 import re
 
 from policyql.analysis.constructs import FEATURES, uses_of
-from tests.differential.racing import races
+from tests.differential.racing import racing_steps
 
 _OF_THE_TYPED_RULE = dict.fromkeys(
     [
@@ -41,5 +41,5 @@ def constructs_of(specimen, analysis):
     text = "\n".join([specimen.source, *(content.decode() for _, content in specimen.files)])
     found = {name for name, _ in uses_of(_OF_THE_TYPED_RULE, rule)}
     found.update(name for name, pattern in _OF_THE_TEXT.items() if pattern.search(text))
-    found.update("racing rows" for output in analysis.outputs if races(rule, output.text))
+    found.update("racing rows" for output in analysis.outputs if racing_steps(rule, output.text))
     return frozenset(found | {"several files"} if len(analysis.outputs) > 1 else found)

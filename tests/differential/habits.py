@@ -101,21 +101,55 @@ def _not_verbatim(answer):
 
 
 def _with_close_first(rule):
-    """The servers close every connection."""
+    """The servers close the connection, unless an answer has a Connection header and its end is plain."""
 
-    def changed(node):
-        reads_header = isinstance(node, ir.Call) and node.function in _HEADER_READERS
-        if not (reads_header and constant_text(node.arguments[0]).lower() == b"connection"):
+    def changed(node, is_head):
+        def read(function, *arguments):
+            return build.call(function, [build.text(each, node.span) for each in arguments], node.span)
+
+        function = node.function if isinstance(node, ir.Call) else ""
+        reads_header = (
+            function in _HEADER_READERS and constant_text(node.arguments[0]).lower() == b"connection"
+        )
+        if not (reads_header or function == "headers"):
             return node
-        if node.function in ("header", "has_header"):
-            return ir.Constant(b"close" if node.function == "header" else True, node.type, node.span)
-        return ir.Call("close first", (node,), node.type, node.span)
+        bodiless = [ir.Constant(status, ir.Type.INT, node.span) for status in (204, 304)]
+        ends = [
+            build.boolean(is_head, node.span),
+            build.member(read("status"), bodiless, node.span),
+            read("has_header", b"Transfer-Encoding"),
+            read("has_header", b"Content-Length"),
+        ]
+        is_as_sent = build.logic(
+            "and", [read("has_header", b"Connection"), build.logic("or", ends, node.span)], node.span
+        )
+        arguments = (build.text(function.encode(), node.span), node, is_as_sent)
+        return ir.Call("close first", arguments, node.type, node.span)
 
-    return _rewritten(rule, changed)
+    def in_step(step):
+        if not isinstance(step.request, ir.HttpRequest):
+            return step
+        is_head = step.request.method == "HEAD"
+        return map_step(step, lambda root: rewrite(root, lambda node: changed(node, is_head)))
+
+    with habit_functions_declared():
+        return _each_step(rule, in_step)
 
 
-def _close_first(values):
-    return (b"close", *values) if isinstance(values, tuple) else b"close\n" + values
+def _close_first(function, value, is_as_sent):
+    if is_as_sent:
+        return value
+    match function:
+        case b"has_header":
+            return True
+        case b"header":
+            return b"close"
+        case b"headers":
+            closed = value.replace(b"\r\n", b"\r\nConnection: close\r\n", 1)
+            return value if b"\nConnection: close\r" in value else closed
+        case b"header_all":
+            return value if value == (b"close",) else (b"close", *value)
+    return value if value == b"close" else b"\n".join(filter(None, [b"close", value]))
 
 
 def _with_trimmed_headers(server):

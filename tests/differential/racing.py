@@ -1,44 +1,60 @@
 """What to expect of a template that sends the rows of a `parallel` step at once."""
 
-import re
+from itertools import islice, product
 
-from policyql import ir
+import yaml
+
 from policyql.evaluator import HttpMessage
 from policyql.evaluator.messages import without_headers
+from policyql.ir.rewrite import map_steps
 from tests.harness.scanners import in_order
 
-
-def races(rule, output):
-    """Only a block with no flow sends rows at once. Any other template must keep their order."""
-    step = rule.condition.step if isinstance(rule.condition, ir.Run) else None
-    is_permitted = step and step.loop and step.loop.at_once != 1
-    return bool(
-        is_permitted and re.search(r"(?m)^ +payloads:", output) and not re.search("(?m)^flow:", output)
-    )
+_MOST_ORDERS = 64
 
 
-def rules_of_rows(rule):
-    run, loop = rule.condition, rule.condition.step.loop
-    steps = [run.step.replace(loop=loop.replace(rows=(row,))) for row in loop.rows]
-    return [rule.replace(condition=run.replace(step=step)) for step in steps]
+def racing_steps(rule, output):
+    """Only rows of payloads are sent at once. Any other template must keep their order."""
+    permitted = [step for step in rule.steps if step.loop and step.loop.at_once != 1]
+    if not permitted or "payloads:" not in output:
+        return []
+    blocks = yaml.safe_load(output).get("http", [])
+    # Without a flow, the blocks have no ids and are in the order of the steps.
+    named = {block.get("id") or rule.steps[position].name: block for position, block in enumerate(blocks)}
+
+    def has_rows(block):
+        return block.get("threads") != 1 and any(len(rows) > 1 for rows in block.get("payloads", {}).values())
+
+    return [step for step in permitted if has_rows(named.get(step.name, {}))]
 
 
-def expected_of_race(rule, rows, actual, printed):
-    """`rows` has the evaluator's observation of each row alone, and `printed` is what all files printed.
+def possible_orders(rule, steps):
+    """The rule with each row in front, for every racing loop that stops at a match."""
+    stopping = [step for step in steps if not step.loop.each]
+
+    def reordered(step, firsts):
+        if step.name not in firsts:
+            return step
+        rows, first = step.loop.rows, firsts[step.name]
+        return step.replace(loop=step.loop.replace(rows=rows[first:] + rows[:first]))
+
+    choices = islice(product(*(range(len(step.loop.rows)) for step in stopping)), _MOST_ORDERS)
+    fronts = [{step.name: first for step, first in zip(stopping, each, strict=True)} for each in choices]
+    return [
+        rule.replace(condition=map_steps(rule.condition, lambda step, firsts=firsts: reordered(step, firsts)))
+        for firsts in fronts
+    ]
+
+
+def expected_of_race(orders, printed):
+    """`orders` has the evaluator's observation of each order, and `printed` is what all files printed.
 
     Every row must be sent, unless a plain `for` has a match. Then any matching row may be the one named, and
     the others may be sent or not.
     """
-    matching = [row for row in rows if row.printed]
-    needed = rows
-    if matching and not rule.condition.step.loop.each:
-        named = [row for row in matching if in_order(row.printed) == in_order(printed)]
-        needed = (named or matching)[:1]
-    return rows[0]._replace(
-        printed=tuple(finding for row in needed for finding in row.printed),
-        requests=[message for row in needed for message in row.requests],
-        spare_requests=[m for row in rows if all(row is not each for each in needed) for m in row.requests],
-    )
+    named = [each for each in orders if in_order(each.printed) == in_order(printed)]
+    expected = min(named or orders, key=lambda each: len(each.requests))
+    others = [each for each in orders if each is not expected and each.printed]
+    return expected._replace(spare_requests=[message for each in others for message in each.requests])
 
 
 def without_cookies(observation):

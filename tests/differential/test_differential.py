@@ -171,7 +171,7 @@ def test_each_part_of_a_finding_is_compared(target, right, wrong, details, monke
 
 
 RACING = """rule a { name: "A" severity: info
-  http step0 for %s user in ["one", "two"] {
+  http step0 for %s user in ["one", "two", "three"] {
     GET "/\\(user)" parallel: 2 match status == 200
   }
   report meta(user, "userName")
@@ -185,6 +185,7 @@ RACING = """rule a { name: "A" severity: info
         ("each", "", "", ()),
         ("", "userName", "username", ("meta",)),
         ("", "{{BaseURL}}/", "{{BaseURL}}/other/", ("stray request",)),
+        ("each", "- two", "- two\n        - two", ("stray request",)),
         ("each", "- two", "# two", ("missing request",)),
     ],
 )

@@ -15,7 +15,7 @@ from policyql.pipeline import analyse
 from tests.differential.compare import FileRun, difference, explaining_habits
 from tests.differential.constructs import constructs_of
 from tests.differential.habits import HABITS, habit_functions_declared
-from tests.differential.racing import expected_of_race, races, rules_of_rows, without_cookies
+from tests.differential.racing import expected_of_race, possible_orders, racing_steps, without_cookies
 from tests.differential.rules import Specimen
 from tests.harness.scanners import SCANNERS, Trial, observation_of
 
@@ -104,17 +104,18 @@ def _judge(staged, observations, scanner):
         return [FileRun(*map(comparable, both)) for both in sides]
 
     def racing(file, codes):
-        rule, actual = staged.trials[file].rule, without_cookies(observations[file])
-        alone = [_with_habits(staged, file, codes, each) for each in rules_of_rows(rule)]
-        rows = [without_cookies(observation_of(outcome)) for outcome in alone]
-        return FileRun(expected_of_race(rule, rows, actual, all_printed), actual)
+        rule = staged.trials[file].rule
+        steps = [step for step in rule.steps if step.name in racers]
+        outcomes = [_with_habits(staged, file, codes, each) for each in possible_orders(rule, steps)]
+        orders = [without_cookies(observation_of(outcome)) for outcome in outcomes]
+        return FileRun(expected_of_race(orders, all_printed), without_cookies(observations[file]))
 
     def predict(codes):
         files = range(len(staged.trials))
         runs = beside([_with_habits(staged, file, codes) for file in files] if codes else staged.outcomes)
-        has_race = any(races(trial.rule, trial.output) for trial in staged.trials)
-        return [racing(file, codes) for file in files] if has_race else runs
+        return [racing(file, codes) for file in files] if racers else runs
 
+    racers = {step.name for trial in staged.trials for step in racing_steps(trial.rule, trial.output)}
     all_printed = [finding for observation in observations for finding in observation.printed]
     if (details := difference(predict(()), scanner.every_file_sends_all)) is None:
         return "agreed", ()

@@ -30,7 +30,7 @@ from policyql.functions.json_field import parse_path
 from policyql.functions.numbers import INT_CEILING, UNPACKED_BYTES, VERSION_PART_DIGITS
 from policyql.functions.shapes import Shape, is_small_number
 from policyql.functions.text import WHITE_SPACE
-from policyql.ir.walk import constant_number, number_of, text_of
+from policyql.ir.walk import constant_number, constant_text, number_of, text_of
 from policyql.regex.tokens import first_match
 
 # How the target called back; empty while the response is first judged.
@@ -175,8 +175,14 @@ def _replace(site: CallSite) -> str:
     replaced = call("replace", subject, old, new)
     if old_shape.may_hold(b",") or new_shape.may_hold(b","):
         # nuclei caches results under the arguments joined by commas, so these must hold none.
-        replaced = call("url_decode", call("replace", *map(escape_all, (subject, old, new))))
+        escaped = map(_escaped_whole, (subject, old, new), node.arguments)
+        replaced = call("url_decode", call("replace", *escaped))
     return choice(f'{old} == ""', subject, replaced) if old_shape.may_be_empty else replaced
+
+
+def _escaped_whole(code: str, text: ir.Expression) -> str:
+    known = constant_text(text)
+    return escape_all(code) if known is None else string(b"".join(b"%%%02X" % byte for byte in known))
 
 
 def _substr(site: CallSite) -> str:
