@@ -54,7 +54,8 @@ def check_rule_evidence(
                 )
                 continue
         else:
-            value = _named_value(name, captures, typer)
+            is_meta = any(form.arguments[0] is name for form in _meta_forms(items))
+            value = _named_value(name, captures, typer, is_meta)
         if value:
             values[name.text] = value
     return _evidence(items, values, "let", scope)
@@ -87,7 +88,9 @@ def check_finding_evidence(items: Sequence[nodes.Reported], typer: Typer) -> Rep
     return _evidence(items, {name: value for name, value in values.items() if value}, "capture", typer.scope)
 
 
-def _named_value(name: nodes.Name, captures: Mapping[str, Binding], typer: Typer) -> ir.Expression | None:
+def _named_value(
+    name: nodes.Name, captures: Mapping[str, Binding], typer: Typer, is_meta: bool = False
+) -> ir.Expression | None:
     scope = typer.scope
     if name.text in RESERVED_NAMES and name.text in scope.declared:
         return None  # Its definition has been refused.
@@ -100,12 +103,16 @@ def _named_value(name: nodes.Name, captures: Mapping[str, Binding], typer: Typer
     ):
         value = typer.value_or_list(name)
         return typer.require(value, ir.Type.LIST, "`report`") if isinstance(value, WrittenList) else value
-    meant = scope.closest(name.text, [*captures, *scope.visible])
-    help = (
-        f"did you mean `{meant}`?" if meant else "add `capture evidence = …` to a step, and report that name"
-    )
-    if name.text in BUILTINS and name.text not in RESERVED_NAMES and BUILTINS[name.text].parameters is None:
+    meant = scope.closest(name.text, [*(() if is_meta else captures), *scope.visible])
+    is_builtin_value = name.text in BUILTINS and BUILTINS[name.text].parameters is None
+    if is_builtin_value and name.text not in RESERVED_NAMES and not is_meta:
         meant, help = None, f"add `capture {name.text} = {name.text}` to the step"
+    elif meant:
+        help = f"did you mean `{meant}`?"
+    elif is_meta:
+        help = "add `let value = …` to the rule, and report `meta(value)`; meta is known before the request"
+    else:
+        help = "add `capture evidence = …` to a step, and report that name"
     fix = Edit(name.span, meant, safe=False) if meant else None
     message = f"`report` takes the rule's own names, and {quoted(name.text)} is not one"
     scope.report.error("unknown-name", name.span, message, help, fix)

@@ -208,15 +208,26 @@ def _definition_without_parameters(place: Site) -> None:
         place.report.error("unexpected-token", place.previous.span, message, help, Edit(end, "()"))
 
 
+def _report_form_without_name(place: Site) -> None:
+    """`report meta()` or `report bare("text")`. No other call insists on a name."""
+    form = place.at(-2)
+    is_in_report = place.previous.text == "(" and form.text in ("meta", "bare") and place.touches(-1)
+    if is_in_report and (place.token.text == ")" or place.token.kind in STRINGS):
+        span = Span(form.start, place.token.end)
+        help = f"write `{form.text}(name)`; give a value its name with `let`"
+        place.report.error("unexpected-token", span, f"`{form.text}` takes a name", help)
+
+
 def _unclosed_bracket(place: Site) -> None:
     if not place.openers:
         return
     token, opener = place.token, place.openers[-1]
     ends_rule = token.kind in (END, "RULE")
     starts_item = place.starts_line(0) and (token.text in ITEM_KEYWORDS or place.at(1).text == ":")
+    closes_another = token.text in "}])" and token.text != CLOSERS[opener.text]
     if opener.text == "{" and ends_rule:
         opener = _badly_indented_opener(place) or opener
-    elif opener.text == "{" or not (ends_rule or starts_item or token.text in "}])"):
+    elif opener.text == "{" or not (ends_rule or starts_item or closes_another):
         return
     message = f"this `{opener.text}` is never closed"
     place.report.error(
@@ -274,6 +285,7 @@ _RECOGNISERS: tuple[Callable[[Site], None], ...] = (
     _lone_word,
     _malformed_item,
     _definition_without_parameters,
+    _report_form_without_name,
     _unclosed_bracket,
     _anything_else,
 )

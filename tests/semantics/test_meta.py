@@ -88,6 +88,9 @@ def test_a_definition_may_report_meta_and_take_its_value_or_key_as_a_parameter()
         ('report meta(user, "a", "b")', "", "bad-meta", "takes one name"),
         ("report meta(user, 1)", "", "type-mismatch", "a key of meta"),
         ("report meta(nobody)", "", "unknown-name", "`nobody` is not one"),
+        ("report meta()", "", "unexpected-token", "`meta` takes a name"),
+        ('report user, bare("u")', "", "unexpected-token", "`bare` takes a name"),
+        ("report other()", "", "unexpected-token", "`)` cannot follow `(`"),
         ('report bare(user, "u")', "", "wrong-argument-count", "`bare` takes 1 argument"),
         ("", "parallel: 0", "bad-value", "out of range"),
         ("", 'parallel: "true"', "bad-value", "cannot be `string`"),
@@ -105,6 +108,15 @@ def test_a_definition_may_report_meta_and_take_its_value_or_key_as_a_parameter()
 def test_a_misuse_draws_one_error_that_names_it(items, step, code, words):
     [(found, message)] = errors(items, step=step)
     assert (found, words in message) == (code, True), message
+
+
+@pytest.mark.parametrize("name", ["target_host", "nobody", "tokens"])
+def test_an_unknown_name_in_meta_is_advised_to_become_a_let(name):
+    [error] = [
+        each for each in analyse(written(f"report meta({name})")).diagnostics if each.severity == "error"
+    ]
+    assert "`let value = …`" in error.help
+    assert typed("let value = target_host  report meta(value)").meta == (("value", "value"),)
 
 
 @pytest.mark.parametrize(("value", "at_once"), [("true", None), ("false", 1), ("1", 1), ("50", 50)])
