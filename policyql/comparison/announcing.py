@@ -71,6 +71,11 @@ def _is_for_a_redirect(request_line: str, trial: Trial) -> bool:
     return any(location and target.endswith(escaped(location)) for location in locations)
 
 
+def _lacks_only_a_break(request: str, other: str) -> bool:
+    """Both are as a difference shows them: the request line, with the first line that the other lacks."""
+    return other.replace('\\r"', '"') == request or other.endswith(' with "\\r"')
+
+
 def _notes(difference: Difference, original: Side, fired: bool, trial: Trial) -> tuple[str, ...]:
     notes = original.version.notes
     skips = notes_on(Topic.SKIPS_ON_A_HIT if fired else Topic.SKIPS_ON_A_MISS, notes)
@@ -81,14 +86,17 @@ def _notes(difference: Difference, original: Side, fired: bool, trial: Trial) ->
         skips += notes_on(Topic.FOLLOWS_NO_REDIRECT, notes)
     if original.label == "new":
         skips, adds = adds, skips
-    imported = difference.old if original.label == "new" else difference.new
+    written, imported = difference.old, difference.new
+    if original.label == "new":
+        written, imported = imported, written
+    line_breaks = notes_on(Topic.DROPS_LINE_BREAKS, notes) if _lacks_only_a_break(imported, written) else ()
     spaces = notes_on(Topic.ENCODES_A_SPACE, notes) if "%20" in imported else ()
     kept_values = notes_on(Topic.KEEPS_A_VALUE, notes)
     by_kind = {
         kinds.VERDICT: notes_on(Topic.VERDICT, notes),
         kinds.SKIPPED: skips,
         kinds.ADDED: adds,
-        kinds.REQUEST: (*skips, *adds) if skips and adds else (*spaces, *kept_values),
+        kinds.REQUEST: (*skips, *adds) if skips and adds else (*spaces, *kept_values, *line_breaks),
         kinds.ORDER: (),
     }
     return by_kind.get(difference.kind, notes_on(Topic.FINDING, notes))

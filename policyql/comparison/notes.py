@@ -22,15 +22,17 @@ class Topic(Enum):
     KEEPS_A_VALUE = ("keeps its value where",)
     FOLLOWS_NO_REDIRECT = ("follows no redirect",)
     REPEATS = ("is repeated",)
+    DROPS_LINE_BREAKS = ("line breaks after the body",)
 
 
-# No server here drops a request or makes a scan set a variable, so these explain nothing that is seen.
-_NEVER_MET = ("on a server that drops", "with `-var`")
+# No server here drops a request, makes a scan set a variable or has a URL that ends in a slash, and empty
+# values are not compared. So these explain nothing that is seen.
+_NEVER_MET = ("on a server that drops", "with `-var`", "that ends in `/`", "in how that value is printed")
 
 
 def notes_on(topic: Topic, notes: Iterable[Diagnostic]) -> tuple[str, ...]:
     texts = dict.fromkeys(f"{note.message}; {note.help}" for note in notes)
     fitting = [text for text in texts if any(phrase in text for phrase in topic.value)]
-    if topic is Topic.VERDICT:
+    if topic in (Topic.VERDICT, Topic.FINDING):
         return tuple(text for text in fitting if not any(phrase in text for phrase in _NEVER_MET))
     return tuple(fitting)

@@ -2,8 +2,10 @@
 
 import pytest
 
+from policyql.comparison.notes import Topic, notes_on
 from policyql.comparison.requests import Wire
 from policyql.evaluator import TcpMessage
+from policyql.pipeline import analyse
 from tests.comparison.samples import RULE, diff, outcomes, passes
 from tests.engines.programs import put_on_path
 from tests.support import run_cli
@@ -141,8 +143,17 @@ EMPTIED = """\
 """
 
 
+def unsafe(length, body):
+    return f"""\
+  - raw: ["POST /a HTTP/1.1\\nHost: {{{{Hostname}}}}\\nContent-Length: {length}\\n\\n{body}\\n\\n"]
+    unsafe: true
+    matchers: [{{type: word, words: [Acme]}}]
+"""
+
+
 def test_notes_on_redirects_and_kept_values_announce_requests(tmp_path, monkeypatch):
     old = {"first": template("first", FIRST_RESPONSE), "emptied": template("emptied", EMPTIED)}
+    old |= {"padded": template("padded", unsafe(2, "ab")), "blank": template("blank", unsafe(0, ""))}
     put_on_path(monkeypatch, tmp_path / "bin", "nuclei", "interactsh-server")
     _, found = diff(
         tmp_path,
@@ -157,3 +168,16 @@ def test_notes_on_redirects_and_kept_values_announce_requests(tmp_path, monkeypa
     }
     assert "follows no redirect" in notes["first", "request skipped"]
     assert "keeps its value" in notes["emptied", "request"]
+    assert "line breaks after the body" in notes["padded", "request"]
+    assert "line breaks after the body" in notes["blank", "request"]
+
+
+def test_a_note_on_what_no_server_shows_announces_nothing():
+    block = """\
+  - path: ["{{BaseURL}}{{file}}"]
+    payloads: {file: [/a, /b]}
+    extractors: [{type: json, json: [.release]}]
+"""
+    notes = analyse(template("corners", block), "corners.yaml").diagnostics
+    assert sorted(note.help.split()[1] for note in notes) == ["finding", "verdict"]
+    assert notes_on(Topic.VERDICT, notes) == notes_on(Topic.FINDING, notes) == ()

@@ -49,7 +49,7 @@ def prepare_http(
         entry = Scalar(re.sub(_PAUSE, "true", entry.text), False, entry.span, entry.source)
     parts, is_filled_in = _filled_in(block, entry, scope, unsafe)
     body = _framed_body(parts.headers, parts.body, entry.span) if unsafe else parts.body
-    if unsafe and body.known and body.known != parts.body.known:
+    if unsafe and body.known != parts.body.known:
         message = "the line breaks after the body are not sent, since its Content-Length leaves them out"
         scope.draft.note(entry.span, message, "a server that heeds the length gets the same request")
     route = _checked_route if scope.template.variables.inputs else _route
