@@ -280,6 +280,7 @@ HABITS = {
     "nuclei-query-value": Habit(http=_in_target(_query_as_parameters)),
     "nuclei-request-header": Habit(http=_without_empty_agent),
     "nuclei-response-header": Habit(rule=_with_close_first),
+    "nuclei-tcp-lost-text": Habit(answer=_reset_as_empty),
     "nuclei-tcp-reset": Habit(answer=_reset_as_empty),
     "nuclei-verbatim-header": Habit(steps_server=_with_trimmed_headers),
     "xray-favicon-hash": Habit(rule=_with_xray_icon_hash),

@@ -1,6 +1,6 @@
 """The rule's own `report`, in which some names are meta."""
 
-from policyql.backends.nuclei.meta_keys import is_taken
+from policyql.backends.nuclei_names import is_taken_key
 from tests.differential.draft import report_form
 
 # Some are functions or variables of nuclei's DSL, or mean something to YAML, to JavaScript or in a header.
@@ -49,7 +49,7 @@ def rule_report(draft):
         may_be_meta = name in draft.known_beforehand and name not in draft.shown_by_findings
         if name in draft.table_row or (may_be_meta and draft.chance(draft.meta_share)):
             key = rng.choice(unused_inputs if unused_inputs and draft.chance(0.2) else _KEYS)
-            has_own_key = key not in keys and (is_taken(name, is_tcp=False) or draft.chance(0.5))
+            has_own_key = key not in keys and (is_taken_key(name, is_tcp=False) or draft.chance(0.5))
             forms.append(f'meta({name}, "{key}")' if has_own_key else f"meta({name})")
             keys.add(key)
         elif draft.chance(0.8):

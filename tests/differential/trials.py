@@ -82,7 +82,9 @@ def _stage(pair, analysis, scanner, loopback):
         trials.append(Trial(rule, output.text, scan.url, scan.inputs, *served, pair.other_readings))
     staged = _Staged(pair, trials, outcomes, _steps_by_warning(pair.source, analysis.diagnostics))
     habits = sorted(HABITS.keys() & staged.warnings)
-    if habits and (script.turns or script.handshakes or "nuclei-tcp-reset" in habits):
+    if habits and (
+        script.turns or script.handshakes or {"nuclei-tcp-reset", "nuclei-tcp-lost-text"} & set(habits)
+    ):
         # The server recognises a dialogue, a tls step or a silent client only if it expects one, and a habit
         # may lead to it.
         for file, trial in enumerate(trials):

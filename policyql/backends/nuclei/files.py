@@ -20,19 +20,12 @@ from typing import NamedTuple
 from policyql import ir
 from policyql.analysis.findings import may_give_no_name
 from policyql.backends.nuclei.expressions.scope import variable_name
-from policyql.backends.nuclei.input_names import RESERVED_INPUT_NAMES
+from policyql.backends.nuclei_names import READ_VARIABLES
 from policyql.functions import codecs
 from policyql.ir import build
 from policyql.ir.walk import definitions
 
 _LONGEST_SLUG = 48
-# An extractor's value becomes a variable of its name. nuclei or a template reads these after that.
-READ_VARIABLES = (
-    "|".join(sorted(RESERVED_INPUT_NAMES))
-    + "|ip|path|port|header|data|payloads|analyzer_details|req_url_pattern|curl-command|global-matchers"
-    + "|stop-at-first-match|template-.*|interactsh.*"
-    + r"|BaseURL|RootURL|Host|Hostname|Port|Path|Scheme|[A-Z][A-Z0-9]+|VAR\w+"
-)
 _TEXT_TYPES = (ir.Type.STRING, ir.Type.VERSION, ir.Type.LIST)
 _SEARCHED_TYPES = (ir.Type.STRING, ir.Type.LIST)
 

@@ -6,9 +6,8 @@ from policyql.analysis.usage import Leaf, cleaned_captures, leaves_of, usage_of
 from policyql.analysis.verdicts import awaits_callback
 from policyql.backends.nuclei.expressions.scope import CALLBACK_ADDRESS, CALLBACK_REQUEST
 from policyql.backends.nuclei.flow.lets import PreparedRule
-from policyql.backends.nuclei.input_names import RESPONSE_VARIABLES
-from policyql.backends.nuclei.meta_keys import is_taken
 from policyql.backends.nuclei.requests.kinds import block_kind
+from policyql.backends.nuclei_names import RESPONSE_VARIABLES, is_taken_key
 from policyql.diagnostics import Report, quoted
 from policyql.functions.numbers import Range
 from policyql.ir.walk import (
@@ -81,7 +80,7 @@ def _refuse_meta(prepared: PreparedRule, report: Report) -> None:
     for key, variable, _ in prepared.meta:
         # A tcp block lets a `-var` replace the payload of its name.
         is_another_input = is_tcp and key in inputs and key != variable.name
-        if is_taken(key, is_tcp) or is_another_input:
+        if is_taken_key(key, is_tcp) or is_another_input:
             message = f"on nuclei, the key {quoted(key)} is the name of another variable"
             help = f'give it another, as in `meta({variable.name}, "sent_{key}")`'
             report.error("nuclei-unsupported", variable.span, message, help)

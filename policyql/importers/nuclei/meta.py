@@ -9,10 +9,12 @@ when each of two blocks has its own, the step gets a `for` with one row:
 
 import re
 
+from policyql.backends.nuclei_names import is_taken_key
 from policyql.diagnostics import quoted
 from policyql.importers.rules.draft import Condition, DraftLoop, DraftStep, RuleDraft, TcpDraft, steps_of
 from policyql.importers.values import terms
 from policyql.importers.values.kinds import CALLBACK, CaptureTerm, Term
+from policyql.semantics.meta import KEY_FORM
 
 
 def settle_meta(condition: Condition, draft: RuleDraft) -> None:
@@ -34,12 +36,8 @@ def settle_meta(condition: Condition, draft: RuleDraft) -> None:
 
 def _obstacle(key: str, uses: list[tuple[DraftStep, Term]]) -> str:
     """Why the key cannot be shown under `meta`; empty if it can."""
-    # Imported late, because they load the whole backend.
-    from policyql.backends.nuclei.meta_keys import is_taken
-    from policyql.semantics.meta import KEY_FORM
-
     has_tcp = any(isinstance(step.request, TcpDraft) for step, _ in uses)
-    if not re.fullmatch(KEY_FORM, key) or is_taken(key, has_tcp):
+    if not re.fullmatch(KEY_FORM, key) or is_taken_key(key, has_tcp):
         return "`meta` cannot have that key"
     if not all(_fits_a_column(payload, step) for step, payload in uses if isinstance(payload, CaptureTerm)):
         return "the rule knows its row only from the responses"

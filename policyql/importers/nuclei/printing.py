@@ -3,6 +3,7 @@
 import re
 from collections.abc import Iterable
 
+from policyql.backends.nuclei_names import READ_VARIABLES
 from policyql.diagnostics import quoted
 from policyql.importers.nuclei.extractors import Extract
 from policyql.importers.rules.draft import DraftFinding, RuleDraft
@@ -50,9 +51,6 @@ def _may_find_empty_text(extract: Extract, verdict: Term) -> bool:
 
 def note_names(by_extractor: Iterable[DraftFinding], draft: RuleDraft) -> None:
     for finding in by_extractor:
-        # Imported late, because it loads the whole backend.
-        from policyql.backends.nuclei.files import READ_VARIABLES
-
         if re.fullmatch(READ_VARIABLES, finding.name):
             message = f"{quoted(finding.name)} may be one of nuclei's variables, so it names a matcher"
             draft.note_finding(finding.span, message, "from `extractor-name` to `matcher-name`")

@@ -18,6 +18,7 @@ from collections.abc import Collection
 from functools import cached_property
 from typing import TYPE_CHECKING
 
+from policyql.backends.nuclei_names import RESERVED_INPUT_NAMES
 from policyql.diagnostics import quoted
 from policyql.importers.nuclei.placeholders import names_in_calls, render
 from policyql.importers.refusal import unsupported_expression
@@ -118,9 +119,6 @@ class DeclaredVariables:
         return self._values[name]
 
     def _input(self, name: str, value: Term, span: Span) -> Term:
-        # Imported late, because it loads the whole backend.
-        from policyql.backends.nuclei.input_names import RESERVED_INPUT_NAMES
-
         default = (
             terms.with_defaults(value)
             if value.nodes <= _LARGEST_DEFAULT

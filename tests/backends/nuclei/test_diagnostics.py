@@ -22,7 +22,7 @@ def page(lines, before=""):
         ),
         (
             "input-name",
-            "input raw tcp t { port: 1 send: raw match body == raw }",
+            'input raw tcp t { port: 1 send: raw match body == "a" + raw }',
             page('POST "/" body: raw', "input raw"),
         ),
         ("timeout", page('GET "/" timeout: 301s'), page('GET "/" timeout: 300s')),
@@ -81,7 +81,12 @@ def page(lines, before=""):
         (
             "tcp-reset",
             "input x tcp t { port: 1 match x != body }",
+            'input x tcp t { port: 1 match body contains "a" + x }',
+        ),
+        (
+            "tcp-lost-text",
             "input x tcp t { port: 1 match body contains x }",
+            'input x tcp t { port: 1 match body != "" and body contains x }',
         ),
         ("empty-body", page('POST "/" timeout: 20s'), page('POST "/"')),
         ("empty-body", page('PUT "/" body: x', 'input x = ""'), page('DELETE "/" body: x', 'input x = ""')),

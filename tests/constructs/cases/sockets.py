@@ -110,6 +110,14 @@ CASES = [
         habit={"nuclei": "nuclei-tcp-reset"},
     ),
     rule(
+        "tcp-text-before-a-reset",
+        'input word = "yes" tcp a { send: "a" match body contains word }',
+        reply("yes")._replace(reset="after the body"),
+        NO,
+        [tcp("a")],
+        habit={"nuclei": "nuclei-tcp-lost-text"},
+    ),
+    rule(
         "tcp-captures",
         r'tcp a { send: "a" capture token = extract(body, `t=(\S+)`) }'
         r' tcp b { send: "b \(token)" } report token',

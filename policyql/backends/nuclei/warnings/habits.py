@@ -10,9 +10,9 @@ from policyql.analysis.shapes import shape_of
 from policyql.analysis.verdicts import IsFilled
 from policyql.backends.nuclei.expressions.scope import DslBinding, DslScope
 from policyql.backends.nuclei.files import TemplateFile
-from policyql.backends.nuclei.input_names import FINDING_FIELDS
 from policyql.backends.nuclei.requests.kinds import block_kind
 from policyql.backends.nuclei.warnings.patterns import report_patterns
+from policyql.backends.nuclei_names import FINDING_FIELDS
 from policyql.diagnostics import Report, quoted
 from policyql.functions.shapes import ANYTHING, Shape, one_of
 from policyql.functions.text import HEADER_CONTROLS
