@@ -64,14 +64,12 @@ def warn_of_repeats(rule: ir.Rule, file_count: int, report: Report) -> None:
 
 def note_lines_for_redirects(step: ir.Step, report: Report) -> None:
     message = "nuclei sends this request once, and gives a line for each redirect that matches too"
-    help = _REDIRECTS_HELP
-    report.note("nuclei-redirect-lines", step.span, message, help)
+    report.note("nuclei-redirect-lines", step.span, message, _REDIRECTS_HELP)
 
 
 def note_one_request_for_redirects(step: ir.Step, report: Report) -> None:
     message = "nuclei sends this request once, and judges each redirect on the way"
-    help = _REDIRECTS_HELP
-    report.note("nuclei-redirect-lines", step.span, message, help)
+    report.note("nuclei-redirect-lines", step.span, message, _REDIRECTS_HELP)
 
 
 def note_rows_in_turn(step: ir.Step, report: Report) -> None:
