@@ -28,6 +28,11 @@ def showing(*extractors):
     return get("{{BaseURL}}/a", f"extractors: [{', '.join(extractors)}]")
 
 
+def passing_on(placeholder):
+    requests = json.dumps(["GET /a HTTP/1.1\nHost: a\n\n", f"GET /b HTTP/1.1\nX-A: {placeholder}\n\n"])
+    return template(f"http: [{{raw: {requests}, extractors: [{SEEN}], {ACME}}}]")
+
+
 def notes(text):
     found = analyse(text, "sample.yaml").diagnostics
     return [f"{each.message}; {each.help}" for each in found if each.code == "import-change"]
@@ -208,6 +213,7 @@ NOTED = [
         showing(SEEN, """{type: dsl, dsl: ['"is " + seen']}"""),
         showing(SEEN, """{type: dsl, dsl: ['"is " + seen']}""").replace("[acme]", "['{{seen}}']"),
     ),
+    ("unfilled placeholder", passing_on('{{base64("{{seen}}")}}'), passing_on("{{base64(seen)}}")),
     (
         "which callback",
         calling_back(
@@ -235,3 +241,11 @@ def test_nuclei_does_with_a_final_slash_what_the_notes_say():
         run_nuclei(engine("nuclei"), [Job(version, endpoint.url("/app/")) for version, endpoint in runs])
     sent = [endpoint.received[0].target for _, endpoint in runs]
     assert sent == [b"/app//b", b"/app/b", b"/app/b", b"/app//b"]
+
+
+def test_nuclei_encodes_an_unfilled_placeholder_only_inside_a_string():
+    texts = [passing_on('{{base64("{{seen}}")}}'), passing_on("{{base64(seen)}}")]
+    with Loopback() as loopback:
+        runs = [(text, loopback.open().play(site({}))) for text in texts]
+        run_nuclei(engine("nuclei"), [Job(text, endpoint.url()) for text, endpoint in runs])
+    assert [[each.target for each in endpoint.received] for _, endpoint in runs] == [[b"/a", b"/b"], [b"/a"]]

@@ -23,7 +23,7 @@ from policyql.importers.values.fallible import (
     short_circuit,
 )
 from policyql.importers.values.kinds import NumberTerm, Term
-from policyql.importers.values.terms import BOOL, DURATION, FALSE, INT, STRING
+from policyql.importers.values.terms import BOOL, DURATION, FALSE, INT, STRING, TRUE
 from policyql.importers.yaml.document import Scalar, to_bytes
 from policyql.source import Span
 
@@ -125,7 +125,12 @@ def _string(written: str, span: Span, scalar: Scalar, scope: TemplateScope) -> F
         raise unsupported_expression(span, f"nuclei reads {quoted(text)} as a time, not as text")
     if "{{" not in text:
         return Fallible(terms.text(to_bytes(text), span))
-    return scope.template.render(Scalar(text, False, span, scalar.source), scope)
+    filled = scope.template.render(Scalar(text, False, span, scalar.source), scope)
+    may_lack_a_value = filled.ok is not TRUE and filled.ok is not FALSE
+    if may_lack_a_value and scope.response is None:
+        message = "the rule needs this value, where nuclei may encode the unfilled placeholder and send that"
+        scope.draft.note_risk(span, message, "if the value is not found, and the server does not need it")
+    return filled
 
 
 def _number(written: str, span: Span) -> Term:
