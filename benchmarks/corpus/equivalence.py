@@ -27,6 +27,10 @@ class Compared(NamedTuple):
         return [each for each in self.result.differences if each.kind not in (VERDICT, *ABOUT_REQUESTS)]
 
     @property
+    def differs_in_verdict(self) -> bool:
+        return any(each.kind == VERDICT for each in self.result.differences)
+
+    @property
     def surprises(self) -> list[Difference]:
         return [each for each in self.result.differences if not each.announced_by]
 
@@ -89,6 +93,8 @@ def _finding_figures(fired: Sequence[Compared]) -> Iterator[str]:
     yield f"give the same findings, of those seen firing: {share(len(fired) - len(changed), len(fired))}"
     yield f"draw a note that says what changes, of the others: {share(noted, len(changed))}"
     yield from by_cause((change.kind, each.name) for each in changed for change in each.changes)
+    alike = sum(not (each.changes or each.differs_in_verdict) for each in fired)
+    yield f"give the same findings, and the same verdict on every server: {share(alike, len(fired))}"
 
 
 def _difference_figures(ran: Sequence[Compared], details: bool) -> Iterator[str]:

@@ -4,8 +4,11 @@ import pytest
 from click.testing import CliRunner
 
 from benchmarks.corpus.__main__ import main
+from benchmarks.corpus.equivalence import Compared, equivalence_figures
 from benchmarks.corpus.loading import load_errors
 from benchmarks.corpus.scanners import names_another_host
+from policyql.comparison.differences import SKIPPED, VERDICT, Difference
+from policyql.comparison.results import Counts, Result
 from tests.engines.programs import engine
 from tests.support import rule_with, typed_rule
 
@@ -57,6 +60,7 @@ def test_every_part_is_reported(tmp_path):
         "seen firing and just missing: 2 of 3",
         "1  it names another host in a URL or a `Host` header  [foreign.yaml]",
         "give the same findings, of those seen firing: 2 of 2",
+        "give the same findings, and the same verdict on every server: 2 of 2",
         "differ, and no note says so: 0 of 2",
         "requests: 2 and 2",
         "gain a flow: 0 of 2",
@@ -64,6 +68,17 @@ def test_every_part_is_reported(tmp_path):
         "damage found in a template and its damaged import, on nuclei: 2 of 3",
     ):
         assert line in result.output
+
+
+def test_a_changed_verdict_lowers_only_the_stricter_figure():
+    def differing_in(kind):
+        return Compared(
+            kind, Result(kind, "different", "", (Difference(kind, "a", "b"),), None, Counts(2, 1, 1))
+        )
+
+    lines = "\n".join(equivalence_figures(list(map(differing_in, [SKIPPED, VERDICT, "values"])), False))
+    assert "the same findings, of those seen firing: 2 of 3" in lines
+    assert "the same findings, and the same verdict on every server: 1 of 3" in lines
 
 
 def test_a_folder_without_yaml_is_wrong_usage(tmp_path):
