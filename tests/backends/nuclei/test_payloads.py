@@ -216,3 +216,12 @@ def test_a_redirect_that_matches_is_found_beside_meta_and_a_version():
         condition: pre and (home or again) report meta(kind)"""
     pages = {b"/": moved("/end", "X: 1")}
     assert scan(rule, lambda message: pages.get(message.target, reply("v=2")))[0] == [{"kind": "c"}]
+
+
+@pytest.mark.parametrize("before", ["", GATE])
+def test_a_request_may_need_a_variable_that_is_computed_from_the_row(before):
+    path = '"/" + if_else(version(replace(release, "_", ".")) > version("2"), "new", "old")'
+    step = f'http page for each release in ["1_5", "2_5"] {{ GET {path} }}'
+    found, received = scan(f"{before} {step} report meta(release)", lambda _: reply("acme"))
+    assert [message.target for message in received[-2:]] == [b"/old", b"/new"]
+    assert found == [{"release": "1_5"}, {"release": "2_5"}]

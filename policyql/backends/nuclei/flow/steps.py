@@ -11,12 +11,19 @@ becomes a function. With `wait: 500ms`, and a capture that must be copied for la
     }
 """
 
+from collections import Counter
 from typing import TYPE_CHECKING
 
 from policyql import ir
 from policyql.analysis.usage import Leaf, Standing, cleaned_captures
 from policyql.backends.nuclei.expressions.matchers import lower_condition
-from policyql.backends.nuclei.expressions.scope import HELD, DslBinding, TooLongError, variable_name
+from policyql.backends.nuclei.expressions.scope import (
+    HELD,
+    DslBinding,
+    TemplateVariables,
+    TooLongError,
+    variable_name,
+)
 from policyql.backends.nuclei.flow import script
 from policyql.backends.nuclei.flow.captures import pass_on
 from policyql.backends.nuclei.flow.draft import TemplateDraft
@@ -89,14 +96,21 @@ def _with_payload_rows(leaf: Leaf, block: JudgedBlock, draft: TemplateDraft) -> 
     step, kind = leaf.run.step, block_kind(leaf.run.step)
     if draft.flow.notes_sending:
         return None
+    variables: dict[str, str] = {}
+    scope = draft.request_scope(kind.request_place)._replace(
+        extractors=TemplateVariables(Counter(), variables, kind.request_place)
+    )
     try:
-        if (rows := loop_as_payloads(leaf, block, draft, draft.request_scope(kind.request_place))) is None:
+        if (rows := loop_as_payloads(leaf, block, draft, scope)) is None:
             return None
-        scope = draft.request_scope(kind.request_place, dict(rows.row))
+        scope.bindings.update(rows.row)
         run = with_exact_shapes(leaf.run, scope)
         fields = kind.lower_request(run.step.request, run, [], scope)
     except TooLongError:
         raise TooLargeError(step.request.span) from None
+    if variables:
+        # nuclei computes `variables:` before it knows the row.
+        return None
     if not follows_redirects(step.request):
         fields = stopping(step.loop, fields)
     draft.payload_loops.add(step.name)
