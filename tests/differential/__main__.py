@@ -8,6 +8,7 @@ from collections import Counter
 import click
 import pytest
 
+from policyql.engines.nuclei.process import NucleiCrashError
 from tests.differential.clustered.scans import run_clustered
 from tests.differential.run import run
 from tests.differential.shrink import describe, shrunk
@@ -45,11 +46,20 @@ def main(pairs, seed, targets, shrink, jobs, clustered):
         seconds = time.monotonic() - started
         cost = 1000 * (_processor_seconds() - spent) / tally.compared
         faults = _varied_first(tally.faults)
-        for fault in shrunk(faults[:shrink], target) + faults[shrink:]:
+        for fault in _shrunk_if_possible(faults[:shrink], target) + faults[shrink:]:
             click.echo(f"# {target}, seed {seed}\n{describe(fault)}\n")
         click.echo(f"{tally}\n  in {seconds:.0f} s, with {cost:.0f} ms of processor time for a pair")
         faulty |= bool(faults)
     sys.exit(faulty)
+
+
+def _shrunk_if_possible(faults, target):
+    """A rule that was cut down may crash nuclei, which must not lose the report of a long run."""
+    try:
+        return shrunk(faults, target)
+    except NucleiCrashError as crash:
+        click.echo(f"the faults are not cut down: {crash}", err=True)
+        return faults
 
 
 def _run_clustered(pairs, seed):

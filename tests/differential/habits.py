@@ -7,6 +7,7 @@ from unittest.mock import patch
 from urllib.parse import unquote_to_bytes
 
 from policyql import ir
+from policyql.backends.nuclei.requests.http import is_unsafe
 from policyql.evaluator import Answer, HttpMessage
 from policyql.evaluator.http.receiving import RefusedAnswerError, check_location, receive
 from policyql.evaluator.messages import first_header, without_headers
@@ -103,7 +104,7 @@ def _not_verbatim(answer):
 def _with_close_first(rule):
     """The servers close the connection, unless an answer has a Connection header and its end is plain."""
 
-    def changed(node, is_head):
+    def changed(node, bodiless_statuses):
         def read(function, *arguments):
             return build.call(function, [build.text(each, node.span) for each in arguments], node.span)
 
@@ -113,10 +114,9 @@ def _with_close_first(rule):
         )
         if not (reads_header or function == "headers"):
             return node
-        bodiless = [ir.Constant(status, ir.Type.INT, node.span) for status in (204, 304)]
+        bodiless = [ir.Constant(status, ir.Type.INT, node.span) for status in bodiless_statuses]
         ends = [
-            build.boolean(is_head, node.span),
-            build.member(read("status"), bodiless, node.span),
+            *([build.member(read("status"), bodiless, node.span)] if bodiless else []),
             read("has_header", b"Transfer-Encoding"),
             read("has_header", b"Content-Length"),
         ]
@@ -129,8 +129,9 @@ def _with_close_first(rule):
     def in_step(step):
         if not isinstance(step.request, ir.HttpRequest):
             return step
-        is_head = step.request.method == "HEAD"
-        return map_step(step, lambda root: rewrite(root, lambda node: changed(node, is_head)))
+        # Only Go's own client takes these statuses for a length of 0, and it does not after HEAD.
+        statuses = () if step.request.method == "HEAD" or is_unsafe(step.request) else (204, 304)
+        return map_step(step, lambda root: rewrite(root, lambda node: changed(node, statuses)))
 
     with habit_functions_declared():
         return _each_step(rule, in_step)

@@ -192,7 +192,8 @@ def _group(draft, place, size, wanted):
 def _has_independent_rows(source, files):
     """Whether `for each` or `each` may have parts that share no cookies, which a target can run apart."""
     text = source + "".join(content.decode() for _, content in files)
-    return (" for each " in text or "each(" in text) and ("tcp step" in text or "cookies: false" in text)
+    is_cookieless = any(sign in text for sign in ("tcp step", "cookies: false", "verbatim: true"))
+    return (" for each " in text or "each(" in text) and is_cookieless
 
 
 def _script(draft, answers_alike):

@@ -120,8 +120,9 @@ def _by_content(message, answers, per_attempt):
     sent = unquote_to_bytes(message.target) + message.body if is_http else message.data
     attempts = [answers[start : start + per_attempt] for start in range(0, len(answers), per_attempt)]
     attempt = attempts[zlib.crc32(re.sub(rb"[^g-z]", b"", sent)) % len(attempts)]
-    hop = re.search(rb"-hop([0-9])", sent)
-    return attempt[min(int(hop[1]) + 1 if hop else 0, len(attempt) - 1)]
+    # A relative Location keeps the folders of earlier hops in the path.
+    hop = max((int(digit) + 1 for digit in re.findall(rb"-hop([0-9])", sent)), default=0)
+    return attempt[min(hop, len(attempt) - 1)]
 
 
 def names_error(header, value):

@@ -292,6 +292,20 @@ def test_nuclei_s_lenient_reading_without_cookies_is_explained():
     assert (found.result, found.details) == ("explained", ("nuclei-cookieless-answer",))
 
 
+@pytest.mark.parametrize(
+    ("lines", "status", "result"),
+    [
+        ('HEAD "/"', 200, "explained"),
+        ('GET "/" verbatim: true', 204, "explained"),
+        ('GET "/"', 204, "agreed"),
+    ],
+)
+def test_connection_close_is_expected_where_nuclei_knows_no_length(lines, status, result):
+    script = Script({0: [Answer(status, (("Connection", b"keep-alive"),))]}, unmarked=0)
+    reading = specimen(lines, 'match header("Connection") == "keep-alive"')
+    assert [found.result for found in compare([reading._replace(scripts=[script])], "nuclei")] == [result]
+
+
 def test_a_habit_is_judged_on_the_server_that_the_scanner_met():
     """Past the rule's own limit, xray meets a redirect that the server withholds."""
     hops = [Answer(302, (("Location", location),)) for location in (b"/a", b"/b", b"///c")]
