@@ -6,6 +6,7 @@ from policyql.analysis.usage import Leaf, cleaned_captures, leaves_of, usage_of
 from policyql.analysis.verdicts import awaits_callback
 from policyql.backends.nuclei.expressions.scope import CALLBACK_ADDRESS, CALLBACK_REQUEST
 from policyql.backends.nuclei.flow.lets import PreparedRule
+from policyql.backends.nuclei.requests.crashes import refuse_crashing_text
 from policyql.backends.nuclei.requests.kinds import block_kind
 from policyql.backends.nuclei_names import RESPONSE_VARIABLES, is_taken_key
 from policyql.diagnostics import Report, quoted
@@ -32,6 +33,7 @@ def refuse_unsupported(rule: ir.Rule, prepared: PreparedRule, report: Report) ->
     _refuse_inputs(rule, report)
     for step in rule.all_steps:
         block_kind(step).refuse_fields(step.request, report)
+    refuse_crashing_text(rule, report)
     _refuse_callbacks(rule.runs[-1], prepared.shares_callback, report)
     _refuse_late_values(prepared, report)
     for leaf in leaves_of(rule.condition):

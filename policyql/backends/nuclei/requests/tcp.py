@@ -74,7 +74,9 @@ def _input(pieces: list[Piece]) -> Document:
 
 
 def _is_plain(piece: Piece) -> bool:
-    """Whether the piece is printable, and can neither hold nor begin a placeholder."""
+    """Whether the piece is printable, and cannot hold, begin or end a placeholder."""
     if not isinstance(piece, bytes):
         return is_inert(piece.shape)
-    return quoting.is_printable(piece, b"\t\r\n") and not quoting.has_marker(piece) and piece[-1:] != b"{"
+    # See `fields` for the backslash.
+    is_misread = quoting.has_marker(piece) or piece.endswith(b"{") or b"\\}}" in piece
+    return quoting.is_printable(piece, b"\t\r\n") and not is_misread
