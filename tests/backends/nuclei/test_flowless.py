@@ -280,3 +280,10 @@ def test_a_faulty_setting_is_named(text, said, tmp_path):
     (tmp_path / "policyql.toml").write_text(text)
     with pytest.raises(SettingsError, match=said):
         find_settings(tmp_path)
+
+
+@pytest.mark.parametrize(("body", "values"), [("release 1.2", ["1.2"]), ("no release", [])])
+def test_a_version_that_may_be_empty_does_not_decide_the_match(body, values):
+    [text] = files('http page { GET "/" capture found? = version(body) } report bare(found)').values()
+    findings, _ = scan([text], {"/": reply(body)})
+    assert findings == {("example", None, *values): 1}
