@@ -1,6 +1,9 @@
 """What to expect of a template that sends the rows of a `parallel` step at once."""
 
+from collections import Counter
+from functools import reduce
 from itertools import islice, product
+from operator import and_
 
 import yaml
 
@@ -45,16 +48,31 @@ def possible_orders(rule, steps):
     ]
 
 
-def expected_of_race(orders, printed):
+def expected_of_race(orders, printed, is_repeated):
     """`orders` has the evaluator's observation of each order, and `printed` is what all files printed.
 
     Every row must be sent, unless a plain `for` has a match. Then any matching row may be the one named, and
-    the others may be sent or not.
+    the others may be sent or not. In a step that `is_repeated` by a group, another row may win each time.
     """
     named = [each for each in orders if in_order(each.printed) == in_order(printed)]
+    if not named and is_repeated and _mixes_orders(orders, printed):
+        always = reduce(and_, (Counter(each.requests) for each in orders))
+        spare = [message for each in orders for message in each.requests]
+        return orders[0]._replace(printed=printed, requests=list(always.elements()), spare_requests=spare)
     expected = min(named or orders, key=lambda each: len(each.requests))
     others = [each for each in orders if each is not expected and each.printed]
     return expected._replace(spare_requests=[message for each in others for message in each.requests])
+
+
+def _mixes_orders(orders, printed):
+    """Whether some order gives each finding, and one order gives them all but for their meta."""
+
+    def without_meta(findings):
+        return in_order([finding._replace(meta=()) for finding in findings])
+
+    possible = [finding for each in orders for finding in each.printed]
+    has_same_rest = any(without_meta(each.printed) == without_meta(printed) for each in orders)
+    return has_same_rest and all(finding in possible for finding in printed)
 
 
 def without_cookies(observation):

@@ -14,6 +14,7 @@ from policyql.functions.table import BUILTINS, Group
 from policyql.pipeline import analyse
 from tests.differential.compare import FileRun, difference
 from tests.differential.constructs import CONSTRUCTS, constructs_of
+from tests.differential.racing import expected_of_race
 from tests.differential.requests import http_request
 from tests.differential.reuse import LIBRARY
 from tests.differential.rules import Specimen, generate
@@ -194,6 +195,20 @@ def test_rows_that_race_are_still_compared(each, right, wrong, details, monkeypa
     [found] = compare([Specimen(RACING % each, [Script({0: [Answer()]}, unmarked=0)])], "nuclei")
     assert "racing rows" in found.constructs
     assert (found.result, found.details[:1]) == ("unexplained" if details else "agreed", details)
+
+
+@pytest.mark.parametrize(
+    ("rows", "is_repeated", "is_allowed"),
+    [("ab", True, True), ("ab", False, False), ("ac", True, False), ("a", True, False)],
+)
+def test_another_row_may_win_each_time_that_a_group_repeats_a_race(rows, is_repeated, is_allowed):
+    def naming(winners):
+        printed = [PrintedFinding(None, "A", "info", (), (("row", winner),)) for winner in winners]
+        return Observation(len(printed), {}, [], printed=tuple(printed))
+
+    actual = naming(rows)
+    expected = expected_of_race([naming("aa"), naming("bb")], actual.printed, is_repeated)
+    assert (difference([FileRun(expected, actual)]) is None) == is_allowed
 
 
 def test_evidence_on_another_finding_is_a_difference():

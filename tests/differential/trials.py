@@ -110,7 +110,8 @@ def _judge(staged, observations, scanner):
         steps = [step for step in rule.steps if step.name in racers]
         outcomes = [_with_habits(staged, file, codes, each) for each in possible_orders(rule, steps)]
         orders = [without_cookies(observation_of(outcome)) for outcome in outcomes]
-        return FileRun(expected_of_race(orders, all_printed), without_cookies(observations[file]))
+        expected = expected_of_race(orders, all_printed, is_repeated=bool(rule.repeats))
+        return FileRun(expected, without_cookies(observations[file]))
 
     def predict(codes):
         files = range(len(staged.trials))
