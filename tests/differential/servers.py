@@ -206,8 +206,8 @@ def varied(rng, answer):
         return answer._replace(status=rng.choice([200, 404, 500]))
     if roll < 0.8:
         return answer._replace(body=material.near(rng, answer.body) if roll < 0.55 else body(rng))
-    # Without its length, a complete answer that ends in a reset would become one that is cut off.
-    needed = ("Location", "Content-Length") if answer.reset else ("Location",)
+    # An answer would become one that is cut off, without its length before a reset, or with one of two.
+    needed = ("Location", "Content-Length")
     kept = [header for header in answer.headers if header[0] in needed or rng.random() < 0.4]
     return answer._replace(headers=tuple(kept))
 
