@@ -8,7 +8,7 @@ from urllib.parse import unquote_to_bytes
 
 from policyql import ir
 from policyql.backends.nuclei.requests.http import is_unsafe
-from policyql.evaluator import Answer, HttpMessage
+from policyql.evaluator import Answer, HttpMessage, TcpMessage
 from policyql.evaluator.http.receiving import RefusedAnswerError, check_location, receive
 from policyql.evaluator.messages import first_header, without_headers
 from policyql.evaluator.responses import may_have_body
@@ -22,6 +22,8 @@ from policyql.ir.walk import constant_text
 
 # The method of a request that a habit adds only to change what the evaluator does.
 IMAGINED = "IMAGINED"
+# Stands in an answer for the reset that ended it.
+_RESET = b"<reset>"
 _HEADER_READERS = ("header", "has_header", "header_all", "header_values")
 
 
@@ -88,6 +90,26 @@ def _slash_before_query(target):
 
 def _reset_as_empty(answer):
     return Answer() if answer is None or answer.reset else answer
+
+
+def _marking_a_last_reset(server):
+    def answer(message):
+        given = server(message)
+        ends_dialogue = isinstance(message, TcpMessage) and message.turn > 1 and message.until == "close"
+        return Answer(body=_RESET) if given is None and ends_dialogue else given
+
+    return answer
+
+
+def _failing_on_a_marked_reset(rule):
+    def in_step(step):
+        if not (isinstance(step.request, ir.TcpRequest) and step.request.reads):
+            return step
+        body, mark = build.call("body", [], step.span), build.text(_RESET, step.span)
+        is_whole = build.negation(build.search("endswith", body, mark, step.span), step.span)
+        return step.replace(clauses=(ir.Match(is_whole, step.span), *step.clauses))
+
+    return _each_step(rule, in_step)
 
 
 def _not_verbatim(answer):
@@ -290,5 +312,6 @@ HABITS = {
     "xray-per-directory": Habit(rule=_with_slash_before_query, http=_in_target(_slash_before_query)),
     "xray-redirect-host": Habit(rule=_following_with(redirects="any")),
     "xray-redirect-limit": Habit(rule=_following_with(max_redirects=5)),
+    "xray-tcp-reset": Habit(rule=_failing_on_a_marked_reset, server=_marking_a_last_reset),
     "xray-verbatim-answer": Habit(answer=_not_verbatim),
 }

@@ -383,3 +383,10 @@ def test_only_a_difference_that_does_not_repeat_is_set_apart(monkeypatch):
     assert _with_second_tries(list(differing), "nuclei")[0].result == "unexplained"
     monkeypatch.undo()
     assert _with_second_tries(list(differing), "nuclei")[0].result == "unrepeated"
+
+
+def test_a_reset_that_costs_xray_a_dialogue_is_explained():
+    source = 'rule a { name: "A" severity: info tcp step0 { read hello send: "more" } }'
+    script = Script({0: [Answer(body=b"hello"), None]}, unmarked=0, turns={0: 2})
+    [found] = compare([Specimen(source, [script])._replace(other_readings=True)], "xray")
+    assert (found.result, found.details) == ("explained", ("xray-tcp-reset",))
