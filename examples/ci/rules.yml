@@ -1,7 +1,7 @@
 # A GitHub Actions workflow for a repository as docs/adopting.md leaves it: rules in src, and what is still
 # YAML in templates. Leave out a folder that you do not have. Copy this to .github/workflows/, and set the
 # repository variable POLICYQL to what pip should install, such as
-# git+https://HOST/policyql.git@c7c977cb04a7c22e9bb6ec3d66fbaf27065bf2b6
+# git+https://HOST/policyql.git@1166e1c636c95b2f9faaeecaf66f7de4463c711a
 name: rules
 on: [push, pull_request]
 
