@@ -12,10 +12,10 @@ from policyql.importers.nuclei.placeholders import render
 from policyql.importers.nuclei.scope import Template
 from policyql.importers.refusal import RedirectedError, RefusalError, RequestKey, unsupported_request
 from policyql.importers.rules.assembly import assemble
+from policyql.importers.rules.conditions import with_callbacks_last
 from policyql.importers.rules.draft import HeldReport, RuleDraft
 from policyql.importers.rules.findings import settle_findings
 from policyql.importers.rules.naming import rule_name
-from policyql.importers.rules.planning import with_callbacks_last
 from policyql.importers.yaml.document import YamlMapping
 from policyql.source import Span
 from policyql.syntax import nodes

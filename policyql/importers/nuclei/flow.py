@@ -16,14 +16,13 @@ from policyql.importers.nuclei.exchange import Purpose, run_block
 from policyql.importers.nuclei.flow_syntax import Flow, parse_flow
 from policyql.importers.nuclei.scope import Template
 from policyql.importers.refusal import RefusalError, never_fires, unsupported_flow
+from policyql.importers.rules.conditions import negate, required_steps
 from policyql.importers.rules.draft import Condition, DraftBranch, DraftStep, Operator, branch, steps_of
 from policyql.importers.rules.planning import (
     JudgedStep,
     independent_parts,
-    negate,
     note_preparation,
     plan,
-    required_steps,
     without_each,
 )
 from policyql.importers.values.fallible import Fallible

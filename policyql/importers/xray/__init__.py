@@ -5,10 +5,10 @@ from typing import Literal
 from policyql.importers.formats import format_of
 from policyql.importers.refusal import RefusalError
 from policyql.importers.rules.assembly import assemble
+from policyql.importers.rules.conditions import with_callbacks_last
 from policyql.importers.rules.draft import RequestKind, RuleDraft
 from policyql.importers.rules.findings import settle_findings
 from policyql.importers.rules.naming import rule_name
-from policyql.importers.rules.planning import with_callbacks_last
 from policyql.importers.xray.cel import CelEnvironment
 from policyql.importers.xray.detail import read_detail
 from policyql.importers.xray.findings import add_findings

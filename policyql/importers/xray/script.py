@@ -15,6 +15,7 @@ from policyql.diagnostics import quoted
 from policyql.importers.formula import FormulaNode, parse_formula
 from policyql.importers.refusal import malformed, never_fires, unsupported_flow, unsupported_request
 from policyql.importers.rules.alternatives import merge_alternatives
+from policyql.importers.rules.conditions import negate
 from policyql.importers.rules.draft import (
     Condition,
     DraftLoop,
@@ -22,7 +23,7 @@ from policyql.importers.rules.draft import (
     DraftStep,
     branch,
 )
-from policyql.importers.rules.planning import JudgedStep, negate, plan
+from policyql.importers.rules.planning import JudgedStep, plan
 from policyql.importers.values import terms
 from policyql.importers.values.fallible import Fallible
 from policyql.importers.values.kinds import InputTerm, Term
