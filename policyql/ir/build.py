@@ -133,7 +133,10 @@ def logic(operator: Literal["and", "or"], operands: Iterable[Expression], span: 
 
 
 def is_filled(value: Expression, span: Span) -> Expression:
-    """The test that a string or a list is not empty."""
+    """The test that a string, a version or a list is not empty."""
+    if value.type is Type.VERSION:
+        # A text with no version gives an empty one, on which every comparison fails.
+        return compare(">=", value, Constant(b"0", Type.VERSION, span), span)
     if value.type is Type.LIST:
         return compare(">", call("count", [value], span), Constant(0, Type.INT, span), span)
     return compare("!=", value, text(b"", span), span)

@@ -70,11 +70,8 @@ def _any(lines: Sequence[Line]) -> ir.Expression:
 
 
 def _is_filled(value: Value) -> ir.Expression:
-    if value.expression.type is ir.Type.VERSION:
-        # A text with no version gives an empty one, on which every comparison fails.
-        return build.compare(">=", value.expression, ir.Constant(b"0", ir.Type.VERSION, NOWHERE), NOWHERE)
-    is_text = value.expression.type in (ir.Type.STRING, ir.Type.LIST)
-    return build.is_filled(value.expression, NOWHERE) if is_text else build.boolean(True, NOWHERE)
+    may_be_empty = value.expression.type in (ir.Type.STRING, ir.Type.VERSION, ir.Type.LIST)
+    return build.is_filled(value.expression, NOWHERE) if may_be_empty else build.boolean(True, NOWHERE)
 
 
 def _is_large_text(value: ir.Expression) -> bool:
