@@ -12,6 +12,8 @@ CALLBACK_MARKER = '"{{interactsh-url}}"'
 OPENER = rb"(?:\{|%7[Bb|]){2}"
 # Also its other markers, the word that makes it wait for callbacks, and text that it would parse as a date.
 _MISREAD = OPENER + rb"|\}\}|\xc2\xa7|(?i:interactsh)|\A(?=(?s:.{0,40})\Z)(?:.*\d:\d\d|\d{4}-\d\d-\d\d)"
+# nuclei tries these braces as the end of an earlier placeholder, and crashes on the backslash.
+BACKSLASH_BEFORE_CLOSER = rb"\\(?=\}\})"
 
 
 def is_printable(data: bytes, controls: bytes = b"") -> bool:

@@ -29,8 +29,7 @@ _MOST_SPLITS = 16
 _MISREAD_FORMS = (
     # Braces that open a placeholder, or that would join the placeholder put after them.
     rb"\{+(?=\{|\Z|[\x00-\x1f\x7f]|\xc2\xa7|%7[Bb])\{?",
-    # A backslash before closing braces. nuclei tries them as the end of an earlier placeholder, and crashes.
-    rb"\\(?=\}\})",
+    quoting.BACKSLASH_BEFORE_CLOSER,
     # The section sign, which is its other placeholder mark.
     rb"\xc2\xa7",
     # A percent-encoded callback marker.

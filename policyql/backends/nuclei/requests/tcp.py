@@ -5,6 +5,7 @@ send: "\\x00\\x01"    {type: hex, data: "0001"}
 read greeting       {read: 65536, name: READ1}
 """
 
+import re
 from collections.abc import Sequence
 
 from policyql import ir
@@ -77,6 +78,6 @@ def _is_plain(piece: Piece) -> bool:
     """Whether the piece is printable, and cannot hold, begin or end a placeholder."""
     if not isinstance(piece, bytes):
         return is_inert(piece.shape)
-    # See `fields` for the backslash.
-    is_misread = quoting.has_marker(piece) or piece.endswith(b"{") or b"\\}}" in piece
+    would_crash = re.search(quoting.BACKSLASH_BEFORE_CLOSER, piece)
+    is_misread = quoting.has_marker(piece) or piece.endswith(b"{") or would_crash
     return quoting.is_printable(piece, b"\t\r\n") and not is_misread
