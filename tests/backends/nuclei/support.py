@@ -1,8 +1,11 @@
-"""Compiles rules for nuclei, and writes answers for it."""
+"""Compiles rules for nuclei, writes answers for it, and scans with it."""
 
 import yaml
 
+from policyql.engines.loopback.server import Loopback
+from policyql.engines.nuclei.process import run_offline
 from policyql.evaluator import Answer
+from tests.engines.programs import engine
 from tests.harness import cases
 
 
@@ -33,3 +36,12 @@ def reply(body=b"", *headers, status=200, **more):
 
 def moved(location, *headers):
     return reply("moved", f"Location: {location}", *headers, status=302)
+
+
+def scan_server(templates, answer, *arguments, protocol="http"):
+    """nuclei's JSONL lines, and the messages that the server got. The first template leads a cluster."""
+    files = {f"t{index}.yaml": text for index, text in enumerate(templates)}
+    with Loopback() as loopback:
+        endpoint = loopback.open().play(answer, protocol=protocol)
+        lines, _ = run_offline(engine("nuclei"), files, [endpoint.url()], ["-t", ".", *arguments])
+    return lines, endpoint.received

@@ -2,18 +2,12 @@
 
 import pytest
 
-from policyql.engines.loopback.server import Loopback
-from policyql.engines.nuclei.process import NucleiCrashError, run_offline
-from tests.backends.nuclei.support import codes, compiled, reply
-from tests.engines.programs import engine
+from policyql.engines.nuclei.process import NucleiCrashError
+from tests.backends.nuclei.support import codes, compiled, reply, scan_server
 
 
 def scan(text, body="ok", protocol="http"):
-    """The findings, and the messages that the server got."""
-    with Loopback() as loopback:
-        endpoint = loopback.open().play(lambda _: reply(body), protocol=protocol)
-        lines, _ = run_offline(engine("nuclei"), {"t.yaml": text}, [endpoint.url()], ["-t", "."])
-    return lines, endpoint.received
+    return scan_server([text], lambda _: reply(body), protocol=protocol)
 
 
 @pytest.mark.parametrize(

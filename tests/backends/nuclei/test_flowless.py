@@ -7,11 +7,8 @@ import pytest
 import yaml
 
 import policyql
-from policyql.engines.loopback.server import Loopback
-from policyql.engines.nuclei.process import run_offline
 from policyql.settings import SettingsError, find_settings
-from tests.backends.nuclei.support import analysed, codes, moved, reply, template
-from tests.engines.programs import engine
+from tests.backends.nuclei.support import analysed, codes, moved, reply, scan_server, template
 
 VERSIONS = "extract_all(body, `v([0-9]+)`)"
 VERSIONS_SHOWN = {"type": "regex", "group": 1, "regex": ["v([0-9]+)"]}
@@ -34,10 +31,7 @@ def block(clauses, after=""):
 
 def scan(templates, pages):
     """The findings as (id, name, values), and the paths asked for. The first template leads."""
-    named = {f"t{index}.yaml": text for index, text in enumerate(templates)}
-    with Loopback() as loopback:
-        endpoint = loopback.open().play(lambda message: pages.get(message.target.decode(), reply(status=404)))
-        lines, _ = run_offline(engine("nuclei"), named, [endpoint.url()], ["-t", "."])
+    lines, received = scan_server(templates, lambda sent: pages.get(sent.target.decode(), reply(status=404)))
     found = Counter(
         (
             line["template-id"],
@@ -46,7 +40,7 @@ def scan(templates, pages):
         )
         for line in lines
     )
-    return found, sorted(message.target.decode() for message in endpoint.received)
+    return found, sorted(message.target.decode() for message in received)
 
 
 def stranger(**fields):

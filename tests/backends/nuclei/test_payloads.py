@@ -5,10 +5,7 @@ from itertools import product
 
 import pytest
 
-from policyql.engines.loopback.server import Loopback
-from policyql.engines.nuclei.process import run_offline
-from tests.backends.nuclei.support import codes, compiled, moved, reply, template
-from tests.engines.programs import engine
+from tests.backends.nuclei.support import codes, compiled, moved, reply, scan_server, template
 
 LOGINS = 'user, password in [["admin", "admin"], ["root", ""], ["guest", "a&b"]]'
 SIGN_IN = 'POST "/login" form: { "u": user, "p": password } match body contains "welcome"'
@@ -17,12 +14,9 @@ SHOWN = "report meta(user), meta(password)"
 
 def scan(items, answer, *arguments):
     """The `meta` of each finding, and the messages that the server got."""
-    with Loopback() as loopback:
-        endpoint = loopback.open().play(answer)
-        files = {"t.yaml": compiled(items)[1]}
-        lines, _ = run_offline(engine("nuclei"), files, [endpoint.url()], ["-t", ".", *arguments])
+    lines, received = scan_server([compiled(items)[1]], answer, *arguments)
     assert not any("extracted-results" in line for line in lines)
-    return [line.get("meta") for line in lines], endpoint.received
+    return [line.get("meta") for line in lines], received
 
 
 def welcomes(*users, headers=()):
